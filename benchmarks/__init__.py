@@ -1,0 +1,1 @@
+"""Measurements of irtest on real and generated models."""

@@ -1,0 +1,118 @@
+"""Models exported from PyTorch with dynamic shapes, and left unoptimised."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from torch.export import Dim
+
+RESNET50 = "microsoft/resnet-50"
+DISTILGPT2 = "distilbert/distilgpt2"
+
+
+class Classifier(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForImageClassification.from_pretrained(RESNET50)
+
+    def forward(self, pixel_values: Tensor) -> Any:
+        return self.model(pixel_values=pixel_values).logits
+
+
+class Decoder(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
+        return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
+
+
+class CachedDecoder(torch.nn.Module):
+    """The decoder with its cache as flat tensors: a key and a value for each layer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, past: list[Tensor]) -> Any:
+        cache = transformers.DynamicCache(config=self.model.config)
+        for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(key, value, layer)
+        result = self.model(
+            input_ids, attention_mask=attention_mask, past_key_values=cache, use_cache=True
+        )
+        present = [part for layer in cache.layers for part in (layer.keys, layer.values)]
+        return result.logits, *present
+
+
+def resnet50(target: Path) -> None:
+    _export(
+        Classifier(),
+        (torch.zeros(2, 3, 224, 224),),
+        target,
+        shapes=({0: "batch"},),
+        inputs=["pixel_values"],
+        outputs=["logits"],
+    )
+
+
+def distilgpt2(target: Path) -> None:
+    tokens = {0: "batch", 1: "sequence"}
+    _export(
+        Decoder(),
+        (_ones(2, 5), _ones(2, 5)),
+        target,
+        shapes=(tokens, tokens),
+        inputs=["input_ids", "attention_mask"],
+        outputs=["logits"],
+    )
+
+
+def distilgpt2_kv(target: Path) -> None:
+    decoder = CachedDecoder()
+    config = decoder.model.config
+    parts = [f"{layer}.{part}" for layer in range(config.n_layer) for part in ("key", "value")]
+    past = [torch.zeros(2, config.n_head, 3, config.n_embd // config.n_head) for _ in parts]
+    _export(
+        decoder,
+        (_ones(2, 5), _ones(2, 8), past),
+        target,
+        shapes=(
+            {0: "batch", 1: "sequence"},
+            {0: "batch", 1: Dim.DYNAMIC},
+            [{0: "batch", 2: "past"} for _ in parts],
+        ),
+        inputs=["input_ids", "attention_mask", *(f"past.{part}" for part in parts)],
+        outputs=["logits", *(f"present.{part}" for part in parts)],
+    )
+
+
+def _ones(*shape: int) -> Tensor:
+    return torch.ones(shape, dtype=torch.int64)
+
+
+def _export(
+    module: torch.nn.Module,
+    example: tuple[Any, ...],
+    target: Path,
+    *,
+    shapes: tuple[Any, ...],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+) -> None:
+    torch.onnx.export(
+        module.eval(),
+        example,
+        target,
+        input_names=inputs,
+        output_names=outputs,
+        dynamic_shapes=shapes,
+        dynamo=True,
+        optimize=False,
+        external_data=False,
+        verbose=False,
+    )
