@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Type and import checkers need the installed shape, with frontends/ and codegen/ below irtest/.
+SHAPE ?= .cache/shape
+# Two workers with one BLAS thread each beat one worker with two.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+.PHONY: demo test test-all lint shape
+
+demo: .venv/.core
+	@$(BIN)/python examples/demo.py
+
+test: lint
+	$(PYTEST)
+
+test-all: test .venv/.models
+	$(BIN)/pytest -m slow
+
+lint: .venv/.dev shape
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd $(SHAPE) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache irtest
+	cd $(SHAPE) && $(CURDIR)/$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+
+shape:
+	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)
+	@cp -R irtest $(SHAPE)/ && cp -R frontends codegen $(SHAPE)/irtest/
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[dev]"
+	@touch $@
+
+.venv/.models: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q torch==2.13.0 -e ".[models]"
+	@touch $@

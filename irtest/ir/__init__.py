@@ -1,0 +1,61 @@
+"""The intermediate representation: small, immutable and much like TVM's Relax."""
+
+from irtest.ir.builder import Builder, scalar
+from irtest.ir.dims import Dim, Sym, symbol
+from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError, TypeMismatch
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.op import Attrs, Op, Role
+from irtest.ir.types import TensorType, TupleType, Type, tensor
+
+__all__ = [
+    "Atom",
+    "Attrs",
+    "Binding",
+    "Block",
+    "Body",
+    "Builder",
+    "Call",
+    "CannotRun",
+    "Constant",
+    "Dim",
+    "Error",
+    "Expr",
+    "Function",
+    "FunctionCall",
+    "If",
+    "LimitExceeded",
+    "Loop",
+    "Module",
+    "Op",
+    "Role",
+    "RunError",
+    "ShapeExpr",
+    "Sym",
+    "TensorType",
+    "TupleExpr",
+    "TupleItem",
+    "TupleType",
+    "Type",
+    "TypeMismatch",
+    "Var",
+    "scalar",
+    "symbol",
+    "tensor",
+]

@@ -1,0 +1,368 @@
+"""Builds functions one binding at a time, inferring each type as it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from irtest.ir import dims, types
+from irtest.ir.dims import Dim, Sym
+from irtest.ir.dtypes import ANY, is_integer, to_numpy
+from irtest.ir.errors import Error, LimitExceeded, TypeMismatch
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.inference import Inferred, fact_of_array, fact_of_dims, infer_call
+from irtest.ir.op import Attrs, Op, Role, lookup
+from irtest.ir.operand import Check, Fact, Operand, fact_of_type, type_of_fact
+from irtest.ir.types import TensorType, TupleType, Type
+
+MAX_NESTING = 32
+"""How deep branches and loops may nest."""
+
+
+class _Frame:
+    """A body under construction."""
+
+    def __init__(self) -> None:
+        self.params: list[Var] = []
+        self.blocks: list[Block] = []
+        self.open: list[Binding] = []
+        self.dataflow = False
+
+    def close_block(self) -> None:
+        if self.open:
+            self.blocks.append(Block(tuple(self.open), self.dataflow))
+            self.open = []
+
+
+class _Ops:
+    """`builder.op.add(x, y)` is `builder.call("add", x, y)`."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+
+    def __getattr__(self, name: str) -> Callable[..., Atom]:
+        return partial(self._builder.call, lookup(name))
+
+
+class Builder:
+    """Builds the functions of one module, callees first.
+
+    >>> b = Builder()
+    >>> x = b.param("x", tensor("float32", ["n", 4]))
+    >>> b.function(b.op.add(b.op.relu(x), 1.0))
+    >>> module = b.module()
+
+    Operands may be atoms, arrays, lists of integers or dims (an int64 vector), or Python numbers,
+    which take the dtype of the call's other data operands.
+    """
+
+    def __init__(self) -> None:
+        self.op = _Ops(self)
+        self.functions: dict[str, Function] = {}
+        self.sources: tuple[str, ...] = ()
+        """The source names that new values get."""
+        self._frames = [_Frame()]
+        self._facts: dict[Var, Fact] = {}
+        self._definitions: dict[Var, Expr] = {}
+        self._streams = 0
+
+    def param(self, name: str, type_: Type) -> Var:
+        var = Var(name, type_, (name,))
+        self._frames[-1].params.append(var)
+        return var
+
+    def call(self, op: Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> Atom:
+        op = lookup(op) if isinstance(op, str) else op
+        if op.role is Role.DRAWS:
+            attrs.setdefault("stream", self._streams)
+            self._streams += 1
+        return self.emit(Call(op, self._operands(op, operands), op.complete(attrs)), name)
+
+    def call_function(self, function: str, /, *operands: Any, name: str = "") -> Atom:
+        return self.emit(FunctionCall(function, tuple(map(self.atom, operands))), name)
+
+    def item(self, value: Atom, index: int, name: str = "") -> Atom:
+        return self.emit(TupleItem(value, index), name)
+
+    def items(self, value: Atom) -> list[Atom]:
+        """Every field of a tuple."""
+        if not isinstance(value.type, TupleType):
+            raise TypeMismatch(f"expected a tuple, found {value.type}")
+        return [self.item(value, index) for index in range(len(value.type.fields))]
+
+    def bind(self, value: Any, name: str = "") -> Atom:
+        """Give an atom a binding of its own: `a = b`, or a constant that is not inline."""
+        return self.emit(self.atom(value), name)
+
+    def if_(
+        self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any], name: str = ""
+    ) -> Atom:
+        """Each callback emits one branch and returns its result."""
+        return self.emit(If(self.atom(condition), self.body(then), self.body(otherwise)), name)
+
+    def loop(
+        self,
+        trips: Any,
+        condition: Any,
+        state: Sequence[Any],
+        body: Callable[..., Any],
+        name: str = "",
+        names: Sequence[str] = (),
+    ) -> Atom:
+        """`body(trip, *state)` emits one trip and returns `(condition, *state, *scanned)`.
+
+        It is called again with wider types for as long as a trip changes the state's shape.
+        `names` are the names of its parameters.
+        """
+        initial = tuple(map(self.atom, state))
+        names = names or ["trip", *(["state"] * len(initial))]
+        carried = [atom.type for atom in initial]
+        while True:
+            built = self.body(body, zip(names, [TensorType("int64", ()), *carried], strict=True))
+            after = _loop_results(built, len(initial))[: len(initial)]
+            widened = list(map(types.join, carried, after))
+            if widened == carried:
+                return self.emit(Loop(self.atom(trips), self.atom(condition), initial, built), name)
+            carried = widened
+
+    def body(self, build: Callable[..., Any], params: Iterable[tuple[str, Type]] = ()) -> Body:
+        """A nested body. `build` takes its parameters, emits bindings and returns the result."""
+        if len(self._frames) > MAX_NESTING:
+            raise LimitExceeded(f"branches and loops nest more than {MAX_NESTING} deep")
+        frame = _Frame()
+        self._frames.append(frame)
+        try:
+            result = self.atom(build(*(self.param(*param) for param in params)))
+        finally:
+            self._frames.pop()
+        frame.close_block()
+        return Body(tuple(frame.params), tuple(frame.blocks), result)
+
+    @contextmanager
+    def block(self, dataflow: bool = False) -> Iterator[None]:
+        """Put what is emitted inside into a block of its own."""
+        frame = self._frames[-1]
+        frame.close_block()
+        outer, frame.dataflow = frame.dataflow, dataflow
+        try:
+            yield
+        finally:
+            frame.close_block()
+            frame.dataflow = outer
+
+    def dataflow(self) -> Any:
+        return self.block(dataflow=True)
+
+    @contextmanager
+    def source(self, *names: str) -> Iterator[None]:
+        """Mark what is emitted inside as coming from these names in the user's model."""
+        outer, self.sources = self.sources, names
+        try:
+            yield
+        finally:
+            self.sources = outer
+
+    def function(
+        self,
+        result: Any,
+        name: str = "main",
+        outputs: Sequence[str] = (),
+        public: bool = True,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Function:
+        """Finish the current function and start the next."""
+        if name in self.functions:
+            raise Error(f"there is already a function called {name!r}")
+        frame, self._frames[0] = self._frames[0], _Frame()
+        frame.close_block()
+        self.functions[name] = Function(
+            tuple(frame.params),
+            tuple(frame.blocks),
+            self.atom(result),
+            name,
+            tuple(outputs),
+            public,
+            Attrs(attrs),
+        )
+        return self.functions[name]
+
+    def module(self, notes: Iterable[str] = ()) -> Module:
+        return Module(tuple(self.functions.values()), tuple(notes))
+
+    def emit(self, expr: Expr, name: str = "") -> Atom:
+        """Bind `expr` to a new variable. Subclasses simplify here, so the result is any atom."""
+        return self.append(expr, self.infer(expr).fact, name)
+
+    def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
+        """Bind `expr` as it is."""
+        sources = self.sources or ((name,) if name else ())
+        hint = name or (expr.op.name if isinstance(expr, Call) else "value")
+        var = Var(hint, type_of_fact(fact), sources)
+        self._facts[var] = fact
+        self._definitions[var] = expr
+        self._frames[-1].open.append(Binding(var, expr))
+        return var
+
+    def definition(self, atom: Atom) -> Expr | None:
+        """The expression that a variable is bound to; `None` for parameters and literals."""
+        return self._definitions.get(atom) if isinstance(atom, Var) else None
+
+    def fact(self, atom: Atom) -> Fact:
+        if isinstance(atom, Var):
+            known = self._facts.get(atom)
+            return fact_of_type(atom.type) if known is None else known
+        if isinstance(atom, Constant):
+            return fact_of_array(atom.data)
+        if isinstance(atom, ShapeExpr):
+            return fact_of_dims("int64", np.array(atom.dims, object))
+        return tuple(map(self.fact, atom.fields))
+
+    def operand(self, atom: Atom) -> Operand:
+        """What is known of a tensor: its dtype, its shape, and its contents if they are known."""
+        fact = self.fact(atom)
+        if isinstance(fact, tuple):
+            raise TypeMismatch(f"expected a tensor, found the tuple {atom.type}")
+        return fact
+
+    def atom(self, value: Any) -> Atom:
+        """`value` as an atom. A Python tuple is a tuple, a list a vector, a float a float32."""
+        if isinstance(value, Var | Constant | ShapeExpr | TupleExpr):
+            return value
+        if isinstance(value, tuple):
+            return TupleExpr(tuple(map(self.atom, value)))
+        if isinstance(value, np.ndarray | np.generic):
+            return Constant(value)
+        if isinstance(value, list) and all(isinstance(item, int | Sym | str) for item in value):
+            sizes: Any = tuple(map(dims.as_dim, value))
+            if any(isinstance(size, Sym) for size in sizes):
+                return ShapeExpr(sizes)
+            return Constant(np.array(value, None if value else np.int64))
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeMismatch(f"cannot use {value!r:.80} as an operand")
+        return Constant(array.astype(np.float32) if array.dtype.kind == "f" else array)
+
+    def _operands(self, op: Op, values: Sequence[Any]) -> tuple[Atom, ...]:
+        atoms = [None if type(value) in (int, float) else self.atom(value) for value in values]
+        if all(atom is not None for atom in atoms):
+            return tuple(atoms)  # type: ignore[arg-type]
+        is_data = [op.elementwise or at not in op.domains for at in range(len(values))]
+        dtypes = [self.operand(atom).dtype for at, atom in enumerate(atoms) if atom and is_data[at]]
+        dtype = next((dtype for dtype in dtypes if dtype not in ("bool", ANY)), None)
+        return tuple(
+            atom or (scalar(value, dtype) if dtype and data else self.atom(value))
+            for atom, value, data in zip(atoms, values, is_data, strict=True)
+        )
+
+    def infer(self, expr: Expr) -> Inferred:
+        """What would be known of `expr` if it were bound here."""
+        if isinstance(expr, Call):
+            return infer_call(expr, [self.operand(atom) for atom in expr.operands])
+        if isinstance(expr, TupleItem):
+            fields = self.fact(expr.value)
+            if not isinstance(fields, tuple) or not 0 <= expr.index < len(fields):
+                raise TypeMismatch(f"{expr.value.type} has no item {expr.index}")
+            return Inferred(fields[expr.index])
+        if isinstance(expr, FunctionCall):
+            return Inferred(fact_of_type(self._call_type(expr)), unsure=True)
+        if isinstance(expr, If):
+            self._check_scalar(expr.condition, "b", "the condition of an if")
+            joined = types.join(expr.then.result.type, expr.otherwise.result.type)
+            return Inferred(fact_of_type(joined), unsure=True)
+        if isinstance(expr, Loop):
+            return Inferred(fact_of_type(self._loop_type(expr)), unsure=True)
+        return Inferred(self.fact(expr))
+
+    def _check_scalar(self, atom: Atom, kinds: str, what: str) -> None:
+        check, operand = Check(), self.operand(atom)
+        check.dtype(operand, kinds=kinds)
+        check.that(not dims.differ(operand.size, 1), f"{what} must be one element: {atom.type}")
+
+    def _loop_type(self, loop: Loop) -> Type:
+        self._check_scalar(loop.trips, "i", "the trip count of a loop")
+        self._check_scalar(loop.condition, "b", "the condition of a loop")
+        stacked = []
+        for scanned in _loop_results(loop.body, len(loop.state))[len(loop.state) :]:
+            if not isinstance(scanned, TensorType):
+                raise TypeMismatch(f"a loop can only scan tensors, found {scanned}")
+            # After no trips at all, only the fixed sizes of a scanned value are known.
+            sizes = [dim if isinstance(dim, int) else None for dim in scanned.shape or ()]
+            shape = None if scanned.shape is None else (None, *sizes)
+            stacked.append(TensorType(scanned.dtype, shape))
+        return TupleType((*(param.type for param in loop.body.params[1:]), *stacked))
+
+    def _call_type(self, call: FunctionCall) -> Type:
+        if call.function not in self.functions:
+            raise Error(f"{call.function!r} is called before it is defined")
+        callee = self.functions[call.function]
+        return types.substitute(callee.result.type, symbol_values(callee, call.operands))
+
+
+def scalar(value: float, dtype: str) -> Constant:
+    """A constant of rank 0."""
+    if is_integer(dtype) and value != int(value):
+        raise TypeMismatch(f"{value} is not a value of {dtype}")
+    try:
+        with np.errstate(over="ignore"):
+            return Constant(np.array(value, to_numpy(dtype)))
+    except OverflowError:
+        raise TypeMismatch(f"{value} is not a value of {dtype}") from None
+
+
+def symbol_values(callee: Function, arguments: Sequence[Atom]) -> dict[str, Dim]:
+    """What each symbol of `callee` stands for, in the caller's terms."""
+    if len(arguments) != len(callee.params):
+        count = len(callee.params)
+        raise TypeMismatch(f"{callee.name} takes {count} arguments, not {len(arguments)}")
+    for param, argument in zip(callee.params, arguments, strict=True):
+        if not _may_fit(argument.type, param.type):
+            wanted = f"{param.name}: {param.type}"
+            raise TypeMismatch(f"{callee.name} takes {wanted}, not {argument.type}")
+    values: dict[str, Dim] = {}
+    for name, (position, axis) in types.symbol_sites(p.type for p in callee.params).items():
+        shape = types.leaves(arguments[position].type)[0].shape
+        values[name] = None if shape is None else shape[axis]
+    return values
+
+
+def _may_fit(given: Type, wanted: Type) -> bool:
+    mine, theirs = types.leaves(given), types.leaves(wanted)
+    if type(given) is not type(wanted) or len(mine) != len(theirs):
+        return False
+    for p, q in zip(mine, theirs, strict=True):
+        if p.dtype != q.dtype and ANY not in (p.dtype, q.dtype):
+            return False
+        if p.shape is not None and q.shape is not None:
+            fixed = [(m, n) for m, n in zip(p.shape, q.shape, strict=False) if isinstance(n, int)]
+            if p.rank != q.rank or any(dims.differ(m, n) for m, n in fixed):
+                return False
+    return True
+
+
+def _loop_results(body: Body, carried: int) -> list[Type]:
+    """The types that a loop's body gives after its condition."""
+    result = body.result.type
+    if not isinstance(result, TupleType) or len(result.fields) <= carried:
+        raise TypeMismatch(f"a loop's body must give a condition and {carried} values: {result}")
+    return list(result.fields[1:])

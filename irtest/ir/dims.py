@@ -1,0 +1,375 @@
+"""Symbolic dims: polynomials with integer coefficients, always in one normal form.
+
+Two dims that compare equal have the same value under every assignment of their symbols. SymPy would
+do this too, but importing it takes longer than a whole proof.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from attrs import field, frozen
+
+T = TypeVar("T")
+
+# Past this size a dim is treated as unknown, which keeps the work on each op bounded.
+_MAX_COMPLEXITY = 48
+
+
+@frozen(cache_hash=True)
+class Symbol:
+    """A named size. `least` is what may be assumed of it: 0, or 1 inside a proof."""
+
+    name: str
+    least: int = 0
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@frozen(cache_hash=True)
+class Applied:
+    """One of `FUNCTIONS` on two dims, where no polynomial says the same."""
+
+    function: str
+    left: Known
+    right: Known
+
+    def __str__(self) -> str:
+        return f"{self.function}({self.left}, {self.right})"
+
+
+Monomial: TypeAlias = tuple[Symbol | Applied, ...]
+
+
+@frozen(cache_hash=True, repr=False)
+class Sym:
+    """A dim that depends on symbols. Make one with `symbol` and the arithmetic operators."""
+
+    terms: tuple[tuple[Monomial, int], ...]
+    complexity: int = field(eq=False)
+
+    @property
+    def symbol(self) -> Symbol | None:
+        """The symbol that this dim is, if it is nothing more."""
+        match self.terms:
+            case (((Symbol() as found,), 1),):
+                return found
+        return None
+
+    def __add__(self, other: Known) -> Known:
+        return _from_terms((*self.terms, *_terms(other)))
+
+    def __mul__(self, other: Known) -> Known:
+        return _from_terms(
+            (tuple(sorted((*mine, *theirs), key=str)), p * q)
+            for mine, p in self.terms
+            for theirs, q in _terms(other)
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Known:
+        return self * -1
+
+    def __sub__(self, other: Known) -> Known:
+        return self + other * -1
+
+    def __rsub__(self, other: Known) -> Known:
+        return -self + other
+
+    def __str__(self) -> str:
+        text = ""
+        for monomial, coefficient in self.terms:
+            factors = [str(factor) for factor in monomial]
+            if abs(coefficient) != 1 or not factors:
+                factors.insert(0, str(abs(coefficient)))
+            text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
+        return text[3:] if text.startswith(" + ") else "-" + text[3:]
+
+    __repr__ = __str__
+
+
+Known: TypeAlias = int | Sym
+Dim: TypeAlias = int | Sym | None
+"""A size: a number, an expression over symbols, or `None` for unknown."""
+
+
+def symbol(name: str, least: int = 0) -> Sym:
+    return Sym((((Symbol(name, least),), 1),), 1)
+
+
+def _terms(dim: Known) -> tuple[tuple[Monomial, int], ...]:
+    return dim.terms if isinstance(dim, Sym) else (((), int(dim)),)
+
+
+def _complexity(dim: Known) -> int:
+    return dim.complexity if isinstance(dim, Sym) else 1
+
+
+def _from_terms(terms: Iterable[tuple[Monomial, int]]) -> Known:
+    totals: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        totals[monomial] = totals.get(monomial, 0) + coefficient
+    kept = [term for term in totals.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return totals.get((), 0)
+    kept.sort(key=lambda term: (-len(term[0]), [str(factor) for factor in term[0]]))
+    complexity = sum(
+        _complexity(factor.left) + _complexity(factor.right) if isinstance(factor, Applied) else 1
+        for monomial, _ in kept
+        for factor in monomial
+    )
+    return Sym(tuple(kept), complexity)
+
+
+def _bounded(dim: Known) -> Dim:
+    return dim if _complexity(dim) <= _MAX_COMPLEXITY else None
+
+
+def _apply(function: str, left: Known, right: Known) -> Dim:
+    if function != "floordiv":
+        left, right = sorted((left, right), key=lambda dim: (isinstance(dim, int), str(dim)))
+    return _bounded(_from_terms((((Applied(function, left, right),), 1),)))
+
+
+def add(p: Dim, q: Dim) -> Dim:
+    return None if p is None or q is None else _bounded(p + q)
+
+
+def subtract(p: Dim, q: Dim) -> Dim:
+    return None if p is None or q is None else _bounded(p - q)
+
+
+def multiply(p: Dim, q: Dim) -> Dim:
+    return None if p is None or q is None else _bounded(p * q)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = multiply(result, dim)
+    return result
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 0
+    for dim in dims:
+        result = add(result, dim)
+    return result
+
+
+def divide_exactly(p: Dim, q: Dim) -> Dim:
+    """`p / q` where that is a polynomial, else `None`. The caller sees to it that `q` is not 0."""
+    if p is None or q is None or q == 0:
+        return None
+    divisor, scale = _terms(q)[0]
+    quotient: Known = 0
+    for _ in range(_MAX_COMPLEXITY):
+        if p == 0:
+            return quotient
+        monomial, coefficient = _terms(p)[0]
+        rest = list(monomial)
+        for factor in divisor:
+            if factor not in rest:
+                return None
+            rest.remove(factor)
+        if coefficient % scale:
+            return None
+        step = _from_terms(((tuple(rest), coefficient // scale),))
+        quotient, p = quotient + step, p - step * q
+    return None
+
+
+def floordiv(p: Dim, q: Dim) -> Dim:
+    if p is None or q is None or q == 0:
+        return None
+    if isinstance(p, int) and isinstance(q, int):
+        return p // q
+    if isinstance(q, Sym):
+        exact = divide_exactly(p, q)
+        return _apply("floordiv", p, q) if exact is None else exact
+    if q < 0:
+        return floordiv(-p, -q)
+    whole = _from_terms((monomial, c // q) for monomial, c in _terms(p))
+    rest = p - whole * q
+    if isinstance(rest, int):
+        return whole
+    shared = math.gcd(q, *(c for monomial, c in rest.terms if monomial))
+    rest, q = _from_terms((monomial, c // shared) for monomial, c in rest.terms), q // shared
+    match _terms(rest):
+        case [((Applied("floordiv", inner, int() as first),), 1), *tail] if first > 0 and not any(
+            monomial for monomial, _ in tail
+        ):
+            # Strided convolutions in a row would otherwise nest without end.
+            return add(whole, floordiv(inner + first * sum(c for _, c in tail), first * q))
+    return add(whole, _apply("floordiv", rest, q))
+
+
+def ceildiv(p: Dim, q: int) -> Dim:
+    """`p / q` rounded up, for a positive `q`."""
+    return floordiv(add(p, q - 1), q)
+
+
+def modulo(p: Dim, q: Dim) -> Dim:
+    return subtract(p, multiply(floordiv(p, q), q))
+
+
+def minimum(p: Dim, q: Dim) -> Dim:
+    if p is None or q is None:
+        return None
+    return p if at_most(p, q) else q if at_most(q, p) else _apply("min", p, q)
+
+
+def maximum(p: Dim, q: Dim) -> Dim:
+    if p is None or q is None:
+        return None
+    return q if at_most(p, q) else p if at_most(q, p) else _apply("max", p, q)
+
+
+def broadcast(p: Dim, q: Dim) -> Dim:
+    """The size that two sizes broadcast to, given that they do."""
+    if p == q or q == 1:
+        return p
+    if p == 1 or isinstance(q, int):
+        return q
+    if isinstance(p, int):
+        return p
+    if p is None or q is None:
+        return None
+    return maximum(p, q) if at_most(1, p) and at_most(1, q) else _apply("broadcast", p, q)
+
+
+FUNCTIONS: Mapping[str, Callable[[Dim, Dim], Dim]] = {
+    "floordiv": floordiv,
+    "min": minimum,
+    "max": maximum,
+    "broadcast": broadcast,
+}
+
+
+def bounds(dim: Known) -> tuple[float, float]:
+    """An interval that holds every value of `dim`."""
+    if isinstance(dim, int):
+        return dim, dim
+    low: float = 0
+    high: float = 0
+    for monomial, coefficient in dim.terms:
+        ends: list[float] = [coefficient]
+        for factor in monomial:
+            ends = [p * q if p and q else 0 for p in ends for q in _factor_bounds(factor)]
+            ends = [min(ends), max(ends)]
+        low, high = low + min(ends), high + max(ends)
+    return low, high
+
+
+def _factor_bounds(factor: Symbol | Applied) -> tuple[float, float]:
+    if isinstance(factor, Symbol):
+        return factor.least, math.inf
+    (p_low, p_high), (q_low, q_high) = bounds(factor.left), bounds(factor.right)
+    if factor.function == "min":
+        return min(p_low, q_low), min(p_high, q_high)
+    if factor.function == "max":
+        return max(p_low, q_low), max(p_high, q_high)
+    if factor.function == "broadcast":
+        return min(p_low, q_low), max(p_high, q_high)
+    if isinstance(factor.right, int):
+        low, high = (end if math.isinf(end) else end // factor.right for end in (p_low, p_high))
+        return low, high
+    return (0, p_high) if p_low >= 0 and q_low >= 0 else (-math.inf, math.inf)
+
+
+def at_most(p: Dim, q: Dim) -> bool:
+    """Whether `p <= q` for certain. False also means "cannot tell"."""
+    if p is None or q is None:
+        return False
+    if isinstance(p, int) and isinstance(q, int):
+        return p <= q
+    return _non_negative(q - p, depth=4)
+
+
+def _non_negative(dim: Known, depth: int) -> bool:
+    if bounds(dim)[0] >= 0:
+        return True
+    if depth == 0:
+        return False
+    for monomial, coefficient in _terms(dim):
+        match monomial:
+            case (Applied("min" | "max" as function, left, right),):
+                rest = dim - _from_terms(((monomial, coefficient),))
+                cases = (_non_negative(rest + coefficient * x, depth - 1) for x in (left, right))
+                return all(cases) if (function == "min") == (coefficient > 0) else any(cases)
+            case (Applied("floordiv", left, int() as right),):
+                rest = dim - _from_terms(((monomial, coefficient),))
+                scaled = left - (right - 1) if coefficient > 0 else left
+                # `dim` is an integer, so it is enough to show that it exceeds -1.
+                return _non_negative(rest * right + coefficient * scaled + right - 1, depth - 1)
+    return False
+
+
+def differ(p: Dim, q: Dim) -> bool:
+    """Whether `p != q` for certain."""
+    return p != q and (at_most(add(p, 1), q) or at_most(add(q, 1), p))
+
+
+def interpret(
+    dim: Known,
+    number: Callable[[int], T],
+    named: Callable[[Symbol], T],
+    apply: Callable[[str, T, T], T],
+) -> T:
+    """Compute `dim` in another algebra. `apply` gets "add", "multiply" or a key of `FUNCTIONS`."""
+    if isinstance(dim, int):
+        return number(dim)
+    addends = []
+    for monomial, coefficient in dim.terms:
+        factors = [] if coefficient == 1 and monomial else [number(coefficient)]
+        for factor in monomial:
+            if isinstance(factor, Symbol):
+                factors.append(named(factor))
+            else:
+                left = interpret(factor.left, number, named, apply)
+                right = interpret(factor.right, number, named, apply)
+                factors.append(apply(factor.function, left, right))
+        addends.append(_reduce(apply, "multiply", factors))
+    return _reduce(apply, "add", addends)
+
+
+def _reduce(apply: Callable[[str, T, T], T], function: str, items: list[T]) -> T:
+    result = items[0]
+    for item in items[1:]:
+        result = apply(function, result, item)
+    return result
+
+
+_ARITHMETIC = {**FUNCTIONS, "add": add, "multiply": multiply}
+
+
+def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
+    """`dim` with the named symbols replaced. Others stay."""
+    if not isinstance(dim, Sym):
+        return dim
+
+    def named(found: Symbol) -> Dim:
+        return values[found.name] if found.name in values else symbol(found.name, found.least)
+
+    return interpret(dim, int, named, lambda function, p, q: _ARITHMETIC[function](p, q))
+
+
+def symbols_of(dims: Iterable[Dim]) -> list[str]:
+    """The names of the symbols in `dims`, in order of appearance."""
+    names: dict[str, None] = {}
+    for dim in dims:
+        if isinstance(dim, Sym):
+            interpret(dim, lambda _: None, lambda s: names.setdefault(s.name), lambda *_: None)
+    return list(names)
+
+
+def as_dim(size: Any) -> Dim:
+    """A dim from what users write: an integer, a symbol's name, a dim or `None`."""
+    if size is None or isinstance(size, Sym):
+        return size
+    return symbol(size) if isinstance(size, str) else int(size)

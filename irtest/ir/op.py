@@ -1,0 +1,241 @@
+"""The record that holds everything about one op, and the registry of those records."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum, auto
+from functools import cached_property
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+from attrs import field, frozen
+
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.errors import Error, TypeMismatch
+from irtest.ir.types import Type
+
+Value: TypeAlias = Any
+"""What flows through a running graph: an array, a tuple of values, or a runtime's own object."""
+
+
+class Attrs(Mapping[str, Any]):
+    """Immutable, hashable attributes: numbers, strings, bytes, `None` and tuples of those.
+
+    Floats compare by their bits, and 1 is not 1.0.
+    """
+
+    __slots__ = ("_items", "_key")
+
+    def __init__(self, items: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        self._items = {name: _freeze(value) for name, value in {**(items or {}), **more}.items()}
+        self._key = tuple(sorted((name, _exact(value)) for name, value in self._items.items()))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._items[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Attrs) and self._key == other._key
+
+    def __repr__(self) -> str:
+        return f"Attrs({self._items!r})"
+
+
+def _freeze(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_freeze, value))
+    if value is None or isinstance(value, int | float | str | bytes):
+        return value
+    raise TypeMismatch(f"an attribute cannot hold a {type(value).__name__}")
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_exact, value))
+    return ("float", value.hex()) if isinstance(value, float) else value
+
+
+class Role(Enum):
+    """What an op does to float numbers. The rounding model and constant folding go by this."""
+
+    MOVES = auto()
+    """Only copies elements: reshape, gather, where."""
+    EXACT = auto()
+    """Never rounds: comparisons, max, relu, floor, argmax."""
+    ROUNDS = auto()
+    """Arithmetic whose error is a few ulps of its result."""
+    SATURATES = auto()
+    """An activation whose usual implementations err by ulps of max(1, result)."""
+    SUMS = auto()
+    """Accumulates many terms, in an order that belongs to the runtime."""
+    CONVERTS = auto()
+    """A cast or a quantisation, whose rounding is meaning."""
+    DRAWS = auto()
+    """Random numbers, a pure function of the operands and the `stream` attribute."""
+    OPAQUE = auto()
+    """Run by another runtime; nothing is known of it."""
+
+
+ARITHMETIC = frozenset({Role.ROUNDS, Role.SATURATES, Role.SUMS})
+
+
+@frozen
+class Interval:
+    """The values an operand may take for the result to be finite."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    nonzero: bool = False
+
+
+@frozen
+class IndexInto:
+    """An operand of indices. `sizes(*operand_types, **attrs)` gives what they index.
+
+    One size bounds every index; several bound the columns of the operand's last axis.
+    """
+
+    sizes: Callable[..., tuple[Dim, ...]]
+
+
+@frozen
+class Structure:
+    """An operand that holds sizes, counts or axes, and so has to stay small."""
+
+
+Domain: TypeAlias = Interval | IndexInto | Structure
+
+
+@frozen(eq=False)
+class Sample:
+    """One valid call of an op."""
+
+    operands: tuple[Array, ...]
+    attrs: Mapping[str, Any]
+
+
+@frozen(eq=False, repr=False)
+class Op:
+    """One op. Calling it runs its kernel, the only place where its meaning is written down."""
+
+    name: str
+    kernel: Callable[..., Any]
+    """Positional parameters are the operands, keyword-only ones the attributes.
+
+    It takes its float dtype from its operands, so that the oracle can run it in float64.
+    """
+    infer: Callable[..., Type]
+    """`infer(check, *operands, **attrs)` gives the result's type from `Operand` facts."""
+    role: Role
+    samples: Callable[[np.random.Generator], Iterable[Sample]]
+    doc: str
+    elementwise: bool = False
+    commutative: bool = False
+    """Whether swapping the two operands keeps every bit of the result."""
+    domains: Mapping[int, Domain] = field(factory=dict)
+    """By operand position. The other operands are data, and may hold anything."""
+    symbolic: Callable[..., Array | None] | None = None
+    """`symbolic(*operands, **attrs)` gives a small integer result as an object array of dims."""
+
+    @cached_property
+    def _parameters(self) -> tuple[inspect.Parameter, ...]:
+        return tuple(inspect.signature(self.kernel).parameters.values())
+
+    @cached_property
+    def operand_names(self) -> tuple[str, ...]:
+        return tuple(p.name for p in self._parameters if p.kind is not p.KEYWORD_ONLY)
+
+    @cached_property
+    def variadic(self) -> bool:
+        return any(p.kind is p.VAR_POSITIONAL for p in self._parameters)
+
+    @cached_property
+    def attr_names(self) -> tuple[str, ...]:
+        return tuple(p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY)
+
+    @cached_property
+    def defaults(self) -> Attrs:
+        keywords = (p for p in self._parameters if p.kind is p.KEYWORD_ONLY)
+        return Attrs({p.name: p.default for p in keywords if p.default is not p.empty})
+
+    def complete(self, attrs: Mapping[str, Any]) -> Attrs:
+        """`attrs` with the defaults filled in; an unknown or missing one is an error."""
+        if not attrs and len(self.defaults) == len(self.attr_names):
+            return self.defaults
+        merged = {**self.defaults, **attrs}
+        if unknown := sorted(merged.keys() - self.attr_names):
+            takes = ", ".join(self.attr_names) or "none"
+            raise TypeMismatch(f"{self.name} has no attribute {unknown[0]!r}; it takes {takes}")
+        if missing := [name for name in self.attr_names if name not in merged]:
+            raise TypeMismatch(f"{self.name} needs the attribute {missing[0]!r}")
+        return Attrs({name: merged[name] for name in self.attr_names})
+
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        if self.role is Role.OPAQUE:
+            return self.kernel(*operands, **attrs)
+        if self.role is Role.MOVES:
+            return _arrays(self.kernel(*map(np.asarray, operands), **attrs))
+        # NumPy picks loops and summation orders by memory layout, which must not show in results.
+        arrays = [np.asarray(operand, order="C") for operand in operands]
+        if self.role is not Role.CONVERTS:
+            for array in arrays:
+                if array.itemsize < 4 and holds_floats(array.dtype):
+                    return self._in_float32(array.dtype, arrays, attrs)
+        return _arrays(self.kernel(*arrays, **attrs))
+
+    def _in_float32(self, narrow: np.dtype[Any], arrays: list[Array], attrs: Any) -> Value:
+        """Narrow floats are computed in float32 and rounded once, as runtimes do."""
+        wide = [array.astype(np.float32) if array.dtype == narrow else array for array in arrays]
+        result = _arrays(self.kernel(*wide, **attrs))
+        items = result if isinstance(result, tuple) else (result,)
+        items = tuple(item.astype(narrow) if item.dtype == np.float32 else item for item in items)
+        return items if isinstance(result, tuple) else items[0]
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return lookup, (self.name,)
+
+
+def _arrays(result: Any) -> Value:
+    return tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
+
+
+REGISTERED: dict[str, Op] = {}
+
+
+def register(op: Op) -> Op:
+    if op.name in REGISTERED:
+        raise Error(f"there is already an op called {op.name!r}")
+    REGISTERED[op.name] = op
+    return op
+
+
+def registry() -> Mapping[str, Op]:
+    """Every op by name. The standard ones register themselves when their package loads."""
+    import_module("irtest.ops")
+    return REGISTERED
+
+
+def lookup(name: str) -> Op:
+    found = REGISTERED.get(name) or registry().get(name)
+    if found is None:
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, REGISTERED, n=1)
+        raise Error(f"unknown op {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+    return found

@@ -1,0 +1,100 @@
+"""Types of values. A shape is a value like any other: a vector of int64."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from attrs import frozen
+
+from irtest.ir import dims
+from irtest.ir.dims import Dim, Sym
+from irtest.ir.dtypes import ANY, SHORT_NAMES, to_numpy
+from irtest.ir.errors import TypeMismatch
+
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+@frozen
+class TensorType:
+    """A dtype and a shape; the shape is `None` when even the rank is unknown."""
+
+    dtype: str
+    shape: Shape | None
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return None if self.shape is None else dims.product(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return f"{SHORT_NAMES[self.dtype]}[...]"
+        sizes = ", ".join("?" if dim is None else str(dim) for dim in self.shape)
+        return f"{SHORT_NAMES[self.dtype]}[{sizes}]" if sizes else SHORT_NAMES[self.dtype]
+
+
+@frozen
+class TupleType:
+    fields: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.fields))})"
+
+
+Type: TypeAlias = TensorType | TupleType
+
+
+def tensor(dtype: str, shape: Iterable[Any] | None = ()) -> TensorType:
+    """A tensor type as users write it: `tensor("float32", ["n", 4])`."""
+    to_numpy(dtype)
+    return TensorType(dtype, None if shape is None else tuple(map(dims.as_dim, shape)))
+
+
+def leaves(type_: Type) -> list[TensorType]:
+    """The tensors in a possibly nested type, left to right."""
+    if isinstance(type_, TensorType):
+        return [type_]
+    return [leaf for item in type_.fields for leaf in leaves(item)]
+
+
+def join(p: Type, q: Type) -> Type:
+    """The narrowest type that holds the values of both."""
+    if isinstance(p, TupleType) and isinstance(q, TupleType) and len(p.fields) == len(q.fields):
+        return TupleType(tuple(map(join, p.fields, q.fields)))
+    if isinstance(p, TupleType) or isinstance(q, TupleType):
+        raise TypeMismatch(f"expected values of one kind, found {p} and {q}")
+    if p.dtype != q.dtype and ANY not in (p.dtype, q.dtype):
+        raise TypeMismatch(f"expected values of one dtype, found {p} and {q}")
+    dtype = p.dtype if p.dtype == q.dtype else ANY
+    if p.shape is None or q.shape is None or len(p.shape) != len(q.shape):
+        return TensorType(dtype, None)
+    sizes = zip(p.shape, q.shape, strict=True)
+    return TensorType(dtype, tuple(mine if mine == theirs else None for mine, theirs in sizes))
+
+
+def substitute(type_: Type, values: Mapping[str, Dim]) -> Type:
+    """`type_` with the named symbols replaced."""
+    if isinstance(type_, TupleType):
+        return TupleType(tuple(substitute(item, values) for item in type_.fields))
+    if type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, tuple(dims.substitute(dim, values) for dim in type_.shape))
+
+
+def symbol_sites(types: Iterable[Type]) -> dict[str, tuple[int, int]]:
+    """Where each symbol gets its value: the first tensor and axis of just that size."""
+    sites: dict[str, tuple[int, int]] = {}
+    for position, type_ in enumerate(types):
+        if isinstance(type_, TensorType):
+            for axis, dim in enumerate(type_.shape or ()):
+                if isinstance(dim, Sym) and dim.symbol is not None:
+                    sites.setdefault(dim.symbol.name, (position, axis))
+    return sites

@@ -1,0 +1,95 @@
+"""Walks over the IR. They recurse on the nesting of bodies, never on the depth of a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.op import Role
+
+
+def operands_of(expr: Expr) -> tuple[Atom, ...]:
+    """The atoms that `expr` names itself, without those inside its bodies."""
+    if isinstance(expr, Call | FunctionCall):
+        return expr.operands
+    if isinstance(expr, TupleItem):
+        return (expr.value,)
+    if isinstance(expr, If):
+        return (expr.condition,)
+    if isinstance(expr, Loop):
+        return (expr.trips, expr.condition, *expr.state)
+    return (expr,)
+
+
+def bodies_of(expr: Expr) -> tuple[Body, ...]:
+    if isinstance(expr, If):
+        return (expr.then, expr.otherwise)
+    return (expr.body,) if isinstance(expr, Loop) else ()
+
+
+def flatten(atoms: Iterable[Atom]) -> Iterator[Var | Constant | ShapeExpr]:
+    """`atoms` with tuple literals opened, left to right."""
+    for atom in atoms:
+        if isinstance(atom, TupleExpr):
+            yield from flatten(atom.fields)
+        else:
+            yield atom
+
+
+def reads(expr: Expr) -> list[Var | Constant | ShapeExpr]:
+    """Everything from outside that `expr` reads, also from within its bodies."""
+    found = list(flatten(operands_of(expr)))
+    for body in bodies_of(expr):
+        local = {*body.params, *(binding.var for binding in body.bindings)}
+        inner = [atom for binding in body.bindings for atom in reads(binding.value)]
+        inner.extend(flatten([body.result]))
+        found.extend(atom for atom in inner if not (isinstance(atom, Var) and atom in local))
+    return found
+
+
+def free_vars(expr: Expr) -> list[Var]:
+    return [atom for atom in reads(expr) if isinstance(atom, Var)]
+
+
+def all_bindings(bindings: Iterable[Binding]) -> Iterator[Binding]:
+    """`bindings` and those of their nested bodies, each after the ones inside it."""
+    for binding in bindings:
+        for body in bodies_of(binding.value):
+            yield from all_bindings(body.bindings)
+        yield binding
+
+
+def has_effects(expr: Expr, module: Module | None = None) -> bool:
+    """Whether running `expr` does more than give a value, so that it must be kept, and in order."""
+    if isinstance(expr, Call):
+        return expr.op.role is Role.OPAQUE and not expr.attrs["pure"]
+    bodies = bodies_of(expr)
+    if isinstance(expr, FunctionCall) and module is not None:
+        bodies = (module.by_name[expr.function],)
+    return any(has_effects(inner.value, module) for body in bodies for inner in body.bindings)
+
+
+def live_bindings(body: Body, module: Module | None = None) -> list[Binding]:
+    """The bindings of `body` that its result or a side effect needs, in order."""
+    needed = set(free_vars(body.result))
+    live = []
+    for binding in reversed(list(body.bindings)):
+        if binding.var in needed or has_effects(binding.value, module):
+            needed.update(free_vars(binding.value))
+            live.append(binding)
+    return live[::-1]
