@@ -1,0 +1,56 @@
+"""Casts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irtest.ir.dtypes import Array, float_format, holds_floats, is_float, to_numpy
+from irtest.ir.op import Role
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops import logic
+from irtest.ops.define import define, floats, integers, sample
+
+
+def _cast_type(check: Check, x: Operand, *, dtype: str, saturate: bool) -> Type:
+    to_numpy(dtype)
+    check.that("string" not in (x.dtype, dtype) or x.dtype == dtype, "strings cannot be cast")
+    return TensorType(dtype, x.shape)
+
+
+def _cast_dims(x: Operand, *, dtype: str, saturate: bool) -> Array | None:
+    if dtype != "bool":
+        return x.as_dims()
+    assert logic.less.symbolic is not None
+    signs = logic.less.symbolic(Operand("int64", (), np.array(0)), x)
+    return None if signs is None else np.where(np.asarray(signs) == 1, 1, np.array(None))
+
+
+@define(
+    _cast_type,
+    Role.CONVERTS,
+    lambda rng: [
+        sample(floats(rng, 2, 3), dtype="float64"),
+        sample(floats(rng, 4), dtype="int32"),
+        sample(integers(rng, 4), dtype="bool"),
+    ],
+    elementwise=True,
+    symbolic=_cast_dims,
+)
+def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
+    """x in another dtype. Floats round to nearest even, or truncate to integers; integers wrap.
+
+    With `saturate`, floats past the target's range become its largest value.
+    """
+    target = to_numpy(dtype)
+    if x.dtype == target and not saturate:
+        return x
+    # ml_dtypes has no casts between most of its own types.
+    if x.dtype.isbuiltin != 1:
+        x = x.astype(np.float32 if holds_floats(x.dtype) else np.int32)
+    if saturate and is_float(dtype):
+        largest = float_format(dtype).largest
+        x = np.clip(x.astype(np.result_type(x, np.float32)), -largest, largest)
+    elif target.isbuiltin != 1 and not is_float(dtype):
+        x = x.astype(np.int64)
+    return x.astype(target)

@@ -1,0 +1,101 @@
+"""What the op families share: the decorator that makes a record, domains, and sample makers."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import LimitExceeded
+from irtest.ir.op import Interval, Op, Role, Sample, Structure, register
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+
+Rng = np.random.Generator
+Samples = Callable[[Rng], Iterable[Sample]]
+
+POSITIVE = Interval(0, nonzero=True)
+NON_NEGATIVE = Interval(0)
+NONZERO = Interval(nonzero=True)
+UNIT = Interval(-1, 1)
+STRUCTURE = Structure()
+
+MAX_ELEMENTS = 1 << 30
+"""The largest tensor that an op will make out of smaller ones."""
+
+
+def define(
+    infer: Callable[..., Type], role: Role, samples: Samples, name: str = "", **fields: Any
+) -> Callable[[Callable[..., Any]], Op]:
+    """Turn a kernel into a registered op. The kernel's name and docstring become the op's."""
+
+    def decorate(kernel: Callable[..., Any]) -> Op:
+        doc = inspect.getdoc(kernel) or ""
+        return register(Op(name or kernel.__name__, kernel, infer, role, samples, doc, **fields))
+
+    return decorate
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse to make a tensor past the limit, before any memory is asked for."""
+    if math.prod(map(int, shape)) > MAX_ELEMENTS:
+        sizes = [int(size) for size in shape]
+        raise LimitExceeded(f"a tensor of shape {sizes} has over {MAX_ELEMENTS:,} elements")
+
+
+def same_type(kinds: str = "") -> Callable[..., Type]:
+    """The type rule of an op whose result is like its one operand."""
+
+    def infer(check: Check, x: Operand, **attrs: Any) -> Type:
+        if "axis" in attrs and x.rank is not None:
+            check.axis(attrs["axis"], x.rank)
+        elif "axis" in attrs:
+            check.may_fail()
+        return TensorType(check.dtype(x, kinds=kinds), x.shape)
+
+    return infer
+
+
+def known_axes(check: Check, axes: Operand, rank: int | None) -> list[int] | None:
+    """An operand of axes, counted from the front; `None` where they or the rank are unknown."""
+    check.dtype(axes, kinds="i")
+    given = axes.integers()
+    if given is None or rank is None:
+        check.may_fail()
+        return None
+    return check.axes(given, rank)
+
+
+def as_ints(vector: Array) -> tuple[int, ...]:
+    return tuple(map(int, vector.reshape(-1).tolist()))
+
+
+def sample(*operands: Any, **attrs: Any) -> Sample:
+    """A sample call. Lists and integers become int64 arrays."""
+    arrays = (
+        x if isinstance(x, np.ndarray | np.generic) else np.array(x, np.int64) for x in operands
+    )
+    return Sample(tuple(map(np.asarray, arrays)), attrs)
+
+
+def floats(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
+    """float32 values, well inside an interval if one is given."""
+    within = within or Interval()
+    values = rng.uniform(max(within.low + 0.1, -3), min(within.high - 0.1, 3), shape)
+    if within.nonzero:
+        values = np.where(abs(values) < 0.1, 0.5, values)
+    return np.asarray(values, np.float32)
+
+
+def integers(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
+    within = within or Interval()
+    values = rng.integers(int(max(within.low, -9)), int(min(within.high, 9)) + 1, shape)
+    return np.asarray(np.where((values == 0) & within.nonzero, 1, values), np.int64)
+
+
+def booleans(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
+    return np.asarray(rng.random(shape) < 0.5)

@@ -1,0 +1,85 @@
+"""The maker of elementwise ops, which lets a family define each of its ops in a line."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Interval, Op, Role, Sample, register
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops.define import MAX_ELEMENTS, Rng, booleans, check_size, floats, integers
+
+_MAKERS = {"f": floats, "i": integers, "b": booleans}
+_SAMPLE_SHAPES = ((2, 3), (3,), (2, 1))
+
+
+def elementwise(
+    name: str,
+    kernel: Callable[..., Any],
+    doc: str,
+    *,
+    role: Role = Role.ROUNDS,
+    kinds: str = "f",
+    gives: str = "",
+    domains: Mapping[int, Interval] | None = None,
+    on_dims: Callable[..., Dim] | None = None,
+    variants: tuple[Mapping[str, Any], ...] = ({},),
+    **fields: Any,
+) -> Op:
+    """An op on broadcast operands of one dtype.
+
+    `kinds` are the dtypes it takes ("f", "i", "b"), `gives` its result's where that differs,
+    `on_dims` the same function on symbolic sizes, and `variants` the attributes worth sampling.
+    """
+    if isinstance(kernel, np.ufunc):
+        kernel = _with_signature(kernel)
+    parameters = inspect.signature(kernel).parameters.values()
+    arity = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
+    limits = domains or {}
+
+    def infer(check: Check, *operands: Operand, **attrs: Any) -> Type:
+        dtype = check.dtype(*operands, kinds=kinds)
+        return TensorType(gives or dtype, check.broadcast(*(x.shape for x in operands)))
+
+    def samples(rng: Rng) -> Iterator[Sample]:
+        for kind in kinds:
+            for attrs in variants:
+                shapes = enumerate(_SAMPLE_SHAPES[:arity])
+                operands = (
+                    _MAKERS[kind](rng, *shape, within=limits.get(at)) for at, shape in shapes
+                )
+                yield Sample(tuple(operands), attrs)
+
+    symbolic = None if on_dims is None else on_each_dim(on_dims)
+    fields.update(elementwise=True, domains=limits, symbolic=symbolic)
+    return register(Op(name, kernel, infer, role, samples, doc, **fields))
+
+
+def on_each_dim(function: Callable[..., Dim]) -> Callable[..., Array | None]:
+    """The symbolic rule that applies `function` to each element of broadcast operands."""
+
+    def symbolic(*operands: Operand, **attrs: Any) -> Array | None:
+        arrays = [operand.as_dims() for operand in operands]
+        if any(array is None for array in arrays):
+            return None
+        return np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+    return symbolic
+
+
+def _with_signature(ufunc: np.ufunc) -> Callable[..., Any]:
+    def unary(x: Array) -> Array:
+        return ufunc(x)
+
+    def binary(x: Array, y: Array) -> Array:
+        if x.size * y.size > MAX_ELEMENTS:
+            check_size(np.broadcast_shapes(x.shape, y.shape))
+        return ufunc(x, y)
+
+    return unary if ufunc.nin == 1 else binary

@@ -1,0 +1,148 @@
+"""Runs IR directly. Subclasses hook in to trace, widen or perturb; the kernels stay the same."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from irtest.ir import dims, types, walk
+from irtest.ir.errors import LimitExceeded, RunError
+from irtest.ir.expr import (
+    Atom,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.inference import KERNEL_FAILURES
+from irtest.ir.op import Value
+from irtest.ir.types import Type
+from irtest.ops.control import holds, run_loop
+
+Env = dict[Var, Value]
+Sizes = Mapping[str, int]
+
+_LAST_USES: WeakKeyDictionary[Body, list[list[Var]]] = WeakKeyDictionary()
+
+
+class Evaluator:
+    """Evaluates bodies. Override `apply`, `constant`, `bound` or `entered` to hook in."""
+
+    def __init__(self, module: Module | None = None) -> None:
+        self.module = module
+
+    def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
+        """The value of one op call."""
+        return call.op(*operands, **call.attrs)
+
+    def constant(self, constant: Constant) -> Value:
+        return constant.data
+
+    def bound(self, var: Var, value: Value) -> None:
+        """Called for every binding, once it has its value."""
+
+    def entered(self, body: Body) -> None:
+        """Called each time a branch is taken or a loop takes a trip."""
+
+    def run(self, body: Body, arguments: Sequence[Value], sizes: Sizes | None = None) -> Value:
+        """The result of a function. `sizes` gives symbols that its parameters do not."""
+        known = {**(sizes or {}), **symbol_sizes(body.params, arguments)}
+        with np.errstate(all="ignore"):
+            return self._body(body, arguments, {}, known)
+
+    def _body(self, body: Body, arguments: Sequence[Value], env: Env, sizes: Sizes) -> Value:
+        env.update(zip(body.params, arguments, strict=True))
+        for binding, finished in zip(body.bindings, _last_uses(body), strict=True):
+            env[binding.var] = self.evaluate(binding.var, binding.value, env, sizes)
+            self.bound(binding.var, env[binding.var])
+            for var in finished:
+                del env[var]
+        return self.atom(body.result, env, sizes)
+
+    def evaluate(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
+        """The value of one binding, given those before it."""
+        try:
+            if isinstance(expr, Call):
+                operands = [self.atom(operand, env, sizes) for operand in expr.operands]
+                return self.apply(var, expr, operands)
+            return self._structured(var, expr, env, sizes)
+        except KERNEL_FAILURES as error:
+            raise RunError(f"{_describe(var, expr)} failed: {error}", var) from error
+        except MemoryError as error:
+            raise LimitExceeded(f"{_describe(var, expr)} ran out of memory") from error
+
+    def _structured(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
+        values = [self.atom(atom, env, sizes) for atom in walk.operands_of(expr)]
+
+        def enter(body: Body, *arguments: Value) -> Value:
+            self.entered(body)
+            return self._body(body, arguments, env, sizes)
+
+        if isinstance(expr, TupleItem):
+            return values[0][expr.index]
+        if isinstance(expr, If):
+            return enter(expr.then if holds(values[0]) else expr.otherwise)
+        if isinstance(expr, Loop):
+            trips, condition, *state = values
+            empty = empty_stacks(expr, var.type)
+            return run_loop(trips, condition, state, lambda *args: enter(expr.body, *args), empty)
+        if isinstance(expr, FunctionCall):
+            assert self.module is not None
+            return self.run(self.module.by_name[expr.function], values)
+        return values[0]
+
+    def atom(self, atom: Atom, env: Env, sizes: Sizes) -> Value:
+        if isinstance(atom, Var):
+            return env[atom]
+        if isinstance(atom, Constant):
+            return self.constant(atom)
+        if isinstance(atom, ShapeExpr):
+            return np.array([dims.substitute(dim, sizes) for dim in atom.dims], np.int64)
+        assert isinstance(atom, TupleExpr)
+        return tuple(self.atom(item, env, sizes) for item in atom.fields)
+
+
+def symbol_sizes(params: Sequence[Var], arguments: Sequence[Value]) -> dict[str, int]:
+    """The value that each symbol takes from these arguments."""
+    sites = types.symbol_sites(param.type for param in params)
+    return {name: arguments[position].shape[axis] for name, (position, axis) in sites.items()}
+
+
+def empty_stacks(loop: Loop, result: Type) -> list[tuple[str, list[int]]]:
+    """The dtype and shape of each scanned result after no trips; unknown sizes are then 0."""
+    assert isinstance(result, types.TupleType)
+    stacks = [leaf for item in result.fields[len(loop.state) :] for leaf in types.leaves(item)]
+    return [
+        (stack.dtype, [dim if isinstance(dim, int) else 0 for dim in stack.shape or (0,)])
+        for stack in stacks
+    ]
+
+
+def _describe(var: Var, expr: Expr) -> str:
+    what = expr.op.name if isinstance(expr, Call) else type(expr).__name__.lower()
+    return f"{what} at {', '.join(var.sources) or var.name}"
+
+
+def _last_uses(body: Body) -> list[list[Var]]:
+    """For each binding, the values of this body that nothing after it reads."""
+    if (found := _LAST_USES.get(body)) is None:
+        bindings = list(body.bindings)
+        pending = {binding.var for binding in bindings} - set(walk.free_vars(body.result))
+        found = []
+        for binding in reversed(bindings):
+            done = pending.intersection([binding.var, *walk.free_vars(binding.value)])
+            pending -= done
+            found.append(list(done))
+        found.reverse()
+        _LAST_USES[body] = found
+    return found

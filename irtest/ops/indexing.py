@@ -1,0 +1,199 @@
+"""Gathers and scatters. Negative indices count from the end; one out of range is a failure."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array
+from irtest.ir.op import IndexInto, Role
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops.define import booleans, check_size, define, floats, sample
+from irtest.ops.layout import moving
+
+_COMBINERS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+REDUCTIONS = ("none", *_COMBINERS)
+
+
+def _axis_size(x: TensorType, *others: TensorType, axis: int, **attrs: Any) -> tuple[Dim, ...]:
+    return (None if x.shape is None else x.shape[axis],)
+
+
+def _leading_sizes(
+    x: TensorType, indices: TensorType, *others: TensorType, batch_dims: int = 0, **attrs: Any
+) -> tuple[Dim, ...]:
+    depth = indices.shape[-1] if indices.shape else None
+    if x.shape is None or not isinstance(depth, int):
+        return (None,)
+    return x.shape[batch_dims : batch_dims + depth]
+
+
+_ALONG_AXIS = {1: IndexInto(_axis_size)}
+_BY_COORDINATES = {1: IndexInto(_leading_sizes)}
+
+
+def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Type:
+    check.dtype(indices, kinds="i")
+    if x.shape is None or indices.shape is None:
+        check.may_fail()
+        return TensorType(x.dtype, None)
+    axis = check.axis(axis, len(x.shape))
+    return TensorType(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+
+@moving(
+    _gather_type,
+    lambda rng: [
+        sample(floats(rng, 4, 3), [[0, -1], [2, 0]]),
+        sample(floats(rng, 2, 3), 1, axis=1),
+    ],
+    domains=_ALONG_AXIS,
+)
+def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    """The slices of x along an axis that the indices name."""
+    check_size([indices.size, x.size // max(x.shape[axis], 1)])
+    return np.take(x, indices, axis)
+
+
+def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    if x.ndim != indices.ndim:
+        raise ValueError(f"indices of rank {indices.ndim} for a tensor of rank {x.ndim}")
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
+    index[axis] = indices
+    return tuple(index)
+
+
+def _check_elements(check: Check, x: Operand, indices: Operand, axis: int) -> None:
+    check.dtype(indices, kinds="i")
+    rank = check.equal(x.rank, indices.rank, "the ranks")
+    if isinstance(rank, int):
+        for other in sorted(set(range(rank)) - {check.axis(axis, rank)}):
+            check.at_most(indices.dim(other), x.dim(other), f"indices overhang on axis {other}")
+
+
+def _gather_elements_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Type:
+    _check_elements(check, x, indices, axis)
+    return TensorType(x.dtype, indices.shape)
+
+
+@moving(
+    _gather_elements_type,
+    lambda rng: [sample(floats(rng, 3, 4), [[3, 0], [-1, 1]], axis=1)],
+    domains=_ALONG_AXIS,
+)
+def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    """For each index, the element of x at the index's own position, but for one axis."""
+    return x[_element_index(x, indices, axis)]
+
+
+def _gather_nd_type(check: Check, x: Operand, indices: Operand, *, batch_dims: int) -> Type:
+    check.dtype(indices, kinds="i")
+    check.that(indices.rank is None or 0 <= batch_dims < indices.rank, "batch_dims is too large")
+    depth = indices.dim(-1)
+    if x.shape is None or indices.shape is None or not isinstance(depth, int):
+        check.may_fail()
+        return TensorType(x.dtype, None)
+    check.at_most(batch_dims + depth, len(x.shape), "there are more coordinates than axes")
+    for axis in range(batch_dims):
+        check.equal(x.shape[axis], indices.shape[axis], "the batch sizes")
+    return TensorType(x.dtype, (*indices.shape[:-1], *x.shape[batch_dims + depth :]))
+
+
+@moving(
+    _gather_nd_type,
+    lambda rng: [
+        sample(floats(rng, 3, 4, 2), [[0, 3], [-1, 1]]),
+        sample(floats(rng, 2, 3), [[2], [0]], batch_dims=1),
+    ],
+    domains=_BY_COORDINATES,
+)
+def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
+    """The slices of x at the coordinates that the last axis of indices holds."""
+    if x.shape[:batch_dims] != indices.shape[:batch_dims]:
+        raise ValueError(f"the batch sizes of {x.shape} and {indices.shape} differ")
+    batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    return x[(*batch, *np.moveaxis(indices, -1, 0))]
+
+
+def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    result = x.copy()
+    if reduction == "none":
+        result[index] = updates
+    else:
+        _COMBINERS[reduction].at(result, index, updates)
+    return result
+
+
+def _scattered_type(check: Check, x: Operand, updates: Operand, reduction: str, like: Type) -> Type:
+    check.that(reduction in REDUCTIONS, f"reduction must be one of {', '.join(REDUCTIONS)}")
+    assert isinstance(like, TensorType)
+    check.equal(like.rank, updates.rank, "the rank that the indices select and that of the updates")
+    for wanted, given in zip(like.shape or (), updates.shape or (), strict=False):
+        check.equal(wanted, given, "the sizes that the indices select and those of the updates")
+    return TensorType(check.dtype(x, updates), x.shape)
+
+
+def _scatter_elements_type(
+    check: Check, x: Operand, indices: Operand, updates: Operand, *, axis: int, reduction: str
+) -> Type:
+    _check_elements(check, x, indices, axis)
+    return _scattered_type(check, x, updates, reduction, indices.type)
+
+
+@define(
+    _scatter_elements_type,
+    Role.SUMS,
+    lambda rng: [
+        sample(floats(rng, 3, 4), [[3, 0], [-1, 1]], floats(rng, 2, 2), axis=1, reduction=reduction)
+        for reduction in REDUCTIONS
+    ],
+    domains=_ALONG_AXIS,
+)
+def scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
+) -> Array:
+    """x with updates written or combined in where `gather_elements` would read."""
+    if indices.shape != updates.shape:
+        raise ValueError(f"updates of shape {updates.shape} for indices of shape {indices.shape}")
+    return _scatter(x, _element_index(x, indices, axis), updates, reduction)
+
+
+def _scatter_nd_type(
+    check: Check, x: Operand, indices: Operand, updates: Operand, *, reduction: str
+) -> Type:
+    selected = _gather_nd_type(check, x, indices, batch_dims=0)
+    return _scattered_type(check, x, updates, reduction, selected)
+
+
+@define(
+    _scatter_nd_type,
+    Role.SUMS,
+    lambda rng: [
+        sample(floats(rng, 4, 3), [[2], [-1]], floats(rng, 2, 3), reduction=reduction)
+        for reduction in REDUCTIONS
+    ],
+    domains=_BY_COORDINATES,
+)
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
+    """x with updates written or combined in where `gather_nd` would read."""
+    if updates.shape != (*indices.shape[:-1], *x.shape[indices.shape[-1] :]):
+        raise ValueError(f"updates of shape {updates.shape} for indices of shape {indices.shape}")
+    return _scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
+
+
+@define(
+    lambda check, x: TensorType("int64", (x.rank, None)),
+    Role.EXACT,
+    lambda rng: [sample(booleans(rng, 3, 4))],
+)
+def nonzero(x: Array) -> Array:
+    """The coordinates of the elements that are not zero, one column each."""
+    return np.argwhere(x).T.astype(np.int64)

@@ -1,0 +1,253 @@
+"""Ops that keep every element and change how they are arranged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from irtest.ir import dims
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Op, Role, lookup
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import Shape, TensorType, TupleType, Type
+from irtest.ops.define import (
+    STRUCTURE,
+    Samples,
+    as_ints,
+    check_size,
+    define,
+    floats,
+    known_axes,
+    sample,
+)
+
+
+def moving(
+    infer: Callable[..., Type], samples: Samples, name: str = "", **fields: Any
+) -> Callable[[Callable[..., Any]], Op]:
+    """Define an op that only copies elements. Its kernel then also moves symbolic sizes."""
+
+    def decorate(kernel: Callable[..., Any]) -> Op:
+        def symbolic(*operands: Operand, **attrs: Any) -> Array | None:
+            domains = lookup(name or kernel.__name__).domains
+            arrays = [x.value if at in domains else x.as_dims() for at, x in enumerate(operands)]
+            return None if any(x is None for x in arrays) else kernel(*arrays, **attrs)
+
+        return define(infer, Role.MOVES, samples, name, symbolic=symbolic, **fields)(kernel)
+
+    return decorate
+
+
+def sizes_in(check: Check, vector: Operand) -> list[Dim] | None:
+    """The elements of an operand that holds sizes, as far as they are known."""
+    check.dtype(vector, kinds="i")
+    elements = vector.elements()
+    if elements is None or None in elements:
+        check.may_fail()
+    return elements
+
+
+def _reshape_type(check: Check, x: Operand, shape: Operand, *, zero_copies: bool) -> Type:
+    given = sizes_in(check, shape)
+    if given is None:
+        return TensorType(x.dtype, None)
+    check.that(given.count(-1) <= 1, "at most one size may be -1")
+    sizes = [_reshaped_dim(check, x, axis, size, zero_copies) for axis, size in enumerate(given)]
+    if -1 not in sizes:
+        check.equal(x.size, dims.product(sizes), "the numbers of elements")
+        return TensorType(x.dtype, tuple(sizes))
+    others = dims.product(size for size in sizes if size != -1)
+    check.at_most(1, others, "beside a -1, no size may be 0")
+    rest = dims.floordiv(x.size, others)
+    check.equal(x.size, dims.multiply(rest, others), "the numbers of elements")
+    return TensorType(x.dtype, tuple(rest if size == -1 else size for size in sizes))
+
+
+def _reshaped_dim(check: Check, x: Operand, axis: int, size: Dim, zero_copies: bool) -> Dim:
+    check.that(not dims.at_most(size, -2), f"{size} is not a size")
+    if size == -1 or dims.at_most(int(zero_copies), size):
+        return size
+    if zero_copies and size == 0:
+        check.that(x.rank is None or axis < x.rank, f"there is no axis {axis} to copy")
+        return x.dim(axis)
+    if zero_copies and x.shape is not None and x.shape[axis : axis + 1] == (size,):
+        return size
+    # The size may turn out to be 0 or -1, and then means something else.
+    return None
+
+
+@moving(
+    _reshape_type,
+    lambda rng: [
+        sample(floats(rng, 2, 6), [3, -1, 2]),
+        sample(floats(rng, 2, 3, 2), [0, 6], zero_copies=True),
+    ],
+    domains={1: STRUCTURE},
+)
+def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
+    """The same elements in another shape. -1 takes the rest; with `zero_copies`, 0 keeps a size."""
+    sizes = as_ints(shape)
+    if any(size < -1 for size in sizes):
+        raise ValueError(f"{list(sizes)} is not a shape")
+    if zero_copies:
+        sizes = tuple(size or x.shape[axis] for axis, size in enumerate(sizes))
+    return x.reshape(sizes)
+
+
+def _unknown_axes_shape(x: Operand, axes: Operand, direction: int) -> Shape | None:
+    count = axes.size
+    if x.rank is None or not isinstance(count, int):
+        return None
+    return (None,) * (x.rank + direction * count)
+
+
+def _squeeze_type(check: Check, x: Operand, axes: Operand) -> Type:
+    dropped = known_axes(check, axes, x.rank)
+    if dropped is None or x.shape is None:
+        return TensorType(x.dtype, _unknown_axes_shape(x, axes, -1))
+    for axis in dropped:
+        check.equal(x.shape[axis], 1, "a squeezed size and 1")
+    return TensorType(x.dtype, tuple(n for axis, n in enumerate(x.shape) if axis not in dropped))
+
+
+@moving(_squeeze_type, lambda rng: [sample(floats(rng, 1, 3, 1), [0, -1])], domains={1: STRUCTURE})
+def squeeze(x: Array, axes: Array) -> Array:
+    """x without the given axes, whose sizes must be 1."""
+    return np.squeeze(x, as_ints(axes))
+
+
+def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
+    unknown = _unknown_axes_shape(x, axes, 1)
+    added = known_axes(check, axes, None if unknown is None else len(unknown))
+    if added is None or unknown is None or x.shape is None:
+        return TensorType(x.dtype, unknown)
+    kept = iter(x.shape)
+    return TensorType(
+        x.dtype, tuple(1 if at in added else next(kept) for at in range(len(unknown)))
+    )
+
+
+@moving(_unsqueeze_type, lambda rng: [sample(floats(rng, 2, 3), [0, -1])], domains={1: STRUCTURE})
+def unsqueeze(x: Array, axes: Array) -> Array:
+    """x with axes of size 1 at the given positions of the result."""
+    return np.expand_dims(x, as_ints(axes))
+
+
+def _transpose_type(check: Check, x: Operand, *, perm: tuple[int, ...]) -> Type:
+    check.equal(x.rank, len(perm), "the rank and the length of perm")
+    return TensorType(x.dtype, tuple(map(x.dim, check.axes(perm, len(perm)))))
+
+
+@moving(_transpose_type, lambda rng: [sample(floats(rng, 2, 3, 4), perm=(1, 2, 0))])
+def transpose(x: Array, *, perm: tuple[int, ...]) -> Array:
+    """Axis i of the result is axis perm[i] of x."""
+    return x.transpose(perm)
+
+
+def _expand_type(check: Check, x: Operand, shape: Operand) -> Type:
+    sizes = sizes_in(check, shape)
+    for size in sizes or ():
+        check.at_most(0, size, "a size is negative")
+    return TensorType(x.dtype, check.broadcast(x.shape, None if sizes is None else tuple(sizes)))
+
+
+@moving(_expand_type, lambda rng: [sample(floats(rng, 3, 1), [2, 1, 4])], domains={1: STRUCTURE})
+def expand(x: Array, shape: Array) -> Array:
+    """x broadcast against a shape; a 1 in the shape keeps the size of x."""
+    check_size(as_ints(shape))
+    sizes = np.broadcast_shapes(x.shape, as_ints(shape))
+    check_size(sizes)
+    return np.broadcast_to(x, sizes)
+
+
+def _tile_type(check: Check, x: Operand, repeats: Operand) -> Type:
+    counts = sizes_in(check, repeats)
+    if counts is None:
+        return TensorType(x.dtype, None if x.rank is None else (None,) * x.rank)
+    check.equal(x.rank, len(counts), "the rank and the number of repeats")
+    for count in counts:
+        check.at_most(0, count, "a count is negative")
+    return TensorType(x.dtype, tuple(dims.multiply(x.dim(at), n) for at, n in enumerate(counts)))
+
+
+@moving(_tile_type, lambda rng: [sample(floats(rng, 2, 3), [2, 3])], domains={1: STRUCTURE})
+def tile(x: Array, repeats: Array) -> Array:
+    """x repeated whole along each axis."""
+    counts = as_ints(repeats)
+    check_size([size * count for size, count in zip(x.shape, counts, strict=True)])
+    return np.tile(x, counts)
+
+
+def _concat_type(check: Check, *parts: Operand, axis: int) -> Type:
+    check.that(bool(parts), "there is nothing to join")
+    dtype = check.dtype(*parts)
+    shapes = [part.shape for part in parts if part.shape is not None]
+    if len(shapes) < len(parts):
+        check.may_fail()
+    if not shapes:
+        return TensorType(dtype, None)
+    sizes = list(shapes[0])
+    axis = check.axis(axis, len(sizes))
+    for shape in shapes[1:]:
+        check.equal(len(sizes), len(shape), "the ranks")
+        for other, size in enumerate(shape):
+            if other != axis:
+                sizes[other] = check.equal(sizes[other], size, f"the sizes of axis {other}")
+    sizes[axis] = dims.total(part.dim(axis) for part in parts)
+    return TensorType(dtype, tuple(sizes))
+
+
+@moving(_concat_type, lambda rng: [sample(floats(rng, 2, 1), floats(rng, 2, 3), axis=-1)])
+def concat(*parts: Array, axis: int = 0) -> Array:
+    """The parts joined along an axis."""
+    return np.concatenate(parts, axis)
+
+
+def with_dim(shape: Shape | None, axis: int, size: Dim) -> Shape | None:
+    if shape is None:
+        return None
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
+
+
+def _split_type(check: Check, x: Operand, sizes: Operand, *, axis: int) -> Type:
+    lengths = sizes_in(check, sizes)
+    check.that(lengths is not None or isinstance(sizes.size, int), "the part count must be fixed")
+    if lengths is None:
+        count: Any = sizes.size
+        lengths = [None] * count if sizes.value is None else [int(n) for n in sizes.value.flat]
+    if x.rank is not None:
+        check.axis(axis, x.rank)
+    for length in lengths:
+        check.at_most(0, length, "a size is negative")
+    check.equal(x.dim(axis), dims.total(lengths), "the axis and the sum of the sizes")
+    return TupleType(tuple(TensorType(x.dtype, with_dim(x.shape, axis, n)) for n in lengths))
+
+
+@moving(
+    _split_type, lambda rng: [sample(floats(rng, 2, 5), [2, 3], axis=1)], domains={1: STRUCTURE}
+)
+def split(x: Array, sizes: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    """A tuple of consecutive parts of x, of the given sizes along an axis."""
+    if sizes.sum() != x.shape[axis] or (sizes < 0).any():
+        raise ValueError(f"parts of sizes {sizes.tolist()} do not make up {x.shape[axis]}")
+    return tuple(np.split(x, np.cumsum(sizes)[:-1], axis))
+
+
+def _shape_of_dims(x: Operand) -> Array | None:
+    return None if x.shape is None else np.array(x.shape, object)
+
+
+@define(
+    lambda check, x: TensorType("int64", (x.rank,)),
+    Role.MOVES,
+    lambda rng: [sample(floats(rng, 2, 3))],
+    symbolic=_shape_of_dims,
+)
+def shape_of(x: Array) -> Array:
+    """The shape of x."""
+    return np.array(x.shape, np.int64)

@@ -1,0 +1,89 @@
+"""Comparisons, boolean and bitwise ops, and selection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from irtest.ir import dims
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Interval, Role
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops.define import booleans, define, floats, sample
+from irtest.ops.elementwise import elementwise, on_each_dim
+
+
+def _decide(certainly: bool, certainly_not: bool) -> Dim:
+    return 1 if certainly else 0 if certainly_not else None
+
+
+def _equal_dims(p: Dim, q: Dim) -> Dim:
+    return _decide(p is not None and p == q, dims.differ(p, q))
+
+
+def _ordered_dims(gap: int) -> Callable[[Dim, Dim], Dim]:
+    """Decides `p + gap <= q`."""
+    return lambda p, q: _decide(
+        dims.at_most(dims.add(p, gap), q), dims.at_most(dims.add(q, 1 - gap), p)
+    )
+
+
+def _mirrored(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
+    return lambda p, q: function(q, p)
+
+
+_compare = partial(elementwise, role=Role.EXACT, kinds="fi", gives="bool")
+_classify = partial(elementwise, role=Role.EXACT, gives="bool")
+_logical = partial(elementwise, role=Role.EXACT, kinds="b")
+_bitwise = partial(elementwise, role=Role.EXACT, kinds="i")
+
+equal = _compare("equal", np.equal, "x == y.", kinds="fib", commutative=True, on_dims=_equal_dims)
+less = _compare("less", np.less, "x < y.", on_dims=_ordered_dims(1))
+less_equal = _compare("less_equal", np.less_equal, "x <= y.", on_dims=_ordered_dims(0))
+greater = _compare("greater", np.greater, "x > y.", on_dims=_mirrored(_ordered_dims(1)))
+greater_equal = _compare(
+    "greater_equal", np.greater_equal, "x >= y.", on_dims=_mirrored(_ordered_dims(0))
+)
+isnan = _classify("isnan", np.isnan, "Whether x is NaN.")
+isinf = _classify("isinf", np.isinf, "Whether x is infinite.")
+
+logical_not = _logical("logical_not", np.logical_not, "Not x.", on_dims=partial(dims.subtract, 1))
+logical_and = _logical(
+    "logical_and", np.logical_and, "x and y.", commutative=True, on_dims=dims.minimum
+)
+logical_or = _logical(
+    "logical_or", np.logical_or, "x or y.", commutative=True, on_dims=dims.maximum
+)
+logical_xor = _logical("logical_xor", np.logical_xor, "x or y, not both.", commutative=True)
+
+bitwise_not = _bitwise("bitwise_not", np.invert, "~x.")
+bitwise_and = _bitwise("bitwise_and", np.bitwise_and, "x & y.", commutative=True)
+bitwise_or = _bitwise("bitwise_or", np.bitwise_or, "x | y.", commutative=True)
+bitwise_xor = _bitwise("bitwise_xor", np.bitwise_xor, "x ^ y.", commutative=True)
+left_shift = _bitwise("left_shift", np.left_shift, "x << y.", domains={1: Interval(0, 7)})
+right_shift = _bitwise("right_shift", np.right_shift, "x >> y.", domains={1: Interval(0, 7)})
+
+
+def _where_type(check: Check, condition: Operand, x: Operand, y: Operand) -> Type:
+    check.dtype(condition, kinds="b")
+    return TensorType(check.dtype(x, y), check.broadcast(condition.shape, x.shape, y.shape))
+
+
+def _where_dims(condition: Dim, p: Dim, q: Dim) -> Dim:
+    return p if condition == 1 or p == q else q if condition == 0 else None
+
+
+@define(
+    _where_type,
+    Role.MOVES,
+    lambda rng: [sample(booleans(rng, 2, 3), floats(rng, 3), floats(rng, 2, 1))],
+    elementwise=True,
+    symbolic=on_each_dim(_where_dims),
+)
+def where(condition: Array, x: Array, y: Array) -> Array:
+    """x where the condition holds, y elsewhere."""
+    return np.where(condition, x, y)

@@ -1,0 +1,74 @@
+"""Normalisations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Role
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, sample
+
+
+def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> Type:
+    if x.rank is None:
+        check.may_fail()
+    else:
+        check.axis(axis, x.rank)
+    return TensorType(check.dtype(x, kinds="f"), x.shape)
+
+
+@define(
+    _layer_norm_type,
+    Role.SUMS,
+    lambda rng: [
+        sample(floats(rng, 2, 5), epsilon=1e-5),
+        sample(floats(rng, 2, 3, 2), axis=1, epsilon=0.25),
+    ],
+)
+def layer_norm(x: Array, *, axis: int = -1, epsilon: float) -> Array:
+    """x with mean 0 and variance 1 over `axis` and those after it. Scale and bias are ops apart."""
+    if not x.size:
+        return x
+    axes = tuple(range(range(x.ndim)[axis], x.ndim))
+    centred = x - x.mean(axes, keepdims=True)
+    return centred / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
+
+
+def _batch_norm_type(check: Check, x: Operand, *stats: Operand, axis: int, epsilon: float) -> Type:
+    if x.rank is not None:
+        check.axis(axis, x.rank)
+    for vector in stats:
+        check.equal(vector.rank, 1, "the rank of a per-channel operand and 1")
+        check.equal(vector.size, x.dim(axis), "the numbers of channels")
+    return TensorType(check.dtype(x, *stats, kinds="f"), x.shape)
+
+
+@define(
+    _batch_norm_type,
+    Role.ROUNDS,
+    lambda rng: [
+        sample(
+            floats(rng, 2, 3, 2), *floats(rng, 3, 3), floats(rng, 3, within=POSITIVE), epsilon=1e-3
+        )
+    ],
+    domains={4: NON_NEGATIVE},
+)
+def batch_norm(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    axis: int = 1,
+    epsilon: float,
+) -> Array:
+    """(x - mean) / sqrt(variance + epsilon) * scale + bias, per channel along `axis`."""
+    column = [1] * x.ndim
+    column[axis] = x.shape[axis]
+    result = x - mean.reshape(column)
+    result *= (scale / np.sqrt(variance + epsilon)).reshape(column)
+    result += bias.reshape(column)
+    return result

@@ -1,0 +1,85 @@
+"""Pools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from irtest.ir.dtypes import Array, integer_range, name_of
+from irtest.ir.op import Role, Sample
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops import windows
+from irtest.ops.define import Rng, define, floats, sample
+from irtest.ops.windows import Pads, Span
+
+
+def pool_type(
+    check: Check,
+    x: Operand,
+    *,
+    window: tuple[int, ...],
+    strides: tuple[int, ...],
+    pads: Pads,
+    dilations: tuple[int, ...],
+    ceil_mode: bool,
+    **others: Any,
+) -> Type:
+    check.equal(x.rank, len(window) + 2, "the rank and that of the window plus 2")
+    check.that(min(window, default=0) >= 1, "the window is empty")
+    sizes = [x.dim(axis + 2) for axis in range(len(window))]
+    geometry = windows.spans(sizes, window, strides, pads, dilations, ceil_mode)
+    shape = (x.dim(0), x.dim(1), *windows.output_sizes(check, geometry))
+    return TensorType(check.dtype(x, kinds="fi"), shape)
+
+
+def pool_samples(rng: Rng) -> Iterator[Sample]:
+    yield sample(floats(rng, 1, 2, 5, 4), window=(3, 2), strides=(2, 2), pads=(1, 0, 1, 1))
+    yield sample(floats(rng, 2, 1, 8), window=(2,), strides=(2,), dilations=(2,), ceil_mode=True)
+    yield sample(floats(rng, 1, 1, 5), window=(2,), pads="same_upper")
+
+
+@define(pool_type, Role.EXACT, pool_samples)
+def max_pool(
+    x: Array,
+    *,
+    window: tuple[int, ...],
+    strides: tuple[int, ...] = (),
+    pads: Pads = (),
+    dilations: tuple[int, ...] = (),
+    ceil_mode: bool = False,
+) -> Array:
+    """The largest element of each window; padding never wins."""
+    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
+    lowest = -np.inf if x.dtype.kind == "f" else integer_range(name_of(x.dtype))[0]
+    return reduce(np.maximum, windows.taps(windows.padded(x, geometry, lowest), geometry))
+
+
+@define(pool_type, Role.SUMS, pool_samples)
+def average_pool(
+    x: Array,
+    *,
+    window: tuple[int, ...],
+    strides: tuple[int, ...] = (),
+    pads: Pads = (),
+    dilations: tuple[int, ...] = (),
+    ceil_mode: bool = False,
+    count_pads: bool = False,
+) -> Array:
+    """The mean of each window. Padding counts as zeros only with `count_pads`."""
+    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
+    totals = reduce(np.add, windows.taps(windows.padded(x, geometry, 0), geometry))
+    return totals / _counts(geometry, count_pads).astype(x.dtype)
+
+
+def _counts(geometry: Sequence[Span], count_pads: bool) -> Array:
+    counts = np.array(1)
+    for span in geometry:
+        starts = np.arange(span.count)[:, None] * span.stride - span.before
+        positions = starts + np.arange(span.taps) * span.dilation
+        low, high = (-span.before, span.size + span.after) if count_pads else (0, span.size)
+        counts = np.multiply.outer(counts, ((low <= positions) & (positions < high)).sum(1))
+    return counts

@@ -1,0 +1,173 @@
+"""Reductions, running sums and rankings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from irtest.ir import dims
+from irtest.ir.dtypes import Array, integer_range, name_of
+from irtest.ir.op import Op, Role, register
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import Shape, TensorType, TupleType, Type
+from irtest.ops.define import STRUCTURE, as_ints, define, floats, integers, known_axes, sample
+from irtest.ops.layout import sizes_in, with_dim
+
+
+def _reduced_shape(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
+    sizes = enumerate(shape)
+    return tuple(1 if at in axes else n for at, n in sizes if keepdims or at not in axes)
+
+
+def _reduction(
+    name: str, reduce: Callable[..., Any], doc: str, role: Role, kinds: str = "fi", **fields: Any
+) -> Op:
+    def kernel(x: Array, axes: Array, *, keepdims: bool = False) -> Array:
+        return reduce(x, as_ints(axes), bool(keepdims))
+
+    def infer(check: Check, x: Operand, axes: Operand, *, keepdims: bool) -> Type:
+        dtype, reduced = check.dtype(x, kinds=kinds), known_axes(check, axes, x.rank)
+        if reduced is not None and x.shape is not None:
+            return TensorType(dtype, _reduced_shape(x.shape, reduced, keepdims))
+        removed = 0 if keepdims else axes.size
+        if x.rank is None or not isinstance(removed, int):
+            return TensorType(dtype, None)
+        return TensorType(dtype, (None,) * (x.rank - removed))
+
+    def samples(rng: np.random.Generator) -> list[Any]:
+        wide = floats(rng, 2, 3, 4)
+        return [
+            sample(wide, [0, -1]),
+            sample(wide, [1], keepdims=True),
+            sample(integers(rng, 3), [0]),
+        ]
+
+    return register(Op(name, kernel, infer, role, samples, doc, domains={1: STRUCTURE}, **fields))
+
+
+def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return x.sum(axes, x.dtype, keepdims=keepdims)
+
+
+def _product(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return x.prod(axes, x.dtype, keepdims=keepdims)
+
+
+def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    total = x.sum(axes, keepdims=keepdims)
+    return np.asarray(total / math.prod(x.shape[axis] for axis in axes)).astype(x.dtype, copy=False)
+
+
+def _extreme(function: np.ufunc, end: int) -> Callable[..., Any]:
+    def reduce(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+        ends = (-np.inf, np.inf) if x.dtype.kind == "f" else integer_range(name_of(x.dtype))
+        return function.reduce(x, axes, keepdims=keepdims, initial=x.dtype.type(ends[end]))
+
+    return reduce
+
+
+def _product_of_dims(x: Operand, axes: Operand, *, keepdims: bool) -> Array | None:
+    sizes = x.elements()
+    if sizes is None or x.rank != 1 or axes.integers() not in ([0], [-1]):
+        return None
+    return np.array(dims.product(sizes), object)
+
+
+reduce_sum = _reduction("reduce_sum", _sum, "The sum over the axes.", Role.SUMS)
+reduce_mean = _reduction("reduce_mean", _mean, "The mean over the axes.", Role.SUMS)
+reduce_prod = _reduction(
+    "reduce_prod", _product, "The product over the axes.", Role.SUMS, symbolic=_product_of_dims
+)
+reduce_max = _reduction(
+    "reduce_max", _extreme(np.maximum, 0), "The largest over the axes.", Role.EXACT, "fib"
+)
+reduce_min = _reduction(
+    "reduce_min", _extreme(np.minimum, 1), "The smallest over the axes.", Role.EXACT, "fib"
+)
+
+
+def _position(name: str, find: Callable[..., Any], doc: str) -> Op:
+    def kernel(x: Array, *, axis: int, keepdims: bool = False, last: bool = False) -> Array:
+        found = find(np.flip(x, axis) if last else x, axis, keepdims=bool(keepdims))
+        return np.asarray(x.shape[axis] - 1 - found if last else found, np.int64)
+
+    def infer(check: Check, x: Operand, *, axis: int, keepdims: bool, last: bool) -> Type:
+        check.dtype(x, kinds="fib")
+        if x.shape is None:
+            check.may_fail()
+            return TensorType("int64", None)
+        axis = check.axis(axis, len(x.shape))
+        check.at_most(1, x.shape[axis], "the axis is empty")
+        return TensorType("int64", _reduced_shape(x.shape, [axis], keepdims))
+
+    def samples(rng: np.random.Generator) -> list[Any]:
+        ties = integers(rng, 3, 9) // 5
+        return [sample(floats(rng, 3, 4), axis=0), sample(ties, axis=-1, keepdims=True, last=True)]
+
+    return register(Op(name, kernel, infer, Role.EXACT, samples, doc))
+
+
+argmax = _position("argmax", np.argmax, "Where along an axis the first, or `last`, maximum is.")
+argmin = _position("argmin", np.argmin, "Where along an axis the first, or `last`, minimum is.")
+
+
+def _cumsum_type(check: Check, x: Operand, axis: Operand, **flags: bool) -> Type:
+    check.equal(axis.size, 1, "the number of axes and 1")
+    known_axes(check, axis, x.rank)
+    return TensorType(check.dtype(x, kinds="fi"), x.shape)
+
+
+@define(
+    _cumsum_type,
+    Role.SUMS,
+    lambda rng: [
+        sample(floats(rng, 2, 4), 1),
+        sample(floats(rng, 4, 2), 0, exclusive=True, reverse=True),
+    ],
+    domains={1: STRUCTURE},
+)
+def cumsum(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    """Running sums along an axis; `exclusive` leaves each element out of its own sum."""
+    order = slice(None, None, -1 if reverse else 1)
+    terms = np.moveaxis(x, axis.item(), 0)[order]
+    totals = terms.cumsum(0, x.dtype)
+    if exclusive:
+        totals = np.concatenate([np.zeros_like(totals[:1]), totals[:-1]])
+    return np.moveaxis(totals[order], 0, axis.item())
+
+
+def _top_k_type(check: Check, x: Operand, k: Operand, *, axis: int, largest: bool) -> Type:
+    check.equal(k.size, 1, "the number of counts and 1")
+    count = (sizes_in(check, k) or [None])[0]
+    if x.rank is not None:
+        check.axis(axis, x.rank)
+    check.at_most(0, count, "k is negative")
+    check.at_most(count, x.dim(axis), "k is past the size of the axis")
+    shape = with_dim(x.shape, axis, count)
+    return TupleType((TensorType(check.dtype(x, kinds="fi"), shape), TensorType("int64", shape)))
+
+
+@define(
+    _top_k_type,
+    Role.EXACT,
+    lambda rng: [
+        sample(floats(rng, 2, 5), 3),
+        sample(integers(rng, 5, 2), 2, axis=0, largest=False),
+    ],
+    domains={1: STRUCTURE},
+)
+def top_k(x: Array, k: Array, *, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
+    """The k largest or smallest along an axis, sorted, and their indices. Ties stay in order."""
+    count, size = k.item(), x.shape[axis]
+    if not 0 <= count <= size:
+        raise ValueError(f"cannot take {count} of {size} elements")
+    if largest:
+        # Negating would wrap the least integer, so sort from the back instead.
+        order = np.flip(size - 1 - np.argsort(np.flip(x, axis), axis, stable=True), axis)
+    else:
+        order = np.argsort(x, axis, stable=True)
+    indices = np.take(order, np.arange(count), axis).astype(np.int64)
+    return np.take_along_axis(x, indices, axis), indices

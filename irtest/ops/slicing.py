@@ -1,0 +1,123 @@
+"""Ops that cut a tensor down or extend it along its axes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irtest.ir import dims
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, Type
+from irtest.ops.define import STRUCTURE, as_ints, check_size, floats, known_axes, sample
+from irtest.ops.layout import moving, sizes_in
+
+# No axis is this long, so a bound past it always means "to the end".
+_ENDLESS = 2**31 - 1
+
+PAD_MODES = ("constant", "reflect", "edge", "wrap", "symmetric")
+
+
+def slice_bounds(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
+    """The first index of a slice and its number of elements."""
+    last = dims.subtract(size, 1)
+    if step > 0:
+        first = _clamped(start, size, 0, size)
+        span = dims.subtract(_clamped(stop, size, 0, size), first)
+    else:
+        first = dims.minimum(_clamped(start, size, 0, last), last)
+        span = dims.subtract(first, _clamped(stop, size, -1, last))
+    return first, dims.maximum(dims.ceildiv(span, abs(step)), 0)
+
+
+def _clamped(index: Dim, size: Dim, low: int, high: Dim) -> Dim:
+    if isinstance(index, int) and abs(index) >= _ENDLESS and not isinstance(size, int):
+        return high if index > 0 else low
+    if dims.at_most(0, index):
+        return dims.minimum(index, high)
+    if dims.at_most(index, -1):
+        return dims.maximum(dims.add(index, size), low)
+    return None
+
+
+def _slice_type(
+    check: Check, x: Operand, starts: Operand, stops: Operand, axes: Operand, steps: Operand
+) -> Type:
+    cut = known_axes(check, axes, x.rank)
+    if cut is None or x.shape is None:
+        return TensorType(x.dtype, None if x.rank is None else (None,) * x.rank)
+    unknown: list[Dim] = [None] * len(cut)
+    vectors = [sizes_in(check, vector) or unknown for vector in (starts, stops, steps)]
+    sizes = list(x.shape)
+    for axis, start, stop, step in zip(cut, *vectors, strict=True):
+        check.that(step != 0, "a step is 0")
+        if isinstance(step, int):
+            sizes[axis] = slice_bounds(sizes[axis], start, stop, step)[1]
+        else:
+            check.may_fail()
+            sizes[axis] = None
+    return TensorType(x.dtype, tuple(sizes))
+
+
+@moving(
+    _slice_type,
+    lambda rng: [
+        sample(floats(rng, 4, 5), [1, -4], [3, 99], [0, -1], [1, 2]),
+        sample(floats(rng, 5), [-1], [-99], [0], [-2]),
+    ],
+    name="slice",
+    domains=dict.fromkeys((1, 2, 3, 4), STRUCTURE),
+)
+def slice_(x: Array, starts: Array, stops: Array, axes: Array, steps: Array) -> Array:
+    """x[start:stop:step] along each of the axes. Negative bounds count from the end.
+
+    As in ONNX, and unlike Python, a backward slice that starts before the front starts at 0.
+    """
+    index: Any = [slice(None)] * x.ndim
+    for axis, start, stop, step in zip(*map(as_ints, (axes, starts, stops, steps)), strict=True):
+        index[axis] = slice(max(start, -x.shape[axis]), stop, step)
+    return x[(*index, ...)]
+
+
+def _pad_type(
+    check: Check, x: Operand, before: Operand, after: Operand, value: Operand, *, mode: str
+) -> Type:
+    check.that(mode in PAD_MODES, f"mode must be one of {', '.join(PAD_MODES)}")
+    check.equal(value.size, 1, "the number of fill values and 1")
+    dtype = check.dtype(x, value)
+    fronts, backs = sizes_in(check, before), sizes_in(check, after)
+    if fronts is None or backs is None:
+        return TensorType(dtype, None if x.rank is None else (None,) * x.rank)
+    check.equal(x.rank, len(fronts), "the rank and the number of widths")
+    sizes = []
+    for axis, (front, back) in enumerate(zip(fronts, backs, strict=True)):
+        kept = dims.total((x.dim(axis), dims.minimum(front, 0), dims.minimum(back, 0)))
+        if (front, back) != (0, 0):
+            grows = not (dims.at_most(front, 0) and dims.at_most(back, 0))
+            check.at_most(int(mode != "constant" and grows), kept, "too little is left to pad")
+        sizes.append(dims.total((x.dim(axis), front, back)))
+    return TensorType(dtype, tuple(sizes))
+
+
+@moving(
+    _pad_type,
+    lambda rng: [
+        sample(floats(rng, 3, 4), [1, -1], [0, 2], floats(rng), mode=mode) for mode in PAD_MODES
+    ],
+    domains={1: STRUCTURE, 2: STRUCTURE},
+)
+def pad(x: Array, before: Array, after: Array, value: Array, *, mode: str = "constant") -> Array:
+    """x with elements added before and after on every axis; negative widths remove some first."""
+    widths = list(zip(x.shape, as_ints(before), as_ints(after), strict=True))
+    if any(size + min(front, 0) + min(back, 0) < 0 for size, front, back in widths):
+        raise ValueError("more elements are removed than there are")
+    sizes = [sum(width) for width in widths]
+    check_size(sizes)
+    kept: Any = [slice(max(-front, 0), size + min(back, 0)) for size, front, back in widths]
+    x = x[(*kept, ...)]
+    added = [(max(front, 0), max(back, 0)) for _, front, back in widths]
+    if mode != "constant" and added:
+        return np.pad(x, added, mode)  # type: ignore[call-overload]
+    result = np.full(sizes, value.reshape(()), x.dtype)
+    result[tuple(slice(front, front + n) for (front, _), n in zip(added, x.shape, strict=True))] = x
+    return result
