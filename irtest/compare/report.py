@@ -1,0 +1,116 @@
+"""The answer to a comparison, as plain data. The terminal and JSON are views of it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from attrs import field, frozen
+
+from irtest.ir.dtypes import Array
+from irtest.ir.structure import StructuralDiff
+
+Verdict = Literal["equivalent", "different", "inconclusive"]
+Evidence = Literal["structural", "proved", "tested", "witness", "interface"]
+
+
+@frozen
+class Culprit:
+    """The first region whose inputs agree and whose result does not, in the sources' own names."""
+
+    a: list[str]
+    b: list[str]
+    a_lines: list[str] = field(factory=list)
+    """The region of `a` in the text form."""
+    b_lines: list[str] = field(factory=list)
+
+
+@frozen
+class Gap:
+    """How one output differs on the witness."""
+
+    output: str
+    problem: Literal["values", "accuracy", "nonfinite", "shape", "dtype", "fails", "tolerance"]
+    detail: str
+    """A phrase for people: the largest error, where it is, and what rounding explains."""
+    index: list[int] | None = None
+    a: float | None = None
+    b: float | None = None
+    allowed: float | None = None
+    count: int = 0
+    """How many elements differ."""
+
+
+@frozen
+class Drift:
+    """How far one value of `b` is from its counterpart in `a`, at worst over the trials."""
+
+    name: str
+    max_error: float
+    cosine: float
+    sqnr_db: float
+    top1: float | None = None
+    """The share of rows whose largest element, along the last axis, is in the same place."""
+
+
+@frozen
+class Lossy:
+    """The measures of a comparison under the user's own tolerance."""
+
+    outputs: list[Drift]
+    layers: list[Drift]
+    largest_jump: str | None
+    """The layer at which the most signal is lost."""
+    passing: dict[str, float]
+    """Options with which the comparison would pass."""
+
+
+@frozen
+class Coverage:
+    """What an answer rests on."""
+
+    trials: int = 0
+    """Whole-graph trials made."""
+    valid_trials: int = 0
+    """Those of them on which `a` ran and gave something finite."""
+    proved_ops: int = 0
+    """Ops of `b`, in canonical form, that are the same as ops of `a`."""
+    tested_ops: int = 0
+    regions: int = 0
+    """Differing regions that were tested alone."""
+    region_trials: int = 0
+
+
+@frozen(eq=False)
+class Report:
+    """What `irtest.diff` found. `str(report)` is what the terminal shows."""
+
+    verdict: Verdict
+    evidence: Evidence | None
+    reason: str
+    """One line that says how the verdict was reached."""
+    structure: StructuralDiff
+    witness: dict[str, Array] | None = None
+    culprit: Culprit | None = None
+    notes: list[str] = field(factory=list)
+    gaps: list[Gap] = field(factory=list)
+    assumed: list[str] = field(factory=list)
+    """What was taken for granted about the inputs."""
+    coverage: Coverage = field(factory=Coverage)
+    precision_only: bool = False
+    """Whether, on ordinary inputs, the graphs differ only by what a narrower dtype rounds away."""
+    lossy: Lossy | None = None
+    replay: str | None = None
+    """The command that repeats the finding, where the caller knows it."""
+
+    @property
+    def structural_equal(self) -> bool:
+        return self.structure.equal
+
+    @property
+    def exit_code(self) -> int:
+        return {"equivalent": 0, "different": 1, "inconclusive": 3}[self.verdict]
+
+    def __str__(self) -> str:
+        from irtest.compare.text import report_text
+
+        return report_text(self)

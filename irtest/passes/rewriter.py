@@ -1,0 +1,253 @@
+"""The engine under most passes: it copies functions and applies rules to each call as it lands.
+
+Operands are rewritten before their users, and whatever a rule emits meets the rules in its turn, so
+one sweep reaches a fixed point.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from attrs import frozen
+
+from irtest.ir import dims, types, walk
+from irtest.ir.builder import Builder, symbol_values
+from irtest.ir.dims import Dim, Known
+from irtest.ir.errors import Error
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.inference import Inferred
+from irtest.ir.operand import Fact
+
+_MAX_RULE_DEPTH = 64
+
+_DIM_OPS = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
+
+
+class NotConverging(Error):
+    """Rules keep rewriting each other's results."""
+
+
+@frozen
+class Rule:
+    """A named rewrite of one call.
+
+    `apply(rewriter, call, result)` returns the atom that replaces the call, or `None` to decline.
+    `result` is what is known of the call's value. It looks upstream with `rewriter.definition` and
+    emits with `rewriter.op`, but only once it is sure to fire.
+    """
+
+    name: str
+    ops: tuple[str, ...]
+    """The names of the ops it may fire on; empty for all."""
+    apply: Callable[[Rewriter, Call, Fact], Atom | None]
+    exact: bool
+    """Whether it keeps every bit in IEEE arithmetic, and not only the value over the reals."""
+
+
+def rule(*ops: str, exact: bool) -> Callable[[Callable[[Rewriter, Call, Fact], Atom | None]], Rule]:
+    """Make a function a rule of the same name."""
+    return lambda apply: Rule(apply.__name__, ops, apply, exact)
+
+
+class Scope:
+    """What the variables and symbols of the function being copied have become."""
+
+    def __init__(self, module: Module, symbols: Mapping[str, Dim] | None = None) -> None:
+        self.module = module
+        self.values: dict[Var, Atom] = {}
+        self.symbols = symbols or {}
+        self.symbol_sites: dict[str, tuple[Atom, int]] = {}
+        """Where to read, at run time, the symbols whose new value is unknown."""
+        self.call_sources: tuple[str, ...] = ()
+        """The source names of the call that this function is being inlined for."""
+
+
+class Rewriter(Builder):
+    """A builder that copies existing functions. With no rules or options, the copy is exact."""
+
+    def __init__(
+        self, rules: Iterable[Rule] = (), *, forward: bool = False, inline: bool = False
+    ) -> None:
+        """`forward` drops trivial bindings; `inline` opens calls and branches on constants."""
+        super().__init__()
+        self.forward = forward
+        self.inline = inline
+        self.keep_blocks = True
+        self.fired: dict[str, int] = defaultdict(int)
+        """How often each rule fired."""
+        self._rules = tuple(rules)
+        self._rules_by_op: dict[str, list[Rule]] = {}
+        self._active: list[str] = []
+        self._hint = ""
+
+    def rewrite(self, module: Module) -> Module:
+        """A copy of `module`. Functions keep their order; callees stand before their callers."""
+        for function in module.functions:
+            if function.public or not self.inline:
+                self.rewrite_function(function, module)
+        return self.module(module.notes)
+
+    def rewrite_function(self, function: Function, module: Module) -> Function:
+        params = [self.adopt(param) for param in function.params]
+        result = self.copy_body(function, params, Scope(module))
+        return self.function(
+            result, function.name, function.outputs, function.public, function.attrs
+        )
+
+    def adopt(self, param: Var) -> Var:
+        """Take an existing variable as a parameter of the body being built."""
+        self._frames[-1].params.append(param)
+        return param
+
+    def copy_body(
+        self, body: Body, arguments: Sequence[Atom], scope: Scope, blocks: bool = True
+    ) -> Atom:
+        """Emit the bindings of `body` here, and return its result."""
+        scope.values.update(zip(body.params, arguments, strict=True))
+        kept = self.kept_bindings(body, scope.module)
+        for block in body.blocks:
+            bindings = [b for b in block.bindings if kept is None or b.var in kept]
+            if blocks and self.keep_blocks:
+                with self.block(block.dataflow):
+                    self._copy_bindings(bindings, scope)
+            else:
+                self._copy_bindings(bindings, scope)
+        return self.copy_atom(body.result, scope)
+
+    def kept_bindings(self, body: Body, module: Module) -> set[Var] | None:
+        """The bindings of `body` to copy; `None` for all."""
+        return None
+
+    def _copy_bindings(self, bindings: Iterable[Binding], scope: Scope) -> None:
+        outer = self.sources, self._hint
+        try:
+            for binding in bindings:
+                self.sources = tuple(dict.fromkeys((*scope.call_sources, *binding.var.sources)))
+                self._hint = binding.var.name
+                scope.values[binding.var] = self.copy_binding(binding, scope)
+        finally:
+            self.sources, self._hint = outer
+
+    def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
+        expr, name = binding.value, binding.var.name
+        operands = tuple(self.copy_atom(atom, scope) for atom in walk.operands_of(expr))
+        if isinstance(expr, Call):
+            return self.emit(Call(expr.op, operands, expr.attrs), name)
+        if isinstance(expr, TupleItem):
+            return self.emit(TupleItem(operands[0], expr.index), name)
+        if isinstance(expr, FunctionCall):
+            if self.inline:
+                return self.inline_call(scope.module.by_name[expr.function], operands, scope.module)
+            return self.emit(FunctionCall(expr.function, operands), name)
+        if isinstance(expr, If):
+            return self._copy_if(expr, operands[0], scope, name)
+        if isinstance(expr, Loop):
+            names = [param.name for param in expr.body.params]
+
+            def trip(*params: Atom) -> Atom:
+                return self.copy_body(expr.body, params, scope)
+
+            return self.loop(operands[0], operands[1], operands[2:], trip, name, names)
+        return self.emit(operands[0], name)
+
+    def _copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
+        known = self.operand(condition).value
+        if self.inline and known is not None:
+            return self.copy_body(expr.then if known.item() else expr.otherwise, (), scope, False)
+        then, otherwise = (partial(self.copy_body, b, (), scope) for b in walk.bodies_of(expr))
+        return self.if_(condition, then, otherwise, name)
+
+    def inline_call(self, callee: Function, arguments: Sequence[Atom], module: Module) -> Atom:
+        scope = Scope(module, symbol_values(callee, arguments))
+        scope.call_sources = self.sources
+        for name, (position, axis) in types.symbol_sites(p.type for p in callee.params).items():
+            scope.symbol_sites[name] = arguments[position], axis
+        return self.copy_body(callee, arguments, scope, blocks=False)
+
+    def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
+        if isinstance(atom, Var):
+            return scope.values[atom]
+        if isinstance(atom, TupleExpr):
+            return TupleExpr(tuple(self.copy_atom(item, scope) for item in atom.fields))
+        if isinstance(atom, Constant) or not scope.symbols:
+            return atom
+        sizes = [dims.substitute(dim, scope.symbols) for dim in atom.dims]
+        if None not in sizes:
+            return self.atom(sizes)
+        return compute_dims(self, atom.dims, scope.symbol_sites)
+
+    def emit(self, expr: Expr, name: str = "") -> Atom:
+        if self.forward:
+            if isinstance(expr, Var | Constant | ShapeExpr | TupleExpr):
+                return expr
+            if isinstance(expr, TupleItem) and isinstance(expr.value, TupleExpr):
+                self.infer(expr)
+                return expr.value.fields[expr.index]
+        inferred = self.infer(expr)
+        if isinstance(expr, Call):
+            replacement = self._apply_rules(expr, inferred.fact)
+            if replacement is not None:
+                self.replaced(expr, inferred, replacement)
+                return replacement
+        return self.place(expr, inferred, name or self._hint)
+
+    def place(self, expr: Expr, inferred: Inferred, name: str) -> Atom:
+        """Bind an expression that no rule wanted."""
+        return self.append(expr, inferred.fact, name)
+
+    def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
+        """Called after a rule has fired."""
+
+    def _apply_rules(self, call: Call, result: Fact) -> Atom | None:
+        name = call.op.name
+        if name not in self._rules_by_op:
+            self._rules_by_op[name] = [r for r in self._rules if not r.ops or name in r.ops]
+        for candidate in self._rules_by_op[name]:
+            if len(self._active) > _MAX_RULE_DEPTH:
+                names = ", ".join(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :]))
+                raise NotConverging(f"these rules keep firing on each other's results: {names}")
+            self._active.append(candidate.name)
+            try:
+                replacement = candidate.apply(self, call, result)
+            finally:
+                self._active.pop()
+            if replacement is not None:
+                self.fired[candidate.name] += 1
+                return replacement
+        return None
+
+
+def compute_dims(
+    builder: Builder, sizes: Sequence[Known], sites: Mapping[str, tuple[Atom, int]]
+) -> Atom:
+    """Emit ops that compute `sizes` from the shapes of the tensors where their symbols stand."""
+
+    def named(symbol: dims.Symbol) -> Atom:
+        holder, axis = sites[symbol.name]
+        return builder.op.gather(builder.op.shape_of(holder), [axis])
+
+    def apply(function: str, p: Atom, q: Atom) -> Atom:
+        if function == "broadcast":
+            return builder.op.where(builder.op.equal(p, 1), q, p)
+        return builder.call(_DIM_OPS.get(function, function), p, q)
+
+    parts = [dims.interpret(size, lambda n: builder.atom([n]), named, apply) for size in sizes]
+    return parts[0] if len(parts) == 1 else builder.op.concat(*parts)
