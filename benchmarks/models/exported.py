@@ -45,7 +45,8 @@ class CachedDecoder(torch.nn.Module):
         result = self.model(
             input_ids, attention_mask=attention_mask, past_key_values=cache, use_cache=True
         )
-        present = [part for layer in cache.layers for part in (layer.keys, layer.values)]
+        layers: list[Any] = cache.layers
+        present = [part for layer in layers for part in (layer.keys, layer.values)]
         return result.logits, *present
 
 

@@ -9,14 +9,14 @@ Optimiser = Callable[[Path, Path], None]
 
 
 def onnxsim(source: Path, target: Path) -> None:
-    from onnxsim import simplify
+    from onnxsim import simplify  # type: ignore[import-untyped]
 
     simplified, _ = simplify(onnx.load(source))
     onnx.save(simplified, target)
 
 
 def onnxslim(source: Path, target: Path) -> None:
-    from onnxslim import slim
+    from onnxslim import slim  # type: ignore[import-untyped]
 
     onnx.save(slim(onnx.load(source)), target)
 

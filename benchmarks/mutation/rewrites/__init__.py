@@ -1,0 +1,10 @@
+"""Legal rewrites: each keeps the function, up to rounding, on inputs of any magnitude.
+
+None adds an intermediate that overflows or cancels much sooner than the original does, and none
+changes where NaN goes, since a later comparison could turn that into a finite difference.
+"""
+
+from benchmarks.mutation.rewrites import algebra, fusion, spelling
+from benchmarks.mutation.rule import collect
+
+REWRITES = collect(algebra, fusion, spelling)
