@@ -1,0 +1,6 @@
+"""Ways out of the IR: Python source, ONNX, and functions that run."""
+
+from irtest.codegen.runtimes import Compiled, Request, Runtime, compile
+from irtest.codegen.targets import TARGETS, emit
+
+__all__ = ["TARGETS", "Compiled", "Request", "Runtime", "compile", "emit"]

@@ -1,0 +1,156 @@
+"""Where generated code keeps its constants: in its text, in a file beside it, or in memory."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterable
+
+import numpy as np
+import xxhash
+
+from irtest.codegen import arrays
+from irtest.codegen.source import INDENT, Source, import_lines, literal, quote
+from irtest.ir.dtypes import Array, is_float, is_integer
+from irtest.ir.errors import Error
+from irtest.ir.expr import Constant
+from irtest.ir.names import Namer
+
+# Up to this many elements, a constant is written where it is used, and up to that many as numbers.
+_IN_PLACE = 8
+_AS_NUMBERS = 64
+
+# The dtypes that safetensors hands to NumPy. Others are stored as unsigned integers of their width.
+_STORED_KINDS = "biuf"
+
+
+class ConstantPool:
+    """Spells constants exactly. Large ones are declared once, at the top of the source."""
+
+    reserved = ("array", "decode", "weights", "WeightsFile", "Constant")
+
+    def __init__(self, weights: str | os.PathLike[str] | None = None) -> None:
+        self._path = None if weights is None else os.fspath(weights)
+        self._imported: set[str] = set()
+        self._declarations = Source()
+        # Keyed by identity, since hashing a constant reads all of it.
+        self._declared: dict[int, tuple[Constant, str]] = {}
+        self._stored: dict[str, Constant] = {}
+
+    def array(self, constant: Constant, namer: Namer) -> str:
+        """An expression for the constant's array."""
+        return self._spell(constant, namer, named=False)
+
+    def operand(self, constant: Constant, namer: Namer) -> str:
+        """An expression that the builder takes for the constant, name included."""
+        return self._spell(constant, namer, named=bool(constant.name))
+
+    def _spell(self, constant: Constant, namer: Namer, named: bool) -> str:
+        if id(constant) in self._declared:
+            return self._declared[id(constant)][1]
+        if constant.data.size <= _IN_PLACE and not named:
+            return self._expression(constant, "")
+        name = namer.fresh(constant.name or "weight")
+        self._declared[id(constant)] = constant, name
+        text = self._expression(constant, name)
+        if named:
+            self._imported.add("Constant")
+            self._declarations.listing(f"{name} = Constant(", [text, quote(constant.name)])
+        else:
+            self._declarations.line(f"{name} = {text}")
+        return name
+
+    def _expression(self, constant: Constant, name: str) -> str:
+        data, dtype = constant.data, quote(constant.type.dtype)
+        shape = literal(list(data.shape))
+        is_large = data.size > _AS_NUMBERS and data.dtype != object
+        if is_large and self._path is not None:
+            self._imported.add("WeightsFile")
+            self._stored[name] = constant
+            return f"weights.read({quote(name)}, {dtype}, {shape})"
+        if not is_large and (values := _numbers(constant)) is not None:
+            self._imported.add("array")
+            return f"array({values}, {dtype})" if data.size else f"array([], {dtype}, {shape})"
+        self._imported.add("decode")
+        encoded = base64.encodebytes(_raw(data).reshape(-1).view(np.uint8).data).decode()
+        if encoded.count("\n") == 1:
+            return f'decode({dtype}, {shape}, "{encoded.strip()}")'
+        return f'decode({dtype}, {shape}, """\n{encoded}{INDENT}""")'
+
+    def program(self, heading: str, imports: Iterable[tuple[str, str]], body: Source) -> str:
+        """The whole source, once `body` has asked for its constants. Writes the weights' file."""
+        homes = {"Constant": "irtest.ir"}
+        helpers = [(homes.get(name, arrays.__name__), name) for name in self._imported]
+        groups = [
+            [f'"""{heading}"""'],
+            import_lines([*imports, *helpers]),
+            self._save(),
+            self._declarations.lines,
+        ]
+        top = "\n\n".join("\n".join(group) for group in groups if group)
+        return "\n".join([top, *body.lines, ""])
+
+    def _save(self) -> list[str]:
+        if self._path is None:
+            return []
+        from safetensors import SafetensorError
+        from safetensors.numpy import save_file
+
+        summary = [(name, str(item.type), item.digest) for name, item in self._stored.items()]
+        digest = xxhash.xxh3_64_hexdigest(repr(summary).encode())
+        tensors = {name: _raw(constant.data) for name, constant in self._stored.items()}
+        try:
+            save_file(tensors, self._path, {arrays.DIGEST_KEY: digest})
+        except (SafetensorError, OSError) as error:
+            raise Error(f"cannot write the weights to {self._path}: {error}") from error
+        if not self._stored:
+            return []
+        opening = Source()
+        arguments = [quote(self._path), quote(digest), 'globals().get("__file__")']
+        opening.listing("weights = WeightsFile(", arguments)
+        return opening.lines
+
+
+class References(ConstantPool):
+    """For source that is compiled at once: each constant is a global that holds its array."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arrays: dict[str, Array] = {}
+
+    def array(self, constant: Constant, namer: Namer) -> str:
+        if id(constant) not in self._declared:
+            name = namer.fresh("constant")
+            self._declared[id(constant)] = constant, name
+            self.arrays[name] = constant.data
+        return self._declared[id(constant)][1]
+
+
+def _raw(data: Array) -> Array:
+    if data.dtype.isbuiltin == 1 and data.dtype.kind in _STORED_KINDS:
+        return data
+    return data.reshape(-1).view(f"uint{min(data.itemsize * 8, 64)}")
+
+
+def plain_number(constant: Constant) -> str | None:
+    """A nameless, finite scalar as a Python number, if that keeps its bits."""
+    dtype = constant.type.dtype
+    if constant.name or constant.data.ndim or not (is_float(dtype) or is_integer(dtype)):
+        return None
+    return _numbers(constant) if np.isfinite(float(constant.data)) else None
+
+
+def _numbers(constant: Constant) -> str | None:
+    """The elements as nested lists, if reading those gives back the very same bits."""
+    data, dtype = constant.data, constant.type.dtype
+    if dtype == "string":
+        return literal(data.tolist())
+    if data.dtype.kind == "c":
+        return None
+    values = data
+    if is_float(dtype):
+        # The shortest decimal that names each number in its own dtype: 0.1, not 0.10000000149.
+        values = np.array([float(str(item)) for item in data.flat]).reshape(data.shape)
+    with np.errstate(all="ignore"):
+        exact = arrays.array(values.tolist(), dtype).tobytes() == data.tobytes()
+    return literal(values.tolist()) if exact else None

@@ -1,0 +1,204 @@
+"""Python source that runs a module on NumPy arrays, by calling the ops' own kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from irtest import ops
+from irtest.codegen.constants import ConstantPool
+from irtest.codegen.source import (
+    BUILTINS,
+    Identifiers,
+    Source,
+    changed_attrs,
+    computed_dims,
+    dim_source,
+    literal,
+    quote,
+    tuple_of,
+)
+from irtest.ir import dims, types, walk
+from irtest.ir.errors import CannotRun
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.names import is_safe
+from irtest.ir.op import Op
+from irtest.ops.evaluator import empty_stacks
+
+RESERVED = (*BUILTINS, "np", "ops", "control", "dims", "lookup", "main")
+
+# Freeing a value below this many elements would only clutter the source.
+_WORTH_FREEING = 4096
+
+_DIM_FUNCTIONS = {
+    "floordiv": "({} // {})",
+    "min": "min({}, {})",
+    "max": "max({}, {})",
+    "broadcast": "dims.broadcast({}, {})",
+}
+
+
+class NumpyWriter:
+    """Writes one Python function for each function of a module."""
+
+    def __init__(self, module: Module, pool: ConstantPool) -> None:
+        self.source = Source()
+        self.imports = {("", "numpy as np")}
+        self._pool = pool
+        self._namer = Identifiers((*RESERVED, *pool.reserved))
+        self.functions = {
+            name: name if name == "main" else self._namer.fresh(name) for name in module.by_name
+        }
+        """What each function is called in the source."""
+        self._names: dict[Var, str] = {}
+        self._symbols: dict[str, str] = {}
+        for function in module.functions:
+            self._function(function)
+        if "main" not in module.by_name and len(module.public) == 1:
+            self.source.line()
+            self.source.line()
+            self.source.line(f"main = {self.functions[module.main.name]}")
+
+    def _function(self, function: Function) -> None:
+        self.source.line()
+        self.source.line()
+        if function.public:
+            self.source.line('@np.errstate(all="ignore")')
+        self.source.listing(f"def {self.functions[function.name]}(", self._params(function), "):")
+        with self.source.indented():
+            self._read_symbols(function)
+            self._bindings(function)
+            self.source.line(f"return {self._atom(function.result)}")
+
+    def _params(self, body: Body) -> list[str]:
+        return [self._define(param) for param in body.params]
+
+    def _define(self, var: Var) -> str:
+        self._names[var] = self._namer.fresh(var.name)
+        return self._names[var]
+
+    def _read_symbols(self, function: Function) -> None:
+        sites = types.symbol_sites(param.type for param in function.params)
+        self._symbols = {}
+        for name in dims.symbols_of(computed_dims(function)):
+            if name not in sites:
+                raise CannotRun(f"no input of {function.name} has an axis of size {name!r}")
+            position, axis = sites[name]
+            self._symbols[name] = self._namer.fresh(name)
+            holder = self._names[function.params[position]]
+            self.source.line(f"{self._symbols[name]} = {holder}.shape[{axis}]")
+
+    def _bindings(self, body: Body) -> None:
+        outer = self.source.owner
+        for binding, finished in zip(body.bindings, _finished(body), strict=True):
+            self.source.owner = binding.var
+            self._binding(binding)
+            if finished:
+                self.source.line(f"del {', '.join(self._names[var] for var in finished)}")
+        self.source.owner = outer
+
+    def _binding(self, binding: Binding) -> None:
+        expr, target = binding.value, self._define(binding.var)
+        operands = [self._atom(atom) for atom in walk.operands_of(expr)]
+        if isinstance(expr, Call):
+            attrs = changed_attrs(expr.attrs, expr.op.defaults)
+            keywords = [f"{name}={text}" for name, text in attrs.items()]
+            self.source.listing(f"{target} = {self._op(expr.op)}(", [*operands, *keywords])
+        elif isinstance(expr, FunctionCall):
+            self.source.listing(f"{target} = {self.functions[expr.function]}(", operands)
+        elif isinstance(expr, TupleItem):
+            self.source.line(f"{target} = {operands[0]}[{expr.index}]")
+        elif isinstance(expr, If):
+            self.imports.add(("irtest.ops", "control"))
+            self._branch(f"if control.holds({operands[0]}):", expr.then, target)
+            self._branch("else:", expr.otherwise, target)
+        elif isinstance(expr, Loop):
+            self._loop(expr, binding.var, operands)
+        else:
+            self.source.line(f"{target} = {operands[0]}")
+
+    def _branch(self, header: str, body: Body, target: str) -> None:
+        self.source.line(header)
+        with self.source.indented():
+            self._bindings(body)
+            self.source.line(f"{target} = {self._atom(body.result)}")
+            own = {binding.var for binding in body.bindings}
+            kept = _large(var for var in walk.free_vars(body.result) if var in own)
+            if kept:
+                self.source.line(f"del {', '.join(self._names[var] for var in kept)}")
+
+    def _loop(self, loop: Loop, var: Var, operands: Sequence[str]) -> None:
+        self.imports.add(("irtest.ops", "control"))
+        trip = self._namer.fresh(f"{self._names[var]}_body")
+        self.source.gap()
+        self.source.listing(f"def {trip}(", self._params(loop.body), "):")
+        with self.source.indented():
+            self._bindings(loop.body)
+            self.source.line(f"return {self._atom(loop.body.result)}")
+        self.source.line()
+        trips, condition, *state = operands
+        arguments = [trips, condition, f"[{', '.join(state)}]", trip]
+        if scanned := empty_stacks(loop, var.type):
+            arguments.append(f"scanned={literal(scanned)}")
+        self.source.listing(f"{self._names[var]} = control.run_loop(", arguments)
+
+    def _op(self, op: Op) -> str:
+        if is_safe(op.name) and getattr(ops, op.name, None) is op:
+            self.imports.add(("irtest", "ops"))
+            return f"ops.{op.name}"
+        self.imports.add(("irtest.ir.op", "lookup"))
+        return f"lookup({quote(op.name)})"
+
+    def _atom(self, atom: Atom) -> str:
+        if isinstance(atom, Var):
+            return self._names[atom]
+        if isinstance(atom, Constant):
+            return self._pool.array(atom, self._namer)
+        if isinstance(atom, ShapeExpr):
+            sizes = ", ".join(dim_source(dim, self._symbol, _DIM_FUNCTIONS) for dim in atom.dims)
+            if "dims.broadcast(" in sizes:
+                self.imports.add(("irtest.ir", "dims"))
+            return f"np.array([{sizes}], np.int64)"
+        return tuple_of(map(self._atom, atom.fields))
+
+    def _symbol(self, symbol: dims.Symbol) -> str:
+        return self._symbols[symbol.name]
+
+
+def write(module: Module, pool: ConstantPool) -> str:
+    writer = NumpyWriter(module, pool)
+    heading = "Generated by irtest. Each function takes and returns NumPy arrays."
+    return pool.program(heading, writer.imports, writer.source)
+
+
+def _large(values: Iterable[Var]) -> list[Var]:
+    def is_large(var: Var) -> bool:
+        sizes = (leaf.size if leaf.is_static else None for leaf in types.leaves(var.type))
+        return any(not isinstance(size, int) or size >= _WORTH_FREEING for size in sizes)
+
+    return [var for var in dict.fromkeys(values) if is_large(var)]
+
+
+def _finished(body: Body) -> list[list[Var]]:
+    """For each binding, the large values of this body that nothing after it reads."""
+    bindings = list(body.bindings)
+    pending = set(_large(binding.var for binding in bindings)) - set(walk.free_vars(body.result))
+    found = []
+    for binding in reversed(bindings):
+        touched = dict.fromkeys([*walk.free_vars(binding.value), binding.var])
+        found.append([var for var in touched if var in pending])
+        pending.difference_update(touched)
+    return found[::-1]

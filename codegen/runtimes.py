@@ -1,0 +1,125 @@
+"""The runtimes that can run a model, and the one calling convention that they are all given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+from attrs import frozen
+
+from irtest.codegen import signature
+from irtest.frontends import load
+from irtest.ir import types
+from irtest.ir.dtypes import ANY, Array
+from irtest.ir.errors import CannotRun, Error
+from irtest.ir.expr import Function, Module
+from irtest.ir.op import Value
+from irtest.ir.types import TensorType, Type
+
+ENTRY_POINT_GROUP = "irtest.runtimes"
+
+# Each of these modules has `prepare`, a `Runtime`, and is imported on first use.
+_BUILT_IN = {
+    "numpy": "irtest.codegen.numpy_runtime",
+    "onnxruntime": "irtest.codegen.onnx_runtime",
+}
+
+
+@frozen(eq=False)
+class Request:
+    """What a runtime is asked to run."""
+
+    model: Any
+    """The model as the user gave it. A runtime that reads this kind should run it untranslated."""
+    module: Module
+    function: Function
+    option: str = ""
+    """What follows the colon in `NAME:OPTION`."""
+
+
+Runtime: TypeAlias = Callable[[Request], Callable[..., Any]]
+"""Gives a function that takes the inputs by position and returns the outputs in order."""
+
+
+@frozen(eq=False, repr=False)
+class Compiled:
+    """A model ready to run: takes arrays by position or by name, and gives a tuple of arrays."""
+
+    function: Function
+    runtime: str
+    _run: Callable[..., Any]
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> tuple[Array, ...]:
+        arguments = signature.bind(self.function, arrays, named)
+        with np.errstate(all="ignore"):
+            result = self._run(*arguments)
+        declared = types.leaves(self.function.result.type)
+        outputs = list(_flatten(result, self.function.result.type))
+        if len(outputs) != len(declared):
+            count = f"{len(outputs)} outputs, but {self.function.name} has {len(declared)}"
+            raise CannotRun(f"the runtime {self.runtime} gave {count}")
+        return tuple(map(_owned, outputs, declared))
+
+    def __repr__(self) -> str:
+        return f"<{signature.describe(self.function)} compiled for {self.runtime}>"
+
+
+def _flatten(result: Value, type_: Type) -> Iterator[Value]:
+    # A list can also be one value, of a kind that only opaque calls understand.
+    is_foreign = isinstance(type_, TensorType) and type_.dtype == ANY and isinstance(result, list)
+    if is_foreign or not isinstance(result, tuple | list):
+        yield result
+        return
+    for item in result:
+        if isinstance(item, tuple):
+            yield from _flatten(item, type_)
+        else:
+            yield item
+
+
+def _owned(output: Value, declared: TensorType) -> Value:
+    """Weights and arguments are read-only, so whatever is writable shares memory with neither."""
+    if declared.dtype == ANY and not isinstance(output, np.ndarray):
+        return output
+    array = np.asarray(output)
+    return array if array.flags.writeable else array.copy()
+
+
+def compile(model: Any, runtime: str = "numpy", *, function: str | None = None) -> Compiled:
+    """Make a model callable on arrays.
+
+    `runtime` is "numpy", "onnxruntime", "onnxruntime:PROVIDER" or another package's. `function`
+    picks one of several public functions. A call raises `RunError` where the graph refuses the
+    inputs, and `CannotRun` where the runtime cannot run the graph.
+    """
+    name, _, option = str(runtime).partition(":")
+    prepare, module = find_runtime(name), load(model)
+    chosen = public_function(module, function)
+    return Compiled(chosen, runtime, prepare(Request(model, module, chosen, option)))
+
+
+def public_function(module: Module, name: str | None) -> Function:
+    if name is None:
+        return module.main
+    if name not in module.by_name:
+        known = ", ".join(function.name for function in module.public)
+        raise Error(f"the model has no function called {name!r}; it has {known}")
+    return module.by_name[name]
+
+
+def find_runtime(name: str) -> Runtime:
+    if name in _BUILT_IN:
+        return import_module(_BUILT_IN[name]).prepare
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in installed.names:
+        known = ", ".join([*_BUILT_IN, *sorted(installed.names - _BUILT_IN.keys())])
+        raise Error(f"unknown runtime {name!r}; the known ones are {known}")
+    try:
+        return installed[name].load()
+    except Exception as error:
+        where = installed[name].value
+        raise Error(f"cannot load the runtime {name!r} from {where}: {error}") from error

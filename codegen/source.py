@@ -1,0 +1,137 @@
+"""What the Python targets share: lines of source, and literals that keep users' text as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from irtest.ir import dims, walk
+from irtest.ir.dims import Known
+from irtest.ir.expr import Function, ShapeExpr, Var
+from irtest.ir.names import Namer
+
+WIDTH = 100
+INDENT = "    "
+
+BUILTINS = ("float", "globals", "max", "min")
+"""The builtins that generated code calls, and so must not shadow."""
+
+
+class Source:
+    """Python source under construction. It remembers which binding each line belongs to."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.owners: list[Var | None] = []
+        self.owner: Var | None = None
+        self._margin = ""
+
+    def line(self, text: str = "") -> None:
+        self.lines.append(self._margin + text if text else "")
+        self.owners.append(self.owner)
+
+    def listing(self, opening: str, items: Sequence[str], closing: str = ")") -> None:
+        """A call or a signature, broken over lines only where one line is too short."""
+        joined = ", ".join(items)
+        room = WIDTH - len(self._margin)
+        if len(opening) + len(joined) + len(closing) <= room or not items:
+            self.line(opening + joined + closing)
+            return
+        self.line(opening)
+        for text in [joined] if len(INDENT + joined) <= room else (f"{item}," for item in items):
+            self.line(INDENT + text)
+        self.line(closing)
+
+    @contextmanager
+    def indented(self) -> Iterator[None]:
+        outer, self._margin = self._margin, self._margin + INDENT
+        try:
+            yield
+        finally:
+            self._margin = outer
+
+    def gap(self) -> None:
+        """A blank line, unless one is there or a suite has just been opened."""
+        if self.lines and self.lines[-1] and not self.lines[-1].endswith(":"):
+            self.line()
+
+
+class Identifiers(Namer):
+    """Never gives a name with leading underscores: `__builtins__` and its like mean something."""
+
+    def fresh(self, text: str, fallback: str = "value") -> str:
+        return super().fresh(text.lstrip("_"), fallback)
+
+
+def quote(text: str | bytes) -> str:
+    """A literal in ASCII, so that no encoding or line separator can change it."""
+    spelled = ascii(text)
+    start = spelled.find("'")
+    if start > 1 or '"' in spelled or spelled[-1] == '"':
+        return spelled
+    return f'{spelled[:start]}"{spelled[start + 1 : -1]}"'
+
+
+def literal(value: Any) -> str:
+    """An attribute's value, or a nested list of such values, as source."""
+    if isinstance(value, tuple):
+        return tuple_of(map(literal, value))
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, str | bytes):
+        return quote(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return repr(value)
+
+
+def tuple_of(items: Iterable[str]) -> str:
+    fields = list(items)
+    return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
+
+
+def changed_attrs(attrs: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, str]:
+    """The attributes that are not at their defaults, as source. 1, 1.0 and True all differ."""
+    spelled = {name: literal(value) for name, value in attrs.items()}
+    return {
+        name: text
+        for name, text in spelled.items()
+        if name not in defaults or literal(defaults[name]) != text
+    }
+
+
+def import_lines(imports: Iterable[tuple[str, str]]) -> list[str]:
+    """Statements for (module, name) pairs. An empty module stands for a plain `import name`."""
+    lines = []
+    for module, pairs in groupby(sorted(set(imports)), itemgetter(0)):
+        names = ", ".join(name for _, name in pairs)
+        lines += [f"from {module} import {names}"] if module else [f"import {names}", ""]
+    return lines[:-1] if lines and not lines[-1] else lines
+
+
+def computed_dims(function: Function) -> list[Known]:
+    """The dims of all shape expressions in a function."""
+    exprs = [*(binding.value for binding in function.bindings), function.result]
+    atoms = (atom for expr in exprs for atom in walk.reads(expr))
+    return [dim for atom in atoms if isinstance(atom, ShapeExpr) for dim in atom.dims]
+
+
+def dim_source(
+    dim: Known, named: Callable[[dims.Symbol], str], functions: Mapping[str, str]
+) -> str:
+    """`dim` as an expression. `functions` has a format for each of `dims.FUNCTIONS`."""
+
+    def apply(function: str, p: str, q: str) -> str:
+        if function == "add":
+            return f"{p} - {q[1:]}" if q.startswith("-") else f"{p} + {q}"
+        if function == "multiply":
+            return f"-{q}" if p == "-1" else f"{p} * {q}"
+        if function == "floordiv" and "//" in functions[function]:
+            p, q = (text if text.isalnum() else f"({text})" for text in (p, q))
+        return functions[function].format(p, q)
+
+    return dims.interpret(dim, str, named, apply)
