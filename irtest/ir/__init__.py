@@ -2,7 +2,7 @@
 
 from irtest.ir.builder import Builder, scalar
 from irtest.ir.dims import Dim, Sym, symbol
-from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError, TypeMismatch
+from irtest.ir.errors import CannotRun, Error, LimitExceeded, ParseError, RunError, TypeMismatch
 from irtest.ir.expr import (
     Atom,
     Binding,
@@ -22,6 +22,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.op import Attrs, Op, Role
+from irtest.ir.parser import parse
 from irtest.ir.types import TensorType, TupleType, Type, tensor
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Loop",
     "Module",
     "Op",
+    "ParseError",
     "Role",
     "RunError",
     "ShapeExpr",
@@ -55,6 +57,7 @@ __all__ = [
     "Type",
     "TypeMismatch",
     "Var",
+    "parse",
     "scalar",
     "symbol",
     "tensor",

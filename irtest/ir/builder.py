@@ -11,7 +11,7 @@ import numpy as np
 
 from irtest.ir import dims, types
 from irtest.ir.dims import Dim, Sym
-from irtest.ir.dtypes import ANY, is_integer, to_numpy
+from irtest.ir.dtypes import ANY, array_of
 from irtest.ir.errors import Error, LimitExceeded, TypeMismatch
 from irtest.ir.expr import (
     Atom,
@@ -32,6 +32,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred, fact_of_array, fact_of_dims, infer_call
+from irtest.ir.names import Hint
 from irtest.ir.op import Attrs, Op, Role, lookup
 from irtest.ir.operand import Check, Fact, Operand, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
@@ -87,17 +88,17 @@ class Builder:
         self._definitions: dict[Var, Expr] = {}
         self._streams = 0
 
-    def param(self, name: str, type_: Type) -> Var:
-        var = Var(name, type_, (name,))
+    def param(self, name: str, type_: Type, sources: tuple[str, ...] | None = None) -> Var:
+        var = Var(name, type_, (name,) if sources is None else sources)
         self._frames[-1].params.append(var)
         return var
 
     def call(self, op: Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> Atom:
         op = lookup(op) if isinstance(op, str) else op
         if op.role is Role.DRAWS:
-            attrs.setdefault("stream", self._streams)
-            self._streams += 1
-        return self.emit(Call(op, self._operands(op, operands), op.complete(attrs)), name)
+            stream = attrs.setdefault("stream", self._streams)
+            self._streams = max(self._streams, stream + 1 if isinstance(stream, int) else 0)
+        return self.emit(Call(op, self.operands(op, operands), op.complete(attrs)), name)
 
     def call_function(self, function: str, /, *operands: Any, name: str = "") -> Atom:
         return self.emit(FunctionCall(function, tuple(map(self.atom, operands))), name)
@@ -138,7 +139,9 @@ class Builder:
         initial = tuple(map(self.atom, state))
         names = names or ["trip", *(["state"] * len(initial))]
         carried = [atom.type for atom in initial]
+        streams = self._streams
         while True:
+            self._streams = streams
             built = self.body(body, zip(names, [TensorType("int64", ()), *carried], strict=True))
             after = _loop_results(built, len(initial))[: len(initial)]
             widened = list(map(types.join, carried, after))
@@ -216,8 +219,8 @@ class Builder:
 
     def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
         """Bind `expr` as it is."""
-        sources = self.sources or ((name,) if name else ())
-        hint = name or (expr.op.name if isinstance(expr, Call) else "value")
+        hint = name or Hint(expr.op.name if isinstance(expr, Call) else "value")
+        sources = self.sources or (() if isinstance(hint, Hint) else (hint,))
         var = Var(hint, type_of_fact(fact), sources)
         self._facts[var] = fact
         self._definitions[var] = expr
@@ -253,26 +256,30 @@ class Builder:
             return TupleExpr(tuple(map(self.atom, value)))
         if isinstance(value, np.ndarray | np.generic):
             return Constant(value)
-        if isinstance(value, list) and all(isinstance(item, int | Sym | str) for item in value):
+        if isinstance(value, list) and any(isinstance(item, Sym | str) for item in value):
+            if not all(isinstance(item, int | np.integer | Sym | str) for item in value):
+                raise TypeMismatch(f"a shape holds integers and dims, not {value!r:.80}")
             sizes: Any = tuple(map(dims.as_dim, value))
-            if any(isinstance(size, Sym) for size in sizes):
-                return ShapeExpr(sizes)
-            return Constant(np.array(value, None if value else np.int64))
-        array = np.asarray(value)
-        if array.dtype.kind not in "biuf":
-            raise TypeMismatch(f"cannot use {value!r:.80} as an operand")
-        return Constant(array.astype(np.float32) if array.dtype.kind == "f" else array)
+            return ShapeExpr(sizes)
+        try:
+            value = np.array(value, object)
+        except ValueError:
+            raise TypeMismatch("cannot use lists of unequal lengths as an operand") from None
+        kinds = {np.dtype(kind).kind for kind in set(map(type, value.reshape(-1)))}
+        if not kinds <= set("biuf"):
+            raise TypeMismatch(f"cannot use {value.tolist()!r:.80} as an operand")
+        dtype = "float32" if "f" in kinds else "bool" if kinds == {"b"} else "int64"
+        return Constant(array_of(value, dtype))
 
-    def _operands(self, op: Op, values: Sequence[Any]) -> tuple[Atom, ...]:
+    def operands(self, op: Op, values: Sequence[Any]) -> tuple[Atom, ...]:
+        """`values` as the operands of `op`, with a dtype for each Python number."""
         atoms = [None if type(value) in (int, float) else self.atom(value) for value in values]
         if all(atom is not None for atom in atoms):
             return tuple(atoms)  # type: ignore[arg-type]
-        is_data = [op.elementwise or at not in op.domains for at in range(len(values))]
-        dtypes = [self.operand(atom).dtype for at, atom in enumerate(atoms) if atom and is_data[at]]
-        dtype = next((dtype for dtype in dtypes if dtype not in ("bool", ANY)), None)
+        dtypes = number_dtypes(op, [None if atom is None else atom.type for atom in atoms])
         return tuple(
-            atom or (scalar(value, dtype) if dtype and data else self.atom(value))
-            for atom, value, data in zip(atoms, values, is_data, strict=True)
+            atom or (scalar(value, dtype) if dtype else self.atom(value))
+            for atom, value, dtype in zip(atoms, values, dtypes, strict=True)
         )
 
     def infer(self, expr: Expr) -> Inferred:
@@ -321,13 +328,19 @@ class Builder:
 
 def scalar(value: float, dtype: str) -> Constant:
     """A constant of rank 0."""
-    if is_integer(dtype) and value != int(value):
-        raise TypeMismatch(f"{value} is not a value of {dtype}")
-    try:
-        with np.errstate(over="ignore"):
-            return Constant(np.array(value, to_numpy(dtype)))
-    except OverflowError:
-        raise TypeMismatch(f"{value} is not a value of {dtype}") from None
+    return Constant(array_of(value, dtype))
+
+
+def number_dtypes(op: Op, operands: Sequence[Type | None]) -> list[str | None]:
+    """The dtype that a Python number takes at each position; `None` among `operands` is a number.
+
+    Where no other operand says, the answer is `None`: an int is an int64 and a float a float32.
+    """
+    is_data = [op.elementwise or at not in op.domains for at in range(len(operands))]
+    data = (type_ for type_, counts in zip(operands, is_data, strict=True) if counts)
+    dtypes = (type_.dtype for type_ in data if isinstance(type_, TensorType))
+    shared = next((dtype for dtype in dtypes if dtype not in ("bool", ANY)), None)
+    return [shared if counts else None for counts in is_data]
 
 
 def symbol_values(callee: Function, arguments: Sequence[Atom]) -> dict[str, Dim]:

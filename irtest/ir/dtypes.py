@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from irtest.ir.errors import Error
+from irtest.ir.errors import Error, TypeMismatch
 
 Array = NDArray[Any]
 
@@ -104,6 +105,35 @@ def integer_range(dtype: str) -> tuple[int, int]:
         return 0, 1
     bits = int(dtype.rpartition("int")[2])
     return (0, 2**bits - 1) if dtype.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def array_of(values: Any, dtype: str) -> Array:
+    """An array from nested lists of Python values. Floats round; nothing else may change."""
+    items = np.array(values, object)
+    for item in items.reshape(-1):
+        if isinstance(item, np.generic):
+            item = item.item()
+        if not _is_value_of(item, dtype):
+            found = "rows of unequal length" if isinstance(item, list) else f"{item!r:.40}"
+            raise TypeMismatch(f"expected values of {dtype}, found {found}")
+    if dtype == "string":
+        return items
+    wide = "float64" if is_float(dtype) else "int64" if dtype in _FROM_ML_DTYPES else dtype
+    with np.errstate(all="ignore"):
+        return items.astype(wide).astype(to_numpy(dtype))
+
+
+def _is_value_of(item: Any, dtype: str) -> bool:
+    if dtype in ("string", ANY):
+        return dtype == "string" and isinstance(item, str | bytes)
+    if isinstance(item, complex):
+        return dtype.startswith("complex")
+    if not isinstance(item, int | float):
+        return False
+    if dtype == "bool" or is_integer(dtype):
+        low, high = integer_range(dtype)
+        return low <= item <= high and item == int(item)
+    return isinstance(item, float) or abs(item) <= sys.float_info.max
 
 
 @cache

@@ -61,9 +61,10 @@ class Constant:
 
     @cached_property
     def digest(self) -> int:
-        return xxhash.xxh3_128_intdigest(self._bytes().data, seed=0)
+        return xxhash.xxh3_128_intdigest(self.bytes().data, seed=0)
 
-    def _bytes(self) -> Array:
+    def bytes(self) -> Array:
+        """The contents as a vector of uint8."""
         if self.data.dtype == object:
             return np.frombuffer(repr(self.data.tolist()).encode(), np.uint8)
         return self.data.reshape(-1).view(np.uint8)
@@ -76,7 +77,7 @@ class Constant:
             return True
         if not isinstance(other, Constant) or self.type != other.type:
             return False
-        mine, theirs = self._bytes(), other._bytes()
+        mine, theirs = self.bytes(), other.bytes()
         return len(mine) == len(theirs) and all(
             np.array_equal(mine[at : at + _COMPARE_CHUNK], theirs[at : at + _COMPARE_CHUNK])
             for at in range(0, len(mine), _COMPARE_CHUNK)

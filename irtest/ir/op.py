@@ -127,6 +127,19 @@ class Sample:
     attrs: Mapping[str, Any]
 
 
+# By a kernel's annotation: what to call it, its Python type, and that of its items.
+_ATTR_KINDS: Mapping[str, tuple[str, Any, Any]] = {
+    "bool": ("True or False", int, ()),
+    "int": ("an integer", int, ()),
+    "float": ("a number", (int, float), ()),
+    "str": ("a string", str, ()),
+    "bytes": ("bytes", bytes, ()),
+    **dict.fromkeys(
+        ("Ints", "Sequence[int]", "tuple[int, ...]"), ("a list of integers", tuple, int)
+    ),
+}
+
+
 @frozen(eq=False, repr=False)
 class Op:
     """One op. Calling it runs its kernel, the only place where its meaning is written down."""
@@ -182,6 +195,17 @@ class Op:
         if missing := [name for name in self.attr_names if name not in merged]:
             raise TypeMismatch(f"{self.name} needs the attribute {missing[0]!r}")
         return Attrs({name: merged[name] for name in self.attr_names})
+
+    def check_attrs(self, attrs: Mapping[str, Any]) -> None:
+        """Refuse attributes that are not of the kind that the kernel declares."""
+        for parameter in self._parameters:
+            if parameter.name in attrs and parameter.annotation in _ATTR_KINDS:
+                value = attrs[parameter.name]
+                wanted, kind, item_kind = _ATTR_KINDS[parameter.annotation]
+                items = value if isinstance(value, tuple) else ()
+                if not isinstance(value, kind) or not all(isinstance(i, item_kind) for i in items):
+                    where = f"the attribute {parameter.name!r} of {self.name}"
+                    raise TypeMismatch(f"{where} must be {wanted}, not {value!r:.60}")
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         if self.role is Role.OPAQUE:

@@ -80,6 +80,18 @@ def join(p: Type, q: Type) -> Type:
     return TensorType(dtype, tuple(mine if mine == theirs else None for mine, theirs in sizes))
 
 
+def covers(wide: Type, narrow: Type) -> bool:
+    """Whether every value of `narrow` is one of `wide`."""
+    try:
+        return wide == narrow or join(wide, narrow) == wide
+    except TypeMismatch:
+        return False
+
+
+def symbols_of(type_: Type) -> list[str]:
+    return dims.symbols_of(dim for leaf in leaves(type_) for dim in leaf.shape or ())
+
+
 def substitute(type_: Type, values: Mapping[str, Dim]) -> Type:
     """`type_` with the named symbols replaced."""
     if isinstance(type_, TupleType):

@@ -1,0 +1,353 @@
+"""Writes the text form, whole or as short lines for reports."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from irtest.ir import walk
+from irtest.ir.builder import number_dtypes
+from irtest.ir.dims import Sym
+from irtest.ir.dtypes import SHORT_NAMES, is_float, is_integer
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.names import Hint, Namer, is_safe
+from irtest.ir.op import Attrs, registry
+from irtest.ir.spelling import (
+    FORMAT_VERSION,
+    MAX_INLINE_SIZE,
+    dim_text,
+    list_text,
+    literal_text,
+    python_values,
+    quote,
+    tuple_text,
+    type_text,
+    value_text,
+)
+from irtest.ir.types import TensorType
+
+_INDENT = "    "
+_WIDTH = 100
+_MAX_SHOWN_BYTES = 32
+_NUMBERS = ("nan", "inf")
+_BUILT_IN_CALLS = ("loop", "shape", *SHORT_NAMES.values())
+
+Store = Callable[[Mapping[str, Constant]], str]
+"""Saves large constants elsewhere, and returns the `weights(...)` line that finds them again."""
+
+
+def print_module(module: Module, elide: bool = False, store: Store | None = None) -> str:
+    """The text form. With `elide`, large constants show only their types, and it cannot be read."""
+    return "".join(f"{line}\n" for line in _ModulePrinter(module, elide).lines(store))
+
+
+def print_bindings(
+    bindings: Iterable[Binding], names: Mapping[Var, str] | None = None
+) -> list[str]:
+    """Short lines for reports: no types, no large constants, and values under their source names."""
+    bindings = list(bindings)
+    printer = ShortPrinter(names)
+    # A source op may have become several; its name goes to the last, which holds its value.
+    for binding in reversed(bindings):
+        if binding.var.sources:
+            printer.var(binding.var)
+    return [line for binding in bindings for line in printer.binding(binding)]
+
+
+class _Printer:
+    """Expressions and statements. Subclasses say how things are named and how much is shown."""
+
+    elide = True
+
+    def var(self, var: Var) -> str:
+        raise NotImplementedError
+
+    def callee(self, name: str) -> str:
+        raise NotImplementedError
+
+    def large(self, constant: Constant) -> str:
+        raise NotImplementedError
+
+    def assignment(self, var: Var, value: str) -> str:
+        return f"{self.var(var)} = {value}"
+
+    def param(self, var: Var) -> str:
+        return self.var(var)
+
+    def body_name(self, loop: Var) -> str:
+        return "body"
+
+    def atom(self, atom: Atom, number_dtype: str | None = None) -> str:
+        """`number_dtype` is the dtype that a bare number would get here."""
+        if isinstance(atom, Var):
+            return self.var(atom)
+        if isinstance(atom, TupleExpr):
+            return tuple_text([self.atom(item) for item in atom.fields])
+        if not isinstance(atom, Constant):
+            sizes = [dim_text(dim) for dim in atom.dims]
+            symbolic = any(isinstance(dim, Sym) for dim in atom.dims)
+            return list_text(sizes) if symbolic else f"shape({', '.join(sizes)})"
+        values = python_values(atom) if atom.data.size <= MAX_INLINE_SIZE else None
+        if values is None:
+            return self.large(atom)
+        text = literal_text(atom, values, _reads_back(atom, number_dtype))
+        return f"{text} @ {quote(atom.name)}" if atom.name and not self.elide else text
+
+    def expression(self, expr: Expr) -> str:
+        if isinstance(expr, Call):
+            return f"{expr.op.name}({', '.join([*self._operands(expr), *self._attrs(expr)])})"
+        if isinstance(expr, FunctionCall):
+            return f"{self.callee(expr.function)}({', '.join(map(self.atom, expr.operands))})"
+        if isinstance(expr, TupleItem):
+            return f"{self.atom(expr.value)}[{expr.index}]"
+        assert not isinstance(expr, If | Loop)
+        return self.atom(expr)
+
+    def _operands(self, call: Call) -> list[str]:
+        bare = {at for at, atom in enumerate(call.operands) if _is_number(atom)}
+        wanted: Sequence[str | None] = ()
+        # A number that needs its dtype written out then lends that dtype to the others.
+        while bare:
+            types = [None if at in bare else atom.type for at, atom in enumerate(call.operands)]
+            wanted = number_dtypes(call.op, types)
+            wrong = [at for at in bare if not _reads_back(call.operands[at], wanted[at])]
+            if not wrong:
+                break
+            bare.remove(min(wrong))
+        return [
+            self.atom(atom, wanted[at] if at in bare else "")
+            for at, atom in enumerate(call.operands)
+        ]
+
+    def _attrs(self, call: Call) -> Iterator[str]:
+        defaults = call.op.defaults
+        if call.attrs == defaults:
+            return
+        for name, value in call.attrs.items():
+            if name not in defaults or Attrs(x=value) != Attrs(x=defaults[name]):
+                hidden = self.elide and isinstance(value, bytes) and len(value) > _MAX_SHOWN_BYTES
+                yield f"{name}={'...' if hidden else value_text(value)}"
+
+    def binding(self, binding: Binding) -> Iterator[str]:
+        var, expr = binding.var, binding.value
+        if isinstance(expr, If):
+            for head, body in (
+                (f"if {self.atom(expr.condition)}:", expr.then),
+                ("else:", expr.otherwise),
+            ):
+                yield head
+                yield from _indented(self.blocks(body))
+                yield _INDENT + self.assignment(var, self.atom(body.result))
+        elif isinstance(expr, Loop):
+            name = self.body_name(var)
+            yield from self.definition(name, expr.body)
+            operands = ", ".join(map(self.atom, walk.operands_of(expr)))
+            yield self.assignment(var, f"loop({name}, {operands})")
+        else:
+            yield self.assignment(var, self.expression(expr))
+
+    def blocks(self, body: Body) -> Iterator[str]:
+        after_bare = False
+        for block in body.blocks:
+            if not block.bindings:
+                continue
+            lines = (line for binding in block.bindings for line in self.binding(binding))
+            after_bare = not block.dataflow and not after_bare
+            if after_bare:
+                yield from lines
+            else:
+                yield "with dataflow():" if block.dataflow else "with block():"
+                yield from _indented(lines)
+
+    def definition(self, name: str, body: Body, returns: str = "") -> Iterator[str]:
+        params = [self.param(param) for param in body.params]
+        head = f"def {name}({', '.join(params)}){returns}:"
+        if len(head) <= _WIDTH or not params:
+            yield head
+        else:
+            yield from (f"def {name}(", *(f"{_INDENT}{p}," for p in params), f"){returns}:")
+        yield from _indented(self.blocks(body))
+        yield f"{_INDENT}return {self.atom(body.result)}"
+
+
+class ShortPrinter(_Printer):
+    """Prints pieces of a graph for people. Names are the users' own, so it is not always Python."""
+
+    def __init__(self, names: Mapping[Var, str] | None = None) -> None:
+        self._given = names or {}
+        self._names: dict[Var, str] = {}
+        self._uses: dict[str, int] = {}
+
+    def var(self, var: Var) -> str:
+        if var in self._given:
+            return self._given[var]
+        if var not in self._names:
+            name = var.name if var.name in var.sources or not var.sources else var.sources[-1]
+            earlier = self._uses[name] = self._uses.get(name, -1) + 1
+            self._names[var] = shown(name) + (f"~{earlier}" if earlier else "")
+        return self._names[var]
+
+    def callee(self, name: str) -> str:
+        return shown(name)
+
+    def large(self, constant: Constant) -> str:
+        type_ = type_text(constant.type)
+        return f"<{shown(constant.name)}: {type_}>" if constant.name else f"<{type_}>"
+
+
+def shown(name: str) -> str:
+    """A user's name as it is, or quoted where it would break a line or a terminal."""
+    return str(name) if name and name.isprintable() else quote(name)
+
+
+class _ModulePrinter(_Printer):
+    def __init__(self, module: Module, elide: bool) -> None:
+        self.elide = elide
+        self._module = module
+        self._callees = Namer([*registry(), *_BUILT_IN_CALLS])
+        self._functions = {f.name: f.name for f in module.functions if self._callees.claim(f.name)}
+        self._large: dict[int, tuple[str, Constant]] = {}
+        self._vars: dict[Var, str] = {}
+        self._namer = Namer()
+        # A variable would hide a constant of its name, so constants keep clear of all of them.
+        self._globals = Namer(_NUMBERS)
+
+    def lines(self, store: Store | None) -> Iterator[str]:
+        yield f"irt_version({FORMAT_VERSION})"
+        yield from (f"note({quote(note)})" for note in self._module.notes)
+        namers = [self._name_values(function) for function in self._module.functions]
+        for function, (self._namer, self._vars) in zip(self._module.functions, namers, strict=True):
+            yield from ("", "", *self._decorators(function))
+            returns = f" -> {type_text(function.result.type)}"
+            yield from self.definition(self.callee(function.name), function, returns)
+        if self._large:
+            yield from ("", "", *self._constants(store))
+
+    def _decorators(self, function: Function) -> Iterator[str]:
+        if self.callee(function.name) != function.name:
+            yield f"@named({quote(function.name)})"
+        if not function.public:
+            yield "@private"
+        if function.attrs and all(map(is_safe, function.attrs)):
+            yield f"@attrs({', '.join(f'{k}={value_text(v)}' for k, v in function.attrs.items())})"
+        elif function.attrs:
+            pairs = (f"{quote(k)}: {value_text(v)}" for k, v in function.attrs.items())
+            yield f"@attrs({{{', '.join(pairs)}}})"
+        if function.outputs:
+            yield f"@outputs({', '.join(map(quote, function.outputs))})"
+
+    def _name_values(self, function: Function) -> tuple[Namer, dict[Var, str]]:
+        bindings = list(walk.all_bindings(function.bindings))
+        inner = [p for b in bindings for body in walk.bodies_of(b.value) for p in body.params]
+        values = [binding.var for binding in bindings]
+        namer = Namer(_NUMBERS)
+        own = [*function.params, *(v for v in reversed(values) if v.sources == (v.name,)), *inner]
+        names = {var: var.name for var in own if namer.claim(var.name)}
+        names.update((p, namer.fresh(p.name)) for p in (*function.params, *inner) if p not in names)
+        for binding in bindings:
+            if binding.var not in names:
+                names[binding.var] = _made_up_name(binding, namer)
+        for name in names.values():
+            self._globals.claim(name)
+        return namer, names
+
+    def var(self, var: Var) -> str:
+        # Only a malformed module has a variable that nothing binds, but it must print too.
+        if var not in self._vars:
+            self._vars[var] = self._namer.fresh(var.name)
+        return self._vars[var]
+
+    def callee(self, name: str) -> str:
+        if name not in self._functions:
+            self._functions[name] = self._callees.fresh(name, "function")
+        return self._functions[name]
+
+    def body_name(self, loop: Var) -> str:
+        return self._namer.numbered("body")
+
+    def large(self, constant: Constant) -> str:
+        if id(constant) not in self._large:
+            hint = constant.name or "_constant"
+            self._large[id(constant)] = self._globals.fresh(hint, "constant"), constant
+        return self._large[id(constant)][0]
+
+    def param(self, var: Var) -> str:
+        text = f"{self.var(var)}: {type_text(var.type)}"
+        if var.name != self.var(var):
+            text += f" @ {quote(var.name)}"
+        return text if var.sources == (var.name,) else f"{text} @ {value_text(var.sources)}"
+
+    def assignment(self, var: Var, value: str) -> str:
+        name = self.var(var)
+        text = f"{name}: {type_text(var.type)} = {value}"
+        # After a named constant the sources are always given, since the last `@` is theirs.
+        if var.sources == implied_sources(name) and not value.endswith(("'", '"')):
+            return text
+        return f"{text} @ {value_text(var.sources[0] if len(var.sources) == 1 else var.sources)}"
+
+    def _constants(self, store: Store | None) -> Iterator[str]:
+        named = dict(self._large.values())
+        stored = {name: c for name, c in named.items() if c.type.dtype != "string"}
+        if store is not None and stored:
+            yield store(stored)
+        for name, constant in named.items():
+            if self.elide:
+                contents = "..."
+            elif name not in stored:
+                contents = value_text(constant.data.tolist())
+            elif store is not None:
+                contents = f"weights={quote(name)}"
+            else:
+                contents = f'base64="{base64.b64encode(constant.bytes().data).decode()}"'
+            implied = (constant.name,) if constant.name else ()
+            source = "" if implied == implied_sources(name) else f" @ {quote(constant.name)}"
+            yield f"{name} = {type_text(constant.type)}({contents}){source}"
+
+
+def implied_sources(identifier: str) -> tuple[str, ...]:
+    """A value's source name is its identifier, unless that starts with an underscore."""
+    return () if identifier.startswith("_") else (identifier,)
+
+
+def _made_up_name(binding: Binding, namer: Namer) -> str:
+    var, expr = binding.var, binding.value
+    if not var.sources:
+        return namer.fresh(var.name if var.name.startswith("_") else f"_{var.name}", "_value")
+    if not isinstance(var.name, Hint) and namer.claim(var.name):
+        return var.name
+    return namer.numbered(expr.op.name if isinstance(expr, Call) else "value")
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (_INDENT + line for line in lines)
+
+
+def _is_number(atom: Any) -> bool:
+    if not isinstance(atom, Constant) or atom.data.ndim:
+        return False
+    kind = is_float(atom.type.dtype) or is_integer(atom.type.dtype)
+    return kind and python_values(atom) is not None
+
+
+def _reads_back(atom: Atom, number_dtype: str | None) -> bool:
+    """Whether a bare number gives this constant's dtype. `None` stands for float32 or int64."""
+    assert isinstance(atom.type, TensorType)
+    if number_dtype is None:
+        return atom.type.dtype in ("float32", "int64")
+    return atom.type.dtype == number_dtype
