@@ -6,16 +6,18 @@ forgets that the reshape can fail; a proof must not.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from irtest.ir import walk
+from irtest.ir.dtypes import ANY
 from irtest.ir.expr import (
     Atom,
     Body,
     Call,
+    Constant,
     Expr,
+    Function,
     FunctionCall,
     If,
     Loop,
@@ -25,15 +27,11 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.operand import Condition
 from irtest.ir.types import Type
+from irtest.passes.needs import Need, Path, unmet
 from irtest.passes.rewriter import Rewriter, Rule
 
-Path: TypeAlias = tuple[Hashable, ...]
-"""The branches and loops around a computation, outermost first."""
-
-Need: TypeAlias = tuple[Path, Condition | int]
-"""On a path, either a condition holds, or the computation with this number succeeds."""
+__all__ = ["Need", "Numbering", "Path", "unmet"]
 
 
 class Numbering(Rewriter):
@@ -44,29 +42,30 @@ class Numbering(Rewriter):
     ) -> None:
         super().__init__(rules, forward=forward, inline=inline)
         self.needs: set[Need] = set()
+        """What the body being built needs in order to run."""
         self.effects: list[int] = []
         """The numbers of the side effects of the body being built, in order."""
         self._interned: dict[Hashable, int] = {}
         self._numbers: dict[Var, int] = {}
+        # By identity, so that the bytes of a weight are compared once.
+        self._constants: dict[int, tuple[Constant, int]] = {}
         self._available: list[dict[int, Var]] = [{}]
-        self._fallible: set[Var] = set()
-        self._body_numbers: dict[Body, int] = {}
-        self._path: Path = ()
+        self._bodies: dict[Body, tuple[int, set[Need]]] = {}
         self._source: Module | None = None
 
-    def rewrite(self, module: Module) -> Module:
-        self._source = module
-        return super().rewrite(module)
-
-    def function(self, *args: Any, **kwargs: Any) -> Any:
-        self._available, self.effects = [{}], []
-        return super().function(*args, **kwargs)
+    def rewrite_function(self, function: Function, module: Module) -> Function:
+        self._source, self._available, self.effects = module, [{}], []
+        return super().rewrite_function(function, module)
 
     def number(self, atom: Atom) -> int:
         if isinstance(atom, Var):
             if atom not in self._numbers:
                 self._numbers[atom] = self._intern(atom)
             return self._numbers[atom]
+        if isinstance(atom, Constant):
+            if id(atom) not in self._constants:
+                self._constants[id(atom)] = atom, self._intern(atom)
+            return self._constants[id(atom)][1]
         if isinstance(atom, TupleExpr):
             return self._intern(("tuple", *map(self.number, atom.fields)))
         return self._intern(atom)
@@ -82,11 +81,11 @@ class Numbering(Rewriter):
             if expr.op.commutative:
                 operands.sort()
         elif isinstance(expr, If | Loop):
-            head = type(expr), *(self._body_numbers[body] for body in walk.bodies_of(expr))
+            head = type(expr), *(self._bodies[body][0] for body in walk.bodies_of(expr))
         elif isinstance(expr, FunctionCall):
-            head = expr.function
+            head = FunctionCall, expr.function
         elif isinstance(expr, TupleItem):
-            head = expr.index
+            head = TupleItem, expr.index
         else:
             return operands[0]
         return self._intern((head, *operands))
@@ -97,83 +96,57 @@ class Numbering(Rewriter):
             # What an effect gives may depend on those before it.
             number = self._intern(("effect", number, *self.effects[-1:]))
             self.effects.append(number)
-            found = None
+        if isinstance(expr, If | Loop):
+            self._record_bodies(expr, number)
         else:
-            found = next((known[number] for known in self._available if number in known), None)
-        self._record(inferred, number, whole=True)
-        if found is None:
-            found = self._available[-1][number] = self.append(expr, inferred.fact, name)
-            self._numbers[found] = number
-            if inferred.unsure or inferred.conditions:
-                self._fallible.add(found)
-        return found
+            self._record(inferred, number)
+        for known in self._available:
+            # An effect is only found when another graph is numbered in the same table.
+            if number in known:
+                return known[number]
+        var = self._available[-1][number] = self.append(expr, inferred.fact, name)
+        self._numbers[var] = number
+        return var
 
     def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
-        # A rule that emits a fallible call hands the old call's failures on to it.
-        handed_on = replacement not in call.operands and any(
-            atom in self._fallible for atom in walk.flatten([replacement]) if isinstance(atom, Var)
-        )
         if inferred.conditions or inferred.unsure:
-            self._record(inferred, self._number_of(call), whole=not handed_on)
+            self._record(inferred, self._number_of(call))
 
-    def _record(self, inferred: Inferred, number: int, whole: bool) -> None:
-        self.needs.update((self._path, condition) for condition in inferred.conditions)
-        if inferred.unsure and whole:
-            self.needs.add((self._path, number))
+    def _record(self, inferred: Inferred, number: int) -> None:
+        for condition in inferred.conditions:
+            self.needs.add(((), condition))
+        if inferred.unsure:
+            self.needs.add(((), number))
 
-    @contextmanager
-    def _inside(self, step: Hashable) -> Iterator[None]:
-        outer, self._path = self._path, (*self._path, step)
-        try:
-            yield
-        finally:
-            self._path = outer
-
-    def if_(
-        self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any], name: str = ""
-    ) -> Atom:
-        condition = self.atom(condition)
-        bodies = []
-        for taken, build in ((True, then), (False, otherwise)):
-            with self._inside((self.number(condition), taken)):
-                bodies.append(self.body(build))
-        return self.emit(If(condition, *bodies), name)
-
-    def loop(
-        self,
-        trips: Any,
-        condition: Any,
-        state: Sequence[Any],
-        body: Callable[..., Any],
-        name: str = "",
-        names: Sequence[str] = (),
-    ) -> Atom:
-        operands = [self.number(self.atom(value)) for value in (trips, condition, *state)]
-
-        def trip(*params: Var) -> Any:
-            with self._inside(("loop", *operands)):
-                for position, param in enumerate(params):
-                    self._numbers[param] = self._intern((self._path, position, param.type))
-                return body(*params)
-
-        return super().loop(trips, condition, state, trip, name, names)
+    def _record_bodies(self, expr: If | Loop, number: int) -> None:
+        steps: list[Hashable] = [number]
+        if isinstance(expr, If):
+            steps = [(self.number(expr.condition), taken) for taken in (True, False)]
+        condition = self.operand(expr.condition)
+        if isinstance(expr, Loop) or condition.size != 1 or condition.dtype == ANY:
+            self.needs.add(((), number))
+        for step, body in zip(steps, walk.bodies_of(expr), strict=True):
+            self.needs.update(((step, *path), item) for path, item in self._bodies[body][1])
 
     def body(self, build: Callable[..., Any], params: Iterable[tuple[str, Type]] = ()) -> Body:
-        outer, self.effects = self.effects, []
+        outer = self.needs, self.effects
+        depth = len(self._available)
+        # Effects inside a body come after those outside it, and are none of them.
+        start = self._intern(("body", depth, *self.effects[-1:]))
+        self.needs, self.effects = set(), [start]
+
+        def numbered(*variables: Var) -> Any:
+            for position, variable in enumerate(variables):
+                self._numbers[variable] = self._intern(("param", depth, position, variable.type))
+            return build(*variables)
+
         self._available.append({})
         try:
-            built = super().body(build, params)
-            self._body_numbers[built] = self._intern((self.number(built.result), *self.effects))
+            built = super().body(numbered, params)
+            parts: Sequence[Atom] = (*built.params, built.result)
+            number = self._intern(("gives", tuple(map(self.number, parts)), *self.effects[1:]))
+            self._bodies[built] = number, self.needs
         finally:
             self._available.pop()
-            self.effects = outer
+            self.needs, self.effects = outer
         return built
-
-
-def unmet(needs: Iterable[Need], assumed: set[Need]) -> list[Need]:
-    """Those of `needs` that may fail although all of `assumed` hold."""
-    return [
-        (path, item)
-        for path, item in needs
-        if not any((path[:depth], item) in assumed for depth in range(len(path) + 1))
-    ]

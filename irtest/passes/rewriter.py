@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from irtest.ir import dims, types, walk
 from irtest.ir.builder import Builder, symbol_values
@@ -34,7 +35,14 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.operand import Fact
+from irtest.ir.op import Attrs, Op
+from irtest.ir.operand import Fact, fact_of_type, type_of_fact
+from irtest.passes.rebuild import with_sources
+
+ELEMENTWISE = "<elementwise>"
+"""In a rule's `ops`, stands for every elementwise op."""
+
+Apply: TypeAlias = Callable[["Rewriter", Call, Any], Atom | None]
 
 _MAX_RULE_DEPTH = 64
 
@@ -57,14 +65,19 @@ class Rule:
     name: str
     ops: tuple[str, ...]
     """The names of the ops it may fire on; empty for all."""
-    apply: Callable[[Rewriter, Call, Fact], Atom | None]
+    apply: Apply
     exact: bool
     """Whether it keeps every bit in IEEE arithmetic, and not only the value over the reals."""
+    keeps_failures: bool = False
+    """Whether what it emits fails whenever the call would, shape conditions aside."""
+
+    def concerns(self, op: Op) -> bool:
+        return not self.ops or op.name in self.ops or (op.elementwise and ELEMENTWISE in self.ops)
 
 
-def rule(*ops: str, exact: bool) -> Callable[[Callable[[Rewriter, Call, Fact], Atom | None]], Rule]:
+def rule(*ops: str, exact: bool, keeps_failures: bool = False) -> Callable[[Apply], Rule]:
     """Make a function a rule of the same name."""
-    return lambda apply: Rule(apply.__name__, ops, apply, exact)
+    return lambda apply: Rule(apply.__name__, ops, apply, exact, keeps_failures)
 
 
 class Scope:
@@ -77,7 +90,7 @@ class Scope:
         self.symbol_sites: dict[str, tuple[Atom, int]] = {}
         """Where to read, at run time, the symbols whose new value is unknown."""
         self.call_sources: tuple[str, ...] = ()
-        """The source names of the call that this function is being inlined for."""
+        """Those of the call being inlined, for values that have no source names of their own."""
 
 
 class Rewriter(Builder):
@@ -93,6 +106,9 @@ class Rewriter(Builder):
         self.keep_blocks = True
         self.fired: dict[str, int] = defaultdict(int)
         """How often each rule fired."""
+        self.folded: dict[Call, Atom] = {}
+        """Calls on constants that were evaluated, so that shared weights are folded once."""
+        self._merged_sources: dict[Var, dict[str, None]] = {}
         self._rules = tuple(rules)
         self._rules_by_op: dict[str, list[Rule]] = {}
         self._active: list[str] = []
@@ -107,10 +123,31 @@ class Rewriter(Builder):
 
     def rewrite_function(self, function: Function, module: Module) -> Function:
         params = [self.adopt(param) for param in function.params]
+        self._hide_unbound_symbols(params)
         result = self.copy_body(function, params, Scope(module))
-        return self.function(
-            result, function.name, function.outputs, function.public, function.attrs
-        )
+        name = function.name
+        copy = self.function(result, name, function.outputs, function.public, function.attrs)
+        self.functions[name] = with_sources(copy, self._merged_sources)
+        self._merged_sources = {}
+        return self.functions[name]
+
+    def _hide_unbound_symbols(self, params: Sequence[Var]) -> None:
+        """A symbol that is no parameter's whole size cannot be read at run time."""
+        sites = types.symbol_sites(param.type for param in params)
+        for param in params:
+            sizes = (dim for leaf in types.leaves(param.type) for dim in leaf.shape or ())
+            if unbound := dict.fromkeys(set(dims.symbols_of(sizes)) - sites.keys()):
+                self._facts[param] = fact_of_type(types.substitute(param.type, unbound))
+
+    def again(self, call: Call, *operands: Any, **attrs: Any) -> Atom:
+        """Emit `call` with other operands, if any are given, and with some attributes changed."""
+        atoms = tuple(map(self.atom, operands)) or call.operands
+        return self.emit(Call(call.op, atoms, Attrs(call.attrs, **attrs) if attrs else call.attrs))
+
+    def producer(self, atom: Atom, *ops: str) -> Call | None:
+        """The call that gives `atom`, if its op is one of `ops`."""
+        found = self.definition(atom)
+        return found if isinstance(found, Call) and found.op.name in ops else None
 
     def adopt(self, param: Var) -> Var:
         """Take an existing variable as a parameter of the body being built."""
@@ -140,11 +177,16 @@ class Rewriter(Builder):
         outer = self.sources, self._hint
         try:
             for binding in bindings:
-                self.sources = tuple(dict.fromkeys((*scope.call_sources, *binding.var.sources)))
+                self.sources = binding.var.sources or scope.call_sources
                 self._hint = binding.var.name
-                scope.values[binding.var] = self.copy_binding(binding, scope)
+                value = scope.values[binding.var] = self.copy_binding(binding, scope)
+                if isinstance(value, Var) and value.sources is not self.sources:
+                    self._merge_sources(value, binding.var.sources)
         finally:
             self.sources, self._hint = outer
+
+    def _merge_sources(self, var: Var, names: Iterable[str]) -> None:
+        self._merged_sources.setdefault(var, {}).update(dict.fromkeys(names))
 
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
         expr, name = binding.value, binding.var.name
@@ -158,7 +200,7 @@ class Rewriter(Builder):
                 return self.inline_call(scope.module.by_name[expr.function], operands, scope.module)
             return self.emit(FunctionCall(expr.function, operands), name)
         if isinstance(expr, If):
-            return self._copy_if(expr, operands[0], scope, name)
+            return self.copy_if(expr, operands[0], scope, name)
         if isinstance(expr, Loop):
             names = [param.name for param in expr.body.params]
 
@@ -168,9 +210,9 @@ class Rewriter(Builder):
             return self.loop(operands[0], operands[1], operands[2:], trip, name, names)
         return self.emit(operands[0], name)
 
-    def _copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
+    def copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
         known = self.operand(condition).value
-        if self.inline and known is not None:
+        if self.inline and known is not None and known.size == 1:
             return self.copy_body(expr.then if known.item() else expr.otherwise, (), scope, False)
         then, otherwise = (partial(self.copy_body, b, (), scope) for b in walk.bodies_of(expr))
         return self.if_(condition, then, otherwise, name)
@@ -203,8 +245,11 @@ class Rewriter(Builder):
                 return expr.value.fields[expr.index]
         inferred = self.infer(expr)
         if isinstance(expr, Call):
-            replacement = self._apply_rules(expr, inferred.fact)
-            if replacement is not None:
+            fired = self._apply_rules(expr, inferred.fact)
+            if fired is not None:
+                applied, replacement = fired
+                if inferred.unsure and applied.keeps_failures:
+                    inferred = evolve(inferred, unsure=False)
                 self.replaced(expr, inferred, replacement)
                 return replacement
         return self.place(expr, inferred, name or self._hint)
@@ -213,17 +258,26 @@ class Rewriter(Builder):
         """Bind an expression that no rule wanted."""
         return self.append(expr, inferred.fact, name)
 
-    def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
-        """Called after a rule has fired."""
+    def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
+        # Unlike the builder, a copy never takes a hint for a source name.
+        hint = name or (expr.op.name if isinstance(expr, Call) else "value")
+        var = Var(hint, type_of_fact(fact), self.sources)
+        self._facts[var] = fact
+        self._definitions[var] = expr
+        self._frames[-1].open.append(Binding(var, expr))
+        return var
 
-    def _apply_rules(self, call: Call, result: Fact) -> Atom | None:
+    def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
+        """Called after a rule has fired. `inferred` holds the failures that it did not hand on."""
+
+    def _apply_rules(self, call: Call, result: Fact) -> tuple[Rule, Atom] | None:
         name = call.op.name
         if name not in self._rules_by_op:
-            self._rules_by_op[name] = [r for r in self._rules if not r.ops or name in r.ops]
+            self._rules_by_op[name] = [r for r in self._rules if r.concerns(call.op)]
+        if len(self._active) > _MAX_RULE_DEPTH:
+            names = ", ".join(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :]))
+            raise NotConverging(f"these rules keep firing on each other's results: {names}")
         for candidate in self._rules_by_op[name]:
-            if len(self._active) > _MAX_RULE_DEPTH:
-                names = ", ".join(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :]))
-                raise NotConverging(f"these rules keep firing on each other's results: {names}")
             self._active.append(candidate.name)
             try:
                 replacement = candidate.apply(self, call, result)
@@ -231,7 +285,7 @@ class Rewriter(Builder):
                 self._active.pop()
             if replacement is not None:
                 self.fired[candidate.name] += 1
-                return replacement
+                return candidate, replacement
         return None
 
 

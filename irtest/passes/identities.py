@@ -1,0 +1,147 @@
+"""Algebraic identities that keep every bit. For floats that rules out `x + 0` and `x * 0`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irtest.ir.dtypes import ANY, Array, integer_range, is_float, is_integer, to_numpy
+from irtest.ir.expr import Atom, Call, Constant
+from irtest.ir.operand import Operand
+from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.shapes import uniform
+
+_FLOATS = ("bfloat16", "float16", "float32", "float64")
+
+# By op, the right operand that changes nothing. Commutative ops take it on either side.
+_NEUTRAL_FLOAT = {
+    "add": -0.0,
+    "subtract": 0.0,
+    "multiply": 1.0,
+    "divide": 1.0,
+    "maximum": -np.inf,
+    "minimum": np.inf,
+}
+_NEUTRAL = {
+    **dict.fromkeys(("add", "subtract", "left_shift", "right_shift"), 0),
+    **dict.fromkeys(("bitwise_or", "bitwise_xor", "logical_or", "logical_xor"), 0),
+    **dict.fromkeys(("multiply", "divide", "floor_divide", "power", "logical_and"), 1),
+    "bitwise_and": -1,
+}
+_ABSORBING = {"multiply": 0, "bitwise_and": 0, "logical_and": 0, "logical_or": 1}
+_ROUNDINGS = ("floor", "ceil", "rint")
+
+
+def broadcast_like(rewriter: Rewriter, atom: Atom, *others: Atom) -> Atom:
+    """`atom` in the shape that it would broadcast to beside `others`."""
+    for other in others:
+        atom = rewriter.op.expand(atom, rewriter.op.shape_of(other))
+    return atom
+
+
+def _holds(atom: Atom, number: float | Array | None) -> bool:
+    found = uniform(atom)
+    if found is None or number is None:
+        return False
+    return found.tobytes() == np.array(number).astype(found.dtype).tobytes()
+
+
+def _neutral(name: str, dtype: str) -> float | Array | None:
+    if dtype in _FLOATS:
+        return _NEUTRAL_FLOAT.get(name)
+    if is_integer(dtype) and name in ("maximum", "minimum"):
+        return np.array(integer_range(dtype)[name == "minimum"], to_numpy(dtype))
+    return _NEUTRAL.get(name) if dtype == "bool" or is_integer(dtype) else None
+
+
+@rule(*_NEUTRAL, *_NEUTRAL_FLOAT, exact=True, keeps_failures=True)
+def neutral_operand(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """`x * 1`, `x / 1`, `x - 0`, `x and true`, an integer `x + 0` and their like are `x`."""
+    x, y = call.operands
+    either_side = call.op.commutative or call.op.name in ("maximum", "minimum")
+    for kept, other in ((x, y), (y, x))[: 1 + either_side]:
+        if not isinstance(other, Constant) or rewriter.operand(kept).dtype == ANY:
+            continue
+        if _holds(other, _neutral(call.op.name, result.dtype)):
+            return broadcast_like(rewriter, kept, other)
+    return None
+
+
+@rule(*_ABSORBING, exact=True)
+def absorbing_operand(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """An integer `x * 0`, `x and false` and `x or true` are the constant."""
+    if is_float(result.dtype):
+        return None
+    for constant, other in (call.operands, call.operands[::-1]):
+        if _holds(constant, _ABSORBING[call.op.name]):
+            return broadcast_like(rewriter, constant, other)
+    return None
+
+
+@rule("maximum", "minimum", "logical_and", "logical_or", "bitwise_and", "bitwise_or", exact=True)
+def same_operand_twice(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """`max(x, x)` and `x and x` are `x`."""
+    x, y = call.operands
+    return x if x is y else None
+
+
+@rule("subtract", "bitwise_xor", "logical_xor", exact=True)
+def integer_cancels_itself(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """An integer `x - x` and `x xor x` are zero."""
+    x, y = call.operands
+    if x is not y or not (is_integer(result.dtype) or result.dtype == "bool"):
+        return None
+    return broadcast_like(rewriter, Constant(np.zeros((), to_numpy(result.dtype))), x)
+
+
+@rule("negative", "logical_not", "bitwise_not", exact=True)
+def double_negation(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A negation undoes one before it."""
+    inner = rewriter.producer(call.operands[0], call.op.name)
+    return None if inner is None else inner.operands[0]
+
+
+@rule("relu", "absolute", "sign", exact=True)
+def applied_twice(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """`relu`, `absolute` and `sign` do nothing to their own results."""
+    (x,) = call.operands
+    return x if rewriter.producer(x, call.op.name) else None
+
+
+@rule(*_ROUNDINGS, exact=True)
+def rounding_whole_numbers(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Integers, and floats that were just rounded, need no rounding."""
+    (x,) = call.operands
+    return x if is_integer(result.dtype) or rewriter.producer(x, *_ROUNDINGS) else None
+
+
+@rule("clip", exact=True, keeps_failures=True)
+def open_clip(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A clip that is open on one side is a maximum or a minimum."""
+    x, low, high = call.operands
+    if _holds(low, _neutral("maximum", result.dtype)):
+        return rewriter.op.minimum(broadcast_like(rewriter, x, low), high)
+    if _holds(high, _neutral("minimum", result.dtype)):
+        return rewriter.op.maximum(x, broadcast_like(rewriter, low, high))
+    return None
+
+
+@rule("maximum", exact=True, keeps_failures=True)
+def maximum_with_zero(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """`maximum(x, 0)`, in that order, is `relu(x)`."""
+    x, zero = call.operands
+    if rewriter.operand(x).dtype == ANY or not _holds(zero, 0):
+        return None
+    return broadcast_like(rewriter, rewriter.op.relu(x), zero)
+
+
+RULES = (
+    neutral_operand,
+    absorbing_operand,
+    same_operand_twice,
+    integer_cancels_itself,
+    double_negation,
+    applied_twice,
+    rounding_whole_numbers,
+    open_clip,
+    maximum_with_zero,
+)

@@ -1,0 +1,149 @@
+"""What the rules about shapes share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+
+from irtest.ir import dims
+from irtest.ir.dims import Dim, Known
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Atom, Constant, ShapeExpr
+from irtest.ir.types import Shape, TensorType
+from irtest.passes.rewriter import Rewriter
+
+Sizes: TypeAlias = tuple[Known, ...]
+
+
+def shape_of(atom: Atom) -> Shape | None:
+    type_ = atom.type
+    return type_.shape if isinstance(type_, TensorType) else None
+
+
+def is_known(shape: Shape | None) -> TypeGuard[Sizes]:
+    return shape is not None and None not in shape
+
+
+@lru_cache(maxsize=4096)
+def is_writable(shape: Shape | None) -> TypeGuard[Sizes]:
+    """Whether `shape` means itself as the target of a reshape: no size can be negative."""
+    if shape is None or dims.product(shape) is None:
+        return False
+    return all(dims.at_most(0, size) for size in shape)
+
+
+def is_regular(shape: Shape | None) -> TypeGuard[Sizes]:
+    """Whether the axes of `shape` can be merged and split at will."""
+    return shape is not None and is_writable(shape) and 0 not in shape
+
+
+def product(sizes: Sequence[Dim]) -> Known:
+    """The product of some sizes of a regular shape."""
+    result = dims.product(sizes)
+    assert result is not None
+    return result
+
+
+def padded(shape: Sequence[Dim], rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
+def without_leading_ones(shape: Sequence[Dim]) -> Shape:
+    first = next((axis for axis, size in enumerate(shape) if size != 1), len(shape))
+    return tuple(shape[first:])
+
+
+def groups(shape: Shape | None, factors: Sequence[Known]) -> list[list[int]] | None:
+    """For each factor, the run of axes that multiply to it, axes of size 1 left out."""
+    if not is_regular(shape):
+        return None
+    axes = (axis for axis, size in enumerate(shape) if size != 1)
+    found = []
+    for factor in factors:
+        run: list[int] = []
+        size: Dim = 1
+        while size != factor:
+            if (axis := next(axes, None)) is None:
+                return None
+            run.append(axis)
+            size = dims.multiply(size, shape[axis])
+        found.append(run)
+    return found if next(axes, None) is None else None
+
+
+def same_axes(shape: Shape | None, other: Shape | None, axes: Sequence[int]) -> list[int] | None:
+    """Where some axes of `shape` stand, whole, after a reshape to `other`."""
+    if not is_regular(shape) or not is_regular(other) or product(shape) != product(other):
+        return None
+    places = {(product(other[:axis]), size): axis for axis, size in enumerate(other) if size != 1}
+    found = [places.get((product(shape[:axis]), shape[axis]), -1) for axis in axes]
+    return None if -1 in found else found
+
+
+def vector(sizes: Sequence[Dim]) -> Atom:
+    """Known sizes as an int64 vector."""
+    known = tuple(size for size in sizes if size is not None)
+    assert len(known) == len(sizes)
+    return _vector(known)
+
+
+@lru_cache(maxsize=4096)
+def _vector(sizes: Sizes) -> Atom:
+    if all(isinstance(size, int) for size in sizes):
+        return Constant(np.array(sizes, np.int64))
+    return ShapeExpr(sizes)
+
+
+def core(rewriter: Rewriter, atom: Atom) -> Atom:
+    """What `atom` is a reshape of, or else `atom`."""
+    call = rewriter.producer(atom, "reshape")
+    return atom if call is None else call.operands[0]
+
+
+def reshaped(rewriter: Rewriter, atom: Atom, shape: Sequence[Dim]) -> Atom:
+    """`atom` in a writable shape."""
+    if shape_of(atom) == tuple(shape):
+        return atom
+    return rewriter.op.reshape(atom, vector(shape))
+
+
+def fitted_shape(rewriter: Rewriter, atom: Atom, shape: Shape) -> Shape:
+    """The one spelling, among those that broadcast like `shape`, in which `atom` is an operand."""
+    short = without_leading_ones(shape)
+    source = core(rewriter, atom)
+    own = shape_of(source)
+    if isinstance(source, Constant) or own is None or len(own) > len(shape):
+        return short
+    return own if without_leading_ones(own) == short else short
+
+
+def repeats_along(data: Array, axis: int) -> bool:
+    """Whether every slice of `data` along an axis has the bits of the first."""
+    if data.shape[axis] < 2 or not data.size or data.dtype == object or data.itemsize > 8:
+        return False
+    bits = np.moveaxis(data.view(f"u{data.itemsize}"), axis, 0)
+    # Weights fail at the first or second test, without being read whole.
+    corner = bits[(slice(None), *[0] * (bits.ndim - 1))]
+    if corner[0] != corner[1] or (corner != corner[0]).any():
+        return False
+    return bool((bits == bits[0]).all())
+
+
+def shrunk(constant: Constant, axes: Sequence[int] | None = None) -> Constant:
+    """`constant` with size 1 on those of the axes along which it only repeats."""
+    data = constant.data
+    for axis in range(data.ndim) if axes is None else axes:
+        if repeats_along(data, axis):
+            data = data[(*[slice(None)] * axis, slice(1))]
+    return constant if data is constant.data else Constant(data, constant.name)
+
+
+def uniform(atom: Atom) -> Array | None:
+    """The one number that a constant holds everywhere, as an array of rank 0."""
+    if not isinstance(atom, Constant):
+        return None
+    data = atom.data if atom.data.size == 1 else shrunk(atom).data
+    return data.reshape(()) if data.size == 1 else None

@@ -1,0 +1,126 @@
+"""Rules that bring a chain of transposes and reshapes to one transpose between two reshapes.
+
+Such a chain only reorders elements. The fewest axes on which one transpose does the same are
+unique, so chains that order the elements alike get the same form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from attrs import frozen
+
+from irtest.ir import dims
+from irtest.ir.dims import Known
+from irtest.ir.expr import Atom, Call
+from irtest.ir.operand import Operand
+from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.shapes import Sizes, core, groups, is_regular, product, reshaped, shape_of
+
+
+@frozen
+class Shuffle:
+    """A transpose on as few axes as it takes: none of size 1, and no two that move together."""
+
+    sizes: Sizes
+    perm: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shape: Sequence[Known], perm: Sequence[int]) -> Shuffle:
+        axes = [axis for axis, size in enumerate(shape) if size != 1]
+        follower = dict(pairwise(axes))
+        runs: list[list[int]] = []
+        for axis in perm:
+            if runs and follower.get(runs[-1][-1]) == axis:
+                runs[-1].append(axis)
+            elif shape[axis] != 1:
+                runs.append([axis])
+        ordered = sorted(runs)
+        sizes = tuple(product([shape[axis] for axis in run]) for run in ordered)
+        return cls(sizes, tuple(map(ordered.index, runs)))
+
+    @property
+    def moves(self) -> bool:
+        return len(self.perm) > 1
+
+    def then(self, second: Shuffle) -> Shuffle | None:
+        """Both as one, if the axes that `second` takes can be cut from those that this gives."""
+        pieces = _common_pieces([self.sizes[axis] for axis in self.perm], second.sizes)
+        if pieces is None:
+            return None
+        places = range(len(pieces))
+        before = sorted(places, key=lambda at: self.perm[pieces[at][1]])
+        after = sorted(places, key=lambda at: second.perm.index(pieces[at][2]))
+        return Shuffle.of([pieces[at][0] for at in before], [before.index(at) for at in after])
+
+
+def _common_pieces(p: Sequence[Known], q: Sequence[Known]) -> list[tuple[Known, int, int]] | None:
+    """The sizes that both shapes are runs of, each with the axis of `p` and of `q` it lies in."""
+    p, q = list(p), list(q)
+    pieces = []
+    i = j = 0
+    while i < len(p) and j < len(q):
+        piece = q[j] if dims.divide_exactly(p[i], q[j]) is not None else p[i]
+        left, right = dims.divide_exactly(p[i], piece), dims.divide_exactly(q[j], piece)
+        rest = (left, right)
+        if not is_regular(rest):
+            return None
+        pieces.append((piece, i, j))
+        p[i], q[j] = rest
+        i, j = i + (left == 1), j + (right == 1)
+    return pieces if (i, j) == (len(p), len(q)) else None
+
+
+def shuffled(rewriter: Rewriter, atom: Atom) -> tuple[Atom, Shuffle] | None:
+    """What `atom` holds the elements of, and how they were reordered, if they were."""
+    call = rewriter.producer(core(rewriter, atom), "transpose")
+    shape = None if call is None else shape_of(call.operands[0])
+    if call is None or not is_regular(shape):
+        return None
+    shuffle = Shuffle.of(shape, [axis % len(shape) for axis in call.attrs["perm"]])
+    return core(rewriter, call.operands[0]), shuffle
+
+
+@rule("transpose", exact=True, keeps_failures=True)
+def fewest_transposes(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Transposes merge across reshapes, and one that moves only axes of size 1 is a reshape."""
+    (x,), shape = call.operands, shape_of(call.operands[0])
+    if not is_regular(shape) or result.shape is None:
+        return None
+    base = core(rewriter, x)
+    shuffle = Shuffle.of(shape, [axis % len(shape) for axis in call.attrs["perm"]])
+    if shuffle.moves and (inner := shuffled(rewriter, x)) and (both := inner[1].then(shuffle)):
+        base, shuffle = inner[0], both
+    if not shuffle.moves:
+        return reshaped(rewriter, base, result.shape)
+    wanted, perm = _spelling(base, shuffle)
+    if base is core(rewriter, x) and (wanted, perm) == (shape, call.attrs["perm"]):
+        return None
+    moved = rewriter.op.transpose(reshaped(rewriter, base, wanted), perm=perm)
+    return reshaped(rewriter, moved, result.shape)
+
+
+def _spelling(base: Atom, shuffle: Shuffle) -> tuple[Sizes, tuple[int, ...]]:
+    """The shape to transpose `base` in, its own if that will do, and the permutation there."""
+    own = shape_of(base)
+    runs = groups(own, shuffle.sizes)
+    if runs is None or not is_regular(own):
+        return shuffle.sizes, shuffle.perm
+    moved = (axis for position in shuffle.perm for axis in runs[position])
+    return own, tuple(axis if size == 1 else next(moved) for axis, size in enumerate(own))
+
+
+@rule("transpose", exact=True)
+def transposes_combined(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Whatever the sizes, two transposes are one, and one that moves nothing goes."""
+    (x,), given = call.operands, call.attrs["perm"]
+    perm = tuple(axis % len(given) for axis in given)
+    if perm == tuple(range(len(perm))):
+        return x
+    if inner := rewriter.producer(x, "transpose"):
+        return rewriter.again(inner, perm=[inner.attrs["perm"][axis] for axis in perm])
+    return None if perm == given else rewriter.again(call, perm=perm)
+
+
+RULES = (fewest_transposes, transposes_combined)
