@@ -1,0 +1,33 @@
+"""Lowers ONNX models: `.onnx` and `.onnxtxt` files, and `onnx.ModelProto`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from irtest.ir.errors import Error
+from irtest.ir.expr import Module
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def load(
+    source: Path | ModelProto, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True
+) -> Module:
+    """Lower a model. ONNX declares its inputs, so `example_inputs` is not needed."""
+    from onnx import ModelProto
+
+    from irtest.frontends.onnx.model import lower_model
+    from irtest.frontends.onnx.reading import read_model
+
+    if isinstance(source, ModelProto):
+        return lower_model(source, None, opaque)
+    if not isinstance(source, Path | str):
+        raise Error(f"cannot load a {type(source).__name__}: expected an onnx.ModelProto")
+    path = Path(source)
+    model = read_model(path)
+    try:
+        return lower_model(model, path, opaque)
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from error

@@ -17,6 +17,7 @@ from irtest.ops import (  # noqa: F401
     normalization,
     pooling,
     reductions,
+    resizing,
     slicing,
 )
 

@@ -129,5 +129,13 @@ def _power_type(check: Check, x: Operand, y: Operand) -> Type:
     domains={0: POSITIVE},
 )
 def power(x: Array, y: Array) -> Array:
-    """x to the power y."""
-    return np.power(x, y)
+    """x to the power y; integers truncate towards zero."""
+    if x.dtype.kind == "f" and y.size == 1 and y.ndim <= x.ndim and y.item() == 2:
+        return x * x
+    if x.dtype.kind != "i" or (y >= 0).all():
+        return np.power(x, y)
+    if ((x == 0) & (y < 0)).any():
+        raise ZeroDivisionError("0 to a negative power")
+    return np.where(
+        y < 0, np.power(x, y & 1) * ((x == 1) | (x == -1)), np.power(x, np.maximum(y, 0))
+    )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.ir.dtypes import Array, float_format, holds_floats, is_float, to_numpy
+from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
+from irtest.ir.errors import CannotRun
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
@@ -14,6 +15,8 @@ from irtest.ops.define import define, floats, integers, sample
 
 def _cast_type(check: Check, x: Operand, *, dtype: str, saturate: bool) -> Type:
     to_numpy(dtype)
+    check.dtype(x)
+    check.that(dtype != ANY, "the dtype to cast to must be known")
     check.that("string" not in (x.dtype, dtype) or x.dtype == dtype, "strings cannot be cast")
     return TensorType(dtype, x.shape)
 
@@ -54,3 +57,38 @@ def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
     elif target.isbuiltin != 1 and not is_float(dtype):
         x = x.astype(np.int64)
     return x.astype(target)
+
+
+def _bitcast_type(check: Check, x: Operand, *, dtype: str) -> Type:
+    source = check.dtype(x)
+    if source != ANY:
+        check.that(is_whole_bytes(source) and is_whole_bytes(dtype), "a dtype is not whole bytes")
+        widths = (to_numpy(name).itemsize for name in (source, dtype))
+        check.that(len(set(widths)) == 1, "the dtypes differ in width")
+    return TensorType(dtype, x.shape)
+
+
+def is_whole_bytes(dtype: str) -> bool:
+    """Whether an array of this dtype holds the very bits that a file would."""
+    packed = ("int2", "uint2", "int4", "uint4", "float4", "float6_")
+    return dtype not in ("string", ANY) and not dtype.startswith(packed)
+
+
+@define(
+    _bitcast_type,
+    Role.CONVERTS,
+    lambda rng: [
+        sample(floats(rng, 2, 3), dtype="int32"),
+        sample(integers(rng, 4), dtype="uint64"),
+    ],
+    elementwise=True,
+)
+def bitcast(x: Array, *, dtype: str) -> Array:
+    """The bits of x, read as another dtype of the same width."""
+    target = to_numpy(dtype)
+    if x.dtype == np.float64 and target.itemsize == 4:
+        # The oracle has widened x, and only one float is four bytes wide.
+        x = x.astype(np.float32)
+    if x.itemsize != target.itemsize:
+        raise CannotRun(f"the bits of {x.dtype} cannot be read as {dtype}")
+    return x.view(np.uint8) != 0 if dtype == "bool" else x.view(target)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from irtest.ir import dims
+from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import windows
 from irtest.ops.define import check_size, define, floats, sample
-from irtest.ops.windows import Pads
+from irtest.ops.linalg import multiply_matrices
+from irtest.ops.windows import Pads, Span
 
 
 def _conv_type(
@@ -69,5 +73,87 @@ def conv(
     columns = np.ascontiguousarray(views[0]) if len(views) == 1 else np.stack(views, axis=2)
     depth = math.prod(weight.shape[1:])
     matrix = weight.reshape(groups, filters // groups, depth)
-    result = matrix @ columns.reshape(batch, groups, depth, math.prod(space))
+    result = multiply_matrices(matrix, columns.reshape(batch, groups, depth, math.prod(space)))
     return result.reshape(batch, filters, *space)
+
+
+def _transposed_spans(
+    sizes: Sequence[Dim],
+    taps: Sequence[Dim],
+    strides: tuple[int, ...],
+    pads: tuple[int, ...],
+    dilations: tuple[int, ...],
+    output_padding: tuple[int, ...],
+) -> list[Span]:
+    """The spans of the convolution that goes the other way, from the result to the input."""
+    rank = len(sizes)
+    pads, extras = pads or (0,) * (2 * rank), output_padding or (0,) * rank
+    if isinstance(pads, str) or len(pads) != 2 * rank or len(extras) != rank or min(extras) < 0:
+        raise ValueError(f"expected {2 * rank} pads and {rank} output paddings of at least 0")
+    found = []
+    for axis, span in enumerate(windows.spans(sizes, taps, strides, (), dilations)):
+        before, after = pads[axis], pads[axis + rank] - extras[axis]
+        covered = dims.add(dims.multiply(dims.subtract(span.size, 1), span.stride), span.reach)
+        size = dims.subtract(covered, before + after)
+        found.append(Span(size, span.taps, span.stride, span.dilation, before, after, span.size))
+    return found
+
+
+def _conv_transpose_type(
+    check: Check, x: Operand, weight: Operand, *, groups: int, **attrs: Any
+) -> Type:
+    dtype = check.dtype(x, weight, kinds="fi")
+    rank = check.equal(x.rank, weight.rank, "the ranks")
+    if not isinstance(rank, int):
+        return TensorType(dtype, None)
+    check.that(rank >= 3 and groups >= 1, "expected a spatial axis and at least one group")
+    channels = check.equal(x.dim(1), weight.dim(0), "the numbers of input channels")
+    check.equal(dims.modulo(channels, groups), 0, "the channels left over by the groups and 0")
+    sizes, taps = ([item.dim(axis) for axis in range(2, rank)] for item in (x, weight))
+    geometry = _transposed_spans(sizes, taps, **attrs)
+    for span in geometry:
+        for size in (span.count, span.taps, span.size):
+            check.at_most(1, size, "the input, the window or the result is empty")
+    filters = dims.multiply(weight.dim(1), groups)
+    return TensorType(dtype, (x.dim(0), filters, *(span.size for span in geometry)))
+
+
+@define(
+    _conv_transpose_type,
+    Role.SUMS,
+    lambda rng: [
+        sample(floats(rng, 2, 2, 3, 4), floats(rng, 2, 3, 3, 2), strides=(2, 1), pads=(1, 0, 0, 1)),
+        sample(floats(rng, 1, 4, 5), floats(rng, 4, 3, 2), dilations=(2,), groups=2),
+        sample(floats(rng, 1, 2, 3), floats(rng, 2, 1, 3), strides=(3,), output_padding=(2,)),
+    ],
+)
+def conv_transpose(
+    x: Array,
+    weight: Array,
+    *,
+    strides: tuple[int, ...] = (),
+    pads: tuple[int, ...] = (),
+    dilations: tuple[int, ...] = (),
+    groups: int = 1,
+    output_padding: tuple[int, ...] = (),
+) -> Array:
+    """The transpose of `conv`, for x [N, C, *space] and weight [C, M / groups, *window].
+
+    `pads` are cut from the result; negative ones extend it with zeros, as `output_padding` does.
+    """
+    (batch, channels, *space), window = x.shape, weight.shape[2:]
+    geometry = _transposed_spans(space, window, strides, pads, dilations, output_padding)
+    if channels != weight.shape[0] or min(min(s.count, s.taps, s.size) for s in geometry) < 1:
+        raise ValueError(f"an input of shape {x.shape} for a weight of shape {weight.shape}")
+    filters, taps, depth = weight.shape[1] * groups, math.prod(window), channels // groups
+    matrix = weight.reshape(groups, depth, weight.shape[1] * taps).swapaxes(1, 2)
+    columns = multiply_matrices(matrix, x.reshape(batch, groups, depth, math.prod(space)))
+    columns = columns.reshape(batch, filters, taps, *space)
+    sizes = [max(s.before, 0) + s.size + max(s.after, 0) for s in geometry]
+    check_size([batch, filters, *sizes])
+    canvas = np.zeros((batch, filters, *sizes), x.dtype)
+    reached: Any = (..., *(slice(max(-span.before, 0), None) for span in geometry))
+    for tap, view in enumerate(windows.taps(canvas[reached], geometry)):
+        view += columns[:, :, tap]
+    kept: Any = (..., *(slice(max(s.before, 0), max(s.before, 0) + s.size) for s in geometry))
+    return canvas[kept]

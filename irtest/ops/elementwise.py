@@ -34,7 +34,7 @@ def elementwise(
 ) -> Op:
     """An op on broadcast operands of one dtype.
 
-    `kinds` are the dtypes it takes ("f", "i", "b"), `gives` its result's where that differs,
+    `kinds` are the dtypes it takes ("f", "i", "b"; none means all), `gives` its result's where that differs,
     `on_dims` the same function on symbolic sizes, and `variants` the attributes worth sampling.
     """
     if isinstance(kernel, np.ufunc):
@@ -48,7 +48,7 @@ def elementwise(
         return TensorType(gives or dtype, check.broadcast(*(x.shape for x in operands)))
 
     def samples(rng: Rng) -> Iterator[Sample]:
-        for kind in kinds:
+        for kind in kinds or _MAKERS:
             for attrs in variants:
                 shapes = enumerate(_SAMPLE_SHAPES[:arity])
                 operands = (

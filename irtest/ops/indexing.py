@@ -60,7 +60,7 @@ def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Ty
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
     check_size([indices.size, x.size // max(x.shape[axis], 1)])
-    return np.take(x, indices, axis)
+    return np.take(x, indices.astype(np.int64, copy=False), axis)
 
 
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -119,8 +119,17 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     """The slices of x at the coordinates that the last axis of indices holds."""
     if x.shape[:batch_dims] != indices.shape[:batch_dims]:
         raise ValueError(f"the batch sizes of {x.shape} and {indices.shape} differ")
+    x, indices = _with_a_coordinate(x, indices, batch_dims)
+    check_size([*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]])
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return x[(*batch, *np.moveaxis(indices, -1, 0))]
+
+
+def _with_a_coordinate(x: Array, indices: Array, axis: int) -> tuple[Array, Array]:
+    """No coordinates at all select the whole of x, which NumPy can only say with one more axis."""
+    if indices.shape[-1]:
+        return x, indices
+    return np.expand_dims(x, axis), np.zeros((*indices.shape[:-1], 1), np.int64)
 
 
 def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> Array:
@@ -138,7 +147,7 @@ def _scattered_type(check: Check, x: Operand, updates: Operand, reduction: str, 
     check.equal(like.rank, updates.rank, "the rank that the indices select and that of the updates")
     for wanted, given in zip(like.shape or (), updates.shape or (), strict=False):
         check.equal(wanted, given, "the sizes that the indices select and those of the updates")
-    return TensorType(check.dtype(x, updates), x.shape)
+    return TensorType(check.dtype(x, updates, kinds="" if reduction == "none" else "fib"), x.shape)
 
 
 def _scatter_elements_type(
@@ -186,7 +195,8 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
     """x with updates written or combined in where `gather_nd` would read."""
     if updates.shape != (*indices.shape[:-1], *x.shape[indices.shape[-1] :]):
         raise ValueError(f"updates of shape {updates.shape} for indices of shape {indices.shape}")
-    return _scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
+    target, indices = _with_a_coordinate(x, indices, 0)
+    return _scatter(target, tuple(np.moveaxis(indices, -1, 0)), updates, reduction).reshape(x.shape)
 
 
 @define(

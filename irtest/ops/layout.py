@@ -220,6 +220,7 @@ def _split_type(check: Check, x: Operand, sizes: Operand, *, axis: int) -> Type:
     if lengths is None:
         count: Any = sizes.size
         lengths = [None] * count if sizes.value is None else [int(n) for n in sizes.value.flat]
+    check.that(bool(lengths), "there are no parts")
     if x.rank is not None:
         check.axis(axis, x.rank)
     for length in lengths:

@@ -11,7 +11,19 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
-from irtest.ops.define import define, floats, integers, sample
+from irtest.ops.define import MAX_ELEMENTS, check_size, define, floats, integers, sample
+
+
+def multiply_matrices(x: Array, y: Array) -> Array:
+    """`x @ y`, within the size limit. Integers go through BLAS where float64 holds every sum."""
+    if x.size * y.size > MAX_ELEMENTS and min(x.ndim, y.ndim) > 1:
+        check_size([*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1]])
+    if x.dtype.kind in "iu" and x.size and y.size:
+        reach_x, reach_y = (max(int(item.max()), -int(item.min())) for item in (x, y))
+        if reach_x * reach_y * x.shape[-1] < 2**53:
+            exact = x.astype(np.float64) @ y.astype(np.float64)
+            return np.asarray(exact).astype(np.int64).astype(x.dtype)
+    return x @ y
 
 
 def _matmul_type(check: Check, x: Operand, y: Operand) -> Type:
@@ -38,9 +50,9 @@ def _matmul_type(check: Check, x: Operand, y: Operand) -> Type:
 def matmul(x: Array, y: Array) -> Array:
     """The matrix product, with NumPy's rules for vectors and batches."""
     if x.ndim > 2 and y.ndim == 2 and x.size:
-        return (x.reshape(-1, x.shape[-1]) @ y).reshape(*x.shape[:-1], y.shape[1])
+        return multiply_matrices(x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], y.shape[1])
     # On one buffer NumPy would pick a symmetric routine, which sums in another order.
-    return x @ (y.copy() if np.may_share_memory(x, y) else y)
+    return multiply_matrices(x, y.copy() if np.may_share_memory(x, y) else y)
 
 
 def einsum_terms(equation: str) -> tuple[list[str], str]:

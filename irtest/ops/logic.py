@@ -13,7 +13,7 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Interval, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import booleans, define, floats, sample
+from irtest.ops.define import MAX_ELEMENTS, booleans, check_size, define, floats, sample
 from irtest.ops.elementwise import elementwise, on_each_dim
 
 
@@ -41,7 +41,7 @@ _classify = partial(elementwise, role=Role.EXACT, gives="bool")
 _logical = partial(elementwise, role=Role.EXACT, kinds="b")
 _bitwise = partial(elementwise, role=Role.EXACT, kinds="i")
 
-equal = _compare("equal", np.equal, "x == y.", kinds="fib", commutative=True, on_dims=_equal_dims)
+equal = _compare("equal", np.equal, "x == y.", kinds="", commutative=True, on_dims=_equal_dims)
 less = _compare("less", np.less, "x < y.", on_dims=_ordered_dims(1))
 less_equal = _compare("less_equal", np.less_equal, "x <= y.", on_dims=_ordered_dims(0))
 greater = _compare("greater", np.greater, "x > y.", on_dims=_mirrored(_ordered_dims(1)))
@@ -64,8 +64,8 @@ bitwise_not = _bitwise("bitwise_not", np.invert, "~x.")
 bitwise_and = _bitwise("bitwise_and", np.bitwise_and, "x & y.", commutative=True)
 bitwise_or = _bitwise("bitwise_or", np.bitwise_or, "x | y.", commutative=True)
 bitwise_xor = _bitwise("bitwise_xor", np.bitwise_xor, "x ^ y.", commutative=True)
-left_shift = _bitwise("left_shift", np.left_shift, "x << y.", domains={1: Interval(0, 7)})
-right_shift = _bitwise("right_shift", np.right_shift, "x >> y.", domains={1: Interval(0, 7)})
+left_shift = _bitwise("left_shift", np.left_shift, "x << y.", domains={1: Interval(0, 63)})
+right_shift = _bitwise("right_shift", np.right_shift, "x >> y.", domains={1: Interval(0, 63)})
 
 
 def _where_type(check: Check, condition: Operand, x: Operand, y: Operand) -> Type:
@@ -86,4 +86,6 @@ def _where_dims(condition: Dim, p: Dim, q: Dim) -> Dim:
 )
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, y elsewhere."""
+    if condition.size * x.size * y.size > MAX_ELEMENTS:
+        check_size(np.broadcast_shapes(condition.shape, x.shape, y.shape))
     return np.where(condition, x, y)

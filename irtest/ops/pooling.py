@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ def pool_type(
     pads: Pads,
     dilations: tuple[int, ...],
     ceil_mode: bool,
+    kinds: str = "fi",
+    gives: str = "",
     **others: Any,
 ) -> Type:
     check.equal(x.rank, len(window) + 2, "the rank and that of the window plus 2")
@@ -33,7 +35,8 @@ def pool_type(
     sizes = [x.dim(axis + 2) for axis in range(len(window))]
     geometry = windows.spans(sizes, window, strides, pads, dilations, ceil_mode)
     shape = (x.dim(0), x.dim(1), *windows.output_sizes(check, geometry))
-    return TensorType(check.dtype(x, kinds="fi"), shape)
+    dtype = check.dtype(x, kinds=kinds)
+    return TensorType(gives or dtype, shape)
 
 
 def pool_samples(rng: Rng) -> Iterator[Sample]:
@@ -58,7 +61,29 @@ def max_pool(
     return reduce(np.maximum, windows.taps(windows.padded(x, geometry, lowest), geometry))
 
 
-@define(pool_type, Role.SUMS, pool_samples)
+@define(partial(pool_type, gives="int64"), Role.EXACT, pool_samples)
+def argmax_pool(
+    x: Array,
+    *,
+    window: tuple[int, ...],
+    strides: tuple[int, ...] = (),
+    pads: Pads = (),
+    dilations: tuple[int, ...] = (),
+    ceil_mode: bool = False,
+) -> Array:
+    """Where in the flattened x the first largest element of each window is; -1 if it has none."""
+    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
+    numbered = np.arange(x.size, dtype=np.int64).reshape(x.shape)
+    values = windows.taps(windows.padded(x, geometry, 0), geometry)
+    places = windows.taps(windows.padded(numbered, geometry, -1), geometry)
+    best, found = next(values), next(places)
+    for value, place in zip(values, places, strict=True):
+        wins = (place >= 0) & ((found < 0) | (value > best))
+        best, found = np.where(wins, value, best), np.where(wins, place, found)
+    return found
+
+
+@define(partial(pool_type, kinds="f"), Role.SUMS, pool_samples)
 def average_pool(
     x: Array,
     *,

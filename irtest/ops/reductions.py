@@ -114,29 +114,29 @@ argmax = _position("argmax", np.argmax, "Where along an axis the first, or `last
 argmin = _position("argmin", np.argmin, "Where along an axis the first, or `last`, minimum is.")
 
 
-def _cumsum_type(check: Check, x: Operand, axis: Operand, **flags: bool) -> Type:
-    check.equal(axis.size, 1, "the number of axes and 1")
-    known_axes(check, axis, x.rank)
-    return TensorType(check.dtype(x, kinds="fi"), x.shape)
+def _running(name: str, function: np.ufunc, noun: str) -> Op:
+    def kernel(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
+        order = slice(None, None, -1 if reverse else 1)
+        totals = function.accumulate(np.moveaxis(x, axis.item(), 0)[order], 0, x.dtype)
+        if exclusive:
+            totals = np.concatenate([np.full_like(totals[:1], function.identity), totals[:-1]])
+        return np.moveaxis(totals[order], 0, axis.item())
+
+    def infer(check: Check, x: Operand, axis: Operand, **flags: bool) -> Type:
+        check.equal(axis.size, 1, "the number of axes and 1")
+        known_axes(check, axis, x.rank)
+        return TensorType(check.dtype(x, kinds="fi"), x.shape)
+
+    def samples(rng: np.random.Generator) -> list[Any]:
+        backwards = sample(floats(rng, 4, 2), 0, exclusive=True, reverse=True)
+        return [sample(floats(rng, 2, 4), 1), backwards]
+
+    doc = f"Running {noun}s along an axis; `exclusive` leaves each element out of its own {noun}."
+    return register(Op(name, kernel, infer, Role.SUMS, samples, doc, domains={1: STRUCTURE}))
 
 
-@define(
-    _cumsum_type,
-    Role.SUMS,
-    lambda rng: [
-        sample(floats(rng, 2, 4), 1),
-        sample(floats(rng, 4, 2), 0, exclusive=True, reverse=True),
-    ],
-    domains={1: STRUCTURE},
-)
-def cumsum(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
-    """Running sums along an axis; `exclusive` leaves each element out of its own sum."""
-    order = slice(None, None, -1 if reverse else 1)
-    terms = np.moveaxis(x, axis.item(), 0)[order]
-    totals = terms.cumsum(0, x.dtype)
-    if exclusive:
-        totals = np.concatenate([np.zeros_like(totals[:1]), totals[:-1]])
-    return np.moveaxis(totals[order], 0, axis.item())
+cumsum = _running("cumsum", np.add, "sum")
+cumprod = _running("cumprod", np.multiply, "product")
 
 
 def _top_k_type(check: Check, x: Operand, k: Operand, *, axis: int, largest: bool) -> Type:

@@ -76,14 +76,15 @@ def spans(
 
 def output_sizes(check: Check, geometry: Sequence[Span]) -> tuple[Dim, ...]:
     for span in geometry:
+        check.at_most(1, span.taps, "the window is empty")
         check.at_most(1, span.count, "the window is larger than the padded input")
     return tuple(span.count for span in geometry)
 
 
 def padded(x: Array, geometry: Sequence[Span], fill: Any) -> Array:
     """x extended so that every window lies inside it."""
-    if any(span.count < 1 for span in geometry):
-        raise ValueError("the window is larger than the padded input")
+    if any(span.count < 1 or span.taps < 1 for span in geometry):
+        raise ValueError("the window is empty, or larger than the padded input")
     sizes = [max(s.before + s.size, (s.count - 1) * s.stride + s.reach) for s in geometry]
     if tuple(sizes) == x.shape[2:]:
         return x

@@ -1,0 +1,34 @@
+"""A builder that can take back a lowering that turned out not to apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from irtest.ir import Builder, Var
+
+
+class TentativeBuilder(Builder):
+    @property
+    def position(self) -> int:
+        """How many bindings the current body has."""
+        return len(self._frames[-1].open)
+
+    def made_since(self, position: int) -> set[Var]:
+        return {binding.var for binding in self._frames[-1].open[position:]}
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Drop what was emitted inside if it ends in an exception."""
+        position, streams = self.position, self._streams
+        try:
+            yield
+        except Exception:
+            del self._frames[-1].open[position:]
+            self._streams = streams
+            raise
+
+    def christen(self, var: Var, name: str, sources: tuple[str, ...]) -> None:
+        """Name a variable once it is known to be a node's output. No module holds it yet."""
+        object.__setattr__(var, "name", name)
+        object.__setattr__(var, "sources", sources)

@@ -1,0 +1,97 @@
+"""The bodies of functions: a model's own, and those by which the standard defines ops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
+
+from irtest.frontends.onnx import signature, topology
+from irtest.frontends.onnx.node import (
+    Foreign,
+    Node,
+    TensorList,
+    Unsupported,
+    Value,
+    declared_attributes,
+)
+from irtest.ir.dtypes import ANY
+from irtest.ir.types import TensorType
+
+
+def declared_type(node: Node, value: Value | None) -> TypeProto:
+    if value is None:
+        return TypeProto()
+    if isinstance(value, Foreign):
+        return value.declared
+    if isinstance(value, TensorList):
+        return helper.make_sequence_type_proto(signature.declare(TensorType(value.dtype, None)))
+    return signature.declare(node.b.operand(value).type)
+
+
+def standard_body(node: Node, inputs: Sequence[Value | None]) -> FunctionProto:
+    """The function that defines a standard op, for this node's attributes and input types."""
+    schema = node.schema
+    if schema is None or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
+        raise Unsupported("it has no lowering")
+    unknown = sorted(node.attributes.keys() - declared_attributes(schema).keys())
+    node.require(not unknown, f"{', '.join(unknown)} has no lowering")
+    for name in declared_attributes(schema):
+        node.attr(name)
+    tensors = (x for x in inputs if x is not None and not isinstance(x, TensorList | Foreign))
+    node.require(ANY not in map(node.dtype, tensors), "the type of an input is unknown")
+    try:
+        body = _build_body(node, schema, inputs)
+    except (ValueError, RuntimeError) as error:
+        raise Unsupported(f"its definition does not cover this node: {error}") from error
+    node.require(body, "its definition does not cover this node")
+    return FunctionProto.FromString(body)
+
+
+def _build_body(node: Node, schema: Any, inputs: Sequence[Value | None]) -> bytes:
+    dependent = schema.has_context_dependent_function
+    versions = (
+        schema.context_dependent_function_opset_versions
+        if dependent
+        else schema.function_opset_versions
+    )
+    # Some ops are older than the ops that their first definition uses.
+    version = max((v for v in versions if v <= node.opset), default=min(versions))
+    if not dependent:
+        return schema.get_function_with_opset_version(version)
+    call = NodeProto()
+    call.CopyFrom(node.proto)
+    padded = [*inputs, *[None] * (len(call.input) - len(inputs))]
+    call.input[:] = [
+        name if x is not None else "" for name, x in zip(call.input, padded, strict=True)
+    ]
+    types = [declared_type(node, value).SerializeToString() for value in padded]
+    return schema.get_context_dependent_function_with_opset_version(
+        version, call.SerializeToString(), types
+    )
+
+
+def instantiate(function: FunctionProto, caller: Node) -> list[NodeProto]:
+    """The function's nodes, with the caller's attributes in place of references to them."""
+    given = {attribute.name: attribute for attribute in function.attribute_proto}
+    for name, declared in declared_attributes(caller.schema).items() if caller.schema else ():
+        if declared.default_value.type:
+            given.setdefault(name, declared.default_value)
+    given.update(caller.attributes)
+    body = FunctionProto(node=function.node)
+    _resolve(body.node, given)
+    return list(body.node)
+
+
+def _resolve(nodes: Sequence[NodeProto], given: Mapping[str, AttributeProto]) -> None:
+    for node in nodes:
+        for graph in topology.subgraphs(node):
+            _resolve(graph.node, given)
+        for position, attribute in reversed(list(enumerate(node.attribute))):
+            if attribute.ref_attr_name in given:
+                name = attribute.name
+                attribute.CopyFrom(given[attribute.ref_attr_name])
+                attribute.name = name
+            elif attribute.ref_attr_name:
+                del node.attribute[position]

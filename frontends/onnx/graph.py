@@ -1,0 +1,203 @@
+"""Lowers graphs node by node: by rule, else by function body, else as an opaque call."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import define, evolve, field
+from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto
+
+from irtest.frontends.onnx import fallback, functions, rules, topology  # noqa: F401
+from irtest.frontends.onnx.builder import TentativeBuilder
+from irtest.frontends.onnx.node import (
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    RULES,
+    Foreign,
+    Node,
+    Rule,
+    TensorList,
+    Unsupported,
+    Value,
+    domain_of,
+    find_schema,
+)
+from irtest.frontends.onnx.tensors import TensorReader
+from irtest.ir import Atom, Constant, Error, LimitExceeded, TypeMismatch, Var
+from irtest.ir.dtypes import ANY
+
+MAX_CALL_DEPTH = 48
+"""How deep functions may call functions."""
+
+
+@define
+class Model:
+    """What the graphs of one model share."""
+
+    tensors: TensorReader
+    functions: Mapping[tuple[str, str, str], FunctionProto]
+    builder: TentativeBuilder = field(factory=TentativeBuilder)
+    reasons: dict[Atom, str] = field(factory=dict)
+    """Why each opaque call has no lowering."""
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(item.domain): item.version for item in imports}
+
+
+@define
+class Scope:
+    """The values in sight of one graph or function body."""
+
+    model: Model
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value | None] = field(factory=ChainMap)
+    declared: Mapping[str, TypeProto] = field(factory=dict)
+    """What the model claims of its values. Only opaque calls go by it."""
+    sources: tuple[str, ...] | None = None
+    """Inside a function, the outputs of the node that called it."""
+    trips: tuple[Atom, ...] = ()
+    """The counters of the loops around it."""
+    callers: tuple[str, ...] = ()
+    strict: bool = False
+    """Whether a node without a lowering gives up the whole body instead of going opaque."""
+
+    def lower_graph(self, graph: GraphProto, arguments: Mapping[str, Value]) -> list[Value]:
+        """The outputs of a graph, or of a subgraph that sees this scope."""
+        given: dict[str, Value | None] = {}
+        for tensor in graph.initializer:
+            given[tensor.name] = Constant(self.model.tensors.read(tensor), tensor.name)
+        for sparse in graph.sparse_initializer:
+            given[sparse.values.name] = Constant(
+                self.model.tensors.read(sparse), sparse.values.name
+            )
+        if len(given) < len(graph.initializer) + len(graph.sparse_initializer):
+            names = [
+                *(t.name for t in graph.initializer),
+                *(t.values.name for t in graph.sparse_initializer),
+            ]
+            twice = next(name for name in names if given.pop(name, None) is None)
+            raise Error(f"the initializer {twice!r} is defined twice")
+        given.update(arguments)
+        declared = {item.name: item.type for item in (*graph.value_info, *graph.output)}
+        inner = evolve(self, values=self.values.new_child(given), declared=declared)
+        return inner._lower_nodes(graph.node, [output.name for output in graph.output])
+
+    def in_loop(self, trip: Atom) -> Scope:
+        return evolve(self, trips=(*self.trips, trip))
+
+    def _lower_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
+        for proto in topology.in_order(nodes, self.values.maps[0], self.values.parents):
+            try:
+                self._lower_node(Node(proto, self))
+            except Error as error:
+                raise type(error)(f"{topology.describe(proto)}: {error}") from error
+        results = []
+        for name in outputs:
+            if (value := self.values.get(name)) is None:
+                raise Error(f"nothing defines the output {name!r}")
+            results.append(value)
+        return results
+
+    def _lower_node(self, node: Node) -> None:
+        b, names = node.b, node.proto.output
+        inputs = [self.values[name] if name else None for name in node.proto.input]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        start = b.position
+        with b.source(*(self.sources or filter(None, names))):
+            try:
+                with b.attempt():
+                    results = self._lower_natively(node, inputs)
+            except Unsupported as reason:
+                if self.strict:
+                    raise Unsupported(f"its definition uses {node.label}, where {reason}") from None
+                results = fallback.opaque_call(node, inputs, str(reason))
+            made = b.made_since(start)
+            for name, result in zip(names, results, strict=False):
+                if name:
+                    self.values[name] = self._named(result, name, made)
+
+    def _named(self, value: Value, name: str, made: set[Var]) -> Value:
+        """Each output gets a binding of its own, also where the node only passes a value on."""
+        if isinstance(value, TensorList):
+            return value
+        if isinstance(value, Foreign):
+            return evolve(value, atom=self._named(value.atom, name, made))
+        b = self.model.builder
+        var = value if isinstance(value, Var) and value in made else b.bind(value)
+        assert isinstance(var, Var)
+        made.discard(var)
+        b.christen(var, name, self.sources or (name,))
+        return var
+
+    def _lower_natively(self, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
+        local = self.model.functions.get((node.domain, node.op_type, node.proto.overload))
+        if local is not None:
+            return self._inline(node, local, inputs, self.strict)
+        if node.domain == "" and node.schema:
+            oldest = find_schema("", node.op_type, OLDEST_OPSET)
+            known = (oldest.since_version if oldest else 0) <= node.version <= NEWEST_OPSET
+            node.require(known, f"version {node.version} of it has no lowering")
+        rule = RULES.get((node.domain, node.op_type))
+        if rule is None:
+            return self._inline(node, functions.standard_body(node, inputs), inputs, strict=True)
+        results = _apply(rule, node, inputs)
+        node.require(not node.unread, f"{', '.join(sorted(node.unread))} has no lowering")
+        for position, name in enumerate(node.proto.output):
+            given = position < len(results) and results[position] is not None
+            node.require(given or not name, f"output {position} has no lowering")
+        return results
+
+    def _inline(
+        self, node: Node, function: FunctionProto, inputs: Sequence[Value | None], strict: bool
+    ) -> list[Any]:
+        identity = f"{node.label}:{node.proto.overload}"
+        if identity in self.callers:
+            raise Error(f"the function {node.label} calls itself")
+        if len(self.callers) >= MAX_CALL_DEPTH:
+            raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+        if len(inputs) > len(function.input) or len(node.proto.output) > len(function.output):
+            raise Error(
+                f"the function has {len(function.input)} inputs and {len(function.output)} outputs"
+            )
+        arguments = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        inner = Scope(
+            self.model,
+            {**self.opsets, **opsets_of(function.opset_import)},
+            ChainMap(arguments),
+            {item.name: item.type for item in function.value_info},
+            node.b.sources,
+            self.trips,
+            (*self.callers, identity),
+            strict,
+        )
+        wanted = [name for at, name in enumerate(function.output) if node.wants(at)]
+        results = iter(inner._lower_nodes(functions.instantiate(function, node), wanted))
+        return [next(results) if name else None for name in node.proto.output]
+
+
+def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
+    if node.domain == "" and node.schema is None and node.op_type not in rules.BEFORE_THEIR_OPSET:
+        raise Unsupported(f"it is not part of opset {node.opset}")
+    if len(inputs) < rule.required or any(value is None for value in inputs[: rule.required]):
+        raise Error(f"expected {rule.required} inputs, found {list(node.proto.input)}")
+    most = node.schema.max_input if node.schema else len(inputs)
+    if len(inputs) > most:
+        raise Error(f"in opset {node.opset} it takes at most {most} inputs, found {len(inputs)}")
+    node.require(rule.most is None or len(inputs) <= rule.most, "its last input has no lowering")
+    tensors = [x for x in inputs if x is not None and not isinstance(x, TensorList | Foreign)]
+    dtypes = set(map(node.dtype, tensors))
+    if not rule.takes_any_value:
+        all_tensors = len(tensors) == sum(value is not None for value in inputs)
+        node.require(all_tensors, "an input is a sequence, map or optional")
+        node.require(ANY not in dtypes, "the type of an input is unknown")
+    try:
+        results = rule.lower(node, *inputs)
+    except TypeMismatch:
+        unusual = sorted(dtypes & {"string", "complex64", "complex128"})
+        node.require(not unusual, f"it has no lowering for {' or '.join(unusual)}")
+        raise
+    return results if isinstance(results, list) else [results]

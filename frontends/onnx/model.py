@@ -1,0 +1,103 @@
+"""Lowers a whole model to a module with one function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx
+
+from irtest.frontends.onnx import signature
+from irtest.frontends.onnx.graph import Model, Scope, opsets_of
+from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
+from irtest.frontends.onnx.tensors import TensorReader
+from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, walk
+
+_NAMES_SHOWN = 3
+# Before this version every initializer had to be listed as an input.
+_FIRST_IR_WITH_OVERRIDES = 4
+
+
+def lower_model(proto: onnx.ModelProto, path: Path | None, opaque: bool) -> Module:
+    graph, opsets = proto.graph, opsets_of(proto.opset_import)
+    _check_header(proto, opsets)
+    functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
+    model = Model(TensorReader(path), functions)
+    b = model.builder
+
+    constants = {tensor.name for tensor in graph.initializer}
+    constants.update(tensor.values.name for tensor in graph.sparse_initializer)
+    inputs = [item for item in graph.input if item.name not in constants]
+    arguments: dict[str, Value] = {}
+    for item, type_ in zip(inputs, signature.input_types(inputs), strict=True):
+        if item.name in arguments:
+            raise Error(f"the input {item.name!r} is defined twice")
+        if signature.is_tensor(item.type) and type_ == signature.UNKNOWN:
+            raise Error(f"the input {item.name!r} has no element type")
+        param = b.param(item.name, type_)
+        arguments[item.name] = (
+            param if signature.is_tensor(item.type) else Foreign(param, item.type)
+        )
+
+    values = Scope(model, opsets).lower_graph(graph, arguments)
+    named = list(zip((output.name for output in graph.output), values, strict=True))
+    results = tuple(map(_as_atom, values))
+    b.function(results[0] if len(results) == 1 else results, outputs=list(_leaf_names(named)))
+
+    notes = []
+    fixed = [item.name for item in graph.input if item.name in constants]
+    if fixed and proto.ir_version >= _FIRST_IR_WITH_OVERRIDES:
+        notes.append(f"inputs that have an initializer keep that value: {_some(fixed)}")
+    module = b.module(notes)
+    if not opaque:
+        _refuse_opaque_calls(module, model)
+    return module
+
+
+def _check_header(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
+    if not proto.HasField("graph"):
+        raise Error("not an ONNX model, or a truncated one: it holds no graph")
+    if not opsets:
+        raise Error("the model imports no opset; it may be truncated")
+    if not proto.graph.output:
+        raise Error("the graph has no outputs")
+    versions = (
+        ("opset", opsets.get("", 0), onnx.defs.onnx_opset_version()),
+        ("IR version", proto.ir_version, onnx.IR_VERSION),
+    )
+    for what, found, newest in versions:
+        if found > newest:
+            raise Error(
+                f"the model has {what} {found}, but onnx {onnx.__version__} only knows up to "
+                f"{newest}; upgrade onnx, or export the model with an older {what}"
+            )
+
+
+def _as_atom(value: Value) -> Atom:
+    if isinstance(value, TensorList):
+        return TupleExpr(value.items)
+    return value.atom if isinstance(value, Foreign) else value
+
+
+def _leaf_names(outputs: Sequence[tuple[str, Value]]) -> Iterator[str]:
+    for name, value in outputs:
+        if isinstance(value, TensorList):
+            yield from (f"{name}.{index}" for index in range(len(value.items)))
+        else:
+            yield name
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(str, names[:_NAMES_SHOWN])) + more
+
+
+def _refuse_opaque_calls(module: Module, model: Model) -> None:
+    places: dict[str, list[str]] = {}
+    for binding in walk.all_bindings(module.main.bindings):
+        if isinstance(binding.value, Call) and binding.value.op.role is Role.OPAQUE:
+            what = f"{binding.value.attrs['label']} ({model.reasons[binding.var]})"
+            places.setdefault(what, []).extend(binding.var.sources[:1])
+    if places:
+        listed = "; ".join(f"{what} at {_some(names)}" for what, names in places.items())
+        raise Error(f"unsupported ops: {listed}. Load with opaque=True to have a runtime run them")

@@ -1,0 +1,225 @@
+"""What a lowering rule sees of one node, and the table of rules."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from attrs import frozen
+from onnx import AttributeProto, NodeProto, TypeProto, defs, helper
+
+from irtest.ir import Atom, Constant, Error, TypeMismatch, scalar
+from irtest.ir.dtypes import Array
+from irtest.ir.types import Shape
+
+if TYPE_CHECKING:
+    from irtest.frontends.onnx.graph import Scope
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+"""The rules were read against the specification of these opsets. Other versions go opaque."""
+
+MICROSOFT = "com.microsoft"
+
+
+class Unsupported(Exception):
+    """This node has no lowering, for the reason given."""
+
+
+@frozen(eq=False)
+class TensorList:
+    """An ONNX sequence whose length is known. It exists only while lowering."""
+
+    items: tuple[Atom, ...]
+    dtype: str
+
+
+@frozen(eq=False)
+class Foreign:
+    """A value that only ONNX runtimes can look into: a sequence, map or optional."""
+
+    atom: Atom
+    declared: TypeProto
+
+
+Value: TypeAlias = Atom | TensorList | Foreign
+
+
+@frozen
+class Rule:
+    """`lower(node, *inputs)` gives the node's output, or a list of its outputs."""
+
+    lower: Callable[..., Any]
+    required: int
+    most: int | None
+    takes_any_value: bool
+
+
+RULES: dict[tuple[str, str], Rule] = {}
+"""By domain and op type."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def lowers(*op_types: str, domain: str = "", any_value: bool = False) -> Callable[[F], F]:
+    """Register a rule. Inputs left out are `None`; only with `any_value` may one be no tensor."""
+
+    def register(lower: F) -> F:
+        inputs = list(inspect.signature(lower).parameters.values())[1:]
+        named = [item for item in inputs if item.kind is item.POSITIONAL_OR_KEYWORD]
+        required = sum(item.default is item.empty for item in named)
+        variadic = any(item.kind is item.VAR_POSITIONAL for item in inputs)
+        for op_type in op_types:
+            RULES[domain, op_type] = Rule(
+                lower, required, None if variadic else len(named), any_value
+            )
+        return lower
+
+    return register
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+@cache
+def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op_type, opset, domain)
+    except (defs.SchemaError, TypeError):
+        return None
+
+
+@cache
+def declared_attributes(schema: defs.OpSchema) -> dict[str, defs.OpSchema.Attribute]:
+    return dict(schema.attributes)
+
+
+class Node:
+    """One node being lowered. It records which attributes its rule reads."""
+
+    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+        self.proto, self.scope = proto, scope
+        self.b = scope.model.builder
+        self.op = self.b.op
+        self.op_type, self.domain = proto.op_type, domain_of(proto.domain)
+        self.opset = scope.opsets.get(self.domain, 1)
+        self.schema = find_schema(self.domain, self.op_type, self.opset)
+        self.version = self.schema.since_version if self.schema else self.opset
+        self.attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self.unread = set(self.attributes)
+
+    @property
+    def label(self) -> str:
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        """An attribute's value, else its default in this version of the op, else `default`."""
+        found = self.attributes.get(name)
+        declared = declared_attributes(self.schema).get(name) if self.schema else None
+        if self.schema and declared is None:
+            return default
+        self.unread.discard(name)
+        if found is None:
+            if declared and declared.required:
+                raise Error(f"the attribute {name!r} is missing")
+            has_default = declared and declared.default_value.type
+            return self._decode(declared.default_value) if declared and has_default else default
+        if declared and found.type != int(declared.type):
+            given = AttributeProto.AttributeType.Name(found.type)
+            raise Error(f"the attribute {name!r} must be {declared.type.name}, found {given}")
+        return self._decode(found)
+
+    def _decode(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
+            return self.scope.model.tensors.read(value)
+        return tuple(map(_text, value)) if isinstance(value, list) else _text(value)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        """An attribute that is 0 or 1. Runtimes disagree on what other numbers mean."""
+        return bool(self.choice(name, (0, 1), int(default)))
+
+    def choice(self, name: str, options: Any, default: Any = None) -> Any:
+        """An attribute that must be among `options` for the rule to apply."""
+        value = self.attr(name, default)
+        self.require(value in options, f"{name} is {value!r}")
+        return value
+
+    def require(self, holds: object, otherwise: str) -> None:
+        if not holds:
+            raise Unsupported(otherwise)
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.proto.output) and bool(self.proto.output[output])
+
+    def dtype(self, x: Atom) -> str:
+        return self.b.operand(x).dtype
+
+    def shape(self, x: Atom) -> Shape:
+        shape = self.b.operand(x).shape
+        if shape is None:
+            raise Unsupported("the rank of an input is unknown")
+        return shape
+
+    def rank(self, x: Atom) -> int:
+        return len(self.shape(x))
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis` counted from the front."""
+        if not -rank <= axis < rank:
+            raise TypeMismatch(f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def expect_rank(self, x: Atom, rank: int, what: str) -> None:
+        if self.rank(x) != rank:
+            raise TypeMismatch(f"{what} must have rank {rank}, found {x.type}")
+
+    def length(self, vector: Atom) -> int:
+        """The number of elements of an input that holds one number per axis or part."""
+        size = self.b.operand(vector).size
+        if not isinstance(size, int):
+            raise Unsupported("the length of an input is only known at run time")
+        return size
+
+    def known(self, x: Atom) -> Array | None:
+        """The contents of a tensor, where they are the same in every run."""
+        return self.b.operand(x).value
+
+    def integers(self, x: Atom, what: str) -> list[int]:
+        found = self.b.operand(x).integers()
+        if found is None:
+            raise Unsupported(f"{what} is only known at run time")
+        return found
+
+    def number(self, value: float, like: Atom) -> Constant:
+        return scalar(value, self.dtype(like))
+
+    def cast(self, x: Atom, dtype: str) -> Atom:
+        """`x` as `dtype`, for a conversion that an op implies."""
+        return x if self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
+
+    def scaled(self, x: Atom, factor: float) -> Atom:
+        return x if factor == 1 else self.op.multiply(x, factor)
+
+    def plus(self, x: Atom, addend: Atom | None) -> Atom:
+        return x if addend is None else self.op.add(x, addend)
+
+
+def _text(value: Any) -> Any:
+    if not isinstance(value, bytes):
+        return value
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise Error(f"an attribute is not UTF-8 text: {value!r:.60}") from None
+
+
+def tensors_in(values: Sequence[Value]) -> Iterator[Atom]:
+    """`values`, all of which have to be tensors."""
+    for value in values:
+        if isinstance(value, TensorList | Foreign):
+            raise Unsupported("it passes on a sequence, map or optional")
+        yield value

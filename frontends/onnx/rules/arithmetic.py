@@ -1,0 +1,123 @@
+"""Elementwise arithmetic, comparisons, logic and casts."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.tensors import dtype_of
+from irtest.ir import Atom
+from irtest.ir.dtypes import is_float, is_integer, is_lossless
+from irtest.ops.conversion import is_whole_bytes
+
+_SAME_NAME = (
+    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p "
+    "Reciprocal Relu Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh"
+)
+UNARY = {
+    **{name: name.lower() for name in _SAME_NAME.split()},
+    "Abs": "absolute",
+    "BitwiseNot": "bitwise_not",
+    "Neg": "negative",
+    "Not": "logical_not",
+    "Round": "rint",
+}
+BINARY = {
+    "Add": "add",
+    "And": "logical_and",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Div": "divide",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Mul": "multiply",
+    "Or": "logical_or",
+    "Sub": "subtract",
+    "Xor": "logical_xor",
+}
+VARIADIC = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Sum": "add"}
+
+
+@lowers(*UNARY)
+def unary(n: Node, x: Atom) -> Atom:
+    return n.b.call(UNARY[n.op_type], x)
+
+
+@lowers(*BINARY)
+def binary(n: Node, x: Atom, y: Atom) -> Atom:
+    return n.b.call(BINARY[n.op_type], x, y)
+
+
+@lowers(*VARIADIC)
+def variadic(n: Node, first: Atom, *others: Atom) -> Atom:
+    result = reduce(lambda p, q: n.b.call(VARIADIC[n.op_type], p, q), others, first)
+    return n.op.divide(result, len(others) + 1) if n.op_type == "Mean" else result
+
+
+@lowers("Erf")
+def erf(n: Node, x: Atom) -> Atom:
+    n.require(is_float(n.dtype(x)), "it has no lowering for integers")
+    return n.op.erf(x)
+
+
+@lowers("Where")
+def where(n: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
+    return n.op.where(condition, x, y)
+
+
+@lowers("Mod")
+def mod(n: Node, x: Atom, y: Atom) -> Atom:
+    return n.b.call("fmod" if n.flag("fmod") else "mod", x, y)
+
+
+@lowers("BitShift")
+def bit_shift(n: Node, x: Atom, y: Atom) -> Atom:
+    return n.b.call(f"{n.choice('direction', ('LEFT', 'RIGHT')).lower()}_shift", x, y)
+
+
+@lowers("Pow")
+def power(n: Node, x: Atom, y: Atom) -> Atom:
+    base, exponent = n.dtype(x), n.dtype(y)
+    if is_integer(exponent) or is_lossless(exponent, base):
+        return n.op.power(x, n.cast(y, base))
+    shared = exponent if is_lossless(base, exponent) else "float64"
+    return n.cast(n.op.power(n.cast(x, shared), n.cast(y, shared)), base)
+
+
+@lowers("IsInf")
+def is_inf(n: Node, x: Atom) -> Atom:
+    negative, positive = n.flag("detect_negative"), n.flag("detect_positive")
+    infinite = n.op.isinf(x)
+    if negative and positive:
+        return infinite
+    if not (negative or positive):
+        return n.op.logical_and(infinite, False)
+    return n.op.logical_and(infinite, n.b.call("less" if negative else "greater", x, 0))
+
+
+@lowers("Cast", "CastLike")
+def cast(n: Node, x: Atom, like: Atom | None = None) -> Atom:
+    n.require(like is not None or n.op_type == "Cast", "the type to cast to is missing")
+    dtype = dtype_of(n.attr("to")) if like is None else n.dtype(like)
+    n.require((dtype == "string") == (n.dtype(x) == "string"), "it converts to or from text")
+    # Only casts to this type, which has no mantissa, go by the rounding mode.
+    n.attr("round_mode")
+    n.require(dtype != "float8_e8m0fnu", "it has no lowering for float8_e8m0fnu")
+    return n.op.cast(x, dtype=dtype, saturate=saturates(n, dtype))
+
+
+def saturates(n: Node, dtype: str) -> bool:
+    """Whether a conversion clamps. The attribute is for float8; narrower floats always do."""
+    asked = n.flag("saturate", True)
+    return asked if dtype.startswith("float8") else dtype.startswith(("float4", "float6_"))
+
+
+@lowers("BitCast")
+def bit_cast(n: Node, x: Atom) -> Atom:
+    dtype = dtype_of(n.attr("to"))
+    n.require(is_whole_bytes(dtype) and is_whole_bytes(n.dtype(x)), "a type is under a byte wide")
+    return n.op.bitcast(x, dtype=dtype)

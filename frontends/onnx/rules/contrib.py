@@ -1,0 +1,121 @@
+"""The fusions that onnxruntime's optimiser writes, as the ops that they replace."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from irtest.frontends.onnx.node import MICROSOFT, Node, Unsupported, lowers
+from irtest.frontends.onnx.rules import quantization
+from irtest.frontends.onnx.rules.activations import FORMULAS
+from irtest.frontends.onnx.rules.convolution import conv
+from irtest.frontends.onnx.rules.linalg import gemm
+from irtest.frontends.onnx.rules.normalization import rms_normalised
+from irtest.ir import Atom
+
+contrib = partial(lowers, domain=MICROSOFT)
+
+# The defaults of onnxruntime's schemas, which are float32.
+_SKIP_EPSILON = float(np.float32(1e-12))
+_QUICK_GELU_ALPHA = float(np.float32(1.702))
+
+_PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Softplus", "Tanh")
+
+contrib("QuantizeLinear")(quantization.quantize)
+contrib("DequantizeLinear")(quantization.dequantize)
+
+
+@contrib("Gelu", "BiasGelu", "FastGelu")
+def gelu(n: Node, x: Atom, bias: Atom | None = None) -> Atom:
+    return n.op.gelu(n.plus(x, bias), tanh=n.op_type == "FastGelu")
+
+
+@contrib("QuickGelu")
+def quick_gelu(n: Node, x: Atom) -> Atom:
+    return FORMULAS["Swish"][0](n.op, x, n.attr("alpha", _QUICK_GELU_ALPHA))
+
+
+def _arranged(n: Node, x: Atom, side: str) -> Atom:
+    rolled, swapped = n.attr(f"transBatch{side}", 0), n.attr(f"trans{side}", 0)
+    if not (rolled or swapped) or n.rank(x) < 2:
+        return x
+    perm = list(range(n.rank(x)))
+    if rolled:
+        perm = [*perm[1:-1], 0, perm[-1]]
+    if swapped:
+        perm[-2:] = perm[-1], perm[-2]
+    return n.op.transpose(x, perm=perm)
+
+
+@contrib("FusedMatMul", "TransposeMatMul")
+def fused_matmul(n: Node, x: Atom, y: Atom) -> Atom:
+    return n.scaled(n.op.matmul(_arranged(n, x, "A"), _arranged(n, y, "B")), n.attr("alpha", 1.0))
+
+
+def _activated(n: Node, x: Atom, parameters: Any) -> Atom:
+    name = n.attr("activation", "")
+    if name in ("", *_PLAIN_ACTIVATIONS) and not parameters:
+        return n.b.call(name.lower(), x) if name else x
+    if name == "Clip" and len(parameters) == 2:
+        return n.op.clip(x, *parameters)
+    if name in FORMULAS and len(parameters) == len(FORMULAS[name][1]):
+        return FORMULAS[name][0](n.op, x, *parameters)
+    raise Unsupported(f"its activation is {name!r} with the parameters {list(parameters)}")
+
+
+@contrib("FusedGemm")
+def fused_gemm(n: Node, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
+    names = FORMULAS[n.attr("activation")][1] if n.attr("activation") in FORMULAS else ()
+    given = (n.attr(f"activation_{name}") for name in names)
+    return _activated(n, gemm(n, x, y, addend), [value for value in given if value is not None])
+
+
+@contrib("FusedConv")
+def fused_conv(n: Node, x: Atom, weight: Atom, bias: Any = None, addend: Any = None) -> Atom:
+    return _activated(n, n.plus(conv(n, x, weight, bias), addend), n.attr("activation_params", ()))
+
+
+@contrib("SkipLayerNormalization")
+def skip_layer_norm(
+    n: Node, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
+) -> list[Atom | None]:
+    total = n.op.add(n.plus(x, bias), skip)
+    normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", _SKIP_EPSILON))
+    return [n.plus(n.op.multiply(normal, scale), shift), None, None, total]
+
+
+@contrib("SkipSimplifiedLayerNormalization")
+def skip_rms_norm(n: Node, x: Atom, skip: Atom, scale: Atom, bias: Any = None) -> list[Atom | None]:
+    total = n.op.add(n.plus(x, bias), skip)
+    return [
+        rms_normalised(n, total, scale, -1, n.attr("epsilon", _SKIP_EPSILON)),
+        None,
+        None,
+        total,
+    ]
+
+
+@contrib("MatMulIntegerToFloat")
+def integer_matmul_to_float(
+    n: Node,
+    x: Atom,
+    y: Atom,
+    x_scale: Atom,
+    y_scale: Atom,
+    x_zero: Atom | None = None,
+    y_zero: Atom | None = None,
+    bias: Atom | None = None,
+) -> Atom:
+    n.require(n.b.operand(x_scale).size == 1, "its first operand has a scale per row")
+    total = n.cast(quantization.integer_matmul(n, x, y, x_zero, y_zero), n.dtype(y_scale))
+    return n.plus(n.op.multiply(total, n.op.multiply(x_scale, y_scale)), bias)
+
+
+@contrib("DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    n: Node, x: Atom, y: Atom, y_scale: Atom, y_zero: Any = None, bias: Any = None
+) -> Atom:
+    quantised, scale, zero = quantization.dynamic_quantize(n, x)
+    return integer_matmul_to_float(n, quantised, y, scale, y_scale, zero, y_zero, bias)

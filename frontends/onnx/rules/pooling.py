@@ -1,0 +1,128 @@
+"""Pools and resizing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.rules import sizes
+from irtest.frontends.onnx.rules.convolution import window_attrs
+from irtest.ir import Atom, Error
+from irtest.ir.dtypes import is_float
+from irtest.ops.resizing import ASPECTS, COORDINATES, MODES, ROUNDINGS
+
+
+def _pool_attrs(n: Node) -> dict[str, Any]:
+    return {"window": n.attr("kernel_shape"), "ceil_mode": n.flag("ceil_mode"), **window_attrs(n)}
+
+
+@lowers("MaxPool")
+def max_pool(n: Node, x: Atom) -> list[Atom]:
+    attrs, column_major = _pool_attrs(n), n.flag("storage_order")
+    if not n.wants(1):
+        return [n.op.max_pool(x, **attrs)]
+    n.require(not column_major, "its indices are column-major")
+    return [n.op.max_pool(x, **attrs), n.op.argmax_pool(x, **attrs)]
+
+
+@lowers("AveragePool")
+def average_pool(n: Node, x: Atom) -> Atom:
+    return n.op.average_pool(x, count_pads=n.flag("count_include_pad"), **_pool_attrs(n))
+
+
+def _powers(n: Node, x: Atom) -> Atom:
+    n.require(n.attr("p") >= 1, "p is below 1")
+    return n.op.power(n.op.absolute(x), n.attr("p"))
+
+
+def _root(n: Node, total: Atom) -> Atom:
+    return n.op.sqrt(total) if n.attr("p") == 2 else n.op.power(total, 1 / n.attr("p"))
+
+
+@lowers("LpPool")
+def lp_pool(n: Node, x: Atom) -> Atom:
+    attrs = _pool_attrs(n)
+    powers = _powers(n, x)
+    # A window that overhangs the padding has fewer terms, so each is counted as the mean is.
+    taps = int(np.prod(attrs["window"]))
+    mean = n.op.average_pool(powers, count_pads=True, **attrs)
+    if not attrs["ceil_mode"] or isinstance(attrs["pads"], str):
+        return _root(n, n.op.multiply(mean, taps))
+    return _root(n, _overhanging_sums(n, powers, mean, attrs))
+
+
+def _overhanging_sums(n: Node, x: Atom, pooled: Atom, attrs: dict[str, Any]) -> Atom:
+    """Window sums under `ceil_mode`: pad by a further stride, and keep the windows that count."""
+    window = attrs["window"]
+    rank = len(window)
+    pads, strides = attrs["pads"] or (0,) * 2 * rank, attrs["strides"] or (1,) * rank
+    wider = (*pads[:rank], *(p + s - 1 for p, s in zip(pads[rank:], strides, strict=True)))
+    mean = n.op.average_pool(x, count_pads=True, **{**attrs, "pads": wider, "ceil_mode": False})
+    counts = sizes.vector(n, sizes.sizes_of(n, pooled, 2))
+    kept = n.op.slice(mean, [0] * rank, counts, list(range(2, rank + 2)), [1] * rank)
+    return n.op.multiply(kept, int(np.prod(window)))
+
+
+@lowers("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(n: Node, x: Atom) -> Atom:
+    space = list(range(2, n.rank(x)))
+    if n.op_type == "GlobalLpPool":
+        return _root(n, n.op.reduce_sum(_powers(n, x), space, keepdims=True))
+    op = "reduce_max" if n.op_type == "GlobalMaxPool" else "reduce_mean"
+    return n.b.call(op, x, space, keepdims=True)
+
+
+_NO_REGION = np.zeros(0, np.float32)
+
+
+@lowers("Upsample")
+def upsample(n: Node, x: Atom, scales: Any = None) -> Atom:
+    if n.version < 9:
+        scales = np.array(n.attr("scales"), np.float32)
+    elif scales is None:
+        raise Error("scales must be an input")
+    mode = n.choice("mode", ("nearest", "linear"))
+    n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
+    nearest = "floor"
+    if n.op_type == "Resize" and mode == "nearest":
+        # Opset 10 leaves the rounding open. Runtimes round down to enlarge and up to shrink.
+        known = n.known(scales)
+        n.require(known is not None and (known >= 1).all(), "runtimes disagree on how it shrinks")
+    axes = tuple(range(n.rank(x)))
+    return n.op.resize(
+        x, scales, _NO_REGION, axes=axes, mode=mode, coordinates="asymmetric", nearest=nearest
+    )
+
+
+@lowers("Resize")
+def resize(n: Node, x: Atom, roi: Any = None, scales: Any = None, lengths: Any = None) -> Atom:
+    if n.version < 11:
+        return upsample(n, x, roi)
+    targets = [given for given in (scales, lengths) if given is not None and n.length(given)]
+    if len(targets) != 1:
+        raise Error(f"expected either scales or sizes, found {'both' if targets else 'neither'}")
+    mode = n.choice("mode", MODES)
+    n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
+    coordinates = n.choice("coordinate_transformation_mode", COORDINATES)
+    if coordinates != "tf_crop_and_resize":
+        roi = _NO_REGION
+    elif roi is None:
+        raise Error("tf_crop_and_resize needs the input roi")
+    elif n.dtype(roi) != "float64":
+        roi = n.cast(roi, "float32")
+    return n.op.resize(
+        x,
+        targets[0],
+        roi,
+        axes=n.attr("axes") or tuple(range(n.rank(x))),
+        mode=mode,
+        coordinates=coordinates,
+        nearest=n.choice("nearest_mode", ROUNDINGS),
+        cubic_a=n.attr("cubic_coeff_a"),
+        exclude_outside=n.flag("exclude_outside"),
+        antialias=n.flag("antialias"),
+        extrapolation=n.attr("extrapolation_value"),
+        aspect=n.choice("keep_aspect_ratio_policy", ASPECTS, "stretch"),
+    )

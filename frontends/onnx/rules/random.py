@@ -1,0 +1,77 @@
+"""Random ops. The numbers are ours, not those of any runtime, and are alike on both sides."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.rules import sizes
+from irtest.frontends.onnx.tensors import dtype_of
+from irtest.ir import Atom
+
+
+def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
+    """Each trip of a loop draws other numbers, and so does each seed."""
+    parts: list[sizes.Size] = [n.op.reshape(trip, [1]) for trip in n.scope.trips]
+    if (seed := n.attr("seed")) is not None:
+        parts += [int(np.float64(seed).view(np.int64)), 1]
+    return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype)
+
+
+def _shape_and_dtype(n: Node, like: Atom | None) -> tuple[Any, str]:
+    n.require((like is None) != n.op_type.endswith("Like"), "its input is missing")
+    code = n.attr("dtype")
+    if like is None:
+        return list(n.attr("shape")), dtype_of(code)
+    return n.op.shape_of(like), dtype_of(code) if code else n.dtype(like)
+
+
+def _moved(n: Node, x: Atom, scale: float, shift: float) -> Atom:
+    return n.op.add(n.scaled(x, scale), shift) if shift else n.scaled(x, scale)
+
+
+@lowers("RandomNormal", "RandomNormalLike")
+def normal(n: Node, like: Atom | None = None) -> Atom:
+    drawn = _draw(n, "random_normal", *_shape_and_dtype(n, like))
+    return _moved(n, drawn, n.attr("scale"), n.attr("mean"))
+
+
+@lowers("RandomUniform", "RandomUniformLike")
+def uniform(n: Node, like: Atom | None = None) -> Atom:
+    drawn = _draw(n, "random_uniform", *_shape_and_dtype(n, like))
+    return _moved(n, drawn, n.attr("high") - n.attr("low"), n.attr("low"))
+
+
+@lowers("Bernoulli")
+def bernoulli(n: Node, chance: Atom) -> Atom:
+    drawn, code = (
+        _draw(n, "random_uniform", n.op.shape_of(chance), n.dtype(chance)),
+        n.attr("dtype"),
+    )
+    return n.cast(n.op.less(drawn, chance), dtype_of(code) if code else n.dtype(chance))
+
+
+@lowers("Multinomial")
+def multinomial(n: Node, logits: Atom) -> Atom:
+    n.expect_rank(logits, 2, "the input")
+    shape = sizes.vector(n, [sizes.size_of(n, logits, 0), n.attr("sample_size"), 1])
+    drawn = _draw(n, "random_uniform", shape, n.dtype(logits))
+    borders = sizes.cut(n, n.op.cumsum(n.op.softmax(logits), 1), 1, 0, -1)
+    passed = n.op.less_equal(n.op.unsqueeze(borders, [1]), drawn)
+    return n.op.reduce_sum(n.cast(passed, dtype_of(n.attr("dtype"))), [2])
+
+
+@lowers("Dropout")
+def dropout(n: Node, x: Atom, ratio: Atom | None = None, training: Atom | None = None) -> list[Any]:
+    if training is None or not any(n.integers(training, "training_mode")):
+        # Outside training, neither has any effect.
+        n.attr("ratio"), n.attr("seed")
+        kept = n.number(1, x) if n.version < 10 else True
+        return [x, n.op.expand(kept, n.op.shape_of(x)) if n.wants(1) else None]
+    rate = n.b.atom(0.5) if ratio is None else ratio
+    drawn = _draw(n, "random_uniform", n.op.shape_of(x), "float32")
+    mask = n.op.greater_equal(drawn, n.cast(rate, "float32"))
+    scaled = n.op.divide(x, n.op.subtract(1, n.cast(rate, n.dtype(x))))
+    return [n.op.multiply(scaled, n.cast(mask, n.dtype(x))), mask]

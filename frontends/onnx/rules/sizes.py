@@ -1,0 +1,85 @@
+"""Arithmetic on sizes for rules. It emits ops only for the sizes that no type states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import TypeAlias
+
+from irtest.frontends.onnx.node import Node
+from irtest.ir import Atom, Dim, Sym, dims
+
+Size: TypeAlias = int | Sym | Atom
+"""A dim, or an int64 vector of one element."""
+
+
+def size_of(n: Node, x: Atom, axis: int) -> Size:
+    axis = n.axis(axis, n.rank(x))
+    size = n.shape(x)[axis]
+    return n.op.gather(n.op.shape_of(x), [axis]) if size is None else size
+
+
+def sizes_of(n: Node, x: Atom, start: int = 0, stop: int | None = None) -> list[Size]:
+    return [size_of(n, x, axis) for axis in range(n.rank(x))[start:stop]]
+
+
+def vector(n: Node, sizes: Iterable[Size]) -> Atom:
+    parts: list[Atom] = []
+    for stated, run in groupby(sizes, lambda size: isinstance(size, int | Sym)):
+        parts.extend([n.b.atom(list(run))] if stated else map(n.b.atom, run))
+    if not parts:
+        return n.b.atom([])
+    return parts[0] if len(parts) == 1 else n.op.concat(*parts)
+
+
+def as_scalar(n: Node, size: Size) -> Atom:
+    return n.b.atom(size) if isinstance(size, int) else n.op.squeeze(vector(n, [size]), [0])
+
+
+def _lifted(op: str, on_dims: Callable[[Dim, Dim], Dim]) -> Callable[[Node, Size, Size], Size]:
+    def apply(n: Node, p: Size, q: Size) -> Size:
+        stated = on_dims(p, q) if isinstance(p, int | Sym) and isinstance(q, int | Sym) else None
+        return n.b.call(op, vector(n, [p]), vector(n, [q])) if stated is None else stated
+
+    return apply
+
+
+add = _lifted("add", dims.add)
+subtract = _lifted("subtract", dims.subtract)
+multiply = _lifted("multiply", dims.multiply)
+floordiv = _lifted("floor_divide", dims.floordiv)
+minimum = _lifted("minimum", dims.minimum)
+
+
+def product(n: Node, sizes: Sequence[Size]) -> Size:
+    return reduce(lambda p, q: multiply(n, p, q), sizes) if sizes else 1
+
+
+def reshape(n: Node, x: Atom, sizes: Iterable[Size]) -> Atom:
+    return n.op.reshape(x, vector(n, sizes))
+
+
+def reshape_like(n: Node, x: Atom, like: Atom) -> Atom:
+    return reshape(n, x, sizes_of(n, like))
+
+
+def along(n: Node, x: Atom, axis: int, rank: int) -> Atom:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return n.op.reshape(x, [-1, *[1] * (rank - 1 - n.axis(axis, rank))])
+
+
+def positions(n: Node, size: Size) -> Atom:
+    """0, 1 and so on, short of `size`."""
+    return n.op.arange(0, as_scalar(n, size), 1)
+
+
+def cut(n: Node, x: Atom, axis: int, start: Size, stop: Size, step: int = 1) -> Atom:
+    return n.op.slice(x, vector(n, [start]), vector(n, [stop]), [axis], [step])
+
+
+END = 2**63 - 1
+
+
+def flip(n: Node, x: Atom, axis: int) -> Atom:
+    return cut(n, x, axis, -1, -END, -1)
