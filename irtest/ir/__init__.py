@@ -2,7 +2,15 @@
 
 from irtest.ir.builder import Builder, scalar
 from irtest.ir.dims import Dim, Sym, symbol
-from irtest.ir.errors import CannotRun, Error, LimitExceeded, ParseError, RunError, TypeMismatch
+from irtest.ir.errors import (
+    CannotRun,
+    Error,
+    LimitExceeded,
+    Malformed,
+    ParseError,
+    RunError,
+    TypeMismatch,
+)
 from irtest.ir.expr import (
     Atom,
     Binding,
@@ -24,6 +32,7 @@ from irtest.ir.expr import (
 from irtest.ir.op import Attrs, Op, Role
 from irtest.ir.parser import parse
 from irtest.ir.types import TensorType, TupleType, Type, tensor
+from irtest.ir.verifier import verify
 
 __all__ = [
     "Atom",
@@ -43,6 +52,7 @@ __all__ = [
     "If",
     "LimitExceeded",
     "Loop",
+    "Malformed",
     "Module",
     "Op",
     "ParseError",
@@ -61,4 +71,5 @@ __all__ = [
     "scalar",
     "symbol",
     "tensor",
+    "verify",
 ]

@@ -11,6 +11,10 @@ class TypeMismatch(Error):
     """Operands whose dtypes or shapes can never fit their op."""
 
 
+class Malformed(Error):
+    """A module that breaks a rule of the IR."""
+
+
 class RunError(Error):
     """The graph does not accept these inputs: an index out of range, shapes that do not fit."""
 

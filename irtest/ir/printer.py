@@ -63,10 +63,7 @@ def print_bindings(
     """Short lines for reports: no types, no large constants, and values under their source names."""
     bindings = list(bindings)
     printer = ShortPrinter(names)
-    # A source op may have become several; its name goes to the last, which holds its value.
-    for binding in reversed(bindings):
-        if binding.var.sources:
-            printer.var(binding.var)
+    printer.name_results(bindings)
     return [line for binding in bindings for line in printer.binding(binding)]
 
 
@@ -193,6 +190,12 @@ class ShortPrinter(_Printer):
         self._given = names or {}
         self._names: dict[Var, str] = {}
         self._uses: dict[str, int] = {}
+
+    def name_results(self, bindings: Sequence[Binding]) -> None:
+        """A source op may have become several; give its name to the last, which holds its value."""
+        for binding in reversed(bindings):
+            if binding.var.sources:
+                self.var(binding.var)
 
     def var(self, var: Var) -> str:
         if var in self._given:

@@ -1,0 +1,220 @@
+"""Pairs the ops of two functions that are much alike, in time linear in their size.
+
+Ops with the same operands pair first. From every pair, pairing spreads to like neighbours, and it
+starts afresh past a change wherever the two sides have something rare in common.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable
+
+from attrs import define, field
+
+from irtest.ir import walk
+from irtest.ir.equality import Symbols
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Call,
+    Constant,
+    Function,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+
+
+class Labels:
+    """Small numbers for constants and whatever else is compared. A constant is read only once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._constants: dict[int, int] = {}
+
+    def of(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def of_constant(self, constant: Constant) -> int:
+        if id(constant) not in self._constants:
+            self._constants[id(constant)] = self.of((constant.type, constant.digest))
+        return self._constants[id(constant)]
+
+
+@define(eq=False)
+class Node:
+    """A parameter, the result, or a binding that computes something."""
+
+    position: int
+    binding: Binding | None
+    head: Hashable
+    """The op, or the kind of expression."""
+    label: int
+    """The head, the attributes and the literal operands."""
+    atoms: tuple[Atom, ...]
+    operands: list[Node | int]
+    """With tuples opened and trivial bindings seen through; a literal is its number."""
+    users: list[tuple[Node, int]] = field(factory=list)
+    partner: Node | None = None
+
+
+class Graph:
+    """A function without its spelling: nested bodies are laid flat, and aliases are set aside."""
+
+    def __init__(self, function: Function, labels: Labels) -> None:
+        self.function = function
+        self.symbols = Symbols(function)
+        self.nodes: list[Node] = []
+        self.aliases: dict[Var, Binding] = {}
+        """The bindings of atoms."""
+        self.literals: dict[int, Node] = {}
+        """The first user of each literal."""
+        self.values: dict[Var, list[Node | int]] = {}
+        self._labels = labels
+        self.params = [
+            self._param(param, "parameter", at) for at, param in enumerate(function.params)
+        ]
+        self._add_all(function.bindings)
+        self.result = self._add(None, "return", None, (function.result,))
+
+    def _param(self, param: Var, kind: str, position: int) -> Node:
+        node = self._add(None, (kind, position), None, ())
+        self.values[param] = [node]
+        return node
+
+    def _add_all(self, bindings: Iterable[Binding]) -> None:
+        for binding in bindings:
+            expr = binding.value
+            if isinstance(expr, Call):
+                node = self._add(binding, expr.op, expr.attrs, expr.operands)
+            elif isinstance(expr, Var | Constant | ShapeExpr | TupleExpr):
+                self.aliases[binding.var] = binding
+                self.values[binding.var] = self._resolve((expr,))
+                continue
+            else:
+                bodies = walk.bodies_of(expr)
+                for body in bodies:
+                    for position, param in enumerate(body.params):
+                        self._param(param, "state", position)
+                    self._add_all(body.bindings)
+                atoms = (*walk.operands_of(expr), *(body.result for body in bodies))
+                index = expr.index if isinstance(expr, TupleItem) else None
+                node = self._add(binding, type(expr), index, atoms)
+            self.values[binding.var] = [node]
+
+    def _add(
+        self, binding: Binding | None, head: Hashable, attrs: Hashable, atoms: tuple[Atom, ...]
+    ) -> Node:
+        operands = self._resolve(atoms)
+        literals = [item if isinstance(item, int) else -1 for item in operands]
+        label = self._labels.of((head, attrs, *literals))
+        node = Node(len(self.nodes), binding, head, label, atoms, operands)
+        for slot, operand in enumerate(operands):
+            if isinstance(operand, int):
+                self.literals.setdefault(operand, node)
+            else:
+                operand.users.append((node, slot))
+        self.nodes.append(node)
+        return node
+
+    def _resolve(self, atoms: Iterable[Atom]) -> list[Node | int]:
+        found: list[Node | int] = []
+        for atom in atoms:
+            if isinstance(atom, Var):
+                found += self.values.get(atom, ())
+            elif isinstance(atom, Constant):
+                found.append(self._labels.of_constant(atom))
+            elif isinstance(atom, ShapeExpr):
+                found.append(self._labels.of(("shape", *map(self.symbols.dim, atom.dims))))
+            else:
+                found += self._resolve(atom.fields)
+        return found
+
+
+Key = Callable[[Node], Hashable]
+
+
+def align(a: Graph, b: Graph) -> None:
+    """Set the `partner` of every node that has one."""
+    for p, q in (*zip(a.params, b.params, strict=False), (a.result, b.result)):
+        p.partner, q.partner = q, p
+    _pair_congruent(a, b)
+    _spread(a.nodes, _label)
+    _pair_by(a, b, _label, only_unique=True)
+    _pair_by(a, b, _sources, only_unique=True)
+    _pair_by(a, b, _context, only_unique=False)
+    _spread(a.nodes, lambda node: node.head)
+
+
+def _label(node: Node) -> Hashable:
+    return node.label
+
+
+def _sources(node: Node) -> Hashable:
+    return node.head, node.binding and node.binding.var.sources
+
+
+def _context(node: Node) -> Hashable:
+    return node.label, *(item.label for item in node.operands if isinstance(item, Node))
+
+
+def _unpaired(nodes: Iterable[Node], key: Key) -> dict[Hashable, deque[Node]]:
+    groups: dict[Hashable, deque[Node]] = defaultdict(deque)
+    for node in nodes:
+        if node.partner is None:
+            groups[key(node)].append(node)
+    return groups
+
+
+def _pair_congruent(a: Graph, b: Graph) -> None:
+    waiting = _unpaired(a.nodes, lambda p: (p.label, *p.operands))
+    for q in b.nodes:
+        if q.partner is None:
+            operands = [item if isinstance(item, int) else item.partner for item in q.operands]
+            if found := waiting.get((q.label, *operands)):
+                q.partner = found.popleft()
+                q.partner.partner = q
+
+
+def _pair_by(a: Graph, b: Graph, key: Key, only_unique: bool) -> None:
+    theirs = _unpaired(b.nodes, key)
+    for shared, group in _unpaired(a.nodes if theirs else (), key).items():
+        others = theirs.get(shared, deque())
+        if only_unique and not len(group) == len(others) == 1:
+            continue
+        for p in group:
+            while others and others[0].partner is not None:
+                others.popleft()
+            if others and p.partner is None:
+                p.partner, others[0].partner = others[0], p
+                _spread([p], _label)
+
+
+def _spread(seeds: Iterable[Node], key: Key) -> None:
+    """Pair the like operands and the like users of each pair, and theirs in turn."""
+    pending = deque(node for node in seeds if node.partner is not None)
+
+    def pair(p: Node, q: Node) -> None:
+        p.partner, q.partner = q, p
+        pending.append(p)
+
+    while pending:
+        node = pending.popleft()
+        assert node.partner is not None
+        for p, q in zip(node.operands, node.partner.operands, strict=False):
+            if isinstance(p, int) or isinstance(q, int) or p.partner or q.partner:
+                continue
+            if key(p) == key(q):
+                pair(p, q)
+        if mine := [use for use in node.users if use[0].partner is None]:
+            theirs: dict[Hashable, list[Node]] = {}
+            for user, slot in reversed(node.partner.users):
+                if user.partner is None:
+                    theirs.setdefault((key(user), slot), []).append(user)
+            for user, slot in mine:
+                others = theirs.get((key(user), slot), [])
+                while others and others[-1].partner is not None:
+                    others.pop()
+                if others and user.partner is None:
+                    pair(user, others[-1])
