@@ -1,6 +1,7 @@
 """Ways out of the IR: Python source, ONNX, and functions that run."""
 
+from irtest.codegen.onnx import save_onnx, to_onnx
 from irtest.codegen.runtimes import Compiled, Request, Runtime, compile
 from irtest.codegen.targets import TARGETS, emit
 
-__all__ = ["TARGETS", "Compiled", "Request", "Runtime", "compile", "emit"]
+__all__ = ["TARGETS", "Compiled", "Request", "Runtime", "compile", "emit", "save_onnx", "to_onnx"]

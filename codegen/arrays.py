@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.errors import Error
+from irtest.ir.types import tensor
+from irtest.ir.weights import WeightsFile
 
-DIGEST_KEY = "irtest.digest"
+Reader = Callable[[str, str, Sequence[int]], Array]
 
 
 def array(values: Any, dtype: str, shape: Sequence[int] | None = None) -> Array:
@@ -27,31 +30,22 @@ def decode(dtype: str, shape: Sequence[int], encoded: str) -> Array:
     return np.frombuffer(base64.b64decode(encoded), to_numpy(dtype)).reshape(shape)
 
 
-class WeightsFile:
-    """The safetensors file that was written with some source.
+def open_weights(path: str, fingerprint: str, source: str | None = None) -> Reader:
+    """Map the safetensors file that was written with some source; gives `read(key, dtype, shape)`.
 
-    It is looked for beside `source` and then at `path`. `digest` tells it from a file of the same
-    name that holds another model's weights.
+    It is looked for beside `source` and then at `path`. `fingerprint` tells it from a file of the
+    same name that holds another model's weights.
     """
+    folder = Path(source or "").parent
+    places = list(dict.fromkeys([folder / Path(path).name, folder / path, Path(path)]))
+    problem = f"cannot find the weights at {' or '.join(map(str, places))}"
+    for place in filter(Path.is_file, places):
+        try:
+            return partial(_read, WeightsFile(place, fingerprint))
+        except Error as error:
+            problem = str(error)
+    raise Error(f"{problem}; put the right file beside the source, or emit both again")
 
-    def __init__(self, path: str, digest: str, source: str | None = None) -> None:
-        from safetensors import SafetensorError, safe_open
 
-        folder = Path(source or "").parent
-        places = list(dict.fromkeys([folder / Path(path).name, folder / path, Path(path)]))
-        problem = f"cannot find the weights at {' or '.join(map(str, places))}"
-        for place in filter(Path.is_file, places):
-            try:
-                self._file = safe_open(place, "numpy")
-            except (SafetensorError, OSError) as error:
-                problem = f"cannot read the weights in {place}: {error}"
-                continue
-            if (self._file.metadata() or {}).get(DIGEST_KEY) == digest:
-                return
-            problem = f"{place} holds other weights than this source was written with"
-        raise Error(f"{problem}; put the file beside the source, or emit both again")
-
-    def read(self, key: str, dtype: str, shape: Sequence[int]) -> Array:
-        stored: Array = self._file.get_tensor(key)
-        stored.flags.writeable = False
-        return stored.view(to_numpy(dtype)).reshape(shape)
+def _read(file: WeightsFile, key: str, dtype: str, shape: Sequence[int]) -> Array:
+    return file(key, tensor(dtype, shape))

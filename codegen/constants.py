@@ -7,30 +7,27 @@ import os
 from collections.abc import Iterable
 
 import numpy as np
-import xxhash
 
 from irtest.codegen import arrays
 from irtest.codegen.source import INDENT, Source, import_lines, literal, quote
+from irtest.ir import weights
 from irtest.ir.dtypes import Array, is_float, is_integer
-from irtest.ir.errors import Error
 from irtest.ir.expr import Constant
+from irtest.ir.files import write_whole
 from irtest.ir.names import Namer
 
 # Up to this many elements, a constant is written where it is used, and up to that many as numbers.
 _IN_PLACE = 8
 _AS_NUMBERS = 64
 
-# The dtypes that safetensors hands to NumPy. Others are stored as unsigned integers of their width.
-_STORED_KINDS = "biuf"
-
 
 class ConstantPool:
     """Spells constants exactly. Large ones are declared once, at the top of the source."""
 
-    reserved = ("array", "decode", "weights", "WeightsFile", "Constant")
+    reserved = ("array", "decode", "stored", "open_weights", "Constant")
 
-    def __init__(self, weights: str | os.PathLike[str] | None = None) -> None:
-        self._path = None if weights is None else os.fspath(weights)
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._path = None if path is None else os.fspath(path)
         self._imported: set[str] = set()
         self._declarations = Source()
         # Keyed by identity, since hashing a constant reads all of it.
@@ -65,14 +62,14 @@ class ConstantPool:
         shape = literal(list(data.shape))
         is_large = data.size > _AS_NUMBERS and data.dtype != object
         if is_large and self._path is not None:
-            self._imported.add("WeightsFile")
+            self._imported.add("open_weights")
             self._stored[name] = constant
-            return f"weights.read({quote(name)}, {dtype}, {shape})"
+            return f"stored({quote(name)}, {dtype}, {shape})"
         if not is_large and (values := _numbers(constant)) is not None:
             self._imported.add("array")
             return f"array({values}, {dtype})" if data.size else f"array([], {dtype}, {shape})"
         self._imported.add("decode")
-        encoded = base64.encodebytes(_raw(data).reshape(-1).view(np.uint8).data).decode()
+        encoded = base64.encodebytes(constant.bytes().data).decode()
         if encoded.count("\n") == 1:
             return f'decode({dtype}, {shape}, "{encoded.strip()}")'
         return f'decode({dtype}, {shape}, """\n{encoded}{INDENT}""")'
@@ -93,21 +90,12 @@ class ConstantPool:
     def _save(self) -> list[str]:
         if self._path is None:
             return []
-        from safetensors import SafetensorError
-        from safetensors.numpy import save_file
-
-        summary = [(name, str(item.type), item.digest) for name, item in self._stored.items()]
-        digest = xxhash.xxh3_64_hexdigest(repr(summary).encode())
-        tensors = {name: _raw(constant.data) for name, constant in self._stored.items()}
-        try:
-            save_file(tensors, self._path, {arrays.DIGEST_KEY: digest})
-        except (SafetensorError, OSError) as error:
-            raise Error(f"cannot write the weights to {self._path}: {error}") from error
-        if not self._stored:
-            return []
+        write_whole(self._path, weights.serialise(self._stored))
         opening = Source()
-        arguments = [quote(self._path), quote(digest), 'globals().get("__file__")']
-        opening.listing("weights = WeightsFile(", arguments)
+        if self._stored:
+            fingerprint = weights.fingerprint(self._stored)
+            arguments = [quote(self._path), quote(fingerprint), 'globals().get("__file__")']
+            opening.listing("stored = open_weights(", arguments)
         return opening.lines
 
 
@@ -124,12 +112,6 @@ class References(ConstantPool):
             self._declared[id(constant)] = constant, name
             self.arrays[name] = constant.data
         return self._declared[id(constant)][1]
-
-
-def _raw(data: Array) -> Array:
-    if data.dtype.isbuiltin == 1 and data.dtype.kind in _STORED_KINDS:
-        return data
-    return data.reshape(-1).view(f"uint{min(data.itemsize * 8, 64)}")
 
 
 def plain_number(constant: Constant) -> str | None:

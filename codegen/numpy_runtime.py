@@ -36,7 +36,7 @@ def prepare(request: Request) -> Callable[..., Value]:
 
     def run(*arguments: Value) -> Value:
         try:
-            return function(*arguments)
+            return [function(*arguments)]
         except RunError as error:
             error.at = error.at or failing_value(error)
             raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -16,14 +16,14 @@ from irtest.ir.dtypes import ANY, Array
 from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.op import Value
-from irtest.ir.types import TensorType, Type
+from irtest.ir.types import TensorType
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
 # Each of these modules has `prepare`, a `Runtime`, and is imported on first use.
 _BUILT_IN = {
     "numpy": "irtest.codegen.numpy_runtime",
-    "onnxruntime": "irtest.codegen.onnx_runtime",
+    "onnxruntime": "irtest.codegen.onnx.runtime",
 }
 
 
@@ -56,7 +56,7 @@ class Compiled:
         with np.errstate(all="ignore"):
             result = self._run(*arguments)
         declared = types.leaves(self.function.result.type)
-        outputs = list(_flatten(result, self.function.result.type))
+        outputs = list(_flatten(result if isinstance(result, list) else [result]))
         if len(outputs) != len(declared):
             count = f"{len(outputs)} outputs, but {self.function.name} has {len(declared)}"
             raise CannotRun(f"the runtime {self.runtime} gave {count}")
@@ -66,15 +66,11 @@ class Compiled:
         return f"<{signature.describe(self.function)} compiled for {self.runtime}>"
 
 
-def _flatten(result: Value, type_: Type) -> Iterator[Value]:
-    # A list can also be one value, of a kind that only opaque calls understand.
-    is_foreign = isinstance(type_, TensorType) and type_.dtype == ANY and isinstance(result, list)
-    if is_foreign or not isinstance(result, tuple | list):
-        yield result
-        return
-    for item in result:
+def _flatten(results: Iterable[Value]) -> Iterator[Value]:
+    """Opens only tuples: a list here is one value, a sequence that an opaque call made."""
+    for item in results:
         if isinstance(item, tuple):
-            yield from _flatten(item, type_)
+            yield from _flatten(item)
         else:
             yield item
 

@@ -1,0 +1,108 @@
+"""Which dtypes an ONNX op takes at which opset, as its schemas say."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import onnx
+from attrs import frozen
+
+from irtest.ir.dtypes import ANY, is_float, is_lossless, to_numpy
+from irtest.ir.errors import Error
+from irtest.ir.types import Shape
+
+# Up to this opset, runtimes keep up well enough that a newer op is better than casts around it.
+_WIDELY_RUN = 22
+
+_SEQUENCES_AND_OPTIONALS = 16
+
+_WIDER_FLOATS = ("float32", "float64")
+_WIDER_INTEGERS = ("int32", "int64", "float64")
+
+
+@cache
+def element_type(dtype: str) -> int:
+    if dtype == "string":
+        return int(onnx.TensorProto.STRING)
+    try:
+        return int(onnx.helper.np_dtype_to_tensor_dtype(to_numpy(dtype)))
+    except (KeyError, ValueError):
+        raise Error(f"onnx {onnx.__version__} has no type for {dtype}; upgrade it") from None
+
+
+def tensor_type(dtype: str, shape: Shape | None) -> onnx.TypeProto:
+    """A type with only the fixed sizes of `shape`."""
+    sizes = None if shape is None else [dim if isinstance(dim, int) else None for dim in shape]
+    return onnx.helper.make_tensor_type_proto(element_type(dtype), sizes)
+
+
+@cache
+def carrying_opset(op_type: str, dtype: str) -> int:
+    """The first opset in which an op that only passes values on takes this dtype."""
+    if dtype == ANY:
+        return _SEQUENCES_AND_OPTIONALS
+    versions = range(1, onnx.defs.onnx_opset_version() + 1)
+    for version in versions:
+        if _schema_name(dtype) in onnx.defs.get_schema(op_type, version).outputs[0].types:
+            return version
+    raise Error(f"ONNX has no {op_type} for {dtype}")
+
+
+@cache
+def _schema_name(dtype: str) -> str:
+    return f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
+
+
+@frozen
+class Plan:
+    """How to apply an op: the opset it takes, and the dtypes that it computes in."""
+
+    opset: int
+    inputs: tuple[str | None, ...]
+    follows: tuple[int | None, ...]
+    """For each declared output, the input whose dtype it has."""
+
+
+@cache
+def plan(op_type: str, opset: int, inputs: tuple[str | None, ...], gives: str | None) -> Plan:
+    """The first way to apply `op_type` from `opset` on. `None` is an input that is left out."""
+    usual = range(opset, max(opset, _WIDELY_RUN) + 1)
+    newest = range(usual.stop, onnx.defs.onnx_opset_version() + 1)
+    attempts = [(usual, False), (usual, op_type != "Cast"), (newest, False)]
+    for versions, may_widen in attempts:
+        for version in versions:
+            if (found := _plan_at(op_type, version, inputs, gives, may_widen)) is not None:
+                return found
+    shown = ", ".join(dict.fromkeys(filter(None, (*inputs, gives))))
+    raise Error(f"ONNX has no {op_type} for {shown}")
+
+
+def _plan_at(
+    op_type: str, opset: int, inputs: tuple[str | None, ...], gives: str | None, may_widen: bool
+) -> Plan | None:
+    if not onnx.defs.has(op_type, opset):
+        return None
+    schema = onnx.defs.get_schema(op_type, opset)
+    formals = [schema.inputs[min(at, len(schema.inputs) - 1)] for at in range(len(inputs))]
+    chosen: list[str | None] = []
+    for dtype, formal in zip(inputs, formals, strict=True):
+        if dtype is None or dtype == ANY:
+            chosen.append(dtype)
+            continue
+        candidates = [dtype, *(_wider(dtype) if may_widen else ())]
+        chosen.append(next((c for c in candidates if _schema_name(c) in formal.types), None))
+        if chosen[-1] is None:
+            return None
+    if gives not in (None, ANY) and _schema_name(gives) not in schema.outputs[0].types:
+        return None
+    variables = [formal.type_str for formal in formals]
+    outputs = (output.type_str for output in schema.outputs)
+    follows = tuple(variables.index(name) if name in variables else None for name in outputs)
+    return Plan(opset, tuple(chosen), follows)
+
+
+def _wider(dtype: str) -> list[str]:
+    if dtype == "string" or dtype.startswith("complex"):
+        return []
+    candidates = _WIDER_FLOATS if is_float(dtype) else _WIDER_INTEGERS
+    return [wide for wide in candidates if is_lossless(dtype, wide)]

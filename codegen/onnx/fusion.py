@@ -1,0 +1,107 @@
+"""Folds a bias or a scale into the ONNX op that takes one. In our IR those are ops apart."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import evolve
+
+from irtest.codegen.onnx.draft import Graph, Node, Value
+from irtest.ir.dtypes import to_numpy
+
+_RESHAPES = ("Reshape", "Unsqueeze")
+
+
+def fold_affine_operands(main: Graph) -> None:
+    graphs = list(main.walk())
+    folder = _Folder(graphs)
+    for graph in graphs:
+        own = set(graph.nodes)
+        for node in graph.nodes:
+            if node.op_type in ("Add", "Mul") and node.payload is None:
+                folder.fold(node, own)
+    for graph in graphs:
+        graph.nodes = [node for node in graph.nodes if node not in folder.gone]
+
+
+class _Folder:
+    def __init__(self, graphs: Sequence[Graph]) -> None:
+        self.gone: set[Node] = set()
+        self._uses = Counter(v for graph in graphs for node in graph.nodes for v in node.inputs)
+        self._uses.update(value for graph in graphs for value in graph.outputs)
+
+    def fold(self, node: Node, neighbours: set[Node]) -> None:
+        """Make an `Add` or a `Mul` take the place of the layer before it, where that can be."""
+        for result, other in (node.inputs, node.inputs[::-1]):
+            assert result is not None and other is not None
+            layer = result.producer
+            if layer not in neighbours or self._uses[result] > 1 or layer.payload is not None:
+                continue
+            merged = _absorbed(layer, node.op_type, result, other)
+            if merged is None:
+                continue
+            self._uses.update(merged.inputs)
+            self._release([*layer.inputs, other])
+            node.op_type, node.inputs, node.attrs = merged.op_type, merged.inputs, merged.attrs
+            self.gone.add(layer)
+            return
+
+    def _release(self, values: list[Value | None]) -> None:
+        """Drop the nodes that only shaped an operand which is no longer read."""
+        while values:
+            value = values.pop()
+            self._uses[value] -= 1
+            producer = value and value.producer
+            if producer and not self._uses[value] and len(producer.outputs) == 1:
+                self.gone.add(producer)
+                values.extend(producer.inputs)
+
+
+def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | None:
+    """`layer` as it would be if it also did `op_type` with `other`."""
+    x, *operands = layer.inputs
+    if layer.op_type in ("Conv", "ConvTranspose") and op_type == "Add" and len(operands) == 1:
+        bias = _per_channel(result, other)
+        return bias and evolve(layer, inputs=[x, *operands, bias])
+    if layer.op_type == "InstanceNormalization" and op_type == "Add" and _is_all(operands[1], 0):
+        bias = _per_channel(result, other)
+        return bias and evolve(layer, inputs=[x, operands[0], bias])
+    if layer.op_type != "LayerNormalization" or len(operands) != 1:
+        return None
+    axis, scales = layer.attrs["axis"], op_type == "Mul" and _is_all(operands[0], 1)
+    sizes = result.sizes(slice(axis, None))
+    if sizes is not None and other.sizes() == sizes and (scales or op_type == "Add"):
+        return evolve(layer, inputs=[x, other] if scales else [x, *operands, other])
+    is_per_instance = axis in (2, 2 - (result.rank or 0)) and "stash_type" not in layer.attrs
+    if scales and is_per_instance and (scale := _per_channel(result, other)):
+        zeros = np.zeros(result.sizes(slice(1, 2)) or (), to_numpy(scale.dtype))
+        inputs = [x, scale, Value(scale.dtype, zeros.shape, zeros, stem="zeros")]
+        return Node("InstanceNormalization", inputs, [], {"epsilon": layer.attrs["epsilon"]})
+    return None
+
+
+def _is_all(value: Value | None, number: int) -> bool:
+    if value is not None and value.producer is not None and value.producer.op_type == "Expand":
+        value = value.producer.inputs[0]
+    return value is not None and value.data is not None and bool(np.all(value.data == number))
+
+
+def _per_channel(result: Value, column: Value) -> Value | None:
+    """`column` as a vector, if it holds one number for each channel of `result`."""
+    if (
+        result.shape is None
+        or len(result.shape) < 3
+        or not isinstance(channels := result.shape[1], int)
+    ):
+        return None
+    wanted = [channels] + [1] * (len(result.shape) - 2)
+    if column.sizes() not in (wanted, [1, *wanted]):
+        return None
+    if column.data is not None:
+        data = column.data.reshape(-1)
+        return Value(column.dtype, data.shape, data, None, column.wishes, column.stem)
+    shaping = column.producer
+    vector = shaping.inputs[0] if shaping and shaping.op_type in _RESHAPES else None
+    return vector if vector and vector.rank == 1 else None

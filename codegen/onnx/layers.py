@@ -1,0 +1,90 @@
+"""Converters of reductions, matrix products and normalisations."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from irtest.codegen.onnx.draft import Draft, Value
+from irtest.codegen.onnx.dtypes import element_type
+from irtest.codegen.onnx.table import CONVERTERS, converts, directly, fits_attribute, flag
+from irtest.ir.errors import Error
+
+directly(matmul="MatMul")
+
+
+def reduce(op_type: str, g: Draft, x: Value, axes: Value, *, keepdims: bool) -> Value:
+    if axes.shape == (0,):
+        return g.Identity(x)
+    if op_type != "ReduceSum":
+        if axes.data is not None and g.opset < 18:
+            return g.node(op_type, x, axes=axes.data.reshape(-1).tolist(), keepdims=int(keepdims))
+        g.need(18)
+    maybe_empty = flag(axes.sizes() is None)
+    axes = g.vector(axes)
+    return g.node(op_type, x, axes, keepdims=int(keepdims), noop_with_empty_axes=maybe_empty)
+
+
+def _position(op_type: str, g: Draft, x: Value, *, axis: int, keepdims: bool, last: bool) -> Value:
+    options = {"axis": axis, "keepdims": int(keepdims), "select_last_index": flag(last)}
+    return g.node(op_type, x, gives="int64", **options)
+
+
+CONVERTERS.update(
+    reduce_sum=partial(reduce, "ReduceSum"),
+    reduce_mean=partial(reduce, "ReduceMean"),
+    reduce_prod=partial(reduce, "ReduceProd"),
+    reduce_max=partial(reduce, "ReduceMax"),
+    reduce_min=partial(reduce, "ReduceMin"),
+    argmax=partial(_position, "ArgMax"),
+    argmin=partial(_position, "ArgMin"),
+    softmax=lambda g, x, *, axis: g.Softmax(x, axis=axis),
+    log_softmax=lambda g, x, *, axis: g.LogSoftmax(x, axis=axis),
+    einsum=lambda g, *operands, equation: g.Einsum(*operands, equation=equation.replace(" ", "")),
+)
+
+
+def _running(
+    op_type: str, g: Draft, x: Value, axis: Value, *, exclusive: bool, reverse: bool
+) -> Value:
+    along = g.cast(g.scalar(axis), "int64")
+    return g.node(op_type, x, along, exclusive=flag(exclusive), reverse=flag(reverse))
+
+
+CONVERTERS.update(cumsum=partial(_running, "CumSum"), cumprod=partial(_running, "CumProd"))
+
+
+@converts("top_k")
+def _top_k(g: Draft, x: Value, k: Value, *, axis: int, largest: bool) -> list[Value]:
+    return g.several("TopK", x, g.vector(k), gives=[None, "int64"], axis=axis, largest=int(largest))
+
+
+@converts("layer_norm")
+def _layer_norm(g: Draft, x: Value, *, axis: int, epsilon: float) -> Value:
+    if not fits_attribute(epsilon, x):
+        if x.rank is None and axis >= 0:
+            raise Error("with this epsilon it needs a tensor of known rank")
+        axes = g.constant(list(range(axis, (x.rank or 0) if axis >= 0 else 0)))
+        mean = partial(reduce, "ReduceMean", g, axes=axes, keepdims=True)
+        centred = g.Sub(x, mean(x))
+        return g.Div(centred, g.Sqrt(g.Add(mean(g.Mul(centred, centred)), epsilon)))
+    # ONNX always takes a scale. Where the graph has one, it later takes the place of these ones.
+    if (sizes := x.sizes(slice(axis, None))) is None:
+        sizes = g.Slice(g.shape_of(x), [axis], [np.iinfo(np.int64).max])
+    ones = g.Expand(g.constant(1, x.dtype), sizes)
+    stash = element_type("float64") if x.dtype == "float64" else None
+    return g.LayerNormalization(x, ones, axis=axis, epsilon=float(epsilon), stash_type=stash)
+
+
+@converts("batch_norm")
+def _batch_norm(g: Draft, x: Value, *stats: Value, axis: int, epsilon: float) -> Value:
+    if x.rank is not None:
+        axis = axis % x.rank
+    if axis == 1 and fits_attribute(epsilon, x):
+        return g.BatchNormalization(x, *stats, epsilon=float(epsilon))
+    if x.rank is None and axis >= 0:
+        raise Error(f"along axis {axis} this needs a tensor of known rank")
+    column = [-1] + [1] * ((x.rank or 0) - axis - 1)
+    scale, bias, mean, variance = (g.Reshape(vector, column) for vector in stats)
+    return g.Add(g.Mul(g.Sub(x, mean), g.Div(scale, g.Sqrt(g.Add(variance, epsilon)))), bias)

@@ -1,0 +1,166 @@
+"""Converters of the ops that rearrange, select and make tensors."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from irtest import ops
+from irtest.codegen.onnx.draft import Draft, Value
+from irtest.codegen.onnx.dtypes import element_type
+from irtest.codegen.onnx.table import CONVERTERS, converts, directly
+from irtest.ir.errors import Error
+
+directly("int64", shape_of="Shape", nonzero="NonZero")
+
+# The name of each reduction of a scatter, and the opset that brought it.
+_SCATTER_REDUCTIONS = {
+    "none": (None, 11),
+    "add": ("add", 16),
+    "multiply": ("mul", 16),
+    "max": ("max", 18),
+    "min": ("min", 18),
+}
+
+
+@converts("reshape")
+def _reshape(g: Draft, x: Value, shape: Value, *, zero_copies: bool) -> Value:
+    if zero_copies or (shape.data is not None and shape.data.all()):
+        return g.Reshape(x, g.vector(shape))
+    g.need(14)
+    return g.Reshape(x, g.vector(shape), allowzero=1)
+
+
+def _on_axes(op_type: str, g: Draft, x: Value, axes: Value) -> Value:
+    # To ONNX, no axes at all can mean every axis.
+    return g.Identity(x) if axes.shape == (0,) else g.node(op_type, x, g.vector(axes))
+
+
+CONVERTERS.update(
+    squeeze=partial(_on_axes, "Squeeze"),
+    unsqueeze=partial(_on_axes, "Unsqueeze"),
+    expand=lambda g, x, shape: g.Expand(x, g.vector(shape)),
+    tile=lambda g, x, repeats: g.Tile(x, g.vector(repeats)),
+    slice=lambda g, x, *bounds: g.Slice(x, *map(g.vector, bounds)),
+    concat=lambda g, *parts, axis: g.Concat(*parts, axis=axis),
+    arange=lambda g, *bounds: g.Range(*map(g.scalar, bounds)),
+)
+
+
+@converts("transpose")
+def _transpose(g: Draft, x: Value, *, perm: tuple[int, ...]) -> Value:
+    return g.Transpose(x, perm=[axis % len(perm) for axis in perm]) if perm else g.Identity(x)
+
+
+@converts("split")
+def _split(g: Draft, x: Value, sizes: Value, *, axis: int) -> list[Value]:
+    count = int(np.prod(sizes.sizes() or ()))
+    return g.several("Split", x, g.vector(sizes), gives=[None] * count, axis=axis) if count else []
+
+
+@converts("pad")
+def _pad(g: Draft, x: Value, before: Value, after: Value, value: Value, *, mode: str) -> Value:
+    before, after = g.vector(before), g.vector(after)
+    if mode == "symmetric" or (mode in ("reflect", "wrap") and _laps(x, before, after)):
+        return _pad_by_index(g, x, before, after, mode)
+    if before.data is not None and after.data is not None:
+        widths = g.constant(np.concatenate([before.data, after.data]))
+    else:
+        widths = g.Concat(before, after, axis=0)
+    if mode == "constant":
+        return g.Pad(x, widths, g.scalar(value))
+    g.need(19 if mode == "wrap" else 11)
+    return g.Pad(x, widths, mode=mode)
+
+
+def _laps(x: Value, before: Value, after: Value) -> bool:
+    """Whether padding is known to be as wide as what it copies, which runtimes may refuse."""
+    if x.shape is None or before.data is None or after.data is None:
+        return False
+    return any(
+        isinstance(size, int) and 0 < max(front, back) >= size + min(front, 0) + min(back, 0)
+        for size, front, back in zip(x.shape, before.data, after.data, strict=True)
+    )
+
+
+def _pad_by_index(g: Draft, x: Value, before: Value, after: Value, mode: str) -> Value:
+    if x.shape is None:
+        raise Error(f"{mode} padding needs a tensor of known rank")
+    result = x
+    for axis, size in enumerate(x.shape):
+        known = [vector.data[axis] for vector in (before, after) if vector.data is not None]
+        if known == [0, 0]:
+            continue
+        if isinstance(size, int) and len(known) == 2:
+            indices = g.constant(ops.pad(np.arange(size), known[:1], known[1:], 0, mode=mode))
+        else:
+            widths = (g.Gather(vector, axis) for vector in (before, after))
+            indices = _padded_positions(g, g.scalar(g.size_of(x, axis)), *widths, mode=mode)
+        result = g.Gather(result, indices, axis=axis)
+    return g.Identity(x) if result is x else result
+
+
+def _padded_positions(g: Draft, size: Value, before: Value, after: Value, *, mode: str) -> Value:
+    first = g.Max(g.Neg(before), 0)
+    kept = g.Add(g.Sub(size, first), g.Min(after, 0))
+    positions = g.Range(g.Neg(g.Max(before, 0)), g.Add(kept, g.Max(after, 0)), 1)
+    if mode == "wrap":
+        return g.Add(first, g.Mod(positions, kept))
+    # A reflection leaves out the element at the edge, and a symmetry repeats it.
+    period = g.Max(g.Mul(g.Sub(kept, int(mode == "reflect")), 2), 1)
+    phase = g.Mod(positions, period)
+    return g.Add(first, g.Min(phase, g.Sub(g.Sub(period, phase), int(mode == "symmetric"))))
+
+
+def _indices(g: Draft, indices: Value) -> Value:
+    return indices if indices.dtype == "int32" else g.cast(indices, "int64")
+
+
+@converts("gather")
+def _gather(g: Draft, x: Value, indices: Value, *, axis: int) -> Value:
+    return g.Gather(x, _indices(g, indices), axis=axis)
+
+
+@converts("gather_elements")
+def _gather_elements(g: Draft, x: Value, indices: Value, *, axis: int) -> Value:
+    return g.GatherElements(x, _indices(g, indices), axis=axis)
+
+
+@converts("gather_nd")
+def _gather_nd(g: Draft, x: Value, indices: Value, *, batch_dims: int) -> Value:
+    return g.GatherND(x, g.cast(indices, "int64"), batch_dims=batch_dims or None)
+
+
+def _reduction(g: Draft, reduction: str) -> str | None:
+    name, opset = _SCATTER_REDUCTIONS[reduction]
+    g.need(opset)
+    return name
+
+
+@converts("scatter_elements")
+def _scatter_elements(
+    g: Draft, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str
+) -> Value:
+    combine = _reduction(g, reduction)
+    return g.ScatterElements(x, _indices(g, indices), updates, axis=axis, reduction=combine)
+
+
+@converts("scatter_nd")
+def _scatter_nd(g: Draft, x: Value, indices: Value, updates: Value, *, reduction: str) -> Value:
+    return g.ScatterND(x, g.cast(indices, "int64"), updates, reduction=_reduction(g, reduction))
+
+
+def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, stream: int) -> Value:
+    # ONNX has no streams or keys: each node draws fresh numbers each time that it runs.
+    drawn = dtype if dtype in ("float16", "float64") else "float32"
+    options = {"gives": drawn, "dtype": element_type(drawn)}
+    if shape.data is not None and shape.data.size:
+        return g.cast(g.node(op_type, shape=shape.data.reshape(-1).tolist(), **options), dtype)
+    like = g.ConstantOfShape(g.vector(shape), gives="float32")
+    return g.cast(g.node(f"{op_type}Like", like, **options), dtype)
+
+
+CONVERTERS.update(
+    random_uniform=partial(_random, "RandomUniform"), random_normal=partial(_random, "RandomNormal")
+)

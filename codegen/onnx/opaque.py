@@ -1,0 +1,164 @@
+"""Puts the nodes of opaque calls back into an ONNX model, under that model's opsets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import onnx
+import onnx.inliner
+import onnx.version_converter
+from google.protobuf.message import DecodeError
+
+from irtest.codegen.onnx.draft import Draft, Value
+from irtest.codegen.onnx.dtypes import tensor_type
+from irtest.codegen.onnx.table import converts
+from irtest.ir.dtypes import ANY
+from irtest.ir.errors import Error
+from irtest.ops.foreign import Results
+
+
+@converts("opaque")
+def _opaque(
+    g: Draft, *operands: Value, home: str, label: str, payload: bytes, results: Results, pure: bool
+) -> list[Value]:
+    if home != "onnx":
+        raise Error(f"{label} is an op of {home}, which ONNX does not have")
+    try:
+        model = onnx.ModelProto.FromString(payload)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if (len(model.graph.input), len(model.graph.output)) != (len(operands), len(results)):
+        raise Error(f"the payload of {label} is not an ONNX model that fits the call")
+    g.need(max(_introduced(model, "", _versions(model).get("", 1)), default=1))
+    node = g.append(label, operands, [dtype for dtype, _ in results], {})
+    node.payload = model
+    values, declared = [*operands, *node.outputs], [*model.graph.input, *model.graph.output]
+    for value, info in zip(values, declared, strict=True):
+        if value.dtype == ANY and info.type.WhichOneof("value"):
+            value.foreign_type = info.type
+    return node.outputs
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _versions(model: onnx.ModelProto) -> dict[str, int]:
+    imports = [*(i for f in model.functions for i in f.opset_import), *model.opset_import]
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [g for a in node.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
+
+
+def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in _subgraphs(node):
+            yield from _all_nodes(graph.node)
+
+
+def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    return _all_nodes([*model.graph.node, *(n for f in model.functions for n in f.node)])
+
+
+def _introduced(model: onnx.ModelProto, domain: str, version: int) -> list[int]:
+    """For each node of a domain, the opset that its definition at `version` dates from."""
+    declared = _versions(model).get(domain, version)
+    names = [node.op_type for node in _nodes_of(model) if _domain(node.domain) == domain]
+    # Runtimes add ops of their own to the standard domain; ONNX can say nothing of those.
+    known = [name for name in names if onnx.defs.has(name, declared, domain)]
+    return [onnx.defs.get_schema(name, version, domain).since_version for name in known]
+
+
+class Splicer:
+    """Gathers the opsets and the local functions that the spliced nodes need."""
+
+    def __init__(self, opset: int, payloads: Iterable[onnx.ModelProto]) -> None:
+        self.versions = {"": opset}
+        self.functions: dict[tuple[str, str, str], onnx.FunctionProto] = {}
+        for payload in payloads:
+            for domain, version in _versions(payload).items():
+                if domain:
+                    self.versions[domain] = max(version, self.versions.get(domain, 0))
+
+    def splice(
+        self,
+        payload: onnx.ModelProto,
+        operands: Sequence[Value],
+        names: Sequence[str],
+        fresh: Callable[[str], str],
+        into: onnx.GraphProto,
+    ) -> None:
+        """Append the payload's graph. `names` are for its inputs, and then for its outputs."""
+        if self._clashes(payload):
+            payload = onnx.inliner.inline_local_functions(payload)
+        payload = self._at_our_opsets(payload, operands)
+        for function in payload.functions:
+            self.functions[_key(function)] = self._with_our_opsets(function)
+        graph = payload.graph
+        ends = (info.name for info in (*graph.input, *graph.output))
+        _rename(graph, dict(zip(ends, names, strict=True)), fresh)
+        into.node.extend(graph.node)
+        into.initializer.extend(graph.initializer)
+
+    def _clashes(self, payload: onnx.ModelProto) -> bool:
+        """Whether another payload has a different function of the same name."""
+        mine = map(self._with_our_opsets, payload.functions)
+        return any(self.functions.get(_key(function), function) != function for function in mine)
+
+    def _with_our_opsets(self, function: onnx.FunctionProto) -> onnx.FunctionProto:
+        result = onnx.FunctionProto()
+        result.CopyFrom(function)
+        for entry in result.opset_import:
+            entry.version = self.versions[_domain(entry.domain)]
+        return result
+
+    def _at_our_opsets(self, model: onnx.ModelProto, operands: Sequence[Value]) -> onnx.ModelProto:
+        for domain, version in _versions(model).items():
+            ours = self.versions[domain]
+            if _introduced(model, domain, version) == _introduced(model, domain, ours):
+                continue
+            what = f"cannot export {model.graph.node[0].op_type} of opset {version} at opset {ours}"
+            if domain:
+                raise Error(f"{what} of {domain}, which another node needs")
+            try:
+                model = _upgraded(model, operands, ours)
+            except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
+                raise Error(f"{what}, which the rest needs: {error}") from error
+        return model
+
+
+def _key(function: onnx.FunctionProto) -> tuple[str, str, str]:
+    return function.domain, function.name, function.overload
+
+
+def _upgraded(model: onnx.ModelProto, operands: Sequence[Value], opset: int) -> onnx.ModelProto:
+    model = onnx.inliner.inline_local_functions(model)
+    for info, operand in zip(model.graph.input, operands, strict=True):
+        if operand.dtype != ANY:
+            info.type.CopyFrom(tensor_type(operand.dtype, operand.shape))
+    return onnx.version_converter.convert_version(model, opset)
+
+
+def _rename(graph: onnx.GraphProto, names: dict[str, str], fresh: Callable[[str], str]) -> None:
+    """Give every value in `graph` and below it a name that is unique in the whole model."""
+
+    def renamed(name: str) -> str:
+        if name and name not in names:
+            names[name] = fresh(name)
+        return name and names[name]
+
+    sparse = (tensor.values for tensor in graph.sparse_initializer)
+    holders: list[Any] = [*graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for holder in (*holders, *sparse):
+        holder.name = renamed(holder.name)
+    for node in graph.node:
+        node.domain = _domain(node.domain)
+        node.name = fresh(f"node_{node.op_type}")
+        node.input[:] = list(map(renamed, node.input))
+        node.output[:] = list(map(renamed, node.output))
+        for inner in _subgraphs(node):
+            _rename(inner, dict(names), fresh)

@@ -1,0 +1,186 @@
+"""Runs a model in onnxruntime, with its optimiser on."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from irtest.codegen.onnx.export import export
+from irtest.codegen.runtimes import Request
+from irtest.frontends.onnx.reading import read_model
+from irtest.ir import files, types
+from irtest.ir.dtypes import ANY, Array, to_numpy
+from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError
+from irtest.ir.op import Value
+
+_SUFFIX = "ExecutionProvider"
+_CPU = f"CPU{_SUFFIX}"
+_FATAL_ONLY = 4
+
+# The builds of onnxruntime on PyPI, by the provider that each adds.
+_PACKAGES = {
+    "cuda": "onnxruntime-gpu",
+    "tensorrt": "onnxruntime-gpu",
+    "dml": "onnxruntime-directml",
+    "openvino": "onnxruntime-openvino",
+    "qnn": "onnxruntime-qnn",
+}
+
+
+def prepare(request: Request) -> Callable[..., list[Value]]:
+    ort = _import_onnxruntime()
+    session = _open(ort, request, _provider(ort, request.option))
+    function = request.function
+    inputs = [item.name for item in session.get_inputs()]
+    outputs = [item.name for item in session.get_outputs()]
+    leaves = [
+        leaf for var in (*function.params, function.result) for leaf in types.leaves(var.type)
+    ]
+    has_foreign_dtype = any(to_numpy(leaf.dtype).isbuiltin != 1 for leaf in leaves)
+    has_sequences = any(leaf.dtype == ANY for leaf in leaves)
+
+    def run(*arguments: Value) -> list[Value]:
+        feed = dict(zip(inputs, _tensors(arguments), strict=True))
+        try:
+            if has_foreign_dtype:
+                return _run_on_buffers(ort, session, feed, outputs)
+            results = session.run(outputs, feed)
+        except Exception as error:
+            raise _failure(error) from error
+        # The frontend opens a sequence of known length into one output for each item.
+        opened = [not has_sequences or name not in function.outputs for name in outputs]
+        pairs = zip(results, opened, strict=True)
+        return [
+            tuple(item) if is_open and isinstance(item, list) else item for item, is_open in pairs
+        ]
+
+    return run
+
+
+def _import_onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise Error(
+            f"cannot import onnxruntime ({error}); run: pip install 'irtest[ort]'"
+        ) from None
+    return onnxruntime
+
+
+def _provider(ort: Any, asked: str) -> str:
+    """The full name of a provider, which may be asked for in any case and without the suffix."""
+
+    def short(name: str) -> str:
+        return name.lower().removesuffix(_SUFFIX.lower())
+
+    available = {short(name): name for name in ort.get_available_providers()}
+    if not asked or short(asked) in available:
+        return available[short(asked or _CPU)]
+    problem = f"this onnxruntime has no provider {asked!r}, only {', '.join(available.values())}"
+    if package := _PACKAGES.get(short(asked)):
+        problem += f"; run: pip uninstall onnxruntime && pip install {package}"
+    raise Error(problem)
+
+
+def _open(ort: Any, request: Request, provider: str) -> Any:
+    original = _original(request.model)
+    if original is not None:
+        return _session(ort, original, provider)
+    exported = export(request.module, request.function)
+    if exported.fits_one_message:
+        return _session(ort, exported.with_weights().SerializeToString(), provider)
+    folder = tempfile.TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True)
+    path = Path(folder.name, "model.onnx")
+    exported.save(path)
+    session = _session(ort, str(path), provider)
+    # The session maps the weights, so they must stay for as long as it does.
+    weakref.finalize(session, folder.cleanup)
+    return session
+
+
+def _original(model: Any) -> str | bytes | None:
+    """The user's own ONNX model. Testing a runtime on our export would test another graph."""
+    if isinstance(model, str | os.PathLike) and not files.is_text_form(model):
+        # Only given a path can onnxruntime find external data, but it reads no text.
+        if _is_binary(Path(model)):
+            return os.fspath(model)
+        model = read_model(Path(model))
+    if not isinstance(model, onnx.ModelProto):
+        return None
+    try:
+        return model.SerializeToString()
+    except Exception as error:
+        raise LimitExceeded(
+            "save a model of over 2 GB with external data, and pass its path"
+        ) from error
+
+
+def _is_binary(path: Path) -> bool:
+    """A serialised model starts with the tag of its first field, the IR version."""
+    with path.open("rb") as file:
+        return file.read(1) == b"\x08"
+
+
+def _session(ort: Any, model: str | bytes, provider: str) -> Any:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.log_severity_level = _FATAL_ONLY
+    # Between our calls, idle workers would otherwise spin and slow down the other side.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = list(dict.fromkeys([provider, _CPU]))
+    try:
+        session = ort.InferenceSession(model, options, providers, enable_fallback=0)
+    except Exception as error:
+        raise CannotRun(f"onnxruntime cannot load the model: {_one_line(error)}") from error
+    if provider not in session.get_providers():
+        raise Error(f"onnxruntime could not start {provider}; check its drivers and libraries")
+    session.disable_fallback()
+    return session
+
+
+def _tensors(arguments: Sequence[Value]) -> list[Value]:
+    """An export has one input for each tensor of a tuple."""
+    return [
+        x for item in arguments for x in (_tensors(item) if isinstance(item, tuple) else [item])
+    ]
+
+
+def _failure(error: Exception) -> Error:
+    """onnxruntime's exceptions share no base class, so they are told apart by name."""
+    refuses_inputs = type(error).__name__ in ("Fail", "InvalidArgument", "RuntimeException")
+    if isinstance(error, MemoryError) or "Failed to allocate memory" in str(error):
+        return LimitExceeded(f"onnxruntime ran out of memory: {_one_line(error)}")
+    return (RunError if refuses_inputs else CannotRun)(f"onnxruntime failed: {_one_line(error)}")
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
+def _run_on_buffers(
+    ort: Any, session: Any, feed: dict[str, Array], outputs: Sequence[str]
+) -> list[Value]:
+    """onnxruntime converts only NumPy's own dtypes, so others cross as ONNX's bytes."""
+    values = {}
+    for name, array in feed.items():
+        tensor = onnx.numpy_helper.from_array(array)
+        values[name] = ort.OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type)
+        ctypes.memmove(values[name].data_ptr(), tensor.raw_data, len(tensor.raw_data))
+    return [_from_buffer(value) for value in session.run_with_ort_values(outputs, values)]
+
+
+def _from_buffer(value: Any) -> Array:
+    if value.element_type() == onnx.TensorProto.STRING:
+        return value.numpy()
+    size = value.tensor_size_in_bytes()
+    data = ctypes.string_at(value.data_ptr(), size) if size else b""
+    tensor = onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    return np.asarray(onnx.numpy_helper.to_array(tensor))
