@@ -4,9 +4,123 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irtest.frontends.onnx.node import Node, Value
-from irtest.ir import Error
+import onnx
+from onnx import TypeProto, helper, shape_inference
+
+from irtest.frontends.onnx import opaque, payload, signature, topology
+from irtest.frontends.onnx.functions import declared_type
+from irtest.frontends.onnx.node import Foreign, Node, TensorList, Value
+from irtest.frontends.onnx.tensors import code_of
+from irtest.ir import Atom, Error
+from irtest.ops.foreign import describe_results
+
+# Inference reads the contents of shapes, axes and the like.
+_MAX_SHOWN_SIZE = 64
 
 
-def opaque_call(node: Node, inputs: Sequence[Value | None], reason: str) -> list[Value]:
-    raise Error(f"unsupported: {reason}")
+def opaque_call(node: Node, inputs: Sequence[Value | None], reason: str) -> list[Value | None]:
+    captured = topology.captured(node.proto)
+    values = [value for value in inputs if value is not None]
+    for name in captured:
+        if (value := node.scope.values[name]) is None:
+            raise Error(f"its subgraph reads {name!r}, which the function's caller left out")
+        values.append(value)
+    types = [declared_type(node, value) for value in values]
+    model = payload.pack(node, captured, list(map(payload.without_sizes, types)))
+    names = list(filter(None, node.proto.output))
+    found = _result_types(node, model, values, types)
+    found = [
+        t if _is_stated(t) else _claimed(node, name) for t, name in zip(found, names, strict=True)
+    ]
+    operands = [_as_operand(node, value, reason) for value in values]
+    results = iter(_emit(node, node.label, model, operands, found, reason))
+    return [next(results) if name else None for name in node.proto.output]
+
+
+def _emit(
+    node: Node,
+    label: str,
+    model: onnx.ModelProto,
+    operands: Sequence[Atom],
+    types: Sequence[TypeProto],
+    reason: str,
+) -> list[Value]:
+    for output, declared in zip(model.graph.output, types, strict=True):
+        if _is_stated(declared):
+            output.type.CopyFrom(payload.without_sizes(declared))
+    call = node.op.opaque(
+        *operands,
+        home="onnx",
+        label=label,
+        payload=model.SerializeToString(deterministic=True),
+        results=describe_results(map(signature.type_of, types)),
+        pure=not payload.drawing_nodes(model),
+    )
+    node.scope.model.reasons[call] = reason
+    items = zip(node.b.items(call), types, strict=True)
+    return [item if signature.is_tensor(t) else Foreign(item, t) for item, t in items]
+
+
+def _as_operand(node: Node, value: Value, reason: str) -> Atom:
+    """A sequence that we took apart is put together again by an opaque call of its own."""
+    if isinstance(value, TensorList):
+        declared = declared_type(node, value)
+        inputs = [f"x{position}" for position in range(len(value.items))]
+        if inputs:
+            only = helper.make_node("SequenceConstruct", inputs, ["y0"])
+        else:
+            only = helper.make_node("SequenceEmpty", [], ["y0"], dtype=code_of(value.dtype))
+        items = [helper.make_value_info(name, declared.sequence_type.elem_type) for name in inputs]
+        graph = helper.make_graph([only], "opaque", items, [onnx.ValueInfoProto(name="y0")])
+        model = onnx.ModelProto(
+            ir_version=10, opset_import=[helper.make_opsetid("", 11)], graph=graph
+        )
+        (built,) = _emit(node, only.op_type, model, value.items, [declared], f"for {node.label}")
+        return _as_operand(node, built, reason)
+    return value.atom if isinstance(value, Foreign) else value
+
+
+def _is_stated(declared: TypeProto) -> bool:
+    return not signature.is_tensor(declared) or bool(declared.tensor_type.elem_type)
+
+
+def _claimed(node: Node, name: str) -> TypeProto:
+    """The dtype and rank that the model declares. Its sizes are too often stale to go by."""
+    claimed = TypeProto()
+    claimed.CopyFrom(node.scope.declared.get(name, claimed))
+    for size in claimed.tensor_type.shape.dim:
+        size.Clear()
+    return claimed
+
+
+def _result_types(
+    node: Node, model: onnx.ModelProto, values: Sequence[Value], types: Sequence[TypeProto]
+) -> list[TypeProto]:
+    """What onnx, or else onnxruntime, can tell of the results."""
+    probe = onnx.ModelProto()
+    probe.CopyFrom(model)
+    for item, declared, value in zip(probe.graph.input, types, values, strict=True):
+        item.type.CopyFrom(declared)
+        known = None if isinstance(value, TensorList | Foreign) else node.known(value)
+        if known is not None and known.size <= _MAX_SHOWN_SIZE:
+            probe.graph.initializer.append(onnx.numpy_helper.from_array(known, item.name))
+    unknown = [TypeProto() for _ in model.graph.output]
+    if not all(map(_is_stated, types)):
+        return unknown
+    if node.schema is None:
+        return opaque.runtime_types(probe) or unknown
+    for typed in (probe, model):
+        try:
+            graph = shape_inference.infer_shapes(typed).graph
+        except (
+            shape_inference.InferenceError,
+            onnx.checker.ValidationError,
+            ValueError,
+            RuntimeError,
+        ):
+            continue
+        inferred = {item.name: item.type for item in (*graph.output, *graph.value_info)}
+        found = [inferred[output.name] for output in model.graph.output]
+        if any(map(_is_stated, found)):
+            return found
+    return unknown

@@ -10,6 +10,7 @@ import onnx
 from google.protobuf import json_format, message, text_format
 
 from irtest.ir.errors import Error
+from irtest.ir.files import read_text
 
 _IMPOSTORS = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
@@ -50,7 +51,7 @@ def read_model(path: Path) -> onnx.ModelProto:
 
 
 def _parse_text(path: Path) -> onnx.ModelProto:
-    text = path.read_text("utf-8-sig")
+    text = read_text(path)
     try:
         if text.lstrip().startswith("{"):
             return json_format.Parse(text, onnx.ModelProto())

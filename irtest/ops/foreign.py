@@ -19,7 +19,12 @@ Results = tuple[tuple[str, tuple[int | None, ...] | None], ...]
 
 # A closed table, so that no file can make us import a module of its choosing. Each of these has
 # `run(payload, operands, results) -> tuple`.
-_RUNNERS = {"onnx": "irtest.frontends.onnx.opaque"}
+_RUNNERS = {
+    "onnx": "irtest.frontends.onnx.opaque",
+    "tensorflow": "irtest.frontends.tensorflow.opaque",
+    "torch": "irtest.frontends.torch.opaque",
+    "tvm": "irtest.frontends.relax.opaque",
+}
 
 
 def _fixed(dim: Dim) -> int | None:
@@ -49,4 +54,7 @@ def opaque(
     """
     if home not in _RUNNERS:
         raise CannotRun(f"nothing can run {label}: there is no runtime called {home!r}")
-    return import_module(_RUNNERS[home]).run(payload, operands, results)
+    try:
+        return import_module(_RUNNERS[home]).run(payload, operands, results)
+    except ImportError as error:
+        raise CannotRun(f"nothing can run {label} without {home}: {error}") from error

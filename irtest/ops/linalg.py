@@ -13,6 +13,8 @@ from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
 from irtest.ops.define import MAX_ELEMENTS, check_size, define, floats, integers, sample
 
+_SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
+
 
 def multiply_matrices(x: Array, y: Array) -> Array:
     """`x @ y`, within the size limit. Integers go through BLAS where float64 holds every sum."""
@@ -67,7 +69,7 @@ def einsum_terms(equation: str) -> tuple[list[str], str]:
 def _einsum_type(check: Check, *operands: Operand, equation: str) -> Type:
     terms, output = einsum_terms(equation)
     letters = set("".join(terms))
-    check.that(letters <= {".", *string.ascii_letters}, "subscripts must be letters")
+    check.that(letters <= {".", *_SUBSCRIPTS}, "subscripts must be letters")
     check.that(len(terms) == len(operands), f"the equation has {len(terms)} operands")
     check.that(set(output) <= {".", *letters}, "the result has a subscript that no operand has")
     dtype = check.dtype(*operands, kinds="fi")
@@ -98,5 +100,10 @@ def _einsum_type(check: Check, *operands: Operand, equation: str) -> Type:
 )
 def einsum(*operands: Array, equation: str) -> Array:
     """Products summed over the subscripts that the equation's result lacks."""
-    result = np.einsum(equation.replace(" ", ""), *operands, optimize=len(operands) > 1)
+    terms, output = einsum_terms(equation)
+    explicit = f"{','.join(terms)}->{output}"
+    # NumPy orders its sums by the letters, which must not show in the result.
+    letters = "".join(dict.fromkeys(filter(str.isalpha, explicit)))
+    renamed = explicit.translate(str.maketrans(letters, _SUBSCRIPTS[: len(letters)]))
+    result = np.einsum(renamed.replace(".", "..."), *operands, optimize=len(operands) > 1)
     return np.asarray(result, operands[0].dtype)

@@ -26,7 +26,7 @@ def _reduction(
     name: str, reduce: Callable[..., Any], doc: str, role: Role, kinds: str = "fi", **fields: Any
 ) -> Op:
     def kernel(x: Array, axes: Array, *, keepdims: bool = False) -> Array:
-        return reduce(x, as_ints(axes), bool(keepdims))
+        return reduce(x, as_ints(axes), bool(keepdims)) if axes.size else x
 
     def infer(check: Check, x: Operand, axes: Operand, *, keepdims: bool) -> Type:
         dtype, reduced = check.dtype(x, kinds=kinds), known_axes(check, axes, x.rank)

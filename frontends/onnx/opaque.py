@@ -1,0 +1,185 @@
+"""Runs opaque calls: in onnxruntime, or in `onnx.reference` where that is absent or refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TypeProto, helper
+
+from irtest.frontends.onnx import payload as payloads
+from irtest.frontends.onnx.node import declared_attributes, find_schema
+from irtest.frontends.onnx.tensors import code_of, dtype_of
+from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
+from irtest.ir.errors import CannotRun
+from irtest.ir.op import Value
+from irtest.ops.foreign import Results
+
+Runner = Callable[[Any, dict[str, Value]], Sequence[Value]]
+
+_SESSIONS_KEPT = 512
+
+
+def run(payload: bytes, operands: Sequence[Value], results: Results) -> tuple[Value, ...]:
+    """The results of the one node in `payload`. Floats are passed in their declared dtypes."""
+    prepared = _prepare(payload, tuple(map(_type_of, operands)))
+    feeds = {
+        item.name: _as_declared(value, item.type)
+        for item, value in zip(prepared.model.graph.input, operands, strict=True)
+    }
+    outputs = prepared.run(feeds)
+    if len(outputs) < len(results):
+        raise CannotRun(f"{prepared.label} gave {len(outputs)} of its {len(results)} results")
+    return tuple(
+        _checked(prepared.label, x, *like) for x, like in zip(outputs, results, strict=False)
+    )
+
+
+class _Prepared:
+    """A payload, with the runtimes that have accepted it."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, self.label = model, model.graph.node[0].op_type
+        self._draws = _seed(model)
+        self._runners: dict[Callable[..., Runner], Runner | str] = {}
+
+    def run(self, feeds: dict[str, Value]) -> Sequence[Value]:
+        complaints, refused_inputs = [], False
+        # The reference's random numbers are those of ONNX's own test cases.
+        for start in (_reference, _session) if self._draws else (_session, _reference):
+            runner = self._runner(start)
+            if isinstance(runner, str):
+                complaints.append(runner)
+                continue
+            try:
+                return runner(None, feeds)
+            except MemoryError:
+                raise
+            except Exception as error:
+                complaints.append(_complaint(start, error))
+                refused_inputs |= start is _session and "NOT_IMPLEMENTED" not in str(error)
+        if refused_inputs:
+            raise ValueError(f"{self.label} refuses its inputs: {'; '.join(complaints)}")
+        raise CannotRun(f"nothing can run {self.label}: {'; '.join(complaints)}")
+
+    def _runner(self, start: Callable[..., Runner]) -> Runner | str:
+        # A runtime that has drawn numbers would go on to others, so it starts afresh.
+        if self._draws or start not in self._runners:
+            try:
+                self._runners[start] = start(self.model)
+            except Exception as error:
+                self._runners[start] = _complaint(start, error)
+        return self._runners[start]
+
+
+def _complaint(start: Callable[..., Runner], error: Exception) -> str:
+    if start is _session and isinstance(error, ImportError):
+        return "onnxruntime is not installed (pip install 'irtest[ort]')"
+    runtime = "onnxruntime" if start is _session else "onnx.reference"
+    return f"{runtime} says: {' '.join(str(error).split()):.240}"
+
+
+@lru_cache(_SESSIONS_KEPT)
+def _prepare(payload: bytes, given: tuple[tuple[bool, int], ...]) -> _Prepared:
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.ModelProto.FromString(payload)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.node or len(model.graph.input) != len(given):
+        raise CannotRun(f"an opaque call's payload is not an ONNX model of {len(given)} inputs")
+    for item, (is_sequence, code) in zip(model.graph.input, given, strict=True):
+        if not item.type.WhichOneof("value"):
+            tensor = helper.make_tensor_type_proto(code, None)
+            item.type.CopyFrom(helper.make_sequence_type_proto(tensor) if is_sequence else tensor)
+    return _Prepared(model)
+
+
+def _type_of(value: Value) -> tuple[bool, int]:
+    first = value[0] if isinstance(value, list) and value else value
+    is_array = isinstance(first, np.ndarray | np.generic)
+    return isinstance(value, list), code_of(name_of(first.dtype)) if is_array else 0
+
+
+def _seed(model: onnx.ModelProto) -> bool:
+    """Give each node that draws a seed, so that both sides get the same numbers."""
+    opsets = {item.domain: item.version for item in model.opset_import}
+    nodes = payloads.drawing_nodes(model)
+    for number, node in enumerate(nodes, 1):
+        schema = find_schema(node.domain, node.op_type, opsets.get(node.domain, 1))
+        declared = declared_attributes(schema).get("seed") if schema else None
+        if declared and all(attribute.name != "seed" for attribute in node.attribute):
+            seed = float(number) if declared.type.name == "FLOAT" else number
+            node.attribute.append(helper.make_attribute("seed", seed))
+    return bool(nodes)
+
+
+def _open_session(model: onnx.ModelProto) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def _session(model: onnx.ModelProto) -> Runner:
+    for item in (*model.graph.input, *model.graph.output):
+        code = item.type.tensor_type.elem_type
+        if code and to_numpy(dtype_of(code)).isbuiltin != 1:
+            raise TypeError(f"arrays of {dtype_of(code)} cannot be passed")
+    return _open_session(model).run
+
+
+def _reference(model: onnx.ModelProto) -> Runner:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(model).run  # type: ignore[return-value]
+
+
+def runtime_types(model: onnx.ModelProto) -> list[TypeProto] | None:
+    """The types that onnxruntime infers for a model's outputs, if it is there and knows the ops."""
+    try:
+        outputs = _open_session(model).get_outputs()
+    except Exception:
+        return None
+    found = []
+    for output in outputs:
+        name = output.type.removeprefix("tensor(").removesuffix(")").upper()
+        code = dict(onnx.TensorProto.DataType.items()).get(name)
+        # It reports a scalar and an unknown rank alike.
+        shape = [size if isinstance(size, int) else None for size in output.shape] or None
+        found.append(helper.make_tensor_type_proto(code, shape) if code else TypeProto())
+    return found
+
+
+def _as_declared(value: Value, declared: TypeProto) -> Value:
+    if isinstance(value, list):
+        return [_as_declared(item, declared.sequence_type.elem_type) for item in value]
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    code = declared.tensor_type.elem_type
+    widened = code and holds_floats(value.dtype) and is_float(dtype_of(code))
+    return np.asarray(value, to_numpy(dtype_of(code)) if widened else None, order="C")
+
+
+def _checked(label: str, value: Value, dtype: str, shape: Sequence[int | None] | None) -> Value:
+    """A result, which has to be of the type that the nodes after it were lowered for."""
+    if dtype == ANY:
+        return np.asarray(value) if isinstance(value, np.generic) else value
+    array = np.asarray(value)
+    fits = shape is None or (
+        len(shape) == array.ndim
+        and all(size in (None, found) for size, found in zip(shape, array.shape, strict=True))
+    )
+    if not fits or (name_of(array.dtype) == "string") != (dtype == "string"):
+        expected = f"{dtype}{'' if shape is None else list(shape)}"
+        raise CannotRun(f"{label} gave {array.dtype}{list(array.shape)} instead of {expected}")
+    return array.astype(to_numpy(dtype), copy=False)
