@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,8 @@ from irtest.ir.types import TensorType, TupleType, Type
 MAX_NESTING = 32
 """How deep branches and loops may nest."""
 
+MAX_TUPLE_SIZE = 100_000
+
 
 class _Frame:
     """A body under construction."""
@@ -63,6 +65,8 @@ class _Ops:
         self._builder = builder
 
     def __getattr__(self, name: str) -> Callable[..., Atom]:
+        if name.startswith("_"):
+            raise AttributeError(name)
         return partial(self._builder.call, lookup(name))
 
 
@@ -174,7 +178,7 @@ class Builder:
             frame.close_block()
             frame.dataflow = outer
 
-    def dataflow(self) -> Any:
+    def dataflow(self) -> AbstractContextManager[None]:
         return self.block(dataflow=True)
 
     @contextmanager
@@ -294,23 +298,34 @@ class Builder:
         if isinstance(expr, FunctionCall):
             return Inferred(fact_of_type(self._call_type(expr)), unsure=True)
         if isinstance(expr, If):
-            self._check_scalar(expr.condition, "b", "the condition of an if")
+            _check_scalar(self.fact(expr.condition), "b", "the condition of an if")
+            if expr.then.params or expr.otherwise.params:
+                raise TypeMismatch("the branches of an if cannot have parameters")
             joined = types.join(expr.then.result.type, expr.otherwise.result.type)
             return Inferred(fact_of_type(joined), unsure=True)
         if isinstance(expr, Loop):
             return Inferred(fact_of_type(self._loop_type(expr)), unsure=True)
+        # Each tuple of tuples can double the size of a type.
+        if isinstance(expr, TupleExpr) and len(types.leaves(expr.type)) > MAX_TUPLE_SIZE:
+            raise LimitExceeded(f"a tuple holds more than {MAX_TUPLE_SIZE:,} tensors")
         return Inferred(self.fact(expr))
 
-    def _check_scalar(self, atom: Atom, kinds: str, what: str) -> None:
-        check, operand = Check(), self.operand(atom)
-        check.dtype(operand, kinds=kinds)
-        check.that(not dims.differ(operand.size, 1), f"{what} must be one element: {atom.type}")
-
     def _loop_type(self, loop: Loop) -> Type:
-        self._check_scalar(loop.trips, "i", "the trip count of a loop")
-        self._check_scalar(loop.condition, "b", "the condition of a loop")
+        _check_scalar(self.fact(loop.trips), "i", "the trip count of a loop")
+        _check_scalar(self.fact(loop.condition), "b", "the condition of a loop")
+        params = [param.type for param in loop.body.params]
+        if params[:1] != [TensorType("int64", ())] or len(params) != len(loop.state) + 1:
+            raise TypeMismatch(f"a loop's body must take an i64 trip and {len(loop.state)} values")
+        results = _loop_results(loop.body, len(loop.state))
+        for param, initial, after in zip(params[1:], loop.state, results, strict=False):
+            for given in (initial.type, after):
+                if not types.covers(param, given):
+                    raise TypeMismatch(f"a loop's state is declared as {param}, but may be {given}")
+        going_on = self.fact(loop.body.result)
+        assert isinstance(going_on, tuple)
+        _check_scalar(going_on[0], "b", "the first result of a loop's body")
         stacked = []
-        for scanned in _loop_results(loop.body, len(loop.state))[len(loop.state) :]:
+        for scanned in results[len(loop.state) :]:
             if not isinstance(scanned, TensorType):
                 raise TypeMismatch(f"a loop can only scan tensors, found {scanned}")
             # After no trips at all, only the fixed sizes of a scanned value are known.
@@ -348,29 +363,38 @@ def symbol_values(callee: Function, arguments: Sequence[Atom]) -> dict[str, Dim]
     if len(arguments) != len(callee.params):
         count = len(callee.params)
         raise TypeMismatch(f"{callee.name} takes {count} arguments, not {len(arguments)}")
-    for param, argument in zip(callee.params, arguments, strict=True):
-        if not _may_fit(argument.type, param.type):
-            wanted = f"{param.name}: {param.type}"
-            raise TypeMismatch(f"{callee.name} takes {wanted}, not {argument.type}")
     values: dict[str, Dim] = {}
     for name, (position, axis) in types.symbol_sites(p.type for p in callee.params).items():
-        shape = types.leaves(arguments[position].type)[0].shape
-        values[name] = None if shape is None else shape[axis]
+        given = arguments[position].type
+        shape = (given.shape or ()) if isinstance(given, TensorType) else ()
+        values[name] = shape[axis] if axis < len(shape) else None
+    for param, argument in zip(callee.params, arguments, strict=True):
+        if not _may_fit(argument.type, types.substitute(param.type, values)):
+            wanted = f"{param.name}: {param.type}"
+            raise TypeMismatch(f"{callee.name} takes {wanted}, not {argument.type}")
     return values
 
 
 def _may_fit(given: Type, wanted: Type) -> bool:
-    mine, theirs = types.leaves(given), types.leaves(wanted)
-    if type(given) is not type(wanted) or len(mine) != len(theirs):
+    if isinstance(given, TupleType) and isinstance(wanted, TupleType):
+        same_length = len(given.fields) == len(wanted.fields)
+        return same_length and all(map(_may_fit, given.fields, wanted.fields))
+    if isinstance(given, TupleType) or isinstance(wanted, TupleType):
         return False
-    for p, q in zip(mine, theirs, strict=True):
-        if p.dtype != q.dtype and ANY not in (p.dtype, q.dtype):
-            return False
-        if p.shape is not None and q.shape is not None:
-            fixed = [(m, n) for m, n in zip(p.shape, q.shape, strict=False) if isinstance(n, int)]
-            if p.rank != q.rank or any(dims.differ(m, n) for m, n in fixed):
-                return False
-    return True
+    if given.dtype != wanted.dtype and ANY not in (given.dtype, wanted.dtype):
+        return False
+    if given.shape is None or wanted.shape is None:
+        return True
+    return given.rank == wanted.rank and not any(map(dims.differ, given.shape, wanted.shape))
+
+
+def _check_scalar(fact: Fact, kinds: str, what: str) -> None:
+    if isinstance(fact, tuple) or dims.differ(fact.size, 1):
+        raise TypeMismatch(f"{what} must be one element, not {type_of_fact(fact)}")
+    try:
+        Check().dtype(fact, kinds=kinds)
+    except TypeMismatch as error:
+        raise TypeMismatch(f"{what}: {error}") from None
 
 
 def _loop_results(body: Body, carried: int) -> list[Type]:

@@ -136,11 +136,10 @@ class _Comparison:
             return node
 
         def join(p: Node | int, q: Node | int) -> None:
-            if isinstance(p, Node) and isinstance(q, Node) and not (p.partner or q.partner):
-                if p.binding and q.binding:
-                    leaders[leader(p)] = leader(q)
+            if isinstance(p, Node) and isinstance(q, Node) and _is_alone(p) and _is_alone(q):
+                leaders[leader(p)] = leader(q)
 
-        alone = [[n for n in x.nodes if n.binding and not n.partner] for x in (self._a, self._b)]
+        alone = [list(filter(_is_alone, x.nodes)) for x in (self._a, self._b)]
         for node in (*alone[0], *alone[1]):
             for operand in node.operands:
                 join(node, operand)
@@ -195,6 +194,10 @@ class _Comparison:
         for (p, q), (next_p, next_q) in pairwise(pairs):
             if q.position > next_q.position:
                 yield self._both("order", [p, next_p], [next_q, q])
+
+
+def _is_alone(node: Node) -> bool:
+    return node.binding is not None and node.partner is None
 
 
 def _change(p: Node, q: Node) -> str:
@@ -280,7 +283,7 @@ def _how_large_differ(p: Constant, q: Constant) -> str:
 
 
 def _layout(graph: Graph) -> list[tuple[bool, int, int]]:
-    """For each block: whether it is dataflow, how many bindings have partners, and how many in all."""
+    """For each block: whether it is dataflow, its bindings that have partners, and all of them."""
     paired = {node.binding for node in graph.nodes if node.partner}
     nested = (
         n.binding.value

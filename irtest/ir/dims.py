@@ -260,10 +260,18 @@ def bounds(dim: Known) -> tuple[float, float]:
     for monomial, coefficient in dim.terms:
         ends: list[float] = [coefficient]
         for factor in monomial:
-            ends = [p * q if p and q else 0 for p in ends for q in _factor_bounds(factor)]
+            ends = [_times(p, q) for p in ends for q in _factor_bounds(factor)]
             ends = [min(ends), max(ends)]
-        low, high = low + min(ends), high + max(ends)
+        low = -math.inf if -math.inf in (low, min(ends)) else low + min(ends)
+        high = math.inf if math.inf in (high, max(ends)) else high + max(ends)
     return low, high
+
+
+def _times(p: float, q: float) -> float:
+    """Ends are exact integers or infinite. Mixing the two directly could overflow a float."""
+    if p and q and math.inf in (abs(p), abs(q)):
+        return math.inf if (p > 0) == (q > 0) else -math.inf
+    return p * q if p and q else 0
 
 
 def _factor_bounds(factor: Symbol | Applied) -> tuple[float, float]:
@@ -277,7 +285,9 @@ def _factor_bounds(factor: Symbol | Applied) -> tuple[float, float]:
     if factor.function == "broadcast":
         return min(p_low, q_low), max(p_high, q_high)
     if isinstance(factor.right, int):
-        low, high = (end if math.isinf(end) else end // factor.right for end in (p_low, p_high))
+        low, high = (
+            end if abs(end) == math.inf else end // factor.right for end in (p_low, p_high)
+        )
         return low, high
     return (0, p_high) if p_low >= 0 and q_low >= 0 else (-math.inf, math.inf)
 

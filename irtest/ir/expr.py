@@ -16,7 +16,8 @@ from irtest.ir.errors import Error
 from irtest.ir.op import Attrs, Op
 from irtest.ir.types import TensorType, TupleType, Type
 
-_COMPARE_CHUNK = 1 << 22
+# Small enough that the copies stay in the cache.
+_COMPARE_CHUNK = 1 << 16
 
 
 @frozen(eq=False, repr=False)
@@ -37,7 +38,12 @@ class Var:
 def _read_only(data: Any) -> Array:
     array = np.asarray(data, order="C")
     if array.dtype.kind in "US":
-        array = array.astype(str).astype(object)
+        text = (
+            np.strings.decode(array, "utf-8", "surrogateescape")
+            if array.dtype.kind == "S"
+            else array
+        )
+        array = np.asarray(text).astype(object)
     elif not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     view = array.view()
@@ -78,8 +84,12 @@ class Constant:
         if not isinstance(other, Constant) or self.type != other.type:
             return False
         mine, theirs = self.bytes(), other.bytes()
-        return len(mine) == len(theirs) and all(
-            np.array_equal(mine[at : at + _COMPARE_CHUNK], theirs[at : at + _COMPARE_CHUNK])
+        if len(mine) != len(theirs):
+            return False
+        if len(mine) <= _COMPARE_CHUNK:
+            return mine.tobytes() == theirs.tobytes()
+        return mine.ctypes.data == theirs.ctypes.data or all(
+            mine[at : at + _COMPARE_CHUNK].tobytes() == theirs[at : at + _COMPARE_CHUNK].tobytes()
             for at in range(0, len(mine), _COMPARE_CHUNK)
         )
 

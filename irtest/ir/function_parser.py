@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from irtest.ir import dims, syntax, types
@@ -12,8 +13,7 @@ from irtest.ir.builder import Builder
 from irtest.ir.expr import Atom, Body, Constant, If, Loop, ShapeExpr, TupleExpr, Var
 from irtest.ir.names import Hint
 from irtest.ir.op import Attrs, Role, lookup
-from irtest.ir.printer import implied_sources
-from irtest.ir.spelling import type_text
+from irtest.ir.spelling import NUMBERS, implied_sources, type_text
 from irtest.ir.syntax import at, expected, fail
 from irtest.ir.types import TupleType, Type
 
@@ -99,7 +99,8 @@ class FunctionParser:
         self._statements(before)
         with at(last):
             if isinstance(last, ast.With):
-                return self._block(last, ends_body=True)
+                with self._block(last):
+                    return self._result(last.body)
             if isinstance(last, ast.If):
                 return self._if(last, "")
             assert isinstance(last, Ending) and last.value is not None
@@ -133,7 +134,8 @@ class FunctionParser:
                     value = self._if(statement, _hint(_target(ending), sources))
                 self._assign(_target(ending), value)
             case ast.With():
-                self._block(statement, ends_body=False)
+                with self._block(statement):
+                    self._statements(statement.body)
             case ast.FunctionDef(name, decorator_list=[]):
                 self._define(statement, name, statement)
             case ast.Expr(ast.Call() as call):
@@ -147,7 +149,8 @@ class FunctionParser:
 
     def _assign(self, target: ast.expr, value: Atom) -> None:
         if isinstance(target, ast.Name):
-            return self._define(target, target.id, value)
+            self._define(target, target.id, value)
+            return
         if not isinstance(target, ast.Tuple | ast.List):
             expected(target, "a name")
         if not isinstance(value.type, TupleType) or len(value.type.fields) != len(target.elts):
@@ -157,17 +160,17 @@ class FunctionParser:
             with self._builder.source(*sources):
                 field = self._builder.item(value, index, _hint(item, sources))
             self._assign(item, field)
-        return None
 
-    def _block(self, node: ast.With, ends_body: bool) -> Any:
+    @contextmanager
+    def _block(self, node: ast.With) -> Iterator[None]:
         match node.items:
             case [ast.withitem(ast.Call(ast.Name("dataflow" | "block" as kind), [], []), None)]:
                 outer, self._in_dataflow = self._in_dataflow, kind == "dataflow"
-                with self._builder.block(self._in_dataflow):
-                    result = self._result(node.body) if ends_body else self._statements(node.body)  # type: ignore[func-returns-value]
-                self._in_dataflow = outer
-                return result
-        expected(node, "`with dataflow():` or `with block():`")
+            case _:
+                expected(node, "`with dataflow():` or `with block():`")
+        with self._builder.block(self._in_dataflow):
+            yield
+        self._in_dataflow = outer
 
     def _outside_dataflow(self, node: ast.AST, what: str) -> None:
         if self._in_dataflow:
@@ -236,31 +239,34 @@ class FunctionParser:
 
     def _computed(self, node: ast.expr, name: str) -> Atom:
         with at(node):
-            match node:
-                case ast.IfExp():
-                    return self._if(node, name)
-                case ast.Subscript(value, index):
-                    whole, position = self._atom(value), syntax.value(index)
-                    if not isinstance(whole.type, TupleType) or not isinstance(position, int):
-                        expected(node, "an item of a tuple; for a tensor, use gather or slice")
-                    count = len(whole.type.fields)
-                    return self._builder.item(
-                        whole, position + count * (-count <= position < 0), name
-                    )
-                case ast.Call(ast.Name(callee), args, []) if callee in self._callees:
-                    if self._callees[callee] in self._effectful:
-                        self._effect(node)
-                    operands = map(self._atom, args)
-                    return self._builder.call_function(self._callees[callee], *operands, name=name)
-                case ast.Call(ast.Name(callee)) if callee in self._callees:
-                    fail(node, f"{callee} takes its arguments by position")
-                case ast.Call(ast.Name(callee)) if callee == self._identifier:
-                    fail(node, f"functions cannot be recursive ({callee} -> {callee}); use a loop")
-                case ast.Call(ast.Name("loop")):
-                    return self._loop(node, name)
-                case ast.Call(ast.Name(callee)):
-                    return self._op_call(callee, node, name)
-        expected(node, "a call of an op or a function by its name")
+            if isinstance(node, ast.IfExp):
+                return self._if(node, name)
+            if isinstance(node, ast.Subscript):
+                return self._item(node, name)
+            if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+                expected(node, "a call of an op or a function by its name")
+            callee = node.func.id
+            if callee == self._identifier:
+                fail(node, f"functions cannot be recursive ({callee} -> {callee}); use a loop")
+            if callee in self._callees:
+                return self._function_call(self._callees[callee], node, name)
+            return self._loop(node, name) if callee == "loop" else self._op_call(callee, node, name)
+
+    def _item(self, node: ast.Subscript, name: str) -> Atom:
+        whole = self._atom(node.value)
+        if not isinstance(whole.type, TupleType):
+            expected(node, "an item of a tuple; for a tensor, use gather or slice")
+        index, count = syntax.value(node.slice), len(whole.type.fields)
+        if not isinstance(index, int):
+            expected(node.slice, "an integer")
+        return self._builder.item(whole, index + count if -count <= index < 0 else index, name)
+
+    def _function_call(self, callee: str, call: ast.Call, name: str) -> Atom:
+        if call.keywords:
+            fail(call, "a function takes its arguments by position")
+        if callee in self._effectful:
+            self._effect(call)
+        return self._builder.call_function(callee, *map(self._atom, call.args), name=name)
 
     def _op_call(self, callee: str, call: ast.Call, name: str) -> Atom:
         op, attrs = lookup(callee), syntax.keywords(call)
@@ -290,7 +296,7 @@ class FunctionParser:
                 found = self._scope.get(name) or self._constants.get(name)
                 if isinstance(found, ast.FunctionDef):
                     fail(node, f"{name} is the body of a loop; pass it to loop(...)")
-                if found is None and name not in ("nan", "inf"):
+                if found is None and name not in NUMBERS:
                     fail(node, f"{name!r} is not defined here")
                 return found or syntax.value(node)
             case ast.Tuple(items):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
@@ -65,7 +66,7 @@ def _freeze(value: Any) -> Any:
 def _exact(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_exact, value))
-    return ("float", value.hex()) if isinstance(value, float) else value
+    return (float, struct.pack("d", value)) if isinstance(value, float) else value
 
 
 class Role(Enum):

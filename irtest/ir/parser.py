@@ -13,8 +13,7 @@ from irtest.ir.builder import Builder
 from irtest.ir.errors import Error, ParseError
 from irtest.ir.expr import Constant, Module
 from irtest.ir.function_parser import FunctionParser
-from irtest.ir.printer import implied_sources
-from irtest.ir.spelling import FORMAT_VERSION
+from irtest.ir.spelling import FORMAT_VERSION, implied_sources
 from irtest.ir.syntax import Weights, at, expected, fail
 
 _VERSION_LINE = re.compile(r"^irt_version\(([0-9]{1,9})\)", re.MULTILINE)

@@ -8,7 +8,7 @@ from typing import Any
 
 from irtest.ir import walk
 from irtest.ir.builder import number_dtypes
-from irtest.ir.dims import Sym
+from irtest.ir.dims import FUNCTIONS, Sym
 from irtest.ir.dtypes import SHORT_NAMES, is_float, is_integer
 from irtest.ir.expr import (
     Atom,
@@ -26,12 +26,14 @@ from irtest.ir.expr import (
     TupleItem,
     Var,
 )
-from irtest.ir.names import Hint, Namer, is_safe
+from irtest.ir.names import Hint, Namer, clean, is_safe
 from irtest.ir.op import Attrs, registry
 from irtest.ir.spelling import (
     FORMAT_VERSION,
     MAX_INLINE_SIZE,
+    NUMBERS,
     dim_text,
+    implied_sources,
     list_text,
     literal_text,
     python_values,
@@ -45,8 +47,16 @@ from irtest.ir.types import TensorType
 _INDENT = "    "
 _WIDTH = 100
 _MAX_SHOWN_BYTES = 32
-_NUMBERS = ("nan", "inf")
-_BUILT_IN_CALLS = ("loop", "shape", *SHORT_NAMES.values())
+_BUILT_IN_CALLS = (
+    "block",
+    "complex",
+    "dataflow",
+    "loop",
+    "shape",
+    "symbol",
+    *FUNCTIONS,
+    *SHORT_NAMES.values(),
+)
 
 Store = Callable[[Mapping[str, Constant]], str]
 """Saves large constants elsewhere, and returns the `weights(...)` line that finds them again."""
@@ -60,7 +70,7 @@ def print_module(module: Module, elide: bool = False, store: Store | None = None
 def print_bindings(
     bindings: Iterable[Binding], names: Mapping[Var, str] | None = None
 ) -> list[str]:
-    """Short lines for reports: no types, no large constants, and values under their source names."""
+    """Short lines for reports: no types, no large constants, values under their source names."""
     bindings = list(bindings)
     printer = ShortPrinter(names)
     printer.name_results(bindings)
@@ -229,13 +239,14 @@ class _ModulePrinter(_Printer):
         self._vars: dict[Var, str] = {}
         self._namer = Namer()
         # A variable would hide a constant of its name, so constants keep clear of all of them.
-        self._globals = Namer(_NUMBERS)
+        self._globals = Namer([*NUMBERS, "__metadata__"])
 
     def lines(self, store: Store | None) -> Iterator[str]:
         yield f"irt_version({FORMAT_VERSION})"
         yield from (f"note({quote(note)})" for note in self._module.notes)
         namers = [self._name_values(function) for function in self._module.functions]
-        for function, (self._namer, self._vars) in zip(self._module.functions, namers, strict=True):
+        for function, naming in zip(self._module.functions, namers, strict=True):
+            self._namer, self._vars = naming
             yield from ("", "", *self._decorators(function))
             returns = f" -> {type_text(function.result.type)}"
             yield from self.definition(self.callee(function.name), function, returns)
@@ -259,7 +270,7 @@ class _ModulePrinter(_Printer):
         bindings = list(walk.all_bindings(function.bindings))
         inner = [p for b in bindings for body in walk.bodies_of(b.value) for p in body.params]
         values = [binding.var for binding in bindings]
-        namer = Namer(_NUMBERS)
+        namer = Namer(NUMBERS)
         own = [*function.params, *(v for v in reversed(values) if v.sources == (v.name,)), *inner]
         names = {var: var.name for var in own if namer.claim(var.name)}
         names.update((p, namer.fresh(p.name)) for p in (*function.params, *inner) if p not in names)
@@ -282,7 +293,7 @@ class _ModulePrinter(_Printer):
         return self._functions[name]
 
     def body_name(self, loop: Var) -> str:
-        return self._namer.numbered("body")
+        return self._globals.numbered("body")
 
     def large(self, constant: Constant) -> str:
         if id(constant) not in self._large:
@@ -323,15 +334,10 @@ class _ModulePrinter(_Printer):
             yield f"{name} = {type_text(constant.type)}({contents}){source}"
 
 
-def implied_sources(identifier: str) -> tuple[str, ...]:
-    """A value's source name is its identifier, unless that starts with an underscore."""
-    return () if identifier.startswith("_") else (identifier,)
-
-
 def _made_up_name(binding: Binding, namer: Namer) -> str:
     var, expr = binding.var, binding.value
     if not var.sources:
-        return namer.fresh(var.name if var.name.startswith("_") else f"_{var.name}", "_value")
+        return namer.fresh("_" + clean(var.name).lstrip("_"))
     if not isinstance(var.name, Hint) and namer.claim(var.name):
         return var.name
     return namer.numbered(expr.op.name if isinstance(expr, Call) else "value")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from irtest.ir.dims import Applied, Dim, Symbol
-from irtest.ir.dtypes import SHORT_NAMES, Array, array_of, holds_floats
+from irtest.ir.dtypes import SHORT_NAMES, Array, array_of, is_float, to_numpy
 from irtest.ir.errors import Error
 from irtest.ir.expr import Constant
 from irtest.ir.names import is_safe
@@ -19,14 +21,21 @@ FORMAT_VERSION = 1
 MAX_INLINE_SIZE = 16
 """Constants with more elements are referred to by name."""
 
+NUMBERS = {"nan": math.nan, "inf": math.inf}
+
 _FLOAT64_DIGITS = 17
+
+
+def implied_sources(identifier: str) -> tuple[str, ...]:
+    """A value's source name is its identifier, unless that starts with an underscore."""
+    return () if identifier.startswith("_") else (identifier,)
 
 
 def tuple_text(items: list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
-def list_text(items: Any) -> str:
+def list_text(items: Iterable[str]) -> str:
     return f"[{', '.join(items)}]"
 
 
@@ -52,7 +61,11 @@ def _factor_text(factor: Symbol | Applied, alone: bool) -> str:
     if isinstance(factor, Symbol):
         if factor.least:
             return f"symbol({quote(factor.name)}, {factor.least})"
-        return factor.name if is_safe(factor.name) else quote(factor.name)
+        return (
+            factor.name
+            if is_safe(factor.name) and factor.name not in NUMBERS
+            else quote(factor.name)
+        )
     if factor.function != "floordiv":
         return f"{factor.function}({dim_text(factor.left)}, {dim_text(factor.right)})"
     text = " // ".join(
@@ -90,15 +103,22 @@ def python_values(constant: Constant) -> Any | None:
     `None` where no literal gives those bits, as for a NaN with a payload.
     """
     data = constant.data
+    if data.size == 0:
+        return []
     if data.dtype.kind == "O" or (data.dtype.kind in "iu" and data.dtype.isbuiltin == 1):
         return data.tolist()
+    return _checked_values(constant.type.dtype, data.shape, data.tobytes())
+
+
+@lru_cache(maxsize=1024)
+def _checked_values(dtype: str, shape: tuple[int, ...], contents: bytes) -> Any | None:
+    data = np.frombuffer(contents, to_numpy(dtype)).reshape(shape)
     with np.errstate(all="ignore"):
-        values = _shortened(data) if holds_floats(data.dtype) else data.tolist()
+        values = _shortened(data) if is_float(dtype) else data.tolist()
     try:
-        same = array_of(values, constant.type.dtype).tobytes() == data.tobytes()
+        return values if array_of(values, dtype).tobytes() == contents else None
     except Error:
         return None
-    return values if same else None
 
 
 def _shortened(data: Array) -> Any:

@@ -1,4 +1,4 @@
-"""Reads the leaves of the text form from Python's syntax tree: values, dims, types and constants."""
+"""Reads the leaves of the text form from a syntax tree: values, dims, types and constants."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from irtest.ir import dims
 from irtest.ir.dims import Dim, Known
 from irtest.ir.dtypes import ANY, SHORT_NAMES, Array, array_of, to_numpy
 from irtest.ir.errors import Error, LimitExceeded, ParseError
+from irtest.ir.spelling import NUMBERS
 from irtest.ir.types import TensorType, TupleType, Type
 
 DTYPES = {short: name for name, short in SHORT_NAMES.items()}
@@ -25,7 +26,6 @@ MAX_FILLED_SIZE = 1 << 26
 
 _MAX_RANK = 32
 _MAX_INTEGER_BITS = 1024
-_NUMBERS = {"nan": math.nan, "inf": math.inf}
 _OPERATORS: Mapping[type, Callable[[Dim, Dim], Dim]] = {
     ast.Add: dims.add,
     ast.Sub: dims.subtract,
@@ -88,8 +88,8 @@ def value(node: ast.expr) -> Any:
             return found
         case ast.Constant():
             fail(node, "the contents were left out when this was printed; save it in full instead")
-        case ast.Name(name) if name in _NUMBERS or name in DTYPES:
-            return _NUMBERS.get(name) or DTYPES[name]
+        case ast.Name(name) if name in NUMBERS or name in DTYPES:
+            return NUMBERS.get(name) or DTYPES[name]
         case ast.List(items) | ast.Tuple(items):
             return [value(item) for item in items]
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
@@ -159,7 +159,7 @@ def is_symbolic(node: ast.expr) -> bool:
         case ast.UnaryOp(_, operand):
             return is_symbolic(operand)
         case ast.Name(name):
-            return name not in _NUMBERS
+            return name not in NUMBERS
     return isinstance(node, ast.BinOp | ast.Call) or isinstance(getattr(node, "value", 0), str)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from weakref import WeakKeyDictionary
 
 from irtest.ir.expr import (
     Atom,
@@ -21,6 +23,8 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.op import Role
+
+_EFFECTFUL: WeakKeyDictionary[Module, set[str]] = WeakKeyDictionary()
 
 
 def operands_of(expr: Expr) -> tuple[Atom, ...]:
@@ -78,10 +82,28 @@ def has_effects(expr: Expr, module: Module | None = None) -> bool:
     """Whether running `expr` does more than give a value, so that it must be kept, and in order."""
     if isinstance(expr, Call):
         return expr.op.role is Role.OPAQUE and not expr.attrs["pure"]
-    bodies = bodies_of(expr)
-    if isinstance(expr, FunctionCall) and module is not None:
-        bodies = (module.by_name[expr.function],)
-    return any(has_effects(inner.value, module) for body in bodies for inner in body.bindings)
+    if isinstance(expr, FunctionCall):
+        return module is not None and expr.function in _effectful_functions(module)
+    inner = (binding.value for body in bodies_of(expr) for binding in body.bindings)
+    return any(has_effects(value, module) for value in inner)
+
+
+def _effectful_functions(module: Module) -> set[str]:
+    if (found := _EFFECTFUL.get(module)) is None:
+        callers = defaultdict(list)
+        pending = []
+        for function in module.functions:
+            for binding in all_bindings(function.bindings):
+                if isinstance(binding.value, FunctionCall):
+                    callers[binding.value.function].append(function.name)
+                elif isinstance(binding.value, Call) and has_effects(binding.value):
+                    pending.append(function.name)
+        found = set()
+        while pending:
+            found.add(name := pending.pop())
+            pending += callers.pop(name, ())
+        _EFFECTFUL[module] = found
+    return found
 
 
 def live_bindings(body: Body, module: Module | None = None) -> list[Binding]:
