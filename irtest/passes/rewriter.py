@@ -36,7 +36,7 @@ from irtest.ir.expr import (
 )
 from irtest.ir.inference import Inferred
 from irtest.ir.op import Attrs, Op
-from irtest.ir.operand import Fact, fact_of_type, type_of_fact
+from irtest.ir.operand import Fact
 from irtest.passes.rebuild import with_sources
 
 ELEMENTWISE = "<elementwise>"
@@ -123,7 +123,6 @@ class Rewriter(Builder):
 
     def rewrite_function(self, function: Function, module: Module) -> Function:
         params = [self.adopt(param) for param in function.params]
-        self._hide_unbound_symbols(params)
         result = self.copy_body(function, params, Scope(module))
         name = function.name
         copy = self.function(result, name, function.outputs, function.public, function.attrs)
@@ -131,18 +130,14 @@ class Rewriter(Builder):
         self._merged_sources = {}
         return self.functions[name]
 
-    def _hide_unbound_symbols(self, params: Sequence[Var]) -> None:
-        """A symbol that is no parameter's whole size cannot be read at run time."""
-        sites = types.symbol_sites(param.type for param in params)
-        for param in params:
-            sizes = (dim for leaf in types.leaves(param.type) for dim in leaf.shape or ())
-            if unbound := dict.fromkeys(set(dims.symbols_of(sizes)) - sites.keys()):
-                self._facts[param] = fact_of_type(types.substitute(param.type, unbound))
-
     def again(self, call: Call, *operands: Any, **attrs: Any) -> Atom:
         """Emit `call` with other operands, if any are given, and with some attributes changed."""
         atoms = tuple(map(self.atom, operands)) or call.operands
         return self.emit(Call(call.op, atoms, Attrs(call.attrs, **attrs) if attrs else call.attrs))
+
+    def uses(self, var: Var) -> int:
+        """How often a value is read. Only the rewriter of a `rule_pass` counts."""
+        raise Error("a pattern with used_once() can only run in a rule_pass")
 
     def producer(self, atom: Atom, *ops: str) -> Call | None:
         """The call that gives `atom`, if its op is one of `ops`."""
@@ -180,13 +175,14 @@ class Rewriter(Builder):
                 self.sources = binding.var.sources or scope.call_sources
                 self._hint = binding.var.name
                 value = scope.values[binding.var] = self.copy_binding(binding, scope)
-                if isinstance(value, Var) and value.sources is not self.sources:
+                if isinstance(value, Var) and value.sources is not binding.var.sources:
                     self._merge_sources(value, binding.var.sources)
         finally:
             self.sources, self._hint = outer
 
     def _merge_sources(self, var: Var, names: Iterable[str]) -> None:
-        self._merged_sources.setdefault(var, {}).update(dict.fromkeys(names))
+        for name in names:
+            self._merged_sources.setdefault(var, {})[name] = None
 
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
         expr, name = binding.value, binding.var.name
@@ -259,13 +255,11 @@ class Rewriter(Builder):
         return self.append(expr, inferred.fact, name)
 
     def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
-        # Unlike the builder, a copy never takes a hint for a source name.
-        hint = name or (expr.op.name if isinstance(expr, Call) else "value")
-        var = Var(hint, type_of_fact(fact), self.sources)
-        self._facts[var] = fact
-        self._definitions[var] = expr
-        self._frames[-1].open.append(Binding(var, expr))
-        return var
+        if isinstance(expr, If | Loop) and self._frames[-1].dataflow:
+            # Inlining can bring control flow into a dataflow block, which must not hold any.
+            with self.block(dataflow=False):
+                return super().append(expr, fact, name)
+        return super().append(expr, fact, name)
 
     def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
         """Called after a rule has fired. `inferred` holds the failures that it did not hand on."""

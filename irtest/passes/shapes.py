@@ -107,7 +107,10 @@ def reshaped(rewriter: Rewriter, atom: Atom, shape: Sequence[Dim]) -> Atom:
     """`atom` in a writable shape."""
     if shape_of(atom) == tuple(shape):
         return atom
-    return rewriter.op.reshape(atom, vector(shape))
+    source = core(rewriter, atom)
+    return (
+        source if shape_of(source) == tuple(shape) else rewriter.op.reshape(source, vector(shape))
+    )
 
 
 def fitted_shape(rewriter: Rewriter, atom: Atom, shape: Shape) -> Shape:
