@@ -1,7 +1,7 @@
 """Pairs the ops of two functions that are much alike, in time linear in their size.
 
 Ops with the same operands pair first. From every pair, pairing spreads to like neighbours, and it
-starts afresh past a change wherever the two sides have something rare in common.
+starts afresh past a change wherever the two sides have something in common.
 """
 
 from __future__ import annotations
@@ -141,9 +141,9 @@ def align(a: Graph, b: Graph) -> None:
         p.partner, q.partner = q, p
     _pair_congruent(a, b)
     _spread(a.nodes, _label)
-    _pair_by(a, b, _label, only_unique=True)
-    _pair_by(a, b, _sources, only_unique=True)
-    _pair_by(a, b, _context, only_unique=False)
+    _pair_unique(a, b, _label)
+    _pair_unique(a, b, _sources)
+    _pair_nearest(a, b)
     _spread(a.nodes, lambda node: node.head)
 
 
@@ -177,18 +177,38 @@ def _pair_congruent(a: Graph, b: Graph) -> None:
                 q.partner.partner = q
 
 
-def _pair_by(a: Graph, b: Graph, key: Key, only_unique: bool) -> None:
+def _pair_unique(a: Graph, b: Graph, key: Key) -> None:
     theirs = _unpaired(b.nodes, key)
     for shared, group in _unpaired(a.nodes if theirs else (), key).items():
-        others = theirs.get(shared, deque())
-        if only_unique and not len(group) == len(others) == 1:
-            continue
-        for p in group:
-            while others and others[0].partner is not None:
-                others.popleft()
-            if others and p.partner is None:
-                p.partner, others[0].partner = others[0], p
-                _spread([p], _label)
+        if len(group) == len(theirs.get(shared, ())) == 1:
+            _pair_from(group[0], theirs[shared][0])
+
+
+def _pair_nearest(a: Graph, b: Graph) -> None:
+    """Read on in both graphs at one pace until they have an op in common, and start again there."""
+    queues = [deque(node for node in graph.nodes if node.partner is None) for graph in (a, b)]
+    passed: list[list[Node]] = [[], []]
+    seen: list[dict[Hashable, int]] = [{}, {}]
+    side = 1
+    while any(queues):
+        side = 1 - side if queues[1 - side] else side
+        node = queues[side].popleft()
+        if node.partner is not None:
+            side = 1 - side
+        elif (at := seen[1 - side].get(_context(node))) is None:
+            seen[side].setdefault(_context(node), len(passed[side]))
+            passed[side].append(node)
+        else:
+            other = passed[1 - side][at]
+            _pair_from(*((other, node) if side else (node, other)))
+            queues[1 - side].extendleft(reversed(passed[1 - side][at + 1 :]))
+            passed, seen = [[], []], [{}, {}]
+
+
+def _pair_from(p: Node, q: Node) -> None:
+    if p.partner is None and q.partner is None:
+        p.partner, q.partner = q, p
+        _spread([p], _label)
 
 
 def _spread(seeds: Iterable[Node], key: Key) -> None:

@@ -65,7 +65,9 @@ def random_tree(rng, depth, names="nm"):
 
 
 def trees(names="nm"):
-    return st.builds(random_tree, st.randoms(use_true_random=True), st.integers(1, 4), st.just(names))
+    return st.builds(
+        random_tree, st.randoms(use_true_random=True), st.integers(1, 4), st.just(names)
+    )
 
 
 def as_dim(tree, least=0):
