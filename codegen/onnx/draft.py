@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from attrs import define, field
 
-from irtest.codegen.onnx.dtypes import carrying_opset, element_type, plan
-from irtest.ir.dtypes import Array, name_of, to_numpy
+from irtest.codegen.onnx.dtypes import SEQUENCES_OPSET, element_type, plan
+from irtest.ir.dtypes import ANY, Array, name_of, to_numpy
 from irtest.ir.types import Shape
 
 SATURATING = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
@@ -53,6 +53,7 @@ class Node:
     attrs: dict[str, Any]
     payload: onnx.ModelProto | None = None
     """For an opaque call, the model whose graph stands in this node's place."""
+    doc: str | None = None
 
 
 @define(eq=False, repr=False)
@@ -162,8 +163,8 @@ class Draft:
 
     def copy(self, x: Value) -> Value:
         """The same contents as a value of its own, which can have another name."""
-        self.need(carrying_opset("Identity", x.dtype))
-        (result,) = self.append("Identity", [x], [x.dtype], {}).outputs
+        self.need(SEQUENCES_OPSET if x.dtype == ANY else 1)
+        result = self.Identity(x)
         result.shape, result.foreign_type = x.shape, x.foreign_type
         return result
 

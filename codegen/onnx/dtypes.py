@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import product
 
 import onnx
 from attrs import frozen
@@ -14,7 +15,8 @@ from irtest.ir.types import Shape
 # Up to this opset, runtimes keep up well enough that a newer op is better than casts around it.
 _WIDELY_RUN = 22
 
-_SEQUENCES_AND_OPTIONALS = 16
+SEQUENCES_OPSET = 16
+"""From here on, sequences and optionals can be passed around like tensors."""
 
 _WIDER_FLOATS = ("float32", "float64")
 _WIDER_INTEGERS = ("int32", "int64", "float64")
@@ -37,15 +39,14 @@ def tensor_type(dtype: str, shape: Shape | None) -> onnx.TypeProto:
 
 
 @cache
-def carrying_opset(op_type: str, dtype: str) -> int:
-    """The first opset in which an op that only passes values on takes this dtype."""
+def carrying_opset(dtype: str, *op_types: str) -> int:
+    """The first opset in which one of these ops can give a value of this dtype."""
     if dtype == ANY:
-        return _SEQUENCES_AND_OPTIONALS
-    versions = range(1, onnx.defs.onnx_opset_version() + 1)
-    for version in versions:
+        return SEQUENCES_OPSET
+    for version, op_type in product(range(1, onnx.defs.onnx_opset_version() + 1), op_types):
         if _schema_name(dtype) in onnx.defs.get_schema(op_type, version).outputs[0].types:
             return version
-    raise Error(f"ONNX has no {op_type} for {dtype}")
+    raise Error(f"ONNX has no {op_types[0]} for {dtype}")
 
 
 @cache
@@ -68,8 +69,7 @@ def plan(op_type: str, opset: int, inputs: tuple[str | None, ...], gives: str | 
     """The first way to apply `op_type` from `opset` on. `None` is an input that is left out."""
     usual = range(opset, max(opset, _WIDELY_RUN) + 1)
     newest = range(usual.stop, onnx.defs.onnx_opset_version() + 1)
-    attempts = [(usual, False), (usual, op_type != "Cast"), (newest, False)]
-    for versions, may_widen in attempts:
+    for versions, may_widen in product((usual, newest), (False, op_type != "Cast")):
         for version in versions:
             if (found := _plan_at(op_type, version, inputs, gives, may_widen)) is not None:
                 return found

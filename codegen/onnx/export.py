@@ -127,7 +127,7 @@ def _draft(module: Module, function: Function) -> Draft:
         draft = Draft(opset)
         graph = Lowering(module, draft).main(function)
         for dtype in {value.dtype for value in (*graph.inputs, *graph.outputs)}:
-            draft.need(carrying_opset("Identity", dtype))
+            draft.need(carrying_opset(dtype, "Identity", "Cast"))
         if draft.needed == opset:
             return draft
         opset = draft.needed

@@ -180,7 +180,7 @@ class Lowering:
     ) -> Nested:
         dtypes = [leaf.dtype for leaf in types.leaves(type_)]
         for dtype in dtypes:
-            self._g.need(carrying_opset(op_type, dtype))
+            self._g.need(carrying_opset(dtype, op_type))
         outputs = self._g.append(op_type, inputs, dtypes, graphs).outputs if dtypes else []
         return _nest(type_, iter(outputs))
 

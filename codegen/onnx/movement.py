@@ -152,13 +152,27 @@ def _scatter_nd(g: Draft, x: Value, indices: Value, updates: Value, *, reduction
 
 
 def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, stream: int) -> Value:
-    # ONNX has no streams or keys: each node draws fresh numbers each time that it runs.
     drawn = dtype if dtype in ("float16", "float64") else "float32"
-    options = {"gives": drawn, "dtype": element_type(drawn)}
+    options = {"gives": drawn, "dtype": element_type(drawn), "seed": _seed_in(key)}
     if shape.data is not None and shape.data.size:
-        return g.cast(g.node(op_type, shape=shape.data.reshape(-1).tolist(), **options), dtype)
-    like = g.ConstantOfShape(g.vector(shape), gives="float32")
-    return g.cast(g.node(f"{op_type}Like", like, **options), dtype)
+        result = g.node(op_type, shape=shape.data.reshape(-1).tolist(), **options)
+    else:
+        like = g.ConstantOfShape(g.vector(shape), gives="float32")
+        result = g.node(f"{op_type}Like", like, **options)
+    # Runtimes have no streams, but with this our frontend draws the same numbers again.
+    g.graph.nodes[-1].doc = f"irtest.stream={stream}"
+    return g.cast(result, dtype)
+
+
+def _seed_in(key: Value) -> float | None:
+    """The ONNX frontend ends a key with the bits of the node's seed and a 1, if it has a seed."""
+    is_joined = key.producer is not None and key.producer.op_type == "Concat"
+    parts = key.producer.inputs if key.producer and is_joined else [key]
+    known = [part.data for part in parts if part is not None and part.data is not None]
+    numbers = [int(number) for data in known for number in data.flat]
+    if len(numbers) != 2 or numbers[1] != 1:
+        return None
+    return float(np.array(numbers[0]).view(np.float64))
 
 
 CONVERTERS.update(

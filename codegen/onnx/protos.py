@@ -111,6 +111,8 @@ class ProtoWriter:
             return
         # Node names are apart from value names, so the unique name of an output will do.
         proto = into.node.add(op_type=node.op_type, input=inputs, output=outputs, name=outputs[0])
+        if node.doc:
+            proto.doc_string = node.doc
         for name, attr in node.attrs.items():
             if isinstance(attr, Graph):
                 inner = proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
