@@ -11,7 +11,7 @@ from attrs import frozen
 from onnx import AttributeProto, NodeProto, TypeProto, defs, helper
 
 from irtest.ir import Atom, Constant, Error, TypeMismatch, scalar
-from irtest.ir.dtypes import Array
+from irtest.ir.dtypes import Array, is_float, is_lossless
 from irtest.ir.types import Shape
 
 if TYPE_CHECKING:
@@ -200,6 +200,11 @@ class Node:
     def cast(self, x: Atom, dtype: str) -> Atom:
         """`x` as `dtype`, for a conversion that an op implies."""
         return x if self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
+
+    def widened(self, x: Atom, dtype: str = "float32") -> Atom:
+        """A narrow float in more precision, for a formula that runtimes round only once."""
+        wider = is_float(self.dtype(x)) and is_lossless(self.dtype(x), dtype)
+        return self.cast(x, dtype) if wider else x
 
     def scaled(self, x: Atom, factor: float) -> Atom:
         return x if factor == 1 else self.op.multiply(x, factor)

@@ -16,11 +16,15 @@ from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
 from irtest.ir.errors import CannotRun
 from irtest.ir.op import Value
+from irtest.ops.conversion import is_numpy_own
 from irtest.ops.foreign import Results
 
 Runner = Callable[[Any, dict[str, Value]], Sequence[Value]]
 
 _SESSIONS_KEPT = 512
+# onnxruntime's Fourier transforms are too rough for ONNX's own test cases. Nor are its random
+# numbers theirs.
+_BETTER_IN_THE_REFERENCE = ("DFT", "STFT")
 
 
 def run(payload: bytes, operands: Sequence[Value], results: Results) -> tuple[Value, ...]:
@@ -48,8 +52,8 @@ class _Prepared:
 
     def run(self, feeds: dict[str, Value]) -> Sequence[Value]:
         complaints, refused_inputs = [], False
-        # The reference's random numbers are those of ONNX's own test cases.
-        for start in (_reference, _session) if self._draws else (_session, _reference):
+        reference_first = self._draws or self.label in _BETTER_IN_THE_REFERENCE
+        for start in (_reference, _session) if reference_first else (_session, _reference):
             runner = self._runner(start)
             if isinstance(runner, str):
                 complaints.append(runner)
@@ -133,7 +137,7 @@ def _open_session(model: onnx.ModelProto) -> Any:
 def _session(model: onnx.ModelProto) -> Runner:
     for item in (*model.graph.input, *model.graph.output):
         code = item.type.tensor_type.elem_type
-        if code and to_numpy(dtype_of(code)).isbuiltin != 1:
+        if code and not is_numpy_own(to_numpy(dtype_of(code))):
             raise TypeError(f"arrays of {dtype_of(code)} cannot be passed")
     return _open_session(model).run
 

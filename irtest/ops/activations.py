@@ -64,10 +64,10 @@ gelu = _saturating(
     variants=({}, {"tanh": True}),
 )
 
-_along_an_axis = define(
+_along_an_axis = partial(
+    define,
     same_type("f"),
-    Role.SUMS,
-    lambda rng: [sample(floats(rng, 2, 5)), sample(floats(rng, 3, 2, 2), axis=0)],
+    samples=lambda rng: [sample(floats(rng, 2, 5)), sample(floats(rng, 3, 2, 2), axis=0)],
 )
 
 
@@ -75,15 +75,18 @@ def _below_peak(x: Array, axis: int) -> Array:
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
-@_along_an_axis
+@_along_an_axis(Role.SUMS)
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
-@_along_an_axis
+@_along_an_axis(Role.SATURATES)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     """The logarithm of softmax, finite also where softmax underflows."""
     shifted = _below_peak(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    # One peak's own term, 1, is kept out of the sum, where it would swallow the small ones.
+    peaks = shifted == 0
+    others = np.where(peaks, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    return shifted - np.log1p(others + (peaks.sum(axis, keepdims=True) - 1).astype(x.dtype))

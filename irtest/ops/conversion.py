@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
@@ -11,6 +13,11 @@ from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import logic
 from irtest.ops.define import define, floats, integers, sample
+
+
+def is_numpy_own(dtype: np.dtype[Any]) -> bool:
+    """Whether a dtype is not from ml_dtypes. `isbuiltin` cannot tell once an array is pickled."""
+    return dtype.type.__module__ == "numpy"
 
 
 def _cast_type(check: Check, x: Operand, *, dtype: str, saturate: bool) -> Type:
@@ -49,12 +56,12 @@ def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
     if x.dtype == target and not saturate:
         return x
     # ml_dtypes has no casts between most of its own types.
-    if x.dtype.isbuiltin != 1:
+    if not is_numpy_own(x.dtype):
         x = x.astype(np.float32 if holds_floats(x.dtype) else np.int32)
     if saturate and is_float(dtype):
         largest = float_format(dtype).largest
         x = np.clip(x.astype(np.result_type(x, np.float32)), -largest, largest)
-    elif target.isbuiltin != 1 and not is_float(dtype):
+    elif not is_numpy_own(target) and not is_float(dtype) and x.dtype.kind != "f":
         x = x.astype(np.int64)
     return x.astype(target)
 

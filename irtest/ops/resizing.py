@@ -111,7 +111,7 @@ def _sources(size: int, length: int, scale: float, coordinates: str, region: Arr
         start, stop = region * (size - 1)
         return at * (stop - start) / (length - 1) + start if length > 1 else at + (start + stop) / 2
     if coordinates == "align_corners":
-        return at * (size - 1) / max(size * scale - 1, 1e-9) if length > 1 else at
+        return at * (size - 1) / max(length - 1, 1)
     if coordinates == "asymmetric" or (coordinates == "pytorch_half_pixel" and length == 1):
         return at / scale
     if coordinates == "tf_half_pixel_for_nn":

@@ -92,10 +92,12 @@ def _pad_type(
     sizes = []
     for axis, (front, back) in enumerate(zip(fronts, backs, strict=True)):
         kept = dims.total((x.dim(axis), dims.minimum(front, 0), dims.minimum(back, 0)))
+        sizes.append(dims.total((x.dim(axis), front, back)))
         if (front, back) != (0, 0):
             grows = not (dims.at_most(front, 0) and dims.at_most(back, 0))
-            check.at_most(int(mode != "constant" and grows), kept, "too little is left to pad")
-        sizes.append(dims.total((x.dim(axis), front, back)))
+            if mode != "constant" and grows:
+                check.at_most(1, kept, "nothing is left to pad with")
+            check.at_most(0, sizes[-1], "more elements are removed than there are")
     return TensorType(dtype, tuple(sizes))
 
 
@@ -109,10 +111,13 @@ def _pad_type(
 def pad(x: Array, before: Array, after: Array, value: Array, *, mode: str = "constant") -> Array:
     """x with elements added before and after on every axis; negative widths remove some first."""
     widths = list(zip(x.shape, as_ints(before), as_ints(after), strict=True))
-    if any(size + min(front, 0) + min(back, 0) < 0 for size, front, back in widths):
-        raise ValueError("more elements are removed than there are")
     sizes = [sum(width) for width in widths]
+    overcut = any(size + min(front, 0) + min(back, 0) < 0 for size, front, back in widths)
+    if min(sizes, default=0) < 0 or (overcut and mode != "constant"):
+        raise ValueError("more elements are removed than there are")
     check_size(sizes)
+    if overcut:
+        return np.full(sizes, value.reshape(()), x.dtype)
     kept: Any = [slice(max(-front, 0), size + min(back, 0)) for size, front, back in widths]
     x = x[(*kept, ...)]
     added = [(max(front, 0), max(back, 0)) for _, front, back in widths]

@@ -58,8 +58,8 @@ def one_hot(n: Node, indices: Atom, depth: Atom, values: Atom) -> Atom:
     axis = n.axis(n.attr("axis"), rank)
     count = n.op.reshape(n.cast(depth, "int64"), [])
     chosen = n.op.unsqueeze(n.cast(indices, "int64"), [axis])
-    if n.version >= 11:
-        chosen = n.op.where(n.op.less(chosen, 0), n.op.add(chosen, count), chosen)
+    # Opset 9 did not yet promise that negative indices count from the end, but runtimes do so.
+    chosen = n.op.where(n.op.less(chosen, 0), n.op.add(chosen, count), chosen)
     hot = n.op.equal(chosen, sizes.along(n, n.op.arange(0, count, 1), axis, rank))
     return n.op.where(hot, n.op.gather(values, 1), n.op.gather(values, 0))
 

@@ -11,7 +11,6 @@ from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.reductions import REDUCERS
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
-from irtest.ir.dtypes import is_lossless
 
 DEFAULT_EPSILON = float(np.float32(1e-5))
 
@@ -21,10 +20,6 @@ def _stash_dtype(n: Node) -> str:
     dtype = dtype_of(n.attr("stash_type", 1))
     n.require(dtype in ("float32", "float64"), f"it computes in {dtype}")
     return dtype
-
-
-def _widened(n: Node, x: Atom, dtype: str = "float32") -> Atom:
-    return n.cast(x, dtype) if is_lossless(n.dtype(x), dtype) else x
 
 
 def _stashed(n: Node, x: Atom) -> Atom:
@@ -51,13 +46,13 @@ def layer_norm(n: Node, x: Atom, scale: Atom, bias: Atom | None = None) -> list[
     if not (n.wants(1) or n.wants(2)):
         return [result]
     stash = _stash_dtype(n)
-    mean, _, variance = _moments(n, _widened(n, x, stash), _from_axis(n, x, axis))
+    mean, _, variance = _moments(n, n.widened(x, stash), _from_axis(n, x, axis))
     inverse = n.op.reciprocal(n.op.sqrt(n.op.add(variance, epsilon)))
     return [result, n.cast(mean, stash), n.cast(inverse, stash)]
 
 
 def rms_normalised(n: Node, x: Atom, scale: Atom, axis: int, epsilon: float) -> Atom:
-    wide = _widened(n, x, _stash_dtype(n))
+    wide = n.widened(x, _stash_dtype(n))
     power = n.op.reduce_mean(n.op.multiply(wide, wide), _from_axis(n, x, axis), keepdims=True)
     normal = n.op.divide(wide, n.op.sqrt(n.op.add(power, epsilon)))
     return n.op.multiply(n.cast(normal, n.dtype(scale)), scale)
@@ -116,22 +111,24 @@ def batch_norm(n: Node, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: 
 @lowers("MeanVarianceNormalization")
 def mean_variance_norm(n: Node, x: Atom) -> Atom:
     axes = list(n.attr("axes") or range(n.rank(x)))
-    _, centred, variance = _moments(n, _widened(n, x), axes)
+    _, centred, variance = _moments(n, n.widened(x), axes)
     epsilon = n.attr("epsilon", float(np.float32(1e-9)))
     return n.cast(n.op.divide(centred, n.op.add(n.op.sqrt(variance), epsilon)), n.dtype(x))
 
 
 @lowers("LpNormalization")
 def lp_norm(n: Node, x: Atom) -> Atom:
-    norm = REDUCERS[f"ReduceL{n.choice('p', (1, 2))}"](n.op, x, [n.attr("axis")], True)
-    return n.op.where(n.op.equal(norm, 0), 0, n.op.divide(x, norm))
+    wide = n.widened(x)
+    norm = REDUCERS[f"ReduceL{n.choice('p', (1, 2))}"](n.op, wide, [n.attr("axis")], True)
+    return n.cast(n.op.where(n.op.equal(norm, 0), 0, n.op.divide(wide, norm)), n.dtype(x))
 
 
 @lowers("LRN")
 def local_response_norm(n: Node, x: Atom) -> Atom:
     size, rest = n.attr("size"), n.rank(x) - 2
-    squares = n.op.unsqueeze(n.op.multiply(x, x), [1])
+    wide = n.widened(x)
+    squares = n.op.unsqueeze(n.op.multiply(wide, wide), [1])
     pads = ((size - 1) // 2, *[0] * rest, size // 2, *[0] * rest)
     mean = n.op.average_pool(squares, window=(size, *[1] * rest), pads=pads, count_pads=True)
     base = n.op.add(n.op.multiply(n.op.squeeze(mean, [1]), n.attr("alpha")), n.attr("bias"))
-    return n.op.divide(x, n.op.power(base, n.attr("beta")))
+    return n.cast(n.op.divide(wide, n.op.power(base, n.attr("beta"))), n.dtype(x))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,47 +31,42 @@ def max_pool(n: Node, x: Atom) -> list[Atom]:
 
 @lowers("AveragePool")
 def average_pool(n: Node, x: Atom) -> Atom:
-    return n.op.average_pool(x, count_pads=n.flag("count_include_pad"), **_pool_attrs(n))
+    attrs, count_pads = _pool_attrs(n), n.flag("count_include_pad")
+    disputed = count_pads and attrs["ceil_mode"] and max(attrs["dilations"], default=1) > 1
+    n.require(not disputed, "runtimes disagree on how to count a dilated window that overhangs")
+    return n.op.average_pool(x, count_pads=count_pads, **attrs)
 
 
-def _powers(n: Node, x: Atom) -> Atom:
-    n.require(n.attr("p") >= 1, "p is below 1")
-    return n.op.power(n.op.absolute(x), n.attr("p"))
-
-
-def _root(n: Node, total: Atom) -> Atom:
-    return n.op.sqrt(total) if n.attr("p") == 2 else n.op.power(total, 1 / n.attr("p"))
+def _p_norm(n: Node, x: Atom, summed: Callable[[Atom], Atom]) -> Atom:
+    p = n.attr("p")
+    n.require(p >= 1, "p is below 1")
+    total = summed(n.op.power(n.op.absolute(n.widened(x)), p))
+    return n.cast(n.op.sqrt(total) if p == 2 else n.op.power(total, 1 / p), n.dtype(x))
 
 
 @lowers("LpPool")
 def lp_pool(n: Node, x: Atom) -> Atom:
-    attrs = _pool_attrs(n)
-    powers = _powers(n, x)
-    # A window that overhangs the padding has fewer terms, so each is counted as the mean is.
-    taps = int(np.prod(attrs["window"]))
-    mean = n.op.average_pool(powers, count_pads=True, **attrs)
-    if not attrs["ceil_mode"] or isinstance(attrs["pads"], str):
-        return _root(n, n.op.multiply(mean, taps))
-    return _root(n, _overhanging_sums(n, powers, mean, attrs))
+    return _p_norm(n, x, lambda powers: _window_sums(n, powers, _pool_attrs(n)))
 
 
-def _overhanging_sums(n: Node, x: Atom, pooled: Atom, attrs: dict[str, Any]) -> Atom:
-    """Window sums under `ceil_mode`: pad by a further stride, and keep the windows that count."""
-    window = attrs["window"]
-    rank = len(window)
-    pads, strides = attrs["pads"] or (0,) * 2 * rank, attrs["strides"] or (1,) * rank
-    wider = (*pads[:rank], *(p + s - 1 for p, s in zip(pads[rank:], strides, strict=True)))
-    mean = n.op.average_pool(x, count_pads=True, **{**attrs, "pads": wider, "ceil_mode": False})
-    counts = sizes.vector(n, sizes.sizes_of(n, pooled, 2))
-    kept = n.op.slice(mean, [0] * rank, counts, list(range(2, rank + 2)), [1] * rank)
-    return n.op.multiply(kept, int(np.prod(window)))
+def _window_sums(n: Node, x: Atom, attrs: dict[str, Any]) -> Atom:
+    window, rank = attrs["window"], len(attrs["window"])
+    mean = n.op.average_pool(x, count_pads=True, **attrs)
+    if attrs["ceil_mode"] and not isinstance(attrs["pads"], str):
+        # A window that overhangs has fewer terms. With a further stride of padding none does.
+        pads, strides = attrs["pads"] or (0,) * 2 * rank, attrs["strides"] or (1,) * rank
+        wider = (*pads[:rank], *(p + s - 1 for p, s in zip(pads[rank:], strides, strict=True)))
+        counts = sizes.vector(n, sizes.sizes_of(n, mean, 2))
+        mean = n.op.average_pool(x, count_pads=True, **{**attrs, "pads": wider, "ceil_mode": False})
+        mean = n.op.slice(mean, [0] * rank, counts, list(range(2, rank + 2)), [1] * rank)
+    return n.op.multiply(mean, math.prod(window))
 
 
 @lowers("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def global_pool(n: Node, x: Atom) -> Atom:
     space = list(range(2, n.rank(x)))
     if n.op_type == "GlobalLpPool":
-        return _root(n, n.op.reduce_sum(_powers(n, x), space, keepdims=True))
+        return _p_norm(n, x, lambda powers: n.op.reduce_sum(powers, space, keepdims=True))
     op = "reduce_max" if n.op_type == "GlobalMaxPool" else "reduce_mean"
     return n.b.call(op, x, space, keepdims=True)
 

@@ -48,8 +48,8 @@ def reduce(n: Node, x: Atom, axes: Any = None) -> Atom:
     if axes is None:
         axes = [] if idle else list(range(n.rank(x)))
     dtype = n.dtype(x)
-    if n.op_type in _OF_FLOATS and not is_float(dtype):
-        x = n.cast(x, "float64")
+    if n.op_type in _OF_FLOATS:
+        x = n.widened(x) if is_float(dtype) else n.cast(x, "float64")
     return n.cast(REDUCERS[n.op_type](n.op, x, axes, n.flag("keepdims")), dtype)
 
 
