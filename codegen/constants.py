@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 import os
+import textwrap
 from collections.abc import Iterable
 
 import numpy as np
 
 from irtest.codegen import arrays
-from irtest.codegen.source import INDENT, Source, import_lines, literal, quote
+from irtest.codegen.source import INDENT, WIDTH, Source, import_lines, literal, quote
 from irtest.ir import weights
 from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.expr import Constant
@@ -50,6 +51,10 @@ class ConstantPool:
         name = namer.fresh(constant.name or "weight")
         self._declared[id(constant)] = constant, name
         text = self._expression(constant, name)
+        if text.startswith("array(") and constant.type.dtype != "string":
+            text = textwrap.fill(
+                text, WIDTH - len(INDENT), subsequent_indent=INDENT * 2, break_on_hyphens=False
+            )
         if named:
             self._imported.add("Constant")
             self._declarations.listing(f"{name} = Constant(", [text, quote(constant.name)])
@@ -69,10 +74,10 @@ class ConstantPool:
             self._imported.add("array")
             return f"array({values}, {dtype})" if data.size else f"array([], {dtype}, {shape})"
         self._imported.add("decode")
-        encoded = base64.encodebytes(constant.bytes().data).decode()
-        if encoded.count("\n") == 1:
-            return f'decode({dtype}, {shape}, "{encoded.strip()}")'
-        return f'decode({dtype}, {shape}, """\n{encoded}{INDENT}""")'
+        encoded = base64.b64encode(constant.bytes().data)
+        if not is_large:
+            return f'decode({dtype}, {shape}, "{encoded.decode()}")'
+        return f'decode({dtype}, {shape}, """\n{_in_lines(encoded)}""")'
 
     def program(self, heading: str, imports: Iterable[tuple[str, str]], body: Source) -> str:
         """The whole source, once `body` has asked for its constants. Writes the weights' file."""
@@ -112,6 +117,16 @@ class References(ConstantPool):
             self._declared[id(constant)] = constant, name
             self.arrays[name] = constant.data
         return self._declared[id(constant)][1]
+
+
+def _in_lines(encoded: bytes) -> str:
+    """Breaks the text up as an array, since a model has millions of such lines."""
+    characters = np.frombuffer(encoded, np.uint8)
+    whole = len(encoded) // WIDTH * WIDTH
+    lines = np.pad(
+        characters[:whole].reshape(-1, WIDTH), [(0, 0), (0, 1)], constant_values=ord("\n")
+    )
+    return str(lines.data, "ascii") + encoded[whole:].decode()
 
 
 def plain_number(constant: Constant) -> str | None:

@@ -24,6 +24,8 @@ ENTRY_POINT_GROUP = "irtest.runtimes"
 _BUILT_IN = {
     "numpy": "irtest.codegen.numpy_runtime",
     "onnxruntime": "irtest.codegen.onnx.runtime",
+    "torch": "irtest.codegen.torch.runtime",
+    "tvm": "irtest.codegen.tvm.runtime",
 }
 
 

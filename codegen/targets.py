@@ -14,6 +14,7 @@ from irtest.ir.errors import Error
 TARGETS = {
     "numpy": "irtest.codegen.numpy_target",
     "builder": "irtest.codegen.builder_target",
+    "torch": "irtest.codegen.torch.target",
 }
 
 

@@ -11,7 +11,7 @@ from irtest.frontends import load
 if TYPE_CHECKING:
     import onnx
 
-    from irtest.codegen.onnx.export import Exported
+    from irtest.codegen.onnx.saving import Exported
 
 
 def to_onnx(model: Any, *, function: str | None = None) -> onnx.ModelProto:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -88,6 +89,9 @@ class Draft:
         self.graph = Graph()
         self.stem = ""
         """The source name of what is being converted."""
+        self.bypassed: list[Value] = []
+        """Operands that a converter did not read. Their nodes go, unless others read them."""
+        self._made: ChainMap[Hashable, Value] = ChainMap()
         self._small: dict[tuple[str, tuple[int, ...], bytes], Value] = {}
 
     def need(self, opset: int) -> None:
@@ -155,11 +159,18 @@ class Draft:
 
     @contextmanager
     def nested(self) -> Iterator[Graph]:
-        outer, self.graph = self.graph, Graph()
+        outer = self.graph, self._made
+        self.graph, self._made = Graph(), self._made.new_child()
         try:
             yield self.graph
         finally:
-            self.graph = outer
+            self.graph, self._made = outer
+
+    def once(self, make: Callable[..., Value], *arguments: Hashable) -> Value:
+        """`make(self, *arguments)`, unless the result of that very call is already in sight."""
+        if (make, *arguments) not in self._made:
+            self._made[make, *arguments] = make(self, *arguments)
+        return self._made[make, *arguments]
 
     def copy(self, x: Value) -> Value:
         """The same contents as a value of its own, which can have another name."""
@@ -192,7 +203,15 @@ class Draft:
         """A vector that holds the size of one axis."""
         if x.shape is not None and isinstance(x.shape[axis], int):
             return self.constant([x.shape[axis]])
-        return self.Gather(self.shape_of(x), [axis])
+        return self.once(_size_of, x, axis)
 
     def shape_of(self, x: Value) -> Value:
-        return self.Shape(x, gives="int64")
+        return self.once(_shape_of, x)
+
+
+def _size_of(g: Draft, x: Value, axis: int) -> Value:
+    return g.Gather(g.shape_of(x), [axis])
+
+
+def _shape_of(g: Draft, x: Value) -> Value:
+    return g.Shape(x, gives="int64")

@@ -6,7 +6,7 @@ from functools import partial
 
 from irtest.codegen.onnx.draft import SATURATING, Draft, Value
 from irtest.codegen.onnx.dtypes import element_type
-from irtest.codegen.onnx.table import CONVERTERS, converts, directly, fits_attribute
+from irtest.codegen.onnx.table import CONVERTERS, converts, directly, fits_attribute, rounded_once
 from irtest.ir.dtypes import float_format, is_float, is_integer
 
 directly(add="Add", subtract="Sub", multiply="Mul", divide="Div", power="Pow")
@@ -44,6 +44,7 @@ def _fmod(g: Draft, x: Value, y: Value) -> Value:
 
 
 @converts("mod")
+@rounded_once
 def _mod(g: Draft, x: Value, y: Value) -> Value:
     if is_integer(x.dtype):
         return g.Mod(x, y)
@@ -54,6 +55,7 @@ def _mod(g: Draft, x: Value, y: Value) -> Value:
 
 
 @converts("floor_divide")
+@rounded_once
 def _floor_divide(g: Draft, x: Value, y: Value) -> Value:
     if not is_integer(x.dtype):
         # Floor(x / y) would be one too large wherever the quotient rounds up to a whole number.
@@ -66,12 +68,14 @@ def _floor_divide(g: Draft, x: Value, y: Value) -> Value:
 
 
 @converts("expm1")
+@rounded_once
 def _expm1(g: Draft, x: Value) -> Value:
     # Unlike exp(x) - 1, this keeps its digits near 0.
     return g.Mul(g.Tanh(g.Mul(x, 0.5)), g.Add(g.Exp(x), 1))
 
 
 @converts("log1p")
+@rounded_once
 def _log1p(g: Draft, x: Value) -> Value:
     # Takes back what the sum rounded off; where it is exact, the correction could be 0 / 0.
     total = g.Add(x, 1)

@@ -1,97 +1,28 @@
-"""Exports one function: picks the opset, declares the interface, and places the weights."""
+"""Exports one function: picks the opset, and names and declares the interface."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-import numpy as np
 import onnx
-from attrs import frozen
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from irtest.codegen.onnx.draft import Draft, Graph
+from irtest.codegen.onnx.draft import Draft
 from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
-from irtest.codegen.onnx.fusion import fold_affine_operands
+from irtest.codegen.onnx.fusion import tidy
 from irtest.codegen.onnx.lowering import Lowering, NotExportable
 from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
+from irtest.codegen.onnx.saving import Exported
 from irtest.ir import types
-from irtest.ir.dtypes import ANY, Array
+from irtest.ir.dtypes import ANY
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Module
-from irtest.ir.files import write_whole
 from irtest.ir.types import TensorType
 
 LOWEST_OPSET = 13
 """The first in which softmax has one axis, and axes and sizes can be computed."""
 
-MAX_MESSAGE_BYTES = 2**31 - 2**20
-"""The most that protobuf can serialise, less room for the headers of the weights."""
-
 _LOCAL_FUNCTIONS_IR_VERSION = 10
-# Runtimes can only map a tensor into memory if it starts on a page.
-_PAGE_BYTES = 1 << 16
-_WORTH_MAPPING_BYTES = 1 << 20
-
-
-@frozen(eq=False)
-class Exported:
-    """An ONNX model whose large initializers have no data yet. Each method uses it up."""
-
-    model: onnx.ModelProto
-    weights: Sequence[tuple[int, Array]]
-
-    @property
-    def fits_one_message(self) -> bool:
-        size = self.model.ByteSize() + sum(data.nbytes for _, data in self.weights)
-        return size <= MAX_MESSAGE_BYTES
-
-    def with_weights(self) -> onnx.ModelProto:
-        for position, data in self.weights:
-            self.model.graph.initializer[position].raw_data = bytes(_packed(data))
-        return self.model
-
-    def save(self, path: str | os.PathLike[str], external_data: bool | None = None) -> None:
-        file = Path(path)
-        if file.is_dir():
-            raise Error(f"cannot write {file}: it is a folder")
-        if external_data is None:
-            external_data = not self.fits_one_message
-        elif not external_data and not self.fits_one_message:
-            raise Error(f"cannot write {file}: weights of 2 GB or more need external data")
-        if external_data and self.weights:
-            location = f"{file.name}.data"
-            write_whole(file.with_name(location), self._external_pieces(location))
-        else:
-            self.with_weights()
-        write_whole(file, _serialised(self.model, file))
-
-    def _external_pieces(self, location: str) -> Iterator[bytes | memoryview]:
-        """The data file, one weight at a time, while each initializer is told where its own is."""
-        offset = 0
-        for position, data in self.weights:
-            gap = -offset % (_PAGE_BYTES if data.nbytes >= _WORTH_MAPPING_BYTES else 16)
-            packed, tensor = _packed(data), self.model.graph.initializer[position]
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            where = {"location": location, "offset": offset + gap, "length": len(packed)}
-            for key, value in where.items():
-                tensor.external_data.add(key=key, value=str(value))
-            yield from (bytes(gap), packed)
-            offset += gap + len(packed)
-
-
-def _packed(data: Array) -> bytes | memoryview:
-    """ONNX's bytes for an array. They are copied only if its elements may have to be packed."""
-    if data.itemsize == 1 and data.dtype.isbuiltin != 1:
-        return numpy_helper.from_array(data).raw_data
-    return data.reshape(-1).view(np.uint8).data
-
-
-def _serialised(model: onnx.ModelProto, file: Path) -> bytes:
-    registry = onnx.serialization.registry
-    form = registry.get_format_from_file_extension(file.suffix) or "protobuf"
-    return registry.get(form).serialize_proto(model)
 
 
 def export(module: Module, function: Function) -> Exported:
@@ -99,7 +30,7 @@ def export(module: Module, function: Function) -> Exported:
     graph, names = draft.graph, Names()
     if not graph.outputs:
         raise NotExportable(f"cannot export {function.name}: an ONNX graph must have an output")
-    fold_affine_operands(graph)
+    tidy(graph, draft.bypassed)
     _name_interface(draft, function, names)
     try:
         writer = ProtoWriter(graph, names, draft.opset)
@@ -134,15 +65,14 @@ def _draft(module: Module, function: Function) -> Draft:
 
 
 def _name_interface(draft: Draft, function: Function, names: Names) -> None:
-    graph: Graph = draft.graph
+    graph = draft.graph
     for value in graph.inputs:
         names.grant(value, value.wishes)
-    inputs = {value: names[value] for value in graph.inputs}
     for at, value in enumerate(graph.outputs):
         wishes = function.outputs[at : at + 1]
         if wishes and value in names and names[value] == wishes[0]:
             continue
-        if value in names or value in inputs or value.producer is None:
+        if value in names or value.producer is None:
             graph.outputs[at] = draft.copy(value)
         names.grant(graph.outputs[at], [*wishes, *value.wishes, f"output_{at}"])
 

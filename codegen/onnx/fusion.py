@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from attrs import evolve
@@ -14,9 +14,11 @@ from irtest.ir.dtypes import to_numpy
 _RESHAPES = ("Reshape", "Unsqueeze")
 
 
-def fold_affine_operands(main: Graph) -> None:
+def tidy(main: Graph, bypassed: Iterable[Value]) -> None:
+    """Fold what can be folded, and drop the nodes that only fed `bypassed` operands."""
     graphs = list(main.walk())
     folder = _Folder(graphs)
+    folder.drop_unused(bypassed)
     for graph in graphs:
         own = set(graph.nodes)
         for node in graph.nodes:
@@ -43,20 +45,25 @@ class _Folder:
             if merged is None:
                 continue
             self._uses.update(merged.inputs)
-            self._release([*layer.inputs, other])
-            node.op_type, node.inputs, node.attrs = merged.op_type, merged.inputs, merged.attrs
+            self._uses.subtract([*layer.inputs, other])
             self.gone.add(layer)
+            self.drop_unused([*layer.inputs, other])
+            node.op_type, node.inputs, node.attrs = merged.op_type, merged.inputs, merged.attrs
             return
 
-    def _release(self, values: list[Value | None]) -> None:
-        """Drop the nodes that only shaped an operand which is no longer read."""
-        while values:
-            value = values.pop()
-            self._uses[value] -= 1
-            producer = value and value.producer
-            if producer and not self._uses[value] and len(producer.outputs) == 1:
-                self.gone.add(producer)
-                values.extend(producer.inputs)
+    def drop_unused(self, values: Iterable[Value | None]) -> None:
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            node = value and value.producer
+            if node and node not in self.gone and not self._uses[value] and _is_plain(node):
+                self.gone.add(node)
+                self._uses.subtract(node.inputs)
+                pending.extend(node.inputs)
+
+
+def _is_plain(node: Node) -> bool:
+    return len(node.outputs) == 1 and node.payload is None and node.op_type not in ("If", "Loop")
 
 
 def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | None:
@@ -64,16 +71,17 @@ def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | 
     x, *operands = layer.inputs
     if layer.op_type in ("Conv", "ConvTranspose") and op_type == "Add" and len(operands) == 1:
         bias = _per_channel(result, other)
-        return bias and evolve(layer, inputs=[x, *operands, bias])
+        return evolve(layer, inputs=[x, *operands, bias]) if bias else None
     if layer.op_type == "InstanceNormalization" and op_type == "Add" and _is_all(operands[1], 0):
         bias = _per_channel(result, other)
-        return bias and evolve(layer, inputs=[x, operands[0], bias])
+        return evolve(layer, inputs=[x, operands[0], bias]) if bias else None
     if layer.op_type != "LayerNormalization" or len(operands) != 1:
         return None
     axis, scales = layer.attrs["axis"], op_type == "Mul" and _is_all(operands[0], 1)
-    sizes = result.sizes(slice(axis, None))
-    if sizes is not None and other.sizes() == sizes and (scales or op_type == "Add"):
-        return evolve(layer, inputs=[x, other] if scales else [x, *operands, other])
+    if op_type == "Mul" and not scales:
+        return None
+    if operand := _spread(other, result.sizes(slice(axis, None)), result.rank):
+        return evolve(layer, inputs=[x, operand] if scales else [x, *operands, operand])
     is_per_instance = axis in (2, 2 - (result.rank or 0)) and "stash_type" not in layer.attrs
     if scales and is_per_instance and (scale := _per_channel(result, other)):
         zeros = np.zeros(result.sizes(slice(1, 2)) or (), to_numpy(scale.dtype))
@@ -88,6 +96,21 @@ def _is_all(value: Value | None, number: int) -> bool:
     return value is not None and value.data is not None and bool(np.all(value.data == number))
 
 
+def _spread(value: Value, sizes: list[int] | None, rank: int | None) -> Value | None:
+    """`value` with just these sizes, if it is the same under broadcasting against `rank` axes."""
+    if sizes is None or rank is None:
+        return None
+    if value.sizes() == sizes:
+        return value
+    if value.data is None or value.data.ndim > rank:
+        return None
+    try:
+        data = np.broadcast_to(value.data, [1] * (rank - len(sizes)) + sizes).reshape(sizes)
+    except ValueError:
+        return None
+    return evolve(value, shape=data.shape, data=np.ascontiguousarray(data), wishes=(), sources=())
+
+
 def _per_channel(result: Value, column: Value) -> Value | None:
     """`column` as a vector, if it holds one number for each channel of `result`."""
     if (
@@ -97,11 +120,11 @@ def _per_channel(result: Value, column: Value) -> Value | None:
     ):
         return None
     wanted = [channels] + [1] * (len(result.shape) - 2)
+    if column.data is not None and (spread := _spread(column, wanted, result.rank)):
+        assert spread.data is not None
+        return evolve(spread, shape=(channels,), data=spread.data.reshape(-1))
     if column.sizes() not in (wanted, [1, *wanted]):
         return None
-    if column.data is not None:
-        data = column.data.reshape(-1)
-        return Value(column.dtype, data.shape, data, None, column.wishes, column.stem)
     shaping = column.producer
     vector = shaping.inputs[0] if shaping and shaping.op_type in _RESHAPES else None
     return vector if vector and vector.rank == 1 else None

@@ -8,7 +8,14 @@ import numpy as np
 
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import element_type
-from irtest.codegen.onnx.table import CONVERTERS, converts, directly, fits_attribute, flag
+from irtest.codegen.onnx.table import (
+    CONVERTERS,
+    converts,
+    directly,
+    fits_attribute,
+    flag,
+    rounded_once,
+)
 from irtest.ir.errors import Error
 
 directly(matmul="MatMul")
@@ -70,8 +77,8 @@ def _layer_norm(g: Draft, x: Value, *, axis: int, epsilon: float) -> Value:
         centred = g.Sub(x, mean(x))
         return g.Div(centred, g.Sqrt(g.Add(mean(g.Mul(centred, centred)), epsilon)))
     # ONNX always takes a scale. Where the graph has one, it later takes the place of these ones.
-    if (sizes := x.sizes(slice(axis, None))) is None:
-        sizes = g.Slice(g.shape_of(x), [axis], [np.iinfo(np.int64).max])
+    fixed = x.sizes(slice(axis, None))
+    sizes = g.Slice(g.shape_of(x), [axis], [np.iinfo(np.int64).max]) if fixed is None else fixed
     ones = g.Expand(g.constant(1, x.dtype), sizes)
     stash = element_type("float64") if x.dtype == "float64" else None
     return g.LayerNormalization(x, ones, axis=axis, epsilon=float(epsilon), stash_type=stash)
@@ -83,6 +90,11 @@ def _batch_norm(g: Draft, x: Value, *stats: Value, axis: int, epsilon: float) ->
         axis = axis % x.rank
     if axis == 1 and fits_attribute(epsilon, x):
         return g.BatchNormalization(x, *stats, epsilon=float(epsilon))
+    return _spelled_out_batch_norm(g, x, *stats, axis=axis, epsilon=epsilon)
+
+
+@rounded_once
+def _spelled_out_batch_norm(g: Draft, x: Value, *stats: Value, axis: int, epsilon: float) -> Value:
     if x.rank is None and axis >= 0:
         raise Error(f"along axis {axis} this needs a tensor of known rank")
     column = [-1] + [1] * ((x.rank or 0) - axis - 1)

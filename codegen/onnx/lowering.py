@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from attrs import define, field
@@ -210,17 +211,23 @@ class Lowering:
                 raise NotExportable(f"no input has an axis of size {symbol.name!r}")
             return g.size_of(*scope.sites[symbol.name])
 
-        def apply(function: str, p: Value, q: Value) -> Any:
-            if function == "broadcast":
-                return g.Where(g.Equal(p, 1, gives="bool"), q, p)
-            return CONVERTERS[_DIM_OPS.get(function, function)](g, p, q)
-
+        apply = partial(g.once, _apply_to_sizes)
         if all(isinstance(dim, int) for dim in shape.dims):
             return g.constant(list(shape.dims))
         parts = [dims.interpret(dim, lambda n: g.constant([n]), named, apply) for dim in shape.dims]
-        result = parts[0] if len(parts) == 1 else g.Concat(*parts, axis=0)
+        result = parts[0] if len(parts) == 1 else g.once(_joined, *parts)
         result.shape = shape.type.shape
         return result
+
+
+def _apply_to_sizes(g: Draft, function: str, p: Value, q: Value) -> Any:
+    if function == "broadcast":
+        return g.Where(g.Equal(p, 1, gives="bool"), q, p)
+    return CONVERTERS[_DIM_OPS.get(function, function)](g, p, q)
+
+
+def _joined(g: Draft, *sizes: Value) -> Value:
+    return g.Concat(*sizes, axis=0)
 
 
 def _pass_on_names(var: Var, value: Value) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -153,12 +154,13 @@ def _scatter_nd(g: Draft, x: Value, indices: Value, updates: Value, *, reduction
 
 def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, stream: int) -> Value:
     drawn = dtype if dtype in ("float16", "float64") else "float32"
-    options = {"gives": drawn, "dtype": element_type(drawn), "seed": _seed_in(key)}
+    options: dict[str, Any] = {"gives": drawn, "dtype": element_type(drawn), "seed": _seed_in(key)}
     if shape.data is not None and shape.data.size:
         result = g.node(op_type, shape=shape.data.reshape(-1).tolist(), **options)
     else:
         like = g.ConstantOfShape(g.vector(shape), gives="float32")
         result = g.node(f"{op_type}Like", like, **options)
+    g.bypassed.append(key)
     # Runtimes have no streams, but with this our frontend draws the same numbers again.
     g.graph.nodes[-1].doc = f"irtest.stream={stream}"
     return g.cast(result, dtype)

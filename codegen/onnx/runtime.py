@@ -20,6 +20,7 @@ from irtest.ir import files, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.ir.op import Value
+from irtest.ops.conversion import is_numpy_own
 
 _SUFFIX = "ExecutionProvider"
 _CPU = f"CPU{_SUFFIX}"
@@ -44,7 +45,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     leaves = [
         leaf for var in (*function.params, function.result) for leaf in types.leaves(var.type)
     ]
-    has_foreign_dtype = any(to_numpy(leaf.dtype).isbuiltin != 1 for leaf in leaves)
+    has_foreign_dtype = not all(is_numpy_own(to_numpy(leaf.dtype)) for leaf in leaves)
     has_sequences = any(leaf.dtype == ANY for leaf in leaves)
 
     def run(*arguments: Value) -> list[Value]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.codegen.onnx.draft import Draft, Value
+from irtest.codegen.onnx.quantized import quantized_form
 from irtest.codegen.onnx.table import converts, flag
 from irtest.ir.dtypes import is_float
 from irtest.ops import windows
@@ -38,6 +39,12 @@ def _conv(
     g: Draft, x: Value, weight: Value, *, strides: Sizes, pads: Pads, dilations: Sizes, groups: int
 ) -> Value:
     sliding = _sliding(x, weight.sizes(slice(2, None)), strides, pads, dilations)
+    if x.dtype == "int32":
+        data, filters = quantized_form(g, x, False), quantized_form(g, weight, True)
+        if data and filters:
+            g.bypassed += [x, weight]
+            operands = [data[0], filters[0], data[1], filters[1]]
+            return g.ConvInteger(*operands, gives="int32", group=groups, **sliding)
     return g.Conv(x, weight, group=groups, **sliding)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from irtest.codegen.onnx.draft import Value
+from irtest.codegen.onnx.draft import Draft, Value
+from irtest.ir.dtypes import is_float
 
 Converter: TypeAlias = Callable[..., Value | list[Value]]
 """`convert(draft, *operands, **attrs)`. It names every attribute, so none can be ignored."""
@@ -32,6 +33,18 @@ def directly(gives: str | None = None, **op_types: str) -> None:
         return lambda g, *operands: g.node(op_type, *operands, gives=gives)
 
     CONVERTERS.update({name: converter(op_type) for name, op_type in op_types.items()})
+
+
+def rounded_once(converter: Callable[..., Value]) -> Callable[..., Value]:
+    """For an op that becomes several nodes: narrow floats must not be rounded after each."""
+
+    def convert(g: Draft, *operands: Value, **attrs: Any) -> Value:
+        dtype = operands[0].dtype
+        if not is_float(dtype) or dtype in ("float32", "float64"):
+            return converter(g, *operands, **attrs)
+        return g.cast(converter(g, *(g.cast(x, "float32") for x in operands), **attrs), dtype)
+
+    return convert
 
 
 def fits_attribute(number: float, x: Value) -> bool:

@@ -18,7 +18,7 @@ pytestmark = [
 
 def arguments_for(module):
     known = {
-        "pixel_values": np.random.default_rng(0).standard_normal((2, 3, 64, 64), np.float32),
+        "pixel_values": np.random.default_rng(0).standard_normal((2, 3, 224, 224), np.float32),
         "input_ids": np.array([[101, 7592, 2088, 102], [101, 2088, 102, 0]]),
         "attention_mask": np.array([[1, 1, 1, 1], [1, 1, 1, 0]]),
         "token_type_ids": np.array([[0, 0, 1, 1], [0, 0, 0, 0]]),

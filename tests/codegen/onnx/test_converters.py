@@ -1,6 +1,7 @@
 """Every op as ONNX, run by onnxruntime and read back by our frontend."""
 
 import numpy as np
+import onnx
 import pytest
 
 import irtest
@@ -13,10 +14,13 @@ from tests.codegen.support import (
     assert_close,
     checked_export,
     each_op,
+    each_pipeline,
     evaluate,
     one_op,
+    op_types,
     run_onnx,
     sample_modules,
+    transformed,
 )
 
 
@@ -205,3 +209,24 @@ def test_a_dtype_that_onnx_cannot_compute_in_names_the_value():
         irtest.Error, match="cannot export cast at y: ONNX has no Cast for complex64"
     ):
         irtest.to_onnx(module)
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p"])
+def test_narrow_floats_are_rounded_once_also_where_an_op_becomes_several(name):
+    x = np.linspace(-0.9, 3, 50).astype(np.float16)
+    back = irtest.load(checked_export(one_op(name, x)))
+    assert_close(evaluate(back, [x]), evaluate(one_op(name, x), [x]), tolerance=0)
+
+
+@each_pipeline
+@pytest.mark.parametrize("zero_points", ["", ", one", ", one, one", ", given, one"])
+def test_a_quantised_convolution_stays_one(zero_points, passes):
+    original = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 13]>
+        main (uint8[1, 1, 3] x, uint8 given) => (int32[1, 2, 4] y)
+        <uint8[2, 1, 2] w = {{0, 255, 7, 9}}, uint8 one = {{1}}>
+        {{ y = ConvInteger<pads = [1, 1]>(x, w{zero_points}) }}""")
+    exported = checked_export(transformed(original, passes))
+    arguments = [np.array([[[0, 200, 255]]], np.uint8), np.array(100, np.uint8)]
+    assert op_types(exported) == ["ConvInteger"]
+    assert_close(run_onnx(exported, arguments), run_onnx(original, arguments))

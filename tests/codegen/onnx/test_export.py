@@ -8,7 +8,7 @@ import pytest
 
 import irtest
 from irtest.codegen import save_onnx
-from irtest.codegen.onnx import export
+from irtest.codegen.onnx import saving
 from irtest.ir import Builder, Constant, RunError, dims, symbol, tensor
 from tests.codegen.support import (
     CONTROL,
@@ -129,6 +129,26 @@ def test_layers_come_back_as_the_ops_that_people_use(passes):
     assert_close(run_onnx(exported, [x]), run_onnx(original, [x]))
 
 
+@pytest.mark.parametrize("layer", ["conv(x, f32[2, 2, 1](3))", "layer_norm(x, epsilon=0.5)"])
+def test_a_bias_of_one_number_is_spread_out(layer):
+    module = irtest.parse(f"def main(x: f32[1, 2, 2]):\n return add(4.0, {layer})")
+    exported, x = checked_export(module), np.array([[[1, 2], [3, 5]]], np.float32)
+    assert "Add" not in op_types(exported)
+    assert_close(run_onnx(exported, [x]), evaluate(module, [x]))
+
+
+def test_a_size_is_computed_once_where_both_uses_can_see_it():
+    text = """
+def main(x: f32[n, 2], flag: bool):
+    if flag:
+        y = reshape(x, [2 * n])
+    else:
+        y = negative(reshape(x, [2 * n]))
+    return y, reshape(x, [2 * n]), reshape(relu(x), [2 * n])
+"""
+    assert op_types(checked_export(irtest.parse(text))).count("Shape") == 1
+
+
 @pytest.mark.parametrize(
     "ending",
     [
@@ -180,7 +200,7 @@ def with_weights(count, size):
 
 
 def test_weights_past_the_limit_are_streamed_to_a_file_beside_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "MAX_MESSAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(saving, "MAX_MESSAGE_BYTES", 1 << 20)
     module, path = with_weights(4, 1 << 20), tmp_path / "big.onnx"
     tracemalloc.start()
     save_onnx(module, path)
@@ -209,6 +229,27 @@ def test_the_extension_picks_the_format(suffix, dtype, tmp_path):
     save_onnx(returning(data), path := tmp_path / f"m{suffix}")
     assert path.read_bytes().startswith(b"\x08") == (suffix in (".onnx", ""))
     assert_same_bits(irtest.compile(path)(), [data])
+
+
+def test_text_that_would_not_read_back_is_not_written(tmp_path):
+    with pytest.raises(irtest.Error, match=r"text syntax cannot hold .* write m\.onnx"):
+        save_onnx(returning(random_bits("complex64", 3)), tmp_path / "m.onnxtxt")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_three_gigabytes(tmp_path):
+    b, rows = Builder(), 3 << 16
+    at = b.param("at", tensor("int64"))
+    tables = [np.zeros((rows, 1024), np.float32) for _ in range(4)]
+    for number, table in enumerate(tables):
+        table[-1] = number
+    b.function(tuple(b.op.gather(table, at) for table in tables))
+    save_onnx(b.module(), path := tmp_path / "big.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    for model, runtime in ((path, "numpy"), (path, "onnxruntime"), (b.module(), "onnxruntime")):
+        assert [row[0] for row in irtest.compile(model, runtime)(-1)] == [0, 1, 2, 3]
+    path.with_name("big.onnx.data").unlink()
 
 
 def test_export_is_deterministic():

@@ -57,7 +57,8 @@ SEQUENCES = model(
     '"" : 16',
     """main (float[1, 2, 2, 2] x) => (float[?] y) <int64 trips = {3}, bool go = {1}> {
         empty = SequenceEmpty()
-        all = Loop(trips, go, empty) <body = g (int64 i, bool c, seq(float) s) => (bool d, seq(float) t) {
+        all = Loop(trips, go, empty)
+        <body = g (int64 i, bool c, seq(float) s) => (bool d, seq(float) t) {
             d = Identity(c)
             item = Unique(x)
             t = SequenceInsert(s, item)
@@ -111,14 +112,15 @@ def test_a_new_node_raises_the_opset_of_the_model():
         (10, 's = Constant<value = float[4] {1, 1, 2, 2}>()\n y0 = Resize<mode = "linear">(x0, s)'),
     ],
 )
-def test_an_old_node_keeps_its_meaning_or_is_refused(opset, text):
+def test_an_old_node_keeps_its_meaning(opset, text):
     old = node(opset, text)
-    try:
-        exported = checked_export(opaque_module(old))
-    except CannotRun as error:
-        assert f"of opset {opset}" in str(error)
-    else:
-        assert_close(run_onnx(exported, [X]), run_onnx(old, [X]))
+    assert_close(run_onnx(checked_export(opaque_module(old)), [X]), run_onnx(old, [X]))
+
+
+def test_an_old_node_that_has_no_new_form_is_refused():
+    old = node(7, "y0 = BatchNormalization<spatial = 0>(x0, x0, x0, x0, x0)")
+    with pytest.raises(CannotRun, match="cannot export BatchNormalization of opset 7 at opset 13"):
+        irtest.to_onnx(opaque_module(old))
 
 
 def test_local_functions_of_one_name_are_kept_apart():
