@@ -31,6 +31,7 @@ from irtest.ir.expr import (
 )
 from irtest.ir.op import Attrs, Op, Role
 from irtest.ir.parser import parse
+from irtest.ir.structure import structural_diff, structural_equal
 from irtest.ir.types import TensorType, TupleType, Type, tensor
 from irtest.ir.verifier import verify
 
@@ -69,6 +70,8 @@ __all__ = [
     "Var",
     "parse",
     "scalar",
+    "structural_diff",
+    "structural_equal",
     "symbol",
     "tensor",
     "verify",

@@ -70,6 +70,7 @@ class Graph:
         """The bindings of atoms."""
         self.literals: dict[int, Node] = {}
         """The first user of each literal."""
+        self.alias_users: dict[Var, Node] = {}
         self.values: dict[Var, list[Node | int]] = {}
         self._labels = labels
         self.params = [
@@ -100,7 +101,7 @@ class Graph:
                     self._add_all(body.bindings)
                 atoms = (*walk.operands_of(expr), *(body.result for body in bodies))
                 index = expr.index if isinstance(expr, TupleItem) else None
-                node = self._add(binding, type(expr), index, atoms)
+                node = self._add(binding, type(expr).__name__, index, atoms)
             self.values[binding.var] = [node]
 
     def _add(
@@ -115,6 +116,9 @@ class Graph:
                 self.literals.setdefault(operand, node)
             else:
                 operand.users.append((node, slot))
+        for atom in atoms:
+            if isinstance(atom, Var) and atom in self.aliases:
+                self.alias_users.setdefault(atom, node)
         self.nodes.append(node)
         return node
 

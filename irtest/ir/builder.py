@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from irtest.ir import dims, types
+from irtest.ir.control_types import if_type, loop_results, loop_type
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, array_of
 from irtest.ir.errors import Error, LimitExceeded, TypeMismatch
@@ -34,7 +35,7 @@ from irtest.ir.expr import (
 from irtest.ir.inference import Inferred, fact_of_array, fact_of_dims, infer_call
 from irtest.ir.names import Hint
 from irtest.ir.op import Attrs, Op, Role, lookup
-from irtest.ir.operand import Check, Fact, Operand, fact_of_type, type_of_fact
+from irtest.ir.operand import Fact, Operand, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
 
 MAX_NESTING = 32
@@ -147,7 +148,7 @@ class Builder:
         while True:
             self._streams = streams
             built = self.body(body, zip(names, [TensorType("int64", ()), *carried], strict=True))
-            after = _loop_results(built, len(initial))[: len(initial)]
+            after = loop_results(built, len(initial))[: len(initial)]
             widened = list(map(types.join, carried, after))
             if widened == carried:
                 return self.emit(Loop(self.atom(trips), self.atom(condition), initial, built), name)
@@ -298,41 +299,13 @@ class Builder:
         if isinstance(expr, FunctionCall):
             return Inferred(fact_of_type(self._call_type(expr)), unsure=True)
         if isinstance(expr, If):
-            _check_scalar(self.fact(expr.condition), "b", "the condition of an if")
-            if expr.then.params or expr.otherwise.params:
-                raise TypeMismatch("the branches of an if cannot have parameters")
-            joined = types.join(expr.then.result.type, expr.otherwise.result.type)
-            return Inferred(fact_of_type(joined), unsure=True)
+            return Inferred(fact_of_type(if_type(expr, self.fact)), unsure=True)
         if isinstance(expr, Loop):
-            return Inferred(fact_of_type(self._loop_type(expr)), unsure=True)
+            return Inferred(fact_of_type(loop_type(expr, self.fact)), unsure=True)
         # Each tuple of tuples can double the size of a type.
         if isinstance(expr, TupleExpr) and len(types.leaves(expr.type)) > MAX_TUPLE_SIZE:
             raise LimitExceeded(f"a tuple holds more than {MAX_TUPLE_SIZE:,} tensors")
         return Inferred(self.fact(expr))
-
-    def _loop_type(self, loop: Loop) -> Type:
-        _check_scalar(self.fact(loop.trips), "i", "the trip count of a loop")
-        _check_scalar(self.fact(loop.condition), "b", "the condition of a loop")
-        params = [param.type for param in loop.body.params]
-        if params[:1] != [TensorType("int64", ())] or len(params) != len(loop.state) + 1:
-            raise TypeMismatch(f"a loop's body must take an i64 trip and {len(loop.state)} values")
-        results = _loop_results(loop.body, len(loop.state))
-        for param, initial, after in zip(params[1:], loop.state, results, strict=False):
-            for given in (initial.type, after):
-                if not types.covers(param, given):
-                    raise TypeMismatch(f"a loop's state is declared as {param}, but may be {given}")
-        going_on = self.fact(loop.body.result)
-        assert isinstance(going_on, tuple)
-        _check_scalar(going_on[0], "b", "the first result of a loop's body")
-        stacked = []
-        for scanned in results[len(loop.state) :]:
-            if not isinstance(scanned, TensorType):
-                raise TypeMismatch(f"a loop can only scan tensors, found {scanned}")
-            # After no trips at all, only the fixed sizes of a scanned value are known.
-            sizes = [dim if isinstance(dim, int) else None for dim in scanned.shape or ()]
-            shape = None if scanned.shape is None else (None, *sizes)
-            stacked.append(TensorType(scanned.dtype, shape))
-        return TupleType((*(param.type for param in loop.body.params[1:]), *stacked))
 
     def _call_type(self, call: FunctionCall) -> Type:
         if call.function not in self.functions:
@@ -369,37 +342,7 @@ def symbol_values(callee: Function, arguments: Sequence[Atom]) -> dict[str, Dim]
         shape = (given.shape or ()) if isinstance(given, TensorType) else ()
         values[name] = shape[axis] if axis < len(shape) else None
     for param, argument in zip(callee.params, arguments, strict=True):
-        if not _may_fit(argument.type, types.substitute(param.type, values)):
+        if not types.may_fit(argument.type, types.substitute(param.type, values)):
             wanted = f"{param.name}: {param.type}"
             raise TypeMismatch(f"{callee.name} takes {wanted}, not {argument.type}")
     return values
-
-
-def _may_fit(given: Type, wanted: Type) -> bool:
-    if isinstance(given, TupleType) and isinstance(wanted, TupleType):
-        same_length = len(given.fields) == len(wanted.fields)
-        return same_length and all(map(_may_fit, given.fields, wanted.fields))
-    if isinstance(given, TupleType) or isinstance(wanted, TupleType):
-        return False
-    if given.dtype != wanted.dtype and ANY not in (given.dtype, wanted.dtype):
-        return False
-    if given.shape is None or wanted.shape is None:
-        return True
-    return given.rank == wanted.rank and not any(map(dims.differ, given.shape, wanted.shape))
-
-
-def _check_scalar(fact: Fact, kinds: str, what: str) -> None:
-    if isinstance(fact, tuple) or dims.differ(fact.size, 1):
-        raise TypeMismatch(f"{what} must be one element, not {type_of_fact(fact)}")
-    try:
-        Check().dtype(fact, kinds=kinds)
-    except TypeMismatch as error:
-        raise TypeMismatch(f"{what}: {error}") from None
-
-
-def _loop_results(body: Body, carried: int) -> list[Type]:
-    """The types that a loop's body gives after its condition."""
-    result = body.result.type
-    if not isinstance(result, TupleType) or len(result.fields) <= carried:
-        raise TypeMismatch(f"a loop's body must give a condition and {carried} values: {result}")
-    return list(result.fields[1:])

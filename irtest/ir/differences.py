@@ -13,7 +13,7 @@ from attrs import frozen
 
 from irtest.ir import walk
 from irtest.ir.alignment import Graph, Labels, Node, align
-from irtest.ir.equality import attrs_line, public_pairs, signature
+from irtest.ir.equality import attrs_line, param_types, public_pairs, signature
 from irtest.ir.expr import (
     Atom,
     Binding,
@@ -54,7 +54,7 @@ def find_differences(a: Module, b: Module) -> Iterator[Finding]:
         align(mine, theirs)
         yield from _Comparison(mine, theirs).findings()
         for p, q in _paired(mine):
-            if p.head is FunctionCall:
+            if p.head == FunctionCall.__name__:
                 callee_a, callee_b = _callee(a, p), _callee(b, q)
                 if callee_a and callee_b and callee_a not in seen_a and callee_b not in seen_b:
                     seen_a.add(callee_a)
@@ -102,11 +102,8 @@ class _Comparison:
 
     def _signatures(self) -> Iterator[Finding]:
         f, g = self._a.function, self._b.function
-        mine, theirs = (
-            [x.symbols.type(p.type) for p in x.function.params] for x in (self._a, self._b)
-        )
-        if mine != theirs:
-            yield Finding("signature", lambda: ([signature(f)], [signature(g)]))
+        if param_types(f) != param_types(g):
+            yield Finding("signature", lambda: ([signature(f, g)], [signature(g, f)]))
         if f.attrs != g.attrs:
             yield Finding("function attribute", lambda: ([attrs_line(f)], [attrs_line(g)]))
 
@@ -161,7 +158,7 @@ class _Comparison:
             items = owner.values[binding.var]
             if owner is self._b:
                 items = [item if isinstance(item, int) else item.partner or item for item in items]
-            return type(binding.value), *items
+            return type(binding.value).__name__, *items
 
         spare = Counter(key(other, binding) for binding in other.aliases.values())
         for binding in graph.aliases.values():
@@ -254,8 +251,10 @@ def _lines(graph: Graph, nodes: Sequence[Node], unlike: Node | None = None) -> l
 def _bound_and_inline(
     side: str, binding: Binding, graph: Graph, other: Graph, literal: int
 ) -> Lines:
-    bound = _binding_lines([binding]) + _lines(graph, [graph.literals[literal]])
-    inline = _lines(other, [other.literals[literal]])
+    user = graph.alias_users.get(binding.var, graph.literals[literal])
+    alike = user.partner is not None and literal in user.partner.operands
+    bound = _binding_lines([binding]) + _lines(graph, [user])
+    inline = _lines(other, [user.partner if user.partner and alike else other.literals[literal]])
     return (bound, inline) if side == "a" else (inline, bound)
 
 

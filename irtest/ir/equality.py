@@ -28,6 +28,8 @@ from irtest.ir.printer import ShortPrinter, shown
 from irtest.ir.spelling import type_text
 from irtest.ir.types import TupleType, Type
 
+_MAX_SHOWN_PARAMS = 4
+
 
 class Symbols:
     """Names the symbols of a function by where they stand, so that their own names do not count."""
@@ -85,10 +87,20 @@ def public_pairs(a: Module, b: Module) -> list[tuple[Function, Function]]:
     return [(function, theirs[function.name]) for function in mine if function.name in theirs]
 
 
-def signature(function: Function) -> str:
+def signature(function: Function, unlike: Function | None = None) -> str:
+    """The first line of a function. A long one keeps only the parameters that `unlike` lacks."""
     printer = ShortPrinter()
-    params = ", ".join(f"{printer.var(p)}: {type_text(p.type)}" for p in function.params)
-    return f"def {shown(function.name)}({params})"
+    params = [f"{printer.var(p)}: {type_text(p.type)}" for p in function.params]
+    if len(params) > _MAX_SHOWN_PARAMS:
+        mine, theirs = param_types(function), param_types(unlike) if unlike else []
+        kept = [text for at, text in enumerate(params) if [mine[at]] != theirs[at : at + 1]]
+        params = [*kept[:_MAX_SHOWN_PARAMS], *["..."] * (kept[:_MAX_SHOWN_PARAMS] != params)]
+    return f"def {shown(function.name)}({', '.join(params)})"
+
+
+def param_types(function: Function) -> list[Hashable]:
+    symbols = Symbols(function)
+    return [symbols.type(param.type) for param in function.params]
 
 
 def attrs_line(function: Function) -> str:
@@ -158,7 +170,7 @@ class _Functions:
     def compare(self) -> None:
         f, g = self._f, self._g
         if not self._params(f, g):
-            raise _Parted("the parameters differ", [signature(f)], [signature(g)])
+            raise _Parted("the parameters differ", [signature(f, g)], [signature(g, f)])
         if f.attrs != g.attrs:
             raise _Parted("the function's attributes differ", [attrs_line(f)], [attrs_line(g)])
         self._body(f, g)

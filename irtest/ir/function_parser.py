@@ -11,16 +11,14 @@ from typing import Any
 from irtest.ir import dims, syntax, types
 from irtest.ir.builder import Builder
 from irtest.ir.expr import Atom, Body, Constant, If, Loop, ShapeExpr, TupleExpr, Var
-from irtest.ir.names import Hint
 from irtest.ir.op import Attrs, Role, lookup
 from irtest.ir.spelling import NUMBERS, implied_sources, type_text
+from irtest.ir.statements import Ending, ending_of, hint_for, labelled, plain_arguments, target_of
 from irtest.ir.syntax import at, expected, fail
 from irtest.ir.types import TupleType, Type
 
 _OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 _COMPUTED = (ast.Call, ast.Subscript, ast.IfExp)
-
-Ending = ast.Return | ast.Assign | ast.AnnAssign
 
 
 class FunctionParser:
@@ -44,7 +42,7 @@ class FunctionParser:
 
     def read(self, node: ast.FunctionDef, options: Mapping[str, Any]) -> None:
         self._name, self._identifier = options["name"], node.name
-        params = [self._param(arg) for arg in _arguments(node)]
+        params = [self._param(arg) for arg in plain_arguments(node)]
         self._symbols = set(types.symbol_sites(param.type for param in params))
         for arg, param in zip(node.args.args, params, strict=True):
             self._check_bound(arg, types.symbols_of(param.type))
@@ -65,6 +63,8 @@ class FunctionParser:
         if label is not None:
             name = syntax.string(label)
         param = self._builder.param(name, syntax.type_(node), sources)
+        for leaf in types.leaves(param.type):
+            _check_range(node, leaf.shape or ())
         self._define(arg, arg.arg, param)
         return param
 
@@ -86,7 +86,7 @@ class FunctionParser:
             fail(annotation, f"declared as {type_text(declared)}, but it is {type_text(found)}")
 
     def _returned(self, node: ast.FunctionDef) -> Atom:
-        ending = _ending(node.body)
+        ending = ending_of(node.body)
         if not isinstance(ending, ast.Return):
             fail(ending or node.body[-1], f"{node.name} must end with `return`")
         result = self._result(node.body)
@@ -94,7 +94,7 @@ class FunctionParser:
         return result
 
     def _result(self, statements: Sequence[ast.stmt]) -> Atom:
-        """Emit a body, and give the value of its `_ending`."""
+        """Emit a body, and give the value of its last statement."""
         *before, last = statements
         self._statements(before)
         with at(last):
@@ -106,7 +106,7 @@ class FunctionParser:
             assert isinstance(last, Ending) and last.value is not None
             if isinstance(last, ast.Return):
                 return self._atom(last.value)
-            node, sources = _labelled(last)
+            node, sources = labelled(last)
             with self._builder.source(*sources):
                 result = self._atom(node)
             self._check_type(getattr(last, "annotation", None), result.type)
@@ -120,19 +120,19 @@ class FunctionParser:
     def _statement(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Assign([target]) | ast.AnnAssign(target, _, ast.expr()):
-                node, sources = _labelled(statement)
+                node, sources = labelled(statement)
                 with self._builder.source(*sources):
-                    value = self._bound(node, _hint(target, sources))
+                    value = self._bound(node, hint_for(target, sources))
                 self._check_type(getattr(statement, "annotation", None), value.type)
                 self._assign(target, value)
             case ast.If():
-                ending = _ending([statement])
+                ending = ending_of([statement])
                 if not isinstance(ending, ast.Assign | ast.AnnAssign):
                     fail(statement, "both branches must end by assigning to the same name")
-                sources = _labelled(ending)[1]
+                sources = labelled(ending)[1]
                 with self._builder.source(*sources):
-                    value = self._if(statement, _hint(_target(ending), sources))
-                self._assign(_target(ending), value)
+                    value = self._if(statement, hint_for(target_of(ending), sources))
+                self._assign(target_of(ending), value)
             case ast.With():
                 with self._block(statement):
                     self._statements(statement.body)
@@ -158,7 +158,7 @@ class FunctionParser:
         for index, item in enumerate(target.elts):
             sources = implied_sources(item.id) if isinstance(item, ast.Name) else ()
             with self._builder.source(*sources):
-                field = self._builder.item(value, index, _hint(item, sources))
+                field = self._builder.item(value, index, hint_for(item, sources))
             self._assign(item, field)
 
     @contextmanager
@@ -204,7 +204,7 @@ class FunctionParser:
         if not isinstance(body, ast.FunctionDef):
             expected(call, "loop(body, trips, condition, *state), after `def body(trip, *state):`")
         trips, condition, *state = map(self._atom, call.args[1:])
-        args = _arguments(body)
+        args = plain_arguments(body)
         if len(args) != len(state) + 1:
             fail(body, f"{body.name} must take the trip and {len(state)} values of state")
         if all(arg.annotation for arg in args):
@@ -319,58 +319,13 @@ class FunctionParser:
     def _shape(self, node: ast.expr, items: Sequence[ast.expr]) -> ShapeExpr:
         sizes = tuple(map(syntax.known_dim, items))
         self._check_bound(node, dims.symbols_of(sizes))
-        if any(isinstance(size, int) and not -(2**63) <= size < 2**63 for size in sizes):
-            fail(node, "a size does not fit in int64")
+        _check_range(node, sizes)
         return ShapeExpr(sizes)
 
 
-def _arguments(node: ast.FunctionDef) -> list[ast.arg]:
-    args = node.args
-    if args.posonlyargs or args.vararg or args.kwonlyargs or args.kwarg or args.defaults:
-        fail(node, f"{node.name} can have only plain parameters, without defaults")
-    return args.args
-
-
-def _ending(statements: Sequence[ast.stmt]) -> Ending | None:
-    """The statement that gives a body its result; in an `if`, all branches must agree on it."""
-    match statements[-1:]:
-        case [ast.With(_, inner)]:
-            return _ending(inner)
-        case [ast.If(_, then, otherwise) as node]:
-            first, second = _ending(then), _ending(otherwise)
-            if first is None or second is None or _destination(first) != _destination(second):
-                fail(
-                    node, "an `if` needs an `else`, and both must return or set the same name last"
-                )
-            return first
-        case [ast.Return(ast.expr()) | ast.Assign([_]) | ast.AnnAssign(_, _, ast.expr()) as last]:
-            return last
-    return None
-
-
-def _destination(ending: Ending) -> str:
-    return "" if isinstance(ending, ast.Return) else ast.dump(_target(ending))
-
-
-def _target(statement: ast.Assign | ast.AnnAssign) -> ast.expr:
-    return statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-
-
-def _labelled(statement: ast.Assign | ast.AnnAssign) -> tuple[ast.expr, tuple[str, ...]]:
-    """The right side of an assignment, and the source names of what it computes."""
-    assert statement.value is not None
-    node, label = syntax.split_label(statement.value)
-    if label is not None:
-        return node, syntax.strings(label)
-    target = _target(statement)
-    names = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
-    return node, tuple(s for n in names if isinstance(n, ast.Name) for s in implied_sources(n.id))
-
-
-def _hint(target: ast.expr, sources: Sequence[str]) -> str:
-    if not isinstance(target, ast.Name):
-        return ""
-    return target.id if sources else Hint(target.id)
+def _check_range(node: ast.expr, sizes: Sequence[dims.Dim]) -> None:
+    if any(isinstance(size, int) and not -(2**63) <= size < 2**63 for size in sizes):
+        fail(node, "a size does not fit in int64")
 
 
 def _named(atom: Atom, label: ast.expr | None) -> Atom:

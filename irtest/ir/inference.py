@@ -65,6 +65,8 @@ def infer_call(call: Call, operands: Sequence[Operand]) -> Inferred:
         fits = len(operands) >= arity - 1 if op.variadic else len(operands) == arity
         check.that(fits, f"expected the operands ({', '.join(op.operand_names)})")
         type_ = op.infer(check, *operands, **call.attrs)
+        if op.role is Role.OPAQUE:
+            check.that(all(map(_is_well_formed, types.leaves(type_))), "a result has a bad shape")
     except (Error, *KERNEL_FAILURES) as error:
         shown = [str(operand.type) for operand in operands]
         shown += [f"{name}={value!r:.60}" for name, value in call.attrs.items()]
@@ -75,6 +77,14 @@ def infer_call(call: Call, operands: Sequence[Operand]) -> Inferred:
         _check_contents(call, operands, check)
     fact = _symbolic(call, operands, type_) or fact_of_type(type_)
     return Inferred(fact, tuple(check.conditions), check.unsure)
+
+
+def _is_well_formed(type_: TensorType) -> bool:
+    """An opaque call's types come straight from its attributes, which may hold anything."""
+    sizes = () if type_.shape is None else type_.shape
+    return isinstance(sizes, tuple) and all(
+        size is None or isinstance(size, Sym) or (type(size) is int and size >= 0) for size in sizes
+    )
 
 
 def _evaluate(call: Call, operands: Sequence[Operand], type_: Type) -> Fact | None:

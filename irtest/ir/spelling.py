@@ -105,7 +105,7 @@ def python_values(constant: Constant) -> Any | None:
     data = constant.data
     if data.size == 0:
         return []
-    if data.dtype.kind == "O" or (data.dtype.kind in "iu" and data.dtype.isbuiltin == 1):
+    if data.dtype.kind == "O" or issubclass(data.dtype.type, np.integer):
         return data.tolist()
     return _checked_values(constant.type.dtype, data.shape, data.tobytes())
 

@@ -184,7 +184,7 @@ def _size(node: ast.expr) -> Dim:
     if isinstance(node, ast.Constant) and node.value is None:
         return None
     size = known_dim(node)
-    if isinstance(size, int) and not 0 <= size < 2**63:
+    if isinstance(size, int) and size < 0:
         fail(node, f"{size} is not a size; write an unknown one as None")
     return size
 

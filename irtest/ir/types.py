@@ -88,6 +88,20 @@ def covers(wide: Type, narrow: Type) -> bool:
         return False
 
 
+def may_fit(given: Type, wanted: Type) -> bool:
+    """Whether a value of type `given` could also be one of type `wanted`."""
+    if isinstance(given, TupleType) and isinstance(wanted, TupleType):
+        same_length = len(given.fields) == len(wanted.fields)
+        return same_length and all(map(may_fit, given.fields, wanted.fields))
+    if isinstance(given, TupleType) or isinstance(wanted, TupleType):
+        return False
+    if given.dtype != wanted.dtype and ANY not in (given.dtype, wanted.dtype):
+        return False
+    if given.shape is None or wanted.shape is None:
+        return True
+    return given.rank == wanted.rank and not any(map(dims.differ, given.shape, wanted.shape))
+
+
 def symbols_of(type_: Type) -> list[str]:
     return dims.symbols_of(dim for leaf in leaves(type_) for dim in leaf.shape or ())
 

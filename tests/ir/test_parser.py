@@ -144,6 +144,7 @@ def test_a_constant_at_the_top_level_is_shared_by_its_uses():
         (["return x if x else x"], (2, 12), "the condition of an if"),
         (["with dataflow():", "    return x if c else x"], (3, 16), "cannot hold a branch"),
         (["with dataflow():", f"    {EFFECT}", "return x"], (3, 9), "cannot hold a side effect"),
+        ([f"return {EFFECT.replace('[]', '[[f32, 3]]')}"], (2, 12), "bad shape"),
         (["return main(x, c)"], (2, 12), "cannot be recursive"),
         (["import os", "return x"], (2, 5), "found `import os`"),
         (["return np.exp(x)"], (2, 12), "by its name"),

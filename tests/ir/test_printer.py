@@ -152,3 +152,14 @@ def test_short_lines_quote_a_name_that_would_upset_a_terminal():
 def test_a_module_survives_pickling():
     module = parse((Path(__file__).parent / "version1.irt").read_text("utf-8"))
     assert str(pickle.loads(pickle.dumps(module))) == str(module)
+
+
+@pytest.mark.slow
+def test_a_function_of_100_000_bindings_round_trips():
+    builder = Builder()
+    value = builder.param("x", tensor("float32", ["n"]))
+    for _ in range(100_000):
+        value = builder.op.relu(value)
+    builder.function(value)
+    verify(builder.module())
+    assert structural_diff(builder.module(), parse(str(builder.module()))).equal

@@ -65,6 +65,14 @@ def test_signatures_must_agree_up_to_a_one_to_one_renaming(a, b):
     assert kinds(a, b) == kinds(b, a) == ["signature"]
 
 
+def test_a_long_signature_shows_only_the_parameters_that_differ():
+    params = ", ".join(f"p{i}: f32[{i}]" for i in range(20))
+    diff = structural_diff(main("return p0", params), main("return p0", params.replace("[7]", "")))
+    assert diff.differences == [
+        Difference("signature", ["def main(p7: f32[7], ...)"], ["def main(p7: f32, ...)"])
+    ]
+
+
 LOOP = "def f(i, s):;  return c, {}; return loop(f, 3, c, x)"
 
 
