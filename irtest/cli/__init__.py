@@ -1,0 +1,100 @@
+"""The `irtest` command. Each command imports what it needs as it runs, so that help is instant."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from irtest import __version__
+from irtest.cli import diff, emit, opt, roundtrip, run, show
+from irtest.cli.flags import DEBUG, debug_option
+from irtest.views.terminal import printable_lines
+
+TROUBLE = 2
+# What a shell reports for a program that SIGINT or SIGPIPE has ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+@click.group(
+    commands=[diff.diff, show.show, run.run, emit.emit, opt.opt, roundtrip.roundtrip],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    params=[debug_option()],
+)
+@click.version_option(__version__, message="irtest %(version)s")
+def commands() -> None:
+    """Tell whether two tensor graphs compute the same function.
+
+    A model is an ONNX file, an .irt file, a .pt2 file, a TensorFlow or Keras file or folder, or
+    FILE.py:NAME for one that is built in Python.
+
+    \b
+    Example:
+      irtest diff model.onnx optimised.onnx
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit code.
+
+    Click's own `main` exits 1 on Ctrl-C and on a closed pipe, and here 1 means `different`.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    settings: dict[str, bool] = {}
+    try:
+        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments), settings)
+        _flush()
+    except (KeyboardInterrupt, click.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        _drop_output()
+        return PIPE_CLOSED
+    except click.ClickException as error:
+        error.show()
+        return TROUBLE
+    except BaseException as error:
+        # Users' code runs here too, and not even its `sys.exit(0)` may pass for a verdict.
+        if settings.get(DEBUG):
+            traceback.print_exc()
+        click.echo(f"irtest: {printable_lines(_explain(error))}", err=True)
+        try:
+            _flush()
+        except OSError:
+            _drop_output()
+        return TROUBLE
+    return code
+
+
+def _dispatch(arguments: list[str], settings: dict[str, bool]) -> int:
+    try:
+        with commands.make_context("irtest", arguments, obj=settings) as context:
+            return commands.invoke(context) or 0
+    except click.exceptions.Exit as finished:
+        return finished.exit_code
+
+
+def _explain(error: BaseException) -> str:
+    errors = sys.modules.get("irtest.ir.errors")
+    if errors is not None and isinstance(error, errors.Error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; try smaller inputs, with --dim"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"internal error: {type(error).__name__}: {error}\nRun with --debug for the traceback."
+
+
+def _flush() -> None:
+    if sys.stdout is not None:
+        sys.stdout.flush()
+
+
+def _drop_output() -> None:
+    """Python flushes once more as it exits, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

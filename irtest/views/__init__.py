@@ -1,0 +1,1 @@
+"""Ways to show a `Report`: coloured text for people, and JSON for programs."""

@@ -1,0 +1,140 @@
+"""The flags that several commands share, and how their values are read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DEBUG = "debug"
+
+
+def debug_option() -> click.Option:
+    def remember(context: click.Context, _: click.Parameter, value: bool) -> None:
+        if value:
+            context.ensure_object(dict)[DEBUG] = True
+
+    return click.Option(
+        ["--debug"],
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=remember,
+        help="Show the traceback of an error.",
+    )
+
+
+class Command(click.Command):
+    """Takes `--debug` after its name as well as before."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params.append(debug_option())
+
+
+def _assignments(*names: str, metavar: str, read: Callable[[str], Any], help: str) -> Any:
+    """A flag that takes `NAME=VALUE,NAME=VALUE`, any number of times, and gives a dict."""
+
+    def collect(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for item in (item for text in texts for item in _split_assignments(text)):
+            name, _equals, text = (part.strip() for part in item.rpartition("="))
+            try:
+                if not name or not text:
+                    raise ValueError
+                value = read(text)
+            except ValueError:
+                raise click.BadParameter(f"expected {metavar}, found {item!r}") from None
+            if found.setdefault(name, value) != value:
+                raise click.BadParameter(f"{name!r} is given two values")
+        return found
+
+    return click.option(*names, metavar=metavar, multiple=True, callback=collect, help=help)
+
+
+def _split_assignments(text: str) -> Iterable[str]:
+    """A comma separates only after a value, so that a name may hold one."""
+    return re.findall(r"([^=]*=[^,]*|[^=]+)(?:,|$)", text) or [text]
+
+
+def _number(text: str) -> float:
+    """Whole numbers stay integers, which a float would round beyond 2**53."""
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
+
+
+def _interval(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return _number(low), _number(high)
+
+
+def _check_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+    """Refuse now what could not be written after minutes of work."""
+    if path is not None and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(path.parent)!r}")
+    return path
+
+
+def output_file(*names: str, metavar: str = "FILE", help: str) -> Callable[[F], F]:
+    kind = click.Path(dir_okay=False, readable=False, path_type=Path)
+    return click.option(*names, type=kind, metavar=metavar, callback=_check_folder, help=help)
+
+
+def passes(*, default: Sequence[str] = (), help: str) -> Callable[[F], F]:
+    return click.option("--passes", metavar="A,B", multiple=True, default=default, help=help)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+inputs = click.option(
+    "--inputs",
+    metavar="FILE",
+    help="Use these inputs: .npz, .npy, JSON, or a folder of input_N.pb files.",
+)
+dims = _assignments("--dim", "dims", metavar="NAME=SIZE", read=int, help="Fix a symbolic dim.")
+seed = click.option("--seed", type=int, metavar="N", help="Seed for generated inputs (default 0).")
+runtime = click.option(
+    "--runtime",
+    metavar="NAME",
+    help="Run the candidate on numpy (default), onnxruntime[:PROVIDER], torch, tvm or a plugin's.",
+)
+pairing = _assignments(
+    "--map", metavar="A=B", read=str, help="Pair an input or output of A with one of B."
+)
+only = click.option("--only", metavar="OUTPUT", multiple=True, help="Compare just this output.")
+
+_SEARCH = (
+    inputs,
+    dims,
+    _assignments(
+        "--range",
+        "ranges",
+        metavar="INPUT=LOW:HIGH",
+        read=_interval,
+        help="Keep an input's values within these bounds.",
+    ),
+    click.option("--nonfinite", is_flag=True, help="Also try NaN and infinities."),
+    click.option("--rtol", type=float, metavar="R", help="Allow this relative error."),
+    click.option("--atol", type=float, metavar="T", help="Allow this absolute error."),
+    click.option("--min-cosine", type=float, metavar="C", help="Allow a cosine down to this."),
+    click.option("--trials", type=int, metavar="N", help="How many inputs to generate."),
+    seed,
+    runtime,
+)
+
+
+def search(command: F) -> F:
+    """The flags that steer a comparison. Each has the name of its `irtest.diff` option."""
+    for flag in reversed(_SEARCH):
+        command = flag(command)
+    return command
+
+
+def names_onnx(path: Path) -> bool:
+    return path.suffix.lower() in (".onnx", ".onnxtxt")

@@ -1,0 +1,56 @@
+"""Writes answers to standard output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from irtest.views.terminal import Line, render, wants_colour
+
+if TYPE_CHECKING:
+    from irtest.compare.report import Report
+    from irtest.testing import CheckFailed
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    colour = wants_colour(sys.stdout)
+    click.echo(render(lines, colour), color=colour)
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    from irtest.views.json import dumps
+
+    click.echo(dumps(fields))
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    from irtest.compare.text import report_lines
+    from irtest.views.json import report_object
+
+    if as_json:
+        print_json(report_object(report))
+    else:
+        print_lines(report_lines(report))
+
+
+def print_source(text: str) -> None:
+    """Source is UTF-8 whatever the locale, so that a redirected copy reads back."""
+    pending = memoryview(text.rstrip("\n").encode() + b"\n")
+    sys.stdout.flush()
+    # An unbuffered stream may take only a part, and reports a closed pipe on the next write.
+    while pending:
+        pending = pending[sys.stdout.buffer.write(pending) :]
+
+
+def print_failure(failure: CheckFailed, report: Report, as_json: bool) -> None:
+    """A report, below the line that names the stage to blame."""
+    from irtest.views.json import report_object
+
+    if as_json:
+        print_json({**report_object(report), "stage": failure.stage or None})
+    else:
+        print_lines([("bad", str(failure).partition("\n")[0])])
+        print_report(report, as_json)

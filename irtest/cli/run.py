@@ -1,0 +1,85 @@
+"""`irtest run`: a model's outputs for given or generated inputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from irtest.cli import flags
+from irtest.cli.output import print_lines
+from irtest.cli.progress import working
+
+if TYPE_CHECKING:
+    from irtest.ir import Module
+
+
+@click.command(cls=flags.Command)
+@click.argument("model")
+@flags.inputs
+@flags.dims
+@flags.seed
+@flags.runtime
+@click.option("--function", metavar="NAME", help="Run this one of several public functions.")
+@flags.output_file("-o", "--output", metavar="FILE.npz", help="Save the outputs.")
+@flags.output_file("--save-inputs", metavar="FILE.npz", help="Save the inputs that were used.")
+def run(
+    model: str,
+    inputs: str | None,
+    dims: dict[str, int],
+    seed: int | None,
+    runtime: str | None,
+    function: str | None,
+    output: Path | None,
+    save_inputs: Path | None,
+) -> None:
+    """Run MODEL and summarise its outputs. Without --inputs, valid ones are generated.
+
+    \b
+    Example:
+      irtest run model.onnx --inputs sample.npz --runtime onnxruntime -o outputs.npz
+    """
+    if inputs is not None and (dims or seed is not None):
+        raise click.UsageError("--dim and --seed are for generated inputs, not for --inputs")
+    with working("loading") as progress:
+        from irtest import codegen, compare
+        from irtest.cli.models import find
+        from irtest.compare.interface import output_names
+        from irtest.compare.samples import read_samples, write_arrays
+        from irtest.ir import Error
+        from irtest.views.arrays import array_lines
+
+        source = find(model)
+        module = source.load()
+        # Another runtime is to run the file itself, and not our translation of it.
+        as_given = runtime not in (None, "numpy") and source.example_inputs is None
+        runnable = source.model if as_given else module
+        compiled = codegen.compile(runnable, runtime or "numpy", function=function)
+        notes = list(module.notes)
+        if inputs is None:
+            alone = _only_public(module, compiled.function.name)
+            samples = [compare.ordinary_inputs(alone, dims, seed or 0)]
+        else:
+            samples = read_samples(inputs, compiled.function, notes)
+        if len(samples) > 1 and (output or save_inputs):
+            raise Error(
+                f"{inputs} holds {len(samples)} samples, but an .npz file can take only one"
+            )
+        names, lines = output_names(compiled.function), []
+        for done, sample in enumerate(samples):
+            progress("running", done, len(samples))
+            outputs = dict(zip(names, compiled(*sample.values()), strict=True))
+            lines += [("dim", f"sample {done + 1}")] if len(samples) > 1 else []
+            lines += array_lines(sample, outputs)
+    for path, arrays in ((save_inputs, samples[0]), (output, outputs)):
+        if path is not None:
+            write_arrays(path, arrays)
+    print_lines([*lines, *(("dim", f"note    {note}") for note in notes)])
+
+
+def _only_public(module: Module, name: str) -> Module:
+    from attrs import evolve
+
+    functions = tuple(evolve(item, public=item.name == name) for item in module.functions)
+    return evolve(module, functions=functions)

@@ -1,0 +1,176 @@
+"""What a check must know of each kind of model that a pass can take.
+
+A framework is only ever asked about a model of its own, so it is loaded already.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from importlib import import_module
+from pathlib import Path
+from random import Random
+from typing import Any, TypeAlias
+
+from irtest.frontends import frontend_of, frontend_of_path, load
+from irtest.ir import Module, files, verify
+from irtest.testing import respelling
+
+Respell: TypeAlias = Callable[[Any, Random, float], Any]
+"""Takes a model, a source of randomness, and the share of the possible changes to make."""
+
+Validator: TypeAlias = Callable[[Any], object]
+
+
+class Kind:
+    """A model of which nothing is known but that `irtest.load` takes it."""
+
+    names_outputs = False
+    """Whether callers find outputs by name, so that a pass must keep the names."""
+
+    def copy(self, model: Any) -> Any:
+        return copy.deepcopy(model)
+
+    def result(self, returned: Any, given: Any) -> Any:
+        """The model that a pass made, from what it returned. `None` means it worked in place."""
+        return given if returned is None else returned
+
+    def holds(self, model: Any, original: Any) -> bool:
+        return callable(model)
+
+    def validators(self) -> Iterable[Validator]:
+        """Functions that raise for a model that is not well formed."""
+        return ()
+
+    def outline(self, model: Any) -> Counter[Hashable]:
+        """Counts of the source's own ops, which lowering may hide: a Gemm is matmul and add."""
+        return Counter()
+
+    def spelling(self, model: Any) -> Hashable:
+        """Counts of those of the source's nodes that compute nothing."""
+        return None
+
+    def respellings(self) -> Mapping[str, Respell]:
+        return {}
+
+
+class _IR(Kind):
+    names_outputs = True
+
+    def copy(self, model: Any) -> Any:
+        return model
+
+    def result(self, returned: Any, given: Any) -> Any:
+        # A module cannot be edited in place, so `None` is a forgotten `return`.
+        return returned
+
+    def holds(self, model: Any, original: Any) -> bool:
+        return isinstance(model, Module)
+
+    def validators(self) -> Iterable[Validator]:
+        return (verify,)
+
+    def respellings(self) -> Mapping[str, Respell]:
+        return respelling.RESPELLINGS
+
+
+class _Onnx(Kind):
+    names_outputs = True
+    _IDLE = ("Identity", "Constant")
+
+    def holds(self, model: Any, original: Any) -> bool:
+        return isinstance(model, type(original))
+
+    def validators(self) -> Iterable[Validator]:
+        from onnx.checker import check_model
+
+        return check_model, lambda model: check_model(model, full_check=True)
+
+    def outline(self, model: Any) -> Counter[Hashable]:
+        return Counter(op for op in self._op_types(model) if op not in self._IDLE)
+
+    def spelling(self, model: Any) -> Hashable:
+        counts = Counter(self._op_types(model))
+        return *(counts[op] for op in self._IDLE), len(model.graph.initializer)
+
+    def _op_types(self, model: Any) -> Iterable[str]:
+        from irtest.testing.onnx_respelling import graphs_of
+
+        return (node.op_type for graph in graphs_of(model.graph) for node in graph.node)
+
+    def respellings(self) -> Mapping[str, Respell]:
+        from irtest.testing.onnx_respelling import RESPELLINGS
+
+        return RESPELLINGS
+
+
+class _Torch(Kind):
+    def result(self, returned: Any, given: Any) -> Any:
+        # The passes of `torch.fx.passes` return a PassResult, which is a named tuple.
+        model = super().result(returned[0] if hasattr(returned, "modified") else returned, given)
+        if hasattr(model, "recompile"):
+            # Until then it runs the code of the graph as it was before the pass.
+            model.recompile()
+        return model
+
+    def holds(self, model: Any, original: Any) -> bool:
+        return callable(model) or hasattr(model, "graph_module")
+
+    def validators(self) -> Iterable[Validator]:
+        return (lambda model: hasattr(model, "graph") and model.graph.lint(),)
+
+    def outline(self, model: Any) -> Counter[Hashable]:
+        nodes = getattr(getattr(model, "graph", None), "nodes", ())
+        return Counter(
+            getattr(node.target, "__name__", node.target) if node.op != "call_module" else node.op
+            for node in nodes
+            if node.op.startswith("call_")
+        )
+
+
+class _Relax(Kind):
+    def copy(self, model: Any) -> Any:
+        # Functions are immutable; only the module's table of them can be edited.
+        return model.clone() if hasattr(model, "clone") else model
+
+    def holds(self, model: Any, original: Any) -> bool:
+        return isinstance(model, type(original))
+
+    def validators(self) -> Iterable[Validator]:
+        def well_formed(model: Any) -> None:
+            # Older releases answer False where newer ones raise.
+            if import_module("tvm.relax.analysis").well_formed(model) is False:
+                raise ValueError("relax.analysis.well_formed refuses it")
+
+        return (well_formed,)
+
+    def spelling(self, model: Any) -> Hashable:
+        return import_module("tvm_ffi").structural_hash(model)
+
+
+_IR_KIND = _IR()
+_BY_FRONTEND = {"onnx": _Onnx(), "torch": _Torch(), "relax": _Relax()}
+
+
+def kind_of(model: Any, example_inputs: Any = None) -> Kind:
+    if isinstance(model, Module):
+        return _IR_KIND
+    return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", Kind())
+
+
+def in_memory(model: Any) -> Any:
+    """An ONNX file as a ModelProto with its weights, any other file as a Module, else `model`."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    path = Path(model)
+    if frontend_of_path(path) != "onnx" or files.is_text_form(path):
+        return load(path)
+    from onnx.external_data_helper import load_external_data_for_model
+
+    from irtest.frontends.onnx.reading import read_model
+
+    proto = read_model(path)
+    load_external_data_for_model(proto, str(path.parent))
+    return proto

@@ -1,0 +1,66 @@
+"""`assert_roundtrip`: a model must mean the same after it has left the IR and come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from irtest.compare.options import Options
+from irtest.compare.report import Report
+from irtest.ir import Error, Module, verify
+from irtest.testing.assertions import hide_from_pytest, require_meaning_kept
+from irtest.testing.passes import check_meaning
+from irtest.testing.routes import ROUTES
+from irtest.testing.stages import Stage, Version, name_of, pass_stages
+
+__tracebackhide__ = hide_from_pytest
+
+
+def assert_roundtrip(
+    model: Any, via: str | Callable[[Module], Any] = "builder", passes: Any = (), **options: Any
+) -> Report:
+    """Lower `model`, run `passes`, take it out and back in, and fail unless the two ends agree.
+
+    `via` is "builder", "text", "onnx", "torch", or a function from a Module to any model. A failure
+    names the stage that lost the meaning. The options are those of `irtest.diff`.
+    """
+    settings = Options.of(options)
+    # Weights that come back are mapped from their files, so the folder outlives the comparison.
+    with TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True) as folder:
+        stages = [*pass_stages(passes), _route(via, Path(folder))]
+        versions = [Version.of(model, settings.example_inputs).lowered()]
+        verify(versions[0].module)
+        for done, stage in enumerate(stages):
+            settings.report_progress(stage.title, done, len(stages))
+            travel = _travel if stage is stages[-1] else Stage.run
+            versions.append(travel(stage, versions[-1]))
+        report = versions[0].diff(versions[-1], options)
+        if report.verdict == "equivalent" or len(stages) == 1:
+            return require_meaning_kept(report, stages[-1].title, stages[-1].name)
+        for stage, before, after in zip(stages, versions, versions[1:], strict=False):
+            check_meaning(stage, before, after, options)
+        names = ", ".join(stage.name for stage in stages)
+        return require_meaning_kept(report, f"together, the stages {names}", "")
+
+
+def _route(via: Any, folder: Path) -> Stage:
+    if callable(via):
+        return Stage(via, name_of(via), f"the round trip via {name_of(via)}")
+    if not isinstance(via, str) or via not in ROUTES:
+        raise Error(f"via must be a function or one of {', '.join(ROUTES)}, not {via!r:.80}")
+    if via == "torch" and find_spec("torch") is None:
+        raise Error('this round trip needs torch: pip install "irtest[torch]"')
+    return Stage(partial(ROUTES[via], folder=folder), via, f"the round trip via {via}")
+
+
+def _travel(route: Stage, version: Version) -> Version:
+    with route.blamed("raised"):
+        returned = route.transform(version.module)
+    with route.blamed("gave no valid model:"):
+        arrived = Version.of(returned, version.example_inputs)
+        verify(arrived.module)
+    return arrived

@@ -1,0 +1,133 @@
+"""Runs one pass on a copy of a model, and holds the pass to account for the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+from attrs import evolve, frozen
+
+from irtest import compare
+from irtest.compare.report import Report
+from irtest.frontends import load
+from irtest.ir import Error, Module
+from irtest.passes import Pass, resolve
+from irtest.testing.assertions import CheckFailed, error_text, hide_from_pytest
+from irtest.testing.kinds import Kind, Validator, in_memory, kind_of
+
+__tracebackhide__ = hide_from_pytest
+
+
+@frozen(eq=False)
+class Version:
+    """A model at one point on its way, both as the user has it and lowered."""
+
+    model: Any
+    module: Module
+    example_inputs: Any = None
+
+    @classmethod
+    def of(cls, model: Any, example_inputs: Any = None) -> Version:
+        return cls(model, load(model, example_inputs), example_inputs)
+
+    @cached_property
+    def native(self) -> Any:
+        return in_memory(self.model)
+
+    @cached_property
+    def kind(self) -> Kind:
+        return kind_of(self.native, self.example_inputs)
+
+    def lowered(self) -> Version:
+        return evolve(self, model=self.module)
+
+    def diff(self, other: Version, options: dict[str, Any]) -> Report:
+        # Another runtime is to run the model itself, and not our translation of it.
+        elsewhere = options.get("runtime") not in (None, "numpy")
+        return compare.diff(self.module, other.model if elsewhere else other.module, **options)
+
+
+@frozen(eq=False)
+class Stage:
+    """One pass or route, and how a failure speaks of it."""
+
+    transform: Callable[..., Any]
+    name: str
+    title: str
+
+    def failure(self, problem: str) -> CheckFailed:
+        return CheckFailed(f"{self.title} {problem}", stage=self.name)
+
+    @contextmanager
+    def blamed(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise self.failure(f"{problem} {error_text(error)}") from error
+
+    def given(self, version: Version) -> Version:
+        """Our own passes take the IR, whatever kind the model is."""
+        return version.lowered() if isinstance(self.transform, Pass) else version
+
+    def run(self, version: Version) -> Version:
+        version = self.given(version)
+        kind = version.kind
+        copy = kind.copy(version.native)
+        with self.blamed("raised"):
+            returned = self.transform(copy)
+        invalid = "returned a model that is not well formed:"
+        with self.blamed(invalid):
+            result = kind.result(returned, copy)
+        if not kind.holds(result, version.native):
+            found = "None" if result is None else f"a {type(result).__name__}"
+            raise self.failure(f"returned {found}, and not a {type(version.native).__name__}")
+        with self.blamed(invalid):
+            for validate in kind.validators():
+                _validate(validate, result, version.native)
+            return Version.of(result, version.example_inputs)
+
+
+def _validate(validate: Validator, result: Any, original: Any) -> None:
+    """A pass is not to blame for failing a check that its input failed too."""
+    try:
+        validate(result)
+    except Exception:
+        try:
+            validate(original)
+        except Exception:
+            return
+        raise
+
+
+def pass_stages(passes: Any) -> list[Stage]:
+    """The stages for a function, a name, names with commas between them, or a list of any."""
+    transforms = list(_flattened(passes))
+    stages = []
+    for at, transform in enumerate(transforms, 1):
+        name = name_of(transform)
+        place = f" ({at} of {len(transforms)})" if len(transforms) > 1 else ""
+        stages.append(Stage(transform, name, f"pass {name}{place}"))
+    return stages
+
+
+def _flattened(passes: Any) -> Iterator[Callable[..., Any]]:
+    if isinstance(passes, str):
+        yield from (resolve(name) for name in passes.split(",") if name.strip())
+    elif callable(passes):
+        yield passes
+    elif isinstance(passes, Iterable):
+        for item in passes:
+            yield from _flattened(item)
+    else:
+        raise Error(f"expected a pass, its name or a list of them, found {passes!r:.80}")
+
+
+def name_of(function: Any) -> str:
+    if name := getattr(function, "__name__", None):
+        return str(name)
+    if isinstance(function, partial):
+        return name_of(function.func)
+    # This is where a TVM pass keeps its name.
+    return str(getattr(getattr(function, "info", None), "name", type(function).__name__))

@@ -1,0 +1,14 @@
+"""The structural answer by itself, where there is room to say where the modules first part."""
+
+from __future__ import annotations
+
+from irtest.compare.text import structure_lines
+from irtest.ir.structure import StructuralDiff
+from irtest.views.terminal import Line
+
+
+def structural_answer(structure: StructuralDiff) -> list[Line]:
+    (_, heading), *differences = structure_lines(structure)
+    if structure.equal:
+        return [("good", heading)]
+    return [("bad", heading), ("plain", f"first       {structure.first_mismatch}"), *differences]
