@@ -1,0 +1,126 @@
+"""A `b` that we cannot see into: a callable, another runtime, or outputs recorded on a device."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irtest import codegen
+from irtest.compare.findings import Finding, distance, form_mismatch, is_finite
+from irtest.compare.graph import Pair
+from irtest.compare.interface import InterfaceMismatch, Matching, entry
+from irtest.compare.judge import Case, Judge, Outputs, disputes
+from irtest.compare.oracle import RuntimeNoise
+from irtest.compare.runs import Meter
+from irtest.compare.samples import as_array, by_name, read_arrays
+from irtest.compare.search import Runner, cast_floats
+from irtest.compare.signature import tensor_type
+from irtest.frontends import frontend_of
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import Error, RunError
+from irtest.ir.expr import Body
+from irtest.ir.op import Value
+
+
+def is_recording(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".npz"
+
+
+def is_plain_callable(model: Any, example_inputs: Any) -> bool:
+    return callable(model) and frontend_of(model, example_inputs) is None
+
+
+def _picked(
+    result: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
+) -> list[Array]:
+    """The outputs being compared, out of a result that has all of `a`'s or just those."""
+    if isinstance(result, Mapping):
+        wanted = [renamed.get(name, name) for name in matching.outputs]
+        if all(name in result for name in wanted):
+            return [as_array(result[name], name) for name in wanted]
+    try:
+        items = by_name(result, declared, "outputs")
+    except Error as error:
+        raise InterfaceMismatch(f"from b, {error}") from None
+    return [as_array(items[at], declared[at]) for at in matching.b_outputs]
+
+
+def calling(
+    function: Callable[..., Any],
+    declared: Sequence[str],
+    matching: Matching,
+    renamed: Mapping[str, str],
+) -> Runner:
+    """`function` takes the inputs of `a` in order. Whatever it raises means that it does not run."""
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*(array.copy() for array in arrays))
+        except Exception as error:
+            raise RunError(f"{type(error).__name__}: {error}") from error
+        return _picked(result, declared, matching, renamed)
+
+    return run
+
+
+def replaying(
+    path: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
+) -> Runner:
+    (recorded,) = read_arrays(Path(path))
+    outputs = _picked(recorded, declared, matching, renamed)
+    return lambda arrays: outputs
+
+
+def on_runtime(model: Any, runtime: str, matching: Matching) -> Runner:
+    """`model` is `b` as the user gave it, so that a runtime can run its own format untouched."""
+    function = entry(matching.b)
+    compiled = codegen.compile(model, runtime, function=function.name)
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        dtypes = [tensor_type(param).dtype for param in function.params]
+        results = compiled(*(cast_floats(arrays[at], dtypes[at]) for at in matching.b_inputs))
+        return [results[at] for at in matching.b_outputs]
+
+    return run
+
+
+class BlackBoxJudge(Judge):
+    """With no oracle for `b`, its outputs have to lie where any sound way of computing `a` would."""
+
+    def __init__(self, pair: Pair, meter: Meter, nonfinite: bool, run_b: Runner) -> None:
+        super().__init__(pair, meter, nonfinite)
+        self.run_b = run_b
+
+    def against_b(
+        self, case: Case, taken: set[Body], worth_measuring: Callable[[Outputs, Outputs], bool]
+    ) -> Finding | None:
+        try:
+            b = self.run_b(case.trial.arrays)
+        except RunError as error:
+            return Finding(0, "fails", message=str(error))
+        for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
+            if mismatch := form_mismatch(output, p, q):
+                return mismatch
+        disputed = disputes(case.a, b, self.nonfinite)
+        if not disputed:
+            return None
+        oracle = case.run_oracle_of_a()
+        if case.trial.strained or case.oracle_a.near_overflow:
+            return None
+        exact = [(item, a) for item in disputed if (a := item.pick(oracle)) is not None]
+        errors = [
+            np.where(
+                is_finite(a) == is_finite(item.a), np.minimum(item.gap, distance(item.b, a)), 0
+            )
+            for item, a in exact
+        ]
+        spreads = case.beyond_spread(RuntimeNoise, exact, errors) or []
+        for (item, _), (guilty, allowed) in zip(exact, spreads, strict=False):
+            if guilty.any():
+                return item.finding("values", guilty, allowed)
+        return None

@@ -1,0 +1,235 @@
+"""The search on large graphs, where only the regions that differ are tested thoroughly.
+
+Whole-graph trials catch what is gross. Each distinct region is then judged on what reaches it, and
+on free inputs. Disagreement on those only makes a suspect, since they may be unreachable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from attrs import define
+
+from irtest.compare import kinds
+from irtest.compare.findings import Outcome
+from irtest.compare.graph import Graph, Pair
+from irtest.compare.judge import Judge, Outputs
+from irtest.compare.planner import Planner, Setting, Step
+from irtest.compare.regions import Region
+from irtest.compare.runs import Trial
+from irtest.compare.search import Budget, Search, Witness
+from irtest.compare.signature import tensor_type
+from irtest.compare.sweep import Probe, Sweep, roughly_equal
+from irtest.ir.dtypes import is_float
+from irtest.ir.expr import Atom, Body, Var
+
+_WHOLE = Budget(2_500_000, 9)
+_REGION = Budget(400_000, 16)
+_REGION_WITH_WEIGHTS = Budget(40_000, 8)
+_HUNT = Budget(15_000_000, 24)
+_LATER_PROBES_WORK = 2_000_000
+_WIDENINGS = (1, 3, 8)
+# A pair of values can be equal by chance, and then a later pair covers both. After this many
+# failures in a row the first is taken to be real, and the sweep goes on past it.
+_MAX_EXTENSIONS = 3
+
+
+@define(eq=False)
+class Suspect:
+    region: Region
+    trial: Trial | None
+    """Where the region's two sides differ; `None` if it could not be tested."""
+    harmless: bool = False
+    """Whether a real input showed the difference, and the outputs did not."""
+
+
+class CutPoints:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        miter = search.miter
+        frontier = miter.graph.cut(miter.a.outputs, miter.b.outputs)
+        self.judge = self._judge(miter.graph.pair(miter.a.outputs, miter.b.outputs, frontier))
+        self.witness: Witness | None = None
+        self.suspects: list[Suspect] = []
+        self.regions: list[Region] = []
+        self.trials = 0
+        self.taken: set[Body] = self.judge.taken
+        self._pending: list[Suspect] = []
+        self._verdicts: dict[Hashable, tuple[bool, Trial | None]] = {}
+
+    def _judge(self, pair: Pair) -> Judge:
+        return Judge(pair, self.search.meter, self.search.options.nonfinite)
+
+    def run(self) -> Witness | None:
+        search = self.search
+        self.witness = search.run(self.judge, _WHOLE, lambda t: self.judge.judge(t, _far_apart))
+        if self.witness is None and search.valid:
+            self._sweep()
+        if self.witness is None and self.regions:
+            self._later_probes()
+        if self.witness is None and self.suspects and search.generates:
+            self._hunt()
+        return self.witness
+
+    @property
+    def unsettled(self) -> list[Suspect]:
+        return [suspect for suspect in self.suspects if not suspect.harmless]
+
+    def _sweep(self) -> None:
+        search, miter = self.search, self.search.miter
+        self.sweep = Sweep(
+            miter.graph, miter.a.outputs, miter.b.outputs, search.valid[:2], search.meter
+        )
+        for done in self.sweep.run(self._accept):
+            search.options.report_progress("regions", done, len(self.sweep.theirs))
+            if self.witness is not None:
+                return
+        for mine, theirs in zip(miter.a.outputs, miter.b.outputs, strict=True):
+            if self.witness is None and mine != self.sweep.graph.resolve(theirs):
+                self._accept(mine, theirs)
+        self.suspects += self._pending
+
+    def _accept(self, mine: Atom, theirs: Atom) -> bool:
+        graph = self.sweep.graph
+        region = Region.between(graph, mine, theirs)
+        inside = [suspect for suspect in self._pending if region.contains(suspect.region)]
+        suspect = self._test(region, graph)
+        if suspect is not None and len(inside) < _MAX_EXTENSIONS:
+            self._pending.append(suspect)
+            return False
+        self._pending = [other for other in self._pending if other not in inside]
+        self.suspects += inside[:1] if suspect else []
+        self.regions.append(region)
+        return True
+
+    def _test(self, region: Region, graph: Graph) -> Suspect | None:
+        judge = self._judge(region.pair)
+        judge.taken = self.taken
+        given = not self.search.generates
+        for probe in self.sweep.probes[: 1 if region.has_weights and not given else None]:
+            if suspect := self._test_reached(region, judge, probe, crop=not probe.trial.given):
+                return suspect
+        if given:
+            return None
+        for steps in (0, *_WIDENINGS):
+            wider = region.widened(graph, steps) if steps else region
+            agrees, trial = self._test_free(wider, self._judge(wider.pair) if steps else judge)
+            if agrees:
+                return None
+            if not steps:
+                first = trial
+        return Suspect(region, first)
+
+    def _test_reached(
+        self, region: Region, judge: Judge, probe: Probe, crop: bool = False
+    ) -> Suspect | None:
+        """Judge a region on what reaches it, and follow any difference to the outputs."""
+        trial = region.reached_by(probe)
+        if trial is None:
+            return None
+        self.trials += 1
+        if judge(region.cropped(trial) if crop else trial).finding is None:
+            return None
+        outputs, mine, theirs = self.search.miter.a.outputs, region.mine, region.theirs
+        if isinstance(mine, Var) and isinstance(theirs, Var):
+            whole = self._judge(self.search.miter.graph.spliced(outputs, mine, theirs, region.pair))
+        else:
+            whole = self.judge
+        outcome = whole(probe.trial)
+        if outcome.finding is not None:
+            self.witness = self.search.confirm(probe.trial, outcome.finding, whole)
+        return Suspect(region, trial, harmless=outcome.valid and not crop)
+
+    def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
+        """Whether the region agrees on free inputs, and if not, on which it does not."""
+        signature = region.signature()
+        if signature not in self._verdicts:
+            self._verdicts[signature] = self._try_free(region, judge)
+        return self._verdicts[signature]
+
+    def _try_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
+        search = self.search
+        real = region.reached_by(self.sweep.probes[0])
+        if real is None:
+            return False, None
+        planner = Planner(region.pair, self._setting(region, real), search.options)
+        budget = _REGION_WITH_WEIGHTS if region.has_weights else _REGION
+        valid = False
+        for trial, outcome in search.limited(planner.trials(judge), planner, budget):
+            self.trials += 1
+            valid |= outcome.valid
+            if outcome.finding is not None:
+                return False, trial
+        return valid, None
+
+    def _setting(self, region: Region, real: Trial) -> Setting:
+        search, params = self.search, region.pair.params
+        small = region.cropped(real)
+        # A computed integer is a size or an index, and few values but its real one are valid.
+        held = {
+            param: array
+            for param, array in zip(params, small.arrays, strict=True)
+            if param not in search.params and not _can_be_free(param)
+        }
+        shapes = [tensor_type(param).shape for param in params]
+        varies = small is real and not held and not search.samples
+        varies &= all(shape is not None and None not in shape for shape in shapes)
+        fixed = {
+            param: getattr(array, "shape", ())
+            for param, array in zip(params, small.arrays, strict=True)
+        }
+        return Setting(
+            search.space, search.ranges, (), dict(real.sizes), None if varies else fixed, held
+        )
+
+    def _probe(self, trial: Trial, regions: Iterable[Region]) -> Probe:
+        graph = self.search.miter.graph
+        probe = Probe(graph, trial, self.search.meter)
+        for binding in graph.cone(param for region in regions for param in region.pair.params):
+            probe.compute(binding)
+        return probe
+
+    def _later_probes(self) -> None:
+        """Judge the settled regions on what the other whole-graph trials bring them."""
+        search = self.search
+        start = search.meter.spent
+        for trial in search.valid[2:]:
+            regions = [r for r in self.regions if trial.given or not r.has_weights]
+            if not trial.given and (not regions or search.meter.spent - start > _LATER_PROBES_WORK):
+                return
+            probe = self._probe(trial, regions)
+            for region in regions:
+                self._test_reached(region, self._judge(region.pair), probe)
+                if self.witness is not None:
+                    return
+
+    def _hunt(self) -> None:
+        """Look for a real input that reaches a suspect where its two sides differ."""
+        search = self.search
+        judges = {suspect: self._judge(suspect.region.pair) for suspect in self.suspects}
+
+        def attempt(trial: Trial) -> Outcome:
+            probe = self._probe(trial, (suspect.region for suspect in self.suspects))
+            reached = False
+            for suspect, judge in judges.items():
+                reached |= suspect.region.reached_by(probe) is not None
+                found = self.witness or self._test_reached(suspect.region, judge, probe)
+                suspect.harmless |= isinstance(found, Suspect) and found.harmless
+            return Outcome((1.0,) if reached else ())
+
+        planner = search.planner
+        for sizes in [s.trial.sizes for s in self.suspects if s.trial is not None][:4]:
+            if self.witness is None and sizes != planner.base and not search.samples:
+                attempt(planner.draw(Step([kinds.NORMAL], dict(sizes))))
+        for _ in search.limited(planner.trials(attempt), planner, _HUNT, "suspects"):
+            if self.witness is not None:
+                return
+
+
+def _far_apart(a: Outputs, b: Outputs) -> bool:
+    return not all(map(roughly_equal, a, b))
+
+
+def _can_be_free(param: Var) -> bool:
+    dtype = tensor_type(param).dtype
+    return is_float(dtype) or dtype == "bool"

@@ -1,0 +1,209 @@
+"""The values of both sides in one table, and the ways of cutting pieces out of it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+
+from attrs import field, frozen
+
+from irtest.ir import walk
+from irtest.ir.expr import Atom, Binding, Block, Body, Call, Constant, Expr, TupleExpr, Var
+from irtest.ir.op import Role
+from irtest.ir.types import TensorType
+
+_A, _B, _BOTH = 1, 2, 3
+
+
+def body_of(params: Iterable[Var], bindings: Iterable[Binding], results: Iterable[Atom]) -> Body:
+    return Body(tuple(params), (Block(tuple(bindings)),), TupleExpr(tuple(results)))
+
+
+def results_of(body: Body) -> tuple[Atom, ...]:
+    assert isinstance(body.result, TupleExpr)
+    return body.result.fields
+
+
+def constants_in(bindings: Iterable[Binding], results: Iterable[Atom] = ()) -> list[Constant]:
+    atoms = [*results, *(atom for binding in bindings for atom in walk.reads(binding.value))]
+    return [atom for atom in atoms if isinstance(atom, Constant)]
+
+
+@frozen(eq=False)
+class Pair:
+    """Two computations to be told apart.
+
+    A trial's arrays go through `prefix`, once and at the declared precision; `a` and `b` both take
+    what it gives.
+    """
+
+    prefix: Body
+    a: Body
+    b: Body
+    noisy: frozenset[Var] | None = None
+    """The values whose rounding may explain a difference; `None` for all in `a` and `b`."""
+    own_constants: frozenset[int] = field()
+    """The digests of the constants that only one side has."""
+
+    @property
+    def params(self) -> tuple[Var, ...]:
+        return self.prefix.params
+
+    @own_constants.default
+    def _one_sided_constants(self) -> frozenset[int]:
+        mine, theirs = (
+            {constant.digest for constant in constants_in(side.bindings, results_of(side))}
+            for side in (self.a, self.b)
+        )
+        return frozenset(mine ^ theirs)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(constant.data.size for constant in constants_in(self.a.bindings))
+
+    @cached_property
+    def differing(self) -> list[Binding]:
+        """The bindings that only one side runs."""
+        mine, theirs = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
+        return [
+            binding
+            for binding in (*self.a.bindings, *self.b.bindings)
+            if (binding.var in mine) != (binding.var in theirs)
+        ]
+
+    @cached_property
+    def computed_constants(self) -> frozenset[Var]:
+        """The values that depend on no input, which someone may have folded."""
+        found: set[Var] = set()
+        for binding in (*self.a.bindings, *self.b.bindings):
+            reads = walk.reads(binding.value)
+            if all(isinstance(atom, Constant) or atom in found for atom in reads):
+                found.add(binding.var)
+        return frozenset(found)
+
+
+class Graph:
+    """Bindings in dependency order: all of `a`'s, then those that only `b` has."""
+
+    def __init__(self, params: Sequence[Var], bindings: Iterable[Binding]) -> None:
+        self.params = tuple(params)
+        self.bindings: dict[Var, Binding] = {}
+        self.reads: dict[Var, list[Var]] = {param: [] for param in params}
+        self.varying = set(params)
+        """The values that depend on the contents of an input, or on chance."""
+        for binding in bindings:
+            var, expr = binding.var, binding.value
+            self.define(var, expr)
+            draws = isinstance(expr, Call) and expr.op.role is Role.DRAWS
+            if draws or not self.varying.isdisjoint(self.reads[var]):
+                self.varying.add(var)
+        self.order = {var: at for at, var in enumerate(self.reads)}
+
+    def copy(self) -> Graph:
+        return Graph(self.params, self.bindings.values())
+
+    def define(self, var: Var, expr: Expr) -> None:
+        """Define `var`, or redefine it in terms of earlier values."""
+        self.bindings[var] = Binding(var, expr)
+        self.reads[var] = walk.free_vars(expr)
+
+    def resolve(self, atom: Atom) -> Atom:
+        """What `atom` is another name for."""
+        if isinstance(atom, Var) and atom in self.bindings:
+            value = self.bindings[atom].value
+            return value if isinstance(value, Var) else atom
+        return atom
+
+    def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
+        """The bindings that `roots` need, in order, given the values in `stop`."""
+        stop = set(stop)
+        seen: set[Var] = set()
+        stack = [atom for atom in roots if isinstance(atom, Var)]
+        while stack:
+            var = stack.pop()
+            if var not in seen and var not in stop and var in self.bindings:
+                seen.add(var)
+                stack.extend(self.reads[var])
+        return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
+
+    def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
+        """The latest values from which both `a` and `b` are computed, with any inputs left over."""
+        sides: dict[Var, int] = {}
+        heap: list[tuple[int, Var]] = []
+
+        def reach(atoms: Iterable[Atom], side: int) -> None:
+            for atom in atoms:
+                if isinstance(atom, Var):
+                    if atom not in sides:
+                        heapq.heappush(heap, (-self.order[atom], atom))
+                    sides[atom] = sides.get(atom, 0) | side
+
+        reach(a, _A)
+        reach(b, _B)
+        frontier = []
+        while heap:
+            _, var = heapq.heappop(heap)
+            can_cut = var in self.varying and isinstance(var.type, TensorType)
+            if var not in self.bindings or (sides[var] == _BOTH and can_cut):
+                frontier.append(var)
+            else:
+                reach(self.reads[var], sides[var])
+        return frontier[::-1]
+
+    def widen(self, frontier: Sequence[Var], steps: int) -> list[Var]:
+        """A frontier that lies `steps` ops earlier."""
+        current, passed = set(frontier), set()
+        for _ in range(steps):
+            stack, current = list(current), current.intersection(self.params)
+            while stack:
+                var = stack.pop()
+                if var in self.bindings and var not in passed:
+                    passed.add(var)
+                    for read in self.reads[var]:
+                        can_cut = read in self.varying and isinstance(read.type, TensorType)
+                        (current.add if can_cut else stack.append)(read)
+        return sorted(current - passed, key=self.order.__getitem__)
+
+    def pair(
+        self,
+        a: Sequence[Atom],
+        b: Sequence[Atom],
+        frontier: Sequence[Var] | None = None,
+        params: Sequence[Var] | None = None,
+    ) -> Pair:
+        """`a` against `b` from `frontier` on, the frontier being computed from `params`.
+
+        Both default to the graph's inputs.
+        """
+        params = self.params if params is None else params
+        frontier = params if frontier is None else frontier
+        return Pair(
+            body_of(params, self.cone(frontier, params), frontier),
+            body_of(frontier, self.cone(a, frontier), a),
+            body_of(frontier, self.cone(b, frontier), b),
+        )
+
+    def spliced(self, outputs: Sequence[Atom], mine: Var, theirs: Var, region: Pair) -> Pair:
+        """`outputs` against themselves with `theirs` in the place of `mine`.
+
+        Everything but `region` is then the same on both sides, so only its rounding is noise.
+        """
+        local = {binding.var: binding for binding in (*region.a.bindings, *region.b.bindings)}
+        after, changed = [], {mine}
+        for binding in self.cone(outputs):
+            if not changed.isdisjoint(self.reads[binding.var]):
+                changed.add(binding.var)
+                after.append(binding)
+        inner = local | {binding.var: binding for binding in after}
+        needed = {var for binding in inner.values() for var in walk.free_vars(binding.value)}
+        needed.update(atom for atom in (*outputs, mine) if isinstance(atom, Var))
+        frontier = sorted(needed - inner.keys(), key=self.order.__getitem__)
+        before = sorted(local.values(), key=lambda binding: self.order[binding.var])
+        return Pair(
+            body_of(self.params, self.cone(frontier), frontier),
+            body_of(frontier, [*before, *after], outputs),
+            body_of(frontier, [*before, Binding(mine, theirs), *after], outputs),
+            frozenset(local),
+            region.own_constants,
+        )

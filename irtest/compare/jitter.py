@@ -1,0 +1,79 @@
+"""Moves float64 numbers by a few ulps of the dtype that they stand for."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from attrs import evolve
+
+from irtest.ir.dtypes import Array, FloatFormat, float_format
+
+# Float64 has no wider oracle, so it is treated as a format that float64 could check.
+_WIDEST_MANTISSA = 40
+_CHUNK = 1 << 15
+_EXPONENT = np.uint64(0x7FF << 52)
+_MAGNITUDE = np.uint64((1 << 63) - 1)
+_MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1342543DE82EF95)
+
+
+@cache
+def rounding_format(dtype: str) -> FloatFormat:
+    declared = float_format(dtype)
+    return evolve(declared, mantissa_bits=min(declared.mantissa_bits, _WIDEST_MANTISSA))
+
+
+def ulp(values: Array, grid: FloatFormat) -> Array:
+    """The spacing of `grid` at each of the float64 `values`; that of its largest where not finite."""
+    sizes = np.fmin(np.maximum(np.abs(values), grid.smallest_normal), grid.largest)
+    powers = (np.atleast_1d(sizes).view(np.uint64) & _EXPONENT).view(np.float64)
+    return (powers * 2.0**-grid.mantissa_bits).reshape(np.shape(values))
+
+
+def is_short(values: Array, grid: FloatFormat) -> Array:
+    """Where the mantissa is so short (0, 0.5, 3) that sums and products of two are exact."""
+    low_bits = np.uint64((1 << (52 - grid.mantissa_bits // 2)) - 1)
+    return np.asarray(values, order="C").view(np.uint64) & low_bits == 0
+
+
+def jitter(
+    values: Array,
+    grid: FloatFormat,
+    ulps: float,
+    source: int | np.random.Generator,
+    keep: Array | None = None,
+    floor: Array | float = 0.0,
+) -> Array:
+    """`values` moved by up to `ulps` ulps of the larger of themselves and `floor`.
+
+    An integer `source` makes the move a hash of the number, so that equal numbers stay equal; a
+    generator moves each number on its own. Zeros, infinities and those in `keep` stay.
+    """
+    flat = np.ascontiguousarray(values).reshape(-1)
+    kept = None if keep is None else np.broadcast_to(keep, values.shape).reshape(-1)
+    floors = np.broadcast_to(floor, values.shape).reshape(-1) if np.ndim(floor) else None
+    result = np.empty_like(flat)
+    scale = ulps * 2.0**-grid.mantissa_bits
+    # Chunks keep the dozen passes below in the cache.
+    for start in range(0, len(flat), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        x = flat[part]
+        magnitudes = x.view(np.uint64) & _MAGNITUDE
+        lowest = np.maximum(floor if floors is None else floors[part], grid.smallest_normal)
+        steps = np.maximum((magnitudes & _EXPONENT).view(np.float64), lowest)
+        still = (magnitudes == 0) | (magnitudes >= _EXPONENT)
+        steps[still if kept is None else still | kept[part]] = 0
+        steps *= _between_minus_one_and_one(magnitudes, source) * scale
+        steps += magnitudes.view(np.float64)
+        np.copysign(steps, x, out=result[part])
+    return result.reshape(values.shape)
+
+
+def _between_minus_one_and_one(bits: Array, source: int | np.random.Generator) -> Array:
+    if not isinstance(source, int):
+        return source.uniform(-1, 1, len(bits))
+    mixed = bits ^ np.uint64((source + 1) * 0x2545F4914F6CDD1D % 2**64)
+    for mixer in _MIXERS:
+        mixed ^= mixed >> np.uint64(31)
+        mixed *= mixer
+    return mixed.view(np.int64) * 2.0**-63

@@ -1,0 +1,267 @@
+"""The kinds of values that tell graphs apart, the most telling first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from attrs import frozen
+
+from irtest.ir.dtypes import Array, float_format, is_float, to_numpy
+
+
+@frozen
+class Draw:
+    """One input to be filled."""
+
+    rng: np.random.Generator
+    shape: tuple[int, ...]
+    dtype: str
+    numbers: Sequence[float]
+    """The graphs' own constants."""
+
+    def normal(self) -> Array:
+        return self.rng.standard_normal(self.shape)
+
+    def unit(self) -> Array:
+        return self.rng.random(self.shape)
+
+    def whole(self, low: int, high: int) -> Array:
+        return self.rng.integers(low, high + 1, self.shape)
+
+    def among(self, *values: float) -> Array:
+        return self.rng.choice(np.array(values), self.shape)
+
+    def scale(self, size: float) -> float:
+        """`size` for float32, and as far from 1 as is comparable for a float of less range."""
+        narrow = is_float(self.dtype) and float_format(self.dtype).largest < 1e6
+        return size**0.35 if narrow else size
+
+    def ramp(self) -> Array:
+        return np.linspace(0, 1, math.prod(self.shape), endpoint=False).reshape(self.shape)
+
+
+Maker = Callable[[Draw], Array]
+
+
+def _scaled(size: float) -> Maker:
+    return lambda d: d.normal() * d.scale(size)
+
+
+def _signed(sign: int, size: float = 1.0) -> Maker:
+    return lambda d: sign * (np.abs(d.normal()) + 0.05) * d.scale(size)
+
+
+def _offset(centre: float, spread: float) -> Maker:
+    return lambda d: math.copysign(d.scale(abs(centre)), centre) + d.normal() * spread
+
+
+def _between(low: int, high: int) -> Maker:
+    return lambda d: d.whole(low, high)
+
+
+def _filled(value: float) -> Maker:
+    return lambda d: np.full(d.shape, value)
+
+
+def _alike(maker: Maker) -> Maker:
+    """Every element the same."""
+    return lambda d: np.full(d.shape, maker(Draw(d.rng, (), d.dtype, d.numbers)))
+
+
+def _few(maker: Maker) -> Maker:
+    """Three values, repeated."""
+    return lambda d: d.rng.choice(maker(Draw(d.rng, (3,), d.dtype, d.numbers)), d.shape)
+
+
+def _spike(place: int | None, height: float) -> Maker:
+    def make(d: Draw) -> Array:
+        values = np.array(d.normal())
+        if values.size:
+            values.flat[d.rng.integers(values.size) if place is None else place] = height
+        return values
+
+    return make
+
+
+def _sparse(d: Draw) -> Array:
+    return np.where(d.unit() < 0.5, d.among(0.0, -0.0), d.normal())
+
+
+def _some_rows(value: float, maker: Maker) -> Maker:
+    """Whole slices along one axis, most often the last, hold `value`."""
+
+    def make(d: Draw) -> Array:
+        rows = list(d.shape)
+        if rows:
+            rows[-1 if d.rng.random() < 0.6 else d.rng.integers(len(rows))] = 1
+        return np.where(d.rng.random(rows) < 0.5, value, maker(d))
+
+    return make
+
+
+def _any_size(d: Draw) -> Array:
+    return d.normal() * d.scale(1e4) ** (2 * d.unit() - 1)
+
+
+def _near_numbers(d: Draw) -> Array:
+    """The graphs' constants, their neighbours, and values a little and well past them."""
+    centres = d.among(*(d.numbers or [0.0])).astype(np.float64)
+    if is_float(d.dtype):
+        step = np.abs(centres) * 2.0 ** -float_format(d.dtype).mantissa_bits
+        centres = centres.astype(to_numpy(d.dtype)).astype(np.float64)
+    else:
+        step = np.ones(d.shape)
+    nearby = [centres, centres, centres + step, centres - step, centres * 1.01, centres * 0.99]
+    further = [centres * 2, centres / 2, -centres, centres + 1, centres - 1]
+    return np.choose(d.rng.integers(len(nearby) + len(further), size=d.shape), nearby + further)
+
+
+def _exact_numbers(d: Draw) -> Array:
+    return d.among(*(d.numbers or [0.0]))
+
+
+def _around(power: int) -> Maker:
+    return lambda d: d.among(-1, 1, 1) * (2**power + d.whole(-3, 4099))
+
+
+def _with_nonfinite(*values: float) -> Maker:
+    def make(d: Draw) -> Array:
+        drawn = np.where(d.unit() < 0.1, d.among(*values), d.normal())
+        if drawn.size:
+            drawn.flat[d.rng.integers(drawn.size)] = values[0]
+        return drawn
+
+    return make
+
+
+def _positions(d: Draw) -> tuple[Array, int, tuple[int, ...]]:
+    length = d.shape[-1] if d.shape else 1
+    return np.arange(length).reshape(d.shape[-1:]), length, (*d.shape[:-1], 1)[: len(d.shape)]
+
+
+def _padded(d: Draw) -> Array:
+    """Ones, then zeros: every row keeps its first position, and the last row loses some."""
+    positions, length, rows = _positions(d)
+    lengths = d.rng.integers(1, max(length, 1) + 1, rows)
+    if lengths.size:
+        lengths.flat[-1] = max(length * 2 // 3, 1)
+    return positions < lengths
+
+
+def _left_padded(d: Draw) -> Array:
+    return np.flip(_padded(d), -1) if d.shape else np.array(False)
+
+
+def _scattered(d: Draw) -> Array:
+    return (d.unit() < 0.5) | (_positions(d)[0] == 0) if d.shape else np.array(False)
+
+
+def _coin(d: Draw) -> Array:
+    return d.unit() < 0.5
+
+
+@frozen
+class Kind:
+    name: str
+    floats: Maker
+    integers: Maker = _between(-9, 9)
+    masks: Maker = _padded
+    indices: Maker = Draw.unit
+    """Positions as fractions of the table, negative ones counting from the end."""
+    ordinary: bool = False
+    strained: bool = False
+
+
+def _anywhere(d: Draw) -> Array:
+    return 2 * d.unit() - 1
+
+
+_LAST = 1 - 1e-12
+_ALL, _NONE = _filled(1), _filled(0)
+
+NORMAL = Kind("normal values", Draw.normal, ordinary=True)
+UNMASKED = Kind("normal values", Draw.normal, _between(0, 9), _ALL, ordinary=True)
+NEAR_NUMBERS = Kind("values at the graphs' constants", _near_numbers, _near_numbers, _coin)
+AT_NUMBERS = Kind("the graphs' own constants", _exact_numbers, _exact_numbers, _coin)
+ONE_NUMBER = Kind(
+    "one of the graphs' constants", _alike(_near_numbers), _alike(_near_numbers), _coin
+)
+HARMLESS = Kind("unit values", lambda d: 0.1 + 0.8 * d.unit(), _ALL, _ALL, _NONE, ordinary=True)
+
+KINDS = (
+    Kind("values of about 10", _scaled(10), _between(-100, 100), _scattered, ordinary=True),
+    Kind("tiny values", _scaled(1e-3), _between(0, 1), _left_padded, _anywhere),
+    Kind(
+        "ties and halves",
+        lambda d: d.whole(-7, 7) / 2,
+        _few(_between(-3, 3)),
+        _NONE,
+        _few(Draw.unit),
+    ),
+    Kind(
+        "large values",
+        _scaled(1e3),
+        _between(-100_000, 100_000),
+        _coin,
+        lambda d: d.among(0, _LAST),
+    ),
+    NEAR_NUMBERS,
+    Kind("a large offset", _offset(1e3, 1), _around(24), _some_rows(0, _coin), _alike(Draw.unit)),
+    Kind("negative values", _signed(-1), _between(-9, -1), _scattered, ordinary=True),
+    Kind("zeros", _NONE, _NONE, _NONE, _NONE),
+    Kind("values of about 0.1", _scaled(0.1), _between(0, 3), _ALL, Draw.ramp, ordinary=True),
+    Kind("huge values", _scaled(1e6), _around(31), _coin, lambda d: -d.unit()),
+    Kind("unit values", Draw.unit, _between(1, 4), _scattered, _few(Draw.unit), ordinary=True),
+    Kind("some zeros", _sparse, _between(-1, 1), _coin, _filled(_LAST)),
+    Kind("very tiny values", _scaled(1e-7), _between(-300, 300), _left_padded, _filled(-1e-12)),
+    Kind("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True),
+    Kind("a spike at the end", _spike(-1, 50), _spike(-1, 50), _spike(-1, 0), _filled(-1)),
+    Kind("a spike at the start", _spike(0, 50), _spike(0, 50), _spike(0, 0)),
+    Kind(
+        "rows of zeros",
+        _some_rows(0, Draw.normal),
+        _some_rows(0, _between(-9, 9)),
+        _some_rows(0, _ALL),
+    ),
+    Kind("ones", _ALL, _ALL, _ALL),
+    Kind("repeated values", _few(Draw.normal), _few(_between(-99, 99)), _coin, _few(_anywhere)),
+    Kind("values of about 100", _scaled(100), _between(-40_000, 40_000), _coin),
+    Kind("small whole numbers", _between(-2, 2), _between(-2, 2), _scattered),
+    Kind("values of every size", _any_size, lambda d: d.whole(-9, 9) * 8 ** d.whole(0, 12), _coin),
+    Kind("large positive values", _signed(1, 1e5), _around(16), _ALL),
+    Kind("large negative values", _signed(-1, 1e5), _around(33), _NONE),
+    Kind(
+        "equal values",
+        _alike(Draw.normal),
+        _alike(_between(-9, 9)),
+        _alike(_coin),
+        _alike(_anywhere),
+    ),
+    Kind("a large negative offset", _offset(-3e4, 1), _between(-1000, -100), _left_padded),
+    Kind("a narrow spread", _offset(1, 1e-3), _between(250, 260), _scattered),
+    Kind("a dip at the end", _spike(-1, -50), _spike(-1, -50), _coin),
+    Kind("a dip at the start", _spike(0, -50), _spike(0, -50), _coin),
+    Kind("one huge value", _spike(None, 1e5), _spike(None, 1e5), _coin),
+    Kind(
+        "rising values",
+        lambda d: 4 * d.ramp() - 2,
+        lambda d: 20 * d.ramp(),
+        _ALL,
+        Draw.ramp,
+        ordinary=True,
+    ),
+    Kind("falling values", lambda d: 2 - 4 * d.ramp(), lambda d: -20 * d.ramp(), _coin),
+    Kind("values near 1e9", _scaled(1e9), _around(53), _coin),
+    Kind("values near 1e-12", _scaled(1e-12), _between(0, 255), _coin, strained=True),
+    Kind("values near 1e25", _scaled(1e25), _around(20), _coin, strained=True),
+    Kind("values near 1e-25", _scaled(1e-25), _around(8), _coin, strained=True),
+)
+
+NONFINITE_KINDS = (
+    Kind("NaN among the inputs", _with_nonfinite(np.nan)),
+    Kind("infinite inputs", _with_nonfinite(np.inf)),
+    Kind("infinite inputs", _with_nonfinite(-np.inf)),
+    Kind("NaN and infinite inputs", lambda d: d.among(np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0)),
+)

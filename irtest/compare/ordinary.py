@@ -1,0 +1,47 @@
+"""Valid, ordinary inputs for one model, for when the user brings none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from irtest.compare.interface import entry, match
+from irtest.compare.judge import Judge
+from irtest.compare.miter import build_miter, inlined
+from irtest.compare.options import Options
+from irtest.compare.search import Budget, Search
+from irtest.compare.signature import joint_signature
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import Error
+from irtest.ir.expr import Module
+
+_PATIENCE = Budget(4_000_000, 8)
+
+
+def ordinary_inputs(
+    module: Module, dims: Mapping[str, int] | None = None, seed: int = 0
+) -> dict[str, Array]:
+    """Inputs on which the module's main function runs, and gives something finite if it can."""
+    options = Options(dims=dims, seed=seed)
+    matching = match(module, module.main, module, module.main, options)
+    flat = inlined(matching.a)
+    signature = joint_signature(entry(flat), entry(flat), options)
+    search = Search(build_miter(flat, flat, signature), matching, [], options)
+    outputs = search.miter.a.outputs
+    # With the outputs as its frontier, the pair runs the model once and has nothing to compare.
+    judge = Judge(
+        search.miter.graph.pair(outputs, outputs, search.miter.graph.cut(outputs, outputs)),
+        search.meter,
+    )
+    best, cause = None, "no sizes satisfy its shapes"
+    for trial, outcome in search.limited(
+        search.planner.trials(judge, True), search.planner, _PATIENCE
+    ):
+        if outcome.finite and (best is None or min(outcome.finite) > best[0]):
+            best = min(outcome.finite), trial
+        if outcome.blocked or (best is not None and best[0] > 0.5):
+            cause = outcome.reason
+            break
+        cause = outcome.reason
+    if best is None:
+        raise Error(f"found no input that the model accepts ({cause}); give one with --inputs")
+    return {param.name: array for param, array in zip(search.params, best[1].arrays, strict=True)}

@@ -1,0 +1,278 @@
+"""Decides which trials to make, and in which order."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from irtest.compare import kinds
+from irtest.compare.aims import find_aims, size_hints
+from irtest.compare.constraints import find_constraints
+from irtest.compare.filling import Care, fill, index_range
+from irtest.compare.findings import Outcome
+from irtest.compare.graph import Pair
+from irtest.compare.kinds import Draw, Kind
+from irtest.compare.options import Options
+from irtest.compare.runs import Trial
+from irtest.compare.signature import tensor_type
+from irtest.compare.sizes import MAX_SIZE, Sizes, SizeSpace, element_count
+from irtest.ir import dims
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.errors import LimitExceeded
+from irtest.ir.expr import Var
+from irtest.ir.operand import Condition
+
+MAX_INPUT_ELEMENTS = 1 << 27
+"""The most elements that generated inputs may have in all."""
+
+_MIXED_TRIALS = 48
+_AIMED_NUMBERS = 8
+# Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
+_HEAVY, _ROOM_IF_SHARED, _ROOM_IF_OWN = 4_000_000, 1_000_000, 40_000_000
+
+Attempt = Callable[[Trial], Outcome]
+
+
+@frozen(eq=False)
+class Step:
+    """A trial to be drawn. With several `kinds`, each input takes one of them."""
+
+    kinds: Sequence[Kind]
+    sizes: Sizes
+    numbers: Sequence[float] | None = None
+    """The constants to aim at, if not all."""
+    at_rows: bool = False
+    unconstrained: bool = False
+
+
+@frozen(eq=False)
+class Setting:
+    """What a planner has to keep to, beyond the graph itself."""
+
+    space: SizeSpace
+    ranges: Mapping[Var, tuple[float, float]] = field(factory=dict)
+    doubtful: Sequence[Condition] = ()
+    """What `b` needs of the sizes and `a` may not."""
+    sizes: Sizes | None = None
+    """Sizes known to be valid, to start from."""
+    shapes: Mapping[Var, tuple[int, ...]] | None = None
+    """The shapes of all inputs, when they must not vary."""
+    held: Mapping[Var, Array] = field(factory=dict)
+    """Inputs whose values must not vary."""
+
+
+class Planner:
+    def __init__(self, pair: Pair, setting: Setting, options: Options) -> None:
+        self.pair, self.setting, self.options = pair, setting, options
+        self.constraints = find_constraints(pair)
+        self.aims = find_aims(pair)
+        self.base: Sizes | None = None
+        """The first sizes at which `a` ran."""
+        self.planned = 0
+        """How many trials the plan has before it only mixes what it has tried."""
+        self._elements = element_count(pair)
+        self._drawn = 0
+        self._care = Care.NONE
+
+    def trials(
+        self, attempt: Attempt, ordinary_only: bool = False
+    ) -> Iterator[tuple[Trial, Outcome]]:
+        """Attempts trials without end, more carefully where `a` does not accept them."""
+        yield from self._find_base(attempt)
+        sizes = self.base if self.base is not None else next(self._starts(), None)
+        if sizes is None:
+            return
+        for at, step in enumerate(self._steps(sizes, ordinary_only)):
+            # Now and then the care that the first trial needed is dropped, in case it hides a fault.
+            first = self._care if at % 4 != 3 else Care.NONE
+            for care in Care:
+                if care < first or (care is Care.DOMAINS and not self._has_domains):
+                    continue
+                trial = self.draw(step, care)
+                outcome = attempt(trial)
+                yield trial, outcome
+                good_enough = min(outcome.finite, default=0) > (0 if care else 0.5)
+                if good_enough or outcome.blocked or step.unconstrained:
+                    break
+
+    @property
+    def _has_domains(self) -> bool:
+        return any(c.has_domain or c.tables for c in self.constraints.values())
+
+    def _starts(self) -> Iterator[Sizes]:
+        if self.setting.sizes is not None:
+            yield self.setting.sizes
+        if self.setting.shapes is None:
+            yield from map(self._lean, self.setting.space.starts())
+
+    def _lean(self, sizes: Sizes) -> Sizes:
+        """`sizes`, with the first symbol (the batch, as a rule) at 1 if a trial is heavy."""
+        space = self.setting.space
+        if space.symbols and self._elements(sizes) > _HEAVY:
+            return space.with_size(sizes, space.symbols[0], 1) or sizes
+        return sizes
+
+    def _find_base(self, attempt: Attempt) -> Iterator[tuple[Trial, Outcome]]:
+        if self.base is not None:
+            return
+        tries = [(kinds.NORMAL, care) for care in Care] + [(kinds.HARMLESS, Care.DOMAINS)]
+        for sizes in self._starts():
+            for kind, care in tries:
+                if care is Care.DOMAINS and kind is kinds.NORMAL and not self._has_domains:
+                    continue
+                trial = self.draw(Step([kind], sizes), care)
+                outcome = attempt(trial)
+                if outcome.finite and self.base is None:
+                    self.base = sizes
+                if outcome.valid:
+                    self._care = care
+                yield trial, outcome
+                if min(outcome.finite, default=0) > 0.5:
+                    return
+            if self.base is not None:
+                return
+
+    def _steps(self, base: Sizes, ordinary_only: bool) -> Iterator[Step]:
+        table = list(kinds.KINDS)
+        if self.options.nonfinite:
+            table[1:1] = kinds.NONFINITE_KINDS
+        aimed, later = self._size_variations(base)
+        second = later[0] if later and self._elements(later[0]) <= _HEAVY else base
+        by_kind = [Step([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)]
+        by_kind[5:5] = [Step([kinds.AT_NUMBERS], base)]
+        for number in self.aims.own_numbers[:_AIMED_NUMBERS]:
+            by_kind += [Step([k], base, [number]) for k in (kinds.NEAR_NUMBERS, kinds.ONE_NUMBER)]
+        by_kind += [
+            Step([kinds.ONE_NUMBER], base) for _ in self.aims.shared_numbers[:_AIMED_NUMBERS]
+        ]
+        if any(constraint.tables for constraint in self.constraints.values()):
+            by_kind += [Step([kind], base, unconstrained=True) for kind in table[:2]]
+        steps = [Step([kinds.UNMASKED], later[0] if later else base)]
+        steps += [Step([kinds.UNMASKED], base, at_rows=True)] if self.aims.rows else []
+        by_size = [Step([kinds.NORMAL], sizes) for sizes in _interleaved(aimed, later[1:], 2)]
+        steps += _interleaved(by_kind, by_size, 2)
+        if ordinary_only:
+            table = [kinds.NORMAL, kinds.UNMASKED]
+            steps = [step for step in steps if step.kinds[0] in table or step.kinds[0].ordinary]
+            steps = [step for step in steps if not step.unconstrained]
+        self.planned = 1 + len(steps) + (4 if ordinary_only else _MIXED_TRIALS)
+        yield from steps
+        small = [base, *(s for s in later if self._elements(s) <= 4 * self._elements(base))]
+        calm = [kinds.NORMAL, *(kind for kind in table if not kind.strained)]
+        rng = np.random.default_rng(self.options.seed)
+        while True:
+            chosen = [calm[at] for at in rng.integers(len(calm), size=rng.integers(1, 3))]
+            yield Step(chosen, small[rng.integers(len(small))])
+
+    def _size_variations(self, base: Sizes) -> tuple[list[Sizes], list[Sizes]]:
+        """The sizes that the difference between the graphs suggests, and those always tried."""
+        space = self.setting.space
+        shapes = (tensor_type(param).shape or () for param in self.pair.params)
+        names = dims.symbols_of(dim for shape in shapes for dim in shape)
+        if self.setting.shapes is not None or not space.symbols:
+            return [], []
+        own, shared = size_hints(self.pair, self.aims, MAX_SIZE - 1)
+        seen = [base]
+
+        def fitting(found: Iterator[Sizes | None], room: int) -> list[Sizes]:
+            start, most = len(seen), max(room, 3.5 * self._elements(base))
+            for sizes in found:
+                if sizes is not None and sizes not in seen and self._elements(sizes) <= most:
+                    seen.append(sizes)
+            return seen[start:]
+
+        heavy = self._elements(base) > _HEAVY
+        second = space.with_size(base, space.symbols[0], 2) if heavy else space.second()
+        later = fitting(
+            itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
+        )
+        aimed = fitting(space.breaking(base, self.setting.doubtful), _ROOM_IF_OWN)
+        aimed += fitting(space.around(base, names, own), _ROOM_IF_OWN)
+        return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
+
+    def fresh(self, kind: Kind) -> Trial:
+        """One more trial at the sizes, and with the care, that worked first."""
+        return self.draw(Step([kind], self.base or {}), self._care)
+
+    def draw(self, step: Step, care: Care = Care.NONE) -> Trial:
+        self._drawn += 1
+        rng = np.random.default_rng([self.options.seed, self._drawn])
+        shapes = [self._shape(param, step.sizes) for param in self.pair.params]
+        if sum(map(math.prod, shapes)) > MAX_INPUT_ELEMENTS:
+            raise LimitExceeded(f"the inputs have more than {MAX_INPUT_ELEMENTS:,} elements")
+        arrays, used = [], []
+        for param, shape in zip(self.pair.params, shapes, strict=True):
+            if param in self.setting.held:
+                arrays.append(self.setting.held[param])
+                continue
+            kind = step.kinds[rng.integers(len(step.kinds))]
+            draw = Draw(rng, shape, tensor_type(param).dtype, self._numbers(param, step))
+            constraint = self.constraints[param]
+            if step.unconstrained:
+                constraint = evolve(constraint, tables=[])
+            rows = self.aims.rows if step.at_rows else None
+            arrays.append(
+                fill(draw, kind, constraint, step.sizes, care, self.setting.ranges.get(param), rows)
+            )
+            used.append(kind)
+        used = used or [kinds.NORMAL]
+        name = " and ".join(dict.fromkeys(kind.name for kind in used))
+        ordinary = all(kind.ordinary for kind in used) and not step.unconstrained
+        strained = any(kind.strained for kind in used) or any(map(_is_astronomical, arrays))
+        return Trial(tuple(arrays), step.sizes, name, ordinary, strained)
+
+    def _numbers(self, param: Var, step: Step) -> Sequence[float]:
+        if step.numbers is not None:
+            return step.numbers
+        pointed = [*self.aims.edges.get(param, ()), *self.aims.own_numbers]
+        return pointed * 2 + self.aims.shared_numbers[: len(pointed) + 8]
+
+    def _shape(self, param: Var, sizes: Sizes) -> tuple[int, ...]:
+        if self.setting.shapes is not None:
+            return self.setting.shapes[param]
+        shape = tensor_type(param).shape
+        if shape is None:
+            # Nothing says what the rank is, so each comes in its turn.
+            return (2, 3, 4, 5)[: (2, 1, 3, 4)[(self._drawn - 1) % 4]]
+        return tuple(
+            max(size, 0) if isinstance(size := dims.substitute(dim, sizes), int) else 1
+            for dim in shape
+        )
+
+    def assumptions(self, sizes: Sizes) -> list[str]:
+        """What was assumed of the inputs, in words."""
+        found = []
+        for param, constraint in self.constraints.items():
+            dtype = tensor_type(param).dtype
+            if param in self.setting.ranges:
+                low, high = self.setting.ranges[param]
+                found.append(f"{param.name} in [{low:g}, {high:g}]")
+            elif constraint.mask and dtype != "bool" and not is_float(dtype):
+                found.append(f"{param.name} in {{0, 1}}")
+            elif constraint.tables:
+                first, count = index_range(constraint, sizes)
+                spans = [f"[{p:.0f}, {p + n:.0f})" for p, n in zip(first, count, strict=True)]
+                found.append(f"{param.name} in {' x '.join(spans)}")
+            elif constraint.structural:
+                found.append(f"{param.name} is small, as it sets a size or a count")
+        return found
+
+
+def _is_astronomical(array: Array) -> bool:
+    """Whether squares overflow or vanish, as when a graph's constants are the ends of the range."""
+    if array.dtype != np.float32 or not array.size:
+        return False
+    sizes = np.abs(array[np.isfinite(array) & (array != 0)])
+    return bool(sizes.size) and bool(sizes.max() > 1e12 or sizes.max() < 1e-10)
+
+
+def _interleaved(major: list, minor: list, stride: int) -> list:  # type: ignore[type-arg]
+    """`stride` of `major`, then one of `minor`, and so on until both run out."""
+    merged = []
+    for at in range(max(math.ceil(len(major) / stride), len(minor))):
+        merged += major[at * stride : (at + 1) * stride] + minor[at : at + 1]
+    return merged

@@ -1,0 +1,114 @@
+"""The part between cut points in which the two sides differ, as a small pair of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+
+from attrs import evolve, frozen
+
+from irtest.compare.graph import Graph, Pair, constants_in, results_of
+from irtest.compare.runs import Trial
+from irtest.compare.sweep import Probe
+from irtest.ir import walk
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Atom, Call, TupleItem, Var
+
+_WEIGHT_SIZE = 1024
+
+
+@frozen(eq=False)
+class Region:
+    mine: Atom
+    theirs: Atom
+    pair: Pair
+    """Its parameters are the cut points before it."""
+
+    @classmethod
+    def between(cls, graph: Graph, mine: Atom, theirs: Atom) -> Region:
+        frontier = graph.cut([mine], [theirs])
+        return cls(mine, theirs, graph.pair([mine], [theirs], frontier, frontier))
+
+    def widened(self, graph: Graph, steps: int) -> Region:
+        """The same region, fed by the ops before it instead of by free inputs."""
+        frontier = self.pair.a.params
+        earlier = graph.widen(frontier, steps)
+        return evolve(self, pair=graph.pair([self.mine], [self.theirs], frontier, earlier))
+
+    @property
+    def has_weights(self) -> bool:
+        return any(c.data.size > _WEIGHT_SIZE for c in constants_in(self.pair.differing))
+
+    def contains(self, other: Region) -> bool:
+        return any(binding.var is other.theirs for binding in self.pair.b.bindings)
+
+    def signature(self) -> Hashable:
+        """Equal for regions that compute the same from their inputs, such as one in every layer."""
+        places: dict[Atom, Hashable] = {p: (at, p.type) for at, p in enumerate(self.pair.params)}
+        steps: list[Hashable] = []
+        for body in (self.pair.prefix, self.pair.a, self.pair.b):
+            for binding in body.bindings:
+                expr = binding.value
+                operands = tuple(places.get(atom, atom) for atom in walk.operands_of(expr))
+                if isinstance(expr, Call):
+                    steps.append((expr.op, expr.attrs, operands))
+                elif isinstance(expr, TupleItem):
+                    steps.append((expr.index, operands))
+                else:
+                    steps.append(operands if isinstance(expr, Var) else expr)
+                places[binding.var] = len(steps)
+            steps.append(tuple(places.get(atom, atom) for atom in results_of(body)))
+        return tuple(steps)
+
+    def reached_by(self, probe: Probe) -> Trial | None:
+        """What arrives at the region in a whole-graph run."""
+        if any(param not in probe.values for param in self.pair.params):
+            return None
+        return evolve(probe.trial, arrays=tuple(probe.values[p] for p in self.pair.params))
+
+    def cropped(self, trial: Trial) -> Trial:
+        """`trial` cut down to a few pixels, if the region treats all pixels alike."""
+        calls = [
+            binding.value
+            for binding in (
+                *self.pair.prefix.bindings,
+                *self.pair.a.bindings,
+                *self.pair.b.bindings,
+            )
+            if binding.var not in self.pair.computed_constants
+            and not isinstance(binding.value, Var)
+        ]
+        if not all(isinstance(call, Call) and _is_local(call) for call in calls):
+            return trial
+        convs = [call for call in calls if isinstance(call, Call) and call.op.name == "conv"]
+        spaces = {array.shape[2:] for array in trial.arrays}
+        if (
+            not convs
+            or len(spaces) != 1
+            or any(call.operands[1] in self.pair.params for call in convs)
+        ):
+            return trial
+        # Both sides have their convolutions in the list, so this errs on the large side.
+        period = math.lcm(*(math.prod(set(call.attrs["strides"])) for call in convs))
+        period **= max(len(convs) // 2, 1)
+        least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
+        return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _is_local(call: Call) -> bool:
+    constants: Sequence[Array] = [c.data for c in walk.flatten(call.operands) if hasattr(c, "data")]
+    if call.op.elementwise:
+        return all(data.ndim == 0 or data.shape[-1] == 1 for data in constants)
+    return call.op.name == "conv" or (call.op.name == "batch_norm" and call.attrs["axis"] == 1)
+
+
+def _reach(conv: Call) -> int:
+    window = walk.operands_of(conv)[1].type.shape[2:]  # type: ignore[union-attr, index]
+    taps = max(size if isinstance(size, int) else 1 for size in window)
+    return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1
+
+
+def _crop(array: Array, least: int, period: int) -> Array:
+    """Sizes shrink by whole strides, so that the last window meets the edge as it did."""
+    sizes = (size - max(size - least, 0) // period * period for size in array.shape[2:])
+    return array[(slice(1), slice(None), *map(slice, sizes))].copy()

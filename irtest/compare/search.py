@@ -1,0 +1,238 @@
+"""One search for a witness: the trials made, the work spent, and the last word of the real graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from irtest import codegen
+from irtest.compare.findings import Finding, Outcome, describe
+from irtest.compare.interface import Matching, entry
+from irtest.compare.judge import Judge
+from irtest.compare.miter import Miter
+from irtest.compare.options import Options
+from irtest.compare.planner import Attempt, Planner, Setting
+from irtest.compare.report import Gap
+from irtest.compare.runs import Meter, Trial
+from irtest.compare.signature import tensor_type
+from irtest.compare.sizes import SizeSpace
+from irtest.ir import dims
+from irtest.ir.dtypes import Array, holds_floats, is_float, to_numpy
+from irtest.ir.errors import CannotRun, Error, RunError
+from irtest.ir.expr import Module, Var
+from irtest.ir.op import Value
+from irtest.ops.evaluator import symbol_sizes
+
+Runner = Callable[[Sequence[Array]], Sequence[Value]]
+"""Runs one side on the shared inputs. Raises `RunError` where it does not accept them."""
+
+_MAX_BLOCKED = 4
+
+
+@frozen
+class Budget:
+    """Trials go on until the plan ends, or until both the work and the least number are reached."""
+
+    work: float
+    least: int
+
+
+@frozen(eq=False)
+class Witness:
+    trial: Trial
+    finding: Finding
+    gap: Gap
+    judge: Judge
+    """The judge that found it, and so can judge smaller versions of it."""
+    number: int
+
+
+def as_written(module: Module) -> Runner:
+    """The generated code of a module, taking floats of any width."""
+    dtypes = [tensor_type(param).dtype for param in entry(module).params]
+    compiled: list[Callable[..., Sequence[Value]]] = []
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        if not compiled:
+            compiled.append(codegen.compile(module, function=entry(module).name))
+        return compiled[0](*map(cast_floats, arrays, dtypes))
+
+    return run
+
+
+def cast_floats(array: Array, dtype: str) -> Array:
+    with np.errstate(over="ignore"):
+        fits = is_float(dtype) and holds_floats(array.dtype)
+        return array.astype(to_numpy(dtype), copy=False) if fits else array
+
+
+class Search:
+    def __init__(
+        self,
+        miter: Miter,
+        matching: Matching,
+        samples: Sequence[Sequence[Array]],
+        options: Options,
+        run_b: Runner | None = None,
+    ) -> None:
+        self.miter, self.options, self.outputs = miter, options, matching.outputs
+        self.run_a = as_written(matching.a)
+        self.run_b = run_b or as_written(matching.b)
+        self.params = miter.graph.params
+        self.samples = [
+            Trial(tuple(arrays), symbol_sizes(self.params, arrays), "the given input", given=True)
+            for arrays in samples
+        ]
+        self.meter = Meter()
+        self.made = 0
+        self.valid: list[Trial] = []
+        """The first few valid trials."""
+        self.valid_count = 0
+        self.seen_finite = [False] * len(self.outputs)
+        self.refusal = ""
+        """Why `a` did not run, the first time it did not."""
+        self.blocked = ""
+        """Why we could not run a trial, if there was such a trial."""
+
+    @cached_property
+    def space(self) -> SizeSpace:
+        shapes = (tensor_type(param).shape or () for param in self.params)
+        symbols = dims.symbols_of(dim for shape in shapes for dim in shape)
+        return SizeSpace(symbols, self.miter.a.conditions)
+
+    @cached_property
+    def ranges(self) -> dict[Var, tuple[float, float]]:
+        given = self.options.ranges
+        return {param: given[param.name] for param in self.params if param.name in given}
+
+    @cached_property
+    def planner(self) -> Planner:
+        doubtful = [c for c in self.miter.b.conditions if c not in set(self.miter.a.conditions)]
+        setting = Setting(self.space, self.ranges, doubtful)
+        if self.samples:
+            first = self.samples[0]
+            shapes = {p: array.shape for p, array in zip(self.params, first.arrays, strict=True)}
+            setting = Setting(self.space, self.ranges, (), dict(first.sizes), shapes)
+        return Planner(self.miter.pair, setting, self.options)
+
+    @property
+    def generates(self) -> bool:
+        """Whether inputs of our own making may be tried."""
+        return self.options.trials != 0 and (not self.samples or self.options.trials is not None)
+
+    def run(self, judge: Judge, budget: Budget, attempt: Attempt | None = None) -> Witness | None:
+        """Make the whole-graph trials, and stop at the first confirmed difference."""
+        if witness := self.attempt_all(judge, self.samples, attempt):
+            return witness
+        if not self.generates:
+            return None
+        attempt = self._also_hidden_failures(attempt or judge)
+        trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
+        return self._first_witness(
+            judge, self.limited(trials, self.planner, budget, "trials", self.options.trials)
+        )
+
+    def attempt_all(
+        self, judge: Judge, trials: Iterable[Trial], attempt: Attempt | None = None
+    ) -> Witness | None:
+        attempt = self._also_hidden_failures(attempt or judge)
+        return self._first_witness(judge, ((trial, attempt(trial)) for trial in trials))
+
+    def limited(
+        self,
+        trials: Iterable[tuple[Trial, Outcome]],
+        planner: Planner,
+        budget: Budget,
+        stage: str = "",
+        count: int | None = None,
+    ) -> Iterator[tuple[Trial, Outcome]]:
+        """The start of an endless stream of trials: `count` valid ones, or what the budget allows."""
+        start, valid, blocked = self.meter.spent, 0, 0
+        for made, (trial, outcome) in enumerate(trials, 1):
+            yield trial, outcome
+            valid += outcome.valid
+            blocked += outcome.blocked
+            wanted = count or planner.planned or budget.least
+            used = (self.meter.spent - start) / budget.work
+            done = valid / wanted if count else max(valid / wanted, min(used, valid / budget.least))
+            if stage:
+                self.options.report_progress(stage, int(100 * done), 100)
+            hopeless = made >= 3 * max(wanted, 16) or (
+                not count and used >= 4 and made >= 3 * budget.least
+            )
+            if done >= 1 or hopeless or blocked >= _MAX_BLOCKED + valid:
+                return
+
+    def _also_hidden_failures(self, attempt: Attempt) -> Attempt:
+        """The canonical forms fail less often than the graphs as written; this puts that back."""
+        miter = self.miter
+        doubtful = set(miter.b.conditions) - set(miter.a.conditions)
+
+        def attempt_fully(trial: Trial) -> Outcome:
+            if not self.space.admits(trial.sizes):
+                broken = next(c for c in miter.a.conditions if not c.holds(trial.sizes))
+                return Outcome(reason=f"a needs {broken}")
+            outcome = attempt(trial)
+            at_risk = miter.hidden_failures or not all(c.holds(trial.sizes) for c in doubtful)
+            if outcome.valid and outcome.finding is None and at_risk:
+                try:
+                    self.run_b(trial.arrays)
+                except RunError as error:
+                    return Outcome(outcome.finite, Finding(0, "fails", message=str(error)))
+                except CannotRun as error:
+                    return Outcome(reason=str(error), blocked=True)
+            return outcome
+
+        return attempt_fully
+
+    def _first_witness(
+        self, judge: Judge, trials: Iterable[tuple[Trial, Outcome]]
+    ) -> Witness | None:
+        for trial, outcome in trials:
+            self._count(trial, outcome)
+            if outcome.finding and (witness := self.confirm(trial, outcome.finding, judge)):
+                return witness
+        return None
+
+    def _count(self, trial: Trial, outcome: Outcome) -> None:
+        self.made += 1
+        if outcome.blocked:
+            self.blocked = self.blocked or outcome.reason
+        elif not outcome.valid:
+            self.refusal = self.refusal or outcome.reason
+        else:
+            self.valid_count += 1
+            self.seen_finite = [
+                seen or share > 0
+                for seen, share in zip(self.seen_finite, outcome.finite, strict=True)
+            ]
+            if trial.given or len(self.valid) < 32:
+                self.valid.append(trial)
+
+    def confirm(self, trial: Trial, finding: Finding, judge: Judge) -> Witness | None:
+        """A finding counts only if the graphs as written bear it out, at the declared precision."""
+        number = self.valid.index(trial) + 1 if trial in self.valid else self.valid_count
+        try:
+            a = self.run_a(trial.arrays)
+        except (RunError, CannotRun):
+            return None
+        try:
+            b = self.run_b(trial.arrays)
+        except RunError as error:
+            gap = Gap(self.outputs[finding.output], "fails", f"b fails where a runs: {error}")
+            return Witness(trial, Finding(finding.output, "fails"), gap, judge, number)
+        except CannotRun:
+            return None
+        output = finding.output
+        found = describe(finding, self.outputs[output], a[output], b[output])
+        return None if found is None else Witness(trial, finding, found, judge, number)
+
+
+def check_ranges(params: Sequence[Var], options: Options) -> None:
+    names = [param.name for param in params]
+    for name in options.ranges:
+        if name not in names:
+            raise Error(f"ranges: there is no input {name!r}, only {', '.join(names) or 'none'}")

@@ -1,0 +1,144 @@
+"""The inputs that both functions accept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from attrs import frozen
+
+from irtest.compare.interface import InterfaceMismatch
+from irtest.compare.options import Options
+from irtest.ir import dims, types
+from irtest.ir.dims import Dim, Sym
+from irtest.ir.dtypes import ANY, is_float
+from irtest.ir.errors import Error
+from irtest.ir.expr import Function, Var
+from irtest.ir.types import Shape, TensorType
+
+
+@frozen(eq=False)
+class Signature:
+    """Shared parameters, under the names of `a`, and what each side's symbols are in their terms."""
+
+    params: tuple[Var, ...]
+    a_symbols: Mapping[str, Dim]
+    b_symbols: Mapping[str, Dim]
+    notes: tuple[str, ...]
+
+
+def tensor_type(var: Var) -> TensorType:
+    assert isinstance(var.type, TensorType)
+    return var.type
+
+
+class _Narrowing:
+    """Equations between the symbols of `a`, solved as they come."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Dim] = {}
+
+    def equate(self, p: Dim, q: Dim) -> str | None:
+        """Make `p` equal `q`, and say what that took. Raises ValueError if they cannot be."""
+        p, q = dims.substitute(p, self.values), dims.substitute(q, self.values)
+        if p == q or p is None or q is None:
+            return None
+        if dims.differ(p, q):
+            raise ValueError
+        for mine, other in ((p, q), (q, p)):
+            if (
+                isinstance(mine, Sym)
+                and mine.symbol
+                and mine.symbol.name not in dims.symbols_of([other])
+            ):
+                solved = {mine.symbol.name: other}
+                self.values = {name: dims.substitute(v, solved) for name, v in self.values.items()}
+                self.values.update(solved)
+                return f"{mine} = {other}"
+        return None
+
+
+def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1) -> Signature:
+    """`least` is the smallest size that a free symbol is taken to have."""
+    taken = set(_symbols(fa))
+    shapes = [_named_shape(p, q, taken) for p, q in zip(fa.params, fb.params, strict=True)]
+    narrowing, notes = _Narrowing(), []
+    b_symbols: dict[str, Dim] = {}
+    for name, (position, axis) in types.symbol_sites(p.type for p in fb.params).items():
+        b_symbols[name] = (shapes[position] or ())[axis]
+    for param, other, shape in zip(fa.params, fb.params, shapes, strict=True):
+        for mine, theirs in zip(shape or (), tensor_type(other).shape or (), strict=False):
+            try:
+                if narrowed := narrowing.equate(mine, dims.substitute(theirs, b_symbols)):
+                    notes.append(f"b accepts only {narrowed}, so both are compared there")
+            except ValueError:
+                raise _mismatch(param, other) from None
+    known = {**b_symbols, **{name: dims.symbol(name) for name in sorted(taken)}}
+    notes.extend(_fix_dims(narrowing, known, options.dims))
+    free = {name: dims.symbol(name, least) for name in taken}
+
+    def final(dim: Dim) -> Dim:
+        return dims.substitute(dims.substitute(dim, narrowing.values), free)
+
+    params = []
+    for param, other, shape in zip(fa.params, fb.params, shapes, strict=True):
+        sizes = None if shape is None else tuple(map(final, shape))
+        dtype = _joint_dtype(param, other, options, notes)
+        params.append(Var(param.name, TensorType(dtype, sizes), param.sources))
+    return Signature(
+        tuple(params),
+        {name: final(dims.symbol(name)) for name in _symbols(fa)},
+        {name: final(dim) for name, dim in b_symbols.items()},
+        tuple(notes),
+    )
+
+
+def _symbols(function: Function) -> list[str]:
+    return dims.symbols_of(dim for p in function.params for dim in tensor_type(p).shape or ())
+
+
+def _mismatch(param: Var, other: Var) -> InterfaceMismatch:
+    return InterfaceMismatch(f"the input {param.name} is {param.type} in a and {other.type} in b")
+
+
+def _named_shape(param: Var, other: Var, taken: set[str]) -> Shape | None:
+    """The shape of an input of `a`, with a fresh symbol for each unknown size."""
+    mine, theirs = tensor_type(param), tensor_type(other)
+    if None not in (mine.rank, theirs.rank) and mine.rank != theirs.rank:
+        raise _mismatch(param, other)
+    if mine.shape is None and theirs.shape is None:
+        return None
+    sizes = list(mine.shape or [None] * (theirs.rank or 0))
+    for axis, size in enumerate(sizes):
+        if size is None:
+            name = f"{param.name}_{axis}"
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            sizes[axis] = dims.symbol(name)
+    return tuple(sizes)
+
+
+def _fix_dims(
+    narrowing: _Narrowing, known: Mapping[str, Dim], fixed: Mapping[str, int]
+) -> Sequence[str]:
+    for name, size in fixed.items():
+        if name not in known:
+            raise Error(f"there is no dim called {name!r}; there are {', '.join(known) or 'none'}")
+        try:
+            narrowing.equate(known[name], int(size))
+        except ValueError:
+            forced = dims.substitute(known[name], narrowing.values)
+            raise Error(f"{name} cannot be {size}: the models accept only {forced}") from None
+    return [f"compared only at {', '.join(f'{k}={v}' for k, v in fixed.items())}"] if fixed else []
+
+
+def _joint_dtype(param: Var, other: Var, options: Options, notes: list[str]) -> str:
+    mine, theirs = tensor_type(param).dtype, tensor_type(other).dtype
+    if mine == theirs or ANY in (mine, theirs):
+        return theirs if mine == ANY else mine
+    if not (is_float(mine) and is_float(theirs)):
+        raise _mismatch(param, other)
+    if not options.lossy:
+        raise InterfaceMismatch(f"{_mismatch(param, other)} (--min-cosine or --rtol would cast it)")
+    notes.append(f"the input {param.name} is cast to {theirs} for b")
+    return mine

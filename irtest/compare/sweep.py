@@ -1,0 +1,186 @@
+"""Pairs the values of both sides by what they hold, never by name, as circuit checkers do."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from irtest.compare.findings import distance, flat, form_mismatch, is_finite, is_numeric
+from irtest.compare.graph import Graph
+from irtest.compare.jitter import rounding_format
+from irtest.compare.runs import Declared, Meter, Trial
+from irtest.ir.dtypes import Array, holds_floats, name_of
+from irtest.ir.errors import CannotRun, RunError
+from irtest.ir.expr import Atom, Binding, Call, TupleItem, Var
+from irtest.ir.op import Value
+from irtest.ops.evaluator import Env
+
+_SKETCH = 24
+_MAX_CANDIDATES = 4
+# Masks are made of numbers like this, which say nothing of the size of the others.
+_MASK_SIZE = 1e30
+
+
+def tolerance(dtype: np.dtype) -> float:
+    """A relative gap that rounding seldom reaches. It only guides; no verdict rests on it."""
+    return 2.0 ** -(rounding_format(name_of(dtype)).mantissa_bits * 0.55)
+
+
+def _scale(values: Array) -> float:
+    sizes = np.abs(values)
+    return float(np.max(sizes, where=sizes < _MASK_SIZE, initial=0))
+
+
+def sketch(value: Array, count: int) -> Array:
+    """A few elements from all over `value`, the same ones for every value of its size."""
+    picked = value.flat[np.arange(count) * 2654435761 % value.size].astype(np.float64)
+    return np.where(np.abs(picked) < _MASK_SIZE, picked, 0)
+
+
+def roughly_equal(p: Value, q: Value) -> bool:
+    if p is None or q is None or form_mismatch(0, p, q):
+        return False
+    if not is_numeric(p) or not holds_floats(p.dtype):
+        return not isinstance(p, np.ndarray) or bool(np.array_equal(p, q))
+    mine, theirs = (
+        x.reshape(-1) if x.dtype.isbuiltin == 1 and x.itemsize >= 4 else flat(x) for x in (p, q)
+    )
+    with np.errstate(all="ignore"):
+        limit = tolerance(p.dtype) * _scale(mine)
+        apart = np.flatnonzero(~(np.abs(mine - theirs) <= limit))
+        mine, theirs = flat(mine, apart), flat(theirs, apart)
+        relative = np.where(is_finite(mine), np.abs(mine), 0) * tolerance(p.dtype)
+        return bool((distance(mine, theirs) <= relative).all())
+
+
+class Probe:
+    """Every value of the graph on one trial. A value whose op failed is missing."""
+
+    def __init__(self, graph: Graph, trial: Trial, meter: Meter) -> None:
+        self.trial = trial
+        self.values: Env = dict(zip(graph.params, trial.arrays, strict=True))
+        self._evaluator = Declared(meter)
+
+    def value(self, atom: Atom, values: Env | None = None) -> Value:
+        try:
+            return self._evaluator.atom(
+                atom, self.values if values is None else values, self.trial.sizes
+            )
+        except KeyError:
+            return None
+
+    def compute(self, binding: Binding, values: Env | None = None) -> None:
+        values = self.values if values is None else values
+        try:
+            with np.errstate(all="ignore"):
+                values[binding.var] = self._evaluator.evaluate(
+                    binding.var, binding.value, values, self.trial.sizes
+                )
+        except (RunError, CannotRun, KeyError):
+            values.pop(binding.var, None)
+
+
+class Sweep:
+    """Walks `b` in order. Each value found equal to one of `a` becomes another name for it.
+
+    What follows is then computed from `a`'s value, so rounding never piles up, and the same op on
+    merged operands is merged without being run.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        a: Sequence[Atom],
+        b: Sequence[Atom],
+        trials: Sequence[Trial],
+        meter: Meter,
+    ) -> None:
+        self.graph = graph.copy()
+        self.mine = graph.cone(a)
+        self.in_a = {*graph.params, *(binding.var for binding in self.mine)}
+        both = graph.cone(b)
+        self.theirs = [binding for binding in both if binding.var not in self.in_a]
+        self.agreeing = {*graph.params, *(x.var for x in both if x.var in self.in_a)}
+        """The values of either side that the other is known to have too."""
+        self.merges: list[tuple[Var, Var]] = []
+        """The values paired by their contents, as (a's, b's)."""
+        self.probes = [Probe(graph, trial, meter) for trial in trials]
+        for probe in self.probes:
+            for binding in self.mine:
+                probe.compute(binding)
+        self._by_form = {form: x.var for x in self.mine if (form := self._form(x)) is not None}
+        self._by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
+        for var in (*graph.params, *(binding.var for binding in self.mine)):
+            if look := self._look(var, [probe.values for probe in self.probes]):
+                self._by_look[look[0]].append((var, look[1]))
+        self._sketches = {
+            key: np.stack([s for _, s in found]) for key, found in self._by_look.items()
+        }
+
+    def run(self, accept: Callable[[Var, Var], bool] = lambda mine, theirs: True) -> Iterator[int]:
+        """Merge what `accept` allows, yielding the number of values done after each."""
+        for done, binding in enumerate(self.theirs, 1):
+            var = binding.var
+            twin = self._by_form.get(self._form(binding))
+            if twin is None:
+                for probe in self.probes:
+                    probe.compute(binding)
+                partners = self.partners(var, [probe.values for probe in self.probes])
+                partner = min(partners, key=lambda mine: self._extent(mine, var), default=None)
+                if partner is not None and accept(partner, var):
+                    self.merges.append((partner, var))
+                    twin = partner
+            if twin is not None:
+                self.graph.define(var, twin)
+                self.agreeing |= {var, twin}
+                for probe in self.probes:
+                    probe.compute(self.graph.bindings[var])
+            yield done
+
+    def _extent(self, mine: Var, theirs: Var) -> int:
+        return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))
+
+    def _form(self, binding: Binding) -> Hashable:
+        expr = binding.value
+        if isinstance(expr, TupleItem):
+            return self.graph.resolve(expr.value), expr.index
+        if not isinstance(expr, Call):
+            return None
+        operands = tuple(map(self.graph.resolve, expr.operands))
+        return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
+
+    def _look(self, var: Var, envs: Sequence[Env]) -> tuple[Hashable, Array] | None:
+        """The dtype and shapes of a value, and a few of its elements.
+
+        Only floats that vary are worth pairing: masks and counts are too often equal by chance.
+        """
+        values = [env.get(var) for env in envs]
+        if var not in self.graph.varying or not all(
+            is_numeric(v) and holds_floats(v.dtype) for v in values
+        ):
+            return None
+        picked = [sketch(value, _SKETCH) for value in values if value.size]
+        key = (values[0].dtype, *(value.shape for value in values))
+        return (key, np.concatenate(picked)) if picked else None
+
+    def partners(self, var: Var, envs: Sequence[Env]) -> list[Var]:
+        """The values of `a` that hold what `var` holds in `envs`, one for each probe."""
+        look = self._look(var, envs)
+        if look is None or look[0] not in self._sketches:
+            return []
+        key, elements = look
+        gaps = np.abs(self._sketches[key] - elements).max(axis=1)
+        # A few elements may all be far smaller than the largest, which sets the tolerance.
+        limit = 64 * tolerance(envs[0][var].dtype) * np.abs(elements).max()
+        near = np.flatnonzero(gaps <= min(limit, 16 * gaps.min() + limit / 1024))
+        found = []
+        for at in sorted(near, key=lambda at: (gaps[at], -at))[:_MAX_CANDIDATES]:
+            mine = self._by_look[key][at][0]
+            if all(
+                roughly_equal(p.values[mine], env[var])
+                for p, env in zip(self.probes, envs, strict=True)
+            ):
+                found.append(mine)
+        return found

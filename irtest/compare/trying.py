@@ -1,0 +1,273 @@
+"""The `tested` tier: searches for a witness and reports what came of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import evolve
+
+from irtest.compare import branches, drift, kinds, untested
+from irtest.compare.blackbox import BlackBoxJudge
+from irtest.compare.cutpoints import CutPoints
+from irtest.compare.judge import Judge
+from irtest.compare.localise import Site, localise
+from irtest.compare.lossy import ToleranceJudge
+from irtest.compare.naming import name_culprit
+from irtest.compare.precision import lost_only_precision
+from irtest.compare.report import Coverage, Culprit, Lossy, Report
+from irtest.compare.runs import Trial
+from irtest.compare.search import Budget, Runner, Search, Witness
+from irtest.compare.shrink import Shrinker
+from irtest.compare.sizes import element_count
+from irtest.compare.sweep import Probe
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import LimitExceeded, RunError
+from irtest.ir.expr import Call, Var
+from irtest.ir.printer import print_bindings
+
+_SMALL_GRAPH = Budget(1_500_000, 24)
+_ONE_SIDED = Budget(4_000_000, 5)
+# Past either, jittering a whole graph is too slow, and its noise would drown a small fault.
+_MAX_WHOLE_OPS, _MAX_WHOLE_ELEMENTS = 200, 6_000_000
+_MAX_WHOLE_WEIGHTS = 2_000_000
+
+
+class Trying:
+    """`draft` is the report so far. `black_box` runs `b` where we cannot see into it."""
+
+    def __init__(self, search: Search, draft: Report, black_box: Runner | None) -> None:
+        self.search, self.draft, self.black_box = search, draft, black_box
+        self.miter, self.options = search.miter, search.options
+        self.notes = list(draft.notes)
+        self.cut_points: CutPoints | None = None
+        pair, meter = self.miter.pair, search.meter
+        self.judge = Judge(pair, meter, self.options.nonfinite)
+        if self.options.lossy:
+            self.judge = ToleranceJudge(pair, meter, self.options, search.outputs, black_box)
+        elif black_box is not None:
+            self.judge = BlackBoxJudge(pair, meter, self.options.nonfinite, black_box)
+
+    def report(self) -> Report:
+        try:
+            witness = self._search()
+        except LimitExceeded as error:
+            witness, self.search.blocked = None, str(error)
+        if isinstance(self.judge, ToleranceJudge):
+            return self._lossy_report(self.judge, witness)
+        return self._no_difference() if witness is None else self._difference(witness)
+
+    def _search(self) -> Witness | None:
+        search = self.search
+        if type(self.judge) is not Judge:
+            return search.run(self.judge, _ONE_SIDED)
+        if self._is_large():
+            self.cut_points = CutPoints(search)
+            self.judge = self.cut_points.judge
+            witness = self.cut_points.run()
+        else:
+            witness = search.run(self.judge, _SMALL_GRAPH)
+        if witness is None and search.valid and search.generates:
+            missed = untested.untaken(self.miter.pair, self.judge.taken)
+            aimed = (
+                t
+                for _, x, body in missed
+                if body not in self.judge.taken
+                for t in branches.towards(search, x)
+            )
+            witness = search.attempt_all(self.judge, aimed)
+        return witness
+
+    def _is_large(self) -> bool:
+        pair, search = self.miter.pair, self.search
+        sizes = search.samples[0].sizes if search.samples else next(search.space.starts(), None)
+        return (
+            len(self.miter.graph.bindings) > _MAX_WHOLE_OPS
+            or pair.weight_count > _MAX_WHOLE_WEIGHTS
+            or (sizes is not None and element_count(pair)(sizes) > _MAX_WHOLE_ELEMENTS)
+        )
+
+    def _finish(self, **fields: Any) -> Report:
+        search = self.search
+        sizes = search.valid[0].sizes if search.valid else None
+        assumed = (
+            search.planner.assumptions(dict(sizes))
+            if search.generates and sizes is not None
+            else []
+        )
+        return evolve(
+            self.draft, notes=self.notes, assumed=assumed, coverage=self._coverage(), **fields
+        )
+
+    def _coverage(self) -> Coverage:
+        search, cut_points = self.search, self.cut_points
+        in_a = {binding.var for binding in self.miter.pair.a.bindings}
+        ops = [x.var for x in self.miter.pair.b.bindings if isinstance(x.value, Call)]
+        tested = set(ops) if self.black_box else set(ops) - in_a
+        if cut_points is not None and cut_points.regions:
+            regions = [*cut_points.regions, *(suspect.region for suspect in cut_points.suspects)]
+            tested &= {
+                x.var for r in regions for x in r.pair.b.bindings if isinstance(x.value, Call)
+            }
+        return Coverage(
+            search.made,
+            search.valid_count,
+            len(ops) - len(tested),
+            len(tested),
+            len(cut_points.regions) if cut_points else 0,
+            cut_points.trials if cut_points else 0,
+        )
+
+    def _no_difference(self, **fields: Any) -> Report:
+        doubt = untested.why_inconclusive(self.search) or self._unexercised()
+        if doubt is not None:
+            return self._finish(verdict="inconclusive", evidence=None, reason=doubt, **fields)
+        if self.search.blocked:
+            self.notes.append(f"some trials could not be run: {self.search.blocked}")
+        inputs = "input" if self.search.generates else "given input"
+        passed = (
+            "within the tolerance on every trial"
+            if self.options.lossy
+            else f"no {inputs} told them apart"
+        )
+        return self._finish(
+            verdict="equivalent", evidence="tested", reason=f"tested, {passed}", **fields
+        )
+
+    def _unexercised(self) -> str | None:
+        missed = [] if self.black_box else untested.untaken(self.miter.pair, self.judge.taken)
+        if missed:
+            listed = "; ".join(untested.describe_untaken(*item) for item in missed[:4])
+            return f"no trial reached {listed}; give an input that does with --inputs"
+        for suspect in self.cut_points.unsettled if self.cut_points else ():
+            region = suspect.region
+            site = Site(region.mine, region.theirs, [], list(region.pair.b.bindings))
+            names = ", ".join(name_culprit(site, self.miter).b[-4:])
+            state = (
+                "could not be tested"
+                if suspect.trial is None
+                else f"differ on {suspect.trial.kind}"
+            )
+            return (
+                f"the ops at {names} {state}, which no trial brought them; try --inputs or --range"
+            )
+        return None
+
+    def _difference(self, witness: Witness) -> Report:
+        search = self.search
+        shrinker = Shrinker(search, witness, self.black_box is not None)
+        if not witness.trial.given:
+            shrinker.prefer_ordinary()
+        culprit = None if self.black_box else self._culprit(shrinker.witness)
+        narrow = None
+        if self.black_box is None and (shrinker.witness.trial.ordinary or witness.trial.given):
+            narrow = lost_only_precision(self.miter.pair, shrinker.witness.trial, search.meter)
+        if not witness.trial.given:
+            shrinker.shrink()
+        if narrow is not None:
+            self.notes.append(
+                f"on ordinary inputs only precision is lost, as much as {narrow} rounds away; "
+                "if that is intended, pass --min-cosine or --rtol"
+            )
+        return self._witnessed(shrinker.witness, culprit=culprit, precision_only=narrow is not None)
+
+    def _witnessed(self, witness: Witness, **fields: Any) -> Report:
+        search, trial = self.search, witness.trial
+        if trial.given:
+            reason = "found on the given input" + f" {search.samples.index(trial) + 1}" * (
+                len(search.samples) > 1
+            )
+        elif trial.ordinary:
+            reason = f"found on ordinary input, trial {witness.number}"
+        else:
+            reason = f"found only on extreme input ({trial.kind}), trial {witness.number}"
+        arrays = {
+            param.name: array for param, array in zip(search.params, trial.arrays, strict=True)
+        }
+        report = self._finish(
+            verdict="different",
+            evidence="witness",
+            reason=reason,
+            witness=arrays,
+            gaps=[witness.gap],
+            **fields,
+        )
+        sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
+        return evolve(
+            report,
+            assumed=[*report.assumed, sizes] if sizes and not trial.given else report.assumed,
+        )
+
+    def _culprit(self, witness: Witness) -> Culprit | None:
+        finding = witness.finding
+        trials = [witness.trial, *self._other_trials(witness.trial)]
+        if finding.problem == "fails":
+            return _locate_failure(self.search, trials)
+        where = finding.where if len(finding.where) else None
+        return _locate(self.search, finding.output, where, trials)
+
+    def _other_trials(self, witness: Trial) -> list[Trial]:
+        """On one input many values are equal by chance, and these tell them apart."""
+        search = self.search
+        if not search.generates or search.planner.base is None:
+            return []
+        if self.cut_points is not None:
+            others = [trial for trial in search.valid if trial.ordinary and trial is not witness]
+            return [] if witness.ordinary else others[:1]
+        drawn = (search.planner.fresh(kind) for kind in (kinds.NORMAL, kinds.KINDS[0]))
+        runs_a = Judge(self.miter.pair, search.meter)
+        return [t for t in drawn if min(runs_a.judge(t, lambda a, b: False).finite, default=0) == 1]
+
+    def _lossy_report(self, judge: ToleranceJudge, witness: Witness | None) -> Report:
+        search = self.search
+        confirmed = (search.confirm(trial, finding, judge) for trial, finding in judge.failures)
+        broken, witness = witness, witness or next(filter(None, confirmed), None)
+        found = []
+        if self.black_box is None and judge.worst_trial is not None:
+            found = drift.layers(self.miter, judge.worst_trial, search.meter)
+        jump = drift.largest_jump(found)
+        lossy = Lossy(
+            list(judge.drifts.values()),
+            [layer.drift for layer in found],
+            jump.drift.name if jump else None,
+            {} if broken else judge.passing(),
+        )
+        if witness is None:
+            return self._no_difference(lossy=lossy)
+        return self._witnessed(
+            witness, lossy=lossy, culprit=None if self.black_box else self._culprit(witness)
+        )
+
+
+def _locate(search: Search, output: int, where: Array | None, trials: list[Trial]) -> Culprit:
+    miter = search.miter
+    mine, theirs = miter.a.outputs[output], miter.b.outputs[output]
+    return name_culprit(localise(miter.graph, mine, theirs, where, trials, search.meter), miter)
+
+
+def _locate_failure(search: Search, trials: list[Trial]) -> Culprit | None:
+    """The culprit when `b` fails: what leads to the failure, or else the op that fails."""
+    miter = search.miter
+    probe = Probe(miter.graph, trials[0], search.meter)
+    for binding in miter.pair.b.bindings:
+        probe.compute(binding)
+    for output, atom in enumerate(miter.b.outputs):
+        if probe.value(atom) is None:
+            return _locate(search, output, None, trials)
+    try:
+        search.run_b(trials[0].arrays)
+    except RunError as error:
+        if isinstance(error.at, Var):
+            failing = [x for x in miter.b.function.bindings if x.var is error.at]
+            return Culprit(
+                [], list(error.at.sources or [error.at.name]), [], print_bindings(failing)
+            )
+    return None
+
+
+def locate_mismatch(search: Search, output: int) -> Culprit | None:
+    """The culprit of an output whose type differs, if an input can be found that shows it."""
+    try:
+        witness = search.run(Judge(search.miter.pair, search.meter), Budget(1, 1))
+    except LimitExceeded:
+        return None
+    return None if witness is None else _locate(search, output, None, [witness.trial])
