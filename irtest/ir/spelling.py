@@ -114,7 +114,7 @@ def python_values(constant: Constant) -> Any | None:
 def _checked_values(dtype: str, shape: tuple[int, ...], contents: bytes) -> Any | None:
     data = np.frombuffer(contents, to_numpy(dtype)).reshape(shape)
     with np.errstate(all="ignore"):
-        values = _shortened(data) if is_float(dtype) else data.tolist()
+        values = _shortened(data) if is_float(dtype) or data.dtype.kind == "c" else data.tolist()
     try:
         return values if array_of(values, dtype).tobytes() == contents else None
     except Error:
@@ -124,7 +124,12 @@ def _checked_values(dtype: str, shape: tuple[int, ...], contents: bytes) -> Any 
 def _shortened(data: Array) -> Any:
     if data.ndim:
         return [_shortened(data[index, ...]) for index in range(len(data))]
+    if data.dtype.kind == "c":
+        return complex(_shortened(data.real), _shortened(data.imag))
     exact = float(data)
+    if math.isnan(exact):
+        # Text keeps only the sign of a NaN.
+        return math.copysign(math.nan, exact)
     if data.dtype == np.float64 or not math.isfinite(exact):
         return exact
     for digits in range(1, _FLOAT64_DIGITS):

@@ -64,6 +64,12 @@ def test_every_value_of_a_one_byte_dtype_round_trips(dtype):
     assert_round_trips(returning(tuple(values[at, ...] for at in range(256))))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "complex64"])
+def test_a_nan_keeps_its_payload(dtype):
+    nan = np.frombuffer(b"\xff" * to_numpy(dtype).itemsize, to_numpy(dtype))
+    assert_round_trips(returning((nan, nan.reshape(()))))
+
+
 @pytest.mark.parametrize("op", registry().values(), ids=lambda op: op.name)
 def test_every_op_round_trips(op):
     for sample in op.samples(np.random.default_rng(0)):
