@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import string
-from typing import Any
 
 import numpy as np
 
 from irtest.ir.dtypes import is_integer
 from irtest.ir.expr import Atom, Call, Constant
-from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact, Operand
-from irtest.ops import windows
 from irtest.ops.linalg import einsum_terms
 from irtest.passes.rewriter import Rewriter, rule
 from irtest.passes.shapes import reshaped, shape_of, vector
@@ -29,7 +26,7 @@ _VECTORS = {
     "slice": (1, 2, 3, 4),
     "pad": (1, 2),
 }
-_SCALARS = {"arange": (0, 1, 2), "cumsum": (1,), "pad": (3,), "top_k": (1,)}
+_SCALARS = {"arange": (0, 1, 2), "cumsum": (1,), "cumprod": (1,), "pad": (3,), "top_k": (1,)}
 
 
 @rule(*_WITH_AN_AXIS, exact=True, keeps_failures=True)
@@ -67,7 +64,7 @@ def single_numbers_as_scalars(rewriter: Rewriter, call: Call, result: Fact) -> A
     return rewriter.again(call, *operands) if changed else None
 
 
-@rule(*REDUCTIONS, "squeeze", "unsqueeze", "cumsum", exact=True, keeps_failures=True)
+@rule(*REDUCTIONS, "squeeze", "unsqueeze", "cumsum", "cumprod", exact=True, keeps_failures=True)
 def axes_in_order(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """An operand of axes counts from the front and is sorted."""
     x, given = call.operands
@@ -76,7 +73,7 @@ def axes_in_order(rewriter: Rewriter, call: Call, result: Operand) -> Atom | Non
     if axes is None:
         return None
     ordered = sorted(axis % len(shape) if shape else axis for axis in axes)
-    if call.op.name == "cumsum":
+    if call.op.name in _SCALARS:
         single: Atom = Constant(np.array(ordered[0], np.int64))
         return None if given == single else rewriter.again(call, x, single)
     return None if axes == ordered else rewriter.again(call, x, vector(ordered))
@@ -104,65 +101,6 @@ def indices_from_the_front(rewriter: Rewriter, call: Call, result: Fact) -> Atom
     if isinstance(size, int) and -size <= data.min() < 0:
         data = np.where(data < 0, data + size, data)
     return None if data is indices.data else rewriter.again(call, x, Constant(data), *rest)
-
-
-@rule("conv", "max_pool", "average_pool", exact=True, keeps_failures=True)
-def plain_windows(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
-    """Window attributes are at their defaults where they can be; "same" padding is spelled out."""
-    attrs: dict[str, Any] = dict(call.attrs)
-    shape = shape_of(call.operands[0])
-    weight = shape_of(call.operands[-1])
-    if shape is None or weight is None:
-        return None
-    taps = attrs.get("window", weight[2:])
-
-    def geometry(ceil_mode: bool) -> list[windows.Span]:
-        sliding = attrs["strides"], attrs["pads"], attrs["dilations"]
-        return windows.spans(shape[2:], taps, *sliding, ceil_mode)
-
-    spans = geometry(attrs.get("ceil_mode", False))
-    pads = [*(span.before for span in spans), *(span.after for span in spans)]
-    counts = [span.count for span in spans]
-    if isinstance(attrs["pads"], str) or (
-        None not in counts and counts == [span.count for span in geometry(False)]
-    ):
-        attrs["ceil_mode"] = False
-    if all(isinstance(width, int) for width in pads):
-        attrs["pads"] = pads if any(pads) else ()
-        attrs["count_pads"] = any(pads) and attrs.get("count_pads")
-    dilations = [1 if span.taps == 1 else span.dilation for span in spans]
-    attrs["dilations"] = dilations if max(dilations) > 1 else ()
-    attrs["strides"] = attrs["strides"] if any(span.stride > 1 for span in spans) else ()
-    changed = Attrs({name: attrs[name] for name in call.attrs})
-    return None if changed == call.attrs else rewriter.again(call, **changed)
-
-
-@rule("pad", exact=True)
-def empty_pad(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
-    """A pad that adds nothing is its operand, or a slice of it."""
-    x, before, after, _ = call.operands
-    shape, fronts, backs = shape_of(x), *(rewriter.operand(w).integers() for w in (before, after))
-    if fronts is None or backs is None or any(width > 0 for width in (*fronts, *backs)):
-        return None
-    if not any((*fronts, *backs)):
-        return x
-    if shape is None:
-        return None
-    stops = [back or 2**63 - 1 for back in backs]
-    starts, axes = [-front for front in fronts], list(range(len(shape)))
-    return rewriter.op.slice(x, starts, stops, axes, [1] * len(shape))
-
-
-@rule("pad", exact=True, keeps_failures=True)
-def unused_fill(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
-    """Only constant padding reads its fill value, so that of the other modes is zero."""
-    *operands, fill = call.operands
-    if call.attrs["mode"] == "constant" or not isinstance(fill, Constant):
-        return None
-    if fill.data.dtype == object or fill.data.size != 1:
-        return None
-    zero = Constant(np.zeros((), fill.data.dtype))
-    return None if fill == zero else rewriter.again(call, *operands, zero)
 
 
 @rule("einsum", exact=True, keeps_failures=True)
@@ -193,9 +131,6 @@ RULES = (
     axes_in_order,
     coefficients_as_floats,
     indices_from_the_front,
-    plain_windows,
-    empty_pad,
-    unused_fill,
     einsum_letters,
     einsum_as_transpose,
 )

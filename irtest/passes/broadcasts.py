@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from irtest.ir import dims
 from irtest.ir.dtypes import is_float
@@ -12,6 +13,8 @@ from irtest.ir.types import Shape
 from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule
 from irtest.passes.shapes import (
     Sizes,
+    common_pieces,
+    core,
     fitted_shape,
     groups,
     is_known,
@@ -33,7 +36,10 @@ def stretches(shape: Shape | None, full: Sizes) -> bool:
     return all(own in (1, size) for own, size in zip(shape[::-1], full[::-1], strict=False))
 
 
-def broadcast_runs(shapes: Sequence[Shape], full: Sizes) -> tuple[Sizes, list[list[bool]]]:
+@lru_cache(maxsize=4096)
+def broadcast_runs(
+    shapes: tuple[Shape, ...], full: Sizes
+) -> tuple[Sizes, Sequence[Sequence[bool]]]:
     """`full` with the axes merged that all `shapes` treat alike, and which of those each has."""
     columns = zip(*(padded(shape, len(full)) for shape in shapes), strict=True)
     sizes: list[dims.Known] = []
@@ -74,14 +80,19 @@ def rounds_by_layout(rewriter: Rewriter, call: Call) -> bool:
 
 @rule("tile", exact=True)
 def tile_as_expand(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
-    """A tile that repeats only axes of size 1 is an expand."""
+    """A tile is an expand: of axes of size 1, or else of new axes between two reshapes."""
     x, repeats = call.operands
     shape, counts = shape_of(x), rewriter.operand(repeats).elements()
     if shape is None or counts is None or None in counts:
         return None
-    if not all(1 in pair for pair in zip(shape, counts, strict=True)):
+    pairs = list(zip(counts, shape, strict=True))
+    if all(1 in pair for pair in pairs):
+        return rewriter.op.expand(x, vector(counts))
+    full = tuple(size for pair in pairs for size in pair)
+    if not is_regular(full) or not is_writable(result.shape):
         return None
-    return rewriter.op.expand(x, vector(counts))
+    spaced = reshaped(rewriter, x, [size for own in shape for size in (1, own)])
+    return reshaped(rewriter, rewriter.op.expand(spaced, vector(full)), result.shape)
 
 
 @rule("expand", exact=True)
@@ -99,6 +110,33 @@ def resolved_expand(rewriter: Rewriter, call: Call, result: Operand) -> Atom | N
     if source is x and shape == shape_of(x) and given == vector(full):
         return None
     return rewriter.op.expand(reshaped(rewriter, source, shape), vector(full))
+
+
+@rule("expand", exact=True)
+def expands_across_reshape(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Two expands with a reshape between them are one, on axes fine enough for both."""
+    x, full = call.operands[0], result.shape
+    inner = core(rewriter, x)
+    before = shape_of(inner)
+    if inner is x or unexpanded(rewriter, inner) is inner or not is_regular(before):
+        return None
+    if not is_regular(full) or not stretches(shape_of(x), full):
+        return None
+    sizes, (present,) = broadcast_runs((shape_of(x) or (),), full)
+    kept = [run for run, has in enumerate(present) if has]
+    pieces = common_pieces(tuple(sizes[run] for run in kept), tuple(n for n in before if n != 1))
+    if pieces is None:
+        return None
+    narrow: list[dims.Known] = []
+    wide: list[dims.Known] = []
+    for run, size in enumerate(sizes):
+        own = [piece for piece, at, _ in pieces if kept[at] == run]
+        narrow += own or [1]
+        wide += own or [size]
+    merged = reshaped(rewriter, inner, narrow)
+    if unexpanded(rewriter, merged) is merged:
+        return None
+    return reshaped(rewriter, rewriter.op.expand(merged, vector(wide)), full)
 
 
 @rule("expand", exact=True, keeps_failures=True)
@@ -122,7 +160,7 @@ def reshape_before_expand(rewriter: Rewriter, call: Call, result: Operand) -> At
     source, full = unexpanded(rewriter, x), shape_of(x)
     if source is x or not is_regular(full) or not is_regular(result.shape):
         return None
-    sizes, (present,) = broadcast_runs([shape_of(source) or ()], full)
+    sizes, (present,) = broadcast_runs((shape_of(source) or (),), full)
     if (runs := groups(result.shape, sizes)) is not None:
         narrow = reshaped(rewriter, source, masked(result.shape, runs, present))
         return rewriter.op.expand(narrow, vector(result.shape))
@@ -185,6 +223,7 @@ def smallest_broadcast_constant(rewriter: Rewriter, call: Call, result: Operand)
 RULES = (
     tile_as_expand,
     resolved_expand,
+    expands_across_reshape,
     expand_of_unknown_sizes,
     reshape_before_expand,
     transpose_before_expand,

@@ -27,6 +27,7 @@ from irtest.passes import (
     concats,
     folding,
     identities,
+    padding,
     reductions,
     reshapes,
     sinking,
@@ -40,6 +41,7 @@ from irtest.passes.shapes import reshaped, shape_of, shrunk, vector
 RULES = (
     *folding.RULES,
     *attributes.RULES,
+    *padding.RULES,
     *casts.RULES,
     *identities.RULES,
     *comparisons.RULES,

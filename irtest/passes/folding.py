@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from irtest.ir import types
+from irtest.ir.dtypes import ANY, to_numpy
 from irtest.ir.errors import CannotRun
 from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, TupleExpr
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role, Structure
 from irtest.ir.operand import Fact, Operand, type_of_fact
 from irtest.passes.rewriter import Rewriter, rule
-from irtest.passes.shapes import core, reshaped, vector
+from irtest.passes.shapes import core, is_writable, reshaped, vector
 
 MAX_FOLDED_SIZE = 1 << 22
 """The most elements that folding makes out of fewer."""
@@ -66,6 +67,19 @@ def fold_known_sizes(rewriter: Rewriter, call: Call, result: Fact) -> Atom | Non
     return _literal(rewriter, call, result) if _is_known(result) else None
 
 
+@rule(exact=True)
+def fold_empty_result(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
+    """A tensor without elements is known from its type."""
+    if isinstance(result, tuple) or result.shape is None or 0 not in result.shape:
+        return None
+    if call.op.role is Role.OPAQUE or result.dtype in (ANY, "string"):
+        return None
+    zero = Constant(np.zeros((), to_numpy(result.dtype)))
+    if not is_writable(result.shape) or (call.op.name == "expand" and call.operands[0] == zero):
+        return None
+    return rewriter.op.expand(zero, vector(result.shape))
+
+
 def _is_known(fact: Fact) -> bool:
     if isinstance(fact, tuple):
         return False
@@ -95,4 +109,4 @@ def _is_literal(rewriter: Rewriter, atom: Atom) -> bool:
     return isinstance(atom if cast is None else cast.operands[0], ShapeExpr)
 
 
-RULES = (fold_constants, fold_shape_arithmetic, fold_known_sizes)
+RULES = (fold_constants, fold_shape_arithmetic, fold_known_sizes, fold_empty_result)

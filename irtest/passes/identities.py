@@ -7,6 +7,7 @@ import numpy as np
 from irtest.ir.dtypes import ANY, Array, integer_range, is_float, is_integer, to_numpy
 from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Operand
+from irtest.passes.numbering import commutes
 from irtest.passes.rewriter import Rewriter, rule
 from irtest.passes.shapes import uniform
 
@@ -127,11 +128,11 @@ def open_clip(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
 
 @rule("maximum", exact=True, keeps_failures=True)
 def maximum_with_zero(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
-    """`maximum(x, 0)`, in that order, is `relu(x)`."""
-    x, zero = call.operands
-    if rewriter.operand(x).dtype == ANY or not _holds(zero, 0):
-        return None
-    return broadcast_like(rewriter, rewriter.op.relu(x), zero)
+    """`maximum(x, 0)`, for floats only in that order, is `relu(x)`."""
+    for x, zero in (call.operands, call.operands[::-1])[: 1 + commutes(call)]:
+        if rewriter.operand(x).dtype != ANY and _holds(zero, 0):
+            return broadcast_like(rewriter, rewriter.op.relu(x), zero)
+    return None
 
 
 RULES = (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from irtest.ir import walk
-from irtest.ir.dtypes import ANY
+from irtest.ir.dtypes import ANY, is_integer
 from irtest.ir.expr import (
     Atom,
     Body,
@@ -27,11 +27,20 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.types import Type
+from irtest.ir.operand import Operand
+from irtest.ir.types import TensorType, Type
 from irtest.passes.needs import Need, Path, unmet
 from irtest.passes.rewriter import Rewriter, Rule
 
-__all__ = ["Need", "Numbering", "Path", "unmet"]
+__all__ = ["Need", "Numbering", "Path", "commutes", "unmet"]
+
+
+def commutes(call: Call) -> bool:
+    """Whether the operands may be swapped. Of `maximum` that holds only without signed zeros."""
+    if call.op.name not in ("maximum", "minimum"):
+        return call.op.commutative
+    types = (atom.type for atom in call.operands)
+    return all(isinstance(type_, TensorType) and is_integer(type_.dtype) for type_ in types)
 
 
 class Numbering(Rewriter):
@@ -50,11 +59,13 @@ class Numbering(Rewriter):
         # By identity, so that the bytes of a weight are compared once.
         self._constants: dict[int, tuple[Constant, int]] = {}
         self._available: list[dict[int, Var]] = [{}]
+        self._emitted: list[dict[int, tuple[Atom, tuple[Need, ...]]]] = [{}]
+        self._inferred: dict[Hashable, Inferred] = {}
         self._bodies: dict[Body, tuple[int, set[Need]]] = {}
         self._source: Module | None = None
 
     def rewrite_function(self, function: Function, module: Module) -> Function:
-        self._source, self._available, self.effects = module, [{}], []
+        self._source, self._available, self._emitted, self.effects = module, [{}], [{}], []
         return super().rewrite_function(function, module)
 
     def number(self, atom: Atom) -> int:
@@ -78,7 +89,7 @@ class Numbering(Rewriter):
         head: object
         if isinstance(expr, Call):
             head = expr.op, expr.attrs
-            if expr.op.commutative:
+            if commutes(expr):
                 operands.sort()
         elif isinstance(expr, If | Loop):
             head = type(expr), *(self._bodies[body][0] for body in walk.bodies_of(expr))
@@ -89,6 +100,41 @@ class Numbering(Rewriter):
         else:
             return operands[0]
         return self._intern((head, *operands))
+
+    def emit(self, expr: Expr, name: str = "") -> Atom:
+        if not isinstance(expr, Call) or walk.has_effects(expr):
+            return super().emit(expr, name)
+        # A call seen before, as most of a second graph's are, needs no types and no rules.
+        number = self._number_of(expr)
+        for emitted in self._emitted:
+            if number in emitted:
+                value, needs = emitted[number]
+                break
+        else:
+            outer, self.needs = self.needs, set()
+            try:
+                value = super().emit(expr, name)
+            finally:
+                needs, self.needs = tuple(self.needs), outer
+            self._emitted[-1][number] = value, needs
+        self.needs.update(needs)
+        return value
+
+    def infer(self, expr: Expr) -> Inferred:
+        if not isinstance(expr, Call):
+            return super().infer(expr)
+        key = (expr.op, expr.attrs, *map(self._what_is_known, expr.operands))
+        found = self._inferred.get(key)
+        if found is None:
+            found = self._inferred[key] = super().infer(expr)
+        return found
+
+    def _what_is_known(self, atom: Atom) -> Hashable:
+        """Equal for operands that type rules cannot tell apart."""
+        fact = self._facts.get(atom) if isinstance(atom, Var) else None
+        if isinstance(fact, Operand) and fact.value is None and fact.partial is None:
+            return fact.dtype, fact.shape
+        return self.number(atom)
 
     def place(self, expr: Expr, inferred: Inferred, name: str) -> Atom:
         number = self._number_of(expr)
@@ -141,6 +187,7 @@ class Numbering(Rewriter):
             return build(*variables)
 
         self._available.append({})
+        self._emitted.append({})
         try:
             built = super().body(numbered, params)
             parts: Sequence[Atom] = (*built.params, built.result)
@@ -148,5 +195,6 @@ class Numbering(Rewriter):
             self._bodies[built] = number, self.needs
         finally:
             self._available.pop()
+            self._emitted.pop()
             self.needs, self.effects = outer
         return built

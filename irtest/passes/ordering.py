@@ -25,6 +25,7 @@ from irtest.ir.expr import (
 )
 from irtest.ir.op import Attrs
 from irtest.passes.manager import module_pass
+from irtest.passes.numbering import commutes
 from irtest.passes.rebuild import map_bodies, map_functions, one_block
 
 
@@ -76,7 +77,7 @@ class _Digests:
         head: list[object] = [self._body(body, depth + 1) for body in walk.bodies_of(expr)]
         if isinstance(expr, Call):
             head = [expr.op.name, _digest_of_attrs(expr.attrs)]
-            operands = sorted(operands) if expr.op.commutative else operands
+            operands = sorted(operands) if commutes(expr) else operands
         elif isinstance(expr, FunctionCall | TupleItem):
             head = [expr.function if isinstance(expr, FunctionCall) else expr.index]
         if walk.has_effects(expr, self._module):
@@ -97,7 +98,7 @@ class _Digests:
 def _reordered(body: Body, digests: _Digests, module: Module) -> Body:
     def commuted(binding: Binding) -> Binding:
         call = binding.value
-        if not isinstance(call, Call) or not call.op.commutative:
+        if not isinstance(call, Call) or not commutes(call):
             return binding
         operands = sorted(call.operands, key=lambda x: (not isinstance(x, Var), digests.of(x)))
         return Binding(binding.var, Call(call.op, tuple(operands), call.attrs))

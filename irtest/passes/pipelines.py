@@ -12,6 +12,7 @@ from irtest.passes import (
     concats,
     folding,
     identities,
+    padding,
     reductions,
     reshapes,
     sinking,
@@ -31,6 +32,7 @@ fold_constants = rule_pass(
 
 FAMILIES = (
     rule_pass("simplify_attributes", attributes.RULES, "Give axes and attributes one spelling."),
+    rule_pass("simplify_padding", padding.RULES, "Give pads and windows one spelling."),
     rule_pass("simplify_casts", casts.RULES, "Drop casts that lose nothing."),
     rule_pass("simplify_identities", identities.RULES, "Apply identities that keep every bit."),
     rule_pass("simplify_comparisons", comparisons.RULES, "Mirror comparisons; simplify `where`."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias, TypeGuard
@@ -40,7 +41,8 @@ def is_regular(shape: Shape | None) -> TypeGuard[Sizes]:
     return shape is not None and is_writable(shape) and 0 not in shape
 
 
-def product(sizes: Sequence[Dim]) -> Known:
+@lru_cache(maxsize=4096)
+def product(sizes: Shape) -> Known:
     """The product of some sizes of a regular shape."""
     result = dims.product(sizes)
     assert result is not None
@@ -56,7 +58,8 @@ def without_leading_ones(shape: Sequence[Dim]) -> Shape:
     return tuple(shape[first:])
 
 
-def groups(shape: Shape | None, factors: Sequence[Known]) -> list[list[int]] | None:
+@lru_cache(maxsize=4096)
+def groups(shape: Shape | None, factors: Sizes) -> Sequence[Sequence[int]] | None:
     """For each factor, the run of axes that multiply to it, axes of size 1 left out."""
     if not is_regular(shape):
         return None
@@ -72,6 +75,24 @@ def groups(shape: Shape | None, factors: Sequence[Known]) -> list[list[int]] | N
             size = dims.multiply(size, shape[axis])
         found.append(run)
     return found if next(axes, None) is None else None
+
+
+@lru_cache(maxsize=4096)
+def common_pieces(first: Sizes, second: Sizes) -> Sequence[tuple[Known, int, int]] | None:
+    """The sizes that both shapes are runs of, each with the axis of either that it lies in."""
+    p, q = list(first), list(second)
+    pieces = []
+    i = j = 0
+    while i < len(p) and j < len(q):
+        piece = q[j] if dims.divide_exactly(p[i], q[j]) is not None else p[i]
+        left, right = dims.divide_exactly(p[i], piece), dims.divide_exactly(q[j], piece)
+        rest = (left, right)
+        if not is_regular(rest):
+            return None
+        pieces.append((piece, i, j))
+        p[i], q[j] = rest
+        i, j = i + (left == 1), j + (right == 1)
+    return pieces if (i, j) == (len(p), len(q)) else None
 
 
 def same_axes(shape: Shape | None, other: Shape | None, axes: Sequence[int]) -> list[int] | None:
@@ -127,12 +148,11 @@ def repeats_along(data: Array, axis: int) -> bool:
     """Whether every slice of `data` along an axis has the bits of the first."""
     if data.shape[axis] < 2 or not data.size or data.dtype == object or data.itemsize > 8:
         return False
-    bits = np.moveaxis(data.view(f"u{data.itemsize}"), axis, 0)
-    # Weights fail at the first or second test, without being read whole.
-    corner = bits[(slice(None), *[0] * (bits.ndim - 1))]
-    if corner[0] != corner[1] or (corner != corner[0]).any():
+    bits = data.view(f"u{data.itemsize}")
+    # Weights fail this first test, and are not read whole.
+    if bits.item(0) != bits.item(math.prod(data.shape[axis + 1 :])):
         return False
-    return bool((bits == bits[0]).all())
+    return bool((bits == bits.take([0], axis)).all())
 
 
 def shrunk(constant: Constant, axes: Sequence[int] | None = None) -> Constant:

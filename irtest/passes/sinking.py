@@ -45,18 +45,19 @@ def _in_shapes(
 def elementwise_before_reshape(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """An elementwise op runs in the shape that an operand had before it was reshaped."""
     full = result.shape
-    shapes = [shape_of(atom) or () for atom in call.operands]
     if _is_settled(rewriter, call, full) or not is_regular(full):
         return None
     if not all(stretches(shape_of(atom), full) for atom in call.operands):
         return None
     if rounds_by_layout(rewriter, call):
         return None
-    sizes, marks = broadcast_runs(shapes, full)
+    sizes, marks = broadcast_runs(tuple(shape_of(x) or () for x in call.operands), full)
     sources = [core(rewriter, x) for x, mark in zip(call.operands, marks, strict=True) if all(mark)]
     offered = [shape_of(source) or () for source in sources if not isinstance(source, Constant)]
     fitting = [shape for shape in offered if groups(shape, sizes) is not None]
-    chosen = max(fitting, key=lambda shape: (len(shape), str(shape)), default=sizes)
+    chosen = fitting[0] if fitting else sizes
+    if any(shape != chosen for shape in fitting):
+        chosen = max(fitting, key=lambda shape: (len(shape), str(shape)))
     runs = groups(chosen, sizes)
     if runs is None:
         return None
@@ -83,18 +84,18 @@ def elementwise_before_transpose(rewriter: Rewriter, call: Call, result: Operand
     """An elementwise op runs before a transpose that all but its scalar operands went through."""
     found = [shuffled(rewriter, atom) for atom in call.operands]
     shuffle = next((item[1] for item in found if item is not None), None)
-    if shuffle is None or not is_regular(result.shape) or rounds_by_layout(rewriter, call):
+    if shuffle is None or not shuffle.moves or not is_regular(result.shape):
+        return None
+    size = product(result.shape)
+    if product(shuffle.sizes) != size or rounds_by_layout(rewriter, call):
         return None
     for atom, item in zip(call.operands, found, strict=True):
-        size = rewriter.operand(atom).size
-        if item is None or item[1] != shuffle or size != result.size:
-            if size != 1:
-                return None
-        elif shuffled(rewriter, item[0]) is not None:
-            # A chain of transposes that do not merge could be of any length.
+        shape = shape_of(atom)
+        if not is_regular(shape) or product(shape) != (1 if item is None else size):
             return None
-    if not shuffle.moves or product(shuffle.sizes) != result.size:
-        return None
+        # A chain of transposes that do not merge could be of any length.
+        if item is not None and (item[1] != shuffle or shuffled(rewriter, item[0])):
+            return None
     operands = [
         reshaped(rewriter, atom, ()) if item is None else reshaped(rewriter, item[0], shuffle.sizes)
         for atom, item in zip(call.operands, found, strict=True)
@@ -140,7 +141,9 @@ def rows_before_reshape(rewriter: Rewriter, call: Call, result: Operand) -> Atom
     if not is_regular(shape) or call.attrs["axis"] not in (-1, len(shape) - 1):
         return None
     source = shape_of(core(rewriter, x))
-    rows = () if source == shape[-1:] else _batch(rewriter, x, shape[:-1])
+    rows = _batch(rewriter, x, shape[:-1])
+    if rows == (1,) and source != (1, shape[-1]):
+        rows = ()
     return _in_shapes(rewriter, call, [(*rows, shape[-1])], shape, axis=len(rows))
 
 

@@ -191,6 +191,23 @@ def slice_before_reshape(rewriter: Rewriter, call: Call, result: Operand) -> Ato
     return reshaped(rewriter, sliced(rewriter, source, moved), result.shape)
 
 
+@rule("slice", exact=True)
+def slice_before_transpose(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A slice moves before a transpose."""
+    inner = rewriter.producer(call.operands[0], "transpose")
+    cuts = None if inner is None else cuts_of(rewriter, call)
+    # A chain of transposes that do not merge could be of any length.
+    if (
+        inner is None
+        or not cuts
+        or rewriter.producer(core(rewriter, inner.operands[0]), "transpose")
+    ):
+        return None
+    perm = inner.attrs["perm"]
+    moved = {perm[axis] % len(perm): cut for axis, cut in cuts.items()}
+    return rewriter.again(inner, sliced(rewriter, inner.operands[0], moved))
+
+
 @rule("split", exact=True)
 def split_as_slices(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
     """Each part of a split is a slice."""
@@ -253,6 +270,7 @@ RULES = (
     slice_axes_from_the_front,
     slice_of_slice,
     slice_before_reshape,
+    slice_before_transpose,
     split_as_slices,
     gather_as_slice,
 )

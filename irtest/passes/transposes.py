@@ -6,17 +6,24 @@ unique, so chains that order the elements alike get the same form.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from attrs import frozen
 
-from irtest.ir import dims
-from irtest.ir.dims import Known
 from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.rewriter import Rewriter, rule
-from irtest.passes.shapes import Sizes, core, groups, is_regular, product, reshaped, shape_of
+from irtest.passes.shapes import (
+    Sizes,
+    common_pieces,
+    core,
+    groups,
+    is_regular,
+    product,
+    reshaped,
+    shape_of,
+)
 
 
 @frozen
@@ -26,19 +33,20 @@ class Shuffle:
     sizes: Sizes
     perm: tuple[int, ...]
 
-    @classmethod
-    def of(cls, shape: Sequence[Known], perm: Sequence[int]) -> Shuffle:
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def of(shape: Sizes, perm: tuple[int, ...]) -> Shuffle:
         axes = [axis for axis, size in enumerate(shape) if size != 1]
         follower = dict(pairwise(axes))
         runs: list[list[int]] = []
-        for axis in perm:
+        for axis in (axis % len(shape) for axis in perm):
             if runs and follower.get(runs[-1][-1]) == axis:
                 runs[-1].append(axis)
             elif shape[axis] != 1:
                 runs.append([axis])
         ordered = sorted(runs)
-        sizes = tuple(product([shape[axis] for axis in run]) for run in ordered)
-        return cls(sizes, tuple(map(ordered.index, runs)))
+        sizes = tuple(product(tuple(shape[axis] for axis in run)) for run in ordered)
+        return Shuffle(sizes, tuple(map(ordered.index, runs)))
 
     @property
     def moves(self) -> bool:
@@ -46,30 +54,13 @@ class Shuffle:
 
     def then(self, second: Shuffle) -> Shuffle | None:
         """Both as one, if the axes that `second` takes can be cut from those that this gives."""
-        pieces = _common_pieces([self.sizes[axis] for axis in self.perm], second.sizes)
+        pieces = common_pieces(tuple(self.sizes[axis] for axis in self.perm), second.sizes)
         if pieces is None:
             return None
         places = range(len(pieces))
         before = sorted(places, key=lambda at: self.perm[pieces[at][1]])
         after = sorted(places, key=lambda at: second.perm.index(pieces[at][2]))
-        return Shuffle.of([pieces[at][0] for at in before], [before.index(at) for at in after])
-
-
-def _common_pieces(p: Sequence[Known], q: Sequence[Known]) -> list[tuple[Known, int, int]] | None:
-    """The sizes that both shapes are runs of, each with the axis of `p` and of `q` it lies in."""
-    p, q = list(p), list(q)
-    pieces = []
-    i = j = 0
-    while i < len(p) and j < len(q):
-        piece = q[j] if dims.divide_exactly(p[i], q[j]) is not None else p[i]
-        left, right = dims.divide_exactly(p[i], piece), dims.divide_exactly(q[j], piece)
-        rest = (left, right)
-        if not is_regular(rest):
-            return None
-        pieces.append((piece, i, j))
-        p[i], q[j] = rest
-        i, j = i + (left == 1), j + (right == 1)
-    return pieces if (i, j) == (len(p), len(q)) else None
+        return Shuffle.of(tuple(pieces[at][0] for at in before), tuple(map(before.index, after)))
 
 
 def shuffled(rewriter: Rewriter, atom: Atom) -> tuple[Atom, Shuffle] | None:
@@ -78,7 +69,7 @@ def shuffled(rewriter: Rewriter, atom: Atom) -> tuple[Atom, Shuffle] | None:
     shape = None if call is None else shape_of(call.operands[0])
     if call is None or not is_regular(shape):
         return None
-    shuffle = Shuffle.of(shape, [axis % len(shape) for axis in call.attrs["perm"]])
+    shuffle = Shuffle.of(shape, call.attrs["perm"])
     return core(rewriter, call.operands[0]), shuffle
 
 
@@ -89,7 +80,7 @@ def fewest_transposes(rewriter: Rewriter, call: Call, result: Operand) -> Atom |
     if not is_regular(shape) or result.shape is None:
         return None
     base = core(rewriter, x)
-    shuffle = Shuffle.of(shape, [axis % len(shape) for axis in call.attrs["perm"]])
+    shuffle = Shuffle.of(shape, call.attrs["perm"])
     if shuffle.moves and (inner := shuffled(rewriter, x)) and (both := inner[1].then(shuffle)):
         base, shuffle = inner[0], both
     if not shuffle.moves:
