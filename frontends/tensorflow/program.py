@@ -1,0 +1,112 @@
+"""The form that every kind of source is brought to, and its lowering to a module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from irtest.frontends.tensorflow.graph import Lowering, Scope
+from irtest.frontends.tensorflow.topology import Graph, Port
+from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
+from irtest.ir import Error, Function, Module, TensorType, symbol
+from irtest.ir.dtypes import SHORT_NAMES
+from irtest.ir.names import Namer
+from irtest.ir.structure import structural_diff
+
+_NAMES_SHOWN = 3
+
+
+@frozen
+class Input:
+    name: str
+    port: Port
+    type: TensorType
+
+
+@frozen(eq=False)
+class Program:
+    """One entry point of a model."""
+
+    nodes: Mapping[str, Any]
+    library: Any
+    inputs: Sequence[Input]
+    outputs: Sequence[tuple[str, Port]]
+    captures: Mapping[Port, Value] = field(factory=dict)
+    """Variables and tensors that stand in for nodes."""
+    effects: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
+    """One public function for each program. One that only repeats the first is left out."""
+    functions: list[Function] = []
+    notes: dict[str, None] = {}
+    unsupported: dict[str, str] = {}
+    refused = False
+    for name, program in programs.items():
+        lowering = Lowering({item.signature.name: item for item in program.library.function})
+        function = _lower(program, lowering)
+        notes |= dict.fromkeys(program.notes) | lowering.notes
+        unsupported |= lowering.refused | ({} if opaque else lowering.opaque)
+        refused |= function is None
+        if function is not None and not (functions and _repeats(function, functions[0])):
+            functions.append(evolve(function, name=name))
+    if unsupported:
+        advice = "" if refused else ". Load with opaque=True to have TensorFlow run them"
+        raise Error(f"unsupported ops: {_listed(unsupported)}{advice}")
+    return Module(tuple(functions), tuple(notes))
+
+
+def _lower(program: Program, lowering: Lowering) -> Function | None:
+    if not program.outputs:
+        raise Error("the model gives no tensors")
+    b, symbols = lowering.builder, Namer()
+    params = [b.param(item.name, _param_type(item, symbols)) for item in program.inputs]
+    fed = (*(item.port for item in program.inputs), *program.captures)
+    graph = Graph(program.nodes, fed, tuple(port for _, port in program.outputs), program.effects)
+    results = Scope(lowering, graph).lower([*params, *program.captures.values()])
+    if lowering.refused:
+        return None
+    names = [name for name, _ in program.outputs]
+    for name, result in zip(names, results, strict=True):
+        if isinstance(result, NOT_TENSORS):
+            raise Error(f"the output {name!r} is a {type(result).__name__}, expected a tensor")
+    return b.function(results[0] if len(results) == 1 else tuple(results), outputs=names)
+
+
+def _param_type(item: Input, symbols: Namer) -> TensorType:
+    """Each open size becomes a symbol of its own, so that shapes can be followed."""
+    if item.type.dtype not in SHORT_NAMES:
+        raise Error(f"the input {item.name!r} has the dtype {item.type.dtype}, expected a tensor")
+    if item.type.shape is None:
+        raise Error(
+            f"the input {item.name!r} has no declared rank; give it a shape, or pass example_inputs"
+        )
+    sizes = (
+        symbol(symbols.fresh(f"{item.name}_{axis}")) if size is None else size
+        for axis, size in enumerate(item.type.shape)
+    )
+    return TensorType(item.type.dtype, tuple(sizes))
+
+
+def _repeats(function: Function, first: Function) -> bool:
+    def interface(item: Function) -> Any:
+        return [param.name for param in item.params], item.outputs
+
+    pair = (Module((evolve(item, name="main"),)) for item in (function, first))
+    return interface(function) == interface(first) and structural_diff(*pair).equal
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
+    places: dict[str, list[str]] = {}
+    for node, reason in reasons.items():
+        places.setdefault(reason, []).append(node)
+    return "; ".join(f"{reason} at {some(nodes)}" for reason, nodes in places.items())
+
+
+def some(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -1,0 +1,157 @@
+"""Elementwise ops: arithmetic, comparisons, logic, activations and casts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.rules import sizes
+from irtest.frontends.tensorflow.tensors import tensor_dtype
+from irtest.ir import Atom
+from irtest.ir.dtypes import is_float, to_numpy
+from irtest.ir.operand import Check
+
+_SAME_NAME = """
+    Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Greater IsInf IsNan
+    Less Log Log1p Maximum Minimum Reciprocal Relu Rint Sigmoid Sign Sin Sinh Softmax Softplus Sqrt
+    Tan Tanh
+"""
+DIRECT = {op: op.lower() for op in _SAME_NAME.split()} | {
+    "Abs": "absolute",
+    "AddV2": "add",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Div": "divide",
+    "FloorMod": "mod",
+    "GreaterEqual": "greater_equal",
+    "Inv": "reciprocal",
+    "Invert": "bitwise_not",
+    "LessEqual": "less_equal",
+    "LogSoftmax": "log_softmax",
+    "LogicalAnd": "logical_and",
+    "LogicalNot": "logical_not",
+    "LogicalOr": "logical_or",
+    "Mod": "fmod",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Pow": "power",
+    "RealDiv": "divide",
+    "Round": "rint",
+    "SelectV2": "where",
+    "Sub": "subtract",
+    "TruncateMod": "fmod",
+}
+
+
+@lowers(*DIRECT)
+def direct(n: Node, *inputs: Atom) -> Atom:
+    return n.b.call(DIRECT[n.kind], *inputs)
+
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _square(op: Any, x: Atom) -> Atom:
+    return op.multiply(x, x)
+
+
+def _unless_zero(op: Any, guard: Atom, result: Atom) -> Atom:
+    return op.where(op.equal(guard, 0), 0, result)
+
+
+def _erfc(op: Any, x: Atom) -> Atom:
+    """1 - erf(x) cancels in the tail, where gelu(z) / z is the normal distribution function."""
+    z = op.multiply(op.clip(x, 0.5, 32), -math.sqrt(2))
+    tail = op.multiply(op.divide(op.gelu(z), z), 2)
+    return op.where(op.greater(x, 0.5), tail, op.subtract(1, op.erf(x)))
+
+
+FORMULAS: dict[str, Callable[..., Atom]] = {
+    "AddN": lambda op, *terms: reduce(op.add, terms),
+    "DivNoNan": lambda op, x, y: _unless_zero(op, y, op.divide(x, y)),
+    "Erfc": _erfc,
+    "IsFinite": lambda op, x: op.less(op.absolute(x), math.inf),
+    "MulNoNan": lambda op, x, y: _unless_zero(op, y, op.multiply(x, y)),
+    "Relu6": lambda op, x: op.clip(x, 0, 6),
+    "Rsqrt": lambda op, x: op.reciprocal(op.sqrt(x)),
+    "Selu": lambda op, x: op.multiply(op.elu(x, alpha=_SELU_ALPHA), _SELU_SCALE),
+    "Softsign": lambda op, x: op.divide(x, op.add(op.absolute(x), 1)),
+    "Square": _square,
+    "SquaredDifference": lambda op, x, y: _square(op, op.subtract(x, y)),
+    "Xdivy": lambda op, x, y: _unless_zero(op, x, op.divide(x, y)),
+    "Xlog1py": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log1p(y))),
+    "Xlogy": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log(y))),
+}
+
+
+@lowers(*FORMULAS)
+def by_formula(n: Node, *inputs: Atom) -> Atom:
+    return FORMULAS[n.kind](n.op, *inputs)
+
+
+@lowers("FloorDiv")
+def floor_divide(n: Node, x: Atom, y: Atom) -> Atom:
+    # TensorFlow floors the rounded quotient: 1 // 0.1 is 10 there, and 9 in NumPy.
+    return n.op.floor(n.op.divide(x, y)) if is_float(n.dtype(x)) else n.op.floor_divide(x, y)
+
+
+@lowers("TruncateDiv")
+def truncate_divide(n: Node, x: Atom, y: Atom) -> Atom:
+    quotient = n.op.divide(x, y)
+    if not is_float(n.dtype(x)):
+        return quotient
+    return n.op.where(n.op.less(quotient, 0), n.op.ceil(quotient), n.op.floor(quotient))
+
+
+@lowers("LeftShift", "RightShift")
+def shift(n: Node, x: Atom, count: Atom) -> Atom:
+    clamped = n.op.clip(count, 0, 8 * to_numpy(n.dtype(x)).itemsize - 1)
+    return n.b.call("left_shift" if n.kind == "LeftShift" else "right_shift", x, clamped)
+
+
+@lowers("Equal", "NotEqual")
+def equal(n: Node, x: Atom, y: Atom) -> Atom:
+    result, check = n.op.equal(x, y), Check()
+    check.broadcast(n.shape(x), n.shape(y))
+    # Without the error, as with `x == y`, shapes that do not broadcast give a scalar.
+    if not n.attr("incompatible_shape_error") and (check.conditions or check.unsure):
+        n.note(f"the operands of {n.name} are taken to broadcast")
+    return result if n.kind == "Equal" else n.op.logical_not(result)
+
+
+@lowers("Select")
+def select(n: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
+    """Nothing broadcasts, but a vector picks whole rows."""
+    rank, wanted = n.rank(x), sizes.sizes_of(n, x)
+    n.expect_rank(y, rank)
+    n.expect_rank(condition, rank if n.rank(condition) > 1 else min(n.rank(condition), rank))
+    for other in (condition, y):
+        for size, expected in zip(sizes.sizes_of(n, other), wanted, strict=False):
+            sizes.insist_equal(n, size, expected)
+    if n.rank(condition) == 1 < rank:
+        condition = n.op.unsqueeze(condition, list(range(1, rank)))
+    return n.op.where(condition, x, y)
+
+
+@lowers("LeakyRelu")
+def leaky_relu(n: Node, x: Atom) -> Atom:
+    # The kernel holds alpha in the dtype of x.
+    alpha = float(to_numpy(n.dtype(x)).type(n.attr("alpha")))
+    return n.op.leaky_relu(x, alpha=alpha)
+
+
+@lowers("Cast")
+def cast(n: Node, x: Atom) -> Atom:
+    n.require(not n.attr("Truncate"), "it truncates mantissas")
+    return n.op.cast(x, dtype=tensor_dtype(n.attr("DstT")))
+
+
+@lowers("Bitcast")
+def bitcast(n: Node, x: Atom) -> Atom:
+    dtype = tensor_dtype(n.attr("type"))
+    n.require(to_numpy(dtype).itemsize == to_numpy(n.dtype(x)).itemsize, "the widths differ")
+    return n.op.bitcast(x, dtype=dtype)

@@ -1,0 +1,139 @@
+"""Calls, conditionals and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import evolve
+
+from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.rules import lists, sizes
+from irtest.frontends.tensorflow.tensors import Unsupported
+from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TensorList, Value
+from irtest.ir import Atom, Error, TypeMismatch
+
+
+def _call(n: Node, function: Any, inputs: Sequence[Value], trip: Atom | None = None) -> list[Value]:
+    n.require(all(name.startswith("_") for name in function.attr), "its function is a template")
+    return n.scope.call(n, function.name, inputs, trip)
+
+
+def _tensor(value: Value) -> Atom:
+    if isinstance(value, Missing):
+        raise Incomplete
+    if isinstance(value, NOT_TENSORS):
+        raise Unsupported("which variable or list it gives is only known at run time")
+    return value
+
+
+def _truth(n: Node, value: Value) -> Atom:
+    x = _tensor(value)
+    n.require(n.rank(x) == 0 and n.dtype(x) != "string", "its condition is no scalar number")
+    return x if n.dtype(x) == "bool" else n.op.logical_not(n.op.equal(x, zero(n.dtype(x))))
+
+
+@lowers("PartitionedCall", "StatefulPartitionedCall", numeric=False)
+def call(n: Node, *inputs: Value) -> list[Value]:
+    n.hints("config", "config_proto", "executor_type")
+    return _call(n, n.attr("f"), inputs)
+
+
+def _first_that_holds(
+    n: Node, conditions: Sequence[Atom], branches: Sequence[Any], inputs: Sequence[Value]
+) -> list[Value]:
+    """The results of the first branch whose condition holds; the last one has none."""
+    if not conditions:
+        return _call(n, branches[0], inputs)
+    ways = (
+        lambda: _call(n, branches[0], inputs),
+        lambda: _first_that_holds(n, conditions[1:], branches[1:], inputs),
+    )
+    # A branch that is never taken need not fit the shapes at hand.
+    if (known := n.known(conditions[0])) is not None:
+        return ways[0 if known else 1]()
+    chosen = n.b.if_(
+        conditions[0],
+        lambda: tuple(map(_tensor, ways[0]())),
+        lambda: tuple(map(_tensor, ways[1]())),
+    )
+    return list(n.b.items(chosen))
+
+
+@lowers("If", "StatelessIf", numeric=False)
+def if_(n: Node, condition: Atom, *inputs: Value) -> list[Value]:
+    n.hints("output_shapes")
+    branches = [n.attr("then_branch"), n.attr("else_branch")]
+    return _first_that_holds(n, [_truth(n, condition)], branches, inputs)
+
+
+@lowers("Case", "StatelessCase", numeric=False)
+def case(n: Node, index: Atom, *inputs: Value) -> list[Value]:
+    """An index out of range takes the last branch."""
+    n.hints("output_shapes")
+    if not (branches := n.attr("branches")):
+        raise Error("it has no branches")
+    conditions = [n.op.equal(index, number) for number in range(len(branches) - 1)]
+    return _first_that_holds(n, conditions, branches, inputs)
+
+
+@lowers("While", "StatelessWhile", numeric=False)
+def while_(n: Node, *inputs: Value) -> list[Value]:
+    """What the body merely passes on stays outside the loop, with all that is known of it."""
+    n.hints("output_shapes", "parallel_iterations")
+    test, body = n.attr("cond"), n.attr("body")
+    graph = n.scope.lowering.function(body.name)
+    if not len(graph.arguments) == len(graph.results) == len(inputs):
+        raise Error(f"its body must take and give {len(inputs)} values")
+    carried = [
+        at for at, port in enumerate(graph.results) if graph.origin(port) != graph.arguments[at]
+    ]
+    initial = _with_stacks(n, body, inputs, carried)
+
+    def goes_on(values: Sequence[Value]) -> Atom:
+        results = _call(n, test, values)
+        if len(results) != 1:
+            raise TypeMismatch(f"its condition gives {len(results)} values")
+        return _truth(n, results[0])
+
+    def state_of(values: Sequence[Value]) -> list[Atom]:
+        for at in carried:
+            old, new = initial[at], values[at]
+            if isinstance(old, TensorList) and isinstance(new, TensorList):
+                n.require(old.length is new.length, "the length of a list may change")
+        return [_tensor(getattr(values[at], "stack", None) or values[at]) for at in carried]
+
+    def with_state(state: Sequence[Atom]) -> list[Value]:
+        values = list(initial)
+        for at, x in zip(carried, state, strict=True):
+            old = values[at]
+            values[at] = evolve(old, stack=x) if isinstance(old, TensorList) else x
+        return values
+
+    def trip(index: Atom, *state: Atom) -> tuple[Atom, ...]:
+        after = state_of(_call(n, body, with_state(state), index))
+        return (goes_on(with_state(after)), *after)
+
+    return with_state(n.b.items(n.b.loop(sizes.END, goes_on(initial), state_of(initial), trip)))
+
+
+def _with_stacks(n: Node, body: Any, inputs: Sequence[Value], carried: list[int]) -> list[Value]:
+    """`inputs`, where each empty list is given the element shape that a trial trip finds."""
+    values = list(inputs)
+    empty = [at for at in carried if isinstance(x := values[at], TensorList) and x.stack is None]
+    if not empty:
+        return values
+    after: list[Value] = []
+
+    def trial() -> tuple[()]:
+        after.extend(_call(n, body, inputs))
+        return ()
+
+    n.b.body(trial)
+    for at in empty:
+        items = values[at]
+        assert isinstance(items, TensorList)
+        shape = n.shape(_tensor(getattr(after[at], "stack", None) or after[at]))[1:]
+        n.require(None not in shape, "the shape of a list's elements is unknown")
+        values[at] = lists.with_zeros(n, items, [size for size in shape if size is not None])
+    return values

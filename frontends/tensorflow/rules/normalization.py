@@ -1,0 +1,36 @@
+"""Per-channel biases and batch norms."""
+
+from __future__ import annotations
+
+from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.rules import sizes
+from irtest.frontends.tensorflow.rules.windows import channels_first
+from irtest.ir import Atom
+
+
+@lowers("BiasAdd", "BiasAddV1")
+def bias_add(n: Node, x: Atom, bias: Atom) -> Atom:
+    n.expect_rank(bias, 1)
+    axis = 1 if channels_first(n) else -1
+    sizes.insist_equal(n, sizes.size_of(n, x, axis), sizes.size_of(n, bias, 0))
+    if axis == 1 and n.rank(x) > 2:
+        bias = n.op.reshape(bias, [-1, *[1] * (n.rank(x) - 2)])
+    return n.op.add(x, bias)
+
+
+@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def batch_norm(n: Node, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom) -> list[Atom]:
+    """Only the first output, on which the averaging factor has no bearing."""
+    n.hints("exponential_avg_factor")
+    axis = 1 if channels_first(n) else n.rank(x) - 1
+    wide = n.cast(x, n.dtype(scale))
+    if n.attr("is_training"):
+        others = [other for other in range(n.rank(x)) if other != axis]
+        centre = n.op.reduce_mean(wide, others, keepdims=True)
+        centred = n.op.subtract(wide, centre)
+        mean = n.op.squeeze(centre, others)
+        variance = n.op.reduce_mean(n.op.multiply(centred, centred), others)
+    result = n.op.batch_norm(
+        wide, scale, bias, mean, variance, axis=axis, epsilon=n.attr("epsilon")
+    )
+    return [n.cast(result, n.dtype(x))]

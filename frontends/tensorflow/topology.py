@@ -1,0 +1,130 @@
+"""One form for the nodes of a `GraphDef` and of a `FunctionDef`, and the order they run in."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from irtest.frontends.tensorflow import signatures
+from irtest.ir import Error
+
+OLD_CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+OLD_CONTROL_FLOW_ADVICE = (
+    "TensorFlow 1 control flow has no lowering; freeze with lower_control_flow=False"
+)
+
+
+class Port(NamedTuple):
+    """One output of a node, or an argument of a function."""
+
+    node: str
+    position: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.node}:{self.position}" if self.position else self.node
+
+
+def by_name(protos: Iterable[Any]) -> dict[str, Any]:
+    nodes: dict[str, Any] = {}
+    for proto in protos:
+        if proto.name in nodes:
+            raise Error(f"two nodes are called {proto.name!r}")
+        nodes[proto.name] = proto
+    return nodes
+
+
+def producer(reference: str) -> str:
+    return reference.removeprefix("^").partition(":")[0]
+
+
+def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
+    """Reads "node", "node:1" and, as functions write it, "node:output_name:1"."""
+    name, *rest = reference.split(":")
+    if len(rest) > 2 or (rest and not rest[-1].isdecimal()):
+        raise Error(f"{reference!r} does not name a tensor")
+    position = int(rest[-1]) if rest else 0
+    if len(rest) < 2 or name not in nodes:
+        return Port(name, position)
+    definition = signatures.definition_of(nodes[name].op)
+    if definition is None:
+        return Port(name, position)
+    for argument in definition.output_arg:
+        if argument.name == rest[0]:
+            return Port(name, position)
+        position += len(signatures.argument_dtypes(nodes[name], argument))
+    raise Error(f"the node {name!r} has no output called {rest[0]!r}")
+
+
+class Step(NamedTuple):
+    proto: Any
+    inputs: list[Port]
+
+
+@frozen(eq=False)
+class Graph:
+    """Nodes, the ports that are fed, those that are fetched, and nodes that run for effect."""
+
+    nodes: Mapping[str, Any]
+    arguments: tuple[Port, ...]
+    results: tuple[Port, ...]
+    effects: tuple[str, ...] = ()
+
+    @classmethod
+    def of_function(cls, function: Any) -> Graph:
+        nodes, signature = by_name(function.node_def), function.signature
+        if unset := [arg.name for arg in signature.output_arg if arg.name not in function.ret]:
+            raise Error(f"the function {signature.name} does not give its result {unset[0]!r}")
+        return cls(
+            nodes,
+            tuple(Port(arg.name) for arg in signature.input_arg),
+            tuple(port_of(function.ret[arg.name], nodes) for arg in signature.output_arg),
+            tuple(sorted(function.control_ret.values())),
+        )
+
+    def inputs_of(self, proto: Any) -> list[Port]:
+        return [port_of(name, self.nodes) for name in proto.input if not name.startswith("^")]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The nodes that TensorFlow would run, each after its inputs and else in their order."""
+        fed = {port.node for port in self.arguments}
+        needed = set(
+            self._after_inputs([*(port.node for port in self.results), *self.effects], fed)
+        )
+        names = self._after_inputs([name for name in self.nodes if name in needed], fed)
+        return [Step(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
+
+    @cached_property
+    def used(self) -> frozenset[Port]:
+        return frozenset(self.results).union(*(step.inputs for step in self.steps))
+
+    def origin(self, port: Port) -> Port:
+        """Where a value comes from, behind any `Identity` nodes."""
+        for _ in self.nodes:
+            proto = self.nodes.get(port.node)
+            if proto is None or proto.op != "Identity" or not (inputs := self.inputs_of(proto)):
+                break
+            port = inputs[0]
+        return port
+
+    def _after_inputs(self, roots: list[str], fed: Collection[str]) -> Iterator[str]:
+        done, waiting = set(fed), set()
+        stack = [(name, False) for name in reversed(roots)]
+        while stack:
+            name, ready = stack.pop()
+            if ready:
+                done.add(name)
+                yield name
+            elif name not in done:
+                if name not in self.nodes:
+                    raise Error(f"the graph reads {name!r}, but has no node of that name")
+                if name in waiting:
+                    looped = any(self.nodes[other].op == "NextIteration" for other in waiting)
+                    cause = OLD_CONTROL_FLOW_ADVICE if looped else "the graph has a cycle"
+                    raise Error(f"the node {name!r} depends on itself: {cause}")
+                waiting.add(name)
+                stack.append((name, True))
+                stack.extend((producer(item), False) for item in reversed(self.nodes[name].input))

@@ -1,0 +1,38 @@
+"""What flows between nodes, besides tensors. These exist only while a graph is lowered."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from attrs import frozen
+
+from irtest.ir import Atom, Constant
+
+
+@frozen(eq=False)
+class Variable:
+    """The handle of a variable. Nothing may write to it, so its contents are a constant."""
+
+    contents: Constant
+
+
+@frozen(eq=False)
+class TensorList:
+    """A list of tensors of one shape, stacked. `stack` is `None` until that shape is known."""
+
+    dtype: str
+    length: Atom
+    stack: Atom | None
+
+
+@frozen
+class Missing:
+    """The result of a refused node. Lowering goes on, to find all other refusals."""
+
+
+class Incomplete(Exception):
+    """A node needs a result that is `Missing`."""
+
+
+Value: TypeAlias = Atom | Variable | TensorList | Missing
+NOT_TENSORS = (Variable, TensorList, Missing)
