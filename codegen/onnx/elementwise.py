@@ -14,7 +14,7 @@ directly(maximum="Max", minimum="Min", absolute="Abs", sign="Sign", reciprocal="
 directly(sqrt="Sqrt", exp="Exp", log="Log", erf="Erf")
 directly(sin="Sin", cos="Cos", tan="Tan", asin="Asin", acos="Acos", atan="Atan")
 directly(sinh="Sinh", cosh="Cosh", tanh="Tanh", asinh="Asinh", acosh="Acosh", atanh="Atanh")
-directly(sigmoid="Sigmoid", softplus="Softplus", where="Where")
+directly(sigmoid="Sigmoid", softplus="Softplus")
 directly(logical_not="Not", logical_and="And", logical_or="Or", logical_xor="Xor")
 directly(bitwise_not="BitwiseNot", bitwise_and="BitwiseAnd")
 directly(bitwise_or="BitwiseOr", bitwise_xor="BitwiseXor")
@@ -100,6 +100,14 @@ def _right_shift(g: Draft, x: Value, y: Value) -> Value:
     # BitShift fills with zeros, so negative numbers are shifted as their complements.
     ones = g.Neg(g.cast(g.Less(x, 0, gives="bool"), x.dtype))
     return g.BitwiseXor(_shift(g, g.BitwiseXor(x, ones), y, "RIGHT"), ones)
+
+
+@converts("where")
+def _where(g: Draft, condition: Value, x: Value, y: Value) -> Value:
+    if x.dtype == "bool":
+        # The standard allows this Where, but onnxruntime has no kernel for it.
+        return g.Or(g.And(condition, x), g.And(g.Not(condition), y))
+    return g.Where(condition, x, y)
 
 
 @converts("relu")

@@ -62,6 +62,8 @@ def _split(g: Draft, x: Value, sizes: Value, *, axis: int) -> list[Value]:
 
 @converts("pad")
 def _pad(g: Draft, x: Value, before: Value, after: Value, value: Value, *, mode: str) -> Value:
+    if x.rank == 0:
+        return g.Identity(x)
     before, after = g.vector(before), g.vector(after)
     if mode == "symmetric" or (mode in ("reflect", "wrap") and _laps(x, before, after)):
         return _pad_by_index(g, x, before, after, mode)

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from hypothesis import reject
 
 import irtest.passes
-from irtest.ir import Builder, Role, dims, symbol, tensor, types
+from irtest.ir import Builder, Role, RunError, dims, symbol, tensor, types
 from irtest.ir.dtypes import ANY, SHORT_NAMES, is_float, name_of, to_numpy
 from irtest.ir.op import registry
 from irtest.ops.evaluator import Evaluator
@@ -150,20 +151,29 @@ def op_types(model):
     return [node.op_type for node in model.graph.node]
 
 
+def plain_inputs(module, low=0.1, high=2):
+    rng, params = np.random.default_rng(0), module.main.params
+    sizes = dict.fromkeys(types.symbol_sites(param.type for param in params), 4)
+    shapes = [[dims.substitute(n, sizes) or 4 for n in param.type.shape] for param in params]
+    pairs = zip(params, shapes, strict=True)
+    return [rng.uniform(low, high, shape).astype(param.type.dtype) for param, shape in pairs]
+
+
+def accepted_inputs(module):
+    """Inputs for a random graph. Hypothesis moves on to another if this one refuses them."""
+    with np.errstate(invalid="ignore"):
+        arguments = plain_inputs(module, -4, 4)
+    try:
+        evaluate(module, arguments)
+    except RunError:
+        reject()
+    return arguments
+
+
 def corpus_inputs(path, module):
     """The inputs that a pair comes with, or else plain ones. Only `a` is sure to accept them."""
     for file in (path.with_name("example.json"), path.with_name("witness.json")):
         if file.exists():
             given = json.loads(file.read_text()).values()
-            return [
-                np.array(x["data"], object)
-                .astype(float if "float" in x["dtype"] else x["dtype"])
-                .astype(x["dtype"])
-                .reshape(x["shape"])
-                for x in given
-            ]
-    rng = np.random.default_rng(0)
-    sizes = dict.fromkeys(types.symbol_sites(p.type for p in module.main.params), 4)
-    shapes = [[dims.substitute(n, sizes) or 4 for n in p.type.shape] for p in module.main.params]
-    pairs = zip(module.main.params, shapes, strict=True)
-    return [rng.uniform(0.1, 2, shape).astype(p.type.dtype) for p, shape in pairs]
+            return [np.array(x["data"], x["dtype"]).reshape(x["shape"]) for x in given]
+    return plain_inputs(module)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 import irtest
 from irtest.ir import Builder, Constant, ShapeExpr, TupleType, dims, symbol, tensor, walk
@@ -18,6 +19,7 @@ from tests.codegen.support import (
     sample_modules,
     transformed,
 )
+from tests.ir.strategies import modules, seeded
 
 
 def sources(module):
@@ -76,6 +78,12 @@ def test_every_op(op):
 @each_pipeline
 def test_the_corpus(path, passes):
     assert_rebuilds(transformed(path, passes))
+
+
+@seeded(40)
+@given(modules())
+def test_random_modules(module):
+    assert_rebuilds(module)
 
 
 def test_calls_branches_loops_and_tuples():

@@ -4,11 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 import irtest
 from irtest.ir import Builder, RunError, dims, symbol, tensor
 from tests.codegen.support import (
     CONTROL,
+    accepted_inputs,
     assert_same_bits,
     corpus_inputs,
     each_graph,
@@ -18,6 +20,8 @@ from tests.codegen.support import (
     flatten,
     sample_modules,
 )
+from tests.ir.strategies import seeded
+from tests.random_graphs import recipes
 
 
 def assert_runs_like_the_evaluator(module, *arguments):
@@ -79,6 +83,13 @@ def test_shape_expressions_keep_their_precedence(sizes):
     halved = dims.floordiv(n * m - 6, m + 2 * n)
     b.function([3 * halved * n, 1 - halved, dims.broadcast(n, m), dims.minimum(-n, m - 9) - m])
     assert_runs_like_the_evaluator(b.module(), np.zeros(sizes, np.float32))
+
+
+@seeded(60)
+@given(recipes)
+def test_random_graphs(recipe):
+    module = recipe.build()
+    assert_runs_like_the_evaluator(module, *accepted_inputs(module))
 
 
 def test_the_only_public_function_is_also_main():

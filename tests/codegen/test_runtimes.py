@@ -190,3 +190,9 @@ def test_another_packages_runtime(plugin):
 def test_a_runtime_that_is_not_there(plugin, name, message):
     with pytest.raises(irtest.Error, match=message):
         irtest.compile(returning(X), name)
+
+
+def test_a_binding_that_nobody_reads_still_runs():
+    module = irtest.parse("def main(at: i64):\n check = gather([0], at)\n return at")
+    with pytest.raises(RunError, match="gather at check failed"):
+        irtest.compile(module)(1)

@@ -230,3 +230,13 @@ def test_a_quantised_convolution_stays_one(zero_points, passes):
     arguments = [np.array([[[0, 200, 255]]], np.uint8), np.array(100, np.uint8)]
     assert op_types(exported) == ["ConvInteger"]
     assert_close(run_onnx(exported, arguments), run_onnx(original, arguments))
+
+
+def test_a_choice_between_booleans():
+    condition, x, y = np.indices((2, 2, 2)).astype(bool)
+    assert_exports(one_op("where", condition, x, y), condition, x, y)
+
+
+def test_a_scalar_has_no_axis_to_pad():
+    x = np.array(2, np.float32)
+    assert_exports(call("pad", x, [], [], np.float32(0), mode="edge"), x)

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given
 
 import irtest
 from irtest.codegen import save_onnx
@@ -13,6 +14,7 @@ from irtest.ir import Builder, Constant, RunError, dims, symbol, tensor
 from tests.codegen.support import (
     CONTROL,
     DTYPES,
+    accepted_inputs,
     assert_close,
     assert_same_bits,
     checked_export,
@@ -26,6 +28,8 @@ from tests.codegen.support import (
     run_onnx,
     transformed,
 )
+from tests.ir.strategies import seeded
+from tests.random_graphs import recipes
 
 
 @each_graph
@@ -49,6 +53,14 @@ def test_calls_branches_loops_and_tuples(trips):
     module = irtest.parse(CONTROL)
     arguments = [np.arange(6, dtype=np.float32).reshape(2, 3), np.array(trips)]
     assert_close(run_onnx(checked_export(module), arguments), evaluate(module, arguments))
+
+
+@seeded(60)
+@given(recipes)
+def test_random_graphs_are_valid_and_read_back_with_their_values(recipe):
+    module = recipe.build()
+    arguments, back = accepted_inputs(module), irtest.load(checked_export(module), opaque=False)
+    assert_close(evaluate(back, arguments), evaluate(module, arguments), tolerance=2e-3)
 
 
 def test_a_body_may_give_outer_values_constants_and_one_value_twice():
