@@ -26,11 +26,15 @@ FAR = 2**62
 class Recipe:
     inputs: int
     steps: tuple[int, ...]
-    twist: tuple[int, int] | None = None
-    """The step that chooses differently, and a seed for how."""
+    twist: int | None = None
+    """A seed for which choice is made differently, and how."""
 
     def build(self):
-        return _Grower(self).module()
+        plain = _Grower(self, None)
+        module = plain.module()
+        if self.twist is None or not plain.choices:
+            return module
+        return _Grower(self, Random(self.twist).randrange(plain.choices)).module()
 
     def __repr__(self):
         return f"Recipe({self.inputs}, {self.steps}, {self.twist})\n{self.build()}"
@@ -43,11 +47,12 @@ recipes = st.builds(Recipe, seeds, st.lists(seeds, min_size=2, max_size=12).map(
 @st.composite
 def twins(draw):
     recipe = draw(recipes)
-    return recipe, evolve(recipe, twist=(draw(st.integers(0, len(recipe.steps) - 1)), draw(seeds)))
+    return recipe, evolve(recipe, twist=draw(seeds))
 
 
 class _Grower:
-    def __init__(self, recipe):
+    def __init__(self, recipe, twisted):
+        self.choices, self.twisted = 0, twisted
         self.recipe, self.b, self.rng = recipe, Builder(), Random(recipe.inputs)
         dtype, shape = self.rng.choice(DTYPES), self.rng.choices(SIZES, k=self.rng.randint(1, 3))
         self.values = [self.b.param("x", tensor(dtype, shape))]
@@ -57,21 +62,19 @@ class _Grower:
         self.unread = []
 
     def module(self):
-        for at, seed in enumerate(self.recipe.steps):
-            twist = self.recipe.twist
+        for seed in self.recipe.steps:
             operands = list(self.values)
-            self.grow(operands, seed, twist[1] if twist and twist[0] == at else None)
+            self.grow(operands, seed, None)
             if seed % 5 == 0:
                 # A twin within the graph, which sharing must tell from its sibling.
-                self.grow(operands, seed, seed)
+                self.grow(operands, seed, Random(seed))
         # Most values count, and now and then one is left dead.
         results = self.unread[-4:] or self.values[-1:]
         self.b.function(results[0] if len(results) == 1 else tuple(results))
         return self.b.module()
 
-    def grow(self, operands, seed, twist):
-        self.rng, self.operands = Random(seed), operands
-        self.twist = None if twist is None else Random(twist)
+    def grow(self, operands, seed, whim):
+        self.rng, self.operands, self.whim = Random(seed), operands, whim
         step = self.rng.choice(STEPS)
         x = operands[-1] if self.rng.random() < 0.6 else self.rng.choice(operands)
         in_block = step not in (branch, loop) and self.rng.random() < 0.2
@@ -91,9 +94,12 @@ class _Grower:
     def vary(self, *options):
         """A choice that a twin may make differently."""
         at = self.rng.randrange(len(options))
-        if self.twist and len(options) > 1 and self.twist.random() < 0.6:
-            at, self.twist = (at + self.twist.randrange(1, len(options))) % len(options), None
-        return options[at]
+        if self.whim and self.whim.random() < 0.6:
+            at, self.whim = at + 1, None
+        if self.choices == self.twisted:
+            at += 1 + self.recipe.twist % max(len(options) - 1, 1)
+        self.choices += 1
+        return options[at % len(options)]
 
     def axis(self, x, extra=0):
         rank = x.type.rank + extra

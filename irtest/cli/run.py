@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from irtest.cli import flags
 from irtest.cli.output import print_lines
 from irtest.cli.progress import working
-
-if TYPE_CHECKING:
-    from irtest.ir import Module
 
 
 @click.command(cls=flags.Command)
@@ -47,7 +43,8 @@ def run(
         from irtest.cli.models import find
         from irtest.compare.interface import output_names
         from irtest.compare.samples import read_samples, write_arrays
-        from irtest.ir import Error
+        from irtest.ir import Error, Module
+        from irtest.passes import inline_functions
         from irtest.views.arrays import array_lines
 
         source = find(model)
@@ -58,7 +55,11 @@ def run(
         compiled = codegen.compile(runnable, runtime or "numpy", function=function)
         notes = list(module.notes)
         if inputs is None:
-            alone = _only_public(module, compiled.function.name)
+            alone = (
+                module
+                if function is None
+                else Module((inline_functions(module).by_name[function],))
+            )
             samples = [compare.ordinary_inputs(alone, dims, seed or 0)]
         else:
             samples = read_samples(inputs, compiled.function, notes)
@@ -76,10 +77,3 @@ def run(
         if path is not None:
             write_arrays(path, arrays)
     print_lines([*lines, *(("dim", f"note    {note}") for note in notes)])
-
-
-def _only_public(module: Module, name: str) -> Module:
-    from attrs import evolve
-
-    functions = tuple(evolve(item, public=item.name == name) for item in module.functions)
-    return evolve(module, functions=functions)

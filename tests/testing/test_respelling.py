@@ -16,31 +16,32 @@ from tests.random_graphs import Recipe
 PAIRS = Path(__file__).parents[1] / "pairs"
 MODULES = [Recipe(seed, tuple(range(seed * 8, seed * 8 + 8))) for seed in range(25)]
 PROTOS = [
-    *sorted(PAIRS.glob("*/?.onnxtxt"))[::8],
+    *sorted(PAIRS.glob("*/?.onnxtxt"))[::5],
     *sorted(PAIRS.glob("[bl][ro][ao][np]*/a.onnxtxt")),
 ]
 
 
 @pytest.mark.parametrize("how", respelling.RESPELLINGS)
 def test_modules(how):
-    changed = 0
+    changed, rng = 0, Random(0)
     for recipe in MODULES:
         module = recipe.build()
-        other = respelling.RESPELLINGS[how](module, Random(0), 0.7)
+        start = respelling.bind_constants(module, rng, 0.5)
+        other = respelling.RESPELLINGS[how](start, rng, 0.7)
         verify(other)
         assert essential_difference(module, other) == []
         assert outcome(other, inputs_for(module)) == outcome(module, inputs_for(module))
-        changed += str(other) != str(module)
+        changed += str(other) != str(start)
     assert changed >= 5
 
 
 @pytest.mark.parametrize("how", onnx_respelling.RESPELLINGS)
 def test_onnx_models(how):
-    changed = 0
+    changed, rng = 0, Random(0)
     for path in PROTOS:
         original = onnx.parser.parse_model(path.read_text())
-        model = onnx_respelling.bind_constants(original, Random(1), 0.5)
-        other = onnx_respelling.RESPELLINGS[how](model, Random(0), 0.7)
+        model = onnx_respelling.bind_constants(original, rng, 0.5)
+        other = onnx_respelling.RESPELLINGS[how](model, rng, 0.7)
         onnx.checker.check_model(other, full_check=True)
         assert essential_difference(irtest.load(original), irtest.load(other)) == [], path
         changed += other != model
