@@ -1,0 +1,50 @@
+"""Runs a model in TVM, compiled for this CPU by the default pipeline."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from irtest.codegen.onnx import to_onnx
+from irtest.codegen.runtimes import Request
+from irtest.frontends import frontend_of
+from irtest.ir.errors import CannotRun, Error
+from irtest.ir.op import Value
+
+
+def prepare(request: Request) -> Callable[..., list[Value]]:
+    if request.option:
+        raise Error(f"the tvm runtime takes no option, but got {request.option!r}")
+    try:
+        from irtest.frontends.relax.machine import Machine
+        from irtest.frontends.relax.model import as_module
+    except ImportError as error:
+        raise Error(f'cannot import TVM ({error}); run: pip install "irtest[tvm]"') from None
+    if frontend_of(request.model) == "relax":
+        machine = Machine(as_module(request.model), request.function.name)
+        return lambda *arguments: list(machine(*arguments))
+    machine = Machine(_imported(request), "main")
+    return lambda *arguments: list(machine(*_tensors(arguments)))
+
+
+def _imported(request: Request) -> Any:
+    from tvm.relax.frontend.onnx import from_onnx
+
+    from irtest.frontends.relax.machine import summary
+
+    model = to_onnx(request.module, function=request.function.name)
+    try:
+        with warnings.catch_warnings():
+            # It warns of each input that it renames, and ours go by position.
+            warnings.simplefilter("ignore")
+            return from_onnx(model)
+    except Exception as error:
+        raise CannotRun(f"TVM cannot import the model as ONNX: {summary(error)}") from error
+
+
+def _tensors(arguments: tuple[Value, ...]) -> list[Value]:
+    """An export has one input for each tensor of a tuple."""
+    return [
+        x for item in arguments for x in (_tensors(item) if isinstance(item, tuple) else [item])
+    ]

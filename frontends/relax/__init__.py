@@ -1,0 +1,14 @@
+"""Lowers TVM Relax: an `IRModule` or a `relax.Function`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from irtest.ir.expr import Module
+
+
+def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True) -> Module:
+    """Lower a model. Relax declares its inputs, so `example_inputs` is not needed."""
+    from irtest.frontends.relax.model import lower_model
+
+    return lower_model(source, opaque)

@@ -1,0 +1,152 @@
+"""Makes the opaque call for what has no lowering: kernels, side effects and rare ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import tvm
+from tvm import relax
+
+from irtest.frontends.relax.objects import (
+    extents_of,
+    found_in,
+    identity,
+    is_tensor_constant,
+    leaves_of,
+    lower_type,
+)
+from irtest.frontends.relax.payload import write_payload
+from irtest.ir import Atom, TupleExpr, TupleType, Type, types
+from irtest.ops.foreign import describe_results
+
+if TYPE_CHECKING:
+    from irtest.frontends.relax.scope import Scope
+
+_ONLY_READ = ("relax.print", "relax.assert_op")
+# TVM calls some of these pure, but two allocations are not one buffer.
+_HANDLE_MEMORY = ("relax.builtin.alloc", "relax.memory.alloc", "relax.memory.kill", "relax.vm.")
+_IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
+
+
+def opaque(scope: Scope, expr: Any, reason: str) -> Atom:
+    call, label, pure = _Extraction(scope), type(expr).__name__, True
+    result_type, written = lower_type(expr.ty), []
+    if isinstance(expr, tvm.ir.Call):
+        name = str(expr.op.name) if isinstance(expr.op, tvm.ir.Op) else ""
+        pure = not name.startswith(_HANDLE_MEMORY) and not _is_impure(expr)
+        label = _label(scope, expr, name)
+        target = expr.op if name else call.argument(expr.op)
+        arguments = list(map(call.argument, expr.args))
+        expr = tvm.ir.Call(target, arguments, expr.attrs, expr.ty_args, ret_ty=expr.ty)
+        if not pure and name not in _ONLY_READ:
+            written = [pair for pair in call.params if isinstance(pair[0].ty, relax.TensorType)]
+    scope.model.unlowered[label, reason].append(", ".join(scope.b.sources) or scope.name)
+    results = call.emit(label, expr, [param for param, _ in written], pure)
+    count = len(results) - len(written)
+    for (_, old), new in zip(written, results[count:], strict=True):
+        scope.overwrite(old, new)
+    if label.startswith(_IN_PLACE):
+        _overwrite_in_place(scope, expr, call, results)
+    return _nested(iter(results), result_type)
+
+
+def checked_object(scope: Scope, value: Atom, want: Any) -> Atom:
+    """`value` if it is of the wanted kind, dtype and rank, which only TVM can tell of an object."""
+    if isinstance(want, relax.TensorType):
+        want = relax.TensorType(dtype=want.dtype, ndim=want.ndim)
+    elif isinstance(want, relax.ShapeType):
+        want = relax.ShapeType(ndim=want.ndim)
+    label, call = "relax.match_cast", _Extraction(scope)
+    reason = "the dtype of its value is unknown"
+    scope.model.unlowered[label, reason].append(", ".join(scope.b.sources) or scope.name)
+    return call.emit(label, call.param(value, want), [], pure=True)[0]
+
+
+def _is_impure(call: Any) -> bool:
+    if isinstance(call.op, tvm.ir.Op):
+        return not call.op.get_attr("FPurity")
+    return not getattr(call.op.ty, "purity", False)
+
+
+def _label(scope: Scope, call: Any, name: str) -> str:
+    """Labels are compared, so a kernel's name, which means nothing, stays out of them."""
+    externs = [
+        str(extern.global_symbol) for extern in (call.op, *call.args[:1]) if _is_extern(extern)
+    ]
+    if externs or name == "relax.call_py_func":
+        scope.model.notes["functions that are called by name are taken to be the same"] = None
+    return " ".join([name or ("relax.call_packed" if externs else "relax.call"), *externs])
+
+
+def _is_extern(expr: Any) -> bool:
+    return isinstance(expr, relax.ExternFunc)
+
+
+def _overwrite_in_place(
+    scope: Scope, expr: Any, call: _Extraction, results: Sequence[Atom]
+) -> None:
+    is_kernel = expr.op.name == "relax.call_tir_inplace"
+    arguments = expr.args[1].fields if is_kernel else expr.args[1:]
+    values = {identity(param): value for param, value in call.params}
+    for index, result in zip(expr.attrs.inplace_indices, results, strict=False):
+        if int(index) >= 0 and identity(arguments[int(index)]) in values:
+            scope.overwrite(values[identity(arguments[int(index)])], result)
+
+
+def _nested(leaves: Iterator[Atom], type_: Type) -> Atom:
+    if isinstance(type_, TupleType):
+        return TupleExpr(tuple(_nested(leaves, item) for item in type_.fields))
+    return next(leaves)
+
+
+class _Extraction:
+    """Takes one expression out of its function: what it reads becomes parameters."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.params: list[tuple[Any, Atom]] = []
+
+    def param(self, value: Atom, type_: Any) -> Any:
+        if isinstance(type_, tvm.ir.TupleType):
+            return tvm.ir.Tuple(list(map(self.param, self._scope.fields(value), type_.fields)))
+        self.params.append((tvm.ir.Var("operand", type_), value))
+        return self.params[-1][0]
+
+    def argument(self, expr: Any) -> Any:
+        """The same for every spelling: a constant or a tuple, inline or in a variable."""
+        if isinstance(expr, tvm.ir.Tuple):
+            return tvm.ir.Tuple(list(map(self.argument, expr.fields)))
+        if isinstance(expr.ty, relax.ShapeType) and expr.ty.values is not None:
+            return relax.ShapeExpr(expr.ty.values)
+        is_value = isinstance(expr, tvm.ir.Var | tvm.ir.Call | tvm.ir.TupleGetItem | relax.If)
+        if (is_value and not tvm.ir.is_prim_expr(expr)) or is_tensor_constant(expr):
+            return self.param(self._scope.value(expr), expr.ty)
+        return expr
+
+    def emit(self, label: str, expr: Any, written: Sequence[Any], pure: bool) -> list[Atom]:
+        """The results, then the contents of each `written` parameter afterwards."""
+        scope, params = self._scope, [*self._free_variables(expr), *self.params]
+        payload = write_payload([param for param, _ in params], expr, scope.model.definition)
+        given = (lower_type(leaf) for item in (expr, *written) for leaf in leaves_of(item.ty))
+        results = describe_results(leaf for type_ in given for leaf in types.leaves(type_))
+        operands = (value for _, value in params)
+        call = scope.b.op.opaque(
+            *operands, home="tvm", label=label, payload=payload, results=results, pure=pure
+        )
+        return scope.b.items(call)
+
+    def _free_variables(self, expr: Any) -> list[tuple[Any, Atom]]:
+        """Parameters for the symbols and shapes that no operand's type defines."""
+        scope, operands = self._scope, [param for param, _ in self.params]
+        extents = (extent for param in operands for extent in extents_of(param.ty) or ())
+        defined = set(map(identity, (*operands, *extents)))
+        mentions = [expr, expr.ty, *(param.ty for param in operands)]
+        free = [var for var in found_in(mentions, tvm.ir.Var) if identity(var) not in defined]
+        symbols = [var for var in free if tvm.ir.is_prim_var(var) and str(var.ty) == "int64"]
+        defined.update(map(identity, symbols))
+        params = [(var, scope.value(var)) for var in free if identity(var) not in defined]
+        if symbols:
+            shape = scope.sizes.vector(list(map(scope.sizes.dim, symbols)))
+            params.insert(0, (tvm.ir.Var("symbols", relax.ShapeType(symbols)), shape))
+        return params

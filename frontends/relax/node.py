@@ -1,0 +1,162 @@
+"""What a lowering rule sees of one call, and the table of rules."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import frozen
+
+from irtest.frontends.relax import fallback
+from irtest.frontends.relax.objects import Unsupported, attributes_of, lower_type, plain
+from irtest.ir import Atom, Constant, Dim, TensorType, TupleType, Type, TypeMismatch, dims, scalar
+from irtest.ir.dims import Known
+from irtest.ir.dtypes import ANY, is_float
+
+if TYPE_CHECKING:
+    from irtest.frontends.relax.scope import Scope
+
+
+@frozen
+class Rule:
+    """`lower(node, *arguments)` gives the call's value."""
+
+    lower: Callable[..., Any]
+    signature: inspect.Signature
+    values: int | None
+    """How many arguments it gets as atoms. The others are numbers, and stay TVM's expressions."""
+
+
+RULES: dict[str, Rule] = {}
+"""By the op's name, without `relax.`."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def lowers(*names: str, values: int | None = None) -> Callable[[F], F]:
+    def register(lower: F) -> F:
+        RULES.update(dict.fromkeys(names, Rule(lower, inspect.signature(lower), values)))
+        return lower
+
+    return register
+
+
+def lower_call(scope: Scope, call: Any) -> Atom:
+    """Lower the call of an op by its rule, or else make it opaque."""
+    checks = len(scope.checks)
+    try:
+        with scope.b.attempt():
+            return Node(scope, call).lower()
+    except (Unsupported, TypeMismatch) as error:
+        del scope.checks[checks:]
+        return fallback.opaque(scope, call, str(error))
+
+
+class Node:
+    """One call being lowered. It records which attributes its rule reads."""
+
+    def __init__(self, scope: Scope, call: Any) -> None:
+        self.scope, self.call, self.sizes = scope, call, scope.sizes
+        self.b, self.op = scope.b, scope.b.op
+        self.name = str(call.op.name).removeprefix("relax.")
+        self._attributes = attributes_of(call.attrs)
+        self._unread = set(self._attributes)
+        self._types: dict[int, Any] = {}
+
+    def lower(self) -> Atom:
+        if self.name not in RULES:
+            raise Unsupported("only TVM can run it")
+        rule, given = RULES[self.name], list(self.call.args)
+        self.require(not self.call.ty_args, "it has type arguments")
+        try:
+            rule.signature.bind(self, *given)
+        except TypeError:
+            raise Unsupported(f"it has {len(given)} arguments") from None
+        values = list(map(self.scope.value, given[: rule.values]))
+        self._types = {id(value): expr.ty for value, expr in zip(values, given, strict=False)}
+        result = self.b.atom(rule.lower(self, *values, *given[len(values) :]))
+        self.require(not self._unread, f"the attribute {min(self._unread, default='')} is unknown")
+        declared = lower_type(self.call.ty, self.sizes.dim)
+        self.require(_agree(result.type, declared), f"TVM gives {declared}, not {result.type}")
+        return result
+
+    def attr(self, name: str) -> Any:
+        self.require(name in self._attributes, f"it lacks the attribute {name}")
+        self._unread.discard(name)
+        return plain(self._attributes[name])
+
+    def choice(self, name: str, options: Any) -> Any:
+        """An attribute that must be among `options` for the rule to apply."""
+        value = self.attr(name)
+        self.require(value in options, f"{name} is {value!r}")
+        return value
+
+    def require(self, holds: object, otherwise: str) -> None:
+        if not holds:
+            raise Unsupported(otherwise)
+
+    def dtype(self, x: Atom) -> str:
+        dtype = self.b.operand(x).dtype
+        self.require(dtype != ANY, "the dtype of an argument is unknown")
+        return dtype
+
+    def require_float(self, x: Atom) -> None:
+        self.require(is_float(self.dtype(x)), f"it is given {self.dtype(x)}")
+
+    def rank(self, x: Atom) -> int:
+        rank = self.b.operand(x).rank
+        if rank is None:
+            raise Unsupported("the rank of an argument is unknown")
+        return rank
+
+    def shape(self, x: Atom) -> list[Known]:
+        """The sizes of an argument, or of another value where the IR knows them."""
+        found: Sequence[Dim] | None = self.sizes.of_type(self._types.get(id(x)))
+        return self._known(self.b.operand(x).shape if found is None else found)
+
+    def result_shape(self) -> list[Known]:
+        return self._known(self.sizes.of_type(self.call.ty))
+
+    def _known(self, shape: Sequence[Dim] | None) -> list[Known]:
+        if shape is None or None in shape:
+            raise Unsupported("a shape is only known at run time")
+        return [size for size in shape if size is not None]
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis` counted from the front."""
+        self.require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def integer(self, size: Dim, what: str) -> int:
+        if not isinstance(size, int):
+            raise Unsupported(f"{what} is only known at run time")
+        return size
+
+    def number(self, value: float, like: Atom) -> Constant:
+        return scalar(value, self.dtype(like))
+
+    def cast(self, x: Atom, dtype: str | None) -> Atom:
+        """`x` as `dtype`, for a conversion that an op implies."""
+        return x if dtype is None or self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
+
+    def reshape(self, x: Atom, shape: Sequence[Dim]) -> Atom:
+        return self.op.reshape(x, self.sizes.vector(shape))
+
+    def transpose(self, x: Atom, perm: Sequence[int]) -> Atom:
+        """`x` in another layout, for a transpose that an op implies."""
+        return x if list(perm) == sorted(perm) else self.op.transpose(x, perm=tuple(perm))
+
+
+def _agree(ours: Type, theirs: Type) -> bool:
+    """A last guard against a rule that reads its op otherwise than TVM does."""
+    if isinstance(ours, TupleType) and isinstance(theirs, TupleType):
+        same_length = len(ours.fields) == len(theirs.fields)
+        return same_length and all(map(_agree, ours.fields, theirs.fields))
+    if not isinstance(ours, TensorType) or not isinstance(theirs, TensorType):
+        return False
+    if ours.dtype != theirs.dtype and ANY not in (ours.dtype, theirs.dtype):
+        return False
+    if ours.shape is None or theirs.shape is None:
+        return True
+    return ours.rank == theirs.rank and not any(map(dims.differ, ours.shape, theirs.shape))

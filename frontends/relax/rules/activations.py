@@ -1,0 +1,62 @@
+"""Activations."""
+
+from __future__ import annotations
+
+from irtest.frontends.relax.node import Node, lowers
+from irtest.ir import Atom
+
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+
+
+@lowers("nn.relu")
+def relu(node: Node, x: Atom) -> Atom:
+    return node.op.relu(x)
+
+
+@lowers("nn.leakyrelu")
+def leaky_relu(node: Node, x: Atom) -> Atom:
+    return node.op.leaky_relu(x, alpha=node.attr("alpha"))
+
+
+@lowers("nn.prelu")
+def prelu(node: Node, x: Atom, slope: Atom) -> Atom:
+    after = node.rank(x) - node.axis(node.attr("axis"), node.rank(x)) - 1
+    scaled = node.op.multiply(x, node.reshape(slope, [-1, *[1] * after]))
+    return node.op.where(node.op.greater(x, 0), x, scaled)
+
+
+@lowers("nn.gelu", "nn.gelu_tanh")
+def gelu(node: Node, x: Atom) -> Atom:
+    return node.op.gelu(x, tanh=node.name == "nn.gelu_tanh")
+
+
+@lowers("nn.selu")
+def selu(node: Node, x: Atom) -> Atom:
+    return node.op.multiply(node.op.elu(x, alpha=_SELU_ALPHA), _SELU_SCALE)
+
+
+@lowers("nn.silu")
+def silu(node: Node, x: Atom) -> Atom:
+    return node.op.multiply(x, node.op.sigmoid(x))
+
+
+@lowers("nn.softplus")
+def softplus(node: Node, x: Atom) -> Atom:
+    beta = node.attr("beta")
+    scaled = x if beta == 1 else node.op.multiply(x, beta)
+    smooth = node.op.softplus(scaled)
+    smooth = smooth if beta == 1 else node.op.divide(smooth, beta)
+    return node.op.where(node.op.greater(scaled, node.attr("threshold")), x, smooth)
+
+
+@lowers("nn.softmax", "nn.log_softmax")
+def softmax(node: Node, x: Atom) -> Atom:
+    return node.b.call(node.name.removeprefix("nn."), x, axis=node.attr("axis"))
+
+
+@lowers("nn.dropout")
+def dropout(node: Node, x: Atom) -> tuple[Atom, Atom]:
+    """TVM drops nothing, whatever the rate. The second result is the mask."""
+    node.attr("rate")
+    return x, node.op.expand(node.number(1, x), node.op.shape_of(x))

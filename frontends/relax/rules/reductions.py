@@ -1,0 +1,61 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from irtest.frontends.relax.node import Node, lowers
+from irtest.ir import Atom
+
+
+def _axes(node: Node, x: Atom) -> list[int]:
+    axes = node.attr("axis")
+    node.require(axes != (), "TVM's types and kernels disagree on an empty list of axes")
+    return list(range(node.rank(x)) if axes is None else axes)
+
+
+@lowers("sum", "prod", "max", "min", "mean")
+def reduce(node: Node, x: Atom) -> Atom:
+    if node.name == "mean":
+        node.require_float(x)
+    return node.b.call(f"reduce_{node.name}", x, _axes(node, x), keepdims=node.attr("keepdims"))
+
+
+def variance_of(node: Node, x: Atom, mean: Atom, axes: list[int], keepdims: bool) -> Atom:
+    centred = node.op.subtract(x, mean)
+    return node.op.reduce_mean(node.op.multiply(centred, centred), axes, keepdims=keepdims)
+
+
+@lowers("variance", "std")
+def spread(node: Node, x: Atom) -> Atom:
+    node.require_float(x)
+    axes = _axes(node, x)
+    mean = node.op.reduce_mean(x, axes, keepdims=True)
+    variance = variance_of(node, x, mean, axes, node.attr("keepdims"))
+    return node.op.sqrt(variance) if node.name == "std" else variance
+
+
+@lowers("argmax", "argmin")
+def position(node: Node, x: Atom) -> Atom:
+    axis, keepdims = node.attr("axis"), node.attr("keepdims")
+    if axis is not None:
+        return node.b.call(node.name, x, axis=axis, keepdims=keepdims)
+    found = node.b.call(node.name, node.reshape(x, [-1]), axis=0)
+    return node.reshape(found, [1] * node.rank(x)) if keepdims else found
+
+
+@lowers("cumsum", "cumprod")
+def running(node: Node, x: Atom) -> Atom:
+    axis, x = node.attr("axis"), node.cast(x, node.attr("dtype"))
+    if axis is None:
+        x, axis = node.reshape(x, [-1]), 0
+    return node.b.call(node.name, x, axis, exclusive=bool(node.attr("exclusive")))
+
+
+@lowers("collapse_sum_like", "collapse_sum_to")
+def collapse_sum(node: Node, x: Atom, target: Atom) -> Atom:
+    """Undoes a broadcast."""
+    shape, wanted = node.shape(x), node.result_shape()
+    padded = [1] * (len(shape) - len(wanted)) + wanted
+    node.require(len(padded) == len(shape), "the target has more axes")
+    axes = [at for at, size in enumerate(shape) if size != padded[at]]
+    node.require(all(padded[at] == 1 for at in axes), "the sizes may not fit")
+    return node.reshape(node.op.reduce_sum(x, axes, keepdims=True), wanted)

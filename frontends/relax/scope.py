@@ -1,0 +1,280 @@
+"""Lowers one function: its blocks, bindings, branches and calls."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import tvm
+from attrs import evolve, frozen
+from tvm import relax
+
+from irtest.frontends.relax import fallback
+from irtest.frontends.relax.builder import FunctionBuilder
+from irtest.frontends.relax.matching import Matcher
+from irtest.frontends.relax.node import lower_call
+from irtest.frontends.relax.objects import (
+    Unsupported,
+    attributes_of,
+    extents_of,
+    found_in,
+    identity,
+    is_tensor_constant,
+    lower_type,
+    plain,
+)
+from irtest.frontends.relax.sizes import Sizes, is_size
+from irtest.ir import Atom, Dim, Error, TupleExpr, TupleItem, Var
+from irtest.ir.names import Namer
+
+if TYPE_CHECKING:
+    from irtest.frontends.relax.model import Model
+
+
+@frozen(eq=False)
+class Callee:
+    """A function as a value. It exists only while lowering."""
+
+    name: str
+    source: Any
+    captured: tuple[Any, ...] = ()
+    """The variables around a local function that it reads, which become its last parameters."""
+    has_checks: bool = False
+    is_local: bool = False
+    bound: tuple[Any, ...] = ()
+    """The last arguments, which `make_closure` has already given."""
+
+
+class Misplaced(Error):
+    """An error whose message already says where."""
+
+
+class Scope:
+    """A function being lowered. `outer` is the function around a local one."""
+
+    def __init__(self, model: Model, name: str, public: bool, outer: Scope | None = None) -> None:
+        self.model, self.name, self._public, self._outer = model, name, public, outer
+        self.b = FunctionBuilder(model.functions)
+        self.sizes = Sizes(self.b, self.value)
+        self.checks: list[Atom] = []
+        """The values of the current body whose only job may be to fail."""
+        self._values: ChainMap[int, Atom | Callee] = ChainMap()
+        self._overwritten: ChainMap[Atom, Atom] = ChainMap()
+        self._captured: list[Any] = []
+
+    def lower(self, function: Any) -> Callee:
+        self._take_params(function.params)
+        result = self._sequence(function.body)
+        (result,) = Matcher(self, self.sizes).match([result], [function.body.ty], [function.ret_ty])
+        attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
+        marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
+        marks.pop("global_symbol", None)
+        self.b.function(self.b.after(self.checks, result), self.name, (), self._public, marks)
+        is_local = self._outer is not None
+        return Callee(self.name, function, tuple(self._captured), bool(self.checks), is_local)
+
+    def _take_params(self, params: Sequence[Any]) -> None:
+        for type_ in (param.ty for param in params if isinstance(param.ty, relax.TensorType)):
+            for extent in extents_of(type_) or ():
+                if isinstance(extent, tvm.ir.Var) and not self.sizes.defines(extent):
+                    self.sizes.define(extent, self.sizes.new_symbol(extent.name))
+        names, taken = Namer(()), set()
+        values: list[Atom] = []
+        for param in params:
+            name = str(param.name)
+            while name in taken:
+                name = names.numbered(param.name)
+            taken.add(name)
+            type_ = lower_type(param.ty, self._declared)
+            values.append(self.b.param(name, type_, (self.source_name(name),)))
+        for param, value in zip(params, values, strict=True):
+            self._set(param, value)
+        wanted = [param.ty for param in params]
+        checked = Matcher(self, self.sizes).match(values, [None] * len(params), wanted)
+        self._values.update(zip(map(identity, params), checked, strict=True))
+
+    def _declared(self, extent: Any) -> Dim:
+        """A parameter's size, where the axes of the parameters alone give it."""
+        if not all(map(self.sizes.defines, found_in(extent, tvm.ir.Var))):
+            return None
+        size = self.sizes.dim(extent)
+        return None if self.sizes.is_local(size) else size
+
+    def source_name(self, name: str) -> str:
+        return name if self._public else f"{self.name}/{name}"
+
+    def require(self, holds: Atom) -> None:
+        self.checks.append(self.b.require(holds))
+
+    def _sequence(self, expr: Any) -> Atom:
+        if not isinstance(expr, relax.SeqExpr):
+            return self.value(expr)
+        for block in expr.blocks:
+            with self.b.block(dataflow=isinstance(block, relax.DataflowBlock)):
+                for binding in block.bindings:
+                    self._bind(binding)
+                self.b.leave_dataflow_if_needed()
+        return self.value(expr.body)
+
+    def _bind(self, binding: Any) -> None:
+        var, name, start = binding.var, str(binding.var.name), self.b.position
+        try:
+            with self.b.source(self.source_name(name)):
+                value = self._expr(binding.value, name)
+                if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
+                    matcher = Matcher(self, self.sizes)
+                    (value,) = matcher.match([value], [binding.value.ty], [binding.ty])
+                if isinstance(value, Var) and value in self.b.made_since(start):
+                    self.b.christen(value, name, self.b.sources)
+                elif not isinstance(value, Callee):
+                    value = self.b.bind(value, name)
+        except Misplaced:
+            raise
+        except Error as error:
+            raise Misplaced(f"in {self.name}, at {name}: {error}") from error
+        self._set(var, value)
+
+    def _set(self, var: Any, value: Atom | Callee) -> None:
+        self._values[identity(var)] = value
+        if is_size(var) and not isinstance(value, Callee):
+            if self.sizes.defines(var):
+                self.require(self.b.op.equal(value, self.sizes.number(var)))
+            else:
+                self.sizes.define(var, self.sizes.holding(var.name, value))
+
+    def value(self, expr: Any) -> Atom:
+        found = self._expr(expr)
+        if isinstance(found, Callee):
+            raise Unsupported(f"the function {found.name} is used as a value, not only called")
+        return found
+
+    def fields(self, value: Atom) -> list[Atom]:
+        """The items of a tuple."""
+        return list(value.fields) if isinstance(value, TupleExpr) else self.b.items(value)
+
+    def _expr(self, expr: Any, name: str = "function") -> Atom | Callee:
+        if isinstance(expr, tvm.ir.Var):
+            return self._lookup(expr)
+        if isinstance(expr, tvm.ir.Call) and not _is_arithmetic(expr):
+            return self._call(expr)
+        if is_tensor_constant(expr):
+            return self.model.constant(expr.value)
+        if isinstance(expr, tvm.ir.Tuple):
+            return TupleExpr(tuple(map(self.value, expr.fields)))
+        if isinstance(expr, tvm.ir.TupleGetItem):
+            return self.b.item(self.value(expr.tuple_value), expr.index)
+        if isinstance(expr, relax.ShapeExpr):
+            return self.sizes.vector(list(map(self.sizes.dim, expr.values)))
+        if isinstance(expr, relax.If):
+            return self._if(expr)
+        if isinstance(expr, relax.SeqExpr):
+            return self._sequence(expr)
+        if isinstance(expr, relax.Function):
+            return Scope(self.model, self.model.local_name(self.name, name), False, self).lower(
+                expr
+            )
+        if isinstance(expr, tvm.ir.GlobalVar) and self.model.is_relax(expr):
+            return self.model.callee(expr.name_hint)
+        if tvm.ir.is_prim_expr(expr):
+            return self.sizes.number(expr)
+        return fallback.opaque(self, expr, "it is no tensor, shape or number")
+
+    def _lookup(self, var: Any) -> Atom | Callee:
+        if is_size(var) and self.sizes.defines(var) and identity(var) not in self._values:
+            return self.sizes.number(var)
+        value = self._values.get(identity(var))
+        if value is None:
+            value = self._values.maps[-1][identity(var)] = self._capture(var)
+        while self._overwritten and not isinstance(value, Callee):
+            if (origin := self._origin(value)) not in self._overwritten:
+                break
+            value = self._overwritten[origin]
+        return value
+
+    def _capture(self, var: Any) -> Atom | Callee:
+        if (callee := self._callee_around(var)) is not None:
+            return callee
+        if self._outer is None:
+            raise Error(f"{var.name} is used where it is not defined, or by its own definition")
+        self._captured.append(var)
+        return self.b.capture(str(var.name), lower_type(var.ty))
+
+    def _callee_around(self, var: Any) -> Callee | None:
+        found = self._values.get(identity(var))
+        if found is None and self._outer is not None:
+            return self._outer._callee_around(var)
+        if found is None and isinstance(var.ty, relax.FuncType):
+            raise Unsupported(f"the local function {var.name} is recursive")
+        return found if isinstance(found, Callee) else None
+
+    def _origin(self, value: Atom) -> Atom:
+        """The value that trivial bindings and tuples pass on."""
+        while True:
+            definition = self.b.definition(value)
+            if isinstance(definition, TupleItem):
+                holder = self._origin(definition.value)
+                definition = (
+                    holder.fields[definition.index] if isinstance(holder, TupleExpr) else None
+                )
+            if not isinstance(definition, Var | TupleExpr):
+                return value
+            value = definition
+
+    def overwrite(self, old: Atom, new: Atom) -> None:
+        """From here on, what reads `old` finds `new`: a call may have written to it."""
+        self._overwritten[self._origin(old)] = new
+
+    def _if(self, expr: Any) -> Atom:
+        condition, has_checks = self.value(expr.cond), []
+
+        def branch(body: Any) -> Atom:
+            outer = self._values, self._overwritten, self.sizes, self.checks
+            self._values, self._overwritten = outer[0].new_child(), outer[1].new_child()
+            self.sizes, self.checks = self.sizes.inner(), []
+            try:
+                result = self._sequence(body)
+                has_checks.append(bool(self.checks))
+                return self.b.after(self.checks, result)
+            finally:
+                self._values, self._overwritten, self.sizes, self.checks = outer
+
+        if self.b.operand(condition).dtype != "bool":
+            condition = self.b.op.cast(condition, dtype="bool")
+        branches = (partial(branch, body) for body in (expr.true_branch, expr.false_branch))
+        result = self.b.if_(condition, *branches)
+        self.checks += [result] * any(has_checks)
+        return result
+
+    def _call(self, call: Any) -> Atom | Callee:
+        target, arguments = call.op, list(call.args)
+        if isinstance(target, tvm.ir.Op):
+            if target.name == "relax.make_closure" and self.model.is_relax(arguments[0]):
+                callee = self.model.callee(arguments[0].name_hint)
+                return evolve(callee, bound=tuple(arguments[1].fields))
+            if target.name not in ("relax.invoke_closure", "relax.invoke_pure_closure"):
+                return lower_call(self, call)
+            target, arguments = arguments[0], list(arguments[1].fields)
+        is_ours = isinstance(target, tvm.ir.Var | relax.Function) or self.model.is_relax(target)
+        if is_ours and isinstance(found := self._expr(target), Callee):
+            return self._call_function(found, [*arguments, *found.bound])
+        return fallback.opaque(self, call, "it calls code outside Relax")
+
+    def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
+        params = callee.source.params
+        if len(params) != len(arguments):
+            raise Error(f"{callee.name} takes {len(params)} arguments, not {len(arguments)}")
+        # Inlining forgets the types of parameters, so the caller checks them.
+        values = Matcher(self, self.sizes.inner(inherits=callee.is_local)).match(
+            list(map(self.value, arguments)),
+            [argument.ty for argument in arguments],
+            [param.ty for param in params],
+        )
+        result = self.b.call_function(callee.name, *values, *map(self.value, callee.captured))
+        self.checks += [result] * callee.has_checks
+        return result
+
+
+def _is_arithmetic(call: Any) -> bool:
+    return isinstance(call.op, tvm.ir.Op) and not call.op.name.startswith("relax.")
