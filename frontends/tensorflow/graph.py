@@ -7,8 +7,8 @@ from typing import Any
 
 from attrs import define, field, frozen
 
-from irtest.frontends.onnx.builder import TentativeBuilder
 from irtest.frontends.tensorflow import allowed, fallback, signatures
+from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.node import RULES, Node
 from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.topology import Graph, Port
@@ -36,7 +36,7 @@ class Lowering:
     """What the graphs of one model share."""
 
     library: Mapping[str, Any]
-    builder: TentativeBuilder = field(factory=TentativeBuilder)
+    builder: CheckingBuilder = field(factory=CheckingBuilder)
     functions: dict[str, Graph] = field(factory=dict)
     opaque: dict[str, str] = field(factory=dict)
     """By node, the op that became an opaque call and why."""

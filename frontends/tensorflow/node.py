@@ -119,12 +119,6 @@ class Node:
         """`x` as `dtype`, for a conversion that an op implies."""
         return x if self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
 
-    def insist(self, condition: Atom) -> None:
-        """Fail at run time unless every element of `condition` holds."""
-        known = self.known(condition)
-        if known is None or not known.all():
-            self.op.gather([0], self.op.cast(self.op.logical_not(condition), dtype="int64"))
-
 
 def zero(dtype: str) -> Constant:
     return Constant(np.zeros((), to_numpy(dtype)))

@@ -73,7 +73,8 @@ def _lower(program: Program, lowering: Lowering) -> Function | None:
     for name, result in zip(names, results, strict=True):
         if isinstance(result, NOT_TENSORS):
             raise Error(f"the output {name!r} is a {type(result).__name__}, expected a tensor")
-    return b.function(results[0] if len(results) == 1 else tuple(results), outputs=names)
+    outputs = b.after_checks([x for x in results if not isinstance(x, NOT_TENSORS)])
+    return b.function(outputs[0] if len(outputs) == 1 else tuple(outputs), outputs=names)
 
 
 def _param_type(item: Input, symbols: Namer) -> TensorType:
@@ -95,8 +96,8 @@ def _repeats(function: Function, first: Function) -> bool:
     def interface(item: Function) -> Any:
         return [param.name for param in item.params], item.outputs
 
-    pair = (Module((evolve(item, name="main"),)) for item in (function, first))
-    return interface(function) == interface(first) and structural_diff(*pair).equal
+    mine, theirs = (Module((evolve(item, name="main"),)) for item in (function, first))
+    return interface(function) == interface(first) and structural_diff(mine, theirs).equal
 
 
 def _listed(reasons: Mapping[str, str]) -> str:

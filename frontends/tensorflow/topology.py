@@ -111,7 +111,7 @@ class Graph:
         return port
 
     def _after_inputs(self, roots: list[str], fed: Collection[str]) -> Iterator[str]:
-        done, waiting = set(fed), set()
+        done, waiting = set(fed), set[str]()
         stack = [(name, False) for name in reversed(roots)]
         while stack:
             name, ready = stack.pop()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -70,7 +69,7 @@ def _erfc(op: Any, x: Atom) -> Atom:
     return op.where(op.greater(x, 0.5), tail, op.subtract(1, op.erf(x)))
 
 
-FORMULAS: dict[str, Callable[..., Atom]] = {
+FORMULAS: dict[str, Any] = {
     "AddN": lambda op, *terms: reduce(op.add, terms),
     "DivNoNan": lambda op, x, y: _unless_zero(op, y, op.divide(x, y)),
     "Erfc": _erfc,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -11,7 +11,7 @@ from irtest.frontends.tensorflow.node import Node, lowers, zero
 from irtest.frontends.tensorflow.rules import lists, sizes
 from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TensorList, Value
-from irtest.ir import Atom, Error, TypeMismatch
+from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
 
 
 def _call(n: Node, function: Any, inputs: Sequence[Value], trip: Atom | None = None) -> list[Value]:
@@ -52,12 +52,25 @@ def _first_that_holds(
     # A branch that is never taken need not fit the shapes at hand.
     if (known := n.known(conditions[0])) is not None:
         return ways[0 if known else 1]()
-    chosen = n.b.if_(
-        conditions[0],
-        lambda: tuple(map(_tensor, ways[0]())),
-        lambda: tuple(map(_tensor, ways[1]())),
-    )
-    return list(n.b.items(chosen))
+    bodies = [_branch(n, way) for way in ways]
+    if any(checked for _, checked in bodies):
+        then, otherwise = (_with_token(n, body, checked) for body, checked in bodies)
+        *results, token = n.b.items(n.b.emit(If(conditions[0], then, otherwise)))
+        n.b.tokens.append(token)
+        return list(results)
+    return list(n.b.items(n.b.emit(If(conditions[0], bodies[0][0], bodies[1][0]))))
+
+
+def _branch(n: Node, way: Callable[[], list[Value]]) -> tuple[Body, bool]:
+    """A body, and whether it has checks, whose token is then its last result."""
+    with n.b.own_tokens():
+        body = n.b.body(lambda: (*map(_tensor, way()), *n.b.joined_tokens()))
+        return body, bool(n.b.tokens)
+
+
+def _with_token(n: Node, body: Body, has_one: bool) -> Body:
+    assert isinstance(body.result, TupleExpr)
+    return body if has_one else evolve(body, result=n.b.atom((*body.result.fields, 0)))
 
 
 @lowers("If", "StatelessIf", numeric=False)
@@ -111,10 +124,13 @@ def while_(n: Node, *inputs: Value) -> list[Value]:
         return values
 
     def trip(index: Atom, *state: Atom) -> tuple[Atom, ...]:
-        after = state_of(_call(n, body, with_state(state), index))
-        return (goes_on(with_state(after)), *after)
+        with n.b.own_tokens():
+            after = state_of(_call(n, body, with_state(state), index))
+            return (goes_on(with_state(after)), *after, *n.b.joined_tokens())
 
-    return with_state(n.b.items(n.b.loop(sizes.END, goes_on(initial), state_of(initial), trip)))
+    results = n.b.items(n.b.loop(sizes.END, goes_on(initial), state_of(initial), trip))
+    n.b.tokens.extend(n.op.reduce_sum(tokens, [0]) for tokens in results[len(carried) :])
+    return with_state(results[: len(carried)])
 
 
 def _with_stacks(n: Node, body: Any, inputs: Sequence[Value], carried: list[int]) -> list[Value]:
@@ -129,7 +145,8 @@ def _with_stacks(n: Node, body: Any, inputs: Sequence[Value], carried: list[int]
         after.extend(_call(n, body, inputs))
         return ()
 
-    n.b.body(trial)
+    with n.b.own_tokens():
+        n.b.body(trial)
     for at in empty:
         items = values[at]
         assert isinstance(items, TensorList)

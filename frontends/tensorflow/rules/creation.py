@@ -46,11 +46,11 @@ def range_(n: Node, start: Atom, stop: Atom, step: Atom) -> Atom:
         _require_same_length(n, start, stop, step, result)
     if stride is None:
         away = n.op.where(n.op.greater(step, 0), n.op.less(stop, start), n.op.less(start, stop))
-        n.insist(n.op.logical_not(away))
+        n.b.insist(n.op.logical_not(away))
         return result
     low, high = (start, stop) if stride > 0 else (stop, start)
     if is_float(n.dtype(start)):
-        n.insist(n.op.less_equal(low, high))
+        n.b.insist(n.op.less_equal(low, high))
     else:
         sizes.insist_at_most(n, *sizes.entries(n, low, 1), *sizes.entries(n, high, 1))
     return result

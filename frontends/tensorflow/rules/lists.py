@@ -47,7 +47,7 @@ def length(n: Node, items: TensorList) -> Atom:
 @lowers("TensorListStack", numeric=False)
 def stack(n: Node, items: TensorList, element_shape: Atom) -> Atom:
     if (count := n.attr("num_elements")) != -1:
-        sizes.insist_equal(n, *sizes.entries(n, items.length, 1), count)
+        sizes.insist_equal(n, sizes.entries(n, items.length, 1)[0], count)
     return n.b.bind(_stack(items))
 
 

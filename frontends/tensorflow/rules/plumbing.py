@@ -55,14 +55,14 @@ def variable_shape(n: Node, variable: Variable) -> Atom:
 @lowers("Assert", numeric=False)
 def assert_(n: Node, condition: Atom, *shown: Any) -> list[Value]:
     n.hints("summarize")
-    n.insist(condition)
+    n.b.insist(condition)
     return []
 
 
 @lowers("CheckNumerics", "CheckNumericsV2")
 def check_numerics(n: Node, x: Atom) -> Atom:
     n.hints("message")
-    n.insist(n.op.less(n.op.absolute(x), float("inf")))
+    n.b.insist(n.op.less(n.op.absolute(x), float("inf")))
     return n.b.bind(x)
 
 

@@ -16,8 +16,7 @@ _WHOLE = np.zeros(0, np.float32)
 
 def _coordinates(n: Node, x: Atom, size: Atom) -> str:
     n.expect_rank(x, 4)
-    for length in sizes.entries(n, size, 2):
-        sizes.insist_at_most(n, 1, length)
+    n.require(0 not in sizes.entries(n, size, 2), "its result is empty")
     corners, centres = n.attr("align_corners"), n.attr("half_pixel_centers")
     n.require(not (corners and centres), "it aligns both corners and centres")
     return "align_corners" if corners else "half_pixel" if centres else "asymmetric"

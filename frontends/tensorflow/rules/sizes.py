@@ -75,8 +75,7 @@ def at_most(p: Size, q: Size) -> bool:
 def insist_at_most(n: Node, p: Size, q: Size) -> None:
     """Fail unless `p <= q`, where TensorFlow does and our own op would not."""
     if not at_most(p, q):
-        # No tensor has a negative size, and the search can read that condition off the type rule.
-        n.op.expand(False, vector(n, [subtract(n, q, p)]))
+        n.b.insist_on_size(vector(n, [subtract(n, q, p)]))
 
 
 def insist_equal(n: Node, p: Size, q: Size) -> None:

@@ -60,7 +60,9 @@ def strided_slice(n: Node, x: Atom, begin: Atom, end: Atom, strides: Atom) -> At
     skipped = n.rank(x) - (len(steps) - len(ellipsis | new))
     if len(ellipsis) > 1 or skipped < 0:
         raise TypeMismatch(f"{x.type} has too few axes for this index, or it has two ellipses")
-    cuts, picks, added = [], [], []
+    cuts: list[_Cut] = []
+    picks: list[tuple[int, Size]] = []
+    added: list[int] = []
     axis = 0
     for at, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
         if at in ellipsis:

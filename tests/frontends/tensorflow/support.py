@@ -5,6 +5,7 @@ import pytest
 
 import irtest
 from irtest.ir import RunError, verify
+from irtest.passes import eliminate_dead_code
 
 tf = pytest.importorskip("tensorflow")
 raw = tf.raw_ops
@@ -75,7 +76,8 @@ def both_refuse(function, *arrays):
     concrete = trace(function, arrays, every_axis)
     with pytest.raises(tf.errors.InvalidArgumentError):
         concrete(*map(tf.constant, arrays))
-    run = irtest.compile(irtest.load(concrete, opaque=False))
+    # A failure that no output depends on would mean nothing to `diff`.
+    run = irtest.compile(eliminate_dead_code(irtest.load(concrete, opaque=False)))
     with pytest.raises(RunError):
         run(*arrays)
 

@@ -107,6 +107,7 @@ def test_mobilenet_matches_tensorflow():
     expected = model(x).numpy()
     assert np.abs(expected[0] - expected[1]).max() > 0.05
     assert_same(irtest.compile(irtest.load(model, opaque=False))(x), expected, atol=2e-4)
+    assert irtest.diff(model, through_the_founding_chain(model)).evidence == "proved"
 
 
 def test_a_model_is_proved_equal_to_its_export(tmp_path):
@@ -115,10 +116,33 @@ def test_a_model_is_proved_equal_to_its_export(tmp_path):
     assert irtest.diff(model, tmp_path).evidence == "proved"
 
 
+@pytest.mark.slow
 def test_a_wrong_epsilon_is_located():
     report = irtest.diff(transformer(), transformer(epsilon=1e-5))
     assert report.verdict == "different"
     assert any("norm_0" in name for name in report.culprit.b)
+
+
+def test_a_keras_model_against_the_same_layers_in_onnx():
+    from onnx import numpy_helper, parser
+
+    model = keras.Sequential([keras.Input(IMAGE), layers.Conv2D(2, 3, 2, "same", use_bias=False)])
+    kernel = numpy_helper.from_array(model.get_weights()[0].transpose(3, 2, 0, 1), "w")
+
+    def converted(pads):
+        proto = parser.parse_model(f"""
+            <ir_version: 9, opset_import: ["": 18]>
+            main (float[n, 6, 7, 4] x) => (float[n, 3, 4, 2] y) {{
+                first = Transpose<perm = [0, 3, 1, 2]>(x)
+                conv = Conv<strides = [2, 2], pads = {pads}>(first, w)
+                y = Transpose<perm = [0, 2, 3, 1]>(conv)
+            }}""")
+        proto.graph.initializer.append(kernel)
+        return proto
+
+    assert irtest.diff(model, converted([0, 1, 1, 1])).evidence == "proved"
+    report = irtest.diff(model, converted([1, 1, 0, 1]))
+    assert report.verdict == "different" and "conv" in report.culprit.b
 
 
 def test_a_negative_index_tells_keras_take_from_tf_gather():

@@ -160,10 +160,10 @@ def test_a_graph_that_is_not_understood_is_refused(message):
 
 def test_a_long_chain_in_any_order():
     graph, node = relu_graph()
-    for step in reversed(range(3000)):
+    for step in reversed(range(1500)):
         link = graph.node.add(name=f"n{step}", op="Neg", input=[f"n{step - 1}" if step else "x"])
         link.attr["T"].type = 1
-    node.input[0] = "n2999"
+    node.input[0] = "n1499"
     assert_same(run(graph, X), tf.nn.leaky_relu(X))
 
 

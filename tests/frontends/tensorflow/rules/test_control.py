@@ -6,6 +6,7 @@ from tests.frontends.tensorflow.support import (
     agrees,
     assert_same,
     both_refuse,
+    every_axis,
     f32,
     floats,
     ints,
@@ -76,6 +77,45 @@ def test_assertions_fail_where_tensorflow_does():
     agrees(checked, f32([1, 2]))
     both_refuse(checked, f32([1, -2]))
     both_refuse(checked, f32([1, 3e38]))
+
+
+def test_an_assertion_inside_a_loop_whose_result_is_unused():
+    def positive(row):
+        tf.debugging.assert_positive(row)
+        return row
+
+    def checked(x):
+        tf.map_fn(positive, x)
+        return x
+
+    agrees(checked, f32([1, 2]))
+    both_refuse(checked, f32([1, -2]))
+
+
+CHECKS = {
+    "values": tf.debugging.assert_positive,
+    "sizes": lambda x: tf.debugging.assert_greater(tf.shape(x)[0], 2),
+}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_adding_a_check_is_a_difference_and_dropping_one_is_not(name):
+    def checked(x):
+        CHECKS[name](x)
+        return x * 2
+
+    plain, strict = (trace(f, [floats(3)], every_axis) for f in (lambda x: x * 2, checked))
+    assert irtest.diff(plain, strict).verdict == "different"
+    assert irtest.diff(strict, plain).verdict == "equivalent"
+
+
+def test_a_slice_that_can_overhang_is_not_one_that_clamps():
+    clamps, fails = (
+        trace(f, [floats(3)], every_axis)
+        for f in (lambda x: x[:3], lambda x: tf.slice(x, [0], [3]))
+    )
+    assert irtest.diff(clamps, fails).verdict == "different"
+    assert irtest.diff(fails, clamps).verdict == "equivalent"
 
 
 def test_writing_a_variable_is_refused():
