@@ -10,7 +10,6 @@ import click
 from irtest.cli import flags
 from irtest.cli.output import print_json, print_lines, print_report
 from irtest.cli.progress import working
-from irtest.cli.replay import replay_line
 
 
 @click.command(cls=flags.Command)
@@ -44,6 +43,7 @@ def diff(
 
         from irtest import compare
         from irtest.cli.models import find_pair
+        from irtest.cli.replay import replay_line
         from irtest.compare.samples import write_arrays
 
         first, second, examples = find_pair(a, b)

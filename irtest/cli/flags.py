@@ -37,7 +37,9 @@ class Command(click.Command):
         self.params.append(debug_option())
 
 
-def _assignments(*names: str, metavar: str, read: Callable[[str], Any], help: str) -> Any:
+def _assignments(
+    *names: str, metavar: str, read: Callable[[str], Any], help: str
+) -> Callable[[F], F]:
     """A flag that takes `NAME=VALUE,NAME=VALUE`, any number of times, and gives a dict."""
 
     def collect(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from irtest.compare.blackbox import is_recording
+
 _SUGGESTED_FILE = "witness.npz"
 
 
@@ -16,7 +18,7 @@ def replay_line(a: str, b: str, witness: Path | None, options: Mapping[str, Any]
     if witness is None:
         words = [*_search(options), *_judgement(options), "--witness", _SUGGESTED_FILE]
         return f"{_command(a, b, words)}  # saves the witness"
-    if options["inputs"] is not None and b.lower().endswith(".npz"):
+    if options["inputs"] is not None and is_recording(b):
         # Recorded outputs belong to the samples that they were recorded for, all of them.
         return _command(a, b, ["--inputs", options["inputs"], *_judgement(options)])
     return _command(a, b, ["--inputs", str(witness), *_judgement(options)])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +53,7 @@ def _route(via: Any, folder: Path) -> Stage:
         raise Error(f"via must be a function or one of {', '.join(ROUTES)}, not {via!r:.80}")
     if via == "torch" and find_spec("torch") is None:
         raise Error('this round trip needs torch: pip install "irtest[torch]"')
-    return Stage(partial(ROUTES[via], folder=folder), via, f"the round trip via {via}")
+    return Stage(lambda module: ROUTES[via](module, folder), via, f"the round trip via {via}")
 
 
 def _travel(route: Stage, version: Version) -> Version:
