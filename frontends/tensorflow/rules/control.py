@@ -77,7 +77,27 @@ def _with_token(n: Node, body: Body, has_one: bool) -> Body:
 def if_(n: Node, condition: Atom, *inputs: Value) -> list[Value]:
     n.hints("output_shapes")
     branches = [n.attr("then_branch"), n.attr("else_branch")]
+    if _only_guards_an_assertion(n, condition, branches, inputs):
+        return _call(n, branches[1], inputs)
     return _first_that_holds(n, [_truth(n, condition)], branches, inputs)
+
+
+def _only_guards_an_assertion(
+    n: Node, condition: Atom, branches: Sequence[Any], inputs: Sequence[Value]
+) -> bool:
+    """`tf.Assert` is "if not c: assert c", whose second branch no valid input could ever test."""
+    given = []
+    for function, may_assert in zip(branches, (False, True), strict=True):
+        graph = n.scope.lowering.function(function.name)
+        passed = dict(zip(graph.arguments, inputs, strict=False))
+        for proto, ports in graph.steps:
+            if proto.op == "Assert" and may_assert and ports:
+                if passed.get(graph.origin(ports[0])) is not condition:
+                    return False
+            elif proto.op not in ("Const", "Identity", "NoOp"):
+                return False
+        given.append([passed.get(graph.origin(port)) is condition for port in graph.results])
+    return given == [[True], [True]]
 
 
 @lowers("Case", "StatelessCase", numeric=False)

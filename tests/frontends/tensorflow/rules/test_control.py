@@ -92,6 +92,19 @@ def test_an_assertion_inside_a_loop_whose_result_is_unused():
     both_refuse(checked, f32([1, -2]))
 
 
+def test_an_assertion_holds_only_in_its_own_branch():
+    def checked(x):
+        def small():
+            tf.debugging.assert_less(x, 5.0)
+            return x
+
+        return tf.cond(x[0] > 0, lambda: -x, small)
+
+    agrees(checked, f32([1, 9]))
+    agrees(checked, f32([-1, 2]))
+    both_refuse(checked, f32([-1, 9]))
+
+
 CHECKS = {
     "values": tf.debugging.assert_positive,
     "sizes": lambda x: tf.debugging.assert_greater(tf.shape(x)[0], 2),
