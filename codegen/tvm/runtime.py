@@ -17,14 +17,14 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     if request.option:
         raise Error(f"the tvm runtime takes no option, but got {request.option!r}")
     try:
+        from irtest.frontends.relax.library import as_module
         from irtest.frontends.relax.machine import Machine
-        from irtest.frontends.relax.model import as_module
     except ImportError as error:
         raise Error(f'cannot import TVM ({error}); run: pip install "irtest[tvm]"') from None
     if frontend_of(request.model) == "relax":
         machine = Machine(as_module(request.model), request.function.name)
-        return lambda *arguments: list(machine(*arguments))
-    machine = Machine(_imported(request), "main")
+    else:
+        machine = Machine(_imported(request), "main")
     return lambda *arguments: list(machine(*_tensors(arguments)))
 
 
@@ -44,7 +44,6 @@ def _imported(request: Request) -> Any:
 
 
 def _tensors(arguments: tuple[Value, ...]) -> list[Value]:
-    """An export has one input for each tensor of a tuple."""
     return [
         x for item in arguments for x in (_tensors(item) if isinstance(item, tuple) else [item])
     ]

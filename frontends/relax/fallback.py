@@ -127,7 +127,7 @@ class _Extraction:
     def emit(self, label: str, expr: Any, written: Sequence[Any], pure: bool) -> list[Atom]:
         """The results, then the contents of each `written` parameter afterwards."""
         scope, params = self._scope, [*self._free_variables(expr), *self.params]
-        payload = write_payload([param for param, _ in params], expr, scope.model.definition)
+        payload = write_payload([param for param, _ in params], expr, scope.model.library)
         given = (lower_type(leaf) for item in (expr, *written) for leaf in leaves_of(item.ty))
         results = describe_results(leaf for type_ in given for leaf in types.leaves(type_))
         operands = (value for _, value in params)

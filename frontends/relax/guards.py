@@ -42,6 +42,8 @@ class _Guard:
         return any(isinstance(n, tvm.ir.TensorLoad) or identity(n) in self._bound for n in nodes)
 
     def statement(self, statement: Any) -> Any:
+        if isinstance(statement, tirx.For) and statement.kind == tirx.ForKind.PARALLEL:
+            statement = _serial(statement)
         if not (conditions := list(self._conditions(statement))):
             return statement
         kind, message = tvm.ir.StringImm("ValueError"), tvm.ir.StringImm(_MESSAGE)
@@ -78,6 +80,12 @@ class _Guard:
             if (least := integer_range(str(node.ty))[0]) < 0:
                 overflows = (node.a, least), (node.b, -1)
                 yield tirx.any(*(prim.NE(x, tirx.const(n, node.ty)) for x, n in overflows))
+
+
+def _serial(loop: Any) -> Any:
+    """TVM loses a failure inside a parallel loop."""
+    bounds = loop.loop_var, loop.min, loop.extent
+    return tirx.For(*bounds, tirx.ForKind.SERIAL, loop.body, None, loop.annotations, loop.step)
 
 
 def _is_integer(expr: Any) -> bool:

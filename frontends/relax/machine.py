@@ -33,9 +33,10 @@ class Machine:
             raise CannotRun(f"TVM cannot compile the model: {summary(error)}") from error
 
     def __call__(self, *arguments: Value) -> tuple[Value, ...]:
-        """The tensors of the result, left to right."""
+        """Takes and gives the tensors of nested tuples one by one, left to right."""
+        remaining = iter(arguments)
         try:
-            result = self._run(*map(_to_tvm, arguments, self._params))
+            result = self._run(*(_to_tvm(remaining, type_) for type_ in self._params))
         except MemoryError as error:
             raise LimitExceeded("TVM ran out of memory") from error
         except Exception as error:
@@ -74,9 +75,10 @@ def _for_this_cpu(module: Any) -> Any:
     return module
 
 
-def _to_tvm(value: Value, type_: Any) -> Any:
+def _to_tvm(values: Iterator[Value], type_: Any) -> Any:
     if isinstance(type_, tvm.ir.TupleType):
-        return tuple(map(_to_tvm, value, type_.fields))
+        return tuple(_to_tvm(values, item) for item in type_.fields)
+    value = next(values)
     if not isinstance(value, np.ndarray | np.generic):
         return value
     if isinstance(type_, relax.ShapeType):

@@ -68,7 +68,7 @@ class Matcher:
                     self._define(*triple)
             return
         for axis, extent in enumerate(extents_of(want) or ()):
-            if isinstance(extent, tvm.ir.Var) and not self._sizes.defines(extent):
+            if isinstance(extent, tvm.ir.Var) and self._sizes.is_new(extent):
                 size = next(iter(self._candidates(value, have, want)[axis]), None)
                 if size is None:
                     read = partial(self._read, value, want, axis)

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from attrs import frozen
 
 from irtest.frontends.relax import fallback
@@ -85,6 +86,11 @@ class Node:
         self.require(name in self._attributes, f"it lacks the attribute {name}")
         self._unread.discard(name)
         return plain(self._attributes[name])
+
+    def coefficient(self, name: str, x: Atom) -> float:
+        """A float attribute, rounded as the kernel for `x` holds it."""
+        value = self.attr(name)
+        return value if self.b.operand(x).dtype == "float64" else float(np.float32(value))
 
     def choice(self, name: str, options: Any) -> Any:
         """An attribute that must be among `options` for the rule to apply."""

@@ -8,19 +8,20 @@ makes nodes of TVM's IR and runs nothing.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import tvm
 import tvm_ffi
 
+from irtest.frontends.relax.library import Library
 from irtest.frontends.relax.objects import Unsupported, array_from, fields_of, identity
 from irtest.ir import CannotRun, Constant
 
 _Steps: TypeAlias = Generator[Any, int, int]
 """Yields each child, is sent the child's index, and returns its own."""
 
-# The static type indices of the fields that TVM's format holds inline: none, int, bool, float, dtype.
+# The type indices of the fields that TVM's format holds inline: none, int, bool, float, dtype.
 _INLINE_FIELDS = (0, 1, 2, 3, 5)
 _WITHOUT_MEANING = ("global_symbol", "op_pattern", "tirx.is_scheduled")
 
@@ -56,14 +57,13 @@ _REACH_OUTSIDE = tuple(
 _IMPORTING_PRAGMAS = ("pragma_import", "tirx.pragma_import")
 
 
-def write_payload(params: Sequence[Any], expr: Any, definition: Callable[[Any], Any]) -> bytes:
-    """`definition` gives the function that a global name stands for."""
-    return _Writer(definition).write(params, expr)
+def write_payload(params: Sequence[Any], expr: Any, library: Library) -> bytes:
+    return _Writer(library).write(params, expr)
 
 
 class _Writer:
-    def __init__(self, definition: Callable[[Any], Any]) -> None:
-        self._definition = definition
+    def __init__(self, library: Library) -> None:
+        self._library = library
         self._nodes: dict[str, int] = {}
         self._seen: dict[int, tuple[Any, int]] = {}
         self._names = 0
@@ -118,6 +118,11 @@ class _Writer:
             return self._node("tensor constant", [str(contents.type), contents.digest])
         if not isinstance(value, tvm_ffi.Object) or not fields_of(type(value)):
             raise Unsupported(f"cannot compare the {type(value).__name__} that this call holds")
+        if isinstance(value, tvm.relax.ExternFunc | tvm.ir.StringImm):
+            # A packed or external call may name a function of the module, whose body then counts.
+            name = value.value if isinstance(value, tvm.ir.StringImm) else value.global_symbol
+            if (var := self._library.exported_as(name)) is not None:
+                yield var
         if identity(value) not in self._seen:
             # Keeping the object keeps its address from being used again.
             self._seen[identity(value)] = value, (yield from self._object(value))
@@ -140,7 +145,7 @@ class _Writer:
 
     def _global(self, var: Any) -> _Steps:
         if var.name_hint not in self._globals:
-            function, around = self._definition(var), self._seen
+            function, around = self._library.definition(var), self._seen
             self._seen = {}
             name, span, type_ = yield from _each([f"kernel{len(self._globals)}", None, function.ty])
             self._seen = around

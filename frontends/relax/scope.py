@@ -22,15 +22,21 @@ from irtest.frontends.relax.objects import (
     found_in,
     identity,
     is_tensor_constant,
+    leaves_of,
     lower_type,
     plain,
 )
 from irtest.frontends.relax.sizes import Sizes, is_size
-from irtest.ir import Atom, Dim, Error, TupleExpr, TupleItem, Var
-from irtest.ir.names import Namer
+from irtest.frontends.relax.writes import Writes
+from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var
 
 if TYPE_CHECKING:
     from irtest.frontends.relax.model import Model
+
+_UNFOLLOWED_WRITE = (
+    "a call that may write to its arguments is taken not to affect what is outside its branch "
+    "or private function"
+)
 
 
 @frozen(eq=False)
@@ -57,11 +63,11 @@ class Scope:
     def __init__(self, model: Model, name: str, public: bool, outer: Scope | None = None) -> None:
         self.model, self.name, self._public, self._outer = model, name, public, outer
         self.b = FunctionBuilder(model.functions)
-        self.sizes = Sizes(self.b, self.value)
+        self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
+        self.writes = Writes(self.b)
         self.checks: list[Atom] = []
         """The values of the current body whose only job may be to fail."""
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
-        self._overwritten: ChainMap[Atom, Atom] = ChainMap()
         self._captured: list[Any] = []
 
     def lower(self, function: Any) -> Callee:
@@ -76,24 +82,29 @@ class Scope:
         return Callee(self.name, function, tuple(self._captured), bool(self.checks), is_local)
 
     def _take_params(self, params: Sequence[Any]) -> None:
-        for type_ in (param.ty for param in params if isinstance(param.ty, relax.TensorType)):
-            for extent in extents_of(type_) or ():
-                if isinstance(extent, tvm.ir.Var) and not self.sizes.defines(extent):
-                    self.sizes.define(extent, self.sizes.new_symbol(extent.name))
-        names, taken = Namer(()), set()
-        values: list[Atom] = []
         for param in params:
-            name = str(param.name)
-            while name in taken:
-                name = names.numbered(param.name)
-            taken.add(name)
-            type_ = lower_type(param.ty, self._declared)
-            values.append(self.b.param(name, type_, (self.source_name(name),)))
+            for type_ in leaves_of(param.ty) if self._public else [param.ty]:
+                extents = extents_of(type_) if isinstance(type_, relax.TensorType) else None
+                for extent in extents or ():
+                    if isinstance(extent, tvm.ir.Var) and not self.sizes.defines(extent):
+                        self.sizes.define(extent, self.sizes.new_symbol(extent.name))
+        taken: set[str] = set()
+        values = [self._param(str(param.name), param.ty, taken) for param in params]
         for param, value in zip(params, values, strict=True):
             self._set(param, value)
         wanted = [param.ty for param in params]
         checked = Matcher(self, self.sizes).match(values, [None] * len(params), wanted)
         self._values.update(zip(map(identity, params), checked, strict=True))
+
+    def _param(self, name: str, type_: Any, taken: set[str]) -> Atom:
+        """The inputs of a model are tensors, so a public function has one for each item."""
+        if self._public and isinstance(type_, tvm.ir.TupleType):
+            items = enumerate(type_.fields)
+            return TupleExpr(tuple(self._param(f"{name}_{at}", item, taken) for at, item in items))
+        while name in taken:
+            name = f"{name}_{len(taken)}"
+        taken.add(name)
+        return self.b.param(name, lower_type(type_, self._declared), (self.source_name(name),))
 
     def _declared(self, extent: Any) -> Dim:
         """A parameter's size, where the axes of the parameters alone give it."""
@@ -152,7 +163,13 @@ class Scope:
 
     def fields(self, value: Atom) -> list[Atom]:
         """The items of a tuple."""
-        return list(value.fields) if isinstance(value, TupleExpr) else self.b.items(value)
+        items = value.fields if isinstance(value, TupleExpr) else self.b.items(value)
+        return list(map(self.writes.current, items))
+
+    def _leaves(self, value: Atom) -> list[Atom]:
+        if not isinstance(value.type, TupleType):
+            return [value]
+        return [leaf for item in self.fields(value) for leaf in self._leaves(item)]
 
     def _expr(self, expr: Any, name: str = "function") -> Atom | Callee:
         if isinstance(expr, tvm.ir.Var):
@@ -175,7 +192,7 @@ class Scope:
             return Scope(self.model, self.model.local_name(self.name, name), False, self).lower(
                 expr
             )
-        if isinstance(expr, tvm.ir.GlobalVar) and self.model.is_relax(expr):
+        if isinstance(expr, tvm.ir.GlobalVar) and self.model.library.is_relax(expr):
             return self.model.callee(expr.name_hint)
         if tvm.ir.is_prim_expr(expr):
             return self.sizes.number(expr)
@@ -187,11 +204,7 @@ class Scope:
         value = self._values.get(identity(var))
         if value is None:
             value = self._values.maps[-1][identity(var)] = self._capture(var)
-        while self._overwritten and not isinstance(value, Callee):
-            if (origin := self._origin(value)) not in self._overwritten:
-                break
-            value = self._overwritten[origin]
-        return value
+        return value if isinstance(value, Callee) else self.writes.current(value)
 
     def _capture(self, var: Any) -> Atom | Callee:
         if (callee := self._callee_around(var)) is not None:
@@ -209,36 +222,24 @@ class Scope:
             raise Unsupported(f"the local function {var.name} is recursive")
         return found if isinstance(found, Callee) else None
 
-    def _origin(self, value: Atom) -> Atom:
-        """The value that trivial bindings and tuples pass on."""
-        while True:
-            definition = self.b.definition(value)
-            if isinstance(definition, TupleItem):
-                holder = self._origin(definition.value)
-                definition = (
-                    holder.fields[definition.index] if isinstance(holder, TupleExpr) else None
-                )
-            if not isinstance(definition, Var | TupleExpr):
-                return value
-            value = definition
-
     def overwrite(self, old: Atom, new: Atom) -> None:
-        """From here on, what reads `old` finds `new`: a call may have written to it."""
-        self._overwritten[self._origin(old)] = new
+        self.writes.record(old, new)
+        if self.writes.in_branch or not self._public:
+            self.model.notes[_UNFOLLOWED_WRITE] = None
 
     def _if(self, expr: Any) -> Atom:
         condition, has_checks = self.value(expr.cond), []
 
         def branch(body: Any) -> Atom:
-            outer = self._values, self._overwritten, self.sizes, self.checks
-            self._values, self._overwritten = outer[0].new_child(), outer[1].new_child()
+            outer = self._values, self.writes, self.sizes, self.checks
+            self._values, self.writes = self._values.new_child(), self.writes.inner()
             self.sizes, self.checks = self.sizes.inner(), []
             try:
                 result = self._sequence(body)
                 has_checks.append(bool(self.checks))
                 return self.b.after(self.checks, result)
             finally:
-                self._values, self._overwritten, self.sizes, self.checks = outer
+                self._values, self.writes, self.sizes, self.checks = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
@@ -250,13 +251,15 @@ class Scope:
     def _call(self, call: Any) -> Atom | Callee:
         target, arguments = call.op, list(call.args)
         if isinstance(target, tvm.ir.Op):
-            if target.name == "relax.make_closure" and self.model.is_relax(arguments[0]):
+            if target.name == "relax.make_closure" and self.model.library.is_relax(arguments[0]):
                 callee = self.model.callee(arguments[0].name_hint)
                 return evolve(callee, bound=tuple(arguments[1].fields))
             if target.name not in ("relax.invoke_closure", "relax.invoke_pure_closure"):
                 return lower_call(self, call)
             target, arguments = arguments[0], list(arguments[1].fields)
-        is_ours = isinstance(target, tvm.ir.Var | relax.Function) or self.model.is_relax(target)
+        is_ours = isinstance(target, tvm.ir.Var | relax.Function) or self.model.library.is_relax(
+            target
+        )
         if is_ours and isinstance(found := self._expr(target), Callee):
             return self._call_function(found, [*arguments, *found.bound])
         return fallback.opaque(self, call, "it calls code outside Relax")
@@ -271,6 +274,8 @@ class Scope:
             [argument.ty for argument in arguments],
             [param.ty for param in params],
         )
+        if self.model.functions[callee.name].public:
+            values = [leaf for value in values for leaf in self._leaves(value)]
         result = self.b.call_function(callee.name, *values, *map(self.value, callee.captured))
         self.checks += [result] * callee.has_checks
         return result

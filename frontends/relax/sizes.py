@@ -57,10 +57,16 @@ def is_size(expr: Any) -> bool:
 
 
 class Sizes:
-    """The symbols in scope. `value_of` gives the number that any other variable holds."""
+    """The symbols in scope.
 
-    def __init__(self, builder: Builder, value_of: Callable[[Any], Atom]) -> None:
-        self._b, self._value_of = builder, value_of
+    `value_of` gives the number that any other variable holds, such as a symbol of the function
+    `around` a local one.
+    """
+
+    def __init__(
+        self, builder: Builder, value_of: Callable[[Any], Atom], around: Sizes | None
+    ) -> None:
+        self._b, self._value_of, self._around = builder, value_of, around
         self._names = Namer(())
         self._known: dict[int, Known] = {}
         self._expressions: dict[Any, Sym] = {}
@@ -71,7 +77,12 @@ class Sizes:
         inner = copy.copy(self)
         inner._known = dict(self._known) if inherits else {}
         inner._expressions = dict(self._expressions) if inherits else {}
+        inner._around = self._around if inherits else None
         return inner
+
+    def is_new(self, var: Any) -> bool:
+        """Whether a mention of `var` here would be the first."""
+        return not self.defines(var) and (self._around is None or self._around.is_new(var))
 
     def defines(self, var: Any) -> bool:
         return identity(var) in self._known

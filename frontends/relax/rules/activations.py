@@ -16,7 +16,7 @@ def relu(node: Node, x: Atom) -> Atom:
 
 @lowers("nn.leakyrelu")
 def leaky_relu(node: Node, x: Atom) -> Atom:
-    return node.op.leaky_relu(x, alpha=node.attr("alpha"))
+    return node.op.leaky_relu(x, alpha=node.coefficient("alpha", x))
 
 
 @lowers("nn.prelu")

@@ -8,7 +8,7 @@ from tvm.ir import prim
 
 from irtest.frontends.relax.node import Node, lowers
 from irtest.ir import Atom, scalar
-from irtest.ir.dtypes import is_float
+from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
 
 def _same(names: str) -> dict[str, str]:
@@ -22,7 +22,7 @@ _UNARY = {
     "round": "rint",
 }
 _BINARY = {
-    **_same("add subtract multiply divide maximum minimum left_shift right_shift"),
+    **_same("add subtract multiply divide maximum minimum"),
     **_same("equal less less_equal greater greater_equal logical_and logical_or logical_xor"),
     "mod": "fmod",
 }
@@ -44,6 +44,16 @@ def bitwise(node: Node, x: Atom, *others: Atom) -> Atom:
     return node.b.call(
         node.name.replace("bitwise", "logical") if is_logic else node.name, x, *others
     )
+
+
+@lowers("left_shift", "right_shift")
+def shift(node: Node, x: Atom, count: Atom) -> Atom:
+    """TVM leaves a shift past the width undefined, so here it fails."""
+    node.require(is_integer(node.dtype(x)), f"it is given {node.dtype(x)}")
+    bits, known = to_numpy(node.dtype(x)).itemsize * 8, node.b.operand(count).value
+    if known is None or ((known < 0) | (known >= bits)).any():
+        node.scope.require(node.op.equal(node.op.clip(count, 0, bits - 1), count))
+    return node.b.call(node.name, x, count)
 
 
 @lowers("not_equal")

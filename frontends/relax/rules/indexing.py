@@ -46,7 +46,14 @@ def _require_order(node: Node, low: Known, high: Known) -> None:
 def dynamic_strided_slice(node: Node, x: Atom, begin: Atom, end: Atom, strides: Atom) -> Atom:
     steps = node.b.operand(strides).integers()
     node.require(steps is not None and min(steps, default=1) > 0, "a stride may be negative")
-    return node.op.slice(x, begin, end, list(range(node.rank(x))), strides)
+    op, shape = node.op, node.op.shape_of(x)
+    first, last = (
+        op.clip(op.where(op.less(bound, 0), op.add(bound, shape), bound), 0, shape)
+        for bound in (begin, end)
+    )
+    # TVM fails on the negative length that crossed bounds give.
+    node.scope.require(op.less(first, op.add(last, strides)))
+    return op.slice(x, begin, end, list(range(node.rank(x))), strides)
 
 
 def _from_front(node: Node, indices: Atom) -> Atom:

@@ -22,7 +22,7 @@ def _standardised(node: Node, x: Atom, axes: list[int]) -> Atom:
     rank = node.rank(x)
     order = [*(at for at in range(rank) if at not in axes), *axes]
     moved = node.transpose(x, order)
-    result = node.op.layer_norm(moved, axis=-len(axes), epsilon=node.attr("epsilon"))
+    result = node.op.layer_norm(moved, axis=-len(axes), epsilon=node.coefficient("epsilon", x))
     return node.transpose(result, [order.index(at) for at in range(rank)])
 
 
@@ -64,7 +64,7 @@ def rms_norm(node: Node, x: Atom, weight: Atom) -> Atom:
     node.require(dtype in ("float16", "bfloat16", "float32"), "TVM computes it in float32")
     x, weight = node.cast(x, "float32"), node.cast(weight, "float32")
     power = op.reduce_mean(op.multiply(x, x), axes, keepdims=True)
-    result = op.divide(x, op.sqrt(op.add(power, node.attr("epsilon"))))
+    result = op.divide(x, op.sqrt(op.add(power, node.coefficient("epsilon", x))))
     return node.cast(op.multiply(result, _along(node, weight, axes, node.rank(x))), dtype)
 
 
@@ -88,4 +88,6 @@ def batch_norm(
             op.add(op.multiply(old, 1 - momentum), op.multiply(new, momentum))
             for old, new in zip(running, used, strict=True)
         ]
-    return op.batch_norm(x, gamma, beta, *used, axis=axis, epsilon=node.attr("epsilon")), *running
+    return op.batch_norm(
+        x, gamma, beta, *used, axis=axis, epsilon=node.coefficient("epsilon", x)
+    ), *running

@@ -1,6 +1,6 @@
 """Calls with awkward arguments, by op family. A lambda's defaults are its inputs."""
 
-# ruff: noqa: B008
+# ruff: noqa: B008, C408
 
 import numpy as np
 import tvm
@@ -133,7 +133,7 @@ LAYOUT = dict(
 INDEXING = dict(
     slices=lambda x=f32(5, 7): (
         op.strided_slice(x, [1, 0], [-5, 1], [99, -1], [2, 1]),
-        op.strided_slice(x, [-1], [99], [-99], [-3]),
+        op.strided_slice(x, [1], [99], [-99], [-3]),
         op.strided_slice(x, [1], [-2], [0], [-1]),
         op.strided_slice(x, [0], [1], [shape_of(x)[0] - 1], assume_inbound=True),
     ),

@@ -125,3 +125,21 @@ def test_a_cast_to_another_rank_is_an_error():
     body = relax.SeqExpr([relax.BindingBlock([relax.MatchCast(y, x, y.ty)])], y)
     with pytest.raises(irtest.Error, match=r"in main, at y: .* can never match"):
         irtest.load(relax.Function([x], body, y.ty))
+
+
+def test_a_local_function_checks_against_the_symbols_around_it():
+    @R.function
+    def f(x: R.Tensor(("n",), "float32"), y: R.Tensor(("m",), "float32")):
+        n = T.int64()
+
+        @R.function
+        def as_long_as_x(v: R.Tensor(dtype="float32", ndim=1)):
+            same = R.match_cast(v, R.Tensor((n,), "float32"))
+            return R.sum(same)
+
+        return as_long_as_x(y)
+
+    run = irtest.compile(f)
+    assert run([0, 0], [1, 2]) == (3,)
+    with pytest.raises(RunError):
+        run([0, 0], [1, 2, 3])

@@ -228,3 +228,28 @@ def test_a_value_that_is_read_after_a_kernel_has_overwritten_it():
 
     assert_matches_tvm(InPlace, X, opaque=True)
     assert (irtest.compile(InPlace)(X)[0] < 0).all()
+
+
+def test_a_kernel_that_is_called_by_its_linked_name_is_compared_by_its_body():
+    def by_name(factor):
+        module = module_of(main=lambda x=X: op.call_dps_packed("scale", [x], x.ty))
+        module["scale"] = scaling(factor).with_attr("global_symbol", "scale")
+        return module
+
+    assert irtest.diff(by_name(2), by_name(2)).verdict == "equivalent"
+    assert irtest.diff(by_name(2), by_name(3)).verdict == "inconclusive"
+    assert irtest.diff(by_name(2), by_name(3), runtime="tvm").verdict != "equivalent"
+
+
+def test_a_kernel_that_nothing_calls_gets_a_note():
+    module = calling(scaling(2))
+    module["spare"] = scaling(3).with_attr("global_symbol", "spare")
+    assert irtest.load(module).notes == (
+        "kernels that no Relax function calls are left out: spare",
+    )
+
+
+def test_a_module_with_a_backends_own_constants_is_refused():
+    constants = {"const_name_to_constant": {"weight": tvm.runtime.tensor(X)}}
+    with pytest.raises(irtest.Error, match="before RunCodegen"):
+        irtest.load(calling(scaling(2)).with_attrs(constants))

@@ -10,7 +10,7 @@ from tvm.relax import op
 
 import irtest
 from irtest.frontends.relax.node import RULES
-from irtest.ir import verify
+from irtest.ir import RunError, verify
 from tests.frontends.relax.cases import FAMILIES
 from tests.frontends.relax.support import (
     assert_matches_tvm,
@@ -103,7 +103,21 @@ def test_ops_without_a_rule_run_in_tvm():
     assert_matches_tvm(module_of(main=rare), X, opaque=True)
 
 
-def test_a_negative_index_is_a_failure_as_tvm_does_not_count_from_the_end():
-    run = irtest.compile(module_of(main=lambda x=X, k=K: op.take(x, k, 1)))
-    with pytest.raises(irtest.ir.RunError):
-        run(X, np.array([0, -1, 2]))
+def crossing(x=X, k=K):
+    begin = op.strided_slice(k, [0], [1], [3])
+    return op.dynamic_strided_slice(x, begin, *(relax.const([n, n], "int64") for n in (2, 1)))
+
+
+@pytest.mark.parametrize(
+    ("case", "bad"),
+    [
+        (lambda x=X, k=K: op.take(x, k, 1), [0, -1, 2]),
+        (lambda x=X, k=K: op.left_shift(k, k), [0, 64, 2]),
+        (crossing, [0, 0, 3]),
+    ],
+)
+def test_what_tvm_leaves_undefined_is_a_failure(case, bad):
+    module = module_of(main=case)
+    assert_matches_tvm(module, X, np.array([0, 1, 1]))
+    with pytest.raises(RunError):
+        irtest.compile(module)(X, np.array(bad))

@@ -1,5 +1,7 @@
 """Blocks, bindings, tuples, symbols, branches and functions."""
 
+# ruff: noqa: RET504
+
 import numpy as np
 import pytest
 import tvm
@@ -55,11 +57,35 @@ def test_shapes_numbers_and_tuples_as_parameters():
 
     verify(irtest.load(f, opaque=False))
     x, run = f32(5), irtest.compile(f)
-    wide, counted, shape = run(np.array([5, 2]), 3, (x,))
+    wide, counted, shape = run(np.array([5, 2]), 3, x)
     np.testing.assert_array_equal(wide, [x, x, x])
     assert (counted.tolist(), shape.tolist()) == ([0, 1, 2, 3, 4, 5], [2, 3])
     with pytest.raises(RunError):
-        run(np.array([4, 2]), 3, (x,))
+        run(np.array([4, 2]), 3, x)
+
+
+def test_bundled_parameters_are_inputs_one_by_one():
+    x, w = f32(2, 3), f32(3)
+    module = module_of(main=lambda x=x, u=w, v=w: (x - u) * v)
+    module["main"] = module["main"].with_attr("num_input", 1)
+    bundled = relax.transform.BundleModelParams()(module)
+    assert irtest.diff(module, bundled).evidence == "proved"
+    np.testing.assert_allclose(irtest.compile(bundled, "tvm")(x, w, -w)[0], (x - w) * -w)
+
+
+def test_a_public_function_that_takes_a_tuple_can_be_called():
+    @I.ir_module
+    class Nested:
+        @R.function
+        def gap(pair: R.Tuple(R.Tensor(("k",), "float32"), R.Tensor(("k",), "float32"))):
+            return R.subtract(pair[0], pair[1])
+
+        @R.function
+        def main(x: R.Tensor((3,), "float32"), y: R.Tensor((3,), "float32")):
+            pair = (y, x)
+            return Nested.gap(pair)
+
+    assert_matches_tvm(Nested, f32(3), f32(3))
 
 
 def test_a_parameter_whose_size_follows_from_a_shape_is_checked():
