@@ -1,0 +1,149 @@
+"""Walks an FX graph of ATen ops, node by node."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import GraphModule
+
+from irtest.frontends.onnx.builder import TentativeBuilder
+from irtest.frontends.torch import control, decomposition, python_ops, schemas, values
+from irtest.frontends.torch.calls import Call, lower_call
+from irtest.frontends.torch.errors import first_line
+from irtest.frontends.torch.memory import Tensor
+from irtest.frontends.torch.node import Node
+from irtest.frontends.torch.sources import source_name
+from irtest.frontends.torch.tensors import to_array
+from irtest.ir import Atom, Constant, Error, Var
+
+
+class _Located(Error):
+    """An error that already says at which node it arose."""
+
+
+class Lowerer:
+    """Lowers the graphs of one program into one function."""
+
+    def __init__(self, shares_weights: bool = False) -> None:
+        self.builder = TentativeBuilder()
+        self.fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
+        self.unsupported: dict[str, list[str]] = {}
+        """For each op left opaque, with the reason, where it is used."""
+        self.assertions: list[Atom] = []
+        """What the current body has asserted so far."""
+        self.is_decomposing = False
+        self._shares_weights = shares_weights
+        self._seeds = 0
+
+    def constant(self, tensor: torch.Tensor, name: str = "") -> Tensor:
+        array = to_array(tensor)
+        # The user may go on to change the model, and then compare it with what we return.
+        data = array if self._shares_weights else array.copy()
+        with self.fake_mode:
+            result = Tensor.fresh(Constant(data, name), values.stand_in(tensor))
+        if tensor.untyped_storage().nbytes() != data.nbytes:
+            result.storage.strides = None
+        return result
+
+    def next_seed(self) -> int:
+        self._seeds += 1
+        return self._seeds
+
+    def report_opaque(self, op: str, reason: str) -> None:
+        what = f"{op} ({reason})" if reason else op
+        self.unsupported.setdefault(what, []).extend(self.builder.sources[:1])
+
+    def run(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
+        """The graph's result on these values."""
+        env: dict[torch.fx.Node, Any] = {}
+        env.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        for node in module.graph.nodes:
+            args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), env.__getitem__)
+            if node.op == "output":
+                return args[0]
+            if node.op == "get_attr":
+                found = operator.attrgetter(node.target)(module)
+                env[node] = self.constant(found) if torch.is_tensor(found) else found
+            elif node.op != "placeholder":
+                with self._located(node):
+                    position = self.builder.position
+                    env[node] = self._call(node, args, kwargs)
+                    self._name(env[node], node.name, position)
+        raise Error("the graph has no output")
+
+    def run_decomposed(self, traced: decomposition.Traced) -> Any:
+        outer, self.is_decomposing = self.is_decomposing, True
+        try:
+            return self.run(traced.module, traced.operands)
+        finally:
+            self.is_decomposing = outer
+
+    def checked(self, results: Sequence[Atom]) -> list[Atom]:
+        """`results`, made to fail where an assertion does not hold."""
+        n, assertions, self.assertions = Node(self.builder, "", "bool"), self.assertions, []
+        if not assertions:
+            return list(results)
+        with self.builder.source("an assertion in the model"):
+            fails = n.op.logical_not(reduce(n.op.logical_and, assertions))
+            return [n.unless(fails, result) for result in results]
+
+    @contextmanager
+    def _located(self, node: torch.fx.Node) -> Iterator[None]:
+        if self.is_decomposing:
+            yield
+            return
+        name = source_name(node)
+        try:
+            with self.builder.source(name):
+                yield
+        except _Located:
+            raise
+        except Error as error:
+            raise _Located(f"cannot lower {name}: {error}") from error
+
+    def _name(self, result: Any, name: str, position: int) -> None:
+        if isinstance(result, Tensor) and not self.is_decomposing:
+            var = result.latest
+            if isinstance(var, Var) and var in self.builder.made_since(position):
+                self.builder.christen(var, name, var.sources)
+
+    def _call(self, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
+        target = node.target
+        if node.op != "call_function":
+            raise Error(f"expected a call of an ATen op, found the {node.op} {target}")
+        if isinstance(target, torch._ops.OpOverload):
+            try:
+                arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
+            except TypeError as error:
+                raise Error(str(error)) from error
+            return lower_call(self, Call(target, arguments, node.meta.get("val"), _unused(node)))
+        if isinstance(target, torch._ops.HigherOrderOperator):
+            return control.lower(self, target, args, kwargs)
+        if target is operator.getitem and isinstance(args[0], list | tuple):
+            return args[0][args[1]]
+        if not values.tensors_in([args, kwargs]) and not kwargs:
+            return python_ops.lower(self.builder, target, args)
+        return self.run_python(lambda given: node.target(*given[0], **given[1]), [args, kwargs])  # type: ignore[operator]
+
+    def run_python(self, function: Any, nested: Any) -> Any:
+        """Lower `function(nested)` by tracing it."""
+        try:
+            traced = decomposition.trace(function, nested)
+        except Exception as error:
+            raise Error(f"it cannot be traced: {first_line(error)}") from error
+        return self.run_decomposed(traced)
+
+
+def _unused(node: torch.fx.Node) -> set[int]:
+    """The results of a node that nothing reads."""
+    if any(user.target is not operator.getitem for user in node.users):
+        return set()
+    count = len(node.target._schema.returns)  # type: ignore[union-attr]
+    read = {user.args[1] % count for user in node.users if user.users}  # type: ignore[operator]
+    return set(range(count)) - read if count > 1 or not node.users else set()

@@ -1,0 +1,114 @@
+"""Tensors that share memory, expressed in values that never change.
+
+Each storage holds its latest contents, and each view the steps that lead to it from there. A write
+replaces the contents, and other views take their steps again when they are next read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import define, field, frozen
+
+from irtest.ir import Atom, Builder, Error
+
+
+@frozen(eq=False)
+class Step:
+    """A view of a view. `take` works on any dtype, and so also on a tensor of positions."""
+
+    previous: Step | None
+    take: Callable[[Atom], Atom]
+    keeps_order: bool
+
+
+@define(eq=False)
+class Storage:
+    contents: Atom
+    strides: tuple[int, ...] | None
+    """How `contents` lies in memory, where that is known."""
+    version: int = 0
+    overlaps: list[Storage] = field(factory=list)
+    """Those that share memory with this one in a way that no steps describe."""
+    lost: bool = False
+    """Whether one of `overlaps` has been written."""
+    read_only: bool = False
+
+    def overlap(self, other: Storage) -> None:
+        self.overlaps.append(other)
+        other.overlaps.append(self)
+
+
+@define(eq=False)
+class Tensor:
+    """A PyTorch tensor. `example` is a fake one of the same dtype and strides."""
+
+    example: Any
+    storage: Storage
+    step: Step | None
+    latest: Atom
+    version: int
+
+    @classmethod
+    def fresh(cls, value: Atom, example: Any) -> Tensor:
+        fills = example.untyped_storage().nbytes() == example.numel() * example.element_size()
+        return cls(example, Storage(value, example.stride() if fills else None), None, value, 0)
+
+    def view(self, value: Atom, example: Any, step: Step) -> Tensor:
+        return Tensor(example, self.storage, step, value, self.storage.version)
+
+    def become(self, other: Tensor) -> None:
+        self.example, self.storage, self.step = other.example, other.storage, other.step
+        self.latest, self.version = other.latest, other.version
+
+    def read(self) -> Atom:
+        if self.storage.lost:
+            raise Error(
+                "this tensor was changed in place through a view that cannot be followed; "
+                "clone the view before changing it"
+            )
+        if self.version != self.storage.version:
+            self.latest, self.version = self._through(self.storage.contents), self.storage.version
+        return self.latest
+
+    def write(self, builder: Builder, value: Atom) -> None:
+        """Replace the elements by `value`, which has this tensor's dtype and shape."""
+        storage = self.storage
+        if storage.read_only:
+            raise Error("a branch or loop changes its input in place; clone the input first")
+        storage.contents = value if self.step is None else self._merged(builder, value)
+        storage.version += 1
+        self.latest, self.version = value, storage.version
+        reached, pending = {storage}, list(storage.overlaps)
+        while pending:
+            if (other := pending.pop()) not in reached:
+                reached.add(other)
+                other.lost = True
+                pending += other.overlaps
+
+    def _steps(self) -> list[Step]:
+        steps, step = [], self.step
+        while step is not None:
+            steps.append(step)
+            step = step.previous
+        return steps[::-1]
+
+    def _through(self, value: Atom) -> Atom:
+        for step in self._steps():
+            value = step.take(value)
+        return value
+
+    def _merged(self, builder: Builder, value: Atom) -> Atom:
+        op, old = builder.op, self.storage.contents
+        shape = op.shape_of(old)
+        if all(step.keeps_order for step in self._steps()):
+            return op.reshape(value, shape)
+        positions = op.reshape(op.arange(0, op.reduce_prod(shape, [0]), 1), shape)
+        flat = (op.reshape(atom, [-1]) for atom in (old, self._through(positions), value))
+        return op.reshape(op.scatter_elements(*flat), shape)
+
+
+def share_memory(first: Any, second: Any) -> bool:
+    """Whether two PyTorch tensors, real or fake, have the same storage."""
+    return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)

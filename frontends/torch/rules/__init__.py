@@ -1,0 +1,23 @@
+"""The lowerings of ATen ops, one family a file. Importing a family registers its rules."""
+
+from irtest.frontends.torch.rules import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    convolution,
+    creation,
+    indexing,
+    joining,
+    linalg,
+    logic,
+    normalization,
+    pooling,
+    queries,
+    reductions,
+    resampling,
+    sampling,
+    views,
+)
+from irtest.frontends.torch.rules.queries import ASSERTIONS, LAYOUT_QUERIES
+
+__all__ = ["ASSERTIONS", "LAYOUT_QUERIES"]

@@ -1,0 +1,86 @@
+"""Comparisons, boolean and bitwise ops, and selection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from irtest.frontends.torch.node import Node, lowers
+from irtest.ir import Atom
+from irtest.ir.dtypes import is_float
+
+Rule = Callable[[Node, Any, Any], Atom]
+
+
+def _comparison(op: str) -> Rule:
+    def lower(n: Node, x: Any, other: Any) -> Atom:
+        operands = n.promoted(x, other)
+        if op != "equal" and n.dtype_of(operands[0]) == "bool":
+            operands = [n.cast(operand, "uint8") for operand in operands]
+        return n.b.call(op, *operands)
+
+    return lower
+
+
+def _logical(name: str) -> Rule:
+    return lambda n, x, other: n.b.call(f"logical_{name}", n.cast(x), n.cast(other))
+
+
+def _bitwise(name: str) -> Rule:
+    def lower(n: Node, x: Any, other: Any) -> Atom:
+        family = "logical" if n.dtype == "bool" else "bitwise"
+        return n.b.call(f"{family}_{name}", n.cast(x), n.cast(other))
+
+    return lower
+
+
+def _shift(op: str) -> Rule:
+    return lambda n, x, other: n.b.call(op, n.cast(x), n.cast(other))
+
+
+equal = lowers("eq")(_comparison("equal"))
+lowers("lt less")(_comparison("less"))
+lowers("le less_equal")(_comparison("less_equal"))
+lowers("gt greater")(_comparison("greater"))
+lowers("ge greater_equal")(_comparison("greater_equal"))
+lowers("bitwise_left_shift __lshift__")(_shift("left_shift"))
+lowers("bitwise_right_shift __rshift__")(_shift("right_shift"))
+for _name in ("and", "or", "xor"):
+    lowers(f"logical_{_name}")(_logical(_name))
+    lowers(f"bitwise_{_name} __{_name}__")(_bitwise(_name))
+
+
+@lowers("ne not_equal")
+def not_equal(n: Node, x: Any, other: Any) -> Atom:
+    return n.op.logical_not(equal(n, x, other))
+
+
+@lowers("logical_not bitwise_not")
+def invert(n: Node, x: Atom) -> Atom:
+    return n.op.logical_not(n.cast(x)) if n.dtype == "bool" else n.op.bitwise_not(x)
+
+
+@lowers("isnan isinf")
+def classify(n: Node, x: Atom) -> Atom:
+    return n.b.call(n.name, x) if is_float(n.dtype_of(x)) else n.full(n.shape(x), False)
+
+
+@lowers("where")
+def where(n: Node, condition: Atom, x: Any, other: Any) -> Atom:
+    return n.op.where(n.cast(condition, "bool"), n.cast(x), n.cast(other))
+
+
+@lowers("masked_fill")
+def masked_fill(n: Node, x: Atom, mask: Atom, value: Any) -> Atom:
+    return where(n, mask, value, x)
+
+
+def triangle(n: Node, rows: Any, columns: Any, diagonal: Any, upper: bool) -> Atom:
+    """A mask of the diagonal and all that is above or below it."""
+    offsets = n.op.subtract(n.arange(columns), n.op.unsqueeze(n.arange(rows), [1]))
+    return n.b.call("greater_equal" if upper else "less_equal", offsets, n.cast(diagonal, "int64"))
+
+
+@lowers("tril triu")
+def triangular(n: Node, x: Atom, diagonal: Any) -> Atom:
+    return where(n, triangle(n, n.size(x, -2), n.size(x, -1), diagonal, n.name == "triu"), x, 0)

@@ -1,0 +1,62 @@
+"""Turns the symbolic sizes of a program's inputs into dims."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import torch
+
+from irtest.ir import Dim, dims
+from irtest.ir.names import Namer
+
+# PyTorch traces as if every dynamic size were at least 2, but then accepts smaller ones.
+_ASSUMED_LEAST = 2
+
+
+class InputSizes:
+    """Each symbol is named as its `Dim` was, or else after the first axis that has its size."""
+
+    def __init__(self, inputs: Mapping[str, torch.Tensor]) -> None:
+        self._dims: dict[Any, Dim] = {}
+        self._namer = Namer()
+        sites = [
+            (size, f"{name}_{axis}")
+            for name, tensor in inputs.items()
+            for axis, size in enumerate(tensor.shape)
+            if isinstance(size, torch.SymInt)
+        ]
+        # A size like 2 * n gets a symbol of its own only if no axis is just n.
+        for size, name in sorted(sites, key=lambda site: not site[0].node.expr.is_Symbol):
+            if self.dim(size) is None:
+                name = self._namer.fresh(_given_name(size) or name)
+                self._dims[size.node.expr] = dims.symbol(name)
+
+    def dim(self, size: Any) -> Dim:
+        return size if isinstance(size, int) else self._convert(size.node.expr)
+
+    def _convert(self, expr: Any) -> Dim:
+        if expr.is_Integer:
+            return int(expr)
+        if expr not in self._dims and (expr.is_Add or expr.is_Mul):
+            return reduce(dims.add if expr.is_Add else dims.multiply, map(self._convert, expr.args))
+        return self._dims.get(expr)
+
+    def bounds(self, ranges: Mapping[Any, Any]) -> list[tuple[str, int, int | None]]:
+        """The least and the greatest size of each symbol that has a limit."""
+        found = []
+        for expr, dim in self._dims.items():
+            if expr in ranges:
+                low, high = ranges[expr].lower, ranges[expr].upper
+                least = int(low) if low.is_Integer and low > _ASSUMED_LEAST else 0
+                if least or high.is_Integer:
+                    found.append((str(dim), least, int(high) if high.is_Integer else None))
+        return found
+
+
+def _given_name(size: Any) -> str | None:
+    env = size.node.shape_env
+    names = getattr(env, "source_name_to_debug_name", {})
+    sources = env.var_to_sources.get(size.node.expr, ())
+    return next((names[source.name] for source in sources if source.name in names), None)

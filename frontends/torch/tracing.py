@@ -1,0 +1,154 @@
+"""Gets an exported program out of any kind of PyTorch model, and leaves the model as it was."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import itertools
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import Dim, ExportedProgram
+from torch.utils import _pytree as pytree
+
+from irtest.frontends.torch import values
+from irtest.frontends.torch.decomposition import quietly
+from irtest.frontends.torch.errors import first_line
+from irtest.frontends.torch.sources import LineRecorder
+from irtest.frontends.torch.tensors import to_tensor
+from irtest.ir import Error
+
+TRAINING_NOTE = (
+    "the PyTorch module is in training mode, where dropout is random and batch norms use the "
+    "statistics of each batch; call .eval() on it to compare inference"
+)
+_TRAINING_FLAGS = ("train", "training", "use_input_stats")
+
+
+def capture(source: Any, example_inputs: Any) -> tuple[ExportedProgram, list[str]]:
+    """The program, and notes on what it assumes."""
+    if isinstance(source, Path):
+        source = read_program(source)
+    if isinstance(source, ExportedProgram):
+        return source, [TRAINING_NOTE] * _trains(source)
+    if not callable(source) or isinstance(source, type | torch.jit.ScriptFunction):
+        found = (
+            f"the class {source.__name__}" if isinstance(source, type) else type(source).__name__
+        )
+        raise Error(f"expected a torch module, a function or an ExportedProgram, found {found}")
+    if isinstance(source, torch.jit.ScriptModule):
+        raise Error("TorchScript cannot be traced; pass the module that it was made from")
+    shapes = None
+    if example_inputs is None:
+        example_inputs, shapes = _recorded_inputs(source)
+    program = export(source, example_inputs, shapes)
+    # A graph has long since read the flag, and a function has none.
+    is_module = isinstance(source, torch.nn.Module) and not isinstance(source, torch.fx.GraphModule)
+    trains = _trains(program) or (is_module and any(part.training for part in source.modules()))
+    return program, [TRAINING_NOTE] * trains
+
+
+def read_program(path: Path) -> ExportedProgram:
+    try:
+        with path.open("rb") as file, quietly():
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is not an archive that torch.export.save wrote")
+            file.seek(0)
+            return torch.export.load(file)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror or error}") from error
+    except Exception as error:
+        raise Error(f"cannot read {path} as an exported program: {first_line(error)}") from error
+
+
+def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> ExportedProgram:
+    """`inputs` holds the positional arguments, or is a mapping of the keyword arguments."""
+    if not isinstance(inputs, Mapping | tuple | list):
+        inputs = (inputs,)
+    args, kwargs = ((), dict(inputs)) if isinstance(inputs, Mapping) else (tuple(inputs), {})
+    args, kwargs = pytree.tree_map(_own_copy, (args, kwargs))
+    model = getattr(model, "_orig_mod", model)
+    module = twin(model) if isinstance(model, torch.nn.Module) else _as_module(model)
+    try:
+        with quietly(), torch.random.fork_rng([]), LineRecorder():
+            return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
+    except Exception as error:
+        name = getattr(model, "__name__", type(model).__name__)
+        advice = "check that it runs on example_inputs"
+        if "DataDependent" in type(error).__name__:
+            advice = "to branch on the values in a tensor, use torch.cond"
+        raise Error(f"torch.export cannot trace {name} ({first_line(error)}); {advice}") from error
+
+
+def _own_copy(value: Any) -> Any:
+    """One tensor that is given twice would be traced as a single input."""
+    if isinstance(value, np.ndarray):
+        return to_tensor(value)
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        return value.detach().clone(memory_format=torch.contiguous_format)
+    return value
+
+
+def twin(module: torch.nn.Module) -> torch.nn.Module:
+    """A copy for `forward` to keep its counters and caches in. Tracing never writes to weights."""
+    if isinstance(module, torch.fx.GraphModule):
+        return module
+    weights = itertools.chain(module.parameters(), module.buffers())
+    try:
+        return copy.deepcopy(module, {id(tensor): tensor for tensor in weights})
+    except Exception:
+        # It holds a lock, say. PyTorch itself puts back the attributes that `forward` assigns.
+        return module
+
+
+def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+        own = inspect.Parameter("_module", inspect.Parameter.POSITIONAL_ONLY)
+        forward.__signature__ = inspect.Signature([own, *parameters])  # type: ignore[attr-defined]
+    except ValueError:
+        pass  # PyTorch's built-in functions have no signatures.
+    module: torch.nn.Module = type("Function", (torch.nn.Module,), {"forward": forward})()
+    return module
+
+
+def _recorded_inputs(model: Any) -> tuple[tuple[Any, ...], Any]:
+    """Inputs like those that a graph was traced on, and which of their sizes were dynamic."""
+    is_graph = isinstance(model, torch.fx.GraphModule)
+    nodes = model.graph.find_nodes(op="placeholder") if is_graph else []
+    recorded = [node.meta.get("val", node.meta.get("example_value")) for node in nodes]
+    if not is_graph or not all(map(torch.is_tensor, recorded)):
+        name = getattr(model, "__name__", type(model).__name__)
+        raise Error(
+            f"{name} has to be traced: pass example_inputs=(x, ...), "
+            "or pass the result of torch.export.export"
+        )
+    zeros = [torch.zeros(values.each(values.concrete, x.shape), dtype=x.dtype) for x in recorded]
+    spec = getattr(model, "_in_spec", None)
+    dynamic = [[None if isinstance(n, int) else Dim.AUTO for n in x.shape] for x in recorded]
+    if spec is None:
+        return tuple(zeros), tuple(dynamic)
+    args, kwargs = pytree.tree_unflatten(zeros, spec)
+    arg_shapes, kwarg_shapes = pytree.tree_unflatten(dynamic, spec)
+    return (*args, *kwargs.values()), (*arg_shapes, *kwarg_shapes.values())
+
+
+def _trains(program: ExportedProgram) -> bool:
+    graphs = (m.graph for m in program.graph_module.modules() if hasattr(m, "graph"))
+    for node in (node for graph in graphs for node in graph.nodes):
+        if isinstance(node.target, torch._ops.OpOverload):
+            names = (item.name for item in node.target._schema.arguments)
+            given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
+            # An instance norm without running statistics is the same in both modes.
+            if "use_input_stats" in given and given["running_mean"] is None:
+                continue
+            if any(given.get(flag) is True for flag in _TRAINING_FLAGS):
+                return True
+    return False
