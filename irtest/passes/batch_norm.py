@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Call
+from irtest.ir.expr import Atom, Call, Var
 from irtest.passes.pattern import Match, constant, op, rewrite, wildcard
 from irtest.passes.rewriter import Rewriter
 from irtest.passes.rule_passes import rule_pass
@@ -44,7 +44,10 @@ def batch_norm_into_weights(b: Rewriter, match: Match) -> Atom | None:
         scaled, offset = (x.astype(weight.dtype) for x in (_scaled(linear, weight, factor), offset))
     if not (np.isfinite(scaled).all() and np.isfinite(offset).all()):
         return None
-    return b.op.add(b.again(linear, match["x"], scaled), offset)
+    product = match["linear"]
+    with b.source(*product.sources if isinstance(product, Var) else ()):
+        product = b.again(linear, match["x"], scaled)
+    return b.op.add(product, offset)
 
 
 def _scaled(linear: Call, weight: Array, factor: Array) -> Array:

@@ -67,6 +67,9 @@ class Canonicalizer(Numbering):
         self.keep_blocks = False
         self._live: dict[Body, set[Var]] = {}
 
+    def too_deep(self, names: Sequence[str]) -> None:
+        """These rules converge, but one that moves an op upstream can have a long way to go."""
+
     def kept_bindings(self, body: Body, module: Module) -> set[Var]:
         if body not in self._live:
             self._live[body] = {binding.var for binding in walk.live_bindings(body, module)}

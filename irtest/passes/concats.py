@@ -76,7 +76,7 @@ def _joined_slices(rewriter: Rewriter, p: Atom, q: Atom, axis: int) -> Atom | No
 
 @rule("slice", exact=True)
 def slice_of_concat(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
-    """A slice that takes whole parts of a concat takes those parts."""
+    """A slice that takes whole parts of a concat, or lies within one, takes it from them."""
     x = call.operands[0]
     concat = rewriter.producer(x, "concat")
     cuts = None if concat is None else cuts_of(rewriter, call)
@@ -84,16 +84,21 @@ def slice_of_concat(rewriter: Rewriter, call: Call, result: Operand) -> Atom | N
         return None
     cut = cuts.pop(axis)
     first, count = slice_bounds(rewriter.operand(x).dim(axis), cut.start, cut.stop, cut.step)
+    stop = dims.add(first, count)
+    if cut.step != 1 or first is None or stop is None:
+        return None
     edges: list[Dim] = [0]
     for part in concat.operands:
         edges.append(dims.add(edges[-1], rewriter.operand(part).dim(axis)))
-    stop = dims.add(first, count)
-    if cut.step != 1 or stop is None or first not in edges or stop not in edges:
-        return None
-    parts = concat.operands[edges.index(first) : edges.index(stop)]
-    if not parts or len(parts) == len(concat.operands):
-        return None
-    return sliced(rewriter, rewriter.again(concat, *parts), cuts)
+    if first in edges and stop in edges:
+        parts = concat.operands[edges.index(first) : edges.index(stop)]
+        if 0 < len(parts) < len(concat.operands):
+            return sliced(rewriter, rewriter.again(concat, *parts), cuts)
+    for part, low, high in zip(concat.operands, edges, edges[1:], strict=False):
+        inside = dims.at_most(low, first) and dims.at_most(first, stop) and dims.at_most(stop, high)
+        if inside and low is not None:
+            return sliced(rewriter, part, {**cuts, axis: Cut(first - low, stop - low)})
+    return None
 
 
 RULES = (concat_without_empty_parts, nested_concat, neighbouring_parts, slice_of_concat)

@@ -11,6 +11,7 @@ from irtest.ir.expr import Atom, Binding, Body, Call, Module, Var
 from irtest.ir.op import Role
 from irtest.passes.grouping import FunctionGraph, Group, fuse_groups
 from irtest.passes.manager import Pass, module_pass
+from irtest.passes.ordering import in_order_of_need
 from irtest.passes.pattern import Pattern
 
 MAX_GROUP_SIZE = 256
@@ -79,7 +80,8 @@ class _Growing:
 def _elementwise_groups(body: Body, graph: FunctionGraph) -> Iterator[Group]:
     groups: list[_Growing] = []
     readers: dict[Var, _Growing] = {}
-    for binding in reversed(list(body.bindings)):
+    # Which of two producers joins a group must not depend on the order of the bindings.
+    for binding in reversed(in_order_of_need(body.bindings, body.result)):
         call, group = binding.value, readers.get(binding.var)
         if not isinstance(call, Call) or not _can_fuse(binding.var, call, graph):
             continue

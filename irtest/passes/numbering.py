@@ -86,7 +86,7 @@ class Numbering(Rewriter):
 
     def _number_of(self, expr: Expr) -> int:
         operands = [self.number(atom) for atom in walk.operands_of(expr)]
-        head: object
+        head: Any
         if isinstance(expr, Call):
             head = expr.op, expr.attrs
             if commutes(expr):

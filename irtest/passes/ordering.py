@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import xxhash
@@ -103,10 +103,18 @@ def _reordered(body: Body, digests: _Digests, module: Module) -> Body:
         operands = sorted(call.operands, key=lambda x: (not isinstance(x, Var), digests.of(x)))
         return Binding(binding.var, Call(call.op, tuple(operands), call.attrs))
 
-    waiting = {binding.var: commuted(binding) for binding in body.bindings}
+    ordered = in_order_of_need(map(commuted, body.bindings), body.result, module)
+    return evolve(body, blocks=one_block(ordered))
+
+
+def in_order_of_need(
+    bindings: Iterable[Binding], result: Atom, module: Module | None = None
+) -> list[Binding]:
+    """`bindings` as side effects and then the result first need them, operands left to right."""
+    waiting = {binding.var: binding for binding in bindings}
     effects = [var for var, binding in waiting.items() if walk.has_effects(binding.value, module)]
     # Dead bindings, if there are any, come last.
-    roots = [*effects, *walk.free_vars(body.result), *waiting]
+    roots = [*effects, *walk.free_vars(result), *waiting]
     ordered: list[Binding] = []
     stack: list[tuple[Binding | None, Iterator[Var]]] = [(None, iter(roots))]
     while stack:
@@ -116,4 +124,4 @@ def _reordered(body: Body, digests: _Digests, module: Module) -> Body:
             stack.append((binding, iter(walk.free_vars(binding.value))))
         elif (finished := stack.pop()[0]) is not None:
             ordered.append(finished)
-    return evolve(body, blocks=one_block(ordered))
+    return ordered

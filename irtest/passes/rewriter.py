@@ -44,7 +44,7 @@ ELEMENTWISE = "<elementwise>"
 
 Apply: TypeAlias = Callable[["Rewriter", Call, Any], Atom | None]
 
-_MAX_RULE_DEPTH = 64
+_MAX_RULE_DEPTH = 48
 
 _DIM_OPS = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
 
@@ -264,13 +264,17 @@ class Rewriter(Builder):
     def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
         """Called after a rule has fired. `inferred` holds the failures that it did not hand on."""
 
+    def too_deep(self, names: Sequence[str]) -> None:
+        """Called when rules nest past the limit. If it returns, the call is left as it is."""
+        raise NotConverging(f"these rules keep firing on each other's results: {', '.join(names)}")
+
     def _apply_rules(self, call: Call, result: Fact) -> tuple[Rule, Atom] | None:
         name = call.op.name
         if name not in self._rules_by_op:
             self._rules_by_op[name] = [r for r in self._rules if r.concerns(call.op)]
         if len(self._active) > _MAX_RULE_DEPTH:
-            names = ", ".join(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :]))
-            raise NotConverging(f"these rules keep firing on each other's results: {names}")
+            self.too_deep(list(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :])))
+            return None
         for candidate in self._rules_by_op[name]:
             self._active.append(candidate.name)
             try:

@@ -28,17 +28,19 @@ def is_known(shape: Shape | None) -> TypeGuard[Sizes]:
     return shape is not None and None not in shape
 
 
-@lru_cache(maxsize=4096)
 def is_writable(shape: Shape | None) -> TypeGuard[Sizes]:
     """Whether `shape` means itself as the target of a reshape: no size can be negative."""
-    if shape is None or dims.product(shape) is None:
-        return False
-    return all(dims.at_most(0, size) for size in shape)
+    return shape is not None and _never_negative(shape)
+
+
+@lru_cache(maxsize=4096)
+def _never_negative(shape: Shape) -> bool:
+    return dims.product(shape) is not None and all(dims.at_most(0, size) for size in shape)
 
 
 def is_regular(shape: Shape | None) -> TypeGuard[Sizes]:
     """Whether the axes of `shape` can be merged and split at will."""
-    return shape is not None and is_writable(shape) and 0 not in shape
+    return is_writable(shape) and 0 not in shape
 
 
 @lru_cache(maxsize=4096)

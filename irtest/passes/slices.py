@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from irtest.ir import dims
-from irtest.ir.dims import Dim, Known, Sym
+from irtest.ir.dims import Applied, Dim, Known, Sym
 from irtest.ir.expr import Atom, Call, Constant, TupleExpr
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.slicing import slice_bounds
@@ -76,11 +76,23 @@ def _plain(cut: Cut, size: Dim) -> Cut:
         return _plain(Cut(first, first + 1), size)
     if count == 0:
         return Cut(0, 0)
-    forward = cut.step > 0
     start, stop = _plain_bound(cut.start, size), _plain_bound(cut.stop, size)
-    if forward:
+    if cut.step > 0:
+        start, stop = (_plain_bound(_unclamped(bound, size), size) for bound in (start, stop))
         return Cut(0 if start == -END else start, 0 if stop == -END else stop, cut.step)
     return Cut(-1 if start == END else start, -1 if stop == END else stop, cut.step)
+
+
+def _unclamped(bound: Known, size: Dim) -> Known:
+    """A bound of a forward slice without the clamping that the slice does anyway."""
+    if not isinstance(bound, Sym) or not dims.at_most(0, bound):
+        return bound
+    match bound.terms:
+        case (((Applied("min", p, q),), 1),) if size in (p, q):
+            return q if size == p else p
+        case (((Applied("max", p, 0),), 1),) if size is not None and dims.at_most(p + 1, size):
+            return p - size
+    return bound
 
 
 def _plain_bound(bound: Known, size: Dim) -> Known:
@@ -94,8 +106,9 @@ def _plain_bound(bound: Known, size: Dim) -> Known:
     if isinstance(bound, Sym) and dims.at_most(0, bound):
         behind = dims.subtract(bound, size)
         return behind if isinstance(behind, int) else bound
-    if dims.add(bound, size) == 0 and dims.at_most(bound, -1):
-        return 0
+    ahead = dims.add(bound, size)
+    if ahead is not None and dims.at_most(bound, -1) and dims.at_most(0, ahead):
+        return ahead if isinstance(bound, Sym) or isinstance(ahead, int) else bound
     return bound
 
 
@@ -153,11 +166,12 @@ def _composed(p: Cut, q: Cut, size: Dim) -> Cut | None:
         stop = _nested_stop(p.start, p.stop, q.stop)
         if stop is not None:
             return Cut(p.start + q.start, stop, q.step)
-    start = dims.add(first, offset)
-    stop = dims.add(start, taken)
-    if q.step != 1 or not is_writable(bounds := (start, stop)):
-        return None
-    return Cut(*bounds)
+    if q.stop == END and _is_offset(-1 - q.start) and p.stop == END and _is_offset(-1 - p.start):
+        start = dims.maximum(p.start, q.start)
+        return None if start is None else Cut(start, END, q.step)
+    end, _ = slice_bounds(count, q.stop, END, 1)
+    bounds = dims.add(first, offset), dims.add(first, end)
+    return Cut(bounds[0], bounds[1], q.step) if is_writable(bounds) else None
 
 
 def _is_offset(bound: Known) -> bool:

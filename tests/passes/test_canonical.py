@@ -48,6 +48,10 @@ SPELLINGS = {
         "slice(gather(t, 1), [1], [3], [1], [1])",
         "squeeze(slice(t, [1, 1], [2, 3], [0, 2], [1, 1]), [0])",
     ),
+    "bounds clamped by hand": (
+        "slice(x, [max(s - 2, 0), 0], [s, min(b, 4)], [1, 0], [1, 1])",
+        "slice(x, [0, -2], [4, END], [0, 1], [1, 1])",
+    ),
     "a flip of a flip": (
         "slice(slice(x, [-1], [-END], [1], [-1]), [END], [-END], [1], [-1])",
         "x",
@@ -241,3 +245,11 @@ def test_a_concat_that_keeps_doubling_is_not_flattened_without_end():
     lines = [f"    v{at + 1} = concat(v{at}, v{at})" for at in range(40)]
     module = parse("\n".join(["def main(v0: f32[n]):", *lines, "    return v40"]))
     assert ops_of(canonicalize(module)) == ["concat"] * 5
+
+
+def test_a_slice_that_could_move_far_upstream_stops_on_the_way():
+    step = "slice(concat(v{0}, x), [1], [999], [0], [1])"
+    lines = [f"    v{at + 1} = {step.format(at)}" for at in range(100)]
+    head, tail = "def main(v0: f32[200], x: f32[1]):", "    return gather(v100, [0])"
+    module = parse("\n".join([head, *lines, tail]))
+    assert_same_bits(module, canonicalize(module))

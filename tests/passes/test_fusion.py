@@ -107,3 +107,12 @@ def test_groups_form_inside_branches_and_loops():
             return loop(step, 2, True, y)
     """)
     assert groups(fuse, module) == [["add", "tanh"], ["exp", "relu"]]
+
+
+def test_groups_do_not_depend_on_the_order_of_bindings():
+    lines = ["  p = softmax(x)", "  q = matmul(x, w)"]
+    a, b = (
+        parse("\n".join([f"def main({PARAMS}):", *order, "  return subtract(p, q)"]))
+        for order in (lines, lines[::-1])
+    )
+    assert structural_equal(fuse(a), fuse(b))

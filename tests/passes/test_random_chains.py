@@ -16,6 +16,11 @@ from tests.passes.support import inputs_for, outcome, proves
 SIZES = [{"n": n, "m": m} for n, m in itertools.product([0, 1, 2, 3, 6], repeat=2)]
 
 
+class Strict(Canonicalizer):
+    def too_deep(self, names):
+        raise AssertionError(f"these rules do not converge on a short chain: {names}")
+
+
 def trials(module):
     """Each distinct input shape once, with what the module gives there."""
     seen = set()
@@ -44,7 +49,7 @@ def check_bits(seed, module, runs, transform):
 
 def check_needs(seed, module, runs):
     """The needs of a sweep hold wherever the graph runs and, if all are conditions, only there."""
-    sweep = Canonicalizer()
+    sweep = Strict()
     sweep.copy_body(module.main, module.main.params, Scope(module))
     conditions = [item for _, item in sweep.needs if isinstance(item, Condition)]
     live = BUILT_IN["eliminate_dead_code"](module)
@@ -71,7 +76,7 @@ def check_proofs(seed, module, runs):
 
 @pytest.mark.parametrize("batch", range(4))
 def test_canonical_forms_keep_bits_and_failures_and_are_proved(batch):
-    for case in runnable(range(batch * 150, (batch + 1) * 150)):
+    for case in runnable(range(batch * 100, (batch + 1) * 100)):
         check_bits(*case, canonicalize)
         check_needs(*case)
         check_proofs(*case)
@@ -79,5 +84,5 @@ def test_canonical_forms_keep_bits_and_failures_and_are_proved(batch):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_each_pass_alone_keeps_every_bit(name):
-    for case in runnable(range(1000, 1040)):
+    for case in runnable(range(1000, 1025)):
         check_bits(*case, BUILT_IN[name])

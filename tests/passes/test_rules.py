@@ -268,16 +268,16 @@ neighbouring_parts
     concat(at, [1, n]), slice(x, [0], [4], [1], [1])
     concat([1], at, [n]), concat(gather(x, [2, 3], axis=1), gather(x, [0, 1], axis=1), axis=1)
 slice_of_concat
-    slice(concat(x, y, axis=1), [6], [12], [1], [1])
-    y
+    slice(concat(x, y, axis=1), [6], [12], [1], [1]), gather(concat(x, y, axis=1), [7], axis=1)
+    y, gather(y, [1], axis=1)
     slice(concat(x, y, axis=1), [5], [12], [1], [1])
 reduction_over_nothing
     reduce_sum(x, [])
     x
     reduce_sum(row, [0], keepdims=True)
 reduction_keeps_dims
-    reduce_max(t, [1]), argmax(t, axis=0)
-    reshape(reduce_max(t, [1], keepdims=True), [2, 4]), squeeze(argmax(t, axis=0, keepdims=True), [0])
+    reduce_max(t, [1]), argmax(m, axis=0)
+    reshape(reduce_max(t, [1], keepdims=True), [2, 4]), gather(argmax(m, axis=0, keepdims=True), 0)
     reduce_max(t, at)
 reduction_over_single_elements
     reduce_sum(row, [0, 1], keepdims=True), reduce_max(row, [0], keepdims=True)
