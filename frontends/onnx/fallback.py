@@ -29,9 +29,7 @@ def opaque_call(node: Node, inputs: Sequence[Value | None], reason: str) -> list
     model = payload.pack(node, captured, list(map(payload.without_sizes, types)))
     names = list(filter(None, node.proto.output))
     found = _result_types(node, model, values, types)
-    found = [
-        t if _is_stated(t) else _claimed(node, name) for t, name in zip(found, names, strict=True)
-    ]
+    found = [_completed(node, name, t) for name, t in zip(names, found, strict=True)]
     operands = [_as_operand(node, value, reason) for value in values]
     results = iter(_emit(node, node.label, model, operands, found, reason))
     return [next(results) if name else None for name in node.proto.output]
@@ -84,13 +82,16 @@ def _is_stated(declared: TypeProto) -> bool:
     return not signature.is_tensor(declared) or bool(declared.tensor_type.elem_type)
 
 
-def _claimed(node: Node, name: str) -> TypeProto:
-    """The dtype and rank that the model declares. Its sizes are too often stale to go by."""
+def _completed(node: Node, name: str, inferred: TypeProto) -> TypeProto:
+    """Adds the dtype and rank that the model declares. Its sizes are too often stale to go by."""
+    if not signature.is_tensor(inferred) or inferred.tensor_type.HasField("shape"):
+        return inferred
     claimed = TypeProto()
     claimed.CopyFrom(node.scope.declared.get(name, claimed))
     for size in claimed.tensor_type.shape.dim:
         size.Clear()
-    return claimed
+    agrees = inferred.tensor_type.elem_type in (0, claimed.tensor_type.elem_type)
+    return claimed if agrees else inferred
 
 
 def _result_types(

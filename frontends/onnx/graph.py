@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from attrs import define, evolve, field
-from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TensorProto,
+    TypeProto,
+    defs,
+)
 
-from irtest.frontends.onnx import fallback, functions, rules, topology  # noqa: F401
+from irtest.frontends.onnx import fallback, functions, rules, topology
 from irtest.frontends.onnx.builder import TentativeBuilder
 from irtest.frontends.onnx.node import (
     NEWEST_OPSET,
@@ -24,12 +33,9 @@ from irtest.frontends.onnx.node import (
     domain_of,
     find_schema,
 )
-from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Constant, Error, LimitExceeded, TypeMismatch, Var
+from irtest.frontends.onnx.tensors import TensorReader, dtype_of
+from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
-
-MAX_CALL_DEPTH = 48
-"""How deep functions may call functions."""
 
 
 @define
@@ -41,6 +47,8 @@ class Model:
     builder: TentativeBuilder = field(factory=TentativeBuilder)
     reasons: dict[Atom, str] = field(factory=dict)
     """Why each opaque call has no lowering."""
+    notes: dict[str, str] = field(factory=dict)
+    """What reports should say of the model; the first note on each subject."""
 
 
 def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -60,7 +68,6 @@ class Scope:
     """Inside a function, the outputs of the node that called it."""
     trips: tuple[Atom, ...] = ()
     """The counters of the loops around it."""
-    callers: tuple[str, ...] = ()
     strict: bool = False
     """Whether a node without a lowering gives up the whole body instead of going opaque."""
 
@@ -125,7 +132,10 @@ class Scope:
         if isinstance(value, TensorList):
             return value
         if isinstance(value, Foreign):
-            return evolve(value, atom=self._named(value.atom, name, made))
+            return evolve(value, atom=self._bound(value.atom, name, made))
+        return self._bound(value, name, made)
+
+    def _bound(self, value: Atom, name: str, made: set[Var]) -> Var:
         b = self.model.builder
         var = value if isinstance(value, Var) and value in made else b.bind(value)
         assert isinstance(var, Var)
@@ -154,11 +164,6 @@ class Scope:
     def _inline(
         self, node: Node, function: FunctionProto, inputs: Sequence[Value | None], strict: bool
     ) -> list[Any]:
-        identity = f"{node.label}:{node.proto.overload}"
-        if identity in self.callers:
-            raise Error(f"the function {node.label} calls itself")
-        if len(self.callers) >= MAX_CALL_DEPTH:
-            raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
         if len(inputs) > len(function.input) or len(node.proto.output) > len(function.output):
             raise Error(
                 f"the function has {len(function.input)} inputs and {len(function.output)} outputs"
@@ -171,7 +176,6 @@ class Scope:
             {item.name: item.type for item in function.value_info},
             node.b.sources,
             self.trips,
-            (*self.callers, identity),
             strict,
         )
         wanted = [name for at, name in enumerate(function.output) if node.wants(at)]
@@ -194,6 +198,8 @@ def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
         all_tensors = len(tensors) == sum(value is not None for value in inputs)
         node.require(all_tensors, "an input is a sequence, map or optional")
         node.require(ANY not in dtypes, "the type of an input is unknown")
+    if node.schema and not node.scope.strict:
+        _note_invalid_dtypes(node, node.schema, inputs)
     try:
         results = rule.lower(node, *inputs)
     except TypeMismatch:
@@ -201,3 +207,24 @@ def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
         node.require(not unusual, f"it has no lowering for {' or '.join(unusual)}")
         raise
     return results if isinstance(results, list) else [results]
+
+
+@cache
+def _allowed_dtypes(schema: defs.OpSchema) -> list[set[str]]:
+    """For each input of an op; the last entry also holds for any further ones."""
+    codes = {f"tensor({name.lower()})": code for name, code in TensorProto.DataType.items()}
+    return [{dtype_of(codes[t]) for t in item.types if t in codes} for item in schema.inputs]
+
+
+def _note_invalid_dtypes(node: Node, schema: defs.OpSchema, inputs: Sequence[Value | None]) -> None:
+    """Our ops take more dtypes than ONNX's do, so a verdict could hide that no runtime loads it."""
+    allowed = _allowed_dtypes(schema)
+    for position, value in enumerate(inputs):
+        if value is None or isinstance(value, TensorList | Foreign):
+            continue
+        if (dtype := node.dtype(value)) not in (ANY, *allowed[min(position, len(allowed) - 1)]):
+            node.scope.model.notes.setdefault(
+                node.label,
+                f"runtimes will refuse the {topology.describe(node.proto)}: "
+                f"opset {node.opset} does not allow {dtype} for its input {position}",
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from irtest.frontends.onnx import signature
+from irtest.frontends.onnx import signature, validation
 from irtest.frontends.onnx.graph import Model, Scope, opsets_of
 from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
 from irtest.frontends.onnx.tensors import TensorReader
@@ -20,7 +20,7 @@ _FIRST_IR_WITH_OVERRIDES = 4
 
 def lower_model(proto: onnx.ModelProto, path: Path | None, opaque: bool) -> Module:
     graph, opsets = proto.graph, opsets_of(proto.opset_import)
-    _check_header(proto, opsets)
+    validation.check(proto, opsets)
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
     model = Model(TensorReader(path), functions)
     b = model.builder
@@ -44,7 +44,7 @@ def lower_model(proto: onnx.ModelProto, path: Path | None, opaque: bool) -> Modu
     results = tuple(map(_as_atom, values))
     b.function(results[0] if len(results) == 1 else results, outputs=list(_leaf_names(named)))
 
-    notes = []
+    notes = list(model.notes.values())
     fixed = [item.name for item in graph.input if item.name in constants]
     if fixed and proto.ir_version >= _FIRST_IR_WITH_OVERRIDES:
         notes.append(f"inputs that have an initializer keep that value: {_some(fixed)}")
@@ -52,25 +52,6 @@ def lower_model(proto: onnx.ModelProto, path: Path | None, opaque: bool) -> Modu
     if not opaque:
         _refuse_opaque_calls(module, model)
     return module
-
-
-def _check_header(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
-    if not proto.HasField("graph"):
-        raise Error("not an ONNX model, or a truncated one: it holds no graph")
-    if not opsets:
-        raise Error("the model imports no opset; it may be truncated")
-    if not proto.graph.output:
-        raise Error("the graph has no outputs")
-    versions = (
-        ("opset", opsets.get("", 0), onnx.defs.onnx_opset_version()),
-        ("IR version", proto.ir_version, onnx.IR_VERSION),
-    )
-    for what, found, newest in versions:
-        if found > newest:
-            raise Error(
-                f"the model has {what} {found}, but onnx {onnx.__version__} only knows up to "
-                f"{newest}; upgrade onnx, or export the model with an older {what}"
-            )
 
 
 def _as_atom(value: Value) -> Atom:

@@ -93,7 +93,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
 
 
 @cache
-def declared_attributes(schema: defs.OpSchema) -> dict[str, defs.OpSchema.Attribute]:
+def declared_attributes(schema: defs.OpSchema) -> dict[str, Any]:
     return dict(schema.attributes)
 
 

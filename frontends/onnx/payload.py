@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import onnx
@@ -23,17 +23,12 @@ _DRAWS = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 _FIRST_IR_WITH_OVERLOADS = 10
 
 
-def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    for node in nodes:
-        yield node
-        for graph in topology.subgraphs(node):
-            yield from all_nodes(graph.node)
-
-
 def drawing_nodes(model: onnx.ModelProto) -> list[NodeProto]:
     """The nodes that may draw random numbers. No schema says so for all domains; names do."""
     bodies = (model.graph.node, *(function.node for function in model.functions))
-    return [node for body in bodies for node in all_nodes(body) if _DRAWS.search(node.op_type)]
+    return [
+        node for body in bodies for node in topology.all_nodes(body) if _DRAWS.search(node.op_type)
+    ]
 
 
 def without_sizes(declared: TypeProto) -> TypeProto:
@@ -76,7 +71,7 @@ def pack(node: Node, captured: Sequence[str], types: Sequence[TypeProto]) -> onn
 def _functions_called(node: Node, only: NodeProto) -> list[FunctionProto]:
     known, found, pending = node.scope.model.functions, {}, [only]
     while pending:
-        for inner in all_nodes([pending.pop()]):
+        for inner in topology.all_nodes([pending.pop()]):
             key = (domain_of(inner.domain), inner.op_type, inner.overload)
             if key in known and key not in found:
                 found[key] = known[key]
@@ -89,7 +84,9 @@ def _opsets(
 ) -> list[onnx.OperatorSetIdProto]:
     """The oldest opsets in which the ops mean the same, so that an upgrade is no difference."""
     versions: dict[str, int] = {}
-    for inner in all_nodes([only, *(inner for function in functions for inner in function.node)]):
+    for inner in topology.all_nodes(
+        [only, *(inner for function in functions for inner in function.node)]
+    ):
         domain = domain_of(inner.domain)
         version = node.scope.opsets.get(domain, 1)
         if not functions and (schema := find_schema(domain, inner.op_type, version)):

@@ -50,8 +50,10 @@ def declare(type_: TensorType) -> TypeProto:
     """`type_` with its fixed sizes only."""
     if type_.dtype == ANY:
         return TypeProto()
-    shape = type_.shape and [size if isinstance(size, int) else None for size in type_.shape]
-    return helper.make_tensor_type_proto(code_of(type_.dtype), shape)
+    shape = [size if isinstance(size, int) else None for size in type_.shape or ()]
+    return helper.make_tensor_type_proto(
+        code_of(type_.dtype), None if type_.shape is None else shape
+    )
 
 
 def input_types(inputs: Sequence[ValueInfoProto]) -> list[TensorType]:

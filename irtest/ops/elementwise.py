@@ -34,8 +34,9 @@ def elementwise(
 ) -> Op:
     """An op on broadcast operands of one dtype.
 
-    `kinds` are the dtypes it takes ("f", "i", "b"; none means all), `gives` its result's where that differs,
-    `on_dims` the same function on symbolic sizes, and `variants` the attributes worth sampling.
+    `kinds` are the dtypes it takes ("f", "i", "b"; none means all), `gives` its result's where
+    that differs, `on_dims` the same function on symbolic sizes, and `variants` the attributes
+    worth sampling.
     """
     if isinstance(kernel, np.ufunc):
         kernel = _with_signature(kernel)

@@ -98,7 +98,9 @@ class Evaluator:
             return run_loop(trips, condition, state, lambda *args: enter(expr.body, *args), empty)
         if isinstance(expr, FunctionCall):
             assert self.module is not None
-            return self.run(self.module.by_name[expr.function], values)
+            callee = self.module.by_name[expr.function]
+            _check_shapes(callee.params, values)
+            return self.run(callee, values)
         return values[0]
 
     def atom(self, atom: Atom, env: Env, sizes: Sizes) -> Value:
@@ -116,6 +118,18 @@ def symbol_sizes(params: Sequence[Var], arguments: Sequence[Value]) -> dict[str,
     """The value that each symbol takes from these arguments."""
     sites = types.symbol_sites(param.type for param in params)
     return {name: arguments[position].shape[axis] for name, (position, axis) in sites.items()}
+
+
+def _check_shapes(params: Sequence[Var], arguments: Sequence[Value]) -> None:
+    """The type of a call's result holds only if the arguments have the shapes of the parameters."""
+    sizes = symbol_sizes(params, arguments)
+    for param, argument in zip(params, arguments, strict=True):
+        wanted = types.substitute(param.type, sizes)
+        if isinstance(wanted, types.TensorType) and wanted.shape is not None:
+            shape = np.shape(argument)
+            fixed = (pair for pair in zip(wanted.shape, shape, strict=False) if pair[0] is not None)
+            if len(shape) != wanted.rank or any(size != found for size, found in fixed):
+                raise ValueError(f"{param.name} must be {wanted}, found the shape {list(shape)}")
 
 
 def empty_stacks(loop: Loop, result: Type) -> list[tuple[str, list[int]]]:

@@ -40,6 +40,16 @@ _ALONG_AXIS = {1: IndexInto(_axis_size)}
 _BY_COORDINATES = {1: IndexInto(_leading_sizes)}
 
 
+def _check_range(indices: Array, size: int, selected: int) -> None:
+    """NumPy checks indices only if they select something, but type rules count on the failure."""
+    if (
+        not selected
+        and indices.size
+        and not -size <= int(indices.min()) <= int(indices.max()) < size
+    ):
+        raise IndexError(f"an index is out of range for the size {size}")
+
+
 def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Type:
     check.dtype(indices, kinds="i")
     if x.shape is None or indices.shape is None:
@@ -59,6 +69,7 @@ def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Ty
 )
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
+    _check_range(indices, x.shape[axis], x.size)
     check_size([indices.size, x.size // max(x.shape[axis], 1)])
     return np.take(x, indices.astype(np.int64, copy=False), axis)
 
@@ -66,6 +77,9 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     if x.ndim != indices.ndim:
         raise ValueError(f"indices of rank {indices.ndim} for a tensor of rank {x.ndim}")
+    others = (at for at in range(x.ndim) if at != range(x.ndim)[axis])
+    if any(indices.shape[at] > x.shape[at] for at in others):
+        raise ValueError(f"indices of shape {indices.shape} overhang the shape {x.shape}")
     index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
@@ -126,7 +140,9 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
 
 
 def _with_a_coordinate(x: Array, indices: Array, axis: int) -> tuple[Array, Array]:
-    """No coordinates at all select the whole of x, which NumPy can only say with one more axis."""
+    """Checked coordinates. None at all select all of x, for which NumPy needs a new axis."""
+    for column in range(indices.shape[-1]):
+        _check_range(indices[..., column], x.shape[axis + column], x.size)
     if indices.shape[-1]:
         return x, indices
     return np.expand_dims(x, axis), np.zeros((*indices.shape[:-1], 1), np.int64)

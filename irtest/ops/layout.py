@@ -177,6 +177,8 @@ def _tile_type(check: Check, x: Operand, repeats: Operand) -> Type:
 def tile(x: Array, repeats: Array) -> Array:
     """x repeated whole along each axis."""
     counts = as_ints(repeats)
+    if min(counts, default=0) < 0:
+        raise ValueError(f"the counts {list(counts)} must not be negative")
     check_size([size * count for size, count in zip(x.shape, counts, strict=True)])
     return np.tile(x, counts)
 
@@ -234,7 +236,7 @@ def _split_type(check: Check, x: Operand, sizes: Operand, *, axis: int) -> Type:
 )
 def split(x: Array, sizes: Array, *, axis: int = 0) -> tuple[Array, ...]:
     """A tuple of consecutive parts of x, of the given sizes along an axis."""
-    if sizes.sum() != x.shape[axis] or (sizes < 0).any():
+    if not sizes.size or sizes.sum() != x.shape[axis] or (sizes < 0).any():
         raise ValueError(f"parts of sizes {sizes.tolist()} do not make up {x.shape[axis]}")
     return tuple(np.split(x, np.cumsum(sizes)[:-1], axis))
 

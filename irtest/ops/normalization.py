@@ -66,6 +66,8 @@ def batch_norm(
     epsilon: float,
 ) -> Array:
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, per channel along `axis`."""
+    if any(vector.shape != (x.shape[axis],) for vector in (scale, bias, mean, variance)):
+        raise ValueError(f"expected vectors with one element for each of {x.shape[axis]} channels")
     column = [1] * x.ndim
     column[axis] = x.shape[axis]
     result = x - mean.reshape(column)

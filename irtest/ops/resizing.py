@@ -187,7 +187,7 @@ def resize(
             continue
         at = _sources(size, length, scale, coordinates, region)
         # A place that is whole or half but for rounding must not fall to the wrong side.
-        snapped = at.astype(np.float32).round(5) if mode == "nearest" else at.astype(np.float32)
+        snapped = at.astype(np.float32).astype(np.float64).round(9)
         if coordinates == CROPPING:
             column = [length if other == axis else 1 for other in range(x.ndim)]
             outside = outside | ((snapped < 0) | (snapped > size - 1)).reshape(column)

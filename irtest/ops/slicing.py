@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from irtest.ir import dims
@@ -47,7 +49,8 @@ def _slice_type(
     if cut is None or x.shape is None:
         return TensorType(x.dtype, None if x.rank is None else (None,) * x.rank)
     unknown: list[Dim] = [None] * len(cut)
-    vectors = [sizes_in(check, vector) or unknown for vector in (starts, stops, steps)]
+    given = (sizes_in(check, vector) for vector in (starts, stops, steps))
+    vectors = [unknown if vector is None else vector for vector in given]
     sizes = list(x.shape)
     for axis, start, stop, step in zip(cut, *vectors, strict=True):
         check.that(step != 0, "a step is 0")
@@ -74,7 +77,8 @@ def slice_(x: Array, starts: Array, stops: Array, axes: Array, steps: Array) -> 
     As in ONNX, and unlike Python, a backward slice that starts before the front starts at 0.
     """
     index: Any = [slice(None)] * x.ndim
-    for axis, start, stop, step in zip(*map(as_ints, (axes, starts, stops, steps)), strict=True):
+    cut = np.lib.array_utils.normalize_axis_tuple(as_ints(axes), x.ndim)
+    for axis, start, stop, step in zip(cut, *map(as_ints, (starts, stops, steps)), strict=True):
         index[axis] = slice(max(start, -x.shape[axis]), stop, step)
     return x[(*index, ...)]
 
@@ -111,18 +115,21 @@ def _pad_type(
 def pad(x: Array, before: Array, after: Array, value: Array, *, mode: str = "constant") -> Array:
     """x with elements added before and after on every axis; negative widths remove some first."""
     widths = list(zip(x.shape, as_ints(before), as_ints(after), strict=True))
+    fill = value.reshape(())
+    if not widths:
+        return x
     sizes = [sum(width) for width in widths]
     overcut = any(size + min(front, 0) + min(back, 0) < 0 for size, front, back in widths)
     if min(sizes, default=0) < 0 or (overcut and mode != "constant"):
         raise ValueError("more elements are removed than there are")
     check_size(sizes)
     if overcut:
-        return np.full(sizes, value.reshape(()), x.dtype)
+        return np.full(sizes, fill, x.dtype)
     kept: Any = [slice(max(-front, 0), size + min(back, 0)) for size, front, back in widths]
     x = x[(*kept, ...)]
     added = [(max(front, 0), max(back, 0)) for _, front, back in widths]
-    if mode != "constant" and added:
+    if mode != "constant":
         return np.pad(x, added, mode)  # type: ignore[call-overload]
-    result = np.full(sizes, value.reshape(()), x.dtype)
+    result = np.full(sizes, fill, x.dtype)
     result[tuple(slice(front, front + n) for (front, _), n in zip(added, x.shape, strict=True))] = x
     return result

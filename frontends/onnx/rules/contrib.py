@@ -12,7 +12,7 @@ from irtest.frontends.onnx.rules import quantization
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
 from irtest.frontends.onnx.rules.linalg import gemm
-from irtest.frontends.onnx.rules.normalization import rms_normalised
+from irtest.frontends.onnx.rules.normalization import rms_normalised, scaled_and_shifted
 from irtest.ir import Atom
 
 contrib = partial(lowers, domain=MICROSOFT)
@@ -83,7 +83,7 @@ def skip_layer_norm(
 ) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
     normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", _SKIP_EPSILON))
-    return [n.plus(n.op.multiply(normal, scale), shift), None, None, total]
+    return [scaled_and_shifted(n, normal, scale, shift), None, None, total]
 
 
 @contrib("SkipSimplifiedLayerNormalization")

@@ -11,6 +11,7 @@ from onnx import GraphProto
 
 from irtest.frontends.onnx.node import Node, Unsupported, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules import sizes
+from irtest.frontends.onnx.topology import describe
 from irtest.ir import Atom, Body, Error, If, TensorType, TypeMismatch, types
 from irtest.ir.dtypes import to_numpy
 
@@ -59,16 +60,19 @@ def _either_body(n: Node, graphs: Sequence[GraphProto]) -> tuple[Body, Body]:
     """Both branches. One whose shapes can never fit is replaced by one that fails when taken."""
     try:
         then = _body(n, graphs[0])
-    except TypeMismatch:
+    except TypeMismatch as cause:
         otherwise = _body(n, graphs[1])
-        return _failing_like(n, otherwise), otherwise
+        return _failing_like(n, otherwise, cause), otherwise
     try:
         return then, _body(n, graphs[1])
-    except TypeMismatch:
-        return then, _failing_like(n, then)
+    except TypeMismatch as cause:
+        return then, _failing_like(n, then, cause)
 
 
-def _failing_like(n: Node, body: Body) -> Body:
+def _failing_like(n: Node, body: Body, cause: Error) -> Body:
+    where = describe(n.proto)
+    n.scope.model.notes[where] = f"a branch of the {where} fails whenever it is taken: {cause}"
+
     def unobtainable(type_: TensorType) -> Atom:
         element = n.op.gather(np.zeros(0, to_numpy(type_.dtype)), 0)
         return n.op.expand(element, [1 if size is None else size for size in type_.shape or ()])

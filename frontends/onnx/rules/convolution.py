@@ -28,7 +28,7 @@ def _check_kernel_shape(n: Node, weight: Atom) -> None:
 
 
 def with_bias(n: Node, x: Atom, bias: Atom | None) -> Atom:
-    return x if bias is None else n.op.add(x, sizes.along(n, bias, 1, n.rank(x)))
+    return x if bias is None else n.op.add(x, sizes.per_channel(n, bias, x))
 
 
 @lowers("Conv")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.rules.sizes import onto
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
@@ -30,7 +31,9 @@ def gemm(n: Node, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
     y = transposed(n, y) if n.attr("transB", 0) else y
     product = n.scaled(n.op.matmul(x, y), alpha)
     # As in BLAS, an addend with the weight 0 is not read, so its NaNs do not spread.
-    return product if addend is None or beta == 0 else n.op.add(product, n.scaled(addend, beta))
+    return (
+        product if addend is None or beta == 0 else onto(n, "add", product, n.scaled(addend, beta))
+    )
 
 
 @lowers("Einsum")

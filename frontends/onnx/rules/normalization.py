@@ -38,11 +38,15 @@ def _from_axis(n: Node, x: Atom, axis: int) -> list[int]:
     return list(range(axis, 0 if axis < 0 else n.rank(x)))
 
 
+def scaled_and_shifted(n: Node, x: Atom, scale: Atom, bias: Atom | None) -> Atom:
+    return sizes.onto(n, "add", sizes.onto(n, "multiply", x, scale), bias)
+
+
 @lowers("LayerNormalization")
 def layer_norm(n: Node, x: Atom, scale: Atom, bias: Atom | None = None) -> list[Atom]:
     axis, epsilon = n.attr("axis", -1), n.attr("epsilon", DEFAULT_EPSILON)
     normal = n.cast(n.op.layer_norm(_stashed(n, x), axis=axis, epsilon=epsilon), n.dtype(scale))
-    result = n.plus(n.op.multiply(normal, scale), bias)
+    result = scaled_and_shifted(n, normal, scale, bias)
     if not (n.wants(1) or n.wants(2)):
         return [result]
     stash = _stash_dtype(n)
@@ -55,7 +59,7 @@ def rms_normalised(n: Node, x: Atom, scale: Atom, axis: int, epsilon: float) -> 
     wide = n.widened(x, _stash_dtype(n))
     power = n.op.reduce_mean(n.op.multiply(wide, wide), _from_axis(n, x, axis), keepdims=True)
     normal = n.op.divide(wide, n.op.sqrt(n.op.add(power, epsilon)))
-    return n.op.multiply(n.cast(normal, n.dtype(scale)), scale)
+    return scaled_and_shifted(n, n.cast(normal, n.dtype(scale)), scale, None)
 
 
 @lowers("RMSNormalization", "SimplifiedLayerNormalization")
@@ -64,7 +68,7 @@ def rms_norm(n: Node, x: Atom, scale: Atom) -> Atom:
 
 
 def _per_channel(n: Node, x: Atom, scale: Atom, bias: Atom) -> Atom:
-    scale, bias = (sizes.along(n, vector, 1, n.rank(x)) for vector in (scale, bias))
+    scale, bias = (sizes.per_channel(n, vector, x) for vector in (scale, bias))
     return n.op.add(n.op.multiply(x, scale), bias)
 
 

@@ -1,4 +1,4 @@
-"""Quantisation, as the arithmetic that defines it. Its rounding is a `rint`, which stays in float64."""
+"""Quantisation, as the arithmetic that defines it. The oracle keeps its `rint` and its cast."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ _WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 def _laid_over(n: Node, parameter: Atom, x: Atom, axis: int, block: int = 0) -> Atom:
     """A scale or zero point per tensor, per axis or per block, shaped to broadcast against x."""
-    if n.b.operand(parameter).size == 1:
+    # Without such an axis, the default one, there can only be one number for the whole tensor.
+    if n.b.operand(parameter).size == 1 or not -n.rank(x) <= axis < n.rank(x):
         return n.op.reshape(parameter, []) if n.rank(parameter) else parameter
     if block > 0:
         blocks = n.op.floor_divide(sizes.positions(n, sizes.size_of(n, x, axis)), block)

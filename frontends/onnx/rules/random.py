@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,18 @@ from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 
+# Our own export notes the stream, so that a round trip draws the same numbers.
+_EXPORTED_STREAM = re.compile(r"irtest\.stream=(\d{1,9})")
+
 
 def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
     """Each trip of a loop draws other numbers, and so does each seed."""
     parts: list[sizes.Size] = [n.op.reshape(trip, [1]) for trip in n.scope.trips]
     if (seed := n.attr("seed")) is not None:
         parts += [int(np.float64(seed).view(np.int64)), 1]
-    return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype)
+    exported = _EXPORTED_STREAM.fullmatch(str(n.proto.doc_string))
+    stream: dict[str, Any] = {"stream": int(exported[1])} if exported else {}
+    return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype, **stream)
 
 
 def _shape_and_dtype(n: Node, like: Atom | None) -> tuple[Any, str]:

@@ -142,15 +142,13 @@ def layer(
     shape = sizes.vector(n, [sizes.size_of(n, x, 1), size])
     runs = []
     for index, backwards in enumerate(directions):
-        w, r, b, p, *state = (
-            value and n.op.gather(value, index)
-            for value in (weights, recurrence, bias, peepholes, *starts)
-        )
+        w, r = (n.op.gather(value, index) for value in (weights, recurrence))
+        b, p, *given = (value and n.op.gather(value, index) for value in (bias, peepholes, *starts))
         biases: Any = n.b.items(n.op.split(b, [gates * size] * 2)) if b else (None, None)
         own = activations[index * len(defaults) :][: len(defaults)]
         cell = _Cell(n, size, transposed(n, r), biases[1], p, own)
         inputs = n.plus(n.op.matmul(x, transposed(n, w)), biases[0])
-        state = [n.op.expand(start or n.number(0, x), shape) for start in state]
+        state = [n.op.expand(start or n.number(0, x), shape) for start in given]
         runs.append(_run(cell, step, inputs, state, lengths, backwards))
     *finals, outputs = zip(*runs, strict=True)
     history = n.op.concat(*(n.op.unsqueeze(item, [1]) for item in outputs), axis=1)

@@ -55,13 +55,13 @@ def reduce(n: Node, x: Atom, axes: Any = None) -> Atom:
 
 @lowers("ArgMax", "ArgMin")
 def position(n: Node, x: Atom) -> Atom:
-    flags = {"keepdims": n.flag("keepdims"), "last": n.flag("select_last_index")}
+    flags: dict[str, Any] = {"keepdims": n.flag("keepdims"), "last": n.flag("select_last_index")}
     return n.b.call(n.op_type.lower(), x, axis=n.attr("axis"), **flags)
 
 
 @lowers("CumSum", "CumProd")
 def running(n: Node, x: Atom, axis: Atom) -> Atom:
-    flags = {name: n.flag(name) for name in ("exclusive", "reverse")}
+    flags: dict[str, Any] = {name: n.flag(name) for name in ("exclusive", "reverse")}
     return n.b.call(n.op_type.lower(), x, axis, **flags)
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TypeAlias
 
 from irtest.frontends.onnx.node import Node
-from irtest.ir import Atom, Dim, Sym, dims
+from irtest.ir import Atom, Dim, Sym, TypeMismatch, dims
 
 Size: TypeAlias = int | Sym | Atom
 """A dim, or an int64 vector of one element."""
@@ -27,7 +27,8 @@ def sizes_of(n: Node, x: Atom, start: int = 0, stop: int | None = None) -> list[
 def vector(n: Node, sizes: Iterable[Size]) -> Atom:
     parts: list[Atom] = []
     for stated, run in groupby(sizes, lambda size: isinstance(size, int | Sym)):
-        parts.extend([n.b.atom(list(run))] if stated else map(n.b.atom, run))
+        items = list(run)
+        parts.extend([n.b.atom(items)] if stated else map(n.b.atom, items))
     if not parts:
         return n.b.atom([])
     return parts[0] if len(parts) == 1 else n.op.concat(*parts)
@@ -83,3 +84,25 @@ END = 2**63 - 1
 
 def flip(n: Node, x: Atom, axis: int) -> Atom:
     return cut(n, x, axis, -1, -END, -1)
+
+
+def onto(n: Node, op: str, x: Atom, y: Atom | None) -> Atom:
+    """`op(x, y)` where only y may broadcast: runtimes refuse a y that would make x grow."""
+    if y is None:
+        return x
+    result, shape, other = n.b.call(op, x, y), n.b.operand(x).shape, n.b.operand(y).shape
+    if shape is None or other is None:
+        return result
+    if len(other) > len(shape):
+        raise TypeMismatch(f"{y.type} does not broadcast to {x.type}")
+    pairs = zip(reversed(shape), reversed(other), strict=False)
+    if all(q == 1 or dims.differ(p, 1) or (p == q and p is not None) for p, q in pairs):
+        return result
+    return reshape_like(n, result, x)
+
+
+def per_channel(n: Node, values: Atom, x: Atom) -> Atom:
+    """A vector that must have one element for each channel of x, shaped to broadcast."""
+    if n.b.operand(values).rank is not None:
+        n.expect_rank(values, 1, "a per-channel input")
+    return reshape(n, values, [size_of(n, x, 1), *[1] * (n.rank(x) - 2)])

@@ -1,0 +1,94 @@
+"""What has to hold of a model before any node is looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+
+from irtest.frontends.onnx import topology
+from irtest.frontends.onnx.node import domain_of
+from irtest.ir import Error, LimitExceeded
+
+MAX_CALL_DEPTH = 48
+"""How deep a model's functions may call each other."""
+MAX_INLINED_NODES = 5_000_000
+"""How many nodes a model may have once its functions are inlined."""
+
+
+def check(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
+    _check_header(proto, opsets)
+    for name in _names(proto):
+        # Protobuf hands over as bytes what it cannot decode.
+        if isinstance(name, bytes):
+            raise Error(f"the name {name!r:.80} is not UTF-8 text; the file may be corrupt")
+    if proto.functions:
+        _check_functions(proto)
+
+
+def _check_header(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
+    if not proto.HasField("graph"):
+        raise Error("not an ONNX model, or a truncated one: it holds no graph")
+    if not opsets:
+        raise Error("the model imports no opset; it may be truncated")
+    if not proto.graph.output:
+        raise Error("the graph has no outputs")
+    versions = (
+        ("opset", opsets.get("", 0), onnx.defs.onnx_opset_version()),
+        ("IR version", proto.ir_version, onnx.IR_VERSION),
+    )
+    for what, found, newest in versions:
+        if found > newest:
+            raise Error(
+                f"the model has {what} {found}, but onnx {onnx.__version__} only knows up to "
+                f"{newest}; upgrade onnx, or export the model with an older {what}"
+            )
+
+
+def _names(proto: onnx.ModelProto) -> Iterator[str | bytes]:
+    yield from (item.domain for item in proto.opset_import)
+    yield from _names_in_graph(proto.graph)
+    for function in proto.functions:
+        yield from (function.domain, function.name, function.overload)
+        yield from (*function.input, *function.output)
+        yield from (item.domain for item in function.opset_import)
+        yield from _names_in_nodes(function.node)
+
+
+def _names_in_graph(graph: onnx.GraphProto) -> Iterator[str | bytes]:
+    yield from topology.given_names(graph)
+    yield from (output.name for output in graph.output)
+    yield from _names_in_nodes(graph.node)
+
+
+def _names_in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[str | bytes]:
+    for node in nodes:
+        yield from (node.domain, node.op_type, node.overload, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
+        for graph in topology.subgraphs(node):
+            yield from _names_in_graph(graph)
+
+
+def _check_functions(proto: onnx.ModelProto) -> None:
+    bodies = {(domain_of(f.domain), f.name, f.overload): f.node for f in proto.functions}
+    measured: dict[tuple[str, str, str], tuple[int, int]] = {}
+
+    def measure(nodes: Iterable[onnx.NodeProto], callers: tuple[object, ...]) -> tuple[int, int]:
+        """The number of nodes once inlined, and the depth of the calls."""
+        count = depth = 0
+        for node in topology.all_nodes(nodes):
+            key = (domain_of(node.domain), node.op_type, node.overload)
+            if key in callers:
+                raise Error(f"the function {node.domain}.{node.op_type} calls itself")
+            if key in bodies and key not in measured and len(callers) <= MAX_CALL_DEPTH:
+                inner, below = measure(bodies[key], (*callers, key))
+                measured[key] = inner, below + 1
+            inner, below = measured.get(key, (0, 0))
+            count, depth = count + inner + 1, max(depth, below)
+        return count, depth
+
+    count, depth = measure(proto.graph.node, ())
+    if depth > MAX_CALL_DEPTH:
+        raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+    if count > MAX_INLINED_NODES:
+        raise LimitExceeded(f"with its functions inlined it has over {MAX_INLINED_NODES:,} nodes")
