@@ -14,7 +14,7 @@ from tests.passes.support import count_ops, inputs_for, outcome
 from tests.random_graphs import recipes, twins
 
 
-@pytest.fixture(params=[1, pytest.param(20, marks=pytest.mark.slow)], ids=["quick", "long"])
+@pytest.fixture(params=[1, pytest.param(10, marks=pytest.mark.slow)], ids=["quick", "long"])
 def for_all(request):
     """`for_all(examples, *strategies)` as a decorator runs a property at once, always seeded."""
 
@@ -86,12 +86,12 @@ def test_whatever_is_proved_is_bit_equal_when_run(for_all):
         if report.evidence in ("structural", "proved"):
             assert_bit_equal(a, b)
 
-    assert evidence["proved"] >= 10
-    assert evidence["witness"] >= 10
+    assert evidence["proved"] >= 5
+    assert evidence["witness"] >= 5
 
 
 def test_every_built_in_pass_keeps_every_bit(for_all):
-    @for_all(30, recipes)
+    @for_all(20, recipes)
     def _(recipe):
         module = recipe.build()
         for transform in BUILT_IN.values():

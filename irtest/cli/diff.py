@@ -38,7 +38,7 @@ def diff(
     """
     if structural:
         return _compare_structure(a, b, as_json, options)
-    with working("loading") as progress:
+    with working("comparing") as progress:
         from attrs import evolve
 
         from irtest import compare

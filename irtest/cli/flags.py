@@ -104,7 +104,7 @@ seed = click.option("--seed", type=int, metavar="N", help="Seed for generated in
 runtime = click.option(
     "--runtime",
     metavar="NAME",
-    help="Run the candidate on numpy (default), onnxruntime[:PROVIDER], torch, tvm or a plugin's.",
+    help="Where to run the model (of two, the second): numpy, onnxruntime[:PROVIDER], torch, tvm.",
 )
 pairing = _assignments(
     "--map", metavar="A=B", read=str, help="Pair an input or output of A with one of B."

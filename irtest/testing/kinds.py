@@ -15,7 +15,7 @@ from random import Random
 from typing import Any, TypeAlias
 
 from irtest.frontends import frontend_of, frontend_of_path, load
-from irtest.ir import Module, files, verify
+from irtest.ir import Error, Module, files, verify
 from irtest.testing import respelling
 
 Respell: TypeAlias = Callable[[Any, Random, float], Any]
@@ -31,7 +31,10 @@ class Kind:
     """Whether callers find outputs by name, so that a pass must keep the names."""
 
     def copy(self, model: Any) -> Any:
-        return copy.deepcopy(model)
+        try:
+            return copy.deepcopy(model)
+        except Exception as error:
+            raise Error(f"a pass needs a copy of the model, but deepcopy fails: {error}") from error
 
     def result(self, returned: Any, given: Any) -> Any:
         """The model that a pass made, from what it returned. `None` means it worked in place."""

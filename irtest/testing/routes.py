@@ -11,6 +11,7 @@ from attrs import evolve
 from irtest.codegen import emit, save_onnx
 from irtest.frontends import load
 from irtest.ir import Function, Module, files
+from irtest.passes import inline_functions
 
 
 def _through_builder(module: Module, folder: Path) -> Module:
@@ -40,7 +41,10 @@ def _through_onnx(module: Module, folder: Path) -> Module:
 def _through_torch(module: Module, folder: Path) -> Module:
     from irtest.codegen.torch import through_torch
 
-    return through_torch(module)
+    if len(module.public) == 1:
+        return through_torch(module)
+    inlined = inline_functions(module)
+    return _one_at_a_time(inlined, lambda _, function: through_torch(Module((function,))))
 
 
 def _one_at_a_time(module: Module, travel: Callable[[int, Function], Module]) -> Module:

@@ -35,11 +35,10 @@ def test_bad_usage_is_trouble(cli, arguments):
     assert "Usage: irtest" in done.stderr
 
 
-def test_an_unreadable_file_gets_one_message(shell, folder):
-    (folder / "empty.onnx").touch()
-    done = shell("irtest diff relu.irt empty.onnx --json")
+def test_an_unreadable_file_gets_one_message(shell):
+    done = shell("irtest diff relu.irt absent.irt --json")
     assert (done.returncode, done.stdout) == (2, "")
-    assert re.fullmatch(r"irtest: empty\.onnx: .* empty\n", done.stderr)
+    assert done.stderr == "irtest: cannot read absent.irt: No such file or directory\n"
 
 
 @pytest.mark.parametrize("error", [KeyError("oops"), AssertionError("oops"), SystemExit(0)])
@@ -125,11 +124,11 @@ def test_a_terminal_gets_a_bar_while_it_waits_and_then_colour(folder):
         with suppress(OSError):
             while chunk := os.read(screen, 4096):
                 shown += chunk
-                if b"loading" in shown:
+                if b"comparing" in shown:
                     process.stdin.close()
         watchdog.cancel()
     os.close(screen)
     assert process.returncode == 1
     bar, _, report = shown.decode().rpartition("\x1b[?25h")
-    assert "loading" in bar
+    assert "comparing" in bar
     assert re.search(r"\x1b\[31m.*DIFFERENT", report)

@@ -144,6 +144,11 @@ class TestTorch:
             check_pass(zero_weights, traced[0], example_inputs=traced[1])
         assert traced[0].dense.weight.any()
 
+    def test_a_model_that_cannot_be_copied_is_no_fault_of_the_pass(self, traced):
+        traced[0].dense.cached = traced[0].dense.weight * 2
+        with pytest.raises(irtest.Error, match="deepcopy fails"):
+            check_pass(id, traced[0], example_inputs=traced[1])
+
     def test_respelling_is_refused_and_not_skipped(self, traced):
         with pytest.raises(irtest.Error, match="Module or an ONNX model"):
             check_pass(id, traced[0], example_inputs=traced[1], indifferent_to_spelling=True)

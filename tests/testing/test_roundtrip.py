@@ -24,8 +24,10 @@ def test_large_weights_travel_too(via):
     assert irtest.assert_roundtrip(b.module(), via).evidence in ("structural", "proved")
 
 
-@pytest.mark.parametrize("via", ["builder", "text", "onnx"])
+@pytest.mark.parametrize("via", ["builder", "text", "onnx", "torch"])
 def test_every_public_function_travels(via):
+    if via == "torch":
+        pytest.importorskip("torch")
     both = parse("def encode(x: f32[4]): return exp(x)\ndef decode(y: f32[4]): return log(y)")
     assert irtest.assert_roundtrip(both, via, "fuse").evidence in ("structural", "proved")
 
