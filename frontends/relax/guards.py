@@ -93,7 +93,7 @@ def _is_integer(expr: Any) -> bool:
 
 
 def _parts(node: Any) -> Iterator[Any]:
-    for field in fields_of(type(node)):
+    for field in fields_of(node):
         value = field.getter(node)
         items = value if isinstance(value, tvm_ffi.Array) else [value]
         yield from filter(tvm.ir.is_prim_expr, items)

@@ -94,7 +94,7 @@ def _from_tvm(value: Any, type_: Any) -> Iterator[Value]:
         if any(True for _ in leaves_of(type_)):
             for item, item_type in zip(value, type_.fields, strict=True):
                 yield from _from_tvm(item, item_type)
-    elif isinstance(value, tvm_ffi.Tensor):
+    elif isinstance(value, tvm.runtime.Tensor):
         yield value.numpy()
     elif isinstance(type_, relax.ShapeType):
         yield np.array(tuple(value), np.int64)

@@ -27,9 +27,13 @@ def identity(node: Any) -> int:
     return node.__chandle__()
 
 
+def fields_of(node: Any) -> tuple[Any, ...]:
+    """What TVM's reflection says of each field of an object, the inherited ones first."""
+    return _fields_of_class(node.__class__)
+
+
 @cache
-def fields_of(kind: Any) -> tuple[Any, ...]:
-    """What TVM's reflection says of each field of a class, the inherited ones first."""
+def _fields_of_class(kind: Any) -> tuple[Any, ...]:
     found: list[Any] = []
     info = kind.__tvm_ffi_type_info__
     while info is not None:
@@ -43,7 +47,7 @@ def attributes_of(attrs: Any) -> dict[str, Any]:
         return {}
     if isinstance(attrs, tvm.ir.DictAttrs):
         return {str(name): value for name, value in attrs.items()}
-    return {field.name: field.getter(attrs) for field in fields_of(type(attrs))}
+    return {field.name: field.getter(attrs) for field in fields_of(attrs)}
 
 
 def plain(value: Any) -> Any:

@@ -109,14 +109,15 @@ class _Writer:
             items = [item for item in value.items() if not _is_one_of(item[0], _WITHOUT_MEANING)]
             items.sort(key=lambda item: item[0] if isinstance(item[0], str) else "")
             return self._node("ffi.Map", (yield from _each(x for item in items for x in item)))
-        if isinstance(value, tvm.ir.Op):
-            return self._node("ir.Op", value.name)
+        if isinstance(value, tvm.ir.Op | tvm.tirx.layout.Axis):
+            # TVM looks these up in its registries.
+            return self._node(type(value).__tvm_ffi_type_info__.type_key, value.name)
         if isinstance(value, tvm.ir.GlobalVar):
             return (yield from self._global(value))
         if isinstance(value, tvm_ffi.Tensor):
             contents = Constant(array_from(value))
             return self._node("tensor constant", [str(contents.type), contents.digest])
-        if not isinstance(value, tvm_ffi.Object) or not fields_of(type(value)):
+        if not isinstance(value, tvm_ffi.Object) or not fields_of(value):
             raise Unsupported(f"cannot compare the {type(value).__name__} that this call holds")
         if isinstance(value, tvm.relax.ExternFunc | tvm.ir.StringImm):
             # A packed or external call may name a function of the module, whose body then counts.
@@ -130,7 +131,7 @@ class _Writer:
 
     def _object(self, value: Any) -> _Steps:
         data = {}
-        for field in fields_of(type(value)):
+        for field in fields_of(value):
             item = field.getter(value)
             if field.name in ("span", "vdevice", "derive_func"):
                 item = None

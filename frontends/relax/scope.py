@@ -243,8 +243,8 @@ class Scope:
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
-        branches = (partial(branch, body) for body in (expr.true_branch, expr.false_branch))
-        result = self.b.if_(condition, *branches)
+        then, otherwise = (partial(branch, body) for body in (expr.true_branch, expr.false_branch))
+        result = self.b.if_(condition, then, otherwise)
         self.checks += [result] * any(has_checks)
         return result
 

@@ -73,6 +73,23 @@ def test_kernels_with_symbols_scalars_infinities_and_several_results():
     assert_matches_tvm(legalize(module_of((5,), main=model)), TABLE, opaque=True)
 
 
+def test_a_kernel_with_scratch_buffers_and_a_while_loop():
+    module = module_of(main=lambda x=X: op.bucketize(x, relax.const([-1.0, 0.0, 1.0], "float32")))
+    assert_matches_tvm(legalize(module), X, opaque=True)
+
+
+def test_a_scheduled_kernel_is_equivalent_to_the_plain_one():
+    plain = legalize(module_of(main=lambda x=TABLE: op.matmul(x, relax.const(f32(3, 8)))))
+    schedule = tvm.s_tir.Schedule(plain["matmul"])
+    rows, columns, terms = schedule.get_loops(schedule.get_sblock("matmul"))
+    outer, inner = schedule.split(columns, [None, 4])
+    schedule.reorder(rows, outer, terms, inner)
+    schedule.vectorize(inner)
+    scheduled = plain.clone()
+    scheduled["matmul"] = schedule.mod["main"]
+    assert irtest.diff(plain, scheduled).evidence == "tested"
+
+
 def test_a_kernel_runs_from_the_text_form(tmp_path):
     path = tmp_path / "model.irt"
     path.write_text(str(irtest.load(calling(scaling(2)))))
