@@ -34,9 +34,9 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q torch==2.13.0 -e ".[dev]"
 	@touch $@
 
-.venv/.models: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q torch==2.13.0 -e ".[models]"
+.venv/.models: pyproject.toml .venv/.dev
+	$(BIN)/pip install -q -e ".[models]"
 	@touch $@

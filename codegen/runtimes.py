@@ -39,6 +39,7 @@ class Request:
     function: Function
     option: str = ""
     """What follows the colon in `NAME:OPTION`."""
+    example_inputs: Any = None
 
 
 Runtime: TypeAlias = Callable[[Request], Callable[..., Any]]
@@ -85,7 +86,9 @@ def _owned(output: Value, declared: TensorType) -> Value:
     return array if array.flags.writeable else array.copy()
 
 
-def compile(model: Any, runtime: str = "numpy", *, function: str | None = None) -> Compiled:
+def compile(
+    model: Any, runtime: str = "numpy", *, function: str | None = None, example_inputs: Any = None
+) -> Compiled:
     """Make a model callable on arrays.
 
     `runtime` is "numpy", "onnxruntime", "onnxruntime:PROVIDER" or another package's. `function`
@@ -93,9 +96,11 @@ def compile(model: Any, runtime: str = "numpy", *, function: str | None = None) 
     inputs, and `CannotRun` where the runtime cannot run the graph.
     """
     name, _, option = str(runtime).partition(":")
-    prepare, module = find_runtime(name), load(model)
+    prepare, module = find_runtime(name), load(model, example_inputs)
     chosen = public_function(module, function)
-    return Compiled(chosen, runtime, prepare(Request(model, module, chosen, option)))
+    return Compiled(
+        chosen, runtime, prepare(Request(model, module, chosen, option, example_inputs))
+    )
 
 
 def public_function(module: Module, name: str | None) -> Function:

@@ -14,6 +14,7 @@ from irtest.compare.findings import Finding, distance, form_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.interface import InterfaceMismatch, Matching, entry
 from irtest.compare.judge import Case, Judge, Outputs, disputes
+from irtest.compare.options import Options
 from irtest.compare.oracle import RuntimeNoise
 from irtest.compare.runs import Meter
 from irtest.compare.samples import as_array, by_name, read_arrays
@@ -76,10 +77,12 @@ def replaying(
     return lambda arrays: outputs
 
 
-def on_runtime(model: Any, runtime: str, matching: Matching) -> Runner:
+def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
     """`model` is `b` as the user gave it, so that a runtime can run its own format untouched."""
     function = entry(matching.b)
-    compiled = codegen.compile(model, runtime, function=function.name)
+    compiled = codegen.compile(
+        model, options.runtime, function=function.name, example_inputs=options.example_inputs
+    )
 
     def run(arrays: Sequence[Array]) -> Sequence[Value]:
         dtypes = [tensor_type(param).dtype for param in function.params]

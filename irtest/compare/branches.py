@@ -55,7 +55,9 @@ def _tip_over(search: Search, comparison: Call) -> Trial | None:
         outcome = comparison.op(p, q)
         with np.errstate(all="ignore"):
             gaps = np.abs(flat(np.asarray(p, np.float64) - np.asarray(q, np.float64)))
-        return float(np.nan_to_num(gaps.mean(), nan=np.inf)), bytes([outcome.any(), outcome.all()])
+        return float(np.nan_to_num(gaps.mean(), nan=np.inf)), bytes(
+            [bool(outcome.any()), bool(outcome.all())]
+        )
 
     best = search.valid[0]
     distance, before = margin(best)

@@ -7,7 +7,8 @@ from typing import Any
 
 from attrs import evolve
 
-from irtest.compare import blackbox, untested
+from irtest.compare import blackbox
+from irtest.compare.graph import opaque_calls
 from irtest.compare.interface import (
     InterfaceMismatch,
     Matching,
@@ -26,6 +27,7 @@ from irtest.compare.signature import joint_signature
 from irtest.compare.streams import align_streams, draws
 from irtest.compare.trying import Trying, locate_mismatch
 from irtest.frontends import load
+from irtest.ir import types
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import StructuralDiff, structural_diff
@@ -50,7 +52,8 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
         pairs = _function_pairs(mine, theirs, settings)
     except InterfaceMismatch as mismatch:
         return _interface_report(mismatch, structural_diff(mine, theirs))
-    reports = [_compare(mine, fa, theirs, fb, b, settings) for fa, fb in pairs]
+    each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
+    reports = [_compare(mine, fa, theirs, fb, b, own) for (fa, fb), own in each]
     return reports[0] if len(reports) == 1 else _combined(pairs, reports)
 
 
@@ -74,6 +77,33 @@ def _function_pairs(a: Module, b: Module, options: Options) -> list[tuple[Functi
     return [
         pair for pair in pairs if not options.only or set(options.only) & set(output_names(pair[0]))
     ]
+
+
+def _options_for_each(functions: Sequence[Function], options: Options) -> list[Options]:
+    """Samples and dims go to the functions that they fit, and have to fit at least one."""
+    if len(functions) == 1:
+        return [options]
+    symbols = [types.symbol_sites(param.type for param in f.params) for f in functions]
+    fits = [options.inputs is not None and _accepts(f, options.inputs) for f in functions]
+    return [
+        evolve(
+            options,
+            inputs=options.inputs if fit or not any(fits) else None,
+            dims={
+                name: size
+                for name, size in options.dims.items()
+                if name in own or not any(name in other for other in symbols)
+            },
+        )
+        for own, fit in zip(symbols, fits, strict=True)
+    ]
+
+
+def _accepts(function: Function, inputs: Any) -> bool:
+    try:
+        return bool(read_samples(inputs, function))
+    except Error:
+        return False
 
 
 def _unequal(structure: StructuralDiff, why: str) -> StructuralDiff:
@@ -103,8 +133,7 @@ def _compare(
     structure = structural_diff(matching.a, matching.b)
     run_b = None
     if options.runtime != "numpy":
-        native = source if options.example_inputs is None else b
-        run_b = blackbox.on_runtime(native, options.runtime, matching)
+        run_b = blackbox.on_runtime(source, matching, options)
     return _decide(matching, structure, options, lambda: run_b, _notes(a, b, matching, options))
 
 
@@ -139,7 +168,7 @@ def _notes(a: Module, b: Module, matching: Matching, options: Options) -> list[s
     if options.runtime != "numpy":
         notes.append(f"b is run by {options.runtime}")
     for side, module in (("a", matching.a), ("b", matching.b)):
-        calls = untested.opaque_calls(x for function in module.functions for x in function.bindings)
+        calls = opaque_calls(x for function in module.functions for x in function.bindings)
         if labels := dict.fromkeys(call.attrs["label"] for call in calls):
             notes.append(
                 f"{side} has opaque ops, which their own runtime runs: {', '.join(labels)}"

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from attrs import define
+from attrs import define, evolve
 
 from irtest.compare import kinds
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Graph, Pair
 from irtest.compare.judge import Judge, Outputs
+from irtest.compare.localise import localise
 from irtest.compare.planner import Planner, Setting, Step
 from irtest.compare.regions import Region
 from irtest.compare.runs import Trial
@@ -28,6 +29,7 @@ _REGION = Budget(400_000, 16)
 _REGION_WITH_WEIGHTS = Budget(40_000, 8)
 _HUNT = Budget(15_000_000, 24)
 _LATER_PROBES_WORK = 2_000_000
+_RUNS_TO_OUTPUTS = 2
 _WIDENINGS = (1, 3, 8)
 # A pair of values can be equal by chance, and then a later pair covers both. After this many
 # failures in a row the first is taken to be real, and the sweep goes on past it.
@@ -62,7 +64,9 @@ class CutPoints:
 
     def run(self) -> Witness | None:
         search = self.search
-        self.witness = search.run(self.judge, _WHOLE, lambda t: self.judge.judge(t, _far_apart))
+        found = search.run(self.judge, _WHOLE, self._screen)
+        if found is not None:
+            self.witness = evolve(self.witness or found, number=found.number)
         if self.witness is None and search.valid:
             self._sweep()
         if self.witness is None and self.regions:
@@ -74,6 +78,28 @@ class CutPoints:
     @property
     def unsettled(self) -> list[Suspect]:
         return [suspect for suspect in self.suspects if not suspect.harmless]
+
+    def _screen(self, trial: Trial) -> Outcome:
+        """A whole-graph trial. Jittering all of a large graph is the last resort."""
+        apart: list[int] = []
+
+        def note_gross_gaps(a: Outputs, b: Outputs) -> bool:
+            apart.extend(at for at, close in enumerate(map(roughly_equal, a, b)) if not close)
+            return False
+
+        outcome = self.judge.judge(trial, note_gross_gaps)
+        if not apart:
+            return outcome
+        miter = self.search.miter
+        mine, theirs = miter.a.outputs[apart[0]], miter.b.outputs[apart[0]]
+        trials = [trial, *([] if trial.ordinary else self.search.valid[:1])]
+        site = localise(miter.graph, mine, theirs, None, trials, self.search.meter)
+        if (region := site.region) is not None:
+            self._test_reached(region, self._judge(region.pair), self._probe(trial, [region]))
+        if self.witness is None:
+            return self.judge(trial)
+        self.witness = evolve(self.witness, site=site)
+        return evolve(outcome, finding=self.witness.finding)
 
     def _sweep(self) -> None:
         search, miter = self.search, self.search.miter
@@ -128,17 +154,22 @@ class CutPoints:
         if trial is None:
             return None
         self.trials += 1
-        if judge(region.cropped(trial) if crop else trial).finding is None:
+        small = region.cropped(trial) if crop else trial
+        if judge(small).finding is None:
             return None
+        if small is not trial and judge(trial).finding is None:
+            return Suspect(region, small)
         outputs, mine, theirs = self.search.miter.a.outputs, region.mine, region.theirs
         if isinstance(mine, Var) and isinstance(theirs, Var):
             whole = self._judge(self.search.miter.graph.spliced(outputs, mine, theirs, region.pair))
+            # The difference is known to be real. All that is left to see is whether it gets out.
+            whole.max_runs = _RUNS_TO_OUTPUTS
         else:
             whole = self.judge
         outcome = whole(probe.trial)
         if outcome.finding is not None:
             self.witness = self.search.confirm(probe.trial, outcome.finding, whole)
-        return Suspect(region, trial, harmless=outcome.valid and not crop)
+        return Suspect(region, trial, harmless=outcome.valid)
 
     def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
         """Whether the region agrees on free inputs, and if not, on which it does not."""
@@ -224,10 +255,6 @@ class CutPoints:
         for _ in search.limited(planner.trials(attempt), planner, _HUNT, "suspects"):
             if self.witness is not None:
                 return
-
-
-def _far_apart(a: Outputs, b: Outputs) -> bool:
-    return not all(map(roughly_equal, a, b))
 
 
 def _can_be_free(param: Var) -> bool:

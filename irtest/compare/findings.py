@@ -29,6 +29,8 @@ class Finding:
     allowed: Array = field(factory=_no_elements)
     """What rounding explains at each of them."""
     message: str = ""
+    gaps: Array = field(factory=_no_elements)
+    """The gap that the judge saw at each of them."""
 
 
 @frozen(eq=False)
@@ -123,7 +125,9 @@ def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
     mine, theirs = flat(p, finding.where), flat(q, finding.where)
     gaps = distance(mine, theirs)
     beyond = gaps > finding.allowed
-    if not beyond.any():
+    # A judge may have seen a stand-in for `b`, whose gap the real one has to show too.
+    top = np.argmax(finding.gaps) if len(finding.gaps) else None
+    if not beyond.any() or (top is not None and gaps[top] < finding.gaps[top] / 2):
         return None
     worst = int(np.argmax(np.where(beyond, gaps, -1)))
     index = [int(at) for at in np.unravel_index(finding.where[worst], p.shape)]

@@ -30,6 +30,11 @@ def constants_in(bindings: Iterable[Binding], results: Iterable[Atom] = ()) -> l
     return [atom for atom in atoms if isinstance(atom, Constant)]
 
 
+def opaque_calls(bindings: Iterable[Binding]) -> list[Call]:
+    exprs = (binding.value for binding in walk.all_bindings(bindings))
+    return [expr for expr in exprs if isinstance(expr, Call) and expr.op.role is Role.OPAQUE]
+
+
 @frozen(eq=False)
 class Pair:
     """Two computations to be told apart.
@@ -71,6 +76,14 @@ class Pair:
             for binding in (*self.a.bindings, *self.b.bindings)
             if (binding.var in mine) != (binding.var in theirs)
         ]
+
+    @cached_property
+    def has_own_opaque(self) -> bool:
+        """Whether one side has an opaque call that the other has not."""
+        mine, theirs = (
+            {call.attrs for call in opaque_calls(side.bindings)} for side in (self.a, self.b)
+        )
+        return mine != theirs
 
     @cached_property
     def computed_constants(self) -> frozenset[Var]:

@@ -165,7 +165,7 @@ def _with_entry(
 ) -> Module:
     """`module` with `function` as its only public one, taking `params` and giving `outputs`."""
     names = output_names(function)
-    chosen = evolve(function, params=tuple(params))
+    chosen = evolve(function, params=tuple(params), public=True)
     if list(outputs) != list(range(len(names))):
         builder = Builder()
         leaves = result_leaves(builder, function.result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -40,9 +41,9 @@ from irtest.ops.evaluator import Evaluator
 MAX_RUNS = 30
 
 # On a costly pair, a gap this many times the largest noise ends the jittered runs early.
-_DWARFS = 50
+_DWARFS = 3
 _COSTLY_RUN = 25_000
-_RUNS_IF_SMOOTH, _RUNS_IF_STEPPED = 3, 10
+_RUNS_IF_SMOOTH, _RUNS_IF_STEPPED = 4, 10
 _STEPS = ("floor", "ceil", "rint", "sign", "mod", "fmod", "floor_divide")
 
 Outputs = Sequence[Value]
@@ -56,8 +57,13 @@ class Disputed:
         self.a, self.b = flat(a, where), flat(b, where)
         self.gap = distance(self.a, self.b)
         self.ulp = spacing(self.a, a.dtype)
-        finite = flat(a)[is_finite(flat(a))] if a.dtype.kind not in "OUS" else np.zeros(0)
-        self.typical = float(np.abs(finite.astype(np.complex128)).mean()) if len(finite) else 0.0
+        self._all = a
+
+    @cached_property
+    def typical(self) -> float:
+        """The usual size of an element of this float output."""
+        sizes = np.abs(flat(self._all))
+        return float(sizes.sum(where=np.isfinite(sizes)) / len(sizes))
 
     def pick(self, outputs: Outputs | None) -> Array | None:
         """These elements from another run, unless it failed or gave another shape."""
@@ -73,7 +79,9 @@ class Disputed:
         return np.where(is_finite(moved) | is_finite(centre), distance(moved, centre), 0)
 
     def finding(self, problem: str, guilty: Array, allowed: Array) -> Finding:
-        return Finding(self.output, problem, self.where[guilty], allowed[guilty])
+        return Finding(
+            self.output, problem, self.where[guilty], allowed[guilty], "", self.gap[guilty]
+        )
 
 
 def disputes(a: Outputs, b: Outputs, nonfinite: bool) -> list[Disputed]:
@@ -93,8 +101,10 @@ def disputes(a: Outputs, b: Outputs, nonfinite: bool) -> list[Disputed]:
 class Judge:
     """Judges trials on one pair."""
 
-    def __init__(self, pair: Pair, meter: Meter, nonfinite: bool = False) -> None:
-        self.pair, self.meter, self.nonfinite = pair, meter, nonfinite
+    def __init__(
+        self, pair: Pair, meter: Meter, nonfinite: bool = False, max_runs: int = MAX_RUNS
+    ) -> None:
+        self.pair, self.meter, self.nonfinite, self.max_runs = pair, meter, nonfinite, max_runs
         self.taken: set[Body] = set()
         """The branches that valid trials have taken."""
         self.cache = WeightCache()
@@ -115,6 +125,9 @@ class Judge:
             inputs = strict.run(self.pair.prefix, trial.arrays, trial.sizes)
             a = strict.run(self.pair.a, inputs, trial.sizes)
         except (RunError, CannotRun) as error:
+            # A branch in which `a` refuses its inputs has been exercised as far as it can be.
+            at = error.at if isinstance(error, RunError) else None
+            self.taken.update(body for body in taken if any(x.var is at for x in body.bindings))
             return Outcome(reason=str(error), blocked=isinstance(error, CannotRun))
         finite = tuple(finite_share(value, self.nonfinite) for value in a)
         if not any(finite):
@@ -214,7 +227,7 @@ class Case:
         noise_b = [np.zeros(len(gap)) for gap in gaps]
         allowed = [VALUE_ULPS * item.ulp for item, _, _ in exact]
         runs = self._jittered()
-        for run in range(MAX_RUNS):
+        for run in range(self.judge.max_runs):
             if not any((gap > limit).any() for gap, limit in zip(gaps, allowed, strict=True)):
                 return None
             moved_a, moved_b = next(runs)
@@ -274,7 +287,9 @@ class Case:
                 )
             if not any(guilty.any() for guilty, _ in found):
                 return None
-            if run == MAX_RUNS or self._enough(run - 1, errors, [limit for _, limit in found]):
+            if run == self.judge.max_runs or self._enough(
+                run - 1, errors, [limit for _, limit in found]
+            ):
                 return found
             moved = self.run(noise(self.meter, self.oracle_a, self.pair, run), self.pair.a)
             for at, (item, a) in enumerate(exact):

@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 
 from irtest.compare.findings import distance, flat, form_mismatch
 from irtest.compare.graph import Graph
+from irtest.compare.regions import Region
 from irtest.compare.runs import Meter, Trial
 from irtest.compare.sweep import Sweep, roughly_equal
 from irtest.ir import walk
@@ -27,6 +28,7 @@ _PATIENCE = 16
 _REPAIRED = 0.25
 _REPAIR_WORK = 8_000_000
 _SMALL_REGION = 10
+_UNLIKELY = 7
 
 
 @frozen(eq=False)
@@ -41,6 +43,8 @@ class Site:
     reader: Binding | None = None
     """The op of `b` that reads the wrong value, when no op of `b` computes it."""
     a_reader: Binding | None = None
+    region: Region | None = None
+    """The site as a pair of its own, if repairing it was seen to work."""
 
 
 def _gap(p: Value, q: Value, where: Array | None) -> float:
@@ -83,7 +87,7 @@ def localise(
     mine, theirs = sweep.merges[low]
     sweep.graph.define(theirs, graph.bindings[theirs].value)
     sweep.agreeing.discard(theirs)
-    if theirs not in graph.cone([mine]) and mine not in _sources(sweep, theirs):
+    if mine not in _sources(sweep, theirs):
         sweep.agreeing.discard(mine)
     for probe in sweep.probes:
         probe.compute(sweep.graph.bindings[theirs])
@@ -115,6 +119,7 @@ class _Repairs:
         self.a, self.b = self._unpaired(mine), self._unpaired(theirs)
         self.witness = sweep.probes[0]
         self.before = _gap(self.witness.value(mine), self.witness.value(theirs), where)
+        self._right = [p for p in sweep.probes[1:] if roughly_equal(p.value(mine), p.value(theirs))]
 
     def _unpaired(self, atom: Atom) -> list[Binding]:
         return self.graph.cone([atom], self.sweep.agreeing)
@@ -171,20 +176,37 @@ class _Repairs:
         same_form = p.dtype == q.dtype and (p.shape == q.shape or np.isinf(self.before))
         return same_form and (p.shape != q.shape or p.size > 4096 or p.tobytes() != q.tobytes())
 
+    def _extent(self, site: Site) -> int:
+        """The size of a site. Where `b` is right on a probe, the true culprit is most often too."""
+        spared = (
+            p for p in self._right if not roughly_equal(p.value(site.mine), p.value(site.theirs))
+        )
+        return len(site.a) + len(site.b) + _UNLIKELY * any(spared)
+
     def smallest(self) -> Site:
         whole = Site(self.mine, self.theirs, self.a, self.b)
         start = self.meter.spent
-        sites = sorted(self._sites(), key=lambda site: len(site.a) + len(site.b))
+        sites = sorted(self._sites(), key=self._extent)
         for site in sites if self.before > 0 else ():
             if self.meter.spent - start > _REPAIR_WORK:
                 break
             if self._works(site):
-                return site
+                return evolve(site, region=self._region(site))
         if len(self.b) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
         a, b = self._earliest(self.mine, self.a), self._earliest(self.theirs, self.b)
         return evolve(whole, a=a[:4], b=b[:4])
+
+    def _region(self, site: Site) -> Region | None:
+        if isinstance(site.mine, Var) and isinstance(site.theirs, Var):
+            return Region.between(self.graph, site.mine, site.theirs)
+        if site.reader is None or site.a_reader is None:
+            return None
+        # A constant has no place of its own, so the region is the op that reads it.
+        mine, theirs = site.a_reader, site.reader
+        same_op = getattr(mine.value, "op", None) is getattr(theirs.value, "op", None)
+        return Region.between(self.graph, mine.var, theirs.var) if same_op else None
 
     def _works(self, site: Site) -> bool:
         envs = [dict(probe.values) for probe in self.sweep.probes]

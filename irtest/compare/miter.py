@@ -49,6 +49,7 @@ class Miter:
     b: Side
     same: tuple[bool, ...]
     """For each output, whether the two are one value."""
+    bounds: tuple[Condition, ...]
     hidden_failures: bool
     """Whether `b` may fail, where `a` does not, in an op that its canonical form no longer has."""
 
@@ -144,7 +145,14 @@ def build_miter(
         bool(path) if isinstance(item, Condition) else item not in kept
         for path, item in unmet(theirs.needs, set(mine.needs))
     )
-    return Miter(Graph(params, dict.fromkeys((*first, *second))), mine, theirs, same, hidden)
+    return Miter(
+        Graph(params, dict.fromkeys((*first, *second))),
+        mine,
+        theirs,
+        same,
+        signature.bounds,
+        hidden,
+    )
 
 
 def unfolded(miter: Miter, a: Module, b: Module, signature: Signature) -> Miter:

@@ -89,6 +89,7 @@ def name_culprit(site: Site, miter: Miter) -> Culprit:
         a_ops = [reader] if reader and not site.b else []
     elif site.reader and site.a_reader:
         a_ops = [*site.a, site.a_reader]
+        mine += a.behind([site.a_reader], b)
     return Culprit(_names(mine), _names(theirs), _lines(a_ops), _lines(b_ops))
 
 

@@ -150,6 +150,22 @@ class _Perturbed(Oracle):
     def is_noisy(self, var: Var) -> bool:
         return self.pair.noisy is None or var in self.pair.noisy
 
+    def is_own(self, atom: Atom) -> bool:
+        return isinstance(atom, Constant) and atom.digest in self.pair.own_constants
+
+    def stays(self, call: Call, atom: Atom) -> bool:
+        """Weights that both sides have are costly to move, and moving their factor does as much."""
+        is_weight = isinstance(atom, Constant) and atom.data.size >= _LARGE_CONSTANT
+        is_factor = call.op.name in ("matmul", "conv") and any(
+            isinstance(x, Var) for x in call.operands
+        )
+        return is_weight and is_factor and not self.is_own(atom)
+
+    def saturated(self, x: Array, result: Array, grid: FloatFormat) -> Array:
+        """`result` moved by ulps of at least 1, also where it has underflowed to 0."""
+        result = np.where(result == 0, grid.smallest_normal * (x != 0), result)
+        return jitter(result, grid, self.ulps, self.source, floor=1.0)
+
     def grid(self, dtype: str) -> FloatFormat:
         return _grid(dtype)
 
@@ -203,9 +219,6 @@ class ValueNoise(_Perturbed):
         super().__init__(meter, base, pair, run)
         self.source = run
 
-    def _is_own(self, atom: Atom) -> bool:
-        return isinstance(atom, Constant) and atom.digest in self.pair.own_constants
-
     def _long_ones_moved(self, value: Array, grid: FloatFormat) -> Array:
         return jitter(value, grid, self.ulps, self.source, keep=is_short(value, grid))
 
@@ -213,7 +226,7 @@ class ValueNoise(_Perturbed):
         role = call.op.role
         rounds = role in ARITHMETIC or role is Role.OPAQUE
         rounds |= role is Role.CONVERTS and call.op.name != "cast"
-        if not self.is_noisy(var) or not (rounds or self._is_own(atom)):
+        if not self.is_noisy(var) or not (rounds or self.is_own(atom)) or self.stays(call, atom):
             return value
         grid = self.grid(types.leaves(atom.type)[0].dtype)
         return self.cache.get(atom, self.index, lambda: self._long_ones_moved(value, grid))
@@ -222,10 +235,13 @@ class ValueNoise(_Perturbed):
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
     ) -> Array:
         op = call.op
-        if op.name in _PICKS_ROWS and self._is_own(call.operands[0]):
+        if op.name in _PICKS_ROWS and self.is_own(call.operands[0]):
             return self._long_ones_moved(result, grid)
         if op.role not in ARITHMETIC:
             return result
+        if op.role is Role.SATURATES and self.pair.has_own_opaque:
+            # The opaque twin of this op has no oracle, so its usual error has to be allowed here.
+            return self.saturated(operands[0], result, grid)
         exact = is_short(result, grid)
         if op.role is Role.SATURATES:
             # tanh(30) is 1 in float64 too, but only by rounding.
@@ -252,7 +268,7 @@ class AccuracyNoise(_Perturbed):
         return 0.0
 
     def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
-        if not self.is_noisy(var) or call.op.role is Role.MOVES:
+        if not self.is_noisy(var) or call.op.role is Role.MOVES or self.stays(call, atom):
             return value
         grid = self.grid(types.leaves(atom.type)[0].dtype)
 
@@ -270,9 +286,7 @@ class AccuracyNoise(_Perturbed):
         if call.op.role not in ARITHMETIC:
             return result
         if call.op.role is Role.SATURATES:
-            # A result that has underflowed to 0 moves too.
-            result = np.where(result == 0, grid.smallest_normal * (operands[0] != 0), result)
-            return jitter(result, grid, self.ulps, self.source, floor=1.0)
+            return self.saturated(operands[0], result, grid)
         ulps = self.result_ulps(call, operands, result)
         return jitter(result, grid, ulps, self.source, floor=self.floor(result))
 

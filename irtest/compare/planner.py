@@ -194,9 +194,12 @@ class Planner:
         aimed += fitting(space.around(base, names, own), _ROOM_IF_OWN)
         return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
 
-    def fresh(self, kind: Kind) -> Trial:
-        """One more trial at the sizes, and with the care, that worked first."""
-        return self.draw(Step([kind], self.base or {}), self._care)
+    def fresh_pair(self) -> list[Trial]:
+        """Two more ordinary trials, unlike in sizes and values, with the care that worked first."""
+        base = self.base or {}
+        other = next(iter(self._size_variations(base)[1]), base)
+        steps = Step([kinds.NORMAL], base), Step([kinds.KINDS[0]], other)
+        return [self.draw(step, self._care) for step in steps]
 
     def draw(self, step: Step, care: Care = Care.NONE) -> Trial:
         self._drawn += 1

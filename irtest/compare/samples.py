@@ -18,6 +18,7 @@ from irtest.ir import dims, files, types
 from irtest.ir.dtypes import ANY, Array, holds_floats, is_float, name_of, to_numpy
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Var
+from irtest.ops.conversion import is_numpy_own
 
 Arrays = dict[str, Array]
 
@@ -184,7 +185,7 @@ def _as_dtype(array: Array, param: Var, notes: list[str]) -> Array:
     if dtype == ANY:
         return array
     target = to_numpy(dtype)
-    if array.dtype.kind == "V" and array.dtype.isbuiltin == 0 and array.itemsize == target.itemsize:
+    if array.dtype.type is np.void and array.itemsize == target.itemsize:
         # NumPy saves bfloat16 and its kin as raw bytes.
         return array.view(target)
     if (array.dtype.kind in "OUS") != (dtype == "string"):
@@ -211,7 +212,7 @@ def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> N
         for name, array in arrays.items():
             if array.dtype == object:
                 array = array.astype(str)
-            elif array.dtype.isbuiltin != 1:
+            elif not is_numpy_own(array.dtype):
                 array = array.astype(np.float32 if holds_floats(array.dtype) else np.int8)
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -12,6 +12,7 @@ from irtest import codegen
 from irtest.compare.findings import Finding, Outcome, describe
 from irtest.compare.interface import Matching, entry
 from irtest.compare.judge import Judge
+from irtest.compare.localise import Site
 from irtest.compare.miter import Miter
 from irtest.compare.options import Options
 from irtest.compare.planner import Attempt, Planner, Setting
@@ -48,6 +49,8 @@ class Witness:
     judge: Judge
     """The judge that found it, and so can judge smaller versions of it."""
     number: int
+    site: Site | None = None
+    """The culprit, where the search has come upon it."""
 
 
 def as_written(module: Module) -> Runner:
@@ -101,7 +104,7 @@ class Search:
     def space(self) -> SizeSpace:
         shapes = (tensor_type(param).shape or () for param in self.params)
         symbols = dims.symbols_of(dim for shape in shapes for dim in shape)
-        return SizeSpace(symbols, self.miter.a.conditions)
+        return SizeSpace(symbols, [*self.miter.a.conditions, *self.miter.bounds])
 
     @cached_property
     def ranges(self) -> dict[Var, tuple[float, float]]:
@@ -173,8 +176,10 @@ class Search:
 
         def attempt_fully(trial: Trial) -> Outcome:
             if not self.space.admits(trial.sizes):
-                broken = next(c for c in miter.a.conditions if not c.holds(trial.sizes))
-                return Outcome(reason=f"a needs {broken}")
+                broken = next(
+                    c for c in (*miter.a.conditions, *miter.bounds) if not c.holds(trial.sizes)
+                )
+                return Outcome(reason=f"the sizes must satisfy {broken}")
             outcome = attempt(trial)
             at_risk = miter.hidden_failures or not all(c.holds(trial.sizes) for c in doubtful)
             if outcome.valid and outcome.finding is None and at_risk:

@@ -60,7 +60,7 @@ class Shrinker:
         found = finding if finding.problem == "fails" else judge(trial).finding
         better = found and self.search.confirm(trial, found, judge)
         if better:
-            self.witness = evolve(better, number=self.witness.number)
+            self.witness = evolve(better, number=self.witness.number, site=self.witness.site)
         return bool(better)
 
     def prefer_ordinary(self) -> None:

@@ -13,6 +13,7 @@ from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, is_float
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Var
+from irtest.ir.operand import Condition
 from irtest.ir.types import Shape, TensorType
 
 
@@ -23,6 +24,8 @@ class Signature:
     params: tuple[Var, ...]
     a_symbols: Mapping[str, Dim]
     b_symbols: Mapping[str, Dim]
+    bounds: tuple[Condition, ...]
+    """The limits that either side declares on its sizes."""
     notes: tuple[str, ...]
 
 
@@ -66,9 +69,9 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
     for name, (position, axis) in types.symbol_sites(p.type for p in fb.params).items():
         b_symbols[name] = (shapes[position] or ())[axis]
     for param, other, shape in zip(fa.params, fb.params, shapes, strict=True):
-        for mine, theirs in zip(shape or (), tensor_type(other).shape or (), strict=False):
+        for size, declared in zip(shape or (), tensor_type(other).shape or (), strict=False):
             try:
-                if narrowed := narrowing.equate(mine, dims.substitute(theirs, b_symbols)):
+                if narrowed := narrowing.equate(size, dims.substitute(declared, b_symbols)):
                     notes.append(f"b accepts only {narrowed}, so both are compared there")
             except ValueError:
                 raise _mismatch(param, other) from None
@@ -84,12 +87,22 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
         sizes = None if shape is None else tuple(map(final, shape))
         dtype = _joint_dtype(param, other, options, notes)
         params.append(Var(param.name, TensorType(dtype, sizes), param.sources))
-    return Signature(
-        tuple(params),
-        {name: final(dims.symbol(name)) for name in _symbols(fa)},
-        {name: final(dim) for name, dim in b_symbols.items()},
-        tuple(notes),
-    )
+    a_symbols = {name: final(dims.symbol(name)) for name in _symbols(fa)}
+    b_symbols = {name: final(dim) for name, dim in b_symbols.items()}
+    mine, theirs = _bounds(fa, a_symbols), _bounds(fb, b_symbols)
+    narrower = [bound for bound in theirs if bound not in mine]
+    notes.extend(f"b accepts only {bound}, so both are compared there" for bound in narrower)
+    return Signature(tuple(params), a_symbols, b_symbols, (*mine, *narrower), tuple(notes))
+
+
+def _bounds(function: Function, symbols: Mapping[str, Dim]) -> list[Condition]:
+    """The conditions in a function's `bounds` attribute: (symbol, least, greatest) for each."""
+    found = []
+    for name, least, greatest in function.attrs.get("bounds", ()):
+        for p, q in ((least, symbols.get(name)), (symbols.get(name), greatest)):
+            if p is not None and q is not None and not dims.at_most(p, q):
+                found.append(Condition("<=", p, q))
+    return found
 
 
 def _symbols(function: Function) -> list[str]:

@@ -44,9 +44,7 @@ def roughly_equal(p: Value, q: Value) -> bool:
         return False
     if not is_numeric(p) or not holds_floats(p.dtype):
         return not isinstance(p, np.ndarray) or bool(np.array_equal(p, q))
-    mine, theirs = (
-        x.reshape(-1) if x.dtype.isbuiltin == 1 and x.itemsize >= 4 else flat(x) for x in (p, q)
-    )
+    mine, theirs = (x.reshape(-1) if x.itemsize >= 4 else flat(x) for x in (p, q))
     with np.errstate(all="ignore"):
         limit = tolerance(p.dtype) * _scale(mine)
         apart = np.flatnonzero(~(np.abs(mine - theirs) <= limit))

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import evolve
 
-from irtest.compare import branches, drift, kinds, untested
+from irtest.compare import branches, drift, untested
 from irtest.compare.blackbox import BlackBoxJudge
 from irtest.compare.cutpoints import CutPoints
 from irtest.compare.judge import Judge
@@ -199,6 +199,8 @@ class Trying:
 
     def _culprit(self, witness: Witness) -> Culprit | None:
         finding = witness.finding
+        if witness.site is not None:
+            return name_culprit(witness.site, self.miter)
         trials = [witness.trial, *self._other_trials(witness.trial)]
         if finding.problem == "fails":
             return _locate_failure(self.search, trials)
@@ -213,7 +215,7 @@ class Trying:
         if self.cut_points is not None:
             others = [trial for trial in search.valid if trial.ordinary and trial is not witness]
             return [] if witness.ordinary else others[:1]
-        drawn = (search.planner.fresh(kind) for kind in (kinds.NORMAL, kinds.KINDS[0]))
+        drawn = search.planner.fresh_pair()
         runs_a = Judge(self.miter.pair, search.meter)
         return [t for t in drawn if min(runs_a.judge(t, lambda a, b: False).finite, default=0) == 1]
 

@@ -6,14 +6,13 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 
 import numpy as np
 
-from irtest.compare.graph import Pair
+from irtest.compare.graph import Pair, opaque_calls
 from irtest.compare.search import Search
 from irtest.ir import types, walk
 from irtest.ir.dtypes import ANY, to_numpy
 from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import Atom, Binding, Body, Call, If, Var
 from irtest.ir.inference import KERNEL_FAILURES
-from irtest.ir.op import Role
 
 
 def _spelling(body: Body, shared: Collection[Var], places: dict[Atom, Hashable]) -> Hashable:
@@ -68,11 +67,6 @@ def describe_untaken(side: str, binding: Binding, body: Body) -> str:
     return f"the body of the loop {where} in {side}"
 
 
-def opaque_calls(bindings: Iterable[Binding]) -> list[Call]:
-    exprs = (binding.value for binding in walk.all_bindings(bindings))
-    return [expr for expr in exprs if isinstance(expr, Call) and expr.op.role is Role.OPAQUE]
-
-
 def unrunnable(bindings: Iterable[Binding]) -> list[str]:
     """The opaque ops that nothing can run, found by trying each on ones."""
     found: dict[str, None] = {}
@@ -96,7 +90,7 @@ def why_inconclusive(search: Search) -> str | None:
     """What the trials lack, with the flag that would help; `None` if they lack nothing."""
     if search.valid_count == 0 and search.blocked:
         if missing := unrunnable(search.miter.graph.bindings.values()):
-            return f"nothing can run {', '.join(missing)}, and the graphs are not the same"
+            return f"nothing can run {', '.join(missing)}, and the graphs differ ({search.blocked})"
         return f"no trial could be run: {search.blocked}; --inputs or --dim can make them smaller"
     if search.valid_count == 0:
         if search.samples:

@@ -9,11 +9,13 @@ from irtest.ir import walk
 from irtest.ir.dims import FUNCTIONS
 from irtest.ir.dtypes import SHORT_NAMES
 from irtest.ir.expr import (
+    Atom,
     Binding,
     Call,
     Constant,
     Function,
     Module,
+    ShapeExpr,
     Var,
 )
 from irtest.ir.lines import Printer
@@ -80,6 +82,11 @@ class ShortPrinter(Printer):
             earlier = self._uses[name] = self._uses.get(name, -1) + 1
             self._names[var] = shown(name) + (f"~{earlier}" if earlier else "")
         return self._names[var]
+
+    def atom(self, atom: Atom, number_dtype: str | None = None) -> str:
+        if isinstance(atom, ShapeExpr):
+            return f"[{', '.join(shown(str(dim)) for dim in atom.dims)}]"
+        return super().atom(atom, number_dtype)
 
     def callee(self, name: str) -> str:
         return shown(name)
