@@ -14,7 +14,8 @@ from torch.fx import GraphModule
 
 from irtest.frontends.onnx.builder import TentativeBuilder
 from irtest.frontends.torch import control, decomposition, python_ops, schemas, values
-from irtest.frontends.torch.calls import Call, lower_call
+from irtest.frontends.torch.call import Call
+from irtest.frontends.torch.dispatch import lower_call
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import Node

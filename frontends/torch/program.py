@@ -17,7 +17,7 @@ from irtest.frontends.torch import control, scalars, values
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.graph import Lowerer
 from irtest.frontends.torch.memory import Tensor
-from irtest.frontends.torch.shapes import InputSizes
+from irtest.frontends.torch.shapes import InputSizes, unstated_guards
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Atom, Constant, Error, Module, TensorType
 
@@ -45,6 +45,8 @@ def lower_program(
         results = lowerer.run(program.graph_module, list(arguments.values()))
     if lowerer.unsupported and not opaque:
         raise Error(_unsupported_message(lowerer.unsupported))
+    if guards := unstated_guards(program):
+        notes.append(f"the PyTorch program was exported for sizes where {_listed(guards)}")
     if changed := _changed(program, arguments):
         notes.append(f"{CHANGES_NOTE} {_listed(changed)}; only its first call's result is compared")
     kinds = [spec.kind for spec in program.graph_signature.output_specs]

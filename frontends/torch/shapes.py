@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
@@ -13,6 +14,13 @@ from irtest.ir.names import Namer
 
 # PyTorch traces as if every dynamic size were at least 2, but then accepts smaller ones.
 _ASSUMED_LEAST = 2
+
+_INPUT = re.compile(r"L\['(\w+)'\]")
+_SIZE = r"[\w\[\]'.]+\.size\(\)\[\d+\]"
+# Bounds and equal sizes are part of the signature. Tests for 1 and for the end only pick strides.
+_STATED = re.compile(
+    rf"{_SIZE} ([<>]=? \d+|== {_SIZE}|== \d+)|\d+ [<>]=? {_SIZE}.*|.* != (1|9223372036854775807)"
+)
 
 
 class InputSizes:
@@ -60,3 +68,9 @@ def _given_name(size: Any) -> str | None:
     names = getattr(env, "source_name_to_debug_name", {})
     sources = env.var_to_sources.get(size.node.expr, ())
     return next((names[source.name] for source in sources if source.name in names), None)
+
+
+def unstated_guards(program: torch.export.ExportedProgram) -> list[str]:
+    """What tracing came to assume of the sizes, beyond what the signature says."""
+    guards = dict.fromkeys(getattr(program, "_guards_code", None) or ())
+    return [_INPUT.sub(r"\1", guard) for guard in guards if not _STATED.fullmatch(guard)]

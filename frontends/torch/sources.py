@@ -34,6 +34,8 @@ class LineRecorder(torch.overrides.TorchFunctionMode):
     """While exporting, records lines in any function. PyTorch only records those in a `forward`."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return func(*args, **(kwargs or {}))
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame.f_code.co_filename.startswith(_TORCH):
             frame = frame.f_back

@@ -20,6 +20,7 @@ from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import LineRecorder
 from irtest.frontends.torch.tensors import to_tensor
+from irtest.frontends.torch.undo import writes_undone
 from irtest.ir import Error
 
 TRAINING_NOTE = (
@@ -74,7 +75,7 @@ def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> Export
     model = getattr(model, "_orig_mod", model)
     module = twin(model) if isinstance(model, torch.nn.Module) else _as_module(model)
     try:
-        with quietly(), torch.random.fork_rng([]), LineRecorder():
+        with quietly(), torch.random.fork_rng([]), writes_undone(), LineRecorder():
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
         name = getattr(model, "__name__", type(model).__name__)
@@ -132,7 +133,7 @@ def _recorded_inputs(model: Any) -> tuple[tuple[Any, ...], Any]:
         )
     zeros = [torch.zeros(values.each(values.concrete, x.shape), dtype=x.dtype) for x in recorded]
     spec = getattr(model, "_in_spec", None)
-    dynamic = [[None if isinstance(n, int) else Dim.AUTO for n in x.shape] for x in recorded]
+    dynamic = [[Dim.STATIC if isinstance(n, int) else Dim.AUTO for n in x.shape] for x in recorded]
     if spec is None:
         return tuple(zeros), tuple(dynamic)
     args, kwargs = pytree.tree_unflatten(zeros, spec)

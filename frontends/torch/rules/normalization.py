@@ -33,7 +33,7 @@ def _per_channel(n: Node, x: Atom, *vectors: Atom | None) -> Atom:
     return _affine(n, x, *(vector and n.along(vector, 1, n.rank(x)) for vector in vectors))
 
 
-@lowers("layer_norm native_layer_norm")
+@lowers("layer_norm native_layer_norm", widens=True)
 def layer_norm(
     n: Node,
     x: Atom,
@@ -67,7 +67,7 @@ def _grouped(n: Node, x: Atom, groups: int) -> Atom:
     return n.reshape(x, [n.size(x, 0), groups, n.size(x, 1) // groups, *n.shape(x, 2)])
 
 
-@lowers("group_norm")
+@lowers("group_norm", widens=True)
 def group_norm(
     n: Node,
     x: Atom,
@@ -81,7 +81,7 @@ def group_norm(
     return _per_channel(n, n.reshape(normal, n.shape(x)), weight, bias)
 
 
-@lowers("native_group_norm")
+@lowers("native_group_norm", widens=True)
 def group_norm_with_moments(
     n: Node,
     x: Atom,
@@ -101,7 +101,7 @@ def group_norm_with_moments(
     return [result, mean, _inverse_deviation(n, variance, eps)]
 
 
-@lowers("instance_norm")
+@lowers("instance_norm", widens=True)
 def instance_norm(
     n: Node,
     x: Atom,

@@ -48,9 +48,10 @@ def unflatten(n: Node, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
 
 @lowers("squeeze", View.SAME_ORDER)
 def squeeze(n: Node, x: Atom, dim: Any = None) -> Atom:
-    """A dynamic size stays, since the rest of the graph was traced for the rank that this gives."""
+    """It goes by the example, since the rest of the graph was traced for the rank that gives."""
     named = range(n.rank(x)) if dim is None else dim if isinstance(dim, list) else [dim]
-    axes = sorted(n.axis(x, axis) for axis in named if n.rank(x) and n.size(x, axis) == 1)
+    sizes = n.examples["x"].shape
+    axes = sorted(n.axis(x, axis) for axis in named if sizes and sizes[axis] == 1)
     return n.op.squeeze(x, axes) if axes else x
 
 
@@ -161,7 +162,7 @@ def as_strided(n: Node, x: Atom, size: Any, stride: Any, storage_offset: Size = 
     return n.op.gather(x, _lattice(n, size, stride, offset))
 
 
-@lowers("resize_ resize", View.STRIDED)
+@lowers("resize_", View.STRIDED)
 def resize(n: Node, x: Atom, size: Sequence[Size], memory_format: Any) -> Atom:
     require(memory_format is None, "it asks for a memory format")
     start = n.examples["x"].storage_offset()

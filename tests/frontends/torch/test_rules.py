@@ -76,8 +76,18 @@ CASES = {
     ),
     "bits": (
         lambda i, m: (
-            [i & 5, i | i[0], i ^ m, ~i, i << 2, i >> 1, m & m[0], m | False, m ^ True]
-            + calls("logical_and logical_or logical_xor", i * 0.5, m)
+            [
+                i & 5,
+                i | i[0],
+                i ^ m,
+                ~i,
+                i << 2,
+                i >> 1,
+                m & m[0],
+                m | False,
+                m ^ True,
+                *calls("logical_and logical_or logical_xor", i * 0.5, m),
+            ]
         ),
         *(INTS, MASK),
     ),
@@ -110,16 +120,26 @@ CASES = {
     ),
     "selection": (
         lambda x, m: (
-            [torch.where(m, x, 1), torch.where(m, 1, 2.5), x.masked_fill(m, -math.inf)]
-            + [x.tril(-1), x.triu(2), m.tril(), x.nan_to_num(1, 2, 3)]
+            [
+                torch.where(m, x, 1),
+                torch.where(m, 1, 2.5),
+                x.masked_fill(m, -math.inf),
+                x.tril(-1),
+                x.triu(2),
+                m.tril(),
+                x.nan_to_num(1, 2, 3),
+            ]
         ),
         *(X, MASK),
     ),
     "activations": (lambda x: calls(f"{ACTIVATIONS} gelu softplus", x, home=F), FINITE),
     "activations with arguments": (
         lambda x: (
-            [F.gelu(x, approximate="tanh"), F.softplus(x, 2, 1), F.celu(x, 0.5), F.glu(x, 0)]
-            + [
+            [
+                F.gelu(x, approximate="tanh"),
+                F.softplus(x, 2, 1),
+                F.celu(x, 0.5),
+                F.glu(x, 0),
                 aten.elu(x, 2, 3, 0.5),
                 F.threshold(x, 0.5, 7),
                 F.prelu(x, x[0, :, 0]),
@@ -139,9 +159,18 @@ CASES = {
     ),
     "creation": (
         lambda x: (
-            [torch.full((2,), 3), torch.zeros(2, 0), x.new_ones(2, dtype=torch.bool)]
-            + [torch.full_like(x, 2.7, dtype=torch.int32), torch.eye(2, 3), torch.scalar_tensor(3)]
-            + [torch.arange(5, -4, -3), torch.arange(0, 1, 0.1), torch.tensor([1, 2]), x.fill_(2)]
+            [
+                torch.full((2,), 3),
+                torch.zeros(2, 0),
+                x.new_ones(2, dtype=torch.bool),
+                torch.full_like(x, 2.7, dtype=torch.int32),
+                torch.eye(2, 3),
+                torch.scalar_tensor(3),
+                torch.arange(5, -4, -3),
+                torch.arange(0, 1, 0.1),
+                torch.tensor([1, 2]),
+                x.fill_(2),
+            ]
         ),
         X,
     ),
@@ -158,8 +187,11 @@ CASES = {
     ),
     "reshapes": (
         lambda x: (
-            [x.view(-1, 2), x.flatten(-2), x.unflatten(-1, (-1, 2)), x[:1].squeeze((0, 1))]
-            + [
+            [
+                x.view(-1, 2),
+                x.flatten(-2),
+                x.unflatten(-1, (-1, 2)),
+                x[:1].squeeze((0, 1)),
                 x.squeeze(1),
                 x.unsqueeze(-2),
                 x.sum().flatten(),
@@ -181,8 +213,13 @@ CASES = {
     ),
     "slices": (
         lambda x: (
-            [x[:, -2:], x[..., 1:99:2], x[:, 2:1], x[-9:1], x[-1, :, -2], x.narrow(2, -3, 2)]
-            + [
+            [
+                x[:, -2:],
+                x[..., 1:99:2],
+                x[:, 2:1],
+                x[-9:1],
+                x[-1, :, -2],
+                x.narrow(2, -3, 2),
                 x[:, :1].expand(5, -1, 3, -1),
                 x.diagonal(-1, 2, 1),
                 x.diagonal(9),
@@ -203,14 +240,16 @@ CASES = {
     ),
     "joins": (
         lambda x, i: (
-            [torch.cat([x[0], i, torch.zeros(0)], -1), torch.stack([x[0], i], -2)]
-            + [
+            [
+                torch.cat([x[0], i, torch.zeros(0)], -1),
+                torch.stack([x[0], i], -2),
                 x.repeat(2, 1, 2, 0),
                 x.repeat_interleave(2, -2),
                 x.repeat_interleave(2),
                 x.flip(0, -1),
+                x.roll((1, -7), (1, 2)),
+                x.roll(5),
             ]
-            + [x.roll((1, -7), (1, 2)), x.roll(5)]
         ),
         *(X, INTS),
     ),
@@ -232,8 +271,10 @@ CASES = {
     "pixels": (lambda x: [F.pixel_shuffle(x, 2), F.pixel_unshuffle(x[:, :, 1:], 3)], IMAGE),
     "gathers": (
         lambda x, i: (
-            [x.index_select(-1, i), x.index_select(1, i[0]), F.embedding(i, x[0], 2)]
-            + [
+            [
+                x.index_select(-1, i),
+                x.index_select(1, i[0]),
+                F.embedding(i, x[0], 2),
                 x.gather(-1, i.expand(1, 2, 3)),
                 F.one_hot(i, 4),
                 x.masked_select(x > 0),
@@ -287,9 +328,19 @@ CASES = {
     ),
     "reductions": (
         lambda x, b: (
-            [x.sum((0, -1), True), x.sum(()), x.mean(-2), x.prod(1), x.amax((1, 2)), x.min()]
-            + [b.sum(), b.prod(0), b.any(), b.all(0), x.sum(0, dtype=torch.int32), x.max(x[0])]
-            + [
+            [
+                x.sum((0, -1), True),
+                x.sum(()),
+                x.mean(-2),
+                x.prod(1),
+                x.amax((1, 2)),
+                x.min(),
+                b.sum(),
+                b.prod(0),
+                b.any(),
+                b.all(0),
+                x.sum(0, dtype=torch.int32),
+                x.max(x[0]),
                 aten.any.dims(x, []),
                 x.count_nonzero(1),
                 x[:, :0].sum(1),
@@ -301,8 +352,12 @@ CASES = {
     ),
     "ties": (
         lambda i: (
-            [i.argmax(), i.argmin(-1, True), i.argmax(keepdim=True), i.max(0), i.min(1, True)]
-            + [
+            [
+                i.argmax(),
+                i.argmin(-1, True),
+                i.argmax(keepdim=True),
+                i.max(0),
+                i.min(1, True),
                 i.sort(dim=0, descending=True, stable=True),
                 i.argsort(stable=True),
                 (i > 0).sort(stable=True),
@@ -322,10 +377,20 @@ CASES = {
     "logsumexp of infinities": (lambda x: x[:, None].logsumexp(1), EDGES),
     "products": (
         lambda x, v: (
-            [x @ v, v @ x.mT, x.bmm(x.mT), x[0].mv(v), v.dot(v), F.linear(x, x[0], v[:3])]
-            + [F.linear(x, v), torch.addmm(v[:3], x[0], x[1].T, beta=2, alpha=-0.5)]
-            + [torch.baddbmm(v[:3] * math.nan, x, x.mT, beta=0), torch.einsum("...ij,j", x, v)]
-            + [torch.cdist(x, x[0], 1.5), F.pdist(x[0])]
+            [
+                x @ v,
+                v @ x.mT,
+                x.bmm(x.mT),
+                x[0].mv(v),
+                v.dot(v),
+                F.linear(x, x[0], v[:3]),
+                F.linear(x, v),
+                torch.addmm(v[:3], x[0], x[1].T, beta=2, alpha=-0.5),
+                torch.baddbmm(v[:3] * math.nan, x, x.mT, beta=0),
+                torch.einsum("...ij,j", x, v),
+                torch.cdist(x, x[0], 1.5),
+                F.pdist(x[0]),
+            ]
         ),
         *(X, ROW),
     ),
@@ -414,8 +479,11 @@ CASES = {
     ),
     "made of other ops": (
         lambda x, i: (
-            [F.cross_entropy(x[0, :3, 0], i), F.normalize(x), F.unfold(x, 2), x.isfinite()]
-            + [
+            [
+                F.cross_entropy(x[0, :3, 0], i),
+                F.normalize(x),
+                F.unfold(x, 2),
+                x.isfinite(),
                 F.fold(x[:, :, :6, 0], (3, 4), 2),
                 F.grid_sample(x, x[..., :2] / 3, align_corners=False),
             ]

@@ -1,0 +1,22 @@
+"""PyTorch as a target and as a runtime. Only running the source needs PyTorch."""
+
+from __future__ import annotations
+
+from irtest.ir.errors import Error
+from irtest.ir.expr import Module
+
+
+def require_torch() -> None:
+    try:
+        import torch  # noqa: F401
+    except ImportError as error:
+        raise Error(f'cannot import torch ({error}); run: pip install "irtest[torch]"') from None
+
+
+def through_torch(module: Module) -> Module:
+    """The module written as PyTorch source, traced by `torch.export`, and lowered again."""
+    require_torch()
+    from irtest.codegen.torch.generated import Generated
+    from irtest.frontends.torch import load_like
+
+    return load_like(Generated(module).function(module.main.name), module.main)

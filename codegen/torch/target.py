@@ -1,0 +1,191 @@
+"""Python source that runs a module on torch tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irtest.codegen.constants import ConstantPool, plain_number
+from irtest.codegen.numpy_target import NumpyWriter
+from irtest.codegen.source import Source, changed_attrs, dim_source, literal, quote, tuple_of
+from irtest.codegen.torch.spelling import DIRECT, KERNELS, TAKES_NUMBERS
+from irtest.ir import types, walk
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Function,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.inference import fact_of_array, fact_of_dims, infer_call
+from irtest.ir.op import Structure
+from irtest.ir.operand import Fact, Operand, fact_of_type
+from irtest.ops.evaluator import empty_stacks
+
+_PACKAGE = "irtest.codegen.torch"
+_RESERVED = ("torch", "kernels", "flow")
+_DIM_FUNCTIONS = {
+    "floordiv": "({} // {})",
+    "min": "torch.sym_min({}, {})",
+    "max": "torch.sym_max({}, {})",
+    "broadcast": "kernels.broadcast_size({}, {})",
+}
+_PLAIN_DTYPES = ("float32", "float64", "int64")
+
+
+class TorchWriter(NumpyWriter):
+    """Sizes and axes are written as Python numbers where they are known, so the source traces."""
+
+    def __init__(self, module: Module, pool: ConstantPool) -> None:
+        self.tensors = Source()
+        """Turns the constants into tensors, once, ahead of the functions."""
+        self._tensor_names: dict[int, tuple[Constant, str]] = {}
+        self._facts: dict[Var, Fact] = {}
+        super().__init__(module, pool)
+        self.imports = {("", "torch"), (_PACKAGE, "kernels")} | {
+            item for item in self.imports if item[0] == _PACKAGE
+        }
+
+    def _function(self, function: Function) -> None:
+        for name in _RESERVED:
+            self._namer.claim(name)
+        for name in [name for name, chosen in self.functions.items() if chosen in _RESERVED]:
+            self.functions[name] = self._namer.numbered(name)
+        self.source.line()
+        self.source.line()
+        self.source.listing(f"def {self.functions[function.name]}(", self._params(function), "):")
+        with self.source.indented():
+            self._read_symbols(function)
+            self._bindings(function)
+            self.source.line(f"return {self._atom(function.result)}")
+
+    def _binding(self, binding: Binding) -> None:
+        expr, var = binding.value, binding.var
+        if isinstance(expr, Call):
+            function, arguments = self._call(expr)
+            self.source.listing(f"{self._define(var)} = {function}(", arguments)
+            self._facts[var] = infer_call(expr, list(map(self._operand, expr.operands))).fact
+        elif isinstance(expr, If):
+            target, seen = self._define(var), self._seen_by(expr)
+            then = self._nested(f"{target}_then", expr.then, seen)
+            otherwise = self._nested(f"{target}_else", expr.otherwise, seen)
+            arguments = [self._atom(expr.condition), then, otherwise, f"[{', '.join(seen)}]"]
+            self.source.listing(f"{target} = flow.cond(", arguments)
+        elif isinstance(expr, Loop):
+            target, seen = self._define(var), self._seen_by(expr)
+            body = self._nested(f"{target}_body", expr.body, seen)
+            trips, condition, *state = map(self._atom, walk.operands_of(expr))
+            arguments = [trips, condition, f"[{', '.join(state)}]", body, f"[{', '.join(seen)}]"]
+            if scanned := empty_stacks(expr, var.type):
+                arguments.append(f"scanned={literal(scanned)}")
+            self.source.listing(f"{target} = flow.loop(", arguments)
+        else:
+            super()._binding(binding)
+            if isinstance(expr, TupleItem):
+                self._facts[var] = self._fact(expr.value)[expr.index]  # type: ignore[index]
+            elif isinstance(expr, Atom):
+                self._facts[var] = self._fact(expr)
+
+    def _seen_by(self, expr: If | Loop) -> list[str]:
+        """What its bodies take from around them. PyTorch cannot trace a closure reliably."""
+        reads = (atom for atom in walk.reads(expr) if isinstance(atom, Var | Constant))
+        return [*dict.fromkeys(map(self._atom, reads)), *self._symbols.values()]
+
+    def _nested(self, hint: str, body: Body, seen: list[str]) -> str:
+        self.imports.add((_PACKAGE, "flow"))
+        name = self._namer.fresh(hint)
+        self.source.gap()
+        self.source.listing(f"def {name}(", [*self._params(body), *seen], "):")
+        with self.source.indented():
+            self._bindings(body)
+            self.source.line(f"return {self._atom(body.result)}")
+        self.source.line()
+        return name
+
+    def _call(self, call: Call) -> tuple[str, list[str]]:
+        name, attrs = call.op.name, changed_attrs(call.attrs, call.op.defaults)
+        keywords = [f"{key}={text}" for key, text in attrs.items()]
+        if name not in DIRECT and name not in KERNELS:
+            return "kernels.on_arrays", [quote(name), *map(self._atom, call.operands), *keywords]
+        operands = [self._argument(call, at) for at in range(len(call.operands))]
+        if name == "arange":
+            keywords.append(f"dtype={quote(self._operand(call.operands[0]).dtype)}")
+        return DIRECT.get(name, f"kernels.{name}"), [*operands, *keywords]
+
+    def _argument(self, call: Call, position: int) -> str:
+        atom, name = call.operands[position], call.op.name
+        known = self._operand(atom)
+        if isinstance(call.op.domains.get(position), Structure):
+            return self._numbers(known) or f"{self._atom(atom)}.reshape(-1).tolist()"
+        if position == TAKES_NUMBERS.get(name) and known.dtype in _PLAIN_DTYPES:
+            number = plain_number(atom) if isinstance(atom, Constant) else None
+            return number or self._atom(atom)
+        return self._atom(atom)
+
+    def _numbers(self, known: Operand) -> str | None:
+        """The elements as a flat list, if they are known before a run."""
+        if known.value is not None:
+            return literal([item.item() for item in known.value.flat])
+        elements = known.elements()
+        if elements is None or None in elements:
+            return None
+        return self._sizes(elements)
+
+    def _sizes(self, sizes: Any) -> str:
+        return f"[{', '.join(dim_source(dim, self._symbol, _DIM_FUNCTIONS) for dim in sizes)}]"
+
+    def _read_symbols(self, function: Function) -> None:
+        super()._read_symbols(function)
+        for name, (position, axis) in types.symbol_sites(p.type for p in function.params).items():
+            if name not in self._symbols:
+                self._symbols[name] = self._namer.fresh(name)
+                holder = self._names[function.params[position]]
+                self.source.line(f"{self._symbols[name]} = {holder}.shape[{axis}]")
+
+    def _fact(self, atom: Atom) -> Fact:
+        if isinstance(atom, Var):
+            return self._facts.get(atom) or fact_of_type(atom.type)
+        if isinstance(atom, Constant):
+            return fact_of_array(atom.data)
+        if isinstance(atom, ShapeExpr):
+            return fact_of_dims("int64", np.array(atom.dims, object))
+        return tuple(map(self._fact, atom.fields))
+
+    def _operand(self, atom: Atom) -> Operand:
+        fact = self._fact(atom)
+        assert isinstance(fact, Operand)
+        return fact
+
+    def _atom(self, atom: Atom) -> str:
+        if isinstance(atom, Constant):
+            return self._constant(atom)
+        if isinstance(atom, ShapeExpr):
+            return f"kernels.sizes({self._sizes(atom.dims)})"
+        if isinstance(atom, TupleExpr):
+            return tuple_of(map(self._atom, atom.fields))
+        return self._names[atom]
+
+    def _constant(self, constant: Constant) -> str:
+        if id(constant) not in self._tensor_names:
+            array = self._pool.array(constant, self._namer)
+            name = array if array.isidentifier() else self._namer.fresh("constant")
+            self.tensors.listing(f"{name} = kernels.constant(", [array])
+            self._tensor_names[id(constant)] = constant, name
+        return self._tensor_names[id(constant)][1]
+
+
+def write(module: Module, pool: ConstantPool) -> str:
+    writer = TorchWriter(module, pool)
+    body = Source()
+    body.lines = [*[""] * bool(writer.tensors.lines), *writer.tensors.lines, *writer.source.lines]
+    heading = "Generated by irtest. Each function takes and returns torch tensors."
+    return pool.program(heading, writer.imports, body)

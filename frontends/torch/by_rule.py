@@ -1,0 +1,99 @@
+"""Lowers a call by its rule, and ties the results to the memory that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from attrs import evolve
+
+from irtest.frontends.torch import schemas, values
+from irtest.frontends.torch.call import Call, Example
+from irtest.frontends.torch.errors import require
+from irtest.frontends.torch.memory import Step, Storage, Tensor, share_memory
+from irtest.frontends.torch.node import Node, Rule, View, is_tensor
+from irtest.frontends.torch.tensors import dtype_name, is_narrow_float
+from irtest.ir import Atom, Builder, TensorType
+
+
+def lower_by_rule(builder: Builder, call: Call, rule: Rule, example: Example) -> Any:
+    taken = schemas.for_rule(rule, call.op, values.current(dict(call.arguments)))
+    given = {schemas.rule_name(call.op, name): value for name, value in call.arguments.items()}
+    expected, examples, source = example.result, values.examples(given), given.get("x")
+    shown = [x for x in values.leaves([expected, examples]) if torch.is_tensor(x)]
+    require(rule.view or not any(x.is_complex() for x in shown), "it works on complex numbers")
+    dtype = dtype_name(shown[0].dtype) if shown else "int64"
+    n = Node(builder, call.name, dtype, examples, call.unused)
+    if rule.view is View.STRIDED:
+        taken["x"] = _memory(n, given["x"].storage, given["x"].storage.contents)
+    results = _widely(n, rule, taken, expected) if rule.widens else rule.lower(n, **taken)
+    many = isinstance(expected, list | tuple)
+    pairs = list(zip(results, expected, strict=True)) if many else [(results, expected)]
+    for pair in pairs:
+        _check(*pair)
+    for name, value in n.updates.items():
+        given[name].write(builder, n.cast(value, dtype_name(given[name].example.dtype)))
+
+    def wrap(at: int, result: Any, like: Any) -> Any:
+        if result is None or not torch.is_tensor(like):
+            return values.number(result, like)
+        if isinstance(source, Tensor) and share_memory(source.example, like):
+            if rule.view is View.SAME_ORDER or like is source.example:
+                step = Step(source.step, lambda x: n.reshape(x, n.shape(result)), True)
+                return source.view(result, like, step)
+            if rule.view is not None:
+                return source.view(
+                    result, like, _selection(n, rule, taken, source, at if many else None)
+                )
+        return call.result(result, like, may_share=rule.view is not None and not example.is_exact)
+
+    wrapped = [wrap(at, *pair) for at, pair in enumerate(pairs)]
+    return wrapped if many else wrapped[0]
+
+
+def _selection(
+    n: Node, rule: Rule, taken: Mapping[str, Any], source: Tensor, at: int | None
+) -> Step:
+    storage = source.storage
+
+    def select(x: Atom) -> Atom:
+        x = _memory(n, storage, x) if rule.view is View.STRIDED else x
+        picked = rule.lower(n, **{**taken, "x": x})
+        return picked if at is None else picked[at]
+
+    return Step(None if rule.view is View.STRIDED else source.step, select, False)
+
+
+def _memory(n: Node, storage: Storage, contents: Atom) -> Atom:
+    """A storage's elements in the order of their addresses."""
+    strides = storage.strides
+    require(strides is not None and n.type(contents).is_static, "that is not known here")
+    assert strides is not None
+    order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+    return n.op.reshape(n.moved(contents, order, 0), [-1])
+
+
+def _widely(n: Node, rule: Rule, taken: Mapping[str, Any], example: Any) -> Any:
+    def widened(x: Any) -> Any:
+        return n.cast(x, "float32") if is_tensor(x) and is_narrow_float(n.dtype_of(x)) else x
+
+    def narrowed(x: Any, like: Any) -> Any:
+        return x if x is None else n.cast(x, dtype_name(like.dtype))
+
+    wide = evolve(n, dtype="float32") if is_narrow_float(n.dtype) else n
+    results = rule.lower(wide, **values.each(widened, dict(taken)))
+    if isinstance(example, list | tuple):
+        return list(map(narrowed, results, example))
+    return narrowed(results, example)
+
+
+def _check(result: Any, expected: Any) -> None:
+    """PyTorch has the last word on types."""
+    if result is None or not torch.is_tensor(expected):
+        return
+    wanted = TensorType(dtype_name(expected.dtype), tuple(expected.shape))
+    sizes = zip(result.type.shape or (), expected.shape, strict=False)
+    fits = (result.type.dtype, result.type.rank) == (wanted.dtype, wanted.rank)
+    fits &= all(mine == theirs for mine, theirs in sizes if isinstance(mine, int))
+    require(fits, f"it gives {wanted}, and its lowering {result.type}")

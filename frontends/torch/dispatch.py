@@ -1,0 +1,87 @@
+"""Lowers one call of an op: by its rule, else by its decomposition, else as an opaque call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from attrs import evolve
+
+from irtest.frontends.torch import decomposition, rules, schemas, values
+from irtest.frontends.torch.by_rule import lower_by_rule
+from irtest.frontends.torch.call import Call
+from irtest.frontends.torch.errors import Unsupported
+from irtest.frontends.torch.fallback import lower_as_opaque
+from irtest.frontends.torch.memory import Tensor
+from irtest.frontends.torch.node import Node, View, rule_for
+from irtest.frontends.torch.tensors import dtype_name
+from irtest.ir import Error, TypeMismatch
+
+if TYPE_CHECKING:
+    from irtest.frontends.torch.graph import Lowerer
+
+
+def lower_call(lowerer: Lowerer, call: Call) -> Any:
+    functional = schemas.functional_form(call.op)
+    if functional is None:
+        return _lower(lowerer, call)
+    written = schemas.written(call.op)
+    targets = [call.arguments[name] for name in written]
+    kept = {name: value for name, value in call.arguments.items() if name not in written}
+    arguments = call.arguments if written == ("self",) else kept
+    if not all(isinstance(target, Tensor) for target in targets):
+        return _lower(lowerer, call)
+    if torch.Tag.inplace_view in call.op.tags:
+        # `resize_` keeps the memory, though `resize` does not.
+        op = call.op if call.name == "resize_" else functional
+        if (rule := rule_for(op)) is None or rule.view is None:
+            return _lower(lowerer, call)
+        targets[0].become(_lower(lowerer, evolve(call, op=op)))
+        return targets[0]
+    results = _lower(lowerer, evolve(call, op=functional, arguments=arguments, unused=()))
+    for target, result in zip(targets, values.leaves(results), strict=True):
+        _assign(lowerer, target, result)
+    return targets[0] if len(targets) == 1 else targets
+
+
+def _assign(lowerer: Lowerer, target: Tensor, result: Tensor) -> None:
+    dtype = target.example.dtype
+    value = Node(lowerer.builder, "", dtype_name(dtype)).cast(result.read())
+    if target.example.shape == result.example.shape:
+        target.write(lowerer.builder, value)
+    elif target.example.numel() == 0:
+        with lowerer.fake_mode:
+            target.become(Tensor.fresh(value, torch.empty(result.example.shape, dtype=dtype)))
+    else:
+        sizes = f"{list(result.example.shape)} into one of shape {list(target.example.shape)}"
+        raise Error(f"cannot write a tensor of shape {sizes}")
+
+
+def _lower(lowerer: Lowerer, call: Call) -> Any:
+    builder, rule, reason = lowerer.builder, rule_for(call.op), ""
+    # Views are brought up to date first: a rule that declines takes back all that it emitted.
+    values.current(dict(call.arguments))
+    with lowerer.fake_mode:
+        example = call.example()
+    if rule is not None:
+        try:
+            with builder.attempt():
+                result = lower_by_rule(builder, call, rule, example)
+        except (Unsupported, TypeMismatch) as error:
+            reason = str(error)
+        else:
+            if call.name not in rules.ASSERTIONS:
+                return result
+            lowerer.assertions += [] if result is None else [result]
+            return None
+    if call.name in rules.LAYOUT_QUERIES and 0 in call.unused:
+        return None
+    if call.name in rules.LAYOUT_QUERIES or (rule is not None and rule.view is View.STRIDED):
+        raise Error(f"{call.op} depends on how a tensor lies in memory, and {reason}")
+    if torch.Tag.inplace_view in call.op.tags:
+        raise Error(f"{call.op} changes which memory a tensor uses, which cannot be followed")
+    if not lowerer.is_decomposing and (inner := decomposition.decompose(call.op, call.arguments)):
+        return lowerer.run_decomposed(inner)
+    lowerer.report_opaque(str(call.op), reason)
+    is_random = torch.Tag.nondeterministic_seeded in call.op.tags
+    return lower_as_opaque(builder, call, example, lowerer.next_seed() if is_random else None)
