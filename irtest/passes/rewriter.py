@@ -218,7 +218,28 @@ class Rewriter(Builder):
         scope.call_sources = self.sources
         for name, (position, axis) in types.symbol_sites(p.type for p in callee.params).items():
             scope.symbol_sites[name] = arguments[position], axis
-        return self.copy_body(callee, arguments, scope, blocks=False)
+        checked = [self._checked(arguments, at, callee, scope) for at in range(len(arguments))]
+        return self.copy_body(callee, checked, scope, blocks=False)
+
+    def _checked(
+        self, arguments: Sequence[Atom], position: int, callee: Function, scope: Scope
+    ) -> Atom:
+        """An argument behind ops that fail, as the call would, unless it has the declared shape."""
+        value, declared = arguments[position], callee.params[position].type
+        if not isinstance(declared, types.TensorType) or declared.shape is None:
+            return value
+        given = self.operand(value)
+        if given.shape is None:
+            value = self.op.transpose(value, perm=tuple(range(len(declared.shape))))
+        sites = types.symbol_sites(param.type for param in callee.params).values()
+        for axis, size in enumerate(declared.shape):
+            if size is None or (position, axis) in sites:
+                continue
+            wanted = dims.substitute(size, scope.symbols)
+            if wanted is None or wanted != given.dim(axis):
+                length = self.atom([size]) if isinstance(size, int) else ShapeExpr((size,))
+                value = self.item(self.op.split(value, self.copy_atom(length, scope), axis=axis), 0)
+        return value
 
     def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
         if isinstance(atom, Var):

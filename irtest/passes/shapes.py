@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
@@ -17,6 +18,8 @@ from irtest.ir.types import Shape, TensorType
 from irtest.passes.rewriter import Rewriter
 
 Sizes: TypeAlias = tuple[Known, ...]
+
+_MAX_SYMBOLIC_AXES = 8
 
 
 def shape_of(atom: Atom) -> Shape | None:
@@ -40,7 +43,19 @@ def _never_negative(shape: Shape) -> bool:
 
 def is_regular(shape: Shape | None) -> TypeGuard[Sizes]:
     """Whether the axes of `shape` can be merged and split at will."""
-    return is_writable(shape) and 0 not in shape
+    return is_writable(shape) and 0 not in shape and _products_never_negative(shape)
+
+
+@lru_cache(maxsize=4096)
+def _products_never_negative(shape: Shape) -> bool:
+    """That `n - 1` and `m - 1` are not negative does not show once they are multiplied out."""
+    sizes = [size for size in shape if isinstance(size, dims.Sym)]
+    if all(size.symbol is not None for size in sizes):
+        return True
+    if len(sizes) > _MAX_SYMBOLIC_AXES:
+        return False
+    subsets = (some for count in range(2, len(sizes) + 1) for some in combinations(sizes, count))
+    return all(dims.at_most(0, dims.product(some)) for some in subsets)
 
 
 @lru_cache(maxsize=4096)

@@ -227,6 +227,8 @@ def split_as_slices(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None
     """Each part of a split is a slice."""
     (x, given), axis = call.operands, call.attrs["axis"]
     known = rewriter.operand(given)
+    if known.size == 1:
+        return TupleExpr((x,))
     sizes = tuple(known.integers() or known.elements() or [None])
     if not all(dims.at_most(0, size) for size in sizes):
         return None

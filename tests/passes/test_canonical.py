@@ -253,3 +253,9 @@ def test_a_slice_that_could_move_far_upstream_stops_on_the_way():
     head, tail = "def main(v0: f32[200], x: f32[1]):", "    return gather(v100, [0])"
     module = parse("\n".join([head, *lines, tail]))
     assert_same_bits(module, canonicalize(module))
+
+
+def test_axes_are_not_merged_into_a_size_whose_sign_cannot_be_told():
+    module = graph("x: u8[n, n]", "tile(unsqueeze(slice(x, [1], [END], [0], [2]), [0]), [2, 2, 1])")
+    once = canonicalize(module)
+    assert structural_equal(canonicalize(once), once)

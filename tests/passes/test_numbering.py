@@ -4,9 +4,9 @@ import pytest
 
 from irtest.ir import parse, symbol
 from irtest.ir.operand import Condition
-from irtest.passes import canonicalize, eliminate_common_subexpressions, fuse
+from irtest.passes import canonicalize, eliminate_common_subexpressions, fuse, inline_functions
 from irtest.passes.needs import implies
-from tests.passes.support import effect, graph, labels_of, ops_of, proves
+from tests.passes.support import effect, graph, inputs_for, labels_of, ops_of, outcome, proves
 
 PARAMS = "x: f32[n, 2], y: f32[m, 2], i: i64[n], u: f32[None, 2], v: f32[None, 2], k: i64[2]"
 
@@ -149,3 +149,23 @@ def test_an_effect_in_a_branch_is_not_the_one_before_the_branch():
 def test_pure_opaque_calls_are_shared_and_never_folded():
     call = effect("f32([1, 2])", pure=True)
     assert ops_of(canonicalize(graph("x: f32", f"{call}, {call}"))) == ["opaque"]
+
+
+@pytest.mark.parametrize(
+    ("given", "declared"),
+    [("f32[n]", "f32[4]"), ("f32[n, k]", "f32[m, m]"), ("f32[None, 3]", "f32[m, m]")],
+)
+def test_an_inlined_call_still_fails_on_arguments_of_another_shape(given, declared):
+    plain = graph(f"x: {given}", "relu(x)")
+    calling = parse(f"""
+        def main(x: {given}):
+            return helper(x)
+
+        @private
+        def helper(z: {declared}):
+            return relu(z)
+    """)
+    inlined, arrays = inline_functions(calling), inputs_for(plain)
+    assert outcome(calling, arrays) is None and outcome(inlined, arrays) is None
+    assert not proves(plain, calling) and not proves(plain, inlined)
+    assert proves(calling, plain)
