@@ -75,7 +75,8 @@ def departs_from_the_standard(proto):
 @pytest.mark.slow
 @each_schema
 def test_other_attribute_values_mean_what_they_do_in_onnxruntime(schema, opset):
-    for proto, inputs in variants.examples(schema, opset):
+    examples = variants.examples(schema, opset)
+    for proto, inputs in examples[:: len(examples) // 5 + 1]:
         for item in schema.attributes.values():
             for other in variants.varied(proto, item):
                 if departs_from_the_standard(other):

@@ -31,16 +31,20 @@ def with_seeded_weights(name):
     graph, proto.ir_version = proto.graph, 4
     shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     nodes = list(graph.node)
+    # Scales and variances stay near 1 and offsets near 0, or the input would be drowned out.
+    factors = set()
+    for node in reversed(nodes):
+        if node.op_type == "BatchNormalization":
+            factors.update((node.input[1], node.input[4]))
+        elif node.op_type == "Mul" or (node.op_type == "Unsqueeze" and node.output[0] in factors):
+            factors.update(node.input)
     for node in nodes:
         if node.op_type == "ConstantOfShape":
-            shape = shapes[node.input[0]]
-            if len(shape) > 1 and shape[1:].prod() > 1:
-                weight = rng.standard_normal(shape, np.float32) / np.float32(
-                    shape[1:].prod() ** 0.5
-                )
-            else:
-                weight = rng.uniform(0.5, 1, shape).astype(np.float32)
-            graph.initializer.append(numpy_helper.from_array(weight, node.output[0]))
+            name, shape = node.output[0], shapes[node.input[0]]
+            weight = rng.standard_normal(shape, np.float32)
+            fan_in = int(np.prod(shape[shape != 1][1:]))
+            weight *= (2 / fan_in) ** 0.5 if fan_in > 1 else 0.05
+            graph.initializer.append(numpy_helper.from_array(weight + (name in factors), name))
     # A saturated softmax would hide what comes before it.
     if nodes[-1].op_type == "Softmax":
         graph.output.add(name=nodes[-1].input[0])
@@ -53,8 +57,7 @@ def inputs_for(module, seed):
     rng = np.random.default_rng(seed)
 
     def draw(param):
-        from_symbols = {name: 2 if "batch" in name else 7 for name in symbols}
-        shape = [substitute(size, from_symbols) for size in param.type.shape]
+        shape = [substitute(size, sizes) for size in param.type.shape]
         if is_float(param.type.dtype):
             return rng.standard_normal(shape).astype(to_numpy(param.type.dtype))
         if "mask" in param.name:
@@ -62,6 +65,9 @@ def inputs_for(module, seed):
         return rng.integers(0, 2 if "type" in param.name else 1000, shape)
 
     symbols = symbols_of(n for param in module.main.params for n in param.type.shape)
+    # The one size without a telling name is that of a mask over the past and the new tokens.
+    lengths = {"batch": 2, "sequence": 7, "past": 3}
+    sizes = {name: lengths.get(name.partition("_")[0], 10) for name in symbols}
     return list(map(draw, module.main.params))
 
 
