@@ -54,7 +54,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         except Error:
             raise
         except Exception as error:
-            raise _failure(error, generated and generated.failing_value(error)) from error
+            raise _failure(error, generated.failing_value(error) if generated else None) from error
 
     return run
 

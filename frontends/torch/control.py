@@ -66,7 +66,8 @@ def _truth(lowerer: Lowerer, atom: Atom) -> Atom:
 
 
 def _cond(lowerer: Lowerer, test: Any, then: Any, otherwise: Any, operands: Any) -> list[Any]:
-    operands, examples = _sealed(operands), []
+    operands = _sealed(operands)
+    examples: list[Any] = []
 
     def branch(graph: GraphModule) -> tuple[Atom, ...]:
         atoms, examples[:] = _nested(lowerer, graph, operands)
@@ -98,7 +99,8 @@ def _while_loop(lowerer: Lowerer, test: Any, step: Any, carried: Any, others: An
 
 def _scan(lowerer: Lowerer, step: Any, carried: Any, rows: Any, others: Any) -> list[Any]:
     n, others, rows = Node(lowerer.builder, "", "int64"), _sealed(others), _sealed(rows)
-    before, after = values.examples(carried), []
+    before = values.examples(carried)
+    after: list[Any] = []
     with lowerer.fake_mode:
         before += [row.example[0] for row in rows]
 

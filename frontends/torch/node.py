@@ -150,7 +150,7 @@ class Node:
 
     def promoted(self, *values: Any) -> list[Atom]:
         """Two tensors or numbers in the dtype that PyTorch promotes them to."""
-        stand_ins = [
+        stand_ins: list[Any] = [
             torch.empty((1,)[: self.rank(x)], dtype=torch_dtype(self.dtype_of(x)), device="meta")
             if is_tensor(x)
             else {"bool": True, "int64": 1, "float64": 1.0}[self.dtype_of(x)]

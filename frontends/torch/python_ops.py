@@ -59,7 +59,7 @@ _LOWERINGS: dict[Any, Lowering] = {
     operator.pow: _op("power"),
     math.pow: _op("power", "float64"),
     operator.neg: _op("negative"),
-    operator.pos: lambda builder, number: number,
+    operator.pos: lambda builder, *numbers: numbers[0],
     operator.abs: _op("absolute"),
     operator.lshift: _op("left_shift"),
     operator.rshift: _op("right_shift"),

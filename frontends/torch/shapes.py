@@ -29,7 +29,7 @@ class InputSizes:
     def __init__(self, inputs: Mapping[str, torch.Tensor]) -> None:
         self._dims: dict[Any, Dim] = {}
         self._namer = Namer()
-        sites = [
+        sites: list[tuple[Any, str]] = [
             (size, f"{name}_{axis}")
             for name, tensor in inputs.items()
             for axis, size in enumerate(tensor.shape)

@@ -25,7 +25,7 @@ class _Backups(torch.overrides.TorchFunctionMode):
 
     def _save(self, target: Any) -> None:
         if torch.is_tensor(target) and not is_fake(target) and id(target) not in self.saved:
-            with _disable_current_modes(), torch._C.DisableTorchFunction():  # type: ignore[no-untyped-call]
+            with _disable_current_modes(), torch._C.DisableTorchFunction():
                 self.saved[id(target)] = target, target.detach().clone()
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from irtest.codegen.torch.kernels.extents import larger, smaller
 from irtest.frontends.torch import opaque as torch_calls
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.ir.dtypes import Array
@@ -48,7 +49,7 @@ def shape_of(x: Tensor) -> Tensor:
 
 
 def broadcast_size(first: int, second: int) -> Any:
-    return torch.sym_min(first * second, torch.sym_max(first, second))
+    return smaller(first * second, larger(first, second))
 
 
 def on_arrays(op: str, /, *operands: Any, **attrs: Any) -> Any:

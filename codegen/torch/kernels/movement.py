@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from irtest.ops.define import check_size
+from irtest.codegen.torch.kernels.extents import Ints, larger, limited, smaller
 
 __all__ = [
     "concat",
@@ -30,16 +29,8 @@ __all__ = [
     "unsqueeze",
 ]
 
-Ints = Sequence[int]
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
-
-
-def limited(shape: Ints) -> Ints:
-    """Sizes can come from a model's inputs, and must not be able to exhaust the memory."""
-    if all(isinstance(size, int) for size in shape):
-        check_size(shape)
-    return shape
 
 
 def reshape(x: Tensor, shape: Ints, *, zero_copies: bool = False) -> Tensor:
@@ -87,7 +78,7 @@ def slice(x: Tensor, starts: Ints, stops: Ints, axes: Ints, steps: Ints) -> Tens
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step < 0:
             # Index i is -1 - i from the other end. One before the front is taken for the front.
-            start = torch.sym_max(start, -x.shape[axis])
+            start = larger(start, -x.shape[axis])
             x, start, stop, step = x.flip(axis), -1 - start, -1 - stop, -max(step, 1 - 2**62)
         x = torch.ops.aten.slice(x, axis, start, stop, min(step, 2**62))
     return x
@@ -103,10 +94,10 @@ def pad(x: Tensor, before: Ints, after: Ints, value: Any, *, mode: str = "consta
         return torch.where(inside, torch.constant_pad_nd(x, widths), value.reshape(()))
     for axis, (front, back) in enumerate(zip(before, after, strict=True)):
         if not (guard_or_false(front == 0) and guard_or_false(back == 0)):
-            start, stop = torch.sym_max(-front, 0), x.shape[axis] + torch.sym_min(back, 0)
+            start, stop = larger(-front, 0), x.shape[axis] + smaller(back, 0)
             x = x.narrow(axis, start, stop - start)
             size = x.shape[axis]
-            places = torch.arange(-torch.sym_max(front, 0), size + torch.sym_max(back, 0))
+            places = torch.arange(-larger(front, 0), size + larger(back, 0))
             x = x.index_select(axis, _folded(places, size, mode))
     return x
 
@@ -118,7 +109,7 @@ def _folded(places: Tensor, size: int, mode: str) -> Tensor:
     if mode == "symmetric":
         places = places % (2 * size)
         return torch.minimum(places, 2 * size - 1 - places)
-    places = places % torch.sym_max(2 * size - 2, 1)
+    places = places % larger(2 * size - 2, 1)
     return torch.minimum(places, 2 * size - 2 - places)
 
 

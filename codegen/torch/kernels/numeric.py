@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from irtest.codegen.torch.kernels.extents import Ints, larger
 from irtest.frontends.torch.tensors import torch_dtype
 
 __all__ = [
@@ -39,7 +40,6 @@ __all__ = [
     "top_k",
 ]
 
-Ints = Sequence[int]
 
 # From here on, log(1 + exp(x)) is x even in float64.
 _SOFTPLUS_IS_LINEAR = 40
@@ -70,7 +70,7 @@ def arange(start: Any, stop: Any, step: Any, *, dtype: str) -> Tensor:
     (first,), (last,), (stride,), target = start, stop, step, torch_dtype(dtype)
     whole = not target.is_floating_point
     length = -((first - last) // stride) if whole else math.ceil((last - first) / stride)
-    steps = torch.arange(torch.sym_max(length, 0)).to(target)
+    steps = torch.arange(larger(length, 0)).to(target)
     return steps * stride + first
 
 

@@ -12,12 +12,11 @@ from torch.nn import functional
 
 from irtest import ops
 from irtest.codegen.torch.kernels.bridge import on_arrays
-from irtest.codegen.torch.kernels.movement import limited
+from irtest.codegen.torch.kernels.extents import Ints, larger, limited, smaller
 from irtest.codegen.torch.kernels.numeric import bound
 
 __all__ = ["argmax_pool", "average_pool", "conv", "conv_transpose", "max_pool", "resize"]
 
-Ints = Sequence[int]
 
 _NATIVE_RANKS = (1, 2, 3)
 _CORNERS = {"half_pixel": False, "align_corners": True}
@@ -42,7 +41,7 @@ class _Windows:
         self.reaches = [(n - 1) * gap + 1 for n, gap in zip(window, self.dilations, strict=True)]
         if isinstance(pads, str):
             axes = zip(self.sizes, self.strides, self.reaches, strict=True)
-            extra = [torch.sym_max((n - 1) // s * s + reach - n, 0) for n, s, reach in axes]
+            extra = [larger((n - 1) // s * s + reach - n, 0) for n, s, reach in axes]
             self.before = [(total + int(pads == "same_lower")) // 2 for total in extra]
             self.after = [total - front for total, front in zip(extra, self.before, strict=True)]
             self.ceil_mode = False
@@ -70,7 +69,7 @@ class _Windows:
             room = padded.shape[at + 2] - reach
             count = (room + (stride - 1 if self.ceil_mode else 0)) // stride + 1
             if self.ceil_mode:
-                count = torch.sym_min(count, (self.sizes[at] + self.before[at] - 1) // stride + 1)
+                count = smaller(count, (self.sizes[at] + self.before[at] - 1) // stride + 1)
             extra = [0] * (padded.ndim - 2)
             extra[at] = (count - 1) * stride - room
             padded = _padded(padded, [0] * len(extra), extra, fill)
@@ -108,8 +107,8 @@ def conv_transpose(
     extras = output_padding or [0] * slide.rank
     before = [-width for width in slide.before]
     after = [extra - width for extra, width in zip(extras, slide.after, strict=True)]
-    grown = _padded(whole, *([max(n, 0) for n in side] for side in (before, after)), 0)
-    return _padded(grown, *([min(n, 0) for n in side] for side in (before, after)), 0)
+    grown = _padded(whole, [max(n, 0) for n in before], [max(n, 0) for n in after], 0)
+    return _padded(grown, [min(n, 0) for n in before], [min(n, 0) for n in after], 0)
 
 
 def max_pool(x: Tensor, **attrs: Any) -> Tensor:

@@ -193,3 +193,13 @@ def nan_to_num(n: Node, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom:
     high = n.cast(largest if posinf is None else posinf)
     finite = n.op.where(n.op.isinf(x), n.op.where(n.op.less(x, 0), low, high), x)
     return n.op.where(n.op.isnan(x), n.cast(nan or 0), finite)
+
+
+@lowers("fmax fmin")
+def extreme_number(n: Node, x: Atom, other: Atom) -> Atom:
+    """NaN loses here."""
+    x, other = n.cast(x), n.cast(other)
+    result = binary(n, "maximum" if n.name == "fmax" else "minimum", x, other)
+    if not is_float(n.dtype):
+        return result
+    return n.op.where(n.op.isnan(x), other, n.op.where(n.op.isnan(other), x, result))

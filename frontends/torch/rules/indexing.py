@@ -62,6 +62,11 @@ def gather(n: Node, x: Atom, dim: int, index: Atom, sparse_grad: bool) -> Atom:
     return _ranked_like(n, picked, index)
 
 
+@lowers("take")
+def take(n: Node, x: Atom, index: Atom) -> Atom:
+    return n.op.gather(views.flatten(n, x), index)
+
+
 @lowers("nonzero")
 def nonzero(n: Node, x: Atom) -> Atom:
     return n.op.transpose(n.op.nonzero(x), perm=(1, 0))
@@ -208,6 +213,13 @@ def slice_scatter(
     return _put_along(
         n, x, dim, views.slice_(n, n.arange(n.size(x, dim)), 0, start, end, step), src
     )
+
+
+@lowers("diagonal_scatter")
+def diagonal_scatter(n: Node, x: Atom, src: Atom, offset: int, dim1: int, dim2: int) -> Atom:
+    places = views.diagonal(n, n.reshape(n.arange(n.count(x)), n.shape(x)), offset, dim1, dim2)
+    flat = (views.flatten(n, item) for item in (x, places, n.cast(src)))
+    return n.reshape(n.op.scatter_elements(*flat), n.shape(x))
 
 
 @lowers("masked_scatter")

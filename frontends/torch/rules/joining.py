@@ -26,6 +26,16 @@ def stack(n: Node, tensors: Sequence[Atom], dim: int) -> Atom:
     return n.op.concat(*(n.op.unsqueeze(n.cast(part), [dim]) for part in tensors), axis=dim)
 
 
+@lowers("diff")
+def differences(node: Node, x: Atom, n: int, dim: int, prepend: Any, append: Any) -> Atom:
+    parts = [part for part in (prepend, x, append) if part is not None]
+    x = cat(node, parts, dim) if n and len(parts) > 1 else x
+    op = "logical_xor" if node.dtype == "bool" else "subtract"
+    for _ in range(n):
+        x = node.b.call(op, node.cut(x, dim, 1, END), node.cut(x, dim, 0, -1))
+    return x
+
+
 @lowers("repeat")
 def repeat(n: Node, x: Atom, repeats: Sequence[Size]) -> Atom:
     added = list(range(len(repeats) - n.rank(x)))
@@ -71,9 +81,9 @@ def pad(n: Node, x: Atom, pad: Sequence[Size], mode: str = "constant", value: An
     if all(n.least(width, 0) == 0 for width in pad) or mode == "circular":
         return padded(x, before, after, mode)
     # Here elements are added first, so a reflection sees those that are then removed.
-    grown = padded(x, *([n.most(width, 0) for width in side] for side in (before, after)), mode)
-    cuts = ([n.least(width, 0) for width in side] for side in (before, after))
-    return padded(grown, *cuts, "constant")
+    grown = padded(x, [n.most(w, 0) for w in before], [n.most(w, 0) for w in after], mode)
+    front, back = ([n.least(width, 0) for width in side] for side in (before, after))
+    return padded(grown, front, back, "constant")
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")

@@ -84,3 +84,22 @@ def triangle(n: Node, rows: Any, columns: Any, diagonal: Any, upper: bool) -> At
 @lowers("tril triu")
 def triangular(n: Node, x: Atom, diagonal: Any) -> Atom:
     return where(n, triangle(n, n.size(x, -2), n.size(x, -1), diagonal, n.name == "triu"), x, 0)
+
+
+@lowers("isin.Tensor_Tensor")
+def is_among(
+    n: Node, elements: Atom, test_elements: Atom, assume_unique: bool, invert: bool
+) -> Atom:
+    """`assume_unique` only allows a faster way."""
+    hits = equal(
+        n, n.op.unsqueeze(elements, [-1]), n.reshape(test_elements, [n.count(test_elements)])
+    )
+    found = n.op.reduce_max(hits, [-1])
+    return n.op.logical_not(found) if invert else found
+
+
+@lowers("bucketize.Tensor")
+def bucketize(n: Node, x: Atom, boundaries: Atom, out_int32: bool, right: bool) -> Atom:
+    """The boundaries have to be in order, and NaN counts as past them all."""
+    ahead = _comparison("less" if right else "less_equal")(n, n.op.unsqueeze(x, [-1]), boundaries)
+    return n.op.reduce_sum(n.cast(n.op.logical_not(ahead)), [-1])

@@ -132,6 +132,17 @@ CASES = {
         ),
         *(X, MASK),
     ),
+    "differences": (lambda x, m: [x.diff(2, 1, x[:, :1]), x.diff(append=x), m.diff()], X, MASK),
+    "searches": (
+        lambda x: [
+            calls("fmax fmin", x[:, None], x),
+            torch.isin(x, x[3:6], invert=True),
+            [torch.bucketize(x, x[2:5], right=right, out_int32=right) for right in (False, True)],
+            x.take(torch.tensor([[-1, 3]])),
+            x[:12].view(3, 4).diagonal_scatter(x[5:7], 2),
+        ],
+        EDGES,
+    ),
     "activations": (lambda x: calls(f"{ACTIVATIONS} gelu softplus", x, home=F), FINITE),
     "activations with arguments": (
         lambda x: (
