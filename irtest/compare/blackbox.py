@@ -14,8 +14,8 @@ from irtest.compare.findings import Finding, distance, form_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.interface import InterfaceMismatch, Matching, entry
 from irtest.compare.judge import Case, Judge, Outputs, disputes
+from irtest.compare.noise import RuntimeNoise
 from irtest.compare.options import Options
-from irtest.compare.oracle import RuntimeNoise
 from irtest.compare.runs import Meter
 from irtest.compare.samples import as_array, by_name, read_arrays
 from irtest.compare.search import Runner, cast_floats
@@ -56,7 +56,7 @@ def calling(
     matching: Matching,
     renamed: Mapping[str, str],
 ) -> Runner:
-    """`function` takes the inputs of `a` in order. Whatever it raises means that it does not run."""
+    """`function` takes the inputs of `a` in order. If it raises, it does not run on them."""
 
     def run(arrays: Sequence[Array]) -> Sequence[Value]:
         try:
@@ -93,7 +93,7 @@ def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
 
 
 class BlackBoxJudge(Judge):
-    """With no oracle for `b`, its outputs have to lie where any sound way of computing `a` would."""
+    """With no oracle for `b`, its outputs must lie where a sound way of computing `a` could."""
 
     def __init__(self, pair: Pair, meter: Meter, nonfinite: bool, run_b: Runner) -> None:
         super().__init__(pair, meter, nonfinite)

@@ -17,6 +17,7 @@ from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.expr import Var
 
 _SKETCH = 128
+_LASTING = 3
 # Values further apart than this, relative to their size, are not versions of each other.
 _RELATED = 0.6
 # Rounding to float32 alone leaves this much, so a fall from above it is no loss.
@@ -65,14 +66,19 @@ def layers(miter: Miter, trial: Trial, meter: Meter) -> list[Layer]:
 def _relative_errors(p: Array, q: Array) -> Array:
     squares = (p * p).sum(1)[:, None]
     gaps = np.maximum(squares + (q * q).sum(1) - 2 * p @ q.T, 0)
-    return np.sqrt(gaps / np.maximum(squares, 1e-300))
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.sqrt(gaps / squares), nan=np.inf, posinf=np.inf)
 
 
 def largest_jump(found: list[Layer]) -> Layer | None:
-    """The layer whose noise is furthest above that of every layer before it, by share of signal."""
-    jumps, worst = [], 10 ** (-_ROUNDING_DB / 20)
-    for layer in found:
-        noise = 10 ** (-layer.drift.sqnr_db / 20)
-        jumps.append(noise - worst)
-        worst = max(worst, noise)
+    """The layer at which the noise, as a share of the signal, rises most and stays up.
+
+    A single value, such as a mean near zero, can be all noise and do no harm.
+    """
+    noise = [10 ** (-layer.drift.sqnr_db / 20) for layer in found]
+    jumps, level = [], 10 ** (-_ROUNDING_DB / 20)
+    for at in range(len(found)):
+        lasting = min(noise[at : at + _LASTING])
+        jumps.append(lasting - level)
+        level = max(level, lasting)
     return found[int(np.argmax(jumps))] if found and max(jumps) > 0 else None

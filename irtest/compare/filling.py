@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from irtest.compare.constraints import Constraint
-from irtest.compare.kinds import Draw, Kind
+from irtest.compare.kinds import AT_NUMBERS, NEAR_NUMBERS, Draw, Kind
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
@@ -137,10 +137,9 @@ def _indices(
         for dim in table[:1]
         for row in rows.get(dim, ())  # type: ignore[arg-type]
     ]
-    if kind.floats is not None and draw.numbers and kind.integers is kind.floats:
+    if kind in (NEAR_NUMBERS, AT_NUMBERS):
         aimed += [n for n in draw.numbers if n == int(n)]
     aimed = [n for n in aimed if np.max(first) <= n < np.min(first + count)]
-    # The first position of a row is the one that no ordinary mask hides.
     return np.resize(aimed, draw.shape) if aimed else values
 
 

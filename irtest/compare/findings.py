@@ -69,7 +69,7 @@ def finite_share(value: Value, nonfinite: bool) -> float:
 
 
 def distance(p: Array, q: Array) -> Array:
-    """|p - q| for two vectors: 0 where they are the same or both NaN, infinite where only one is."""
+    """|p - q| for two vectors: 0 where they are equal or both NaN, infinite where one is NaN."""
     if p.dtype.kind in "OUS":
         return np.where(p == q, 0.0, 1.0)
     if p.dtype.kind in "iu" and p.itemsize == 8 and p.dtype == q.dtype:

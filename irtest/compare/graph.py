@@ -9,9 +9,10 @@ from functools import cached_property
 from attrs import field, frozen
 
 from irtest.ir import walk
+from irtest.ir.dtypes import float_format, is_float
 from irtest.ir.expr import Atom, Binding, Block, Body, Call, Constant, Expr, TupleExpr, Var
 from irtest.ir.op import Role
-from irtest.ir.types import TensorType
+from irtest.ir.types import TensorType, leaves
 
 _A, _B, _BOTH = 1, 2, 3
 
@@ -76,6 +77,16 @@ class Pair:
             for binding in (*self.a.bindings, *self.b.bindings)
             if (binding.var in mine) != (binding.var in theirs)
         ]
+
+    @cached_property
+    def b_is_narrower(self) -> bool:
+        """Whether `b` computes in a float dtype with fewer bits than any of `a`."""
+
+        def fewest_bits(side: Body) -> int:
+            dtypes = {leaf.dtype for x in side.bindings for leaf in leaves(x.var.type)}
+            return min((float_format(d).mantissa_bits for d in dtypes if is_float(d)), default=64)
+
+        return fewest_bits(self.b) < fewest_bits(self.a)
 
     @cached_property
     def has_own_opaque(self) -> bool:

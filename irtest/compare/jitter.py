@@ -24,7 +24,7 @@ def rounding_format(dtype: str) -> FloatFormat:
 
 
 def ulp(values: Array, grid: FloatFormat) -> Array:
-    """The spacing of `grid` at each of the float64 `values`; that of its largest where not finite."""
+    """The spacing of `grid` at each of the float64 `values`, or its widest where not finite."""
     sizes = np.fmin(np.maximum(np.abs(values), grid.smallest_normal), grid.largest)
     powers = (np.atleast_1d(sizes).view(np.uint64) & _EXPONENT).view(np.float64)
     return (powers * 2.0**-grid.mantissa_bits).reshape(np.shape(values))

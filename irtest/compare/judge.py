@@ -18,17 +18,8 @@ from irtest.compare.findings import (
     spacing,
 )
 from irtest.compare.graph import Pair
-from irtest.compare.oracle import (
-    ACCURACY_ULPS,
-    VALUE_ULPS,
-    AccuracyNoise,
-    Headroom,
-    Oracle,
-    RoundedOnce,
-    ValueNoise,
-    WeightCache,
-    widened,
-)
+from irtest.compare.noise import ACCURACY_ULPS, VALUE_ULPS, AccuracyNoise, LoopNoise, ValueNoise
+from irtest.compare.oracle import Headroom, Oracle, RoundedOnce, WeightCache, widened
 from irtest.compare.runs import Declared, Meter, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, is_float
@@ -108,19 +99,23 @@ class Judge:
         self.taken: set[Body] = set()
         """The branches that valid trials have taken."""
         self.cache = WeightCache()
+        self.last_cost = 0.0
+        """The work that the latest full judgement took."""
 
     def __call__(self, trial: Trial) -> Outcome:
-        return self.judge(trial, lambda a, b: True)
+        before = self.meter.spent
+        outcome = self.judge(trial, lambda a, b: True)
+        self.last_cost = self.meter.spent - before
+        return outcome
 
     def judge(
         self,
         trial: Trial,
         worth_measuring: Callable[[Outputs, Outputs], bool],
-        trace: dict[Var, Value] | None = None,
     ) -> Outcome:
-        """`worth_measuring` sees the declared outputs; `trace` gets every value of `a`."""
+        """`worth_measuring` sees the declared outputs, and may spare the oracle."""
         taken: set[Body] = set()
-        strict = Declared(self.meter, taken, trace, strict=True)
+        strict = Declared(self.meter, taken, strict=True)
         try:
             inputs = strict.run(self.pair.prefix, trial.arrays, trial.sizes)
             a = strict.run(self.pair.a, inputs, trial.sizes)
@@ -185,7 +180,7 @@ class Case:
             )
 
     def unless_rounding(self, finding: Finding) -> Finding | None:
-        """A failure or another shape counts unless a last bit decides it, through an index or a count."""
+        """A failure or another shape counts, unless a last bit decides an index or a count."""
         if finding.problem == "dtype" or not _has_steps(self.pair):
             return finding
 
@@ -206,6 +201,9 @@ class Case:
             for item in disputed
             if (mine := item.pick(a)) is not None and (theirs := item.pick(b)) is not None
         ]
+        if self.pair.b_is_narrower:
+            # Its noise is then large, and it takes many runs to find a value that is beyond it.
+            return self._accuracy(exact) or self._values(exact)
         return self._values(exact) or self._accuracy(exact)
 
     def _enough(self, run: int, gaps: list[Array], noise: list[Array]) -> bool:
@@ -237,9 +235,14 @@ class Case:
                 allowed[at] = noise_a[at] + noise_b[at] + VALUE_ULPS * item.ulp
             if self._enough(run, gaps, allowed):
                 break
-        for (item, _, _), gap, limit in zip(exact, gaps, allowed, strict=True):
-            if (gap > limit).any():
-                return item.finding("values", gap > limit, limit)
+        for (item, a, _), gap, limit in zip(exact, gaps, allowed, strict=True):
+            guilty = gap > limit
+            if guilty.any() and self.pair.has_own_opaque:
+                # An opaque call has no oracle, so its own rounding is in the gap.
+                spread = self.beyond_spread(LoopNoise, [(item, a)], [np.where(guilty, gap, 0)])
+                guilty = spread[0][0] if spread else guilty & False
+            if guilty.any():
+                return item.finding("values", guilty, limit)
         return None
 
     def _accuracy(self, exact: list[tuple[Disputed, Array, Array]]) -> Finding | None:

@@ -162,11 +162,14 @@ def _coin(d: Draw) -> Array:
     return d.unit() < 0.5
 
 
+_DIGITS = _between(-9, 9)
+
+
 @frozen
 class Kind:
     name: str
     floats: Maker
-    integers: Maker = _between(-9, 9)
+    integers: Maker = _DIGITS
     masks: Maker = _padded
     indices: Maker = Draw.unit
     """Positions as fractions of the table, negative ones counting from the end."""

@@ -12,7 +12,7 @@ from irtest.compare.interface import entry, result_leaves
 from irtest.compare.signature import Signature, tensor_type
 from irtest.ir import dims, types, walk
 from irtest.ir.dims import Dim
-from irtest.ir.dtypes import is_float
+from irtest.ir.dtypes import ANY, is_float
 from irtest.ir.errors import TypeMismatch
 from irtest.ir.expr import Atom, Binding, Call, Constant, Function, FunctionCall, Module, Var
 from irtest.ir.inference import Inferred
@@ -187,11 +187,12 @@ def output_mismatch(miter: Miter, lossy: bool) -> int | None:
     """The first output whose dtype or shape is certain to differ."""
     for at, (p, q) in enumerate(zip(miter.a.outputs, miter.b.outputs, strict=True)):
         mine, theirs = types.leaves(p.type)[0], types.leaves(q.type)[0]
-        both_float = is_float(mine.dtype) and is_float(theirs.dtype)
-        if mine.dtype != theirs.dtype and "any" not in (mine.dtype, theirs.dtype):
-            if not (lossy and both_float):
-                return at
-        if mine.shape is not None and theirs.shape is not None:
-            if mine.rank != theirs.rank or any(map(dims.differ, mine.shape, theirs.shape)):
-                return at
+        unknown = ANY in (mine.dtype, theirs.dtype)
+        castable = lossy and is_float(mine.dtype) and is_float(theirs.dtype)
+        if mine.dtype != theirs.dtype and not (unknown or castable):
+            return at
+        if mine.shape is None or theirs.shape is None:
+            continue
+        if mine.rank != theirs.rank or any(map(dims.differ, mine.shape, theirs.shape)):
+            return at
     return None

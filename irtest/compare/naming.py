@@ -26,13 +26,13 @@ class _Written:
         self.dropped: set[Var] = set()
         """The written values that only repeat an earlier one."""
         for var in (*side.function.params, *self.exprs):
-            if isinstance(image := side.images.get(var), Var):
-                if self.first.setdefault(image, var) is not var:
-                    self.dropped.add(var)
+            image = side.images.get(var)
+            if isinstance(image, Var) and self.first.setdefault(image, var) is not var:
+                self.dropped.add(var)
         self.dropped_names = {name for var in self.dropped for name in _names_of(var)}
 
     def repeats_before(self, reader: Binding | None, value: Atom, other: _Written) -> list[Var]:
-        """What this side alone does to `value`, to no effect, on its way to `reader` or the result."""
+        """The idle ops that only this side has between `value` and `reader`, or the result."""
         written = self.first.get(reader.var) if reader else None
         source = self.side.function.result if reader is None else self.exprs.get(written)  # type: ignore[arg-type]
         found, stack = [], walk.free_vars(source) if source is not None else []
@@ -105,7 +105,7 @@ def _reader_of(value: Atom, site: Site, miter: Miter) -> Binding | None:
 def _without_ops(
     side: _Written, other: _Written, reader: Binding | None, value: Atom, wanted: Atom
 ) -> list[Atom]:
-    """The names for a side that computes nothing where the other does: an op left out, a constant."""
+    """The names for a side that computes nothing here: it left an op out, or has a constant."""
     reading: list[Atom] = [*side.behind([reader], other)] if reader else []
     repeats = side.repeats_before(reader, value, other)
     if not isinstance(value, Var):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -34,6 +35,7 @@ _AIMED_NUMBERS = 8
 # Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
 _HEAVY, _ROOM_IF_SHARED, _ROOM_IF_OWN = 4_000_000, 1_000_000, 40_000_000
 
+T = TypeVar("T")
 Attempt = Callable[[Trial], Outcome]
 
 
@@ -87,7 +89,7 @@ class Planner:
         if sizes is None:
             return
         for at, step in enumerate(self._steps(sizes, ordinary_only)):
-            # Now and then the care that the first trial needed is dropped, in case it hides a fault.
+            # Now and then we drop the care that the first trial needed, as it may hide a fault.
             first = self._care if at % 4 != 3 else Care.NONE
             for care in Care:
                 if care < first or (care is Care.DOMAINS and not self._has_domains):
@@ -273,9 +275,9 @@ def _is_astronomical(array: Array) -> bool:
     return bool(sizes.size) and bool(sizes.max() > 1e12 or sizes.max() < 1e-10)
 
 
-def _interleaved(major: list, minor: list, stride: int) -> list:  # type: ignore[type-arg]
+def _interleaved(major: list[T], minor: list[T], stride: int) -> list[T]:
     """`stride` of `major`, then one of `minor`, and so on until both run out."""
-    merged = []
+    merged: list[T] = []
     for at in range(max(math.ceil(len(major) / stride), len(minor))):
         merged += major[at * stride : (at + 1) * stride] + minor[at : at + 1]
     return merged

@@ -10,7 +10,8 @@ from irtest.compare.findings import form_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.jitter import rounding_format
 from irtest.compare.judge import Case, Judge, disputes
-from irtest.compare.oracle import VALUE_ULPS, AccuracyNoise, Oracle
+from irtest.compare.noise import VALUE_ULPS, AccuracyNoise
+from irtest.compare.oracle import Oracle
 from irtest.compare.runs import Declared, Meter, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer

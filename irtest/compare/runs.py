@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -43,6 +44,10 @@ def terms_per_result(call: Call, operands: Sequence[Value], result: Value) -> in
         return first.shape[-1]
     if name.startswith("conv"):
         return operands[1].size // max(operands[1].shape[0], 1)
+    if name in ("softmax", "log_softmax"):
+        return first.shape[call.attrs["axis"]]
+    if name == "layer_norm":
+        return math.prod(first.shape[call.attrs["axis"] :])
     if name == "cumsum":
         return first.shape[operands[1].item()]
     size = result[0].size if isinstance(result, tuple) else result.size
@@ -72,7 +77,7 @@ class Metered(Evaluator):
 
 
 class Declared(Metered):
-    """A plain run that can keep every value, and notes the branches it takes.
+    """A plain run that notes the branches it takes.
 
     With `strict`, a cast whose result no runtime defines is a failure.
     """
@@ -81,22 +86,16 @@ class Declared(Metered):
         self,
         meter: Meter,
         taken: set[Body] | None = None,
-        trace: dict[Var, Value] | None = None,
         strict: bool = False,
     ) -> None:
         super().__init__(meter)
         self.taken = set() if taken is None else taken
-        self.trace = trace
         self.strict = strict
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
         if self.strict and call.op.name == "cast":
             _check_defined(operands[0], call.attrs["dtype"])
         return self.compute(call, operands)
-
-    def bound(self, var: Var, value: Value) -> None:
-        if self.trace is not None:
-            self.trace[var] = value
 
     def entered(self, body: Body) -> None:
         self.taken.add(body)

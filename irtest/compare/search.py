@@ -1,4 +1,4 @@
-"""One search for a witness: the trials made, the work spent, and the last word of the real graphs."""
+"""One search for a witness: its trials, its work, and the last word of the graphs as written."""
 
 from __future__ import annotations
 
@@ -152,7 +152,7 @@ class Search:
         stage: str = "",
         count: int | None = None,
     ) -> Iterator[tuple[Trial, Outcome]]:
-        """The start of an endless stream of trials: `count` valid ones, or what the budget allows."""
+        """The start of an endless stream of trials: `count` valid ones, or the budget's worth."""
         start, valid, blocked = self.meter.spent, 0, 0
         for made, (trial, outcome) in enumerate(trials, 1):
             yield trial, outcome

@@ -17,6 +17,8 @@ from irtest.ir.errors import CannotRun, RunError
 from irtest.ir.expr import Var
 
 _ORDINARY = Budget(1_000_000, 3)
+# A better witness has to be judged again, which is not worth more work than this.
+_MAX_JUDGEMENT = 5_000_000
 _SHRINK_WORK = 300_000
 _MAX_PLAIN_ELEMENTS = 1 << 16
 # A smaller witness has to keep this much of the gap, so that it shows in any runtime.
@@ -28,6 +30,10 @@ _CLEARER = 10
 class Shrinker:
     def __init__(self, search: Search, witness: Witness, black_box: bool = False) -> None:
         self.search, self.witness, self.black_box = search, witness, black_box
+
+    @property
+    def _too_costly(self) -> bool:
+        return self.witness.judge.last_cost > _MAX_JUDGEMENT
 
     def _gap(self, trial: Trial) -> tuple[float, float]:
         """The largest gap on the witness's output, and that against the size of the output."""
@@ -66,6 +72,8 @@ class Shrinker:
     def prefer_ordinary(self) -> None:
         """Look on for an ordinary witness, or for an ordinary one with a clearer gap."""
         search = self.search
+        if self.witness.trial.ordinary and self._too_costly:
+            return
         clarity = self._gap(self.witness.trial)[1]
 
         def attempt(trial: Trial) -> Outcome:
@@ -81,6 +89,8 @@ class Shrinker:
                 return
 
     def shrink(self) -> None:
+        if self._too_costly:
+            return
         first = self.witness.trial
         gap = self._gap(first)[0]
         start = self.search.meter.spent

@@ -19,7 +19,7 @@ from irtest.ir.types import Shape, TensorType
 
 @frozen(eq=False)
 class Signature:
-    """Shared parameters, under the names of `a`, and what each side's symbols are in their terms."""
+    """Shared parameters, named as in `a`, and what each side's symbols are in their terms."""
 
     params: tuple[Var, ...]
     a_symbols: Mapping[str, Dim]

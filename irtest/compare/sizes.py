@@ -128,7 +128,7 @@ class SizeSpace:
         )
 
     def breaking(self, base: Sizes, conditions: Iterable[Condition]) -> Iterator[Sizes]:
-        """For each of `conditions`, valid sizes at which it does not hold, if there are any near."""
+        """For each of `conditions`, valid sizes at which it fails, if there are any near."""
         for equation in map(_Equation, conditions):
             moves = itertools.chain([base], _moves(base, equation.symbols))
             breaking = (move for move in moves if not equation.holds(move))

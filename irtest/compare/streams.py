@@ -16,7 +16,7 @@ def _is_draw(binding: Binding) -> bool:
 
 
 def draws(function: Function) -> list[Binding]:
-    """The random calls that the result needs, in an order that reordering bindings cannot change."""
+    """The random calls that the result needs, in an order that moving bindings cannot change."""
     if not any(map(_is_draw, walk.all_bindings(function.bindings))):
         return []
     pending = {binding.var: binding for binding in function.bindings}

@@ -33,7 +33,7 @@ def report_lines(report: Report) -> list[Line]:
             *(("plain", f"output {g.output}   {g.detail}") for g in report.gaps),
         ],
         list(_lossy_lines(report.lossy)) if report.lossy else [],
-        [] if report.culprit else list(_difference_lines(report.structure)),
+        [] if report.culprit or report.lossy else list(_difference_lines(report.structure)),
         list(_footer(report)),
     ]
     for section in filter(None, sections):
@@ -89,7 +89,8 @@ def _culprit_lines(culprit: Culprit | None) -> Iterator[Line]:
 
 
 def _measures(drift: Drift) -> str:
-    return f"cosine {drift.cosine:.7f}   SQNR {drift.sqnr_db:5.1f} dB   max error {drift.max_error:<8.2g}"
+    similarity = f"cosine {drift.cosine:.7f}   SQNR {drift.sqnr_db:5.1f} dB"
+    return f"{similarity}   max error {drift.max_error:<8.2g}"
 
 
 def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
@@ -124,7 +125,8 @@ def _coverage_text(coverage: Coverage) -> str:
     text = f"{coverage.valid_trials:,} of {_counted(coverage.trials, 'trial')} valid; "
     text += f"{_counted(coverage.proved_ops, 'op')} proved, {coverage.tested_ops:,} tested"
     if coverage.regions:
-        text += f" in {_counted(coverage.regions, 'region')} ({_counted(coverage.region_trials, 'more trial')})"
+        trials = _counted(coverage.region_trials, "more trial")
+        text += f" in {_counted(coverage.regions, 'region')} ({trials})"
     return text
 
 

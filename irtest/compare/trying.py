@@ -28,7 +28,7 @@ from irtest.ir.printer import print_bindings
 _SMALL_GRAPH = Budget(1_500_000, 24)
 _ONE_SIDED = Budget(4_000_000, 5)
 # Past either, jittering a whole graph is too slow, and its noise would drown a small fault.
-_MAX_WHOLE_OPS, _MAX_WHOLE_ELEMENTS = 200, 6_000_000
+_MAX_WHOLE_OPS, _MAX_WHOLE_ELEMENTS = 128, 6_000_000
 _MAX_WHOLE_WEIGHTS = 2_000_000
 
 

@@ -98,13 +98,13 @@ def why_inconclusive(search: Search) -> str | None:
         if not search.generates:
             return "no trial was made; raise --trials or give --inputs"
         cause = search.refusal or "no sizes satisfy its shapes"
-        return f"no valid input was found ({cause}); give one with --inputs, or narrow --range or --dim"
+        return f"no valid input was found ({cause}); try --inputs, --range or --dim"
     if search.blocked and (missing := unrunnable(search.miter.graph.bindings.values())):
         return f"some trials reach {', '.join(missing)}, which nothing can run"
     if blank := [
         name for name, seen in zip(search.outputs, search.seen_finite, strict=True) if not seen
     ]:
-        return f"a never gave a finite {', '.join(blank)}; give --inputs or --range, or leave it out with --only"
+        return f"a never gave a finite {', '.join(blank)}; try --inputs, --range or --only"
     if search.miter.a.effects != search.miter.b.effects:
         return "the calls with side effects differ, and no trial can observe them"
     return None

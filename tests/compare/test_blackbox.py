@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import irtest
+from tests.compare.support import INTERFACE, TESTED, WITNESS, answer, graph
+
+PAIRS = Path(__file__).parents[1] / "pairs"
+MODEL = graph("x: f32[n, 8], w: f32[8, 4]", "tanh(matmul(x, w))")
+SAMPLE = {"x": np.full((2, 8), 0.3, np.float32), "w": np.full((8, 4), -0.2, np.float32)}
+
+
+def in_double(x, w):
+    return np.tanh(x.astype(np.float64) @ w).astype(np.float32)
+
+
+def test_a_callable_that_rounds_otherwise_is_tested_and_never_proved():
+    assert answer(irtest.diff(MODEL, in_double)) == TESTED
+
+
+def test_a_callable_that_is_slightly_wrong_is_different():
+    report = irtest.diff(MODEL, lambda x, w: in_double(x, w) * np.float32(1.001))
+    assert (answer(report), report.culprit) == (WITNESS, None)
+
+
+def test_a_callable_that_raises_does_not_run():
+    report = irtest.diff(MODEL, lambda x, w: in_double(x.reshape(2, 8), w))
+    assert "ValueError" in report.gaps[0].detail
+
+
+def test_a_callable_cannot_spoil_the_inputs():
+    def careless(x, w):
+        result, x[...] = in_double(x, w), 0
+        return result
+
+    assert answer(irtest.diff(MODEL, careless)) == TESTED
+
+
+def test_a_callable_with_too_many_outputs_cannot_be_matched():
+    assert answer(irtest.diff(MODEL, lambda x, w: (x, w))) == INTERFACE
+
+
+@pytest.mark.parametrize(("error", "expected"), [(0, TESTED), (1e-3, WITNESS)])
+def test_recorded_outputs_are_judged_on_their_inputs(tmp_path, error, expected):
+    np.savez(tmp_path / "device.npz", in_double(**SAMPLE) + np.float32(error))
+    assert answer(irtest.diff(MODEL, tmp_path / "device.npz", inputs=SAMPLE)) == expected
+
+
+def test_recorded_outputs_need_their_inputs(tmp_path):
+    np.savez(tmp_path / "device.npz", in_double(**SAMPLE))
+    with pytest.raises(irtest.Error, match="--inputs"):
+        irtest.diff(MODEL, tmp_path / "device.npz")
+
+
+@pytest.mark.parametrize(
+    "name", ["conv-batchnorm-folded", "gelu-fused", "masked-attention", "long-sum-in-blocks"]
+)
+def test_a_model_against_itself_tests_the_runtime(name):
+    model = PAIRS / name / "a.onnxtxt"
+    assert answer(irtest.diff(model, model, runtime="onnxruntime")) == TESTED
+
+
+def test_a_fault_is_found_through_a_runtime():
+    a, b = (PAIRS / "relu-clip-keeps-negative-floor" / f"{side}.onnxtxt" for side in "ab")
+    assert answer(irtest.diff(a, b, runtime="onnxruntime:CPUExecutionProvider")) == WITNESS

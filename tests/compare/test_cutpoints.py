@@ -1,0 +1,71 @@
+"""Graphs too deep to jitter whole: a stack of normalised layers, with each scale folded in `b`."""
+
+import numpy as np
+import pytest
+
+import irtest
+from irtest.ir import Builder, tensor
+from tests.compare.support import INCONCLUSIVE, TESTED, WITNESS, answer
+
+LAYERS, WIDTH, CHOSEN = 24, 8, 11
+
+
+def stack(folded=False, **changes):
+    """`changes` replace steps of one layer."""
+    rng, b = np.random.default_rng(0), Builder()
+    x = b.param("x", tensor("float32", ["n", WIDTH]))
+    for layer in range(LAYERS):
+        steps = {
+            "norm": lambda b, h: b.op.layer_norm(h, epsilon=1e-12),
+            "activate": lambda b, h: b.op.relu(h),
+            **(changes if layer == CHOSEN else {}),
+        }
+        weight = rng.standard_normal((WIDTH, WIDTH), np.float32)
+        with b.source(f"norm{layer}"):
+            h = steps["norm"](b, x)
+        with b.source(f"dense{layer}"):
+            h = b.op.matmul(h, weight * np.float32(0.3) if folded else weight)
+            h = h if folded else b.op.multiply(h, 0.3)
+        with b.source(f"activate{layer}"):
+            h = steps["activate"](b, h)
+        x = b.op.add(x, h, name=f"sum{layer}")
+    b.function(x)
+    return b.module()
+
+
+def test_only_the_regions_that_differ_are_tested():
+    report = irtest.diff(stack(), stack(folded=True), trials=4)
+    assert answer(report) == TESTED
+    assert (report.coverage.regions, report.coverage.tested_ops) == (LAYERS, LAYERS)
+    assert report.coverage.proved_ops == 3 * LAYERS
+
+
+@pytest.mark.parametrize(
+    ("step", "fault"),
+    [
+        ("activate", lambda b, h: b.op.leaky_relu(h, alpha=0.1)),
+        ("activate", lambda b, h: b.op.multiply(b.op.relu(h), 1.00002)),
+        ("activate", lambda b, h: b.op.clip(h, 0.0, 1.0)),
+        ("norm", lambda b, h: b.op.layer_norm(h, epsilon=1e-3)),
+    ],
+)
+def test_a_fault_among_legal_rewrites_is_named(step, fault):
+    report = irtest.diff(stack(), stack(folded=True, **{step: fault}), trials=4)
+    assert answer(report) == WITNESS
+    assert f"{step}{CHOSEN}" in report.culprit.b
+    assert len(report.culprit.b) <= 2
+
+
+def test_a_difference_that_the_ops_before_rule_out_is_cleared():
+    capped = stack(activate=lambda b, h: b.op.clip(h, 0.0, 100.0))
+    assert answer(irtest.diff(stack(), capped, trials=4)) == TESTED
+
+
+def test_a_suspect_that_no_trial_reaches_is_inconclusive():
+    def capped(b, h):
+        return b.op.layer_norm(b.op.minimum(h, 1000.0), epsilon=1e-12)
+
+    report = irtest.diff(stack(), stack(norm=capped), ranges={"x": (0, 1)}, trials=4)
+    assert answer(report) == INCONCLUSIVE
+    assert f"norm{CHOSEN}" in report.reason
+    assert answer(irtest.diff(stack(), stack(norm=capped), trials=4)) == WITNESS

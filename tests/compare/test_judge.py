@@ -1,0 +1,92 @@
+"""Rounding or fault."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import irtest
+from irtest.compare.jitter import is_short, jitter, rounding_format, ulp
+from irtest.ir import Builder, tensor
+from tests.compare.support import TESTED, WITNESS, answer, compare
+
+SINGLE = rounding_format("float32")
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.floats(width=32), min_size=1, max_size=9), st.integers(0, 99))
+def test_jitter_stays_within_its_ulps_and_keeps_equal_numbers_equal(numbers, run):
+    values = np.array(numbers * 2)
+    with np.errstate(all="ignore"):
+        moved = jitter(values, SINGLE, 2, run)
+    np.testing.assert_array_equal(moved[: len(numbers)], moved[len(numbers) :])
+    still = ~np.isfinite(values) | (values == 0)
+    np.testing.assert_array_equal(moved[still], values[still])
+    assert (abs(moved[~still] - values[~still]) <= 2 * ulp(values[~still], SINGLE)).all()
+    assert (np.signbit(moved[~still]) == np.signbit(values[~still])).all()
+
+
+def test_jitter_spans_its_range():
+    moves = np.array([jitter(np.array(0.1), SINGLE, 2, run) - 0.1 for run in range(200)])
+    steps = moves / ulp(np.array(0.1), SINGLE)
+    assert steps.min() < -1.8
+    assert steps.max() > 1.8
+
+
+def test_round_numbers_are_short():
+    numbers = np.array([0, 0.5, 3, 1500, 0.1, np.pi])
+    assert is_short(numbers, SINGLE).tolist() == [True] * 4 + [False] * 2
+
+
+def test_one_wrong_element_in_a_million_counts():
+    def scaled(weights):
+        b = Builder()
+        b.function(b.op.multiply(b.param("x", tensor("float32", [1000, 1000])), weights))
+        return b.module()
+
+    weights = np.random.default_rng(0).uniform(1, 2, (1000, 1000)).astype(np.float32)
+    changed = weights.copy()
+    changed[123, 456] *= 1.0001
+    (gap,) = irtest.diff(scaled(weights), scaled(changed)).gaps
+    assert (gap.index, gap.count) == ([123, 456], 1)
+
+
+def test_one_infinity_does_not_excuse_the_rest():
+    sample = {"x": np.array([0, 2], np.float32)}
+    report = compare("x: f32[2]", "divide(1.0, x)", "divide(1.001, x)", inputs=sample)
+    assert report.gaps[0].index == [1]
+
+
+def test_b_may_be_more_accurate_but_not_less():
+    naive, sound = "log(softmax(x))", "log_softmax(x)"
+    assert answer(compare("x: f32[2, 5]", naive, sound)) == TESTED
+    assert answer(compare("x: f32[2, 5]", sound, naive)) == WITNESS
+
+
+def test_nonfinite_makes_nan_part_of_the_meaning():
+    sides = "x: f32[4]", "multiply(x, 0.0)", "expand(0.0, [4])"
+    assert answer(compare(*sides)) == TESTED
+    assert answer(compare(*sides, nonfinite=True)) == WITNESS
+
+
+def test_equality_is_as_uncertain_as_its_operands():
+    a, b = "equal(divide(x, 41.0), 1.0)", "equal(multiply(x, 0.024390243), 1.0)"
+    assert answer(compare("x: f32[8]", a, b)) == TESTED
+
+
+def test_a_term_absorbed_by_a_sum_is_rounding():
+    shifted = "d = subtract(x, reduce_max(x, [0], keepdims=True))"
+    b = [shifted, "subtract(d, log(reduce_sum(exp(d), [0], keepdims=True)))"]
+    assert answer(compare("x: f32[10]", "log_softmax(x)", b)) == TESTED
+
+
+def test_neighbouring_large_integers_differ():
+    through_double = "cast(cast(x, dtype='float64'), dtype='int64')"
+    assert answer(compare("x: i64[8]", "x", through_double)) == WITNESS
+
+
+@pytest.mark.parametrize(("scale", "only_precision"), [("1.0", True), ("1.1", False)])
+def test_the_report_says_when_only_precision_was_lost(scale, only_precision):
+    b = ["h = tanh(cast(x, dtype='float16'))", f"multiply(cast(h, dtype='float32'), {scale})"]
+    report = compare("x: f32[50]", "tanh(x)", b)
+    assert (answer(report), report.precision_only) == (WITNESS, only_precision)
