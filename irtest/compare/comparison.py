@@ -8,6 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from irtest.compare import blackbox
+from irtest.compare.culprits import locate_mismatch
 from irtest.compare.graph import opaque_calls
 from irtest.compare.interface import (
     InterfaceMismatch,
@@ -25,7 +26,7 @@ from irtest.compare.samples import read_samples
 from irtest.compare.search import Runner, Search, check_ranges
 from irtest.compare.signature import joint_signature
 from irtest.compare.streams import align_streams, draws
-from irtest.compare.trying import Trying, locate_mismatch
+from irtest.compare.trying import Trying
 from irtest.frontends import load
 from irtest.ir import types
 from irtest.ir.errors import Error
@@ -204,7 +205,7 @@ def _decide(
             return evolve(
                 draft, reason="a draws random numbers, which a b run elsewhere cannot draw alike"
             )
-        miter = unfolded(miter, a, b, signature)
+        miter = unfolded(miter)
         search = Search(miter, evolve(matching, a=a, b=b), samples, options, run_b)
         if (output := output_mismatch(miter, options.lossy)) is not None:
             mismatch = _output_mismatch(miter, matching.outputs, output)

@@ -77,7 +77,12 @@ class CutPoints:
 
     @property
     def unsettled(self) -> list[Suspect]:
-        return [suspect for suspect in self.suspects if not suspect.harmless]
+        harmless = [suspect.region for suspect in self.suspects if suspect.harmless]
+        return [
+            suspect
+            for suspect in self.suspects
+            if not any(r is suspect.region or r.contains(suspect.region) for r in harmless)
+        ]
 
     def _screen(self, trial: Trial) -> Outcome:
         """A whole-graph trial. Jittering all of a large graph is the last resort."""
@@ -124,7 +129,7 @@ class CutPoints:
             self._pending.append(suspect)
             return False
         self._pending = [other for other in self._pending if other not in inside]
-        self.suspects += inside[:1] if suspect else []
+        self.suspects += [*inside, suspect] if suspect else []
         self.regions.append(region)
         return True
 
@@ -169,7 +174,7 @@ class CutPoints:
         outcome = whole(probe.trial)
         if outcome.finding is not None:
             self.witness = self.search.confirm(probe.trial, outcome.finding, whole)
-        return Suspect(region, trial, harmless=outcome.valid)
+        return Suspect(region, trial, harmless=outcome.valid and outcome.finding is None)
 
     def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
         """Whether the region agrees on free inputs, and if not, on which it does not."""

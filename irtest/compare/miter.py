@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from attrs import evolve, frozen
@@ -19,21 +19,26 @@ from irtest.ir.inference import Inferred
 from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
-from irtest.passes.canonical import Canonicalizer
+from irtest.passes import folding
+from irtest.passes.canonical import RULES, Canonicalizer
 from irtest.passes.numbering import Need, unmet
-from irtest.passes.rewriter import Rewriter, Scope
+from irtest.passes.rewriter import Rewriter, Rule, Scope
 
 
 @frozen(eq=False)
 class Side:
     """One function as written, and what became of it."""
 
-    function: Function
+    module: Module
     images: Mapping[Var, Atom]
     """The value in the miter that each written value is."""
     outputs: tuple[Atom, ...]
     needs: frozenset[Need]
     effects: tuple[int, ...]
+
+    @property
+    def function(self) -> Function:
+        return entry(self.module)
 
     @property
     def conditions(self) -> list[Condition]:
@@ -49,7 +54,7 @@ class Miter:
     b: Side
     same: tuple[bool, ...]
     """For each output, whether the two are one value."""
-    bounds: tuple[Condition, ...]
+    signature: Signature
     hidden_failures: bool
     """Whether `b` may fail, where `a` does not, in an op that its canonical form no longer has."""
 
@@ -69,8 +74,8 @@ class _Joining(Canonicalizer):
     `folded`, when given, has the only float arithmetic on constants that may be folded.
     """
 
-    def __init__(self, folded: Mapping[Var, Constant] | None) -> None:
-        super().__init__()
+    def __init__(self, rules: Sequence[Rule], folded: Mapping[Var, Constant] | None) -> None:
+        super().__init__(rules)
         self._folded = folded
 
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
@@ -104,7 +109,7 @@ class _Joining(Canonicalizer):
             arguments.append(self.op.cast(shared, dtype=dtype) if needs_cast else shared)
         outputs = result_leaves(self, self.copy_body(function, arguments, scope))
         return Side(
-            function, scope.values, tuple(outputs), frozenset(self.needs), tuple(self.effects)
+            module, scope.values, tuple(outputs), frozenset(self.needs), tuple(self.effects)
         )
 
 
@@ -128,10 +133,14 @@ def inlined(module: Module) -> Module:
 
 
 def build_miter(
-    a: Module, b: Module, signature: Signature, folded: Mapping[Var, Constant] | None = None
+    a: Module,
+    b: Module,
+    signature: Signature,
+    folded: Mapping[Var, Constant] | None = None,
+    rules: Sequence[Rule] = RULES,
 ) -> Miter:
     """`a` and `b` must have no calls left."""
-    joining = _Joining(folded)
+    joining = _Joining(rules, folded)
     params = [joining.adopt(param) for param in signature.params]
     mine = joining.side(a, params, signature.a_symbols)
     theirs = joining.side(b, params, signature.b_symbols)
@@ -150,12 +159,20 @@ def build_miter(
         mine,
         theirs,
         same,
-        signature.bounds,
+        signature,
         hidden,
     )
 
 
-def unfolded(miter: Miter, a: Module, b: Module, signature: Signature) -> Miter:
+def barely_rewritten(miter: Miter) -> Miter:
+    """The same functions with only their constants folded.
+
+    The other rules move ops past each other, which blurs where a fault begins and ends.
+    """
+    return build_miter(miter.a.module, miter.b.module, miter.signature, rules=folding.RULES)
+
+
+def unfolded(miter: Miter) -> Miter:
     """The miter to test: float arithmetic on constants is left to the oracle.
 
     A fold stays only where the other side has the very same bytes.
@@ -174,7 +191,7 @@ def unfolded(miter: Miter, a: Module, b: Module, signature: Signature) -> Miter:
                 folded[binding.var] = image
             else:
                 lost |= _rounds(binding)
-    return build_miter(a, b, signature, folded) if lost else miter
+    return build_miter(miter.a.module, miter.b.module, miter.signature, folded) if lost else miter
 
 
 def _digests(side: Side) -> set[int]:

@@ -20,6 +20,7 @@ VALUE_ULPS = 2
 ACCURACY_ULPS = 32
 
 _OPAQUE_ULPS = 4
+_SINGLE_RANGE = 1e38
 
 
 class _Perturbed(Oracle):
@@ -192,6 +193,15 @@ class RuntimeNoise(AccuracyNoise):
         terms = terms_per_result(call, operands, result)
         # A plain loop over like terms errs in proportion to their number.
         return max(self.ulps, 2 * math.sqrt(terms) if call.op.name in self.in_blocks else terms / 4)
+
+    def rounded(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        moved = super().rounded(call, operands, result, grid)
+        if self.index % 2 or call.op.role not in ARITHMETIC or grid.largest < _SINGLE_RANGE:
+            return moved
+        # Many runtimes flush what is subnormal, or nearly so, to zero.
+        return np.where(np.abs(moved) < 16 * grid.smallest_normal, 0, moved)
 
     def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
         if call.op.name != "layer_norm" or not self.is_noisy(var):

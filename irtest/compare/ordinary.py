@@ -38,7 +38,7 @@ def ordinary_inputs(
     ):
         if outcome.finite and (best is None or min(outcome.finite) > best[0]):
             best = min(outcome.finite), trial
-        if outcome.blocked or (best is not None and best[0] > 0.5):
+        if outcome.blocked or (best is not None and (best[0] == 1 or search.planner.planned)):
             cause = outcome.reason
             break
         cause = outcome.reason

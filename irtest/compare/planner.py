@@ -133,7 +133,8 @@ class Planner:
                 if outcome.valid:
                     self._care = care
                 yield trial, outcome
-                if min(outcome.finite, default=0) > 0.5:
+                share = min(outcome.finite, default=0)
+                if share == 1 or (share > 0.5 and (care or not self._has_domains)):
                     return
             if self.base is not None:
                 return

@@ -19,7 +19,7 @@ from irtest.compare.planner import Attempt, Planner, Setting
 from irtest.compare.report import Gap
 from irtest.compare.runs import Meter, Trial
 from irtest.compare.signature import tensor_type
-from irtest.compare.sizes import SizeSpace
+from irtest.compare.sizes import SizeSpace, element_count
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, holds_floats, is_float, to_numpy
 from irtest.ir.errors import CannotRun, Error, RunError
@@ -31,6 +31,9 @@ Runner = Callable[[Sequence[Array]], Sequence[Value]]
 """Runs one side on the shared inputs. Raises `RunError` where it does not accept them."""
 
 _MAX_BLOCKED = 4
+# Past any of these, jittering a whole graph is too slow, and its noise would drown a small fault.
+_MAX_WHOLE_OPS, _MAX_WHOLE_ELEMENTS = 128, 6_000_000
+_MAX_WHOLE_WEIGHTS = 2_000_000
 
 
 @frozen
@@ -89,6 +92,7 @@ class Search:
             Trial(tuple(arrays), symbol_sizes(self.params, arrays), "the given input", given=True)
             for arrays in samples
         ]
+        self.conditions = [*miter.a.conditions, *miter.signature.bounds]
         self.meter = Meter()
         self.made = 0
         self.valid: list[Trial] = []
@@ -104,7 +108,7 @@ class Search:
     def space(self) -> SizeSpace:
         shapes = (tensor_type(param).shape or () for param in self.params)
         symbols = dims.symbols_of(dim for shape in shapes for dim in shape)
-        return SizeSpace(symbols, [*self.miter.a.conditions, *self.miter.bounds])
+        return SizeSpace(symbols, self.conditions)
 
     @cached_property
     def ranges(self) -> dict[Var, tuple[float, float]]:
@@ -120,6 +124,16 @@ class Search:
             shapes = {p: array.shape for p, array in zip(self.params, first.arrays, strict=True)}
             setting = Setting(self.space, self.ranges, (), dict(first.sizes), shapes)
         return Planner(self.miter.pair, setting, self.options)
+
+    @cached_property
+    def is_large(self) -> bool:
+        pair = self.miter.pair
+        sizes = self.samples[0].sizes if self.samples else next(self.space.starts(), None)
+        return (
+            len(self.miter.graph.bindings) > _MAX_WHOLE_OPS
+            or pair.weight_count > _MAX_WHOLE_WEIGHTS
+            or (sizes is not None and element_count(pair)(sizes) > _MAX_WHOLE_ELEMENTS)
+        )
 
     @property
     def generates(self) -> bool:
@@ -177,7 +191,9 @@ class Search:
         def attempt_fully(trial: Trial) -> Outcome:
             if not self.space.admits(trial.sizes):
                 broken = next(
-                    c for c in (*miter.a.conditions, *miter.bounds) if not c.holds(trial.sizes)
+                    c
+                    for c in (*miter.a.conditions, *miter.signature.bounds)
+                    if not c.holds(trial.sizes)
                 )
                 return Outcome(reason=f"the sizes must satisfy {broken}")
             outcome = attempt(trial)

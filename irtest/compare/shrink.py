@@ -110,7 +110,7 @@ class Shrinker:
 
     def _smaller_sizes(self, trial: Trial) -> Iterator[Trial]:
         search = self.search
-        for name, size in trial.sizes.items():
+        for name, size in () if search.samples else trial.sizes.items():
             for wanted in dict.fromkeys((1, 2, 3, size // 2, size - 1)):
                 sizes = (
                     search.space.with_size(dict(trial.sizes), name, wanted)

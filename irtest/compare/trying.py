@@ -8,28 +8,21 @@ from attrs import evolve
 
 from irtest.compare import branches, drift, untested
 from irtest.compare.blackbox import BlackBoxJudge
+from irtest.compare.culprits import locate
 from irtest.compare.cutpoints import CutPoints
 from irtest.compare.judge import Judge
-from irtest.compare.localise import Site, localise
+from irtest.compare.localise import Site
 from irtest.compare.lossy import ToleranceJudge
 from irtest.compare.naming import name_culprit
 from irtest.compare.precision import lost_only_precision
-from irtest.compare.report import Coverage, Culprit, Lossy, Report
-from irtest.compare.runs import Trial
+from irtest.compare.report import Coverage, Lossy, Report
 from irtest.compare.search import Budget, Runner, Search, Witness
 from irtest.compare.shrink import Shrinker
-from irtest.compare.sizes import element_count
-from irtest.compare.sweep import Probe
-from irtest.ir.dtypes import Array
-from irtest.ir.errors import LimitExceeded, RunError
-from irtest.ir.expr import Call, Var
-from irtest.ir.printer import print_bindings
+from irtest.ir.errors import LimitExceeded
+from irtest.ir.expr import Call
 
 _SMALL_GRAPH = Budget(1_500_000, 24)
 _ONE_SIDED = Budget(4_000_000, 5)
-# Past either, jittering a whole graph is too slow, and its noise would drown a small fault.
-_MAX_WHOLE_OPS, _MAX_WHOLE_ELEMENTS = 128, 6_000_000
-_MAX_WHOLE_WEIGHTS = 2_000_000
 
 
 class Trying:
@@ -60,7 +53,7 @@ class Trying:
         search = self.search
         if type(self.judge) is not Judge:
             return search.run(self.judge, _ONE_SIDED)
-        if self._is_large():
+        if search.is_large:
             self.cut_points = CutPoints(search)
             self.judge = self.cut_points.judge
             witness = self.cut_points.run()
@@ -76,15 +69,6 @@ class Trying:
             )
             witness = search.attempt_all(self.judge, aimed)
         return witness
-
-    def _is_large(self) -> bool:
-        pair, search = self.miter.pair, self.search
-        sizes = search.samples[0].sizes if search.samples else next(search.space.starts(), None)
-        return (
-            len(self.miter.graph.bindings) > _MAX_WHOLE_OPS
-            or pair.weight_count > _MAX_WHOLE_WEIGHTS
-            or (sizes is not None and element_count(pair)(sizes) > _MAX_WHOLE_ELEMENTS)
-        )
 
     def _finish(self, **fields: Any) -> Report:
         search = self.search
@@ -157,7 +141,7 @@ class Trying:
         shrinker = Shrinker(search, witness, self.black_box is not None)
         if not witness.trial.given:
             shrinker.prefer_ordinary()
-        culprit = None if self.black_box else self._culprit(shrinker.witness)
+        culprit = None if self.black_box else locate(search, shrinker.witness)
         narrow = None
         if self.black_box is None and (shrinker.witness.trial.ordinary or witness.trial.given):
             narrow = lost_only_precision(self.miter.pair, shrinker.witness.trial, search.meter)
@@ -197,28 +181,6 @@ class Trying:
             assumed=[*report.assumed, sizes] if sizes and not trial.given else report.assumed,
         )
 
-    def _culprit(self, witness: Witness) -> Culprit | None:
-        finding = witness.finding
-        if witness.site is not None:
-            return name_culprit(witness.site, self.miter)
-        trials = [witness.trial, *self._other_trials(witness.trial)]
-        if finding.problem == "fails":
-            return _locate_failure(self.search, trials)
-        where = finding.where if len(finding.where) else None
-        return _locate(self.search, finding.output, where, trials)
-
-    def _other_trials(self, witness: Trial) -> list[Trial]:
-        """On one input many values are equal by chance, and these tell them apart."""
-        search = self.search
-        if not search.generates or search.planner.base is None:
-            return []
-        if self.cut_points is not None:
-            others = [trial for trial in search.valid if trial.ordinary and trial is not witness]
-            return [] if witness.ordinary else others[:1]
-        drawn = search.planner.fresh_pair()
-        runs_a = Judge(self.miter.pair, search.meter)
-        return [t for t in drawn if min(runs_a.judge(t, lambda a, b: False).finite, default=0) == 1]
-
     def _lossy_report(self, judge: ToleranceJudge, witness: Witness | None) -> Report:
         search = self.search
         confirmed = (search.confirm(trial, finding, judge) for trial, finding in judge.failures)
@@ -236,40 +198,5 @@ class Trying:
         if witness is None:
             return self._no_difference(lossy=lossy)
         return self._witnessed(
-            witness, lossy=lossy, culprit=None if self.black_box else self._culprit(witness)
+            witness, lossy=lossy, culprit=None if self.black_box else locate(search, witness)
         )
-
-
-def _locate(search: Search, output: int, where: Array | None, trials: list[Trial]) -> Culprit:
-    miter = search.miter
-    mine, theirs = miter.a.outputs[output], miter.b.outputs[output]
-    return name_culprit(localise(miter.graph, mine, theirs, where, trials, search.meter), miter)
-
-
-def _locate_failure(search: Search, trials: list[Trial]) -> Culprit | None:
-    """The culprit when `b` fails: what leads to the failure, or else the op that fails."""
-    miter = search.miter
-    probe = Probe(miter.graph, trials[0], search.meter)
-    for binding in miter.pair.b.bindings:
-        probe.compute(binding)
-    for output, atom in enumerate(miter.b.outputs):
-        if probe.value(atom) is None:
-            return _locate(search, output, None, trials)
-    try:
-        search.run_b(trials[0].arrays)
-    except RunError as error:
-        if isinstance(error.at, Var):
-            failing = [x for x in miter.b.function.bindings if x.var is error.at]
-            return Culprit(
-                [], list(error.at.sources or [error.at.name]), [], print_bindings(failing)
-            )
-    return None
-
-
-def locate_mismatch(search: Search, output: int) -> Culprit | None:
-    """The culprit of an output whose type differs, if an input can be found that shows it."""
-    try:
-        witness = search.run(Judge(search.miter.pair, search.meter), Budget(1, 1))
-    except LimitExceeded:
-        return None
-    return None if witness is None else _locate(search, output, None, [witness.trial])

@@ -35,7 +35,7 @@ from irtest.passes import (
     transposes,
 )
 from irtest.passes.numbering import Numbering
-from irtest.passes.rewriter import Scope
+from irtest.passes.rewriter import Rule, Scope
 from irtest.passes.shapes import reshaped, shape_of, shrunk, vector
 
 RULES = (
@@ -62,8 +62,8 @@ class Canonicalizer(Numbering):
     Copy two functions onto the same parameters: where `number` is equal, so are the bits.
     """
 
-    def __init__(self) -> None:
-        super().__init__(RULES, forward=True, inline=True)
+    def __init__(self, rules: Sequence[Rule] = RULES) -> None:
+        super().__init__(rules, forward=True, inline=True)
         self.keep_blocks = False
         self._live: dict[Body, set[Var]] = {}
 
