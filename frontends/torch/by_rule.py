@@ -26,6 +26,9 @@ def lower_by_rule(builder: Builder, call: Call, rule: Rule, example: Example) ->
     dtype = dtype_name(shown[0].dtype) if shown else "int64"
     n = Node(builder, call.name, dtype, examples, call.unused)
     if rule.view is View.STRIDED:
+        is_fixed = n.type(taken["x"]).is_static and n.type(given["x"].storage.contents).is_static
+        is_placed = taken.get("storage_offset") is not None or not examples["x"].storage_offset()
+        require(is_fixed or is_placed, "that changes with its sizes")
         taken["x"] = _memory(n, given["x"].storage, given["x"].storage.contents)
     results = _widely(n, rule, taken, expected) if rule.widens else rule.lower(n, **taken)
     many = isinstance(expected, list | tuple)
@@ -68,7 +71,7 @@ def _selection(
 def _memory(n: Node, storage: Storage, contents: Atom) -> Atom:
     """A storage's elements in the order of their addresses."""
     strides = storage.strides
-    require(strides is not None and n.type(contents).is_static, "that is not known here")
+    require(strides is not None, "that is not known here")
     assert strides is not None
     order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
     return n.op.reshape(n.moved(contents, order, 0), [-1])

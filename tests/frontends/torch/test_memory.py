@@ -143,6 +143,13 @@ def test_writes_at_dynamic_sizes():
     check_dynamic(model, (floats(5, 6),), (floats(7, 4),))
 
 
+def test_strides_at_dynamic_sizes():
+    def model(x):
+        return (x + 1).as_strided((x.shape[0], 2), (x.shape[1], 1))
+
+    check_dynamic(model, (floats(5, 6),), (floats(7, 4),))
+
+
 def test_sharing_survives_saving(tmp_path):
     torch.export.save(export(reshape_shares_memory_only_where_it_can, X), tmp_path / "model.pt2")
     module = irtest.load(tmp_path / "model.pt2")

@@ -8,7 +8,6 @@ import torch
 
 import irtest
 from benchmarks import models
-from benchmarks.editor import Editor
 
 pytestmark = pytest.mark.slow
 
@@ -41,12 +40,12 @@ def test_minilm_is_equivalent_to_the_published_export(modules):
 
 
 def test_a_fault_planted_in_the_export_is_located(modules):
-    editor = Editor(onnx.load(modules.eager_export("minilm")))
-    norm = editor.find("LayerNormalization")[7]
+    export = onnx.load(modules.eager_export("minilm"))
+    norm = [node for node in export.graph.node if node.op_type == "LayerNormalization"][7]
     (epsilon,) = (attribute for attribute in norm.attribute if attribute.name == "epsilon")
     epsilon.f = 1e-3
     model, inputs = modules.module("minilm")
-    report = irtest.diff(model, editor.model, example_inputs=inputs)
+    report = irtest.diff(model, export, example_inputs=inputs)
     assert norm.output[0] in report.culprit.b
     module_path = "model.encoder.layer.3.attention.output.LayerNorm/"
     assert any(
