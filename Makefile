@@ -20,7 +20,7 @@ lint: .venv/.dev shape
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd $(SHAPE) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache irtest
-	cd $(SHAPE) && $(CURDIR)/$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	cd $(SHAPE) && $(CURDIR)/$(BIN)/lint-imports --no-logo --no-cache $(CURDIR)/pyproject.toml
 
 shape:
 	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)

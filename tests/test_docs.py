@@ -42,7 +42,9 @@ def run_console(session, capsys):
         assert matches or not expected, f"{command}\n{printed.out}"
 
 
-@pytest.mark.parametrize("page", ["cli.md", "testing.md", "writing-a-pass.md"])
+@pytest.mark.parametrize(
+    "page", ["cli.md", "testing.md", "verdicts.md", "writing-a-pass.md", "../README.md"]
+)
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -19,7 +19,6 @@ from onnx import (
 )
 
 from irtest.frontends.onnx import fallback, functions, rules, topology
-from irtest.frontends.onnx.builder import TentativeBuilder
 from irtest.frontends.onnx.node import (
     NEWEST_OPSET,
     OLDEST_OPSET,
@@ -34,6 +33,7 @@ from irtest.frontends.onnx.node import (
     find_schema,
 )
 from irtest.frontends.onnx.tensors import TensorReader, dtype_of
+from irtest.frontends.tentative import TentativeBuilder
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
 

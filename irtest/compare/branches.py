@@ -23,7 +23,8 @@ _COMPARISONS = ("equal", "less", "less_equal", "greater", "greater_equal")
 
 def _comparisons(graph: Graph, condition: Atom) -> list[Call]:
     """The comparisons that a condition is put together from."""
-    found, stack = [], [condition]
+    found: list[Call] = []
+    stack = [condition]
     while stack and len(found) < 8:
         binding = graph.bindings.get(stack.pop())  # type: ignore[arg-type]
         if binding is not None and isinstance(call := binding.value, Call):

@@ -147,6 +147,7 @@ def _against_black_box(a: Module, b: Any, options: Options) -> Report:
     check_ranges(function.params, options)
     matching = match(a, function, a, function, unmapped)
     arguments = (b, output_names(function), matching, options.map)
+    make: Callable[..., Runner]
     if blackbox.is_recording(b):
         if (
             options.inputs is None

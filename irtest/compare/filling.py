@@ -104,7 +104,7 @@ def index_range(constraint: Constraint, sizes: Mapping[str, int]) -> tuple[Array
     for table, link in constraint.tables:
         known = [dims.substitute(dim, sizes) for dim in table]
         lengths = np.array([n if isinstance(n, int) else _UNKNOWN_TABLE for n in known] or [1])
-        ends = link.input_for(0.0) + 0 * lengths, link.input_for(lengths - 1)  # type: ignore[arg-type]
+        ends = link.input_for(0.0) + 0 * lengths, link.input_for(lengths - 1)
         starts.append(np.ceil(np.minimum(*ends)))
         stops.append(np.floor(np.maximum(*ends)) + 1)
     if len({len(start) for start in starts}) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import field, frozen
 
 from irtest.compare.jitter import rounding_format, ulp
-from irtest.compare.report import Gap
+from irtest.compare.report import Gap, Problem
 from irtest.ir.dtypes import Array, holds_floats, name_of
 from irtest.ir.op import Value
 
@@ -22,8 +22,7 @@ class Finding:
     """One output on which the two sides differ."""
 
     output: int
-    problem: Any
-    """One of `Gap.problem`."""
+    problem: Problem
     where: Array = field(factory=_no_elements)
     """The flat indices of the elements that count."""
     allowed: Array = field(factory=_no_elements)
@@ -143,6 +142,6 @@ def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
         detail += f"{excuse} {allowed:.1g}"
     count = int(beyond.sum())
     detail += f"; {count:,} of {p.size:,} elements differ" if p.size > 1 else ""
-    problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
-    numbers = (float(x), float(y)) if mine.dtype.kind in "fiub" else (None, None)
-    return Gap(name, problem, finding.message or detail, index, *numbers, allowed, count)
+    problem: Problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
+    in_a, in_b = (float(x), float(y)) if mine.dtype.kind in "fiub" else (None, None)
+    return Gap(name, problem, finding.message or detail, index, in_a, in_b, allowed, count)

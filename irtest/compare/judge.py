@@ -20,6 +20,7 @@ from irtest.compare.findings import (
 from irtest.compare.graph import Pair
 from irtest.compare.noise import ACCURACY_ULPS, VALUE_ULPS, AccuracyNoise, LoopNoise, ValueNoise
 from irtest.compare.oracle import Headroom, Oracle, RoundedOnce, WeightCache, widened
+from irtest.compare.report import Problem
 from irtest.compare.runs import Declared, Meter, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, is_float
@@ -69,7 +70,7 @@ class Disputed:
             return np.full(len(self.where), np.inf)
         return np.where(is_finite(moved) | is_finite(centre), distance(moved, centre), 0)
 
-    def finding(self, problem: str, guilty: Array, allowed: Array) -> Finding:
+    def finding(self, problem: Problem, guilty: Array, allowed: Array) -> Finding:
         return Finding(
             self.output, problem, self.where[guilty], allowed[guilty], "", self.gap[guilty]
         )

@@ -231,6 +231,8 @@ KINDS = (
     Kind("ones", _ALL, _ALL, _ALL),
     Kind("repeated values", _few(Draw.normal), _few(_between(-99, 99)), _coin, _few(_anywhere)),
     Kind("values of about 100", _scaled(100), _between(-40_000, 40_000), _coin),
+    Kind("negative whole numbers", _between(-4, -1), _between(-2, 0), _NONE),
+    Kind("positive whole numbers", _between(1, 4), _between(0, 2), _ALL),
     Kind("small whole numbers", _between(-2, 2), _between(-2, 2), _scattered),
     Kind("values of every size", _any_size, lambda d: d.whole(-9, 9) * 8 ** d.whole(0, 12), _coin),
     Kind("large positive values", _signed(1, 1e5), _around(16), _ALL),

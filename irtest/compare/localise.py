@@ -64,8 +64,9 @@ def localise(
     meter: Meter,
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
-    sweep = Sweep(graph, [mine], [theirs], trials, meter)
-    for _ in sweep.run():
+    sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True)
+    # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
+    for _ in sweep.run(lambda p, q: p not in sweep.graph.cut([p], [q])):
         pass
     witness = sweep.probes[0]
 

@@ -77,8 +77,8 @@ def _names(values: Iterable[Atom]) -> list[str]:
 
 def name_culprit(site: Site, miter: Miter) -> Culprit:
     a, b = _Written(miter.a, miter.graph), _Written(miter.b, miter.graph)
-    mine = [*a.behind(site.a, b)]
-    theirs = [*b.behind(site.b, a)]
+    mine: list[Atom] = [*a.behind(site.a, b)]
+    theirs: list[Atom] = [*b.behind(site.b, a)]
     a_ops, b_ops = site.a, site.b
     if not site.b:
         theirs = _without_ops(b, a, site.reader, site.theirs, site.mine)

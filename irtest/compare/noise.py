@@ -165,7 +165,7 @@ class AccuracyNoise(_Perturbed):
             source = np.random.default_rng([self.index, value.size]) if weight else self.source
             return jitter(value, grid, self.ulps, source, floor=self.floor(value))
 
-        return self.cache.get(atom, (type(self), self.index), move)
+        return self.cache.get(atom, (type(self).__name__, self.index), move)
 
     def rounded(
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat

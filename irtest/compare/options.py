@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any
 
 from attrs import field, fields_dict, frozen
-from attrs.converters import default_if_none
 
 from irtest.ir.errors import Error
 
@@ -26,6 +25,14 @@ def _names(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value or ())
 
 
+def _seed(value: int | None) -> int:
+    return 0 if value is None else value
+
+
+def _runtime(value: str | None) -> str:
+    return value or "numpy"
+
+
 @frozen(kw_only=True, eq=False)
 class Options:
     example_inputs: Any = None
@@ -37,8 +44,8 @@ class Options:
     atol: float | None = None
     min_cosine: float | None = None
     trials: int | None = None
-    seed: int = field(default=0, converter=default_if_none(0))
-    runtime: str = field(default="numpy", converter=default_if_none("numpy"))
+    seed: int = field(default=0, converter=_seed)
+    runtime: str = field(default="numpy", converter=_runtime)
     map: Mapping[str, str] = field(default=None, converter=_mapping)
     only: Sequence[str] = field(default=None, converter=_names)
     progress: Progress | None = None

@@ -215,7 +215,7 @@ class Planner:
             if param in self.setting.held:
                 arrays.append(self.setting.held[param])
                 continue
-            kind = step.kinds[rng.integers(len(step.kinds))]
+            kind = step.kinds[int(rng.integers(len(step.kinds)))]
             draw = Draw(rng, shape, tensor_type(param).dtype, self._numbers(param, step))
             constraint = self.constraints[param]
             if step.unconstrained:

@@ -11,6 +11,7 @@ from irtest.ir.structure import StructuralDiff
 
 Verdict = Literal["equivalent", "different", "inconclusive"]
 Evidence = Literal["structural", "proved", "tested", "witness", "interface"]
+Problem = Literal["values", "accuracy", "nonfinite", "shape", "dtype", "fails", "tolerance"]
 
 
 @frozen
@@ -29,7 +30,7 @@ class Gap:
     """How one output differs on the witness."""
 
     output: str
-    problem: Literal["values", "accuracy", "nonfinite", "shape", "dtype", "fails", "tolerance"]
+    problem: Problem
     detail: str
     """A phrase for people: the largest error, where it is, and what rounding explains."""
     index: list[int] | None = None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from irtest import codegen
 from irtest.compare.findings import Finding, Outcome, describe
@@ -20,10 +20,10 @@ from irtest.compare.report import Gap
 from irtest.compare.runs import Meter, Trial
 from irtest.compare.signature import tensor_type
 from irtest.compare.sizes import SizeSpace, element_count
-from irtest.ir import dims
+from irtest.ir import dims, walk
 from irtest.ir.dtypes import Array, holds_floats, is_float, to_numpy
 from irtest.ir.errors import CannotRun, Error, RunError
-from irtest.ir.expr import Module, Var
+from irtest.ir.expr import Block, Module, Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import symbol_sizes
 
@@ -57,13 +57,15 @@ class Witness:
 
 
 def as_written(module: Module) -> Runner:
-    """The generated code of a module, taking floats of any width."""
-    dtypes = [tensor_type(param).dtype for param in entry(module).params]
+    """The generated code of a module, less its dead code, taking floats of any width."""
+    function = entry(module)
+    dtypes = [tensor_type(param).dtype for param in function.params]
     compiled: list[Callable[..., Sequence[Value]]] = []
 
     def run(arrays: Sequence[Array]) -> Sequence[Value]:
         if not compiled:
-            compiled.append(codegen.compile(module, function=entry(module).name))
+            live = evolve(function, blocks=(Block(tuple(walk.live_bindings(function))),))
+            compiled.append(codegen.compile(Module((live,))))
         return compiled[0](*map(cast_floats, arrays, dtypes))
 
     return run
@@ -238,7 +240,10 @@ class Search:
         number = self.valid.index(trial) + 1 if trial in self.valid else self.valid_count
         try:
             a = self.run_a(trial.arrays)
-        except (RunError, CannotRun):
+        except (RunError, CannotRun) as error:
+            # The canonical form ran where the graph as written does not, so the trial is void.
+            if trial in self.valid:
+                self.valid_count, self.refusal = max(self.valid_count - 1, 0), str(error)
             return None
         try:
             b = self.run_b(trial.arrays)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -142,7 +143,7 @@ class Shrinker:
 
 def _cut(param: Var, array: Array, sizes: Mapping[str, int], from_end: bool) -> Array:
     """The first or the last part of an input. Rows keep their start, as masks must."""
-    index = []
+    index: Any = []
     for axis, dim in enumerate(tensor_type(param).shape or ()):
         size, length = dims.substitute(dim, sizes), array.shape[axis]
         assert isinstance(size, int)

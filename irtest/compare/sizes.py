@@ -43,12 +43,14 @@ _RELATIONS: dict[str, Callable[[int, int], bool]] = {
 
 def formula(dim: Known) -> Formula:
     """`dim` as a function of the sizes, which is far quicker to call than substituting."""
-    return dims.interpret(
-        dim,
-        lambda number: lambda sizes: number,
-        lambda symbol: operator.itemgetter(symbol.name),
-        lambda name, p, q: lambda sizes: _ARITHMETIC[name](p(sizes), q(sizes)),
-    )
+
+    def constant(number: int) -> Formula:
+        return lambda sizes: number
+
+    def apply(name: str, p: Formula, q: Formula) -> Formula:
+        return lambda sizes: _ARITHMETIC[name](p(sizes), q(sizes))
+
+    return dims.interpret(dim, constant, lambda symbol: operator.itemgetter(symbol.name), apply)
 
 
 class _Equation:

@@ -20,7 +20,8 @@ def draws(function: Function) -> list[Binding]:
     if not any(map(_is_draw, walk.all_bindings(function.bindings))):
         return []
     pending = {binding.var: binding for binding in function.bindings}
-    stack, found = walk.free_vars(function.result)[::-1], []
+    stack = walk.free_vars(function.result)[::-1]
+    found: list[Binding] = []
     while stack:
         if (binding := pending.pop(stack.pop(), None)) is not None:
             found.extend(filter(_is_draw, walk.all_bindings([binding])))

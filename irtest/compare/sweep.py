@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,10 @@ _MAX_CANDIDATES = 4
 _MASK_SIZE = 1e30
 
 
-def tolerance(dtype: np.dtype) -> float:
+def tolerance(dtype: np.dtype[Any]) -> float:
     """A relative gap that rounding seldom reaches. It only guides; no verdict rests on it."""
+    if not holds_floats(dtype):
+        return 0.0
     return 2.0 ** -(rounding_format(name_of(dtype)).mantissa_bits * 0.55)
 
 
@@ -94,8 +97,9 @@ class Sweep:
         b: Sequence[Atom],
         trials: Sequence[Trial],
         meter: Meter,
+        pairs_integers: bool = False,
     ) -> None:
-        self.graph = graph.copy()
+        self.graph, self.pairs_integers = graph.copy(), pairs_integers
         self.mine = graph.cone(a)
         self.in_a = {*graph.params, *(binding.var for binding in self.mine)}
         both = graph.cone(b)
@@ -150,18 +154,23 @@ class Sweep:
         return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
 
     def _look(self, var: Var, envs: Sequence[Env]) -> tuple[Hashable, Array] | None:
-        """The dtype and shapes of a value, and a few of its elements.
-
-        Only floats that vary are worth pairing: masks and counts are too often equal by chance.
-        """
-        values = [env.get(var) for env in envs]
-        if var not in self.graph.varying or not all(
-            is_numeric(v) and holds_floats(v.dtype) for v in values
+        """The dtype and shapes of a value that is worth pairing, and a few of its elements."""
+        values: list[Value] = [env.get(var) for env in envs]
+        if var not in self.graph.varying or not all(map(is_numeric, values)):
+            return None
+        dtype = values[0].dtype
+        if values[0].dtype.kind == "c" or not (
+            holds_floats(values[0].dtype) or self._is_telling(values)
         ):
             return None
         picked = [sketch(value, _SKETCH) for value in values if value.size]
-        key = (values[0].dtype, *(value.shape for value in values))
+        key = (dtype, *(value.shape for value in values))
         return (key, np.concatenate(picked)) if picked else None
+
+    def _is_telling(self, integers: Sequence[Array]) -> bool:
+        """Masks and counts are often equal by chance, unless they take many values."""
+        elements = np.concatenate([value.flat[:_SKETCH] for value in integers])
+        return self.pairs_integers and len(np.unique(elements)) > 2
 
     def partners(self, var: Var, envs: Sequence[Env]) -> list[Var]:
         """The values of `a` that hold what `var` holds in `envs`, one for each probe."""

@@ -23,7 +23,7 @@ def _spelling(body: Body, shared: Collection[Var], places: dict[Atom, Hashable])
             return places.setdefault(atom, len(places))
         return atom
 
-    steps: list[Hashable] = [tuple(map(place, body.params))]
+    steps: list[object] = [tuple(map(place, body.params))]
     for binding in body.bindings:
         expr = binding.value
         head = (

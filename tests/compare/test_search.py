@@ -22,7 +22,7 @@ def test_b_may_run_on_more_inputs_than_a():
 
 def test_indices_stay_within_their_table():
     params = "table: f32[50, 3], ids: i64[n]"
-    report = compare(params, "exp(gather(table, add(ids, 2)))", "gather(exp(table), add(ids, 2))")
+    report = compare(params, "tanh(gather(table, add(ids, 2)))", "gather(tanh(table), add(ids, 2))")
     assert answer(report) == TESTED
     assert report.assumed == ["ids in [-2, 48)"]
     assert report.coverage.valid_trials > 0.9 * report.coverage.trials
