@@ -48,7 +48,16 @@ def opaque(scope: Scope, expr: Any, reason: str) -> Atom:
         scope.overwrite(old, new)
     if label.startswith(_IN_PLACE):
         _overwrite_in_place(scope, expr, call, results)
-    return _nested(iter(results), result_type)
+    typed = (_with_symbols(scope, *pair) for pair in zip(results, leaves_of(expr.ty), strict=False))
+    return _nested(typed, result_type)
+
+
+def _with_symbols(scope: Scope, result: Atom, type_: Any) -> Atom:
+    """An opaque call declares only fixed sizes; a reshape says what TVM knows of the others."""
+    sizes = scope.sizes.of_type(type_) if isinstance(type_, relax.TensorType) else None
+    if not sizes or all(isinstance(n, int) for n in sizes) or any(map(scope.sizes.is_local, sizes)):
+        return result
+    return scope.b.op.reshape(result, sizes)
 
 
 def checked_object(scope: Scope, value: Atom, want: Any) -> Atom:

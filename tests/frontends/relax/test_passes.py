@@ -156,3 +156,25 @@ def test_check_pass_names_a_faulty_tvm_pass():
 
     with pytest.raises(AssertionError, match="DropRelu"):
         irtest.check_pass(drop_relu, DENSE)
+
+
+WIDE, TALL = f32(2, 1536), f32(1536, 8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x=WIDE, w=TALL: op.matmul(x, w),
+        lambda x=WIDE: op.nn.softmax(x),
+        lambda x=X: op.nn.gelu_tanh(x),
+    ],
+    ids=["long_sum", "softmax", "saturating"],
+)
+def test_the_rounding_inside_a_kernel_is_no_difference(model):
+    irtest.check_pass(transform.LegalizeOps(), module_of(main=model), must_fire=True)
+
+
+def test_a_small_fault_inside_a_long_sum_is_found():
+    exact = module_of(main=lambda x=WIDE: op.matmul(x, relax.const(TALL)))
+    scaled = module_of(main=lambda x=WIDE: op.matmul(x, relax.const(TALL * 1.001)))
+    assert irtest.diff(exact, transform.LegalizeOps()(scaled)).verdict == "different"
