@@ -19,6 +19,15 @@ from irtest.ir.op import Role
 _SMALL_CONSTANT = 16
 _MAX_NUMBERS = 64
 _MAX_ROWS = 6
+# Where each narrow dtype stops holding every integer.
+_CAST_LIMITS = {
+    "int8": (127,),
+    "uint8": (255,),
+    "int16": (32767,),
+    "uint16": (65535,),
+    "bfloat16": (256,),
+    "float16": (2048,),
+}
 _ROUNDING_EDGES = (0.5, 1.0, 1.5, 2.5, -0.5, -1.0)
 
 
@@ -31,6 +40,7 @@ class Aims:
     """For each input, the values at which some comparison or rounding downstream tips over."""
     rows: Mapping[int, list[int]]
     """By the length of a table, where the two sides' versions of it differ most."""
+    words: list[str]
 
 
 def find_aims(pair: Pair) -> Aims:
@@ -42,7 +52,14 @@ def find_aims(pair: Pair) -> Aims:
         list(dict.fromkeys(shared))[:_MAX_NUMBERS],
         _edges(pair),
         _differing_rows(pair),
+        _words(pair),
     )
+
+
+def _words(pair: Pair) -> list[str]:
+    constants = constants_in((*pair.a.bindings, *pair.b.bindings))
+    texts = (constant.data for constant in constants if constant.type.dtype == "string")
+    return [word for data in texts for word in data.flat[:_MAX_NUMBERS]]
 
 
 def _numbers(body: Body) -> Iterator[float]:
@@ -56,6 +73,8 @@ def _numbers(body: Body) -> Iterator[float]:
                     dims.interpret(dim, found.append, lambda _: None, lambda *_: None)
         if isinstance(binding.value, Call):
             found.extend(n for n in binding.value.attrs.values() if isinstance(n, float))
+            if binding.value.op.name == "cast":
+                found.extend(_CAST_LIMITS.get(binding.value.attrs["dtype"], ()))
         yield from (n for n in found if isinstance(n, int | float) and math.isfinite(n))
 
 

@@ -13,7 +13,7 @@ from irtest import codegen
 from irtest.compare.findings import Finding, distance, form_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.interface import InterfaceMismatch, Matching, entry
-from irtest.compare.judge import Case, Judge, Outputs, disputes
+from irtest.compare.judge import Abstention, Case, Judge, Outputs, disputes
 from irtest.compare.noise import RuntimeNoise
 from irtest.compare.options import Options
 from irtest.compare.runs import Meter
@@ -113,8 +113,8 @@ class BlackBoxJudge(Judge):
         if not disputed:
             return None
         oracle = case.run_oracle_of_a()
-        if case.trial.strained or case.oracle_a.near_overflow:
-            return None
+        if case.is_beyond_judging:
+            raise Abstention("the values are too near overflow to be judged")
         exact = [(item, a) for item in disputed if (a := item.pick(oracle)) is not None]
         errors = [
             np.where(

@@ -11,6 +11,7 @@ from irtest.compare.findings import flat
 from irtest.compare.graph import Graph, body_of
 from irtest.compare.runs import Declared, Trial
 from irtest.compare.search import Search
+from irtest.compare.thresholds import COMPARISONS
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.errors import CannotRun, RunError
 from irtest.ir.expr import Atom, Binding, Call, If
@@ -18,7 +19,6 @@ from irtest.ir.op import Role
 
 _STEPS = 400
 _WORK = 2_000_000
-_COMPARISONS = ("equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def _comparisons(graph: Graph, condition: Atom) -> list[Call]:
@@ -28,7 +28,7 @@ def _comparisons(graph: Graph, condition: Atom) -> list[Call]:
     while stack and len(found) < 8:
         binding = graph.bindings.get(stack.pop())  # type: ignore[arg-type]
         if binding is not None and isinstance(call := binding.value, Call):
-            if call.op.name in _COMPARISONS:
+            if call.op.name in COMPARISONS:
                 found.append(call)
             elif call.op.role in (Role.MOVES, Role.EXACT, Role.CONVERTS):
                 stack.extend(call.operands)

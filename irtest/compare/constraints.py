@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from attrs import define, field, frozen
@@ -16,6 +17,8 @@ from irtest.ir.expr import Atom, Binding, Call, Constant, Expr, Loop, TupleItem,
 from irtest.ir.op import Domain, IndexInto, Interval, Role, Structure
 
 _MAX_STEPS = 200
+# attention_mask and keyMask, but not masked_image.
+_MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
 
 
 @frozen
@@ -119,6 +122,8 @@ def find_constraints(pair: Pair) -> Mapping[Var, Constraint]:
                     continue
                 for link in links.to_inputs(expr.operands[position]):
                     found[link.param].add(domain, link, _indexed_sizes(expr, domain))
+    for constraint in found.values():
+        constraint.mask &= not constraint.tables
     return found
 
 
@@ -134,5 +139,5 @@ def _is_whole(atom: Atom) -> bool:
 
 def _is_mask(param: Var) -> bool:
     dtype = tensor_type(param).dtype
-    named = "mask" in param.name.lower() and (is_integer(dtype) or is_float(dtype))
+    named = bool(_MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
     return dtype == "bool" or named

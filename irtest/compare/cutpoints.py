@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterable
 from attrs import define, evolve
 
 from irtest.compare import kinds
+from irtest.compare.constraints import find_constraints
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Graph, Pair
 from irtest.compare.judge import Judge, Outputs
@@ -69,7 +70,7 @@ class CutPoints:
             self.witness = evolve(self.witness or found, number=found.number)
         if self.witness is None and search.valid:
             self._sweep()
-        if self.witness is None and self.regions:
+        if self.witness is None and search.valid:
             self._later_probes()
         if self.witness is None and self.suspects and search.generates:
             self._hunt()
@@ -201,11 +202,13 @@ class CutPoints:
     def _setting(self, region: Region, real: Trial) -> Setting:
         search, params = self.search, region.pair.params
         small = region.cropped(real)
-        # A computed integer is a size or an index, and few values but its real one are valid.
+        # A computed integer may be a size, of which few values but its real one are valid.
+        needs = find_constraints(region.pair)
+        indices = [param for param in params if needs[param].tables and not needs[param].structural]
         held = {
             param: array
             for param, array in zip(params, small.arrays, strict=True)
-            if param not in search.params and not _can_be_free(param)
+            if param not in (*search.params, *indices) and not _can_be_free(param)
         }
         shapes = [tensor_type(param).shape for param in params]
         varies = small is real and not held and not search.samples
@@ -226,16 +229,23 @@ class CutPoints:
         return probe
 
     def _later_probes(self) -> None:
-        """Judge the settled regions on what the other whole-graph trials bring them."""
+        """Judge the regions on what the other whole-graph trials bring them."""
         search = self.search
         start = search.meter.spent
+        every = [*self.regions, *(suspect.region for suspect in self.suspects)]
         for trial in search.valid[2:]:
-            regions = [r for r in self.regions if trial.given or not r.has_weights]
+            regions = [region for region in every if trial.given or not region.has_weights]
             if not trial.given and (not regions or search.meter.spent - start > _LATER_PROBES_WORK):
                 return
-            probe = self._probe(trial, regions)
+            probe, unexplained = self._probe(trial, regions), False
             for region in regions:
-                self._test_reached(region, self._judge(region.pair), probe)
+                suspect = self._test_reached(region, self._judge(region.pair), probe)
+                if self.witness is not None:
+                    return
+                unexplained |= suspect is not None and not suspect.harmless
+            # Some cut point was one only by chance, so this trial has to be judged without them.
+            if unexplained and (finding := self.judge(trial).finding) is not None:
+                self.witness = search.confirm(trial, finding, self.judge)
                 if self.witness is not None:
                     return
 

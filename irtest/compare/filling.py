@@ -9,13 +9,13 @@ from enum import IntEnum
 import numpy as np
 
 from irtest.compare.constraints import Constraint
-from irtest.compare.kinds import AT_NUMBERS, NEAR_NUMBERS, Draw, Kind
+from irtest.compare.kinds import Draw, Kind
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
-_MAX_COUNT = 128
+_MAX_COUNT, _MAX_LONE_COUNT = 128, 1025
 _UNKNOWN_TABLE = 2
-_WORDS = np.array(["a", "b", "ab", "A b", "", "1", "é"], object)
+_WORDS = ("a", "b", "ab", "A b", "", "1", "é")
 
 
 class Care(IntEnum):
@@ -37,11 +37,12 @@ def fill(
     care: Care,
     limits: tuple[float, float] | None = None,
     rows: Mapping[int, Sequence[int]] | None = None,
+    words: Sequence[str] = (),
 ) -> Array:
-    """`limits` is the user's range, and `rows` the table rows to aim at."""
+    """`limits` is the user's range; `rows` and `words` are the table rows and strings to aim at."""
     dtype = draw.dtype
     if dtype == "string":
-        return np.asarray(draw.rng.choice(_WORDS, draw.shape), object)
+        return np.asarray(draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape), object)
     with np.errstate(all="ignore"):
         values = np.asarray(_values(draw, kind, constraint, sizes, care, rows or {}))
         if limits is not None:
@@ -50,10 +51,18 @@ def fill(
             largest = float_format(dtype).largest
             values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
         elif is_integer(dtype):
-            values = _as_integers(values, dtype)
+            values = _as_integers(values, dtype, asked_for=limits is not None or kind.at_numbers)
         elif dtype.startswith("complex"):
             values = values + 1j * kind.floats(draw)
         return np.asarray(values).astype(to_numpy("float32" if dtype == "any" else dtype))
+
+
+def echoed(array: Array, rng: np.random.Generator) -> Array:
+    """`array` with some elements moved to their nearest neighbour."""
+    steps = rng.integers(-1, 2, array.shape)
+    if array.dtype.kind == "f":
+        return np.asarray(np.nextafter(array, (array + steps).astype(array.dtype)))
+    return np.asarray(array + steps.astype(array.dtype)) if array.dtype.kind in "iu" else array
 
 
 def _values(
@@ -65,6 +74,8 @@ def _values(
     rows: Mapping[int, Sequence[int]],
 ) -> Array:
     integral = is_integer(draw.dtype)
+    if constraint.mask and not draw.shape:
+        return draw.unit() < 0.5
     # A float mask may just as well be additive, so it gets other values too.
     if constraint.mask and (not is_float(draw.dtype) or kind.ordinary or draw.rng.random() < 0.5):
         return np.asarray(kind.masks(draw)) != 0
@@ -72,7 +83,7 @@ def _values(
         return _indices(draw, kind, constraint, sizes, care, rows)
     values = kind.integers(draw) if integral else kind.floats(draw)
     if constraint.structural:
-        values = _counts(values, kind) if integral else 0.5 + np.abs(values) % 2.5
+        values = _counts(np.asarray(values), kind) if integral else 0.5 + np.abs(values) % 2.5
     if care >= Care.BLIND:
         values = np.abs(values) % 2 if integral else np.abs(values)
     if care >= Care.DOMAINS and constraint.has_domain:
@@ -81,7 +92,9 @@ def _values(
 
 
 def _counts(values: Array, kind: Kind) -> Array:
-    small = (values >= -1) & (values <= _MAX_COUNT) & (not kind.ordinary)
+    # Several counts multiply, as the sizes of a shape do.
+    most = _MAX_LONE_COUNT if values.size == 1 and kind.at_numbers else _MAX_COUNT
+    small = (values >= -1) & (values <= most) & (not kind.ordinary)
     return np.where(small, values, 1 + np.abs(values) % 5)
 
 
@@ -137,7 +150,7 @@ def _indices(
         for dim in table[:1]
         for row in rows.get(dim, ())  # type: ignore[arg-type]
     ]
-    if kind in (NEAR_NUMBERS, AT_NUMBERS):
+    if kind.at_numbers:
         aimed += [n for n in draw.numbers if n == int(n)]
     aimed = [n for n in aimed if np.max(first) <= n < np.min(first + count)]
     return np.resize(aimed, draw.shape) if aimed else values
@@ -173,7 +186,7 @@ def _inner_end(end: float, other: float, dtype: str) -> float:
     return float(rounded)
 
 
-def _as_integers(values: Array, dtype: str) -> Array:
+def _as_integers(values: Array, dtype: str, asked_for: bool) -> Array:
     low, high = integer_range(dtype)
     if values.dtype.kind == "f":
         values = np.rint(np.clip(np.nan_to_num(values), -(2.0**62), 2.0**62))
@@ -182,6 +195,8 @@ def _as_integers(values: Array, dtype: str) -> Array:
         values = np.abs(values)
     if high >= 2**62:
         return values
+    if asked_for:
+        return values.clip(low, high)
     # At the very ends of a wide dtype, even `x + 1 > x` is false, and no optimiser cares.
     span = high + 1 if high < 2**31 - 1 else (high + 1) // 16
     return np.where(

@@ -41,6 +41,10 @@ _STEPS = ("floor", "ceil", "rint", "sign", "mod", "fmod", "floor_divide")
 Outputs = Sequence[Value]
 
 
+class Abstention(Exception):
+    """The judge can say nothing of this trial, so it does not count as a valid one."""
+
+
 class Disputed:
     """The elements of one output on which the declared runs disagree."""
 
@@ -134,6 +138,8 @@ class Judge:
                 finding = self.against_b(case, taken, worth_measuring)
         except CannotRun as error:
             return Outcome(reason=str(error), blocked=True)
+        except Abstention as error:
+            return Outcome(reason=str(error))
         self.taken |= taken
         return Outcome(finite, finding)
 
@@ -166,6 +172,16 @@ class Case:
         outputs = self.run(self.oracle_a, self.pair.a)
         self.costly = self.meter.spent - before > _COSTLY_RUN
         return outputs
+
+    @property
+    def is_at_the_edge(self) -> bool:
+        """Whether numbers are so near the ends of their range that any reordering may overflow."""
+        return self.trial.strained or self.oracle_a.near_overflow
+
+    @property
+    def is_beyond_judging(self) -> bool:
+        """Only extreme inputs of our own making are let go for being at the edge."""
+        return self.is_at_the_edge and not self.trial.ordinary
 
     def run(self, evaluator: Evaluator, body: Body) -> Outputs | None:
         try:
@@ -238,8 +254,8 @@ class Case:
                 break
         for (item, a, _), gap, limit in zip(exact, gaps, allowed, strict=True):
             guilty = gap > limit
-            if guilty.any() and self.pair.has_own_opaque:
-                # An opaque call has no oracle, so its own rounding is in the gap.
+            if guilty.any() and (self.pair.has_own_opaque or self.trial.strained):
+                # Rounding is in the oracle too: an opaque call's own, or that of exp(1e-25) to 1.
                 spread = self.beyond_spread(LoopNoise, [(item, a)], [np.where(guilty, gap, 0)])
                 guilty = spread[0][0] if spread else guilty & False
             if guilty.any():
@@ -248,7 +264,7 @@ class Case:
 
     def _accuracy(self, exact: list[tuple[Disputed, Array, Array]]) -> Finding | None:
         """An error of `b` against its own oracle that no reasonable way of computing `a` has."""
-        if self.trial.strained or self.oracle_a.near_overflow:
+        if self.is_beyond_judging:
             return None
         errors = [
             np.where(is_finite(b), np.minimum(item.gap, distance(item.b, b)), 0)
@@ -287,7 +303,12 @@ class Case:
                 )
                 counts = is_finite(item.a) | self.judge.nonfinite
                 found.append(
-                    ((error > allowed) & (np.isfinite(error) | accurate) & counts, allowed)
+                    (
+                        (error > allowed)
+                        & (np.isfinite(error) | (accurate & (not self.is_at_the_edge)))
+                        & counts,
+                        allowed,
+                    )
                 )
             if not any(guilty.any() for guilty, _ in found):
                 return None

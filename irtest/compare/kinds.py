@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from attrs import frozen
 
-from irtest.ir.dtypes import Array, float_format, is_float, to_numpy
+from irtest.ir.dtypes import Array, float_format, is_float, is_integer, to_numpy
 
 
 @frozen
@@ -107,7 +107,7 @@ def _any_size(d: Draw) -> Array:
 
 def _near_numbers(d: Draw) -> Array:
     """The graphs' constants, their neighbours, and values a little and well past them."""
-    centres = d.among(*(d.numbers or [0.0])).astype(np.float64)
+    centres = _exact_numbers(d).astype(np.float64)
     if is_float(d.dtype):
         step = np.abs(centres) * 2.0 ** -float_format(d.dtype).mantissa_bits
         centres = centres.astype(to_numpy(d.dtype)).astype(np.float64)
@@ -119,7 +119,18 @@ def _near_numbers(d: Draw) -> Array:
 
 
 def _exact_numbers(d: Draw) -> Array:
-    return d.among(*(d.numbers or [0.0]))
+    if is_integer(d.dtype):
+        # By way of float64, a long integer would lose its last digits.
+        return d.among(*([round(n) for n in d.numbers if abs(n) < 2**63 - 1] or [0]))
+    return d.among(*map(float, d.numbers or [0.0]))
+
+
+def _beside_numbers(side: int) -> Maker:
+    def make(d: Draw) -> Array:
+        centres = _exact_numbers(d)
+        return centres + side * (np.abs(centres) / 64 if is_float(d.dtype) else 1)
+
+    return make
 
 
 def _around(power: int) -> Maker:
@@ -175,6 +186,9 @@ class Kind:
     """Positions as fractions of the table, negative ones counting from the end."""
     ordinary: bool = False
     strained: bool = False
+    at_numbers: bool = False
+    echoes: bool = False
+    """Whether an input repeats an earlier one of its type, give or take a last bit."""
 
 
 def _anywhere(d: Draw) -> Array:
@@ -186,10 +200,31 @@ _ALL, _NONE = _filled(1), _filled(0)
 
 NORMAL = Kind("normal values", Draw.normal, ordinary=True)
 UNMASKED = Kind("normal values", Draw.normal, _between(0, 9), _ALL, ordinary=True)
-NEAR_NUMBERS = Kind("values at the graphs' constants", _near_numbers, _near_numbers, _coin)
-AT_NUMBERS = Kind("the graphs' own constants", _exact_numbers, _exact_numbers, _coin)
-ONE_NUMBER = Kind(
-    "one of the graphs' constants", _alike(_near_numbers), _alike(_near_numbers), _coin
+
+
+def _numbers_kind(name: str, maker: Maker, masks: Maker = _coin) -> Kind:
+    return Kind(name, maker, maker, masks, at_numbers=True)
+
+
+NEAR_NUMBERS = _numbers_kind("values near the graphs' constants", _near_numbers)
+AT_NUMBERS = _numbers_kind("the graphs' own constants", _exact_numbers)
+ONE_NUMBER = _numbers_kind("one of the graphs' constants", _alike(_near_numbers))
+AROUND_A_NUMBER = (
+    NEAR_NUMBERS,
+    _numbers_kind("values just above a constant", _beside_numbers(1), _ALL),
+    _numbers_kind("values just below a constant", _beside_numbers(-1), _ALL),
+)
+RISING = Kind(
+    "rising values",
+    lambda d: 4 * d.ramp() - 2,
+    lambda d: 20 * d.ramp(),
+    _ALL,
+    Draw.ramp,
+    ordinary=True,
+)
+NEARLY_TIED = tuple(
+    Kind("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
+    for power in (24, 53)
 )
 HARMLESS = Kind("unit values", lambda d: 0.1 + 0.8 * d.unit(), _ALL, _ALL, _NONE, ordinary=True)
 
@@ -249,14 +284,8 @@ KINDS = (
     Kind("a dip at the end", _spike(-1, -50), _spike(-1, -50), _coin),
     Kind("a dip at the start", _spike(0, -50), _spike(0, -50), _coin),
     Kind("one huge value", _spike(None, 1e5), _spike(None, 1e5), _coin),
-    Kind(
-        "rising values",
-        lambda d: 4 * d.ramp() - 2,
-        lambda d: 20 * d.ramp(),
-        _ALL,
-        Draw.ramp,
-        ordinary=True,
-    ),
+    RISING,
+    *NEARLY_TIED,
     Kind("falling values", lambda d: 2 - 4 * d.ramp(), lambda d: -20 * d.ramp(), _coin),
     Kind("values near 1e9", _scaled(1e9), _around(53), _coin),
     Kind("values near 1e-12", _scaled(1e-12), _between(0, 255), _coin, strained=True),

@@ -12,15 +12,15 @@ from attrs import evolve, field, frozen
 
 from irtest.compare import kinds
 from irtest.compare.aims import find_aims, size_hints
-from irtest.compare.constraints import find_constraints
-from irtest.compare.filling import Care, fill, index_range
+from irtest.compare.constraints import Constraint, find_constraints
+from irtest.compare.filling import Care, echoed, fill, index_range
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Pair
 from irtest.compare.kinds import Draw, Kind
 from irtest.compare.options import Options
 from irtest.compare.runs import Trial
 from irtest.compare.signature import tensor_type
-from irtest.compare.sizes import MAX_SIZE, Sizes, SizeSpace, element_count
+from irtest.compare.sizes import MAX_HINT, Sizes, SizeSpace, element_count
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.errors import LimitExceeded
@@ -32,6 +32,8 @@ MAX_INPUT_ELEMENTS = 1 << 27
 
 _MIXED_TRIALS = 48
 _AIMED_NUMBERS = 8
+# A larger number is less likely to be a size, and so is worth less work.
+_LONG = 1024
 # Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
 _HEAVY, _ROOM_IF_SHARED, _ROOM_IF_OWN = 4_000_000, 1_000_000, 40_000_000
 
@@ -148,7 +150,7 @@ class Planner:
         by_kind = [Step([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)]
         by_kind[5:5] = [Step([kinds.AT_NUMBERS], base)]
         for number in self.aims.own_numbers[:_AIMED_NUMBERS]:
-            by_kind += [Step([k], base, [number]) for k in (kinds.NEAR_NUMBERS, kinds.ONE_NUMBER)]
+            by_kind += [Step([k], base, [number]) for k in kinds.AROUND_A_NUMBER]
         by_kind += [
             Step([kinds.ONE_NUMBER], base) for _ in self.aims.shared_numbers[:_AIMED_NUMBERS]
         ]
@@ -156,7 +158,12 @@ class Planner:
             by_kind += [Step([kind], base, unconstrained=True) for kind in table[:2]]
         steps = [Step([kinds.UNMASKED], later[0] if later else base)]
         steps += [Step([kinds.UNMASKED], base, at_rows=True)] if self.aims.rows else []
-        by_size = [Step([kinds.NORMAL], sizes) for sizes in _interleaved(aimed, later[1:], 2)]
+        by_size = _interleaved(
+            [Step([kinds.UNMASKED], sizes) for sizes in aimed]
+            + [Step([kinds.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]],
+            [Step([kinds.NORMAL], sizes) for sizes in later[1:]],
+            2,
+        )
         steps += _interleaved(by_kind, by_size, 2)
         if ordinary_only:
             table = [kinds.NORMAL, kinds.UNMASKED]
@@ -178,7 +185,7 @@ class Planner:
         names = dims.symbols_of(dim for shape in shapes for dim in shape)
         if self.setting.shapes is not None or not space.symbols:
             return [], []
-        own, shared = size_hints(self.pair, self.aims, MAX_SIZE - 1)
+        own, shared = size_hints(self.pair, self.aims, MAX_HINT)
         seen = [base]
 
         def fitting(found: Iterator[Sizes | None], room: int) -> list[Sizes]:
@@ -193,8 +200,11 @@ class Planner:
         later = fitting(
             itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
         )
-        aimed = fitting(space.breaking(base, self.setting.doubtful), _ROOM_IF_OWN)
-        aimed += fitting(space.around(base, names, own), _ROOM_IF_OWN)
+        aimed = fitting(space.breaking(base, self.setting.doubtful), 10 * _ROOM_IF_OWN)
+        short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
+        aimed += fitting(space.around(base, names, short), _ROOM_IF_OWN)
+        aimed += fitting(space.around(base, names, long), _HEAVY)
+        shared = [n for n in shared if n <= _LONG]
         return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
 
     def fresh_pair(self) -> list[Trial]:
@@ -210,7 +220,8 @@ class Planner:
         shapes = [self._shape(param, step.sizes) for param in self.pair.params]
         if sum(map(math.prod, shapes)) > MAX_INPUT_ELEMENTS:
             raise LimitExceeded(f"the inputs have more than {MAX_INPUT_ELEMENTS:,} elements")
-        arrays, used = [], []
+        arrays: list[Array] = []
+        used = []
         for param, shape in zip(self.pair.params, shapes, strict=True):
             if param in self.setting.held:
                 arrays.append(self.setting.held[param])
@@ -221,9 +232,12 @@ class Planner:
             if step.unconstrained:
                 constraint = evolve(constraint, tables=[])
             rows = self.aims.rows if step.at_rows else None
-            arrays.append(
-                fill(draw, kind, constraint, step.sizes, care, self.setting.ranges.get(param), rows)
-            )
+            limits = self.setting.ranges.get(param)
+            array = fill(draw, kind, constraint, step.sizes, care, limits, rows, self.aims.words)
+            if kind.echoes and limits is None and constraint == Constraint():
+                alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
+                array = echoed(next(alike, array), rng)
+            arrays.append(array)
             used.append(kind)
         used = used or [kinds.NORMAL]
         name = " and ".join(dict.fromkeys(kind.name for kind in used))
@@ -257,8 +271,8 @@ class Planner:
             if param in self.setting.ranges:
                 low, high = self.setting.ranges[param]
                 found.append(f"{param.name} in [{low:g}, {high:g}]")
-            elif constraint.mask and dtype != "bool" and not is_float(dtype):
-                found.append(f"{param.name} in {{0, 1}}")
+            elif constraint.mask and dtype != "bool":
+                found.append(f"{param.name} in {{0, 1}}" + " on ordinary trials" * is_float(dtype))
             elif constraint.tables:
                 first, count = index_range(constraint, sizes)
                 spans = [f"[{p:.0f}, {p + n:.0f})" for p, n in zip(first, count, strict=True)]

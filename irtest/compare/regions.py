@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from attrs import evolve, frozen
 
 from irtest.compare.graph import Graph, Pair, constants_in, results_of
+from irtest.compare.oracle import PICKS_ROWS
 from irtest.compare.runs import Trial
 from irtest.compare.sweep import Probe
 from irtest.ir import walk
@@ -37,7 +38,13 @@ class Region:
 
     @property
     def has_weights(self) -> bool:
-        return any(c.data.size > _WEIGHT_SIZE for c in constants_in(self.pair.differing))
+        """Whether it computes with large constants, and does not just pick rows from them."""
+        computing = (
+            x
+            for x in self.pair.differing
+            if not isinstance(x.value, Call) or x.value.op.name not in PICKS_ROWS
+        )
+        return any(constant.data.size > _WEIGHT_SIZE for constant in constants_in(computing))
 
     def contains(self, other: Region) -> bool:
         return any(binding.var is other.theirs for binding in self.pair.b.bindings)

@@ -100,6 +100,7 @@ class Search:
         self.valid: list[Trial] = []
         """The first few valid trials."""
         self.valid_count = 0
+        self.largest_sizes: dict[str, int] = {}
         self.seen_finite = [False] * len(self.outputs)
         self.refusal = ""
         """Why `a` did not run, the first time it did not."""
@@ -228,6 +229,8 @@ class Search:
             self.refusal = self.refusal or outcome.reason
         else:
             self.valid_count += 1
+            for name, size in trial.sizes.items():
+                self.largest_sizes[name] = max(self.largest_sizes.get(name, 0), size)
             self.seen_finite = [
                 seen or share > 0
                 for seen, share in zip(self.seen_finite, outcome.finite, strict=True)

@@ -20,6 +20,7 @@ from irtest.ir.expr import Var
 _ORDINARY = Budget(1_000_000, 3)
 # A better witness has to be judged again, which is not worth more work than this.
 _MAX_JUDGEMENT = 5_000_000
+_RUNNING = Budget(100_000, 3)
 _SHRINK_WORK = 300_000
 _MAX_PLAIN_ELEMENTS = 1 << 16
 # A smaller witness has to keep this much of the gap, so that it shows in any runtime.
@@ -51,13 +52,14 @@ class Shrinker:
                 output
             ]
         except (RunError, CannotRun) as error:
-            return (np.inf, np.inf) if isinstance(error, RunError) else (0, 0)
+            counts = isinstance(error, RunError) and self.witness.finding.problem == "fails"
+            return (np.inf, np.inf) if counts else (0, 0)
         if form_mismatch(output, p, q, any_float=True):
             return np.inf, np.inf
         if not isinstance(p, np.ndarray) or p.dtype.kind in "OUS":
             return 0, 0
-        counts = is_finite(flat(p)) | self.search.options.nonfinite
-        gap = float(distance(flat(p), flat(q)).max(where=counts, initial=0))
+        judged = is_finite(flat(p)) | self.search.options.nonfinite
+        gap = float(distance(flat(p), flat(q)).max(where=judged, initial=0))
         size = float(np.abs(flat(p).astype(complex)).max(where=is_finite(flat(p)), initial=0))
         return gap, gap / size if size else np.inf * bool(gap) if gap else 0
 
@@ -87,6 +89,19 @@ class Shrinker:
         trials = search.limited(search.planner.trials(attempt, True), search.planner, _ORDINARY)
         while not (self.witness.trial.ordinary and clarity >= _CLEAR_GAP):
             if next(trials, None) is None:
+                return
+
+    def prefer_running(self) -> None:
+        """Look on for a witness on which `b` runs, since runtimes differ in what they refuse."""
+        search, judge = self.search, self.witness.judge
+        if self.witness.finding.problem != "fails" or search.is_large or search.samples:
+            return
+        trials = search.planner.trials(judge, ordinary_only=True)
+        for trial, outcome in search.limited(trials, search.planner, _RUNNING):
+            found = outcome.finding
+            better = found and found.problem != "fails" and search.confirm(trial, found, judge)
+            if better and better.finding.problem != "fails":
+                self.witness = evolve(better, number=self.witness.number)
                 return
 
     def shrink(self) -> None:

@@ -39,6 +39,7 @@ class _Narrowing:
 
     def __init__(self) -> None:
         self.values: dict[str, Dim] = {}
+        self.unsolved: list[tuple[Dim, Dim]] = []
 
     def equate(self, p: Dim, q: Dim) -> str | None:
         """Make `p` equal `q`, and say what that took. Raises ValueError if they cannot be."""
@@ -57,7 +58,13 @@ class _Narrowing:
                 self.values = {name: dims.substitute(v, solved) for name, v in self.values.items()}
                 self.values.update(solved)
                 return f"{mine} = {other}"
-        return None
+        match p - q:
+            case Sym(terms=(((dims.Symbol() as unknown,), times), ((), offset))):
+                if offset % times:
+                    raise ValueError
+                return self.equate(dims.symbol(unknown.name), -offset // times)
+        self.unsolved.append((p, q))
+        return f"{p} = {q}"
 
 
 def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1) -> Signature:
@@ -92,7 +99,14 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
     mine, theirs = _bounds(fa, a_symbols), _bounds(fb, b_symbols)
     narrower = [bound for bound in theirs if bound not in mine]
     notes.extend(f"b accepts only {bound}, so both are compared there" for bound in narrower)
-    return Signature(tuple(params), a_symbols, b_symbols, (*mine, *narrower), tuple(notes))
+    sides = ((final(p), final(q)) for p, q in narrowing.unsolved)
+    equations = [Condition("==", p, q) for p, q in sides if p is not None and q is not None]
+    bounds = (*mine, *narrower, *equations)
+    for bound in bounds:
+        if not dims.symbols_of([bound.left, bound.right]) and not bound.holds({}):
+            problem = f"no size suits both models: it would take {bound}"
+            raise Error(problem) if options.dims else InterfaceMismatch(problem)
+    return Signature(tuple(params), a_symbols, b_symbols, bounds, tuple(notes))
 
 
 def _bounds(function: Function, symbols: Mapping[str, Dim]) -> list[Condition]:

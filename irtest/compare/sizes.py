@@ -16,9 +16,10 @@ from irtest.ir.operand import Condition
 Sizes = dict[str, int]
 Formula = Callable[[Mapping[str, int]], Any]
 
-MAX_SIZE = 4096
-"""The largest size tried for a symbol."""
+MAX_HINT = 1 << 20
+"""The largest number in a graph that is tried as a size."""
 
+_MAX_SOLUTION = 4096
 _FIRST = (2, 9, 5, 7, 3, 11, 4, 13, 6, 8)
 _SECOND = (3, 4, 6, 10, 8, 2, 12, 5, 7, 9)
 _ALL_ALIKE = (4, 1, 8, 16, 32, 64, 2, 224)
@@ -120,11 +121,11 @@ class SizeSpace:
         return _distinct(itertools.chain(first, alike, alone))
 
     def around(self, base: Sizes, names: Sequence[str], hints: Sequence[int]) -> Iterator[Sizes]:
-        """Each symbol just past, at and just short of each hint, the others as small as can be."""
+        """Each symbol just past, well past, at and just short of each hint."""
         small = dict.fromkeys(self.symbols, 1)
         return _distinct(
-            self.with_size(base if hint <= _ALONE[-1] else small, name, hint + offset)
-            for offset in (1, 0, -1)
+            self.with_size(base if hint <= _ALONE[-1] else small, name, hint * times + offset)
+            for times, offset in ((1, 1), (2, 3), (1, 0), (1, -1))
             for hint in hints[:_MAX_HINTS]
             for name in reversed(names)
         )
@@ -144,10 +145,10 @@ class SizeSpace:
 
 def _moves(sizes: Sizes, free: Sequence[str]) -> Iterator[Sizes]:
     """Changes of one symbol, nearest first, then of two. Falling to 1 comes last."""
-    for distance in range(1, MAX_SIZE):
+    for distance in range(1, _MAX_SOLUTION):
         for name in free:
             for size in (sizes[name] + distance, sizes[name] - distance):
-                if 1 < size <= MAX_SIZE:
+                if 1 < size <= _MAX_SOLUTION:
                     yield {**sizes, name: size}
     for name in free:
         yield {**sizes, name: 1}

@@ -165,7 +165,8 @@ class Sweep:
             return None
         picked = [sketch(value, _SKETCH) for value in values if value.size]
         key = (dtype, *(value.shape for value in values))
-        return (key, np.concatenate(picked)) if picked else None
+        # Zeros are equal to too many things.
+        return (key, np.concatenate(picked)) if any(value.any() for value in values) else None
 
     def _is_telling(self, integers: Sequence[Array]) -> bool:
         """Masks and counts are often equal by chance, unless they take many values."""

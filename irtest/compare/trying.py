@@ -18,6 +18,7 @@ from irtest.compare.precision import lost_only_precision
 from irtest.compare.report import Coverage, Lossy, Report
 from irtest.compare.search import Budget, Runner, Search, Witness
 from irtest.compare.shrink import Shrinker
+from irtest.compare.thresholds import at_thresholds
 from irtest.ir.errors import LimitExceeded
 from irtest.ir.expr import Call
 
@@ -59,8 +60,8 @@ class Trying:
             witness = self.cut_points.run()
         else:
             witness = search.run(self.judge, _SMALL_GRAPH)
-        if witness is None and search.valid and search.generates:
-            missed = untested.untaken(self.miter.pair, self.judge.taken)
+        if witness is None and self._may_aim:
+            missed = untested.untaken(self.search, self.judge.taken)
             aimed = (
                 t
                 for _, x, body in missed
@@ -68,16 +69,23 @@ class Trying:
                 for t in branches.towards(search, x)
             )
             witness = search.attempt_all(self.judge, aimed)
+        if witness is None and self._may_aim and not search.is_large:
+            witness = search.attempt_all(self.judge, at_thresholds(search))
         return witness
+
+    @property
+    def _may_aim(self) -> bool:
+        """Aimed trials start from a valid one, and come on top of no count that the user chose."""
+        return bool(self.search.valid) and self.search.generates and self.options.trials is None
 
     def _finish(self, **fields: Any) -> Report:
         search = self.search
-        sizes = search.valid[0].sizes if search.valid else None
-        assumed = (
-            search.planner.assumptions(dict(sizes))
-            if search.generates and sizes is not None
-            else []
-        )
+        assumed = []
+        if search.generates and search.valid:
+            assumed = search.planner.assumptions(dict(search.valid[0].sizes))
+        if fields["verdict"] != "different" and search.generates and search.largest_sizes:
+            sizes = ", ".join(f"{name}={size}" for name, size in search.largest_sizes.items())
+            assumed.append(f"sizes up to {sizes} stand for all")
         return evolve(
             self.draft, notes=self.notes, assumed=assumed, coverage=self._coverage(), **fields
         )
@@ -118,7 +126,7 @@ class Trying:
         )
 
     def _unexercised(self) -> str | None:
-        missed = [] if self.black_box else untested.untaken(self.miter.pair, self.judge.taken)
+        missed = [] if self.black_box else untested.untaken(self.search, self.judge.taken)
         if missed:
             listed = "; ".join(untested.describe_untaken(*item) for item in missed[:4])
             return f"no trial reached {listed}; give an input that does with --inputs"
@@ -140,6 +148,7 @@ class Trying:
         search = self.search
         shrinker = Shrinker(search, witness, self.black_box is not None)
         if not witness.trial.given:
+            shrinker.prefer_running()
             shrinker.prefer_ordinary()
         culprit = None if self.black_box else locate(search, shrinker.witness)
         narrow = None

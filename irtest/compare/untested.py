@@ -6,8 +6,9 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 
 import numpy as np
 
-from irtest.compare.graph import Pair, opaque_calls
+from irtest.compare.graph import Graph, opaque_calls
 from irtest.compare.search import Search
+from irtest.compare.sweep import Sweep
 from irtest.ir import types, walk
 from irtest.ir.dtypes import ANY, to_numpy
 from irtest.ir.errors import CannotRun, Error
@@ -15,24 +16,23 @@ from irtest.ir.expr import Atom, Binding, Body, Call, If, Var
 from irtest.ir.inference import KERNEL_FAILURES
 
 
-def _spelling(body: Body, shared: Collection[Var], places: dict[Atom, Hashable]) -> Hashable:
-    """Equal for bodies that do the same to what they read."""
+def _spelling(body: Body, graph: Graph, places: dict[Atom, int]) -> Hashable:
+    """Equal for bodies that do the same to the same values from outside."""
 
     def place(atom: Atom) -> Hashable:
-        if isinstance(atom, Var) and atom not in shared:
-            return places.setdefault(atom, len(places))
-        return atom
+        return places[atom] if isinstance(atom, Var) and atom in places else graph.resolve(atom)
 
-    steps: list[object] = [tuple(map(place, body.params))]
+    for param in body.params:
+        places[param] = len(places)
+    steps: list[object] = []
     for binding in body.bindings:
         expr = binding.value
         head = (
             (expr.op, expr.attrs) if isinstance(expr, Call) else getattr(expr, "index", type(expr))
         )
-        inner = tuple(_spelling(nested, shared, places) for nested in walk.bodies_of(expr))
-        steps.append(
-            (head, inner, *map(place, walk.flatten(walk.operands_of(expr))), place(binding.var))
-        )
+        inner = tuple(_spelling(nested, graph, places) for nested in walk.bodies_of(expr))
+        steps.append((head, inner, *map(place, walk.flatten(walk.operands_of(expr)))))
+        places[binding.var] = len(places)
     return (*steps, *map(place, walk.flatten([body.result])))
 
 
@@ -41,22 +41,29 @@ def _bodies(bindings: Iterable[Binding]) -> Iterator[tuple[Binding, Body]]:
         yield from ((binding, body) for body in walk.bodies_of(binding.value))
 
 
-def untaken(pair: Pair, taken: Collection[Body]) -> list[tuple[str, Binding, Body]]:
+def untaken(search: Search, taken: Collection[Body]) -> list[tuple[str, Binding, Body]]:
     """The branches and loop bodies that no trial entered, and the other side has no copy of."""
-    in_a = {binding.var for binding in pair.a.bindings}
-    shared = {*pair.params, *(x.var for x in pair.b.bindings if x.var in in_a)}
+    miter = search.miter
+    differing = {binding.var for binding in miter.pair.differing}
     mine, theirs = (
-        [
-            (x, body, _spelling(body, shared, {}))
-            for x, body in _bodies(y for y in side.bindings if y.var not in shared)
-        ]
-        for side in (pair.a, pair.b)
+        list(_bodies(x for x in side.bindings if x.var in differing))
+        for side in (miter.pair.a, miter.pair.b)
     )
+    if all(body in taken for _, body in (*mine, *theirs)):
+        return []
+    # What a copy reads from outside may be spelled otherwise, as long as it holds the same.
+    sweep = Sweep(miter.graph, miter.a.outputs, miter.b.outputs, search.valid[:3], search.meter)
+    for _ in sweep.run():
+        pass
+    spelled = {
+        body: (walk.bodies_of(binding.value).index(body), _spelling(body, sweep.graph, {}))
+        for binding, body in (*mine, *theirs)
+    }
     return [
         (name, binding, body)
         for name, own, other in (("a", mine, theirs), ("b", theirs, mine))
-        for binding, body, spelling in own
-        if body not in taken and all(spelling != twin for _, _, twin in other)
+        for binding, body in own
+        if body not in taken and all(spelled[body] != spelled[twin] for _, twin in other)
     ]
 
 

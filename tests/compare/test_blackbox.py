@@ -64,3 +64,13 @@ def test_a_model_against_itself_tests_the_runtime(name):
 def test_a_fault_is_found_through_a_runtime():
     a, b = (PAIRS / "relu-clip-keeps-negative-floor" / f"{side}.onnxtxt" for side in "ab")
     assert answer(irtest.diff(a, b, runtime="onnxruntime:CPUExecutionProvider")) == WITNESS
+
+
+def test_a_huge_mask_does_not_excuse_a_black_box():
+    masked = graph("x: f32[2, 4]", "softmax(add(x, f32([0.0, 0.0, 0.0, -1e35])))")
+    assert answer(irtest.diff(masked, lambda x: np.full_like(x, 0.25))) == WITNESS
+
+
+def test_a_range_of_huge_values_does_not_excuse_a_black_box():
+    doubled = graph("x: f32[4]", "multiply(x, 2.0)")
+    assert answer(irtest.diff(doubled, lambda x: x * 3, ranges={"x": (1e13, 1e14)})) == WITNESS

@@ -5,7 +5,7 @@ import pytest
 
 import irtest
 from irtest.ir import Builder, tensor
-from tests.compare.support import INCONCLUSIVE, TESTED, WITNESS, answer
+from tests.compare.support import INCONCLUSIVE, TESTED, WITNESS, answer, graph
 
 LAYERS, WIDTH, CHOSEN = 24, 8, 11
 
@@ -69,3 +69,34 @@ def test_a_suspect_that_no_trial_reaches_is_inconclusive():
     assert answer(report) == INCONCLUSIVE
     assert f"norm{CHOSEN}" in report.reason
     assert answer(irtest.diff(stack(), stack(norm=capped), trials=4)) == WITNESS
+
+
+def padded(params, *lines):
+    """A graph that gives `y`, and is made large by a chain of ops on `x`."""
+    chain = [f"z{at + 1} = sin(z{at})" for at in range(140)]
+    return graph(params, "z0 = x", *chain, *lines, "y, z140")
+
+
+def test_a_small_difference_on_a_late_sample_counts():
+    a, b = (
+        padded("x: f32[4], g: f32[4]", f"y = multiply(multiply(exp(x), {k}), g)")
+        for k in (1.3, 1.30005)
+    )
+    x = np.array([0.1, 0.7, -0.3, 1.2], np.float32)
+    closed, opened = {"x": x, "g": 0 * x}, {"x": x, "g": 0 * x + 1.1}
+    assert answer(irtest.diff(a, b, inputs=[closed, closed, opened])) == WITNESS
+
+
+def test_a_slightly_wrong_row_behind_a_computed_index_counts():
+    def lookup(table):
+        b = Builder()
+        x, ids = b.param("x", tensor("float32", [4])), b.param("ids", tensor("int64", [2]))
+        for _ in range(140):
+            x = b.op.sin(x)
+        b.function((x, b.op.gather(table, b.op.add(ids, 2))))
+        return b.module()
+
+    table = np.random.default_rng(0).standard_normal((5000, 4), np.float32)
+    changed = table.copy()
+    changed[1234] *= 1 + 5e-5
+    assert 1232 in irtest.diff(lookup(table), lookup(changed)).witness["ids"]

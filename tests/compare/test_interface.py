@@ -100,3 +100,11 @@ def test_public_functions_are_compared_one_by_one():
 def test_a_bad_option_is_refused_even_when_the_graphs_are_equal(options, message):
     with pytest.raises(irtest.Error, match=message):
         compare("x: f32[n]", "relu(x)", "relu(x)", **options)
+
+
+def test_sizes_that_suit_only_one_side_cannot_be_matched():
+    bounded = irtest.parse("@attrs(bounds=(('n', 1, 8),))\ndef main(x: f32[n]):\n    return x")
+    assert answer(irtest.diff(graph("x: f32[100]", "x"), bounded)) == INTERFACE
+    a = graph("k: f32[n], x: f32[2 * n]", "k, x")
+    assert answer(irtest.diff(a, graph("k: f32[n], x: f32[7]", "k, x"))) == INTERFACE
+    assert "only n = 3" in irtest.diff(a, graph("k: f32[n], x: f32[6]", "k, x")).notes[0]

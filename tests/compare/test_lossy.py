@@ -52,3 +52,7 @@ def test_the_largest_jump_is_where_precision_is_lost():
 
 def test_no_tolerance_excuses_a_nan():
     assert answer(compare("x: f32[99]", "x", "power(sqrt(x), 2.0)", min_cosine=-1)) == WITNESS
+
+
+def test_flags_are_varied_apart():
+    assert answer(compare("x: bool, y: bool", "x", "y", atol=1e-3)) == WITNESS

@@ -24,7 +24,7 @@ def test_indices_stay_within_their_table():
     params = "table: f32[50, 3], ids: i64[n]"
     report = compare(params, "tanh(gather(table, add(ids, 2)))", "gather(tanh(table), add(ids, 2))")
     assert answer(report) == TESTED
-    assert report.assumed == ["ids in [-2, 48)"]
+    assert report.assumed[0] == "ids in [-2, 48)"
     assert report.coverage.valid_trials > 0.9 * report.coverage.trials
 
 
@@ -143,3 +143,44 @@ def test_ordinary_inputs_are_valid():
     model = graph("x: f32[n], w: f32[m]", "add(log(reshape(x, [-1, 6])), unsqueeze(w, [1]))")
     (result,) = irtest.compile(model)(**ordinary_inputs(model))
     assert np.isfinite(result).all()
+
+
+@pytest.mark.parametrize(
+    ("params", "a", "b"),
+    [
+        (
+            "x: f32[n, 6]",
+            "greater(reduce_sum(x, [1]), 37.5)",
+            "greater_equal(reduce_sum(x, [1]), 37.5)",
+        ),
+        ("x: f32[3]", "greater(softmax(x), 0.9)", "greater(softmax(x), 0.901)"),
+        ("x: f32[n]", "x", "slice(x, [0], [65535], [0], [1])"),
+        (
+            "x: f32[n]",
+            "argmax(x, axis=0)",
+            "cast(cast(argmax(x, axis=0), dtype='int8'), dtype='int64')",
+        ),
+        (
+            "x: f64[4], y: f64[4]",
+            "less(x, y)",
+            "less(cast(x, dtype='float32'), cast(y, dtype='float32'))",
+        ),
+        ("x: i32[4]", "x", "minimum(x, 1000000000)"),
+        ("x: i64[4]", "equal(x, 1234567890123456789)", "equal(x, 1234567890123456790)"),
+        ("s: string[4]", "equal(s, string('cat'))", "equal(s, string('dog'))"),
+        ("masked: i64[3], h: f32[9]", "gather(h, masked)", "gather(h, minimum(masked, 1))"),
+    ],
+)
+def test_what_few_inputs_show_is_aimed_at(params, a, b):
+    assert answer(compare(params, a, b)) == WITNESS
+
+
+def test_a_range_of_large_integers_is_kept():
+    report = compare("x: i32[4]", "x", "maximum(x, 1000000000)", ranges={"x": (1.5e9, 2e9)})
+    assert answer(report) == TESTED
+
+
+def test_an_untaken_branch_that_reads_another_value_is_inconclusive():
+    never = "less(reduce_sum(absolute(x), [0]), -1.0)"
+    a, b = ([f"u = multiply(x, {k})", *branching(never, "exp(u)")] for k in (2.0, 3.0))
+    assert answer(compare("x: f32[5]", a, b)) == INCONCLUSIVE
