@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from irtest import codegen
-from irtest.compare.findings import Finding, distance, form_mismatch, is_finite
+from irtest.compare.findings import Finding, distance, first_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.interface import InterfaceMismatch, Matching, entry
 from irtest.compare.judge import Abstention, Case, Judge, Outputs, disputes
@@ -39,6 +39,8 @@ def _picked(
     result: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
 ) -> list[Array]:
     """The outputs being compared, out of a result that has all of `a`'s or just those."""
+    if result is None:
+        raise InterfaceMismatch("b returned None")
     if isinstance(result, Mapping):
         wanted = [renamed.get(name, name) for name in matching.outputs]
         if all(name in result for name in wanted):
@@ -106,9 +108,8 @@ class BlackBoxJudge(Judge):
             b = self.run_b(case.trial.arrays)
         except RunError as error:
             return Finding(0, "fails", message=str(error))
-        for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
-            if mismatch := form_mismatch(output, p, q):
-                return mismatch
+        if mismatch := first_mismatch(case.a, b):
+            return mismatch
         disputed = disputes(case.a, b, self.nonfinite)
         if not disputed:
             return None
@@ -125,5 +126,5 @@ class BlackBoxJudge(Judge):
         spreads = case.beyond_spread(RuntimeNoise, exact, errors) or []
         for (item, _), (guilty, allowed) in zip(exact, spreads, strict=False):
             if guilty.any():
-                return item.finding("values", guilty, allowed)
-        return None
+                return case.unless_unmeasured(item.finding("values", guilty, allowed), disputed)
+        return case.unless_unmeasured(None, disputed)

@@ -130,12 +130,19 @@ def _compare(
         matching = match(a, fa, b, fb, options)
     except InterfaceMismatch as mismatch:
         return _interface_report(mismatch, structural_diff(a, b))
-    matching = evolve(matching, b=align_streams(matching.a, matching.b))
-    structure = structural_diff(matching.a, matching.b)
+    structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
     run_b = None
     if options.runtime != "numpy":
         run_b = blackbox.on_runtime(source, matching, options)
-    return _decide(matching, structure, options, lambda: run_b, _notes(a, b, matching, options))
+    notes = _notes(a, b, matching, options)
+    flat = evolve(matching, a=inlined(matching.a), b=inlined(matching.b))
+    aligned = evolve(flat, b=align_streams(flat.a, flat.b))
+    report = _decide(aligned, structure, options, lambda: run_b, list(notes))
+    if report.evidence == "witness" and aligned.b is not flat.b:
+        # The alignment was a guess, and the numbering as written may be the right one.
+        unaligned = _decide(flat, structure, options, lambda: run_b, notes)
+        return unaligned if unaligned.verdict == "equivalent" else report
+    return report
 
 
 def _against_black_box(a: Module, b: Any, options: Options) -> Report:
@@ -162,6 +169,8 @@ def _against_black_box(a: Module, b: Any, options: Options) -> Report:
         what, make = "a callable", blackbox.calling
     structure = _unequal(structural_diff(a, a), f"b is {what}, and has none")
     notes = [*a.notes, *matching.notes]
+    notes += [f"only the function {function.name} is compared"] * (len(a.public) > 1)
+    matching = evolve(matching, a=(flat := inlined(matching.a)), b=flat)
     return _decide(matching, structure, options, lambda: make(*arguments), notes)
 
 
@@ -194,20 +203,18 @@ def _decide(
         run_b = black_box()
         if structure.equal and run_b is None:
             return Report("equivalent", "structural", "the same graph", structure, notes=notes)
-        a = inlined(matching.a)
-        b = align_streams(a, inlined(matching.b))
-        miter = build_miter(a, b, signature)
+        miter = build_miter(matching.a, matching.b, signature)
         if miter.proved and run_b is None:
             coverage = Coverage(proved_ops=len(miter.graph.bindings))
             reason = "proved, the canonical forms are equal"
             return Report("equivalent", "proved", reason, structure, notes=notes, coverage=coverage)
         draft = Report("inconclusive", None, "", structure, notes=notes)
-        if run_b is not None and draws(entry(a)):
+        if run_b is not None and draws(fa):
             return evolve(
                 draft, reason="a draws random numbers, which a b run elsewhere cannot draw alike"
             )
         miter = unfolded(miter)
-        search = Search(miter, evolve(matching, a=a, b=b), samples, options, run_b)
+        search = Search(miter, matching, samples, options, run_b)
         if (output := output_mismatch(miter, options.lossy)) is not None:
             mismatch = _output_mismatch(miter, matching.outputs, output)
             return _interface_report(

@@ -23,7 +23,7 @@ from irtest.compare.search import Budget, Search, Witness
 from irtest.compare.signature import tensor_type
 from irtest.compare.sweep import Probe, Sweep, roughly_equal
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Atom, Body, Var
+from irtest.ir.expr import Atom, Var
 
 _WHOLE = Budget(2_500_000, 9)
 _REGION = Budget(400_000, 16)
@@ -56,12 +56,16 @@ class CutPoints:
         self.suspects: list[Suspect] = []
         self.regions: list[Region] = []
         self.trials = 0
-        self.taken: set[Body] = self.judge.taken
         self._pending: list[Suspect] = []
         self._verdicts: dict[Hashable, tuple[bool, Trial | None]] = {}
 
     def _judge(self, pair: Pair) -> Judge:
         return Judge(pair, self.search.meter, self.search.options.nonfinite)
+
+    def _region_judge(self, region: Region) -> Judge:
+        judge = self._judge(region.pair)
+        judge.taken, judge.inner = self.judge.taken, region.mine not in self.search.miter.a.outputs
+        return judge
 
     def run(self) -> Witness | None:
         search = self.search
@@ -101,7 +105,7 @@ class CutPoints:
         trials = [trial, *([] if trial.ordinary else self.search.valid[:1])]
         site = localise(miter.graph, mine, theirs, None, trials, self.search.meter)
         if (region := site.region) is not None:
-            self._test_reached(region, self._judge(region.pair), self._probe(trial, [region]))
+            self._test_reached(region, self._region_judge(region), self._probe(trial, [region]))
         if self.witness is None:
             return self.judge(trial)
         self.witness = evolve(self.witness, site=site)
@@ -135,8 +139,7 @@ class CutPoints:
         return True
 
     def _test(self, region: Region, graph: Graph) -> Suspect | None:
-        judge = self._judge(region.pair)
-        judge.taken = self.taken
+        judge = self._region_judge(region)
         given = not self.search.generates
         for probe in self.sweep.probes[: 1 if region.has_weights and not given else None]:
             if suspect := self._test_reached(region, judge, probe, crop=not probe.trial.given):
@@ -145,7 +148,7 @@ class CutPoints:
             return None
         for steps in (0, *_WIDENINGS):
             wider = region.widened(graph, steps) if steps else region
-            agrees, trial = self._test_free(wider, self._judge(wider.pair) if steps else judge)
+            agrees, trial = self._test_free(wider, self._region_judge(wider) if steps else judge)
             if agrees:
                 return None
             if not steps:
@@ -179,7 +182,12 @@ class CutPoints:
 
     def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
         """Whether the region agrees on free inputs, and if not, on which it does not."""
-        signature = region.signature()
+        # An input of the graph is drawn within its own limits, and a held one is its own value.
+        search = self.search
+        limited = (
+            p if p in search.params or not _can_be_free(p) else None for p in region.pair.params
+        )
+        signature = region.signature(), *limited
         if signature not in self._verdicts:
             self._verdicts[signature] = self._try_free(region, judge)
         return self._verdicts[signature]
@@ -239,7 +247,7 @@ class CutPoints:
                 return
             probe, unexplained = self._probe(trial, regions), False
             for region in regions:
-                suspect = self._test_reached(region, self._judge(region.pair), probe)
+                suspect = self._test_reached(region, self._region_judge(region), probe)
                 if self.witness is not None:
                     return
                 unexplained |= suspect is not None and not suspect.harmless
@@ -252,7 +260,7 @@ class CutPoints:
     def _hunt(self) -> None:
         """Look for a real input that reaches a suspect where its two sides differ."""
         search = self.search
-        judges = {suspect: self._judge(suspect.region.pair) for suspect in self.suspects}
+        judges = {suspect: self._region_judge(suspect.region) for suspect in self.suspects}
 
         def attempt(trial: Trial) -> Outcome:
             probe = self._probe(trial, (suspect.region for suspect in self.suspects))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ class Outcome:
     """Why `a` did not run."""
     blocked: bool = False
     """Whether the reason is ours (a limit, an op we cannot run) and not the input's."""
+    a_ran: bool = False
+    """Whether it was only `b` that we could not run."""
 
     @property
     def valid(self) -> bool:
@@ -113,6 +116,13 @@ def form_mismatch(output: int, p: Value, q: Value, any_float: bool = False) -> F
     if p.shape != q.shape:
         return Finding(output, "shape", message=f"shape {list(p.shape)} in a, {list(q.shape)} in b")
     return None
+
+
+def first_mismatch(
+    a: Sequence[Value], b: Sequence[Value], any_float: bool = False
+) -> Finding | None:
+    pairs = enumerate(zip(a, b, strict=True))
+    return next(filter(None, (form_mismatch(at, p, q, any_float) for at, (p, q) in pairs)), None)
 
 
 def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:

@@ -15,6 +15,7 @@ from irtest.ir.op import Role
 from irtest.ir.types import TensorType, leaves
 
 _A, _B, _BOTH = 1, 2, 3
+_INEXACT = ("float", "bfloat", "complex", "any")
 
 
 def body_of(params: Iterable[Var], bindings: Iterable[Binding], results: Iterable[Atom]) -> Body:
@@ -77,6 +78,22 @@ class Pair:
             for binding in (*self.a.bindings, *self.b.bindings)
             if (binding.var in mine) != (binding.var in theirs)
         ]
+
+    @cached_property
+    def exact_outputs(self) -> list[bool]:
+        """For each output, whether `a` computes it without any float, and so without rounding."""
+        floating: set[Atom] = set()
+
+        def floats(atom: Atom) -> bool:
+            return atom in floating or any(
+                leaf.dtype.startswith(_INEXACT) for leaf in leaves(atom.type)
+            )
+
+        for binding in walk.all_bindings(self.a.bindings):
+            inner = [body.result for body in walk.bodies_of(binding.value)]
+            if any(map(floats, (*walk.reads(binding.value), *walk.flatten(inner)))):
+                floating.add(binding.var)
+        return [not floats(atom) for atom in results_of(self.a)]
 
     @cached_property
     def b_is_narrower(self) -> bool:
@@ -151,6 +168,9 @@ class Graph:
                 stack.extend(self.reads[var])
         return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
 
+    def _can_cut(self, var: Var) -> bool:
+        return var in self.varying and isinstance(var.type, TensorType)
+
     def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
         """The latest values from which both `a` and `b` are computed, with any inputs left over."""
         sides: dict[Var, int] = {}
@@ -168,8 +188,7 @@ class Graph:
         frontier = []
         while heap:
             _, var = heapq.heappop(heap)
-            can_cut = var in self.varying and isinstance(var.type, TensorType)
-            if var not in self.bindings or (sides[var] == _BOTH and can_cut):
+            if var not in self.bindings or (sides[var] == _BOTH and self._can_cut(var)):
                 frontier.append(var)
             else:
                 reach(self.reads[var], sides[var])
@@ -185,8 +204,7 @@ class Graph:
                 if var in self.bindings and var not in passed:
                     passed.add(var)
                     for read in self.reads[var]:
-                        can_cut = read in self.varying and isinstance(read.type, TensorType)
-                        (current.add if can_cut else stack.append)(read)
+                        (current.add if self._can_cut(read) else stack.append)(read)
         return sorted(current - passed, key=self.order.__getitem__)
 
     def pair(

@@ -77,8 +77,10 @@ def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) ->
     inputs = _match_inputs(fa, fb, options, notes)
     mine, theirs = output_names(fa), output_names(fb)
     chosen = [at for at, name in enumerate(mine) if not options.only or name in options.only]
+    # Outputs that are left out need not agree for the chosen ones to be matched by name.
+    explicit = {**{name: name for name in options.only if name in theirs}, **options.map}
     partners = _pair_names(
-        mine, theirs, options.map, "outputs", notes, bool(fa.outputs and fb.outputs)
+        mine, theirs, explicit, "outputs", notes, bool(fa.outputs and fb.outputs)
     )
     if any(at not in partners for at in chosen) or (len(theirs) > len(mine) and not options.only):
         raise InterfaceMismatch(

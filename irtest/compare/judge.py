@@ -12,8 +12,8 @@ from irtest.compare.findings import (
     Outcome,
     distance,
     finite_share,
+    first_mismatch,
     flat,
-    form_mismatch,
     is_finite,
     spacing,
 )
@@ -23,7 +23,7 @@ from irtest.compare.oracle import Headroom, Oracle, RoundedOnce, WeightCache, wi
 from irtest.compare.report import Problem
 from irtest.compare.runs import Declared, Meter, Trial
 from irtest.ir import walk
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir.dtypes import Array, holds_floats, is_float
 from irtest.ir.errors import CannotRun, RunError
 from irtest.ir.expr import Body, Call, Var
 from irtest.ir.op import Role, Value
@@ -54,6 +54,8 @@ class Disputed:
         self.gap = distance(self.a, self.b)
         self.ulp = spacing(self.a, a.dtype)
         self._all = a
+        self.lost = self.measured = 0
+        """How many other runs had another shape or failed, and how many gave a deviation."""
 
     @cached_property
     def typical(self) -> float:
@@ -64,6 +66,7 @@ class Disputed:
     def pick(self, outputs: Outputs | None) -> Array | None:
         """These elements from another run, unless it failed or gave another shape."""
         if outputs is None or outputs[self.output].shape != self.shape:
+            self.lost += 1
             return None
         return flat(outputs[self.output], self.where)
 
@@ -71,7 +74,8 @@ class Disputed:
         """How far a jittered run is from the oracle."""
         moved = self.pick(outputs)
         if moved is None:
-            return np.full(len(self.where), np.inf)
+            return np.zeros(len(self.where))
+        self.measured += 1
         return np.where(is_finite(moved) | is_finite(centre), distance(moved, centre), 0)
 
     def finding(self, problem: Problem, guilty: Array, allowed: Array) -> Finding:
@@ -80,7 +84,7 @@ class Disputed:
         )
 
 
-def disputes(a: Outputs, b: Outputs, nonfinite: bool) -> list[Disputed]:
+def disputes(a: Outputs, b: Outputs, nonfinite: bool, infinities: bool = False) -> list[Disputed]:
     """The outputs, all of matching shapes, that are more than two ulps apart somewhere."""
     found = []
     for output, (p, q) in enumerate(zip(a, b, strict=True)):
@@ -88,7 +92,7 @@ def disputes(a: Outputs, b: Outputs, nonfinite: bool) -> list[Disputed]:
             continue
         mine = flat(p, where)
         apart = distance(mine, flat(q, where)) > VALUE_ULPS * spacing(mine, p.dtype)
-        apart &= nonfinite | is_finite(mine)
+        apart &= nonfinite | is_finite(mine) | (infinities & (mine == mine))
         if apart.any():
             found.append(Disputed(output, p, q, where[apart]))
     return found
@@ -103,6 +107,8 @@ class Judge:
         self.pair, self.meter, self.nonfinite, self.max_runs = pair, meter, nonfinite, max_runs
         self.taken: set[Body] = set()
         """The branches that valid trials have taken."""
+        self.inner = False
+        """Whether the results go on into other ops, to which an infinity is a value like any."""
         self.cache = WeightCache()
         self.last_cost = 0.0
         """The work that the latest full judgement took."""
@@ -137,7 +143,7 @@ class Judge:
                 case = Case(self, trial, inputs, a)
                 finding = self.against_b(case, taken, worth_measuring)
         except CannotRun as error:
-            return Outcome(reason=str(error), blocked=True)
+            return Outcome(reason=str(error), blocked=True, a_ran=True)
         except Abstention as error:
             return Outcome(reason=str(error))
         self.taken |= taken
@@ -150,10 +156,11 @@ class Judge:
             b = Declared(self.meter, taken).run(self.pair.b, case.inputs, case.trial.sizes)
         except RunError as error:
             return case.unless_rounding(Finding(0, "fails", message=str(error)))
-        for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
-            if mismatch := form_mismatch(output, p, q):
-                return case.unless_rounding(mismatch)
-        disputed = disputes(case.a, b, self.nonfinite) if worth_measuring(case.a, b) else []
+        if mismatch := first_mismatch(case.a, b):
+            return case.unless_rounding(mismatch)
+        disputed = (
+            disputes(case.a, b, self.nonfinite, self.inner) if worth_measuring(case.a, b) else []
+        )
         return case.measure(disputed) if disputed else None
 
 
@@ -212,16 +219,30 @@ class Case:
         return None if any(agree(a, b) for _, (a, b) in runs) else finding
 
     def measure(self, disputed: list[Disputed]) -> Finding | None:
+        for item in disputed:
+            # Where `a` is integer arithmetic, nothing that `b` rounds is an excuse.
+            if self.pair.exact_outputs[item.output]:
+                return item.finding("values", item.gap > 0, np.zeros(len(item.gap)))
         a, b = self.run_oracle_of_a(), self.run(self.oracle_b, self.pair.b)
+        if self.oracle_a.saturated and not self.trial.ordinary:
+            disputed = [item for item in disputed if holds_floats(item.dtype)]
         exact = [
             (item, mine, theirs)
             for item in disputed
             if (mine := item.pick(a)) is not None and (theirs := item.pick(b)) is not None
         ]
-        if self.pair.b_is_narrower:
-            # Its noise is then large, and it takes many runs to find a value that is beyond it.
-            return self._accuracy(exact) or self._values(exact)
-        return self._values(exact) or self._accuracy(exact)
+        # The noise of a narrower `b` is large, and it takes many runs to find a value beyond it.
+        steps = (self._values, self._accuracy)[:: -1 if self.pair.b_is_narrower else 1]
+        return self.unless_unmeasured(steps[0](exact) or steps[1](exact), disputed)
+
+    def unless_unmeasured(
+        self, finding: Finding | None, disputed: list[Disputed]
+    ) -> Finding | None:
+        """Abstain where too few of the wider runs had the declared shapes to measure anything."""
+        needed = (item for item in disputed if finding is None or item.output == finding.output)
+        if any(item.lost > 3 * item.measured for item in needed):
+            raise Abstention("rounding decides the shape of an output")
+        return finding
 
     def _enough(self, run: int, gaps: list[Array], noise: list[Array]) -> bool:
         """Whether more runs could hardly explain the gap."""

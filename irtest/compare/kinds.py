@@ -137,6 +137,11 @@ def _around(power: int) -> Maker:
     return lambda d: d.among(-1, 1, 1) * (2**power + d.whole(-3, 4099))
 
 
+def _large_or_small(power: int) -> Maker:
+    """Odd integers too long for a float's mantissa, beside divisors that keep them so."""
+    return lambda d: np.where(d.unit() < 0.5, 2**power + 2 * d.whole(0, 999) + 1, d.whole(1, 2))
+
+
 def _with_nonfinite(*values: float) -> Maker:
     def make(d: Draw) -> Array:
         drawn = np.where(d.unit() < 0.1, d.among(*values), d.normal())
@@ -268,8 +273,17 @@ KINDS = (
     Kind("values of about 100", _scaled(100), _between(-40_000, 40_000), _coin),
     Kind("negative whole numbers", _between(-4, -1), _between(-2, 0), _NONE),
     Kind("positive whole numbers", _between(1, 4), _between(0, 2), _ALL),
+    *(
+        Kind("large and small values", _any_size, _large_or_small(power), _coin)
+        for power in (24, 25, 53)
+    ),
     Kind("small whole numbers", _between(-2, 2), _between(-2, 2), _scattered),
-    Kind("values of every size", _any_size, lambda d: d.whole(-9, 9) * 8 ** d.whole(0, 12), _coin),
+    Kind(
+        "values of every size",
+        _any_size,
+        lambda d: d.whole(-9, 9) * 8 ** d.whole(0, 12) + d.whole(-9, 9),
+        _coin,
+    ),
     Kind("large positive values", _signed(1, 1e5), _around(16), _ALL),
     Kind("large negative values", _signed(-1, 1e5), _around(33), _NONE),
     Kind(

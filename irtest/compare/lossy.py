@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from irtest.compare.findings import Finding, distance, flat, form_mismatch, is_finite, is_numeric
+from irtest.compare.findings import Finding, distance, first_mismatch, flat, is_finite, is_numeric
 from irtest.compare.graph import Pair
 from irtest.compare.judge import Case, Judge, Outputs
 from irtest.compare.options import Options
@@ -80,9 +80,9 @@ class ToleranceJudge(Judge):
                 b = self.run_b(trial.arrays)
         except RunError as error:
             return Finding(0, "fails", message=str(error))
+        if mismatch := first_mismatch(case.a, b, any_float=True):
+            return mismatch
         for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
-            if mismatch := form_mismatch(output, p, q, any_float=True):
-                return mismatch
             if not is_numeric(p):
                 if isinstance(p, np.ndarray) and len(where := np.flatnonzero(p != q)):
                     return Finding(output, "values", where, np.zeros(len(where)))

@@ -16,6 +16,7 @@ from irtest.ir.op import ARITHMETIC, Role, Structure, Value
 
 LARGE_CONSTANT = 1 << 14
 _MAX_CACHED_BYTES = 1 << 28
+_SATURATION = 15
 PICKS_ROWS = ("gather", "gather_nd", "gather_elements", "slice")
 
 Signs = dict[tuple[Var, int], Array]
@@ -118,6 +119,8 @@ class Headroom(Oracle):
     """An oracle that also finds out whether the declared precision comes near to overflow."""
 
     near_overflow = False
+    saturated = False
+    """Whether an exponential has flattened out even in float64, which makes ties of its own."""
 
     def result(self, var: Var, call: Call, operands: Sequence[Value], result: Value) -> Value:
         if call.op.role in ARITHMETIC and is_float_array(result) and result.size:
@@ -127,6 +130,9 @@ class Headroom(Oracle):
             # The lowest float is what masks are made of, and does not mean that anything grew.
             grown = near & np.isfinite(sizes) & ((sizes < largest / 4) | (sizes > largest))
             self.near_overflow |= bool(grown.any())
+            if call.op.role is Role.SATURATES or call.op.name in ("exp", "softmax"):
+                far = (np.abs(operands[0]) > _SATURATION) & (np.abs(operands[0]) < largest / 4)
+                self.saturated |= bool((far & ((sizes == 0) | (sizes == 1))).any())
         return result
 
 

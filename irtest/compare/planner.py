@@ -32,6 +32,7 @@ MAX_INPUT_ELEMENTS = 1 << 27
 
 _MIXED_TRIALS = 48
 _AIMED_NUMBERS = 8
+_EDGE_TRIALS = 8
 # A larger number is less likely to be a size, and so is worth less work.
 _LONG = 1024
 # Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
@@ -50,6 +51,7 @@ class Step:
     numbers: Sequence[float] | None = None
     """The constants to aim at, if not all."""
     at_rows: bool = False
+    at_edges: bool = False
     unconstrained: bool = False
 
 
@@ -149,6 +151,8 @@ class Planner:
         second = later[0] if later and self._elements(later[0]) <= _HEAVY else base
         by_kind = [Step([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)]
         by_kind[5:5] = [Step([kinds.AT_NUMBERS], base)]
+        if any(self.aims.edges.values()):
+            by_kind += [Step([kinds.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
         for number in self.aims.own_numbers[:_AIMED_NUMBERS]:
             by_kind += [Step([k], base, [number]) for k in kinds.AROUND_A_NUMBER]
         by_kind += [
@@ -248,6 +252,8 @@ class Planner:
     def _numbers(self, param: Var, step: Step) -> Sequence[float]:
         if step.numbers is not None:
             return step.numbers
+        if step.at_edges and self.aims.edges.get(param):
+            return self.aims.edges[param]
         pointed = [*self.aims.edges.get(param, ()), *self.aims.own_numbers]
         return pointed * 2 + self.aims.shared_numbers[: len(pointed) + 8]
 

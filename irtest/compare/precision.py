@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from irtest.compare.findings import form_mismatch, is_finite
+from irtest.compare.findings import first_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.jitter import rounding_format
 from irtest.compare.judge import Case, Judge, disputes
@@ -72,7 +72,7 @@ def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
             a, b = (
                 Declared(meter).run(side, trial.arrays, trial.sizes) for side in (pair.a, pair.b)
             )
-            if any(form_mismatch(0, p, q) for p, q in zip(a, b, strict=True)):
+            if first_mismatch(a, b):
                 return None
             case = Case(Judge(pair, meter), trial, trial.arrays, a)
             oracle = case.run_oracle_of_a()

@@ -106,6 +106,8 @@ class Search:
         """Why `a` did not run, the first time it did not."""
         self.blocked = ""
         """Why we could not run a trial, if there was such a trial."""
+        self.unfinished = ""
+        """What kept us from judging an input on which `a` runs."""
 
     @cached_property
     def space(self) -> SizeSpace:
@@ -201,13 +203,18 @@ class Search:
                 return Outcome(reason=f"the sizes must satisfy {broken}")
             outcome = attempt(trial)
             at_risk = miter.hidden_failures or not all(c.holds(trial.sizes) for c in doubtful)
-            if outcome.valid and outcome.finding is None and at_risk:
-                try:
+            try:
+                if outcome.valid and outcome.finding is None and at_risk:
                     self.run_b(trial.arrays)
-                except RunError as error:
-                    return Outcome(outcome.finite, Finding(0, "fails", message=str(error)))
-                except CannotRun as error:
-                    return Outcome(reason=str(error), blocked=True)
+            except RunError as error:
+                outcome = Outcome(outcome.finite, Finding(0, "fails", message=str(error)))
+            except CannotRun as error:
+                return Outcome(reason=str(error), blocked=True, a_ran=True)
+            try:
+                if outcome.finding is not None:
+                    self.run_a(trial.arrays)
+            except (RunError, CannotRun) as error:
+                return Outcome(reason=str(error), blocked=isinstance(error, CannotRun))
             return outcome
 
         return attempt_fully
@@ -225,6 +232,8 @@ class Search:
         self.made += 1
         if outcome.blocked:
             self.blocked = self.blocked or outcome.reason
+            if outcome.a_ran:
+                self.unfinished = f"b could not be run where a was: {outcome.reason}"
         elif not outcome.valid:
             self.refusal = self.refusal or outcome.reason
         else:
@@ -243,10 +252,7 @@ class Search:
         number = self.valid.index(trial) + 1 if trial in self.valid else self.valid_count
         try:
             a = self.run_a(trial.arrays)
-        except (RunError, CannotRun) as error:
-            # The canonical form ran where the graph as written does not, so the trial is void.
-            if trial in self.valid:
-                self.valid_count, self.refusal = max(self.valid_count - 1, 0), str(error)
+        except (RunError, CannotRun):
             return None
         try:
             b = self.run_b(trial.arrays)

@@ -76,6 +76,8 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
     for name, (position, axis) in types.symbol_sites(p.type for p in fb.params).items():
         b_symbols[name] = (shapes[position] or ())[axis]
     for param, other, shape in zip(fa.params, fb.params, shapes, strict=True):
+        if shape is not None and tensor_type(param).shape is None:
+            notes.append(f"b accepts only {other.name}: {other.type}, so both are compared there")
         for size, declared in zip(shape or (), tensor_type(other).shape or (), strict=False):
             try:
                 if narrowed := narrowing.equate(size, dims.substitute(declared, b_symbols)):

@@ -118,7 +118,8 @@ class SizeSpace:
         first = [self.with_size(base, name, 1) for name in names]
         alike = [self.nearest(dict.fromkeys(self.symbols, size)) for size in _ALL_ALIKE[:2]]
         alone = (self.with_size(base, name, size) for size in _ALONE[1:] for name in names)
-        return _distinct(itertools.chain(first, alike, alone))
+        together = (self.nearest(dict.fromkeys(self.symbols, size)) for size in _ALONE[-3:])
+        return _distinct(itertools.chain(first, alike, alone, together))
 
     def around(self, base: Sizes, names: Sequence[str], hints: Sequence[int]) -> Iterator[Sizes]:
         """Each symbol just past, well past, at and just short of each hint."""

@@ -45,7 +45,8 @@ class Trying:
         try:
             witness = self._search()
         except LimitExceeded as error:
-            witness, self.search.blocked = None, str(error)
+            witness = None
+            self.search.blocked = self.search.unfinished = str(error)
         if isinstance(self.judge, ToleranceJudge):
             return self._lossy_report(self.judge, witness)
         return self._no_difference() if witness is None else self._difference(witness)

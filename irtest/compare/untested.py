@@ -12,7 +12,7 @@ from irtest.compare.sweep import Sweep
 from irtest.ir import types, walk
 from irtest.ir.dtypes import ANY, to_numpy
 from irtest.ir.errors import CannotRun, Error
-from irtest.ir.expr import Atom, Binding, Body, Call, If, Var
+from irtest.ir.expr import Atom, Binding, Body, Call, Constant, If, Loop, Var
 from irtest.ir.inference import KERNEL_FAILURES
 
 
@@ -38,7 +38,12 @@ def _spelling(body: Body, graph: Graph, places: dict[Atom, int]) -> Hashable:
 
 def _bodies(bindings: Iterable[Binding]) -> Iterator[tuple[Binding, Body]]:
     for binding in walk.all_bindings(bindings):
-        yield from ((binding, body) for body in walk.bodies_of(binding.value))
+        expr = binding.value
+        idle = isinstance(expr, Loop) and any(
+            isinstance(bound, Constant) and bound.data.item() <= 0
+            for bound in (expr.trips, expr.condition)
+        )
+        yield from ((binding, body) for body in walk.bodies_of(expr) if not idle)
 
 
 def untaken(search: Search, taken: Collection[Body]) -> list[tuple[str, Binding, Body]]:
@@ -112,6 +117,8 @@ def why_inconclusive(search: Search) -> str | None:
         name for name, seen in zip(search.outputs, search.seen_finite, strict=True) if not seen
     ]:
         return f"a never gave a finite {', '.join(blank)}; try --inputs, --range or --only"
+    if search.unfinished:
+        return f"{search.unfinished}; --inputs, --range or --dim can keep the trials smaller"
     if search.miter.a.effects != search.miter.b.effects:
         return "the calls with side effects differ, and no trial can observe them"
     return None

@@ -100,3 +100,13 @@ def test_a_slightly_wrong_row_behind_a_computed_index_counts():
     changed = table.copy()
     changed[1234] *= 1 + 5e-5
     assert 1232 in irtest.diff(lookup(table), lookup(changed)).witness["ids"]
+
+
+def test_an_infinity_at_a_cut_point_is_a_value():
+    a, b = (
+        padded(
+            "x: f32[n, 4]", f"s = where(greater(x, 50.0), {fill}, x)", "y = add(sigmoid(s), 1.0)"
+        )
+        for fill in ("-inf", "-10.0")
+    )
+    assert answer(irtest.diff(a, b)) == WITNESS

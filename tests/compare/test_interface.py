@@ -108,3 +108,9 @@ def test_sizes_that_suit_only_one_side_cannot_be_matched():
     a = graph("k: f32[n], x: f32[2 * n]", "k, x")
     assert answer(irtest.diff(a, graph("k: f32[n], x: f32[7]", "k, x"))) == INTERFACE
     assert "only n = 3" in irtest.diff(a, graph("k: f32[n], x: f32[6]", "k, x")).notes[0]
+
+
+def test_an_output_picked_by_only_is_matched_by_its_name():
+    a = named("x: f32[3]", ["logits", "aux"], "relu(x), x")
+    b = named("x: f32[3]", ["extra", "logits"], "exp(x), relu(x)")
+    assert irtest.diff(a, b, only="logits").verdict == "equivalent"

@@ -94,3 +94,21 @@ def test_the_report_says_when_only_precision_was_lost(scale, only_precision):
 
 def test_a_tie_that_only_rounding_makes_is_no_difference():
     assert answer(compare("x: f32[8]", "argmax(softmax(x), axis=0)", "argmax(x, axis=0)")) == TESTED
+
+
+def test_a_tie_that_only_saturation_makes_is_no_difference():
+    assert answer(compare("x: f32[8]", "argmax(sigmoid(x), axis=0)", "argmax(x, axis=0)")) == TESTED
+
+
+def test_integer_arithmetic_has_no_rounding_to_hide_behind():
+    b = "cast(multiply(cast(x, dtype='float32'), 0.024390243), dtype='int32')"
+    assert answer(compare("x: i32[4]", "divide(x, 41)", b)) == WITNESS
+
+
+@pytest.mark.parametrize("scale", [0.1, 0.3, 0.7])
+def test_a_size_that_rounding_decides_excuses_nothing(scale):
+    size = f"cast(multiply(cast([n], dtype='float32'), {scale}), dtype='int64')"
+    head = f"h = slice(x, [0], {size}, [0], [1])"
+    sample = {"x": np.arange(1, 11, dtype=np.float32)}
+    report = compare("x: f32[n]", [head, "h"], [head, "negative(h)"], inputs=sample)
+    assert report.verdict != "equivalent"

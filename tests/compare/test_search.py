@@ -184,3 +184,19 @@ def test_an_untaken_branch_that_reads_another_value_is_inconclusive():
     never = "less(reduce_sum(absolute(x), [0]), -1.0)"
     a, b = ([f"u = multiply(x, {k})", *branching(never, "exp(u)")] for k in (2.0, 3.0))
     assert answer(compare("x: f32[5]", a, b)) == INCONCLUSIVE
+
+
+def test_random_ops_may_be_renamed_and_commuted():
+    a = ["p = random_normal([3], 0)", "q = random_normal([3], 0)", "add(multiply(p, x), q)"]
+    b = ["r = random_normal([3], 0)", "s = random_normal([3], 0)", "add(s, multiply(r, x))"]
+    assert compare("x: f32[3]", a, b).verdict == "equivalent"
+
+
+def test_a_b_that_never_ends_is_not_equivalent(monkeypatch):
+    monkeypatch.setattr("irtest.ops.control.MAX_TRIPS", 500)
+
+    def doubling(trips):
+        step = "    return less(absolute(v), 9.0), add(v, v)"
+        return ["def body(trip, v):", step, f"(y,) = loop(body, {trips}, True, x)", "y"]
+
+    assert answer(compare("x: f32", doubling(300), doubling(10**8))) == INCONCLUSIVE
