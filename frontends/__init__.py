@@ -29,7 +29,9 @@ def frontend_of(model: Any, example_inputs: Any = None) -> str | None:
     A plain function belongs to the framework of its example inputs.
     """
     objects = [model, *(_leaves(example_inputs) if callable(model) else ())]
-    packages = (kind.__module__.partition(".")[0] for item in objects for kind in type(item).__mro__)
+    packages = (
+        kind.__module__.partition(".")[0] for item in objects for kind in type(item).__mro__
+    )
     return next((_BY_PACKAGE[package] for package in packages if package in _BY_PACKAGE), None)
 
 
