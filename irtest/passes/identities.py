@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from irtest.ir import dims
 from irtest.ir.dtypes import ANY, Array, integer_range, is_float, is_integer, to_numpy
 from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Operand
@@ -135,6 +136,26 @@ def maximum_with_zero(rewriter: Rewriter, call: Call, result: Operand) -> Atom |
     return None
 
 
+@rule("max_pool", "average_pool", exact=True)
+def pool_of_one(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A window of one element that visits every element pools nothing."""
+    (x,), attrs = call.operands, call.attrs
+    idle = {*attrs["window"], *attrs["strides"]} == {1} and not any(attrs["pads"])
+    shape = rewriter.operand(x).shape
+    if not idle or shape is None or result.dtype not in _FLOATS:
+        return None
+    return x if all(dims.at_most(1, size) for size in shape[2:]) else None
+
+
+@rule("resize", exact=True)
+def resize_by_one(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Nearest neighbours at a scale of 1 are the elements themselves."""
+    x, scales, _ = call.operands
+    centred = call.attrs["coordinates"] in ("half_pixel", "pytorch_half_pixel", "asymmetric")
+    by_one = is_float(rewriter.operand(scales).dtype) and _holds(scales, 1)
+    return x if call.attrs["mode"] == "nearest" and centred and by_one else None
+
+
 RULES = (
     neutral_operand,
     absorbing_operand,
@@ -145,4 +166,6 @@ RULES = (
     rounding_whole_numbers,
     open_clip,
     maximum_with_zero,
+    pool_of_one,
+    resize_by_one,
 )

@@ -143,6 +143,14 @@ maximum_with_zero
     maximum(x, 0.0), maximum(0, i)
     relu(x), relu(i)
     maximum(0.0, x), maximum(x, -0.0)
+pool_of_one
+    max_pool(image, window=[1, 1])
+    image
+    max_pool(image, window=[1, 1], strides=[2, 2])
+resize_by_one
+    resize(image, f32([1, 1]), f32[0]([]), axes=[2, 3])
+    image
+    resize(image, f32([1.1, 1]), f32[0]([]), axes=[2, 3], nearest="floor")
 mirrored_comparison
     greater(x, y), greater_equal(x, y)
     less(y, x), less_equal(y, x)
