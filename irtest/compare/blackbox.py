@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from irtest import codegen
+from irtest.compare.disputes import Outputs, disputes
 from irtest.compare.findings import Finding, distance, first_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.interface import InterfaceMismatch, Matching, entry
-from irtest.compare.judge import Abstention, Case, Judge, Outputs, disputes
+from irtest.compare.judge import Abstention, Case, Judge
 from irtest.compare.noise import RuntimeNoise
 from irtest.compare.options import Options
 from irtest.compare.runs import Meter

@@ -12,9 +12,10 @@ from attrs import define, evolve
 
 from irtest.compare import kinds
 from irtest.compare.constraints import find_constraints
+from irtest.compare.disputes import Outputs
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Graph, Pair
-from irtest.compare.judge import Judge, Outputs
+from irtest.compare.judge import Judge
 from irtest.compare.localise import localise
 from irtest.compare.planner import Planner, Setting, Step
 from irtest.compare.regions import Region

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from irtest.compare.disputes import Outputs
 from irtest.compare.findings import Finding, distance, first_mismatch, flat, is_finite, is_numeric
 from irtest.compare.graph import Pair
-from irtest.compare.judge import Case, Judge, Outputs
+from irtest.compare.judge import Case, Judge
 from irtest.compare.options import Options
 from irtest.compare.report import Drift
 from irtest.compare.runs import Declared, Meter, Trial

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from irtest.compare.disputes import disputes
 from irtest.compare.findings import first_mismatch, is_finite
 from irtest.compare.graph import Pair
 from irtest.compare.jitter import rounding_format
-from irtest.compare.judge import Case, Judge, disputes
+from irtest.compare.judge import Case, Judge
 from irtest.compare.noise import VALUE_ULPS, AccuracyNoise
 from irtest.compare.oracle import Oracle
 from irtest.compare.runs import Declared, Meter, Trial

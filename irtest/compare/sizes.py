@@ -51,7 +51,10 @@ def formula(dim: Known) -> Formula:
     def apply(name: str, p: Formula, q: Formula) -> Formula:
         return lambda sizes: _ARITHMETIC[name](p(sizes), q(sizes))
 
-    return dims.interpret(dim, constant, lambda symbol: operator.itemgetter(symbol.name), apply)
+    def named(symbol: dims.Symbol) -> Formula:
+        return operator.itemgetter(symbol.name)
+
+    return dims.interpret(dim, constant, named, apply)
 
 
 class _Equation:
