@@ -14,7 +14,7 @@ test: lint
 	$(PYTEST)
 
 test-all: test .venv/.models
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: .venv/.dev shape
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ def reference_confirms(case, twin, witness):
     except Exception:
         return True
     pairs = zip(found, irtest.compile(case.model)(**witness), strict=True)
-    return not all(np.allclose(mine, theirs, rtol=1e-4, atol=1e-5) for mine, theirs in pairs)
+    return not all(p.shape == q.shape and np.allclose(p, q, rtol=1e-4, atol=1e-5) for p, q in pairs)
 
 
 @pytest.mark.filterwarnings("ignore")
