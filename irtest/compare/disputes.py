@@ -47,6 +47,9 @@ class Disputed:
         if moved is None:
             return np.zeros(len(self.where))
         self.measured += 1
+        if self.dtype.kind in "iu":
+            # An integer may be an index, and then how far it moved says nothing of how far it can.
+            return np.where(moved == centre, 0, np.inf)
         return np.where(is_finite(moved) | is_finite(centre), distance(moved, centre), 0)
 
     def finding(self, problem: Problem, guilty: Array, allowed: Array) -> Finding:

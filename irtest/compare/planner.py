@@ -247,6 +247,8 @@ class Planner:
         name = " and ".join(dict.fromkeys(kind.name for kind in used))
         ordinary = all(kind.ordinary for kind in used) and not step.unconstrained
         strained = any(kind.strained for kind in used) or any(map(_is_astronomical, arrays))
+        # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
+        strained |= not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
         return Trial(tuple(arrays), step.sizes, name, ordinary, strained)
 
     def _numbers(self, param: Var, step: Step) -> Sequence[float]:
@@ -294,6 +296,10 @@ def _is_astronomical(array: Array) -> bool:
         return False
     sizes = np.abs(array[np.isfinite(array) & (array != 0)])
     return bool(sizes.size) and bool(sizes.max() > 1e12 or sizes.max() < 1e-10)
+
+
+def _is_large_for_half(array: Array) -> bool:
+    return array.dtype == np.float16 and bool((np.abs(array) > 32).any())
 
 
 def _interleaved(major: list[T], minor: list[T], stride: int) -> list[T]:

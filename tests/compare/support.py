@@ -56,4 +56,5 @@ def reproduces(report, a, b):
     x, y = p[tuple(gap.index)].item(), q[tuple(gap.index)].item()
     if not (np.isfinite(x) and np.isfinite(y)):
         return not np.array_equal(x, y, equal_nan=True)
-    return abs(x - y) > gap.allowed
+    # Which element a loss of accuracy hits hardest depends on the runtime's order of summation.
+    return (np.nanmax(abs(p - q)) if gap.problem == "accuracy" else abs(x - y)) > gap.allowed
