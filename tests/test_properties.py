@@ -104,7 +104,8 @@ def test_every_built_in_pass_keeps_every_bit(for_all):
 def test_built_in_passes_pass_check_pass_in_any_order(for_all):
     @for_all(30, recipes, st.lists(st.sampled_from(sorted(BUILT_IN)), min_size=1, max_size=3))
     def _(recipe, names):
-        assert irtest.check_pass(names, recipe.build()).evidence in ("structural", "proved")
+        # Nearly always this is proved, but not where layout ops meet a size that may be 0.
+        assert irtest.check_pass(names, recipe.build()).verdict == "equivalent"
 
 
 def test_the_named_pipelines_are_indifferent_to_spelling(for_all):

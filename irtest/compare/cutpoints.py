@@ -147,14 +147,14 @@ class CutPoints:
                 return suspect
         if given:
             return None
-        for steps in (0, *_WIDENINGS):
-            wider = region.widened(graph, steps) if steps else region
-            agrees, trial = self._test_free(wider, self._region_judge(wider) if steps else judge)
-            if agrees:
+        agrees, trial = self._test_free(region, judge)
+        # A wrong weight on a channel that is seldom active would pass for one ruled out.
+        wrong_weight = region.has_weights and trial is not None and trial.ordinary
+        for steps in () if agrees or wrong_weight else _WIDENINGS:
+            wider = region.widened(graph, steps)
+            if self._test_free(wider, self._region_judge(wider))[0]:
                 return None
-            if not steps:
-                first = trial
-        return Suspect(region, first)
+        return None if agrees else Suspect(region, trial)
 
     def _test_reached(
         self, region: Region, judge: Judge, probe: Probe, crop: bool = False

@@ -110,3 +110,19 @@ def test_an_infinity_at_a_cut_point_is_a_value():
         for fill in ("-inf", "-10.0")
     )
     assert answer(irtest.diff(a, b)) == WITNESS
+
+
+def test_a_wrong_weight_on_a_seldom_active_channel_is_not_cleared():
+    def dense(weight):
+        b = Builder()
+        x = b.param("x", tensor("float32", [1, 40]))
+        for _ in range(140):
+            x = b.op.sin(x)
+        bias = np.where(np.arange(40) == 7, -1.5, 0).astype(np.float32)
+        b.function(b.op.matmul(b.op.relu(b.op.add(b.op.tanh(x), bias)), weight))
+        return b.module()
+
+    weight = np.random.default_rng(0).standard_normal((40, 40), np.float32)
+    changed = weight.copy()
+    changed[7, 3] += 1
+    assert answer(irtest.diff(dense(weight), dense(changed), trials=4)) == INCONCLUSIVE
