@@ -16,7 +16,7 @@ from irtest.compare.disputes import Outputs
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Graph, Pair
 from irtest.compare.judge import Judge
-from irtest.compare.localise import localise
+from irtest.compare.localise import localise, site_within
 from irtest.compare.planner import Planner, Setting, Step
 from irtest.compare.regions import Region
 from irtest.compare.runs import Trial
@@ -179,6 +179,9 @@ class CutPoints:
         outcome = whole(probe.trial)
         if outcome.finding is not None:
             self.witness = self.search.confirm(probe.trial, outcome.finding, whole)
+        # At the outputs, a small fault cannot be told from the rounding of other regions.
+        if self.witness is not None:
+            self.witness = evolve(self.witness, site=site_within(region, trial, self.search.meter))
         return Suspect(region, trial, harmless=outcome.valid and outcome.finding is None)
 
     def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:

@@ -47,6 +47,23 @@ class Site:
     """The site as a pair of its own, if repairing it was seen to work."""
 
 
+def site_of(region: Region) -> Site:
+    """A region that is known to differ, as a whole."""
+    own = [binding for binding in region.pair.differing if not isinstance(binding.value, Var)]
+    in_a = {binding.var for binding in region.pair.a.bindings}
+    a, b = ([x for x in own if (x.var in in_a) == side] for side in (True, False))
+    return Site(region.mine, region.theirs, a, b)
+
+
+def site_within(region: Region, trial: Trial, meter: Meter) -> Site | None:
+    """The culprit inside a region that differs on `trial`, if ops of `b` in it are to blame."""
+    pair = region.pair
+    graph = Graph(pair.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
+    site = localise(graph, region.mine, region.theirs, None, [trial], meter)
+    computing = [binding for binding in site.b if not isinstance(binding.value, Var)]
+    return evolve(site, b=computing) if computing or site.reader else None
+
+
 def _gap(p: Value, q: Value, where: Array | None) -> float:
     if p is None or q is None or form_mismatch(0, p, q, any_float=True):
         return np.inf

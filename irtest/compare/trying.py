@@ -11,7 +11,7 @@ from irtest.compare.blackbox import BlackBoxJudge
 from irtest.compare.culprits import locate
 from irtest.compare.cutpoints import CutPoints
 from irtest.compare.judge import Judge
-from irtest.compare.localise import Site
+from irtest.compare.localise import site_of
 from irtest.compare.lossy import ToleranceJudge
 from irtest.compare.naming import name_culprit
 from irtest.compare.precision import lost_only_precision
@@ -132,8 +132,7 @@ class Trying:
             listed = "; ".join(untested.describe_untaken(*item) for item in missed[:4])
             return f"no trial reached {listed}; give an input that does with --inputs"
         for suspect in self.cut_points.unsettled if self.cut_points else ():
-            region = suspect.region
-            site = Site(region.mine, region.theirs, [], list(region.pair.b.bindings))
+            site = site_of(suspect.region)
             names = ", ".join(name_culprit(site, self.miter).b[-4:])
             state = (
                 "could not be tested"
