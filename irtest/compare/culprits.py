@@ -44,13 +44,14 @@ def locate_mismatch(search: Search, output: int) -> Culprit | None:
 
 def _other_trials(search: Search, witness: Trial) -> list[Trial]:
     """On one input many values are equal by chance, and these tell them apart."""
-    if not search.generates or search.planner.base is None:
-        return []
     if search.is_large:
         others = [trial for trial in search.valid if trial.ordinary]
         return [] if witness.ordinary else others[:1]
     judge = Judge(search.miter.pair, search.meter)
-    outcomes = ((t, judge.judge(t, lambda a, b: False)) for t in search.planner.fresh_pair())
+    outcomes = (
+        (t, judge.judge(t, lambda a, b: False))
+        for t in search.planner.fresh_pair(dict(witness.sizes))
+    )
     return [trial for trial, outcome in outcomes if min(outcome.finite, default=0) == 1]
 
 

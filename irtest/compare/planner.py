@@ -211,9 +211,9 @@ class Planner:
         shared = [n for n in shared if n <= _LONG]
         return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
 
-    def fresh_pair(self) -> list[Trial]:
+    def fresh_pair(self, sizes: Sizes) -> list[Trial]:
         """Two more ordinary trials, unlike in sizes and values, with the care that worked first."""
-        base = self.base or {}
+        base = self.base or sizes
         other = next(iter(self._size_variations(base)[1]), base)
         steps = Step([kinds.NORMAL], base), Step([kinds.KINDS[0]], other)
         return [self.draw(step, self._care) for step in steps]

@@ -59,6 +59,13 @@ def test_verdict_witness_and_culprit(name, seed):
         assert set(report.culprit.b) & set(CASES[name]["culprit"]), report
 
 
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_stored_witness_shows_the_fault(name):
+    report = diff(name, *models(name), inputs=PAIRS / name / "witness.json")
+    assert report.verdict == "different"
+    assert set(report.culprit.b) & set(CASES[name]["culprit"]), report
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_spelling_is_settled_without_a_run(name, monkeypatch):
     monkeypatch.delattr(Evaluator, "run")
