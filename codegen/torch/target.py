@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from irtest.codegen.constants import ConstantPool, plain_number
 from irtest.codegen.numpy_target import NumpyWriter
 from irtest.codegen.source import Source, changed_attrs, dim_source, literal, quote, tuple_of
@@ -26,9 +24,9 @@ from irtest.ir.expr import (
     TupleItem,
     Var,
 )
-from irtest.ir.inference import fact_of_array, fact_of_dims, infer_call
+from irtest.ir.inference import fact_of_atom, infer_call
 from irtest.ir.op import Structure
-from irtest.ir.operand import Fact, Operand, fact_of_type
+from irtest.ir.operand import Fact, Operand
 from irtest.ops.evaluator import empty_stacks
 
 _PACKAGE = "irtest.codegen.torch"
@@ -91,9 +89,9 @@ class TorchWriter(NumpyWriter):
         else:
             super()._binding(binding)
             if isinstance(expr, TupleItem):
-                self._facts[var] = self._fact(expr.value)[expr.index]  # type: ignore[index]
+                self._facts[var] = fact_of_atom(expr.value, self._facts)[expr.index]  # type: ignore[index]
             elif isinstance(expr, Atom):
-                self._facts[var] = self._fact(expr)
+                self._facts[var] = fact_of_atom(expr, self._facts)
 
     def _seen_by(self, expr: If | Loop) -> list[str]:
         """What its bodies take from around them. PyTorch cannot trace a closure reliably."""
@@ -151,17 +149,8 @@ class TorchWriter(NumpyWriter):
                 holder = self._names[function.params[position]]
                 self.source.line(f"{self._symbols[name]} = {holder}.shape[{axis}]")
 
-    def _fact(self, atom: Atom) -> Fact:
-        if isinstance(atom, Var):
-            return self._facts.get(atom) or fact_of_type(atom.type)
-        if isinstance(atom, Constant):
-            return fact_of_array(atom.data)
-        if isinstance(atom, ShapeExpr):
-            return fact_of_dims("int64", np.array(atom.dims, object))
-        return tuple(map(self._fact, atom.fields))
-
     def _operand(self, atom: Atom) -> Operand:
-        fact = self._fact(atom)
+        fact = fact_of_atom(atom, self._facts)
         assert isinstance(fact, Operand)
         return fact
 

@@ -36,12 +36,11 @@ def ordinary_inputs(
     for trial, outcome in search.limited(
         search.planner.trials(judge, True), search.planner, _PATIENCE
     ):
+        cause = outcome.reason
         if outcome.finite and (best is None or min(outcome.finite) > best[0]):
             best = min(outcome.finite), trial
         if outcome.blocked or (best is not None and (best[0] == 1 or search.planner.planned)):
-            cause = outcome.reason
             break
-        cause = outcome.reason
     if best is None:
         raise Error(f"found no input that the model accepts ({cause}); give one with --inputs")
     return {param.name: array for param, array in zip(search.params, best[1].arrays, strict=True)}

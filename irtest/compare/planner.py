@@ -19,7 +19,7 @@ from irtest.compare.graph import Pair
 from irtest.compare.kinds import Draw, Kind
 from irtest.compare.options import Options
 from irtest.compare.runs import Trial
-from irtest.compare.signature import tensor_type
+from irtest.compare.signature import symbols_in, tensor_type
 from irtest.compare.sizes import MAX_HINT, Sizes, SizeSpace, element_count
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, is_float
@@ -185,8 +185,7 @@ class Planner:
     def _size_variations(self, base: Sizes) -> tuple[list[Sizes], list[Sizes]]:
         """The sizes that the difference between the graphs suggests, and those always tried."""
         space = self.setting.space
-        shapes = (tensor_type(param).shape or () for param in self.pair.params)
-        names = dims.symbols_of(dim for shape in shapes for dim in shape)
+        names = symbols_in(self.pair.params)
         if self.setting.shapes is not None or not space.symbols:
             return [], []
         own, shared = size_hints(self.pair, self.aims, MAX_HINT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from attrs import evolve, frozen
@@ -18,9 +18,9 @@ from irtest.compare.options import Options
 from irtest.compare.planner import Attempt, Planner, Setting
 from irtest.compare.report import Gap
 from irtest.compare.runs import Meter, Trial
-from irtest.compare.signature import tensor_type
+from irtest.compare.signature import symbols_in, tensor_type
 from irtest.compare.sizes import SizeSpace, element_count
-from irtest.ir import dims, walk
+from irtest.ir import walk
 from irtest.ir.dtypes import Array, holds_floats, is_float, to_numpy
 from irtest.ir.errors import CannotRun, Error, RunError
 from irtest.ir.expr import Block, Module, Var
@@ -60,15 +60,13 @@ def as_written(module: Module) -> Runner:
     """The generated code of a module, less its dead code, taking floats of any width."""
     function = entry(module)
     dtypes = [tensor_type(param).dtype for param in function.params]
-    compiled: list[Callable[..., Sequence[Value]]] = []
 
-    def run(arrays: Sequence[Array]) -> Sequence[Value]:
-        if not compiled:
-            live = evolve(function, blocks=(Block(tuple(walk.live_bindings(function))),))
-            compiled.append(codegen.compile(Module((live,))))
-        return compiled[0](*map(cast_floats, arrays, dtypes))
+    @cache
+    def compiled() -> codegen.Compiled:
+        live = evolve(function, blocks=(Block(tuple(walk.live_bindings(function))),))
+        return codegen.compile(Module((live,)))
 
-    return run
+    return lambda arrays: compiled()(*map(cast_floats, arrays, dtypes))
 
 
 def cast_floats(array: Array, dtype: str) -> Array:
@@ -95,6 +93,9 @@ class Search:
             for arrays in samples
         ]
         self.conditions = [*miter.a.conditions, *miter.signature.bounds]
+        assumed = set(miter.a.conditions)
+        self.doubtful = [c for c in miter.b.conditions if c not in assumed]
+        """What `b` needs of the sizes and `a` may not."""
         self.meter = Meter()
         self.made = 0
         self.valid: list[Trial] = []
@@ -111,9 +112,7 @@ class Search:
 
     @cached_property
     def space(self) -> SizeSpace:
-        shapes = (tensor_type(param).shape or () for param in self.params)
-        symbols = dims.symbols_of(dim for shape in shapes for dim in shape)
-        return SizeSpace(symbols, self.conditions)
+        return SizeSpace(symbols_in(self.params), self.conditions)
 
     @cached_property
     def ranges(self) -> dict[Var, tuple[float, float]]:
@@ -122,8 +121,7 @@ class Search:
 
     @cached_property
     def planner(self) -> Planner:
-        doubtful = [c for c in self.miter.b.conditions if c not in set(self.miter.a.conditions)]
-        setting = Setting(self.space, self.ranges, doubtful)
+        setting = Setting(self.space, self.ranges, self.doubtful)
         if self.samples:
             first = self.samples[0]
             shapes = {p: array.shape for p, array in zip(self.params, first.arrays, strict=True)}
@@ -190,19 +188,14 @@ class Search:
 
     def _also_hidden_failures(self, attempt: Attempt) -> Attempt:
         """The canonical forms fail less often than the graphs as written; this puts that back."""
-        miter = self.miter
-        doubtful = set(miter.b.conditions) - set(miter.a.conditions)
 
         def attempt_fully(trial: Trial) -> Outcome:
             if not self.space.admits(trial.sizes):
-                broken = next(
-                    c
-                    for c in (*miter.a.conditions, *miter.signature.bounds)
-                    if not c.holds(trial.sizes)
-                )
+                broken = next(c for c in self.conditions if not c.holds(trial.sizes))
                 return Outcome(reason=f"the sizes must satisfy {broken}")
             outcome = attempt(trial)
-            at_risk = miter.hidden_failures or not all(c.holds(trial.sizes) for c in doubtful)
+            sizes_suit_b = all(c.holds(trial.sizes) for c in self.doubtful)
+            at_risk = self.miter.hidden_failures or not sizes_suit_b
             try:
                 if outcome.valid and outcome.finding is None and at_risk:
                     self.run_b(trial.arrays)

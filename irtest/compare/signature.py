@@ -69,7 +69,7 @@ class _Narrowing:
 
 def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1) -> Signature:
     """`least` is the smallest size that a free symbol is taken to have."""
-    taken = set(_symbols(fa))
+    taken = set(symbols_in(fa.params))
     shapes = [_named_shape(p, q, taken) for p, q in zip(fa.params, fb.params, strict=True)]
     narrowing, notes = _Narrowing(), []
     b_symbols: dict[str, Dim] = {}
@@ -96,7 +96,7 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
         sizes = None if shape is None else tuple(map(final, shape))
         dtype = _joint_dtype(param, other, options, notes)
         params.append(Var(param.name, TensorType(dtype, sizes), param.sources))
-    a_symbols = {name: final(dims.symbol(name)) for name in _symbols(fa)}
+    a_symbols = {name: final(dims.symbol(name)) for name in symbols_in(fa.params)}
     b_symbols = {name: final(dim) for name, dim in b_symbols.items()}
     mine, theirs = _bounds(fa, a_symbols), _bounds(fb, b_symbols)
     narrower = [bound for bound in theirs if bound not in mine]
@@ -121,8 +121,8 @@ def _bounds(function: Function, symbols: Mapping[str, Dim]) -> list[Condition]:
     return found
 
 
-def _symbols(function: Function) -> list[str]:
-    return dims.symbols_of(dim for p in function.params for dim in tensor_type(p).shape or ())
+def symbols_in(params: Sequence[Var]) -> list[str]:
+    return dims.symbols_of(dim for param in params for dim in tensor_type(param).shape or ())
 
 
 def _mismatch(param: Var, other: Var) -> InterfaceMismatch:

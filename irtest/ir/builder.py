@@ -32,7 +32,7 @@ from irtest.ir.expr import (
     TupleItem,
     Var,
 )
-from irtest.ir.inference import Inferred, fact_of_array, fact_of_dims, infer_call
+from irtest.ir.inference import Inferred, fact_of_atom, infer_call
 from irtest.ir.names import Hint
 from irtest.ir.op import Attrs, Op, Role, lookup
 from irtest.ir.operand import Fact, Operand, fact_of_type, type_of_fact
@@ -237,14 +237,7 @@ class Builder:
         return self._definitions.get(atom) if isinstance(atom, Var) else None
 
     def fact(self, atom: Atom) -> Fact:
-        if isinstance(atom, Var):
-            known = self._facts.get(atom)
-            return fact_of_type(atom.type) if known is None else known
-        if isinstance(atom, Constant):
-            return fact_of_array(atom.data)
-        if isinstance(atom, ShapeExpr):
-            return fact_of_dims("int64", np.array(atom.dims, object))
-        return tuple(map(self.fact, atom.fields))
+        return fact_of_atom(atom, self._facts)
 
     def operand(self, atom: Atom) -> Operand:
         """What is known of a tensor: its dtype, its shape, and its contents if they are known."""

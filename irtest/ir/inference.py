@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from irtest.ir import types
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import Array, integer_range, is_integer, name_of, to_numpy
 from irtest.ir.errors import CannotRun, Error, TypeMismatch
-from irtest.ir.expr import Call
+from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, Var
 from irtest.ir.op import IndexInto, Interval, Role
 from irtest.ir.operand import MAX_SYMBOLIC_SIZE, Check, Condition, Fact, Operand, fact_of_type
 from irtest.ir.types import TensorType, Type
@@ -50,6 +50,18 @@ def fact_of_dims(dtype: str, array: Array) -> Operand:
     if all(item is None for item in items):
         return Operand(dtype, array.shape)
     return Operand(dtype, array.shape, partial=array)
+
+
+def fact_of_atom(atom: Atom, known: Mapping[Var, Fact]) -> Fact:
+    """What is known of `atom`. Of a variable that is not in `known`, only its type is."""
+    if isinstance(atom, Var):
+        found = known.get(atom)
+        return fact_of_type(atom.type) if found is None else found
+    if isinstance(atom, Constant):
+        return fact_of_array(atom.data)
+    if isinstance(atom, ShapeExpr):
+        return fact_of_dims("int64", np.array(atom.dims, object))
+    return tuple(fact_of_atom(item, known) for item in atom.fields)
 
 
 def _may_wrap(item: Dim, low: int, high: int) -> bool:

@@ -36,7 +36,7 @@ _LAST_USES: WeakKeyDictionary[Body, list[list[Var]]] = WeakKeyDictionary()
 
 
 class Evaluator:
-    """Evaluates bodies. Override `apply`, `constant`, `bound` or `entered` to hook in."""
+    """Evaluates bodies. Override `apply`, `constant` or `entered` to hook in."""
 
     def __init__(self, module: Module | None = None) -> None:
         self.module = module
@@ -47,9 +47,6 @@ class Evaluator:
 
     def constant(self, constant: Constant) -> Value:
         return constant.data
-
-    def bound(self, var: Var, value: Value) -> None:
-        """Called for every binding, once it has its value."""
 
     def entered(self, body: Body) -> None:
         """Called each time a branch is taken or a loop takes a trip."""
@@ -64,7 +61,6 @@ class Evaluator:
         env.update(zip(body.params, arguments, strict=True))
         for binding, finished in zip(body.bindings, _last_uses(body), strict=True):
             env[binding.var] = self.evaluate(binding.var, binding.value, env, sizes)
-            self.bound(binding.var, env[binding.var])
             for var in finished:
                 del env[var]
         return self.atom(body.result, env, sizes)
