@@ -1,0 +1,1 @@
+"""Times irtest beside its peers, in one run on one machine."""
