@@ -16,18 +16,18 @@ def load(
     source: Path | ModelProto, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True
 ) -> Module:
     """Lower a model. ONNX declares its inputs, so `example_inputs` is not needed."""
-    from onnx import ModelProto
-
+    from irtest.frontends.onnx.library import ModelProto
     from irtest.frontends.onnx.model import lower_model
-    from irtest.frontends.onnx.reading import read_model
+    from irtest.frontends.onnx.reading import read_apart
+    from irtest.frontends.onnx.tensors import TensorReader
 
     if isinstance(source, ModelProto):
-        return lower_model(source, None, opaque)
+        return lower_model(source, TensorReader(None), opaque)
     if not isinstance(source, Path | str):
         raise Error(f"cannot load a {type(source).__name__}: expected an onnx.ModelProto")
     path = Path(source)
-    model = read_model(path)
+    model, weights = read_apart(path)
     try:
-        return lower_model(model, path, opaque)
+        return lower_model(model, TensorReader(path, weights), opaque)
     except Error as error:
         raise type(error)(f"{path}: {error}") from error

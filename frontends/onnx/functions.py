@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
-
 from irtest.frontends.onnx import signature, topology
+from irtest.frontends.onnx.library import AttributeProto, FunctionProto, NodeProto, TypeProto
 from irtest.frontends.onnx.node import (
     Foreign,
     Node,
@@ -21,6 +20,8 @@ from irtest.ir.types import TensorType
 
 
 def declared_type(node: Node, value: Value | None) -> TypeProto:
+    from onnx import helper
+
     if value is None:
         return TypeProto()
     if isinstance(value, Foreign):

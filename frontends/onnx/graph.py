@@ -4,21 +4,12 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from attrs import define, evolve, field
-from onnx import (
-    FunctionProto,
-    GraphProto,
-    NodeProto,
-    OperatorSetIdProto,
-    TensorProto,
-    TypeProto,
-    defs,
-)
 
-from irtest.frontends.onnx import fallback, functions, rules, topology
+from irtest.frontends.onnx import functions, rules, topology
 from irtest.frontends.onnx.node import (
     NEWEST_OPSET,
     OLDEST_OPSET,
@@ -32,10 +23,13 @@ from irtest.frontends.onnx.node import (
     domain_of,
     find_schema,
 )
-from irtest.frontends.onnx.tensors import TensorReader, dtype_of
+from irtest.frontends.onnx.tensors import TensorReader, type_name
 from irtest.frontends.tentative import TentativeBuilder
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
+
+if TYPE_CHECKING:
+    from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto, defs
 
 
 @define
@@ -121,6 +115,8 @@ class Scope:
             except Unsupported as reason:
                 if self.strict:
                     raise Unsupported(f"its definition uses {node.label}, where {reason}") from None
+                from irtest.frontends.onnx import fallback
+
                 results = fallback.opaque_call(node, inputs, str(reason))
             made = b.made_since(start)
             for name, result in zip(names, results, strict=False):
@@ -209,20 +205,19 @@ def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
     return results if isinstance(results, list) else [results]
 
 
-@cache
-def _allowed_dtypes(schema: defs.OpSchema) -> list[set[str]]:
-    """For each input of an op; the last entry also holds for any further ones."""
-    codes = {f"tensor({name.lower()})": code for name, code in TensorProto.DataType.items()}
-    return [{dtype_of(codes[t]) for t in item.types if t in codes} for item in schema.inputs]
+@lru_cache(maxsize=4096)
+def _allows(schema: defs.OpSchema, position: int, dtype: str) -> bool:
+    """What a schema says of its last input also holds for any further ones."""
+    inputs = schema.inputs
+    return dtype == ANY or type_name(dtype) in inputs[min(position, len(inputs) - 1)].types
 
 
 def _note_invalid_dtypes(node: Node, schema: defs.OpSchema, inputs: Sequence[Value | None]) -> None:
     """Our ops take more dtypes than ONNX's do, so a verdict could hide that no runtime loads it."""
-    allowed = _allowed_dtypes(schema)
     for position, value in enumerate(inputs):
         if value is None or isinstance(value, TensorList | Foreign):
             continue
-        if (dtype := node.dtype(value)) not in (ANY, *allowed[min(position, len(allowed) - 1)]):
+        if not _allows(schema, position, dtype := node.dtype(value)):
             node.scope.model.notes.setdefault(
                 node.label,
                 f"runtimes will refuse the {topology.describe(node.proto)}: "

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-import onnx
 
 from irtest.frontends.onnx import signature, validation
 from irtest.frontends.onnx.graph import Model, Scope, opsets_of
+from irtest.frontends.onnx.library import ModelProto
 from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
 from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, walk
+from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, collector, walk
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
 _FIRST_IR_WITH_OVERRIDES = 4
 
 
-def lower_model(proto: onnx.ModelProto, path: Path | None, opaque: bool) -> Module:
+@collector.paused()
+def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Module:
     graph, opsets = proto.graph, opsets_of(proto.opset_import)
     validation.check(proto, opsets)
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
-    model = Model(TensorReader(path), functions)
+    model = Model(tensors, functions)
     b = model.builder
 
     constants = {tensor.name for tensor in graph.initializer}

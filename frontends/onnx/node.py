@@ -5,16 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from attrs import frozen
-from onnx import AttributeProto, NodeProto, TypeProto, defs, helper
 
+from irtest.frontends.onnx.library import AttributeProto, NodeProto, TypeProto, default_of, schemas
 from irtest.ir import Atom, Constant, Error, TypeMismatch, scalar
 from irtest.ir.dtypes import Array, is_float, is_lossless
 from irtest.ir.types import Shape
 
 if TYPE_CHECKING:
+    from onnx import defs
+
     from irtest.frontends.onnx.graph import Scope
 
 OLDEST_OPSET = 7
@@ -22,6 +24,25 @@ NEWEST_OPSET = 29
 """The rules were read against the specification of these opsets. Other versions go opaque."""
 
 MICROSOFT = "com.microsoft"
+
+# Where an attribute of each type keeps its value.
+_FIELDS = {
+    AttributeProto.FLOAT: "f",
+    AttributeProto.INT: "i",
+    AttributeProto.STRING: "s",
+    AttributeProto.GRAPH: "g",
+    AttributeProto.TYPE_PROTO: "tp",
+}
+_TENSOR_FIELDS = {AttributeProto.TENSOR: "t", AttributeProto.SPARSE_TENSOR: "sparse_tensor"}
+_LIST_FIELDS = {
+    AttributeProto.FLOATS: "floats",
+    AttributeProto.INTS: "ints",
+    AttributeProto.STRINGS: "strings",
+    AttributeProto.TENSORS: "tensors",
+    AttributeProto.SPARSE_TENSORS: "sparse_tensors",
+    AttributeProto.GRAPHS: "graphs",
+    AttributeProto.TYPE_PROTOS: "type_protos",
+}
 
 
 class Unsupported(Exception):
@@ -87,14 +108,25 @@ def domain_of(name: str) -> str:
 @cache
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
     try:
-        return defs.get_schema(op_type, opset, domain)
-    except (defs.SchemaError, TypeError):
+        return schemas.get_schema(op_type, opset, domain)
+    except (schemas.SchemaError, TypeError):
         return None
 
 
+class Declared(NamedTuple):
+    """What a schema says of one attribute."""
+
+    type: int
+    required: bool
+    default_value: AttributeProto
+
+
 @cache
-def declared_attributes(schema: defs.OpSchema) -> dict[str, Any]:
-    return dict(schema.attributes)
+def declared_attributes(schema: defs.OpSchema) -> dict[str, Declared]:
+    return {
+        name: Declared(int(item.type), item.required, default_of(item))
+        for name, item in schema.attributes.items()
+    }
 
 
 class Node:
@@ -127,16 +159,21 @@ class Node:
                 raise Error(f"the attribute {name!r} is missing")
             has_default = declared and declared.default_value.type
             return self._decode(declared.default_value) if declared and has_default else default
-        if declared and found.type != int(declared.type):
-            given = AttributeProto.AttributeType.Name(found.type)
-            raise Error(f"the attribute {name!r} must be {declared.type.name}, found {given}")
+        if declared and found.type != declared.type:
+            kinds: Any = declared.type, found.type
+            wanted, given = map(AttributeProto.AttributeType.Name, kinds)
+            raise Error(f"the attribute {name!r} must be {wanted}, found {given}")
         return self._decode(found)
 
     def _decode(self, attribute: AttributeProto) -> Any:
-        value = helper.get_attribute_value(attribute)
-        if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
-            return self.scope.model.tensors.read(value)
-        return tuple(map(_text, value)) if isinstance(value, list) else _text(value)
+        if attribute.ref_attr_name:
+            raise Error(f"the attribute {attribute.name!r} is a reference outside any function")
+        kind = attribute.type
+        if kind in _LIST_FIELDS:
+            return tuple(map(_text, getattr(attribute, _LIST_FIELDS[kind])[:]))
+        if kind in _TENSOR_FIELDS:
+            return self.scope.model.tensors.read(getattr(attribute, _TENSOR_FIELDS[kind]))
+        return _text(getattr(attribute, _FIELDS[kind])) if kind in _FIELDS else None
 
     def flag(self, name: str, default: bool = False) -> bool:
         """An attribute that is 0 or 1. Runtimes disagree on what other numbers mean."""

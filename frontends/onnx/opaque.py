@@ -117,7 +117,7 @@ def _seed(model: onnx.ModelProto) -> bool:
         schema = find_schema(node.domain, node.op_type, opsets.get(node.domain, 1))
         declared = declared_attributes(schema).get("seed") if schema else None
         if declared and all(attribute.name != "seed" for attribute in node.attribute):
-            seed = float(number) if declared.type.name == "FLOAT" else number
+            seed = float(number) if declared.type == onnx.AttributeProto.FLOAT else number
             node.attribute.append(helper.make_attribute("seed", seed))
     return bool(nodes)
 

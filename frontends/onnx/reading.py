@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
-import onnx
-from google.protobuf import json_format, message, text_format
+from google.protobuf import message
 
+from irtest.frontends.onnx.library import ModelProto
+from irtest.frontends.onnx.skeleton import Skeleton, Unusual
+from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
 from irtest.ir.files import read_text
 
@@ -27,36 +30,57 @@ _IMPOSTORS = {
 }
 _CONTROL_CHARACTERS = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _HEAD = 512
+_MIN_SIZE_READ_APART = 1 << 18
 
 
-def read_model(path: Path) -> onnx.ModelProto:
+def read_model(path: Path) -> ModelProto:
     """The model in a file, told apart by content. External data stays where it is."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise Error(f"{path}: cannot read it: {error.strerror}") from error
-    head = data[:_HEAD].removeprefix(codecs.BOM_UTF8)
-    if not head.strip() and len(data) <= _HEAD:
+    if len(data) <= _HEAD and not data.removeprefix(codecs.BOM_UTF8).strip():
         raise Error(f"{path}: expected an ONNX model, but the file is empty")
-    for signature, kind in _IMPOSTORS.items():
-        if re.match(signature, head):
-            raise Error(f"{path}: expected an ONNX model, but this is {kind}")
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[1:6:2] == bytes(3)
-    if wide or not _CONTROL_CHARACTERS.search(head):
+    if not _is_binary(path, data[:_HEAD]):
         return _parse_text(path)
     try:
-        return onnx.ModelProto.FromString(data)
+        return ModelProto.FromString(data)
     except message.DecodeError as error:
         raise Error(f"{path}: not an ONNX model, or one that is truncated or corrupt") from error
 
 
-def _parse_text(path: Path) -> onnx.ModelProto:
+def read_apart(path: Path) -> tuple[ModelProto, dict[bytes, Array]]:
+    """The model and the weights that were taken out of it, for a `TensorReader`."""
+    # What is wrong with a file is said by `read_model`. A pipe has no size, and goes there too.
+    with suppress(OSError, Unusual, message.DecodeError):
+        if (size := path.stat().st_size) >= _MIN_SIZE_READ_APART:
+            with path.open("rb") as file:
+                if _is_binary(path, file.read(_HEAD)):
+                    file.seek(0)
+                    skeleton = Skeleton(file, size)
+                    return ModelProto.FromString(skeleton.data), skeleton.weights
+    return read_model(path), {}
+
+
+def _is_binary(path: Path, head: bytes) -> bool:
+    head = head.removeprefix(codecs.BOM_UTF8)
+    for signature, kind in _IMPOSTORS.items():
+        if re.match(signature, head):
+            raise Error(f"{path}: expected an ONNX model, but this is {kind}")
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[1:6:2] == bytes(3)
+    return not wide and _CONTROL_CHARACTERS.search(head) is not None
+
+
+def _parse_text(path: Path) -> ModelProto:
+    import onnx
+    from google.protobuf import json_format, text_format
+
     text = read_text(path)
     try:
         if text.lstrip().startswith("{"):
-            return json_format.Parse(text, onnx.ModelProto())
+            return json_format.Parse(text, ModelProto())
         if re.match(r"(\s*#.*\n)*\s*\w+\s*[:{]", text):
-            return text_format.Parse(text, onnx.ModelProto())
+            return text_format.Parse(text, ModelProto())
         return onnx.parser.parse_model(text)
     except (
         onnx.parser.ParseError,

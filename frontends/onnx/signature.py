@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
-from onnx import TypeProto, ValueInfoProto, helper
-
+from irtest.frontends.onnx.library import TypeProto
 from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY
 from irtest.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from onnx import ValueInfoProto
 
 UNKNOWN = TensorType(ANY, None)
 
@@ -48,6 +51,8 @@ def type_of(declared: TypeProto) -> TensorType:
 
 def declare(type_: TensorType) -> TypeProto:
     """`type_` with its fixed sizes only."""
+    from onnx import helper
+
     if type_.dtype == ANY:
         return TypeProto()
     shape = [size if isinstance(size, int) else None for size in type_.shape or ()]

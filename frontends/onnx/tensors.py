@@ -4,21 +4,58 @@ from __future__ import annotations
 
 import math
 import mmap
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from irtest.frontends.onnx.library import SparseTensorProto, TensorProto
+from irtest.frontends.onnx.skeleton import TICKET_BYTES
+from irtest.ir import buffers
 from irtest.ir.dtypes import Array, name_of, to_numpy
 from irtest.ir.errors import Error
 from irtest.ops.conversion import is_whole_bytes
 from irtest.ops.define import check_size
 
+MAX_READ_BYTES = 1 << 30
+"""A larger file of external data is mapped, so that a model need not fit in memory."""
+
+# The element types that need no more of onnx, and so no ml_dtypes.
+_PLAIN = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    8: "string",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+    14: "complex64",
+    15: "complex128",
+}
+_PLAIN_CODES = {dtype: code for code, dtype in _PLAIN.items()}
+# The fields that list elements just as they are.
+_LISTS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int32": "int32_data",
+    "int64": "int64_data",
+}
+
 
 @cache
 def dtype_of(code: int) -> str:
     """Our name for one of ONNX's element types."""
+    if code in _PLAIN:
+        return _PLAIN[code]
+    from onnx import helper
+
     try:
         return name_of(helper.tensor_dtype_to_np_dtype(code))
     except KeyError:
@@ -26,30 +63,59 @@ def dtype_of(code: int) -> str:
 
 
 def code_of(dtype: str) -> int:
+    if dtype in _PLAIN_CODES:
+        return _PLAIN_CODES[dtype]
+    from onnx import helper
+
     return helper.np_dtype_to_tensor_dtype(to_numpy(dtype))
 
 
-class TensorReader:
-    """Turns the tensors of one model into arrays. Each file of external data is mapped once."""
+def type_name(dtype: str) -> str:
+    """A tensor of `dtype`, as schemas write it."""
+    return f"tensor({TensorProto.DataType.Name(code_of(dtype)).lower()})"
 
-    def __init__(self, model_path: Path | None) -> None:
+
+def _by_onnx(tensor: TensorProto) -> Array:
+    from onnx import numpy_helper
+
+    return numpy_helper.to_array(tensor)
+
+
+class TensorReader:
+    """Turns the tensors of one model into arrays. `weights` are those of its `Skeleton`."""
+
+    def __init__(
+        self, model_path: Path | None, weights: Mapping[bytes, Array] | None = None
+    ) -> None:
         self._model_path = model_path
-        self._mapped: dict[str, memoryview] = {}
+        self._weights = weights or {}
+        self._files: dict[str, _DataFile] = {}
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
-        name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
+        shape = tensor.dims[:]
         try:
-            if any(size < 0 for size in tensor.dims):
+            if shape and min(shape) < 0:
                 raise ValueError("a size is negative")
             if isinstance(tensor, SparseTensorProto):
                 return self._scattered(tensor)
-            dtype_of(tensor.data_type)
+            dtype = dtype_of(tensor.data_type)
             if tensor.data_location == TensorProto.EXTERNAL:
                 return self._external(tensor)
-            return numpy_helper.to_array(tensor)
+            return self._inline(tensor, dtype, shape)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
-            shape = list(tensor.dims)
+            name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
             raise Error(f"the tensor {name!r} of shape {shape} is damaged: {error}") from error
+
+    def _inline(self, tensor: TensorProto, dtype: str, shape: list[int]) -> Array:
+        if dtype == "string" or tensor.HasField("segment"):
+            return _by_onnx(tensor)
+        if not tensor.HasField("raw_data"):
+            if dtype not in _LISTS:
+                return _by_onnx(tensor)
+            return np.asarray(getattr(tensor, _LISTS[dtype]), dtype).reshape(shape)
+        raw = tensor.raw_data
+        data = self._weights.get(raw) if len(raw) == TICKET_BYTES else None
+        return _from_bytes(tensor, buffers.shared(raw) if data is None else data, dtype, shape)
 
     def _scattered(self, tensor: SparseTensorProto) -> Array:
         values, indices = self.read(tensor.values), self.read(tensor.indices)
@@ -64,20 +130,19 @@ class TensorReader:
     def _external(self, tensor: TensorProto) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), int(entries.get("offset") or 0)
-        if location not in self._mapped:
-            self._mapped[location] = _map(self._locate(location))
-        whole = self._mapped[location]
-        length = int(entries.get("length") or max(len(whole) - offset, 0))
-        if offset < 0 or length < 0 or offset + length > len(whole):
+        if location not in self._files:
+            self._files[location] = _DataFile(self._locate(location))
+        file = self._files[location]
+        length = int(entries.get("length") or max(file.size - offset, 0))
+        if offset < 0 or length < 0 or offset + length > file.size:
             raise Error(
-                f"the external data {location!r} is truncated: it has {len(whole):,} bytes, "
+                f"the external data {location!r} is truncated: it has {file.size:,} bytes, "
                 f"but {tensor.name!r} needs bytes {offset:,} to {offset + length:,}"
             )
-        data, dtype = whole[offset : offset + length], dtype_of(tensor.data_type)
-        if not is_whole_bytes(dtype):
-            inline = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(data))
-            return numpy_helper.to_array(inline)
-        return np.frombuffer(data, to_numpy(dtype), math.prod(tensor.dims)).reshape(tensor.dims)
+        dtype = dtype_of(tensor.data_type)
+        if is_whole_bytes(dtype):
+            length = min(length, math.prod(tensor.dims) * to_numpy(dtype).itemsize)
+        return _from_bytes(tensor, file.read(offset, length), dtype, tensor.dims[:])
 
     def _locate(self, location: str) -> Path:
         if self._model_path is None:
@@ -98,11 +163,30 @@ class TensorReader:
         return found
 
 
-def _map(path: Path) -> memoryview:
-    try:
-        if not path.stat().st_size:
-            return memoryview(b"")
-        with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise Error(f"cannot read the external data {path}: {error.strerror}") from error
+def _from_bytes(tensor: TensorProto, data: Array, dtype: str, shape: list[int]) -> Array:
+    if is_whole_bytes(dtype):
+        return np.frombuffer(data, to_numpy(dtype)).reshape(shape)
+    return _by_onnx(TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data.tobytes()))
+
+
+class _DataFile:
+    """A file of external data."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.size = path.stat().st_size
+        self._arena = buffers.Arena(self.size)
+        self._mapped: mmap.mmap | None = None
+
+    def read(self, offset: int, length: int) -> Array:
+        try:
+            with self._path.open("rb") as file:
+                if self.size <= MAX_READ_BYTES:
+                    file.seek(offset)
+                    return self._arena.read(file, length)
+                if self._mapped is None:
+                    self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                return np.frombuffer(self._mapped, np.uint8, length, offset)
+        except (OSError, EOFError) as error:
+            why = getattr(error, "strerror", "it was cut short while it was being read")
+            raise Error(f"cannot read the external data {self._path}: {why}") from error

@@ -6,8 +6,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from onnx import AttributeProto, GraphProto, NodeProto
-
+from irtest.frontends.onnx.library import AttributeProto, GraphProto, NodeProto
 from irtest.ir.errors import Error
 
 

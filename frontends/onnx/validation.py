@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-import onnx
-
-from irtest.frontends.onnx import topology
+from irtest.frontends.onnx import library, topology
+from irtest.frontends.onnx.library import GraphProto, ModelProto, NodeProto
 from irtest.frontends.onnx.node import domain_of
 from irtest.ir import Error, LimitExceeded
 
@@ -16,7 +15,7 @@ MAX_INLINED_NODES = 5_000_000
 """How many nodes a model may have once its functions are inlined."""
 
 
-def check(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
+def check(proto: ModelProto, opsets: dict[str, int]) -> None:
     _check_header(proto, opsets)
     for name in _names(proto):
         # Protobuf hands over as bytes what it cannot decode.
@@ -26,7 +25,7 @@ def check(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
         _check_functions(proto)
 
 
-def _check_header(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
+def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
     if not proto.HasField("graph"):
         raise Error("not an ONNX model, or a truncated one: it holds no graph")
     if not opsets:
@@ -34,18 +33,20 @@ def _check_header(proto: onnx.ModelProto, opsets: dict[str, int]) -> None:
     if not proto.graph.output:
         raise Error("the graph has no outputs")
     versions = (
-        ("opset", opsets.get("", 0), onnx.defs.onnx_opset_version()),
-        ("IR version", proto.ir_version, onnx.IR_VERSION),
+        ("opset", opsets.get("", 0), library.newest_opset()),
+        ("IR version", proto.ir_version, library.IR_VERSION),
     )
     for what, found, newest in versions:
         if found > newest:
+            import onnx
+
             raise Error(
                 f"the model has {what} {found}, but onnx {onnx.__version__} only knows up to "
                 f"{newest}; upgrade onnx, or export the model with an older {what}"
             )
 
 
-def _names(proto: onnx.ModelProto) -> Iterator[str | bytes]:
+def _names(proto: ModelProto) -> Iterator[str | bytes]:
     yield from (item.domain for item in proto.opset_import)
     yield from _names_in_graph(proto.graph)
     for function in proto.functions:
@@ -55,13 +56,13 @@ def _names(proto: onnx.ModelProto) -> Iterator[str | bytes]:
         yield from _names_in_nodes(function.node)
 
 
-def _names_in_graph(graph: onnx.GraphProto) -> Iterator[str | bytes]:
+def _names_in_graph(graph: GraphProto) -> Iterator[str | bytes]:
     yield from topology.given_names(graph)
     yield from (output.name for output in graph.output)
     yield from _names_in_nodes(graph.node)
 
 
-def _names_in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[str | bytes]:
+def _names_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[str | bytes]:
     for node in nodes:
         yield from (node.domain, node.op_type, node.overload, *node.input, *node.output)
         yield from (attribute.name for attribute in node.attribute)
@@ -69,11 +70,11 @@ def _names_in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[str | bytes]:
             yield from _names_in_graph(graph)
 
 
-def _check_functions(proto: onnx.ModelProto) -> None:
+def _check_functions(proto: ModelProto) -> None:
     bodies = {(domain_of(f.domain), f.name, f.overload): f.node for f in proto.functions}
     measured: dict[tuple[str, str, str], tuple[int, int]] = {}
 
-    def measure(nodes: Iterable[onnx.NodeProto], callers: tuple[object, ...]) -> tuple[int, int]:
+    def measure(nodes: Iterable[NodeProto], callers: tuple[object, ...]) -> tuple[int, int]:
         """The number of nodes once inlined, and the depth of the calls."""
         count = depth = 0
         for node in topology.all_nodes(nodes):

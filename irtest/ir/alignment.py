@@ -38,7 +38,7 @@ class Labels:
 
     def of_constant(self, constant: Constant) -> int:
         if id(constant) not in self._constants:
-            self._constants[id(constant)] = self.of((constant.type, constant.digest))
+            self._constants[id(constant)] = self.of(constant)
         return self._constants[id(constant)]
 
 

@@ -268,7 +268,7 @@ def _literals(graph: Graph, node: Node) -> Iterable[Atom]:
 
 def _how_large_differ(p: Constant, q: Constant) -> str:
     """What the lines cannot show of two constants that are too large to print."""
-    if p.type != q.type or p.data.size <= MAX_INLINE_SIZE or p.digest == q.digest:
+    if p.type != q.type or p.data.size <= MAX_INLINE_SIZE or p == q:
         return ""
     if p.data.dtype == object:
         unequal = p.data != q.data

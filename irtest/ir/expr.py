@@ -10,14 +10,15 @@ import numpy as np
 import xxhash
 from attrs import field, frozen
 
+from irtest.ir.buffers import same_bytes
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import Array, name_of
 from irtest.ir.errors import Error
 from irtest.ir.op import Attrs, Op
 from irtest.ir.types import TensorType, TupleType, Type
 
-# Small enough that the copies stay in the cache.
-_COMPARE_CHUNK = 1 << 16
+_MAX_HASHED_BYTES = 1 << 14
+_SAMPLES = 128
 
 
 @frozen(eq=False, repr=False)
@@ -47,7 +48,7 @@ def _read_only(data: Any) -> Array:
     elif not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -60,6 +61,7 @@ class Constant:
 
     data: Array = field(converter=_read_only)
     name: str = ""
+    _has_lookalike: bool = field(default=False, init=False)
 
     @cached_property
     def type(self) -> TensorType:
@@ -75,23 +77,34 @@ class Constant:
             return np.frombuffer(repr(self.data.tolist()).encode(), np.uint8)
         return self.data.reshape(-1).view(np.uint8)
 
+    @cached_property
+    def _hash(self) -> int:
+        """Reads little of a weight. Equality settles the rest, mostly by the address alone."""
+        data = self.data
+        if data.dtype == object:
+            return hash(self.digest)
+        if data.nbytes > _MAX_HASHED_BYTES:
+            # An odd step, so as not to stay in one column.
+            data = data.reshape(-1)[:: data.size // _SAMPLES | 1]
+        return xxhash.xxh3_64_intdigest(data.tobytes())
+
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        if not isinstance(other, Constant) or self.type != other.type:
+        if not isinstance(other, Constant) or self._hash != other._hash or self.type != other.type:
             return False
-        mine, theirs = self.bytes(), other.bytes()
-        if len(mine) != len(theirs):
+        if self.data.nbytes <= _MAX_HASHED_BYTES and self.data.dtype != object:
+            return self.data.tobytes() == other.data.tobytes()
+        if (self._has_lookalike or other._has_lookalike) and self.digest != other.digest:
             return False
-        if len(mine) <= _COMPARE_CHUNK:
-            return mine.tobytes() == theirs.tobytes()
-        return mine.ctypes.data == theirs.ctypes.data or all(
-            mine[at : at + _COMPARE_CHUNK].tobytes() == theirs[at : at + _COMPARE_CHUNK].tobytes()
-            for at in range(0, len(mine), _COMPARE_CHUNK)
-        )
+        if same_bytes(self.bytes(), other.bytes()):
+            return True
+        # Many weights that hash alike must not all be read once for each other.
+        object.__setattr__(self, "_has_lookalike", True)
+        return False
 
     def __repr__(self) -> str:
         return f"Constant({self.data.tolist() if self.data.size <= 8 else '...'}: {self.type})"
