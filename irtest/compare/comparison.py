@@ -32,10 +32,12 @@ from irtest.ir import types
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import StructuralDiff, structural_diff
+from irtest.watching import watched
 
 _SEVERITY = ("structural", "proved", "tested", None, "witness", "interface")
 
 
+@watched
 def diff(a: Any, b: Any, **options: Any) -> Report:
     """Compare the candidate `b` with the reference `a`, by structure and by meaning.
 

@@ -14,6 +14,7 @@ from irtest.compare import kinds
 from irtest.compare.constraints import find_constraints
 from irtest.compare.disputes import Outputs
 from irtest.compare.findings import Outcome
+from irtest.compare.folded_weights import folded_ops
 from irtest.compare.graph import Graph, Pair
 from irtest.compare.judge import Judge
 from irtest.compare.localise import localise, site_within
@@ -70,7 +71,7 @@ class CutPoints:
 
     def run(self) -> Witness | None:
         search = self.search
-        found = search.run(self.judge, _WHOLE, self._screen)
+        found = search.run(self.judge, _WHOLE, self.screen)
         if found is not None:
             self.witness = evolve(self.witness or found, number=found.number)
         if self.witness is None and search.valid:
@@ -90,7 +91,7 @@ class CutPoints:
             if not any(r is suspect.region or r.contains(suspect.region) for r in harmless)
         ]
 
-    def _screen(self, trial: Trial) -> Outcome:
+    def screen(self, trial: Trial) -> Outcome:
         """A whole-graph trial. Jittering all of a large graph is the last resort."""
         apart: list[int] = []
 
@@ -140,6 +141,9 @@ class CutPoints:
         return True
 
     def _test(self, region: Region, graph: Graph) -> Suspect | None:
+        sides = [region.mine], [region.theirs]
+        if not self.search.options.nonfinite and folded_ops(Graph.of(region.pair), *sides):
+            return None
         judge = self._region_judge(region)
         given = not self.search.generates
         for probe in self.sweep.probes[: 1 if region.has_weights and not given else None]:

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from attrs import field, frozen
 
 from irtest.ir import walk
 from irtest.ir.dtypes import float_format, is_float
-from irtest.ir.expr import Atom, Binding, Block, Body, Call, Constant, Expr, TupleExpr, Var
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
 from irtest.ir.op import Role
 from irtest.ir.types import TensorType, leaves
 
@@ -141,6 +152,11 @@ class Graph:
                 self.varying.add(var)
         self.order = {var: at for at, var in enumerate(self.reads)}
 
+    @classmethod
+    def of(cls, pair: Pair) -> Graph:
+        """The two sides of a pair, without what comes before them."""
+        return cls(pair.a.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
+
     def copy(self) -> Graph:
         return Graph(self.params, self.bindings.values())
 
@@ -155,6 +171,19 @@ class Graph:
             value = self.bindings[atom].value
             return value if isinstance(value, Var) else atom
         return atom
+
+    def spelling(self, binding: Binding) -> Hashable:
+        """Equal for the same op on the same values; `None` for what is not one op."""
+        expr = binding.value
+        if isinstance(expr, TupleItem):
+            return self.resolve(expr.value), expr.index
+        if not isinstance(expr, Call):
+            return None
+        operands = tuple(map(self.resolve, expr.operands))
+        return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
+
+    def by_spelling(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
+        return {key: x.var for x in bindings if (key := self.spelling(x)) is not None}
 
     def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
         """The bindings that `roots` need, in order, given the values in `stop`."""

@@ -57,9 +57,7 @@ def site_of(region: Region) -> Site:
 
 def site_within(region: Region, trial: Trial, meter: Meter) -> Site | None:
     """The culprit inside a region that differs on `trial`, if ops of `b` in it are to blame."""
-    pair = region.pair
-    graph = Graph(pair.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
-    site = localise(graph, region.mine, region.theirs, None, [trial], meter)
+    site = localise(Graph.of(region.pair), region.mine, region.theirs, None, [trial], meter)
     computing = [binding for binding in site.b if not isinstance(binding.value, Var)]
     return evolve(site, b=computing) if computing or site.reader else None
 

@@ -48,6 +48,7 @@ class Options:
     runtime: str = field(default="numpy", converter=_runtime)
     map: Mapping[str, str] = field(default=None, converter=_mapping)
     only: Sequence[str] = field(default=None, converter=_names)
+    grad: bool = False
     progress: Progress | None = None
 
     def __attrs_post_init__(self) -> None:

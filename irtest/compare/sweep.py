@@ -14,7 +14,7 @@ from irtest.compare.jitter import rounding_format
 from irtest.compare.runs import Declared, Meter, Trial
 from irtest.ir.dtypes import Array, holds_floats, name_of
 from irtest.ir.errors import CannotRun, RunError
-from irtest.ir.expr import Atom, Binding, Call, TupleItem, Var
+from irtest.ir.expr import Atom, Binding, Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import Env
 
@@ -112,7 +112,7 @@ class Sweep:
         for probe in self.probes:
             for binding in self.mine:
                 probe.compute(binding)
-        self._by_form = {form: x.var for x in self.mine if (form := self._form(x)) is not None}
+        self._by_spelling = self.graph.by_spelling(self.mine)
         self._by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
         for var in (*graph.params, *(binding.var for binding in self.mine)):
             if look := self._look(var, [probe.values for probe in self.probes]):
@@ -125,7 +125,7 @@ class Sweep:
         """Merge what `accept` allows, yielding the number of values done after each."""
         for done, binding in enumerate(self.theirs, 1):
             var = binding.var
-            twin = self._by_form.get(self._form(binding))
+            twin = self._by_spelling.get(self.graph.spelling(binding))
             if twin is None:
                 for probe in self.probes:
                     probe.compute(binding)
@@ -143,15 +143,6 @@ class Sweep:
 
     def _extent(self, mine: Var, theirs: Var) -> int:
         return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))
-
-    def _form(self, binding: Binding) -> Hashable:
-        expr = binding.value
-        if isinstance(expr, TupleItem):
-            return self.graph.resolve(expr.value), expr.index
-        if not isinstance(expr, Call):
-            return None
-        operands = tuple(map(self.graph.resolve, expr.operands))
-        return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
 
     def _look(self, var: Var, envs: Sequence[Env]) -> tuple[Hashable, Array] | None:
         """The dtype and shapes of a value that is worth pairing, and a few of its elements."""

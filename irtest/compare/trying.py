@@ -10,6 +10,7 @@ from irtest.compare import branches, drift, untested
 from irtest.compare.blackbox import BlackBoxJudge
 from irtest.compare.culprits import locate
 from irtest.compare.cutpoints import CutPoints
+from irtest.compare.folded_weights import ULPS, folded_ops
 from irtest.compare.judge import Judge
 from irtest.compare.localise import site_of
 from irtest.compare.lossy import ToleranceJudge
@@ -20,10 +21,11 @@ from irtest.compare.search import Budget, Runner, Search, Witness
 from irtest.compare.shrink import Shrinker
 from irtest.compare.thresholds import at_thresholds
 from irtest.ir.errors import LimitExceeded
-from irtest.ir.expr import Call
+from irtest.ir.expr import Binding, Call
 
 _SMALL_GRAPH = Budget(1_500_000, 24)
 _ONE_SIDED = Budget(4_000_000, 5)
+_AFTER_FOLDS = Budget(6_000, 2)
 
 
 class Trying:
@@ -34,6 +36,7 @@ class Trying:
         self.miter, self.options = search.miter, search.options
         self.notes = list(draft.notes)
         self.cut_points: CutPoints | None = None
+        self.folded: list[Binding] = []
         pair, meter = self.miter.pair, search.meter
         self.judge = Judge(pair, meter, self.options.nonfinite)
         if self.options.lossy:
@@ -58,9 +61,13 @@ class Trying:
         if search.is_large:
             self.cut_points = CutPoints(search)
             self.judge = self.cut_points.judge
-            witness = self.cut_points.run()
-        else:
-            witness = search.run(self.judge, _SMALL_GRAPH)
+        if folded := self._folded_ops():
+            screen = self.cut_points.screen if self.cut_points else None
+            witness = search.run(self.judge, _AFTER_FOLDS, screen)
+            if witness is not None or untested.why_inconclusive(search) is None:
+                self.folded = folded
+                return witness
+        witness = self.cut_points.run() if self.cut_points else search.run(self.judge, _SMALL_GRAPH)
         if witness is None and self._may_aim:
             missed = untested.untaken(self.search, self.judge.taken)
             aimed = (
@@ -73,6 +80,13 @@ class Trying:
         if witness is None and self._may_aim and not search.is_large:
             witness = search.attempt_all(self.judge, at_thresholds(search))
         return witness
+
+    def _folded_ops(self) -> list[Binding]:
+        """The ops with folded constants, where they leave nothing for trials to find."""
+        miter = self.miter
+        if self.options.nonfinite or self.search.doubtful or miter.hidden_failures:
+            return []
+        return folded_ops(miter.graph, miter.a.outputs, miter.b.outputs)
 
     @property
     def _may_aim(self) -> bool:
@@ -96,7 +110,9 @@ class Trying:
         in_a = {binding.var for binding in self.miter.pair.a.bindings}
         ops = [x.var for x in self.miter.pair.b.bindings if isinstance(x.value, Call)]
         tested = set(ops) if self.black_box else set(ops) - in_a
-        if cut_points is not None and cut_points.regions:
+        if self.folded:
+            tested &= {binding.var for binding in self.folded}
+        elif cut_points is not None and cut_points.regions:
             regions = [*cut_points.regions, *(suspect.region for suspect in cut_points.suspects)]
             tested &= {
                 x.var for r in regions for x in r.pair.b.bindings if isinstance(x.value, Call)
@@ -116,6 +132,11 @@ class Trying:
             return self._finish(verdict="inconclusive", evidence=None, reason=doubt, **fields)
         if self.search.blocked:
             self.notes.append(f"some trials could not be run: {self.search.blocked}")
+        if self.folded:
+            self.notes.append(
+                "b differs only by constants folded into its weights, "
+                f"each of which is within {ULPS} ulps of what a implies"
+            )
         inputs = "input" if self.search.generates else "given input"
         passed = (
             "within the tolerance on every trial"

@@ -24,8 +24,8 @@ def stack(folded=False, **changes):
         with b.source(f"norm{layer}"):
             h = steps["norm"](b, x)
         with b.source(f"dense{layer}"):
-            h = b.op.matmul(h, weight * np.float32(0.3) if folded else weight)
             h = h if folded else b.op.multiply(h, 0.3)
+            h = b.op.matmul(h, weight * np.float32(0.3) if folded else weight)
         with b.source(f"activate{layer}"):
             h = steps["activate"](b, h)
         x = b.op.add(x, h, name=f"sum{layer}")
