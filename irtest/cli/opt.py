@@ -59,11 +59,11 @@ def opt(
     Example:
       irtest opt model.onnx --passes canonicalize,fuse -o fused.irt
     """
-    from irtest.cli.models import find
     from irtest.codegen import save_onnx
     from irtest.ir import files
     from irtest.passes import Instrument, PrintChanges, Timer, Verify, resolve, run_passes
     from irtest.testing import CheckFailed, CheckSemantics
+    from irtest.testing.sources import find
 
     timer = Timer()
     try:

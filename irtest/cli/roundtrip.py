@@ -32,10 +32,10 @@ def roundtrip(model: str, via: str, passes: Sequence[str], as_json: bool, **opti
     Example:
       irtest roundtrip model.onnx --via builder --passes canonicalize,fuse
     """
-    from irtest.cli.models import find
     from irtest.ir import Error
     from irtest.passes.catalog import load_object
     from irtest.testing import CheckFailed, assert_roundtrip
+    from irtest.testing.sources import find
 
     try:
         with working("loading") as progress:

@@ -40,11 +40,11 @@ def run(
         raise click.UsageError("--dim and --seed are for generated inputs, not for --inputs")
     with working("loading") as progress:
         from irtest import codegen, compare
-        from irtest.cli.models import find
         from irtest.compare.interface import output_names
         from irtest.compare.samples import read_samples, write_arrays
         from irtest.ir import Error, Module
         from irtest.passes import inline_functions
+        from irtest.testing.sources import find
         from irtest.views.arrays import array_lines
 
         source = find(model)

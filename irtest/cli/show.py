@@ -20,8 +20,8 @@ def show(model: str, full: bool) -> None:
       irtest show model.onnx | less
     """
     with working("loading"):
-        from irtest.cli.models import find
         from irtest.ir.printer import print_module
+        from irtest.testing.sources import find
 
         text = print_module(find(model).load(), elide=not full)
     print_source(text)

@@ -1,0 +1,114 @@
+"""What a MODEL argument names: a file, or with `FILE.py:NAME` something built in Python."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from irtest.frontends import frontend_of, load
+from irtest.ir import Error, Module
+
+
+class Source(NamedTuple):
+    model: Any
+    example_inputs: Any = None
+
+    def load(self) -> Module:
+        return load(self.model, self.example_inputs)
+
+
+def find(argument: str) -> Source:
+    named = re.fullmatch(r"(.+\.py)(?::([^:/\\]*))?", argument, re.IGNORECASE | re.DOTALL)
+    if named is None:
+        return Source(argument)
+    path, name = Path(named[1]), named[2]
+    if not name:
+        raise Error(f"{path}: say which model in it is meant, as in {path}:model")
+    found: Any = _import(path)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            known = ", ".join(_own_names(found)) or "nothing"
+            raise Error(f"{path} has no {name!r}; it defines {known}")
+        found = getattr(found, part)
+    if _is_factory(found):
+        with _blaming(path, f"{argument} raised"):
+            found = found()
+    source = Source(*found) if isinstance(found, tuple) and len(found) == 2 else Source(found)
+    if not _may_be_model(source.model):
+        raise Error(
+            f"{argument} gives a value of type {type(source.model).__name__}: expected a model, "
+            "a (model, example_inputs) pair, or a function of no arguments that returns either"
+        )
+    return source
+
+
+def find_pair(first: str, second: str) -> tuple[Any, Any, Any]:
+    """Both models, and the example inputs that `irtest.diff` is to trace them with."""
+    a, b = find(first), find(second)
+    if a.example_inputs is None:
+        return a.model, b.model, b.example_inputs
+    has_its_own = b.example_inputs is not None and frontend_of(*b) is not None
+    return a.model, b.load() if has_its_own else b.model, a.example_inputs
+
+
+def _import(path: Path) -> ModuleType:
+    """A file runs once, so that two models from it can share random weights."""
+    if not path.is_file():
+        raise Error(f"{path}: cannot read it: no such file")
+    real = path.resolve()
+    name = real.stem
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(real):
+            return sys.modules[name]
+        name += "_"
+    spec = spec_from_file_location(name, real)
+    if spec is None or spec.loader is None:
+        raise Error(f"{path}: Python imports only files whose names end in .py")
+    module = sys.modules[name] = module_from_spec(spec)
+    sys.path.insert(0, str(real.parent))
+    with _blaming(path, f"importing {path} raised"):
+        spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _blaming(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise Error(f"{what} {type(error).__name__}{where}: {error}") from error
+
+
+def _own_names(holder: Any) -> list[str]:
+    items = getattr(holder, "__dict__", {}).items()
+    return [name for name, item in items if name[0] != "_" and not inspect.ismodule(item)]
+
+
+def _is_factory(found: Any) -> bool:
+    """Models are often callable too, but are not plain functions that need no arguments."""
+    plain = inspect.isroutine(found) or isinstance(found, type | partial)
+    if not plain and not hasattr(found, "cache_info"):
+        return False
+    try:
+        signature = inspect.signature(found)
+        signature.bind()
+    except (TypeError, ValueError):
+        return False
+    takes_arrays = any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values())
+    return isinstance(found, type) or not takes_arrays
+
+
+def _may_be_model(found: Any) -> bool:
+    return isinstance(found, Module | str | Path) or callable(found) or bool(frontend_of(found))
