@@ -92,6 +92,9 @@ class Role(Enum):
 
 ARITHMETIC = frozenset({Role.ROUNDS, Role.SATURATES, Role.SUMS})
 
+# Looking a member up on its enum takes as long as a small kernel.
+_MOVES, _OPAQUE = Role.MOVES, Role.OPAQUE
+
 
 @frozen
 class Interval:
@@ -118,6 +121,16 @@ class Structure:
 
 
 Domain: TypeAlias = Interval | IndexInto | Structure
+
+
+@frozen
+class NoGradient:
+    """Stands where a gradient rule would, and says why there is none."""
+
+    reason: str
+
+
+NO_RULE = NoGradient("its record has no gradient rule")
 
 
 @frozen(eq=False)
@@ -163,6 +176,12 @@ class Op:
     """By operand position. The other operands are data, and may hold anything."""
     symbolic: Callable[..., Array | None] | None = None
     """`symbolic(*operands, **attrs)` gives a small integer result as an object array of dims."""
+    grad: Callable[..., Any] | NoGradient = NO_RULE
+    """`grad(g, *operands, result, **attrs)` emits the operands' gradients, given the result's.
+
+    All are `Term`s. It returns one entry per operand, or just the first: a term, `None` for zero,
+    or a `NoGradient`. An elementwise rule leaves the sums over broadcast axes to its caller.
+    """
 
     @cached_property
     def _parameters(self) -> tuple[inspect.Parameter, ...]:
@@ -209,17 +228,28 @@ class Op:
                     raise TypeMismatch(f"{where} must be {wanted}, not {value!r:.60}")
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
-        if self.role is Role.OPAQUE:
+        role = self.role
+        if role is _OPAQUE:
             return self.kernel(*operands, **attrs)
-        if self.role is Role.MOVES:
-            return _arrays(self.kernel(*map(np.asarray, operands), **attrs))
-        # NumPy picks loops and summation orders by memory layout, which must not show in results.
-        arrays = [np.asarray(operand, order="C") for operand in operands]
-        if self.role is not Role.CONVERTS:
+        if role is _MOVES:
+            result = self.kernel(*map(np.asarray, operands), **attrs)
+        else:
+            # NumPy picks loops and summation orders by memory layout, which must not show.
+            arrays = [np.asarray(operand, None, "C") for operand in operands]
             for array in arrays:
-                if array.itemsize < 4 and holds_floats(array.dtype):
-                    return self._in_float32(array.dtype, arrays, attrs)
-        return _arrays(self.kernel(*arrays, **attrs))
+                if array.itemsize < 4 and (narrow := self._narrow_float(arrays)) is not None:
+                    return self._in_float32(narrow, arrays, attrs)
+            result = self.kernel(*arrays, **attrs)
+        return result if type(result) is np.ndarray else _arrays(result)
+
+    def _narrow_float(self, arrays: list[Array]) -> np.dtype[Any] | None:
+        """The dtype of the data, if it is a float below float32. Scales have no say in it."""
+        if self.role is not Role.CONVERTS:
+            for at, array in enumerate(arrays):
+                is_narrow = array.itemsize < 4 and holds_floats(array.dtype)
+                if is_narrow and not (at and isinstance(self.domains.get(at), Structure)):
+                    return array.dtype
+        return None
 
     def _in_float32(self, narrow: np.dtype[Any], arrays: list[Array], attrs: Any) -> Value:
         """Narrow floats are computed in float32 and rounded once, as runtimes do."""

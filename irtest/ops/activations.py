@@ -11,6 +11,9 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ops.define import define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
+from irtest.ops.terms import Term, ir
+
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 
 def _relu(x: Array) -> Array:
@@ -40,28 +43,60 @@ def _softplus(x: Array) -> Array:
 
 def _gelu(x: Array, *, tanh: bool = False) -> Array:
     if tanh:
-        return x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+        return x * _sigmoid(_GELU_SCALE * (x + _GELU_CUBIC * x * x * x))
     from scipy import special
 
     return x * special.ndtr(x)
 
 
-_saturating = partial(elementwise, role=Role.SATURATES)
+def _clip_grad(g: Term, x: Term, low: Term, high: Term, y: Term) -> tuple[Term, ...]:
+    taken = (x >= low) & (x <= high), (x < low) & (low < high), (x > high) | (high < low)
+    return tuple(ir.where(mask, g, 0) for mask in taken)
 
-relu = elementwise("relu", _relu, "max(x, 0).", role=Role.EXACT, kinds="fi")
-clip = elementwise("clip", _clip, "min(max(x, low), high).", role=Role.EXACT, kinds="fi")
+
+def _gelu_grad(g: Term, x: Term, y: Term, *, tanh: bool) -> Term:
+    # Past 40 the slope is 0 or 1 even in float64, and powers of x could overflow.
+    x = ir.clip(x, -40, 40)
+    if tanh:
+        inner = _GELU_SCALE * (x + _GELU_CUBIC * x * x * x)
+        slope = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
+        return g * ir.sigmoid(inner) * (1 + x * ir.sigmoid(-inner) * slope)
+    density = ir.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return g * (0.5 + 0.5 * ir.erf(x * math.sqrt(0.5)) + x * density)
+
+
+_saturating = partial(elementwise, role=Role.SATURATES)
+_exact = partial(elementwise, role=Role.EXACT, kinds="fi")
+
+relu = _exact("relu", _relu, "max(x, 0).", grad=lambda g, x, y: ir.where(y <= 0, 0, g))
+clip = _exact("clip", _clip, "min(max(x, low), high).", grad=_clip_grad)
 leaky_relu = elementwise(
-    "leaky_relu", _leaky_relu, "x, or alpha * x below 0.", variants=({"alpha": 0.125},)
+    "leaky_relu",
+    _leaky_relu,
+    "x, or alpha * x below 0.",
+    variants=({"alpha": 0.125},),
+    grad=lambda g, x, y, alpha: ir.where(x > 0, g, g * alpha),
 )
-elu = _saturating("elu", _elu, "x, or alpha * (exp(x) - 1) below 0.", variants=({}, {"alpha": 0.5}))
-sigmoid = _saturating("sigmoid", _sigmoid, "1 / (1 + exp(-x)).")
-tanh = _saturating("tanh", np.tanh, "The hyperbolic tangent.")
-softplus = _saturating("softplus", _softplus, "log(1 + exp(x)).")
+elu = _saturating(
+    "elu",
+    _elu,
+    "x, or alpha * (exp(x) - 1) below 0.",
+    variants=({}, {"alpha": 0.5}),
+    grad=lambda g, x, y, alpha: ir.where(x > 0, g, g * alpha * ir.exp(x)),
+)
+sigmoid = _saturating(
+    "sigmoid", _sigmoid, "1 / (1 + exp(-x)).", grad=lambda g, x, y: g * y * ir.sigmoid(-x)
+)
+tanh = _saturating("tanh", np.tanh, "The hyperbolic tangent.", grad=lambda g, x, y: g * (1 - y * y))
+softplus = _saturating(
+    "softplus", _softplus, "log(1 + exp(x)).", grad=lambda g, x, y: g * ir.sigmoid(x)
+)
 gelu = _saturating(
     "gelu",
     _gelu,
     "x times the normal distribution function of x, or its tanh approximation.",
     variants=({}, {"tanh": True}),
+    grad=_gelu_grad,
 )
 
 _along_an_axis = partial(
@@ -75,14 +110,18 @@ def _below_peak(x: Array, axis: int) -> Array:
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
-@_along_an_axis(Role.SUMS)
+def _total(x: Term, axis: int) -> Term:
+    return ir.reduce_sum(x, [axis], keepdims=True)
+
+
+@_along_an_axis(Role.SUMS, grad=lambda g, x, y, axis: y * (g - _total(g * y, axis)))
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
-@_along_an_axis(Role.SATURATES)
+@_along_an_axis(Role.SATURATES, grad=lambda g, x, y, axis: g - ir.exp(y) * _total(g, axis))
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     """The logarithm of softmax, finite also where softmax underflows."""
     shifted = _below_peak(x, axis)

@@ -8,11 +8,12 @@ import numpy as np
 
 from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
 from irtest.ir.errors import CannotRun
-from irtest.ir.op import Role
+from irtest.ir.op import NoGradient, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import logic
 from irtest.ops.define import define, floats, integers, sample
+from irtest.ops.terms import Term, ir
 
 
 def is_numpy_own(dtype: np.dtype[Any]) -> bool:
@@ -36,6 +37,13 @@ def _cast_dims(x: Operand, *, dtype: str, saturate: bool) -> Array | None:
     return None if signs is None else np.where(np.asarray(signs) == 1, 1, np.array(None))
 
 
+def _cast_grad(g: Term, x: Term, y: Term, *, dtype: str, saturate: bool) -> Term:
+    """Rounding to a narrower float counts as the identity."""
+    if not saturate:
+        return g.cast(x.dtype)
+    return ir.where(ir.absolute(x) > float_format(dtype).largest, 0, g.cast(x.dtype))
+
+
 @define(
     _cast_type,
     Role.CONVERTS,
@@ -46,6 +54,7 @@ def _cast_dims(x: Operand, *, dtype: str, saturate: bool) -> Array | None:
     ],
     elementwise=True,
     symbolic=_cast_dims,
+    grad=_cast_grad,
 )
 def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
     """x in another dtype. Floats round to nearest even, or truncate to integers; integers wrap.
@@ -89,6 +98,7 @@ def is_whole_bytes(dtype: str) -> bool:
         sample(integers(rng, 4), dtype="uint64"),
     ],
     elementwise=True,
+    grad=NoGradient("it reads bits, not numbers"),
 )
 def bitcast(x: Array, *, dtype: str) -> Array:
     """The bits of x, read as another dtype of the same width."""

@@ -17,6 +17,7 @@ from irtest.ir.types import TensorType, Type
 from irtest.ops import windows
 from irtest.ops.define import check_size, define, floats, sample
 from irtest.ops.linalg import multiply_matrices
+from irtest.ops.terms import Term, ir
 from irtest.ops.windows import Pads, Span
 
 
@@ -42,6 +43,26 @@ def _conv_type(
     return TensorType(dtype, (x.dim(0), weight.dim(0), *windows.output_sizes(check, geometry)))
 
 
+def _weight_grad(
+    g: Term, x: Term, *, strides: tuple[int, ...], dilations: tuple[int, ...], groups: int
+) -> Term:
+    """For a convolution whose windows just cover x: g slides over x, with the batch as channels."""
+    batch, channels, *space = x.sizes
+    depth = channels // groups
+    images = x.reshape([batch, groups, depth, *space]).swap(0, 2)
+    images = images.reshape([depth, groups * batch, *space])
+    found = ir.conv(images, g.swap(0, 1), strides=dilations, dilations=strides, groups=groups)
+    return found.swap(0, 1)
+
+
+def _conv_grad(
+    g: Term, x: Term, weight: Term, y: Term, *, pads: Pads, **attrs: Any
+) -> tuple[Term, Term]:
+    around = windows.margins(x, y, weight.sizes[2:], attrs["strides"], pads, attrs["dilations"])
+    by_x = windows.framed(ir.conv_transpose(g, weight, **attrs), *around, sign=-1)
+    return by_x, _weight_grad(g, windows.framed(x, *around), **attrs)
+
+
 @define(
     _conv_type,
     Role.SUMS,
@@ -52,6 +73,7 @@ def _conv_type(
             floats(rng, 1, 2, 6), floats(rng, 2, 1, 3), strides=(2,), pads="same_lower", groups=2
         ),
     ],
+    grad=_conv_grad,
 )
 def conv(
     x: Array,
@@ -118,6 +140,14 @@ def _conv_transpose_type(
     return TensorType(dtype, (x.dim(0), filters, *(span.size for span in geometry)))
 
 
+def _conv_transpose_grad(
+    g: Term, x: Term, weight: Term, y: Term, *, pads: Pads, output_padding: Any, **attrs: Any
+) -> tuple[Term, Term]:
+    around = windows.margins(y, x, weight.sizes[2:], attrs["strides"], pads, attrs["dilations"])
+    whole = windows.framed(g, *around)
+    return ir.conv(whole, weight, **attrs), _weight_grad(x, whole, **attrs)
+
+
 @define(
     _conv_transpose_type,
     Role.SUMS,
@@ -126,6 +156,7 @@ def _conv_transpose_type(
         sample(floats(rng, 1, 4, 5), floats(rng, 4, 3, 2), dilations=(2,), groups=2),
         sample(floats(rng, 1, 2, 3), floats(rng, 2, 1, 3), strides=(3,), output_padding=(2,)),
     ],
+    grad=_conv_transpose_grad,
 )
 def conv_transpose(
     x: Array,

@@ -10,11 +10,12 @@ import numpy as np
 
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, is_float, to_numpy
-from irtest.ir.op import Op, Role, register
+from irtest.ir.op import NoGradient, Op, Role, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import STRUCTURE, as_ints, check_size, define, sample
 from irtest.ops.layout import sizes_in
+from irtest.ops.terms import Term, ir, positions
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> int:
@@ -39,11 +40,17 @@ def _arange_type(check: Check, start: Operand, stop: Operand, step: Operand) -> 
     return TensorType(dtype, (dims.maximum(dims.ceildiv(span, abs(stride)), 0),))
 
 
+def _arange_grad(g: Term, start: Term, stop: Term, step: Term, y: Term) -> tuple[Term | None, ...]:
+    by_step = ir.reduce_sum(g * positions(g.shape).cast(g.dtype), [0])
+    return ir.reduce_sum(g, [0]).reshape(start.shape), None, by_step.reshape(step.shape)
+
+
 @define(
     _arange_type,
     Role.EXACT,
     lambda rng: [sample(7, -2, -3), sample(*np.array([0.5, 3, 0.75], np.float32))],
     domains=dict.fromkeys((0, 1, 2), STRUCTURE),
+    grad=_arange_grad,
 )
 def arange(start: Array, stop: Array, step: Array) -> Array:
     """start, start + step and so on, short of stop."""
@@ -71,7 +78,8 @@ def _random(name: str, draw: Callable[[np.random.Generator, Any], Array], doc: s
 
     doc += " Each `stream` (one per call) and `key` (in a loop, the trip) gives other numbers."
     domains = {0: STRUCTURE, 1: STRUCTURE}
-    return register(Op(name, kernel, infer, Role.DRAWS, samples, doc, domains=domains))
+    grad = NoGradient("it has no float operand")
+    return register(Op(name, kernel, infer, Role.DRAWS, samples, doc, domains=domains, grad=grad))
 
 
 random_uniform = _random(

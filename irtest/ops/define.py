@@ -11,7 +11,7 @@ import numpy as np
 
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import LimitExceeded
-from irtest.ir.op import Interval, Op, Role, Sample, Structure, register
+from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 
@@ -23,6 +23,9 @@ NON_NEGATIVE = Interval(0)
 NONZERO = Interval(nonzero=True)
 UNIT = Interval(-1, 1)
 STRUCTURE = Structure()
+
+GIVES_BOOLEANS = NoGradient("its result is boolean")
+GIVES_INTEGERS = NoGradient("its result is an integer")
 
 MAX_ELEMENTS = 1 << 30
 """The largest tensor that an op will make out of smaller ones."""

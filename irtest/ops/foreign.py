@@ -9,7 +9,7 @@ from typing import Any
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import to_numpy
 from irtest.ir.errors import CannotRun
-from irtest.ir.op import Role, Value
+from irtest.ir.op import NoGradient, Role, Value
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, TupleType, Type
 from irtest.ops.define import define
@@ -43,7 +43,7 @@ def _opaque_type(check: Check, *operands: Operand, results: Results, **attrs: An
     return TupleType(tuple(TensorType(dtype, shape) for dtype, shape in results))
 
 
-@define(_opaque_type, Role.OPAQUE, lambda rng: [])
+@define(_opaque_type, Role.OPAQUE, lambda rng: [], grad=NoGradient("only its own runtime knows it"))
 def opaque(
     *operands: Value, home: str, label: str, payload: bytes, results: Results, pure: bool = True
 ) -> tuple[Value, ...]:

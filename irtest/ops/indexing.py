@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import IndexInto, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import booleans, check_size, define, floats, sample
+from irtest.ops.define import GIVES_INTEGERS, booleans, check_size, define, floats, sample
 from irtest.ops.layout import moving
+from irtest.ops.terms import Term, ir, numbered, product, retracing
 
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -59,6 +61,15 @@ def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Ty
     return TensorType(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
+def _gather_grad(g: Term, x: Term, indices: Term, y: Term, *, axis: int) -> Term:
+    if y.type.rank is None:
+        return retracing("gather")(g, x, indices, y, axis=axis)
+    sizes, count = x.sizes, product(indices.sizes)
+    sizes[axis] = count
+    rows, places = g.reshape(sizes).swap(0, axis), indices.reshape([count, 1])
+    return ir.scatter_nd(x.swap(0, axis).full(0), places, rows, reduction="add").swap(0, axis)
+
+
 @moving(
     _gather_type,
     lambda rng: [
@@ -66,6 +77,7 @@ def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Ty
         sample(floats(rng, 2, 3), 1, axis=1),
     ],
     domains=_ALONG_AXIS,
+    grad=_gather_grad,
 )
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
@@ -102,6 +114,9 @@ def _gather_elements_type(check: Check, x: Operand, indices: Operand, *, axis: i
     _gather_elements_type,
     lambda rng: [sample(floats(rng, 3, 4), [[3, 0], [-1, 1]], axis=1)],
     domains=_ALONG_AXIS,
+    grad=lambda g, x, at, y, axis: ir.scatter_elements(
+        x.full(0), at, g, axis=axis, reduction="add"
+    ),
 )
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """For each index, the element of x at the index's own position, but for one axis."""
@@ -128,6 +143,7 @@ def _gather_nd_type(check: Check, x: Operand, indices: Operand, *, batch_dims: i
         sample(floats(rng, 2, 3), [[2], [0]], batch_dims=1),
     ],
     domains=_BY_COORDINATES,
+    grad=retracing("gather_nd"),
 )
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     """The slices of x at the coordinates that the last axis of indices holds."""
@@ -157,6 +173,36 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str)
     return result
 
 
+def _scatter_grad(gather: str, scatter: str) -> Callable[..., tuple[Term, None, Term]]:
+    def rule(
+        g: Term, x: Term, indices: Term, updates: Term, y: Term, *, reduction: str, **attrs: Any
+    ) -> tuple[Term, None, Term]:
+        def read(source: Term) -> Term:
+            return getattr(ir, gather)(source, indices, **attrs)
+
+        def write(base: Term, values: Term, how: str) -> Term:
+            return getattr(ir, scatter)(base, indices, values, reduction=how, **attrs)
+
+        if reduction == "add":
+            return g, None, read(g)
+        if reduction == "none":
+            # Of several updates to one place, only the last shows.
+            turn = numbered(updates)
+            last = write(ir.expand(-1, x.shape), turn, "max")
+            return ir.where(last < 0, g, 0), None, ir.where(ir.equal(read(last), turn), read(g), 0)
+        if reduction == "multiply":
+            zero = ir.equal(updates, 0)
+            factors = ir.where(zero, 1, updates)
+            other_zeros = read(write(x.full(0), zero.cast(g.dtype), "add")) > zero.cast(g.dtype)
+            others = ir.where(other_zeros, 0, read(write(x, factors, reduction)) / factors)
+            return write(g, updates, reduction), None, read(g) * others
+        kept, won = ir.equal(x, y), ir.equal(updates, read(y))
+        share = g / write(kept.cast(g.dtype), won.cast(g.dtype), "add")
+        return ir.where(kept, share, 0), None, ir.where(won, read(share), 0)
+
+    return rule
+
+
 def _scattered_type(check: Check, x: Operand, updates: Operand, reduction: str, like: Type) -> Type:
     check.that(reduction in REDUCTIONS, f"reduction must be one of {', '.join(REDUCTIONS)}")
     assert isinstance(like, TensorType)
@@ -181,6 +227,7 @@ def _scatter_elements_type(
         for reduction in REDUCTIONS
     ],
     domains=_ALONG_AXIS,
+    grad=_scatter_grad("gather_elements", "scatter_elements"),
 )
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
@@ -206,6 +253,7 @@ def _scatter_nd_type(
         for reduction in REDUCTIONS
     ],
     domains=_BY_COORDINATES,
+    grad=_scatter_grad("gather_nd", "scatter_nd"),
 )
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
     """x with updates written or combined in where `gather_nd` would read."""
@@ -219,6 +267,7 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
     lambda check, x: TensorType("int64", (x.rank, None)),
     Role.EXACT,
     lambda rng: [sample(booleans(rng, 3, 4))],
+    grad=GIVES_INTEGERS,
 )
 def nonzero(x: Array) -> Array:
     """The coordinates of the elements that are not zero, one column each."""

@@ -14,6 +14,7 @@ from irtest.ir.op import Op, Role, lookup
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
 from irtest.ops.define import (
+    GIVES_INTEGERS,
     STRUCTURE,
     Samples,
     as_ints,
@@ -23,6 +24,7 @@ from irtest.ops.define import (
     known_axes,
     sample,
 )
+from irtest.ops.terms import Term, ir, retracing, summed_to
 
 
 def moving(
@@ -79,6 +81,10 @@ def _reshaped_dim(check: Check, x: Operand, axis: int, size: Dim, zero_copies: b
     return None
 
 
+def _reshaped_back(g: Term, x: Term, *others: Term, **attrs: Any) -> Term:
+    return g.reshape(x.shape)
+
+
 @moving(
     _reshape_type,
     lambda rng: [
@@ -86,6 +92,7 @@ def _reshaped_dim(check: Check, x: Operand, axis: int, size: Dim, zero_copies: b
         sample(floats(rng, 2, 3, 2), [0, 6], zero_copies=True),
     ],
     domains={1: STRUCTURE},
+    grad=_reshaped_back,
 )
 def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
     """The same elements in another shape. -1 takes the rest; with `zero_copies`, 0 keeps a size."""
@@ -113,7 +120,12 @@ def _squeeze_type(check: Check, x: Operand, axes: Operand) -> Type:
     return TensorType(x.dtype, tuple(n for axis, n in enumerate(x.shape) if axis not in dropped))
 
 
-@moving(_squeeze_type, lambda rng: [sample(floats(rng, 1, 3, 1), [0, -1])], domains={1: STRUCTURE})
+@moving(
+    _squeeze_type,
+    lambda rng: [sample(floats(rng, 1, 3, 1), [0, -1])],
+    domains={1: STRUCTURE},
+    grad=_reshaped_back,
+)
 def squeeze(x: Array, axes: Array) -> Array:
     """x without the given axes, whose sizes must be 1."""
     return np.squeeze(x, as_ints(axes))
@@ -130,7 +142,12 @@ def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
     )
 
 
-@moving(_unsqueeze_type, lambda rng: [sample(floats(rng, 2, 3), [0, -1])], domains={1: STRUCTURE})
+@moving(
+    _unsqueeze_type,
+    lambda rng: [sample(floats(rng, 2, 3), [0, -1])],
+    domains={1: STRUCTURE},
+    grad=_reshaped_back,
+)
 def unsqueeze(x: Array, axes: Array) -> Array:
     """x with axes of size 1 at the given positions of the result."""
     return np.expand_dims(x, as_ints(axes))
@@ -141,7 +158,11 @@ def _transpose_type(check: Check, x: Operand, *, perm: tuple[int, ...]) -> Type:
     return TensorType(x.dtype, tuple(map(x.dim, check.axes(perm, len(perm)))))
 
 
-@moving(_transpose_type, lambda rng: [sample(floats(rng, 2, 3, 4), perm=(1, 2, 0))])
+@moving(
+    _transpose_type,
+    lambda rng: [sample(floats(rng, 2, 3, 4), perm=(1, 2, 0))],
+    grad=lambda g, x, y, perm: ir.transpose(g, perm=np.argsort(np.mod(perm, len(perm)))),
+)
 def transpose(x: Array, *, perm: tuple[int, ...]) -> Array:
     """Axis i of the result is axis perm[i] of x."""
     return x.transpose(perm)
@@ -154,7 +175,12 @@ def _expand_type(check: Check, x: Operand, shape: Operand) -> Type:
     return TensorType(x.dtype, check.broadcast(x.shape, None if sizes is None else tuple(sizes)))
 
 
-@moving(_expand_type, lambda rng: [sample(floats(rng, 3, 1), [2, 1, 4])], domains={1: STRUCTURE})
+@moving(
+    _expand_type,
+    lambda rng: [sample(floats(rng, 3, 1), [2, 1, 4])],
+    domains={1: STRUCTURE},
+    grad=lambda g, x, shape, y: summed_to(g, x),
+)
 def expand(x: Array, shape: Array) -> Array:
     """x broadcast against a shape; a 1 in the shape keeps the size of x."""
     check_size(as_ints(shape))
@@ -173,7 +199,12 @@ def _tile_type(check: Check, x: Operand, repeats: Operand) -> Type:
     return TensorType(x.dtype, tuple(dims.multiply(x.dim(at), n) for at, n in enumerate(counts)))
 
 
-@moving(_tile_type, lambda rng: [sample(floats(rng, 2, 3), [2, 3])], domains={1: STRUCTURE})
+@moving(
+    _tile_type,
+    lambda rng: [sample(floats(rng, 2, 3), [2, 3])],
+    domains={1: STRUCTURE},
+    grad=retracing("tile"),
+)
 def tile(x: Array, repeats: Array) -> Array:
     """x repeated whole along each axis."""
     counts = as_ints(repeats)
@@ -202,7 +233,15 @@ def _concat_type(check: Check, *parts: Operand, axis: int) -> Type:
     return TensorType(dtype, tuple(sizes))
 
 
-@moving(_concat_type, lambda rng: [sample(floats(rng, 2, 1), floats(rng, 2, 3), axis=-1)])
+def _concat_grad(g: Term, *values: Term, axis: int) -> tuple[Term, ...]:
+    return ir.split(g, g.vector([part.size(axis) for part in values[:-1]]), axis=axis)
+
+
+@moving(
+    _concat_type,
+    lambda rng: [sample(floats(rng, 2, 1), floats(rng, 2, 3), axis=-1)],
+    grad=_concat_grad,
+)
 def concat(*parts: Array, axis: int = 0) -> Array:
     """The parts joined along an axis."""
     return np.concatenate(parts, axis)
@@ -232,7 +271,10 @@ def _split_type(check: Check, x: Operand, sizes: Operand, *, axis: int) -> Type:
 
 
 @moving(
-    _split_type, lambda rng: [sample(floats(rng, 2, 5), [2, 3], axis=1)], domains={1: STRUCTURE}
+    _split_type,
+    lambda rng: [sample(floats(rng, 2, 5), [2, 3], axis=1)],
+    domains={1: STRUCTURE},
+    grad=lambda parts, x, sizes, y, axis: ir.concat(*parts, axis=axis),
 )
 def split(x: Array, sizes: Array, *, axis: int = 0) -> tuple[Array, ...]:
     """A tuple of consecutive parts of x, of the given sizes along an axis."""
@@ -250,6 +292,7 @@ def _shape_of_dims(x: Operand) -> Array | None:
     Role.MOVES,
     lambda rng: [sample(floats(rng, 2, 3))],
     symbolic=_shape_of_dims,
+    grad=GIVES_INTEGERS,
 )
 def shape_of(x: Array) -> Array:
     """The shape of x."""

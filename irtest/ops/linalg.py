@@ -12,6 +12,7 @@ from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
 from irtest.ops.define import MAX_ELEMENTS, check_size, define, floats, integers, sample
+from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to
 
 _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -39,6 +40,24 @@ def _matmul_type(check: Check, x: Operand, y: Operand) -> Type:
     return TensorType(dtype, (*batch, *x.shape[-2:-1], *y.shape[1:][-1:]))
 
 
+def _matmul_grad(g: Term, p: Term, q: Term, y: Term) -> tuple[Term, Term]:
+    left, right = p, q
+    if q.rank == 1:
+        g, right = ir.unsqueeze(g, [-1]), ir.unsqueeze(q, [1])
+    if p.rank == 1:
+        g, left = ir.unsqueeze(g, [-2]), ir.unsqueeze(p, [0])
+    by_left = summed_to(g @ right.swap(-1, -2), left)
+    if right.rank == 2 and left.rank > 2:
+        # One product sums over the batch too, and makes no copy of the weight for each item.
+        rows = product(left.sizes[:-1])
+        left, g = left.reshape([rows, left.size(-1)]), g.reshape([rows, g.size(-1)])
+    by_right = summed_to(left.swap(-1, -2) @ g, right)
+    return (
+        ir.squeeze(by_left, [0]) if p.rank == 1 else by_left,
+        ir.squeeze(by_right, [1]) if q.rank == 1 else by_right,
+    )
+
+
 @define(
     _matmul_type,
     Role.SUMS,
@@ -48,6 +67,7 @@ def _matmul_type(check: Check, x: Operand, y: Operand) -> Type:
         sample(floats(rng, 2, 1, 3, 4), floats(rng, 3, 4, 2)),
         sample(integers(rng, 2, 3), integers(rng, 3)),
     ],
+    grad=_matmul_grad,
 )
 def matmul(x: Array, y: Array) -> Array:
     """The matrix product, with NumPy's rules for vectors and batches."""
@@ -90,13 +110,38 @@ def _einsum_type(check: Check, *operands: Operand, equation: str) -> Type:
     return TensorType(dtype, tuple(shape))
 
 
+def _einsum_grad(g: Term, *values: Term, equation: str) -> tuple[Term, ...]:
+    terms, output = einsum_terms(equation)
+    spare = "".join(letter for letter in _SUBSCRIPTS if letter not in equation)
+    *terms, output = (
+        term.replace(".", spare[len(spare) - (value.rank - len(term) + 1) :])
+        for term, value in zip([*terms, output], values, strict=True)
+    )
+
+    def by_operand(at: int) -> Term:
+        x, own = values[at], "".join(dict.fromkeys(terms[at]))
+        others = [output, *terms[:at], *terms[at + 1 :]]
+        shared = "".join(letter for letter in own if letter in "".join(others))
+        factors = [g, *values[:at], *values[at + 1 : -1]]
+        found = ir.einsum(*factors, equation=f"{','.join(others)}->{shared}")
+        found = ir.unsqueeze(found, [axis for axis, name in enumerate(own) if name not in shared])
+        if own == terms[at]:
+            return summed_to(ir.expand(found, x.shape), x)
+        diagonal = ir.einsum(numbered(x), equation=f"{terms[at]}->{own}")
+        return sent_back(summed_to(ir.expand(found, diagonal.shape), diagonal), x, diagonal)
+
+    return tuple(map(by_operand, range(len(terms))))
+
+
 @define(
     _einsum_type,
     Role.SUMS,
     lambda rng: [
         sample(floats(rng, 2, 3, 4), floats(rng, 5, 4), equation="bij,kj->bik"),
         sample(floats(rng, 2, 3, 4), floats(rng, 4), equation="...j,j"),
+        sample(floats(rng, 3, 3, 2), floats(rng, 4), equation="iij,k->ik"),
     ],
+    grad=_einsum_grad,
 )
 def einsum(*operands: Array, equation: str) -> Array:
     """Products summed over the subscripts that the equation's result lacks."""

@@ -13,8 +13,18 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Interval, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import MAX_ELEMENTS, booleans, check_size, define, floats, sample
+from irtest.ops.define import (
+    GIVES_BOOLEANS,
+    GIVES_INTEGERS,
+    MAX_ELEMENTS,
+    booleans,
+    check_size,
+    define,
+    floats,
+    sample,
+)
 from irtest.ops.elementwise import elementwise, on_each_dim
+from irtest.ops.terms import ir
 
 
 def _decide(certainly: bool, certainly_not: bool) -> Dim:
@@ -36,10 +46,10 @@ def _mirrored(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
     return lambda p, q: function(q, p)
 
 
-_compare = partial(elementwise, role=Role.EXACT, kinds="fi", gives="bool")
-_classify = partial(elementwise, role=Role.EXACT, gives="bool")
-_logical = partial(elementwise, role=Role.EXACT, kinds="b")
-_bitwise = partial(elementwise, role=Role.EXACT, kinds="i")
+_compare = partial(elementwise, role=Role.EXACT, kinds="fi", gives="bool", grad=GIVES_BOOLEANS)
+_classify = partial(elementwise, role=Role.EXACT, gives="bool", grad=GIVES_BOOLEANS)
+_logical = partial(elementwise, role=Role.EXACT, kinds="b", grad=GIVES_BOOLEANS)
+_bitwise = partial(elementwise, role=Role.EXACT, kinds="i", grad=GIVES_INTEGERS)
 
 equal = _compare("equal", np.equal, "x == y.", kinds="", commutative=True, on_dims=_equal_dims)
 less = _compare("less", np.less, "x < y.", on_dims=_ordered_dims(1))
@@ -83,6 +93,7 @@ def _where_dims(condition: Dim, p: Dim, q: Dim) -> Dim:
     lambda rng: [sample(booleans(rng, 2, 3), floats(rng, 3), floats(rng, 2, 1))],
     elementwise=True,
     symbolic=on_each_dim(_where_dims),
+    grad=lambda g, chosen, p, q, y: (None, ir.where(chosen, g, 0), ir.where(chosen, 0, g)),
 )
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, y elsewhere."""

@@ -9,6 +9,7 @@ from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, sample
+from irtest.ops.terms import Term, ir
 
 
 def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> Type:
@@ -19,6 +20,14 @@ def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> 
     return TensorType(check.dtype(x, kinds="f"), x.shape)
 
 
+def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) -> Term:
+    def mean(value: Term) -> Term:
+        return ir.reduce_mean(value, list(range(axis, 0 if axis < 0 else x.rank)), keepdims=True)
+
+    centred = x - mean(x)
+    return (g - mean(g) - y * mean(g * y)) / ir.sqrt(mean(centred * centred) + epsilon)
+
+
 @define(
     _layer_norm_type,
     Role.SUMS,
@@ -26,6 +35,7 @@ def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> 
         sample(floats(rng, 2, 5), epsilon=1e-5),
         sample(floats(rng, 2, 3, 2), axis=1, epsilon=0.25),
     ],
+    grad=_layer_norm_grad,
 )
 def layer_norm(x: Array, *, axis: int = -1, epsilon: float) -> Array:
     """x with mean 0 and variance 1 over `axis` and those after it. Scale and bias are ops apart."""
@@ -45,6 +55,18 @@ def _batch_norm_type(check: Check, x: Operand, *stats: Operand, axis: int, epsil
     return TensorType(check.dtype(x, *stats, kinds="f"), x.shape)
 
 
+def _batch_norm_grad(
+    g: Term, x: Term, *values: Term, axis: int, epsilon: float
+) -> tuple[Term, ...]:
+    scale, _, mean, variance, _ = values
+    others = [other for other in range(x.rank) if other != axis % x.rank]
+    deviation = ir.sqrt(variance + epsilon)
+    gain, by_bias = scale / deviation, ir.reduce_sum(g, others)
+    by_scale = ir.reduce_sum(g * (x - ir.unsqueeze(mean, others)), others) / deviation
+    by_variance = -0.5 * by_scale * gain / deviation
+    return g * ir.unsqueeze(gain, others), by_scale, by_bias, -by_bias * gain, by_variance
+
+
 @define(
     _batch_norm_type,
     Role.ROUNDS,
@@ -54,6 +76,7 @@ def _batch_norm_type(check: Check, x: Operand, *stats: Operand, axis: int, epsil
         )
     ],
     domains={4: NON_NEGATIVE},
+    grad=_batch_norm_grad,
 )
 def batch_norm(
     x: Array,

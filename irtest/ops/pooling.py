@@ -13,7 +13,8 @@ from irtest.ir.op import Role, Sample
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import windows
-from irtest.ops.define import Rng, define, floats, sample
+from irtest.ops.define import GIVES_INTEGERS, Rng, define, floats, sample
+from irtest.ops.terms import Term, ir, sent_back
 from irtest.ops.windows import Pads, Span
 
 
@@ -45,7 +46,12 @@ def pool_samples(rng: Rng) -> Iterator[Sample]:
     yield sample(floats(rng, 1, 1, 5), window=(2,), pads="same_upper")
 
 
-@define(pool_type, Role.EXACT, pool_samples)
+def _max_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
+    places = ir.argmax_pool(x, **attrs)
+    return sent_back(ir.where(places < 0, 0, g), x, places)
+
+
+@define(pool_type, Role.EXACT, pool_samples, grad=_max_pool_grad)
 def max_pool(
     x: Array,
     *,
@@ -61,7 +67,7 @@ def max_pool(
     return reduce(np.maximum, windows.taps(windows.padded(x, geometry, lowest), geometry))
 
 
-@define(partial(pool_type, gives="int64"), Role.EXACT, pool_samples)
+@define(partial(pool_type, gives="int64"), Role.EXACT, pool_samples, grad=GIVES_INTEGERS)
 def argmax_pool(
     x: Array,
     *,
@@ -83,7 +89,20 @@ def argmax_pool(
     return found
 
 
-@define(partial(pool_type, kinds="f"), Role.SUMS, pool_samples)
+def _average_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
+    window, steps = attrs["window"], {name: attrs[name] for name in ("strides", "dilations")}
+    around = windows.margins(x, y, window, pads=attrs["pads"], **steps)
+    box = x.full(1, [1, 1, *window])
+    ones = x.full(1, [1, 1, *(x.size(axis + 2) for axis in range(len(window)))])
+    # The mean of ones, over their sum, is the weight that a window gives each of its elements.
+    inside = ir.conv(windows.framed(ones, *around), box, **steps)
+    shares = g * ir.where(inside > 0, ir.average_pool(ones, **attrs) / inside, 0)
+    planes = shares.reshape([y.size(0) * y.size(1), 1, *y.sizes[2:]])
+    spread = windows.framed(ir.conv_transpose(planes, box, **steps), *around, sign=-1)
+    return spread.reshape(x.shape)
+
+
+@define(partial(pool_type, kinds="f"), Role.SUMS, pool_samples, grad=_average_pool_grad)
 def average_pool(
     x: Array,
     *,

@@ -13,8 +13,18 @@ from irtest.ir.dtypes import Array, integer_range, name_of
 from irtest.ir.op import Op, Role, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
-from irtest.ops.define import STRUCTURE, as_ints, define, floats, integers, known_axes, sample
+from irtest.ops.define import (
+    GIVES_INTEGERS,
+    STRUCTURE,
+    as_ints,
+    define,
+    floats,
+    integers,
+    known_axes,
+    sample,
+)
 from irtest.ops.layout import sizes_in, with_dim
+from irtest.ops.terms import Term, ir
 
 
 def _reduced_shape(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
@@ -23,8 +33,21 @@ def _reduced_shape(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
 
 
 def _reduction(
-    name: str, reduce: Callable[..., Any], doc: str, role: Role, kinds: str = "fi", **fields: Any
+    name: str,
+    reduce: Callable[..., Any],
+    doc: str,
+    role: Role,
+    grad: Callable[..., Term],
+    kinds: str = "fi",
+    **fields: Any,
 ) -> Op:
+    """`grad(g, x, axes, y)` gets g and y with the reduced axes kept."""
+
+    def rule(g: Term, x: Term, axes: Term, y: Term, *, keepdims: bool) -> Term:
+        if not keepdims:
+            g, y = ir.unsqueeze(g, axes), ir.unsqueeze(y, axes)
+        return grad(g, x, axes, y)
+
     def kernel(x: Array, axes: Array, *, keepdims: bool = False) -> Array:
         return reduce(x, as_ints(axes), bool(keepdims)) if axes.size else x
 
@@ -45,7 +68,8 @@ def _reduction(
             sample(integers(rng, 3), [0]),
         ]
 
-    return register(Op(name, kernel, infer, role, samples, doc, domains={1: STRUCTURE}, **fields))
+    fields.update(domains={1: STRUCTURE}, grad=rule)
+    return register(Op(name, kernel, infer, role, samples, doc, **fields))
 
 
 def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
@@ -76,16 +100,53 @@ def _product_of_dims(x: Operand, axes: Operand, *, keepdims: bool) -> Array | No
     return np.array(dims.product(sizes), object)
 
 
-reduce_sum = _reduction("reduce_sum", _sum, "The sum over the axes.", Role.SUMS)
-reduce_mean = _reduction("reduce_mean", _mean, "The mean over the axes.", Role.SUMS)
+def _sum_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
+    return ir.expand(g, x.shape)
+
+
+def _mean_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
+    count = ir.reduce_prod(ir.gather(x.shape, axes.reshape([-1])), [0])
+    return ir.expand(g / count.cast(g.dtype), x.shape)
+
+
+def _product_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
+    zero = ir.equal(x, 0)
+    factors, zeros = ir.where(zero, 1, x), zero.cast(g.dtype)
+    others = ir.reduce_prod(factors, axes, keepdims=True) / factors
+    return ir.where(ir.reduce_sum(zeros, axes, keepdims=True) > zeros, 0, g * others)
+
+
+def _extreme_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
+    """Elements that tie share the gradient."""
+    won = ir.equal(x, y)
+    return ir.where(won, g / ir.reduce_sum(won.cast(g.dtype), axes, keepdims=True), 0)
+
+
+reduce_sum = _reduction("reduce_sum", _sum, "The sum over the axes.", Role.SUMS, _sum_grad)
+reduce_mean = _reduction("reduce_mean", _mean, "The mean over the axes.", Role.SUMS, _mean_grad)
 reduce_prod = _reduction(
-    "reduce_prod", _product, "The product over the axes.", Role.SUMS, symbolic=_product_of_dims
+    "reduce_prod",
+    _product,
+    "The product over the axes.",
+    Role.SUMS,
+    _product_grad,
+    symbolic=_product_of_dims,
 )
 reduce_max = _reduction(
-    "reduce_max", _extreme(np.maximum, 0), "The largest over the axes.", Role.EXACT, "fib"
+    "reduce_max",
+    _extreme(np.maximum, 0),
+    "The largest over the axes.",
+    Role.EXACT,
+    _extreme_grad,
+    "fib",
 )
 reduce_min = _reduction(
-    "reduce_min", _extreme(np.minimum, 1), "The smallest over the axes.", Role.EXACT, "fib"
+    "reduce_min",
+    _extreme(np.minimum, 1),
+    "The smallest over the axes.",
+    Role.EXACT,
+    _extreme_grad,
+    "fib",
 )
 
 
@@ -107,14 +168,14 @@ def _position(name: str, find: Callable[..., Any], doc: str) -> Op:
         ties = integers(rng, 3, 9) // 5
         return [sample(floats(rng, 3, 4), axis=0), sample(ties, axis=-1, keepdims=True, last=True)]
 
-    return register(Op(name, kernel, infer, Role.EXACT, samples, doc))
+    return register(Op(name, kernel, infer, Role.EXACT, samples, doc, grad=GIVES_INTEGERS))
 
 
 argmax = _position("argmax", np.argmax, "Where along an axis the first, or `last`, maximum is.")
 argmin = _position("argmin", np.argmin, "Where along an axis the first, or `last`, minimum is.")
 
 
-def _running(name: str, function: np.ufunc, noun: str) -> Op:
+def _running(name: str, function: np.ufunc, noun: str, grad: Callable[..., Term]) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
         order = slice(None, None, -1 if reverse else 1)
         totals = function.accumulate(np.moveaxis(x, axis.item(), 0)[order], 0, x.dtype)
@@ -132,11 +193,25 @@ def _running(name: str, function: np.ufunc, noun: str) -> Op:
         return [sample(floats(rng, 2, 4), 1), backwards]
 
     doc = f"Running {noun}s along an axis; `exclusive` leaves each element out of its own {noun}."
-    return register(Op(name, kernel, infer, Role.SUMS, samples, doc, domains={1: STRUCTURE}))
+    domains = {1: STRUCTURE}
+    return register(Op(name, kernel, infer, Role.SUMS, samples, doc, domains=domains, grad=grad))
 
 
-cumsum = _running("cumsum", np.add, "sum")
-cumprod = _running("cumprod", np.multiply, "product")
+def _cumsum_grad(g: Term, x: Term, axis: Term, y: Term, *, exclusive: bool, reverse: bool) -> Term:
+    return ir.cumsum(g, axis, exclusive=exclusive, reverse=not reverse)
+
+
+def _cumprod_grad(g: Term, x: Term, axis: Term, y: Term, **flags: bool) -> Term:
+    # The first zero cannot be divided out, so its products are made again without it.
+    zero = ir.equal(x, 0)
+    first = zero & ir.equal(ir.cumsum(zero.cast("int64"), axis, reverse=flags["reverse"]), 1)
+    without = ir.cumprod(ir.where(first, 1, x), axis, **flags)
+    at_first, elsewhere = (_cumsum_grad(g * z, x, axis, y, **flags) for z in (without, y))
+    return ir.where(first, at_first, elsewhere / ir.where(zero, 1, x))
+
+
+cumsum = _running("cumsum", np.add, "sum", _cumsum_grad)
+cumprod = _running("cumprod", np.multiply, "product", _cumprod_grad)
 
 
 def _top_k_type(check: Check, x: Operand, k: Operand, *, axis: int, largest: bool) -> Type:
@@ -158,6 +233,7 @@ def _top_k_type(check: Check, x: Operand, k: Operand, *, axis: int, largest: boo
         sample(integers(rng, 5, 2), 2, axis=0, largest=False),
     ],
     domains={1: STRUCTURE},
+    grad=lambda g, x, k, y, axis, largest: ir.scatter_elements(x.full(0), y[1], g[0], axis=axis),
 )
 def top_k(x: Array, k: Array, *, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
     """The k largest or smallest along an axis, sorted, and their indices. Ties stay in order."""

@@ -10,11 +10,12 @@ import numpy as np
 
 from irtest.ir import dims
 from irtest.ir.dims import Dim
-from irtest.ir.dtypes import Array, is_float, is_integer
-from irtest.ir.op import Role, Sample
+from irtest.ir.dtypes import Array, holds_floats, is_float, is_integer
+from irtest.ir.op import NoGradient, Role, Sample
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import STRUCTURE, Rng, as_ints, check_size, define, floats, sample
+from irtest.ops.terms import Term, ir, positions
 
 MODES = ("nearest", "linear", "cubic")
 ASPECTS = ("stretch", "not_larger", "not_smaller")
@@ -40,7 +41,7 @@ def _plan(sizes: Sequence[int], target: Array, aspect: str) -> list[tuple[int, f
     """The new size and the scale of each axis."""
     if target.shape != (len(sizes),):
         raise ValueError(f"expected {len(sizes)} scales or sizes, found {target.tolist()}")
-    if target.dtype.kind == "f":
+    if holds_floats(target.dtype):
         if not (np.isfinite(target) & (target > 0)).all():
             raise ValueError(f"scales must be positive, found {target.tolist()}")
         # Runtimes multiply in float32, where 10 * 0.7 is 7.
@@ -155,7 +156,33 @@ def _samples(rng: Rng) -> Iterator[Sample]:
     yield sample(x, [3, 3], region, axes=(2, 3), mode="linear", coordinates=CROPPING)
 
 
-@define(_resize_type, Role.SUMS, _samples, domains={1: STRUCTURE, 2: STRUCTURE})
+def _resize_grad(
+    g: Term, x: Term, target: Term, roi: Term, y: Term, *, axes: tuple[int, ...], **attrs: Any
+) -> tuple[Term | NoGradient | None, ...]:
+    """Each axis is resampled by a matrix, which resizing the identity gives."""
+    attrs["extrapolation"] = 0.0
+    crops, count = attrs["coordinates"] == CROPPING, len(axes)
+    for at, axis in enumerate(axes):
+        places = positions(x.vector([x.size(axis)]))
+        identity = ir.equal(ir.unsqueeze(places, [1]), places).cast(g.dtype)
+        if attrs["aspect"] == "stretch" or is_float(target.dtype):
+            region = ir.gather(roi.reshape([-1]), [at, at + count]) if crops else roi
+            matrix = ir.resize(identity, ir.gather(target, [at]), region, axes=(1,), **attrs)
+        else:
+            # The scale depends on every axis, so the others come along and are averaged out.
+            others = [other + 1 for other in range(count) if other != at]
+            probe = ir.expand(ir.unsqueeze(identity, others), x.vector([1, *map(x.size, axes)]))
+            probe = ir.resize(probe, target, roi, axes=tuple(range(1, count + 1)), **attrs)
+            matrix = ir.reduce_sum(probe, others)
+            matrix = matrix / ir.maximum(ir.rint(ir.reduce_sum(matrix, [0])), 1)
+        g = (g.swap(axis, -1) @ matrix.swap(0, 1)).swap(axis, -1)
+    if attrs["mode"] == "nearest":
+        return (g,)
+    fixed = NoGradient("its scales and region count as structure; leave them out of `wrt`")
+    return g, fixed, fixed if crops else None
+
+
+@define(_resize_type, Role.SUMS, _samples, domains={1: STRUCTURE, 2: STRUCTURE}, grad=_resize_grad)
 def resize(
     x: Array,
     target: Array,

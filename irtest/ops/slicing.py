@@ -13,6 +13,7 @@ from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import STRUCTURE, as_ints, check_size, floats, known_axes, sample
 from irtest.ops.layout import moving, sizes_in
+from irtest.ops.terms import Term, ir, numbered, retracing, sent_back
 
 # No axis is this long, so a bound past it always means "to the end".
 _ENDLESS = 2**31 - 1
@@ -70,6 +71,7 @@ def _slice_type(
     ],
     name="slice",
     domains=dict.fromkeys((1, 2, 3, 4), STRUCTURE),
+    grad=retracing("slice"),
 )
 def slice_(x: Array, starts: Array, stops: Array, axes: Array, steps: Array) -> Array:
     """x[start:stop:step] along each of the axes. Negative bounds count from the end.
@@ -105,12 +107,23 @@ def _pad_type(
     return TensorType(dtype, tuple(sizes))
 
 
+def _pad_grad(
+    g: Term, x: Term, before: Term, after: Term, value: Term, y: Term, *, mode: str
+) -> tuple[Term | None, ...]:
+    if mode != "constant":
+        return (sent_back(g, x, ir.pad(numbered(x), before, after, 0, mode=mode)),)
+    filled = ir.where(ir.pad(x.full(0), before, after, 1) > 0, g, 0)
+    by_value = ir.reduce_sum(filled.reshape([-1]), [0]).reshape(value.shape)
+    return ir.pad(g, -before.cast("int64"), -after.cast("int64"), 0), None, None, by_value
+
+
 @moving(
     _pad_type,
     lambda rng: [
         sample(floats(rng, 3, 4), [1, -1], [0, 2], floats(rng), mode=mode) for mode in PAD_MODES
     ],
     domains={1: STRUCTURE, 2: STRUCTURE},
+    grad=_pad_grad,
 )
 def pad(x: Array, before: Array, after: Array, value: Array, *, mode: str = "constant") -> Array:
     """x with elements added before and after on every axis; negative widths remove some first."""

@@ -14,6 +14,7 @@ from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
 from irtest.ir.operand import Check
 from irtest.ops.define import check_size
+from irtest.ops.terms import Size, Term, at_least, ir
 
 Pads: TypeAlias = tuple[int, ...] | str
 """Widths before each spatial axis, then after each; or "same_upper" or "same_lower"."""
@@ -103,3 +104,34 @@ def taps(extended: Array, geometry: Sequence[Span]) -> Iterator[Array]:
             for at, s in zip(offsets, geometry, strict=True)
         )
         yield extended[(..., *index)]
+
+
+def margins(
+    x: Term,
+    y: Term,
+    window: Sequence[Size],
+    strides: Sequence[int],
+    pads: Pads,
+    dilations: Sequence[int],
+) -> tuple[list[Size], list[Size]]:
+    """For gradient rules: how far the windows that made y reach before x, and how far after it."""
+    fronts: list[Size] = []
+    backs: list[Size] = []
+    for axis, length in enumerate(window):
+        reach = (length - 1) * (dilations[axis] if dilations else 1) + 1
+        covered = (y.size(axis + 2) - 1) * (strides[axis] if strides else 1) + reach
+        extra = covered - x.size(axis + 2)
+        if isinstance(pads, str):
+            fronts.append((at_least(extra, 0) + int(pads == "same_lower")) // 2)
+        else:
+            fronts.append(pads[axis] if pads else 0)
+        backs.append(extra - fronts[-1])
+    return fronts, backs
+
+
+def framed(x: Term, fronts: Sequence[Size], backs: Sequence[Size], sign: int = 1) -> Term:
+    """x with zeros added around its spatial axes or, with a `sign` of -1, taken off again."""
+    if all(isinstance(width, int) and width == 0 for width in (*fronts, *backs)):
+        return x
+    before, after = (x.vector([0, 0, *(sign * n for n in side)]) for side in (fronts, backs))
+    return ir.pad(x, before, after, 0)
