@@ -100,6 +100,13 @@ inputs = click.option(
     help="Use these inputs: .npz, .npy, JSON, or a folder of input_N.pb files.",
 )
 dims = _assignments("--dim", "dims", metavar="NAME=SIZE", read=int, help="Fix a symbolic dim.")
+ranges = _assignments(
+    "--range",
+    "ranges",
+    metavar="INPUT=LOW:HIGH",
+    read=_interval,
+    help="Keep an input's values within these bounds.",
+)
 seed = click.option("--seed", type=int, metavar="N", help="Seed for generated inputs (default 0).")
 runtime = click.option(
     "--runtime",
@@ -114,14 +121,9 @@ only = click.option("--only", metavar="OUTPUT", multiple=True, help="Compare jus
 _SEARCH = (
     inputs,
     dims,
-    _assignments(
-        "--range",
-        "ranges",
-        metavar="INPUT=LOW:HIGH",
-        read=_interval,
-        help="Keep an input's values within these bounds.",
-    ),
+    ranges,
     click.option("--nonfinite", is_flag=True, help="Also try NaN and infinities."),
+    click.option("--grad", is_flag=True, help="Also compare the gradients, away from kinks."),
     click.option("--rtol", type=float, metavar="R", help="Allow this relative error."),
     click.option("--atol", type=float, metavar="T", help="Allow this absolute error."),
     click.option("--min-cosine", type=float, metavar="C", help="Allow a cosine down to this."),
