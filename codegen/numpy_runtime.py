@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irtest.codegen.constants import References
-from irtest.codegen.numpy_target import NumpyWriter
+from irtest.codegen.numpy_folding import FoldingWriter
 from irtest.codegen.runtimes import Request
 from irtest.codegen.source import import_lines
 from irtest.ir import walk
@@ -23,7 +23,7 @@ def prepare(request: Request) -> Callable[..., Value]:
     if request.option:
         raise Error(f"the numpy runtime takes no option, but got {request.option!r}")
     pool = References()
-    writer = NumpyWriter(request.module, pool)
+    writer = FoldingWriter(request.module, pool)
     namespace: dict[str, Any] = dict(pool.arrays)
     exec("\n".join(import_lines(writer.imports)), namespace)
     exec(compile("\n".join(writer.source.lines), _FILE_NAME, "exec"), namespace)

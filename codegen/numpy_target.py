@@ -106,9 +106,12 @@ class NumpyWriter:
         for binding, finished in zip(body.bindings, _finished(body), strict=True):
             self.source.owner = binding.var
             self._binding(binding)
-            if finished:
-                self.source.line(f"del {', '.join(self._names[var] for var in finished)}")
+            self._free(finished)
         self.source.owner = outer
+
+    def _free(self, values: Sequence[Var]) -> None:
+        if values:
+            self.source.line(f"del {', '.join(self._names[var] for var in values)}")
 
     def _binding(self, binding: Binding) -> None:
         expr, target = binding.value, self._define(binding.var)
@@ -136,9 +139,7 @@ class NumpyWriter:
             self._bindings(body)
             self.source.line(f"{target} = {self._atom(body.result)}")
             own = {binding.var for binding in body.bindings}
-            kept = _large(var for var in walk.free_vars(body.result) if var in own)
-            if kept:
-                self.source.line(f"del {', '.join(self._names[var] for var in kept)}")
+            self._free(_large(var for var in walk.free_vars(body.result) if var in own))
 
     def _loop(self, loop: Loop, var: Var, operands: Sequence[str]) -> None:
         self.imports.add(("irtest.ops", "control"))

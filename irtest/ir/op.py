@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from enum import Enum, auto
 from functools import cached_property
 from importlib import import_module
@@ -39,6 +39,10 @@ class Attrs(Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
+
+    def keys(self) -> KeysView[str]:
+        """`**attrs` calls this, and the inherited one takes longer than a small kernel."""
+        return self._items.keys()
 
     def __len__(self) -> int:
         return len(self._items)
@@ -94,6 +98,8 @@ ARITHMETIC = frozenset({Role.ROUNDS, Role.SATURATES, Role.SUMS})
 
 # Looking a member up on its enum takes as long as a small kernel.
 _MOVES, _OPAQUE = Role.MOVES, Role.OPAQUE
+
+_TRANSPOSED_ROWS = 128
 
 
 @frozen
@@ -235,7 +241,7 @@ class Op:
             result = self.kernel(*map(np.asarray, operands), **attrs)
         else:
             # NumPy picks loops and summation orders by memory layout, which must not show.
-            arrays = [np.asarray(operand, None, "C") for operand in operands]
+            arrays = list(map(packed, operands))
             for array in arrays:
                 if array.itemsize < 4 and (narrow := self._narrow_float(arrays)) is not None:
                     return self._in_float32(narrow, arrays, attrs)
@@ -264,6 +270,25 @@ class Op:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return lookup, (self.name,)
+
+
+def packed(value: Value) -> Array:
+    """An aligned array in row-major order; the value itself if it is one."""
+    array = np.asarray(value)
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned:
+        return array
+    if array.ndim != 2 or not flags.f_contiguous or min(array.shape) < _TRANSPOSED_ROWS:
+        return array.copy()
+    # A transposed weight. NumPy would miss the cache at every element, so go through a few rows
+    # at a time, padded so that they do not all compete for the same cache lines.
+    result, width = np.empty(array.shape, array.dtype), len(array)
+    stage = np.empty((_TRANSPOSED_ROWS, width + 16), array.dtype)[:, :width]
+    for start in range(0, array.shape[1], _TRANSPOSED_ROWS):
+        rows = array.T[start : start + _TRANSPOSED_ROWS]
+        stage[: len(rows)] = rows
+        result[:, start : start + _TRANSPOSED_ROWS] = stage[: len(rows)].T
+    return result
 
 
 def _arrays(result: Any) -> Value:

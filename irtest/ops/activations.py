@@ -9,6 +9,7 @@ import numpy as np
 
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
+from irtest.ops import special
 from irtest.ops.define import define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
 from irtest.ops.terms import Term, ir
@@ -34,7 +35,8 @@ def _elu(x: Array, *, alpha: float = 1.0) -> Array:
 
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
+    # The numerator is `small` below 0 and 1 elsewhere; `np.where` is slow on mixed signs.
+    return np.maximum(small, x >= 0) / (1 + small)
 
 
 def _softplus(x: Array) -> Array:
@@ -44,9 +46,7 @@ def _softplus(x: Array) -> Array:
 def _gelu(x: Array, *, tanh: bool = False) -> Array:
     if tanh:
         return x * _sigmoid(_GELU_SCALE * (x + _GELU_CUBIC * x * x * x))
-    from scipy import special
-
-    return x * special.ndtr(x)
+    return x * special.normal_distribution(x)
 
 
 def _clip_grad(g: Term, x: Term, low: Term, high: Term, y: Term) -> tuple[Term, ...]:
@@ -107,7 +107,7 @@ _along_an_axis = partial(
 
 
 def _below_peak(x: Array, axis: int) -> Array:
-    return x - x.max(axis, keepdims=True, initial=-np.inf)
+    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
 
 
 def _total(x: Term, axis: int) -> Term:
@@ -118,7 +118,8 @@ def _total(x: Term, axis: int) -> Term:
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))
-    return weights / weights.sum(axis, keepdims=True)
+    weights /= np.add.reduce(weights, axis, keepdims=True)
+    return weights
 
 
 @_along_an_axis(Role.SATURATES, grad=lambda g, x, y, axis: g - ir.exp(y) * _total(g, axis))

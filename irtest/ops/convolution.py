@@ -88,15 +88,32 @@ def conv(
     batch, channels, filters = *x.shape[:2], weight.shape[0]
     if channels != weight.shape[1] * groups:
         raise ValueError(f"{channels} channels for a weight of shape {weight.shape}")
-    geometry = windows.spans(x.shape[2:], weight.shape[2:], strides, pads, dilations)
+    window = weight.shape[2:]
+    geometry = windows.spans_over(x, window, strides, pads, dilations)
     space = [span.count for span in geometry]
-    check_size([batch, channels, *weight.shape[2:], *space])
-    views = list(windows.taps(windows.padded(x, geometry, 0), geometry))
-    columns = np.ascontiguousarray(views[0]) if len(views) == 1 else np.stack(views, axis=2)
-    depth = math.prod(weight.shape[1:])
+    check_size([batch, channels, *window, *space])
+    extended, depth = windows.padded(x, geometry, 0), math.prod(weight.shape[1:])
     matrix = weight.reshape(groups, filters // groups, depth)
-    result = multiply_matrices(matrix, columns.reshape(batch, groups, depth, math.prod(space)))
-    return result.reshape(batch, filters, *space)
+    # For a window of one element that moves by one, this is x itself, and nothing is copied.
+    columns = windows.patches(extended, geometry)
+    if filters == groups > 1 and x.size and all(span.stride == 1 for span in geometry):
+        return _depthwise(matrix, extended, columns, space)
+    columns = np.ascontiguousarray(columns).reshape(batch, groups, depth, math.prod(space))
+    return multiply_matrices(matrix, columns).reshape(batch, filters, *space)
+
+
+def _depthwise(matrix: Array, extended: Array, patches: Array, space: Sequence[int]) -> Array:
+    """With one filter a group the time goes into copying, which is quickest in long runs.
+
+    So the windows slide on across the ends of the rows, and what they give there is dropped.
+    """
+    rank, steps = len(space), extended.strides[2:]
+    run = sum((n - 1) * step for n, step in zip(space, steps, strict=True)) // matrix.itemsize + 1
+    shape = (*patches.shape[:-rank], run)
+    check_size(shape)
+    columns = windows.view(extended, shape, (*patches.strides[:-rank], matrix.itemsize)).copy()
+    rows = multiply_matrices(matrix, columns.reshape(len(extended), len(matrix), -1, run))
+    return windows.view(rows, (*rows.shape[:2], *space), (*rows.strides[:2], *steps)).copy()
 
 
 def _transposed_spans(

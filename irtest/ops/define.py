@@ -74,7 +74,7 @@ def known_axes(check: Check, axes: Operand, rank: int | None) -> list[int] | Non
 
 
 def as_ints(vector: Array) -> tuple[int, ...]:
-    return tuple(map(int, vector.reshape(-1).tolist()))
+    return tuple(map(int, vector.ravel().tolist()))
 
 
 def sample(*operands: Any, **attrs: Any) -> Sample:

@@ -32,7 +32,7 @@ from irtest.ops.control import holds, run_loop
 Env = dict[Var, Value]
 Sizes = Mapping[str, int]
 
-_LAST_USES: WeakKeyDictionary[Body, list[list[Var]]] = WeakKeyDictionary()
+_STEPS: WeakKeyDictionary[Body, list[tuple[Var, Expr, list[Var]]]] = WeakKeyDictionary()
 
 
 class Evaluator:
@@ -59,17 +59,19 @@ class Evaluator:
 
     def _body(self, body: Body, arguments: Sequence[Value], env: Env, sizes: Sizes) -> Value:
         env.update(zip(body.params, arguments, strict=True))
-        for binding, finished in zip(body.bindings, _last_uses(body), strict=True):
-            env[binding.var] = self.evaluate(binding.var, binding.value, env, sizes)
-            for var in finished:
-                del env[var]
+        for var, expr, finished in _steps(body):
+            env[var] = self.evaluate(var, expr, env, sizes)
+            for done in finished:
+                del env[done]
         return self.atom(body.result, env, sizes)
 
     def evaluate(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
         """The value of one binding, given those before it."""
         try:
             if isinstance(expr, Call):
-                operands = [self.atom(operand, env, sizes) for operand in expr.operands]
+                operands = [
+                    env[x] if type(x) is Var else self.atom(x, env, sizes) for x in expr.operands
+                ]
                 return self.apply(var, expr, operands)
             return self._structured(var, expr, env, sizes)
         except KERNEL_FAILURES as error:
@@ -143,16 +145,16 @@ def _describe(var: Var, expr: Expr) -> str:
     return f"{what} at {', '.join(var.sources) or var.name}"
 
 
-def _last_uses(body: Body) -> list[list[Var]]:
-    """For each binding, the values of this body that nothing after it reads."""
-    if (found := _LAST_USES.get(body)) is None:
+def _steps(body: Body) -> list[tuple[Var, Expr, list[Var]]]:
+    """Each binding, with the values of this body that nothing after it reads."""
+    if (found := _STEPS.get(body)) is None:
         bindings = list(body.bindings)
         pending = {binding.var for binding in bindings} - set(walk.free_vars(body.result))
         found = []
         for binding in reversed(bindings):
             done = pending.intersection([binding.var, *walk.free_vars(binding.value)])
             pending -= done
-            found.append(list(done))
+            found.append((binding.var, binding.value, list(done)))
         found.reverse()
-        _LAST_USES[body] = found
+        _STEPS[body] = found
     return found

@@ -12,7 +12,15 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import IndexInto, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import GIVES_INTEGERS, booleans, check_size, define, floats, sample
+from irtest.ops.define import (
+    GIVES_INTEGERS,
+    MAX_ELEMENTS,
+    booleans,
+    check_size,
+    define,
+    floats,
+    sample,
+)
 from irtest.ops.layout import moving
 from irtest.ops.terms import Term, ir, numbered, product, retracing
 
@@ -82,8 +90,9 @@ def _gather_grad(g: Term, x: Term, indices: Term, y: Term, *, axis: int) -> Term
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
     _check_range(indices, x.shape[axis], x.size)
-    check_size([indices.size, x.size // max(x.shape[axis], 1)])
-    return np.take(x, indices.astype(np.int64, copy=False), axis)
+    if indices.size * x.size > MAX_ELEMENTS:
+        check_size([indices.size, x.size // x.shape[axis]])
+    return x.take(indices.astype(np.int64, copy=False), axis)
 
 
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:

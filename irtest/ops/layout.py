@@ -97,9 +97,9 @@ def _reshaped_back(g: Term, x: Term, *others: Term, **attrs: Any) -> Term:
 def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
     """The same elements in another shape. -1 takes the rest; with `zero_copies`, 0 keeps a size."""
     sizes = as_ints(shape)
-    if any(size < -1 for size in sizes):
+    if sizes and min(sizes) < -1:
         raise ValueError(f"{list(sizes)} is not a shape")
-    if zero_copies:
+    if zero_copies and 0 in sizes:
         sizes = tuple(size or x.shape[axis] for axis, size in enumerate(sizes))
     return x.reshape(sizes)
 
@@ -128,7 +128,7 @@ def _squeeze_type(check: Check, x: Operand, axes: Operand) -> Type:
 )
 def squeeze(x: Array, axes: Array) -> Array:
     """x without the given axes, whose sizes must be 1."""
-    return np.squeeze(x, as_ints(axes))
+    return x.squeeze(as_ints(axes))
 
 
 def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
@@ -150,7 +150,8 @@ def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
 )
 def unsqueeze(x: Array, axes: Array) -> Array:
     """x with axes of size 1 at the given positions of the result."""
-    return np.expand_dims(x, as_ints(axes))
+    added = as_ints(axes)
+    return x[None] if added == (0,) else np.expand_dims(x, added)
 
 
 def _transpose_type(check: Check, x: Operand, *, perm: tuple[int, ...]) -> Type:
@@ -183,9 +184,13 @@ def _expand_type(check: Check, x: Operand, shape: Operand) -> Type:
 )
 def expand(x: Array, shape: Array) -> Array:
     """x broadcast against a shape; a 1 in the shape keeps the size of x."""
-    check_size(as_ints(shape))
-    sizes = np.broadcast_shapes(x.shape, as_ints(shape))
+    sizes = as_ints(shape)
+    if sizes == x.shape:
+        return x
     check_size(sizes)
+    if x.ndim:
+        sizes = np.broadcast_shapes(x.shape, sizes)
+        check_size(sizes)
     return np.broadcast_to(x, sizes)
 
 

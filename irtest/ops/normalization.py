@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from irtest.ir.dtypes import Array
@@ -41,9 +43,11 @@ def layer_norm(x: Array, *, axis: int = -1, epsilon: float) -> Array:
     """x with mean 0 and variance 1 over `axis` and those after it. Scale and bias are ops apart."""
     if not x.size:
         return x
-    axes = tuple(range(range(x.ndim)[axis], x.ndim))
-    centred = x - x.mean(axes, keepdims=True)
-    return centred / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
+    rows = x.reshape(-1, math.prod(x.shape[range(x.ndim)[axis] :]))
+    centred = rows - np.add.reduce(rows, 1, keepdims=True) / rows.shape[1]
+    variance = np.add.reduce(centred * centred, 1, keepdims=True) / rows.shape[1]
+    centred /= np.sqrt(variance + epsilon)
+    return centred.reshape(x.shape)
 
 
 def _batch_norm_type(check: Check, x: Operand, *stats: Operand, axis: int, epsilon: float) -> Type:
@@ -89,7 +93,7 @@ def batch_norm(
     epsilon: float,
 ) -> Array:
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, per channel along `axis`."""
-    if any(vector.shape != (x.shape[axis],) for vector in (scale, bias, mean, variance)):
+    if not scale.shape == bias.shape == mean.shape == variance.shape == (x.shape[axis],):
         raise ValueError(f"expected vectors with one element for each of {x.shape[axis]} channels")
     column = [1] * x.ndim
     column[axis] = x.shape[axis]

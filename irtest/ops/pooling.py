@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,20 @@ def pool_samples(rng: Rng) -> Iterator[Sample]:
     yield sample(floats(rng, 1, 1, 5), window=(2,), pads="same_upper")
 
 
+def _pooled(combine: np.ufunc, x: Array, geometry: Sequence[Span]) -> Array:
+    """One axis after the other, so a window costs the sum of its sides and not their product."""
+    for axis, span in enumerate(geometry, 2):
+        extent = (span.count - 1) * span.stride + 1
+        first, *others = (
+            x[(*[slice(None)] * axis, slice(start, start + extent, span.stride))]
+            for start in range(0, span.reach, span.dilation)
+        )
+        x = combine(first, others[0]) if others else first
+        for other in others[1:]:
+            combine(x, other, out=x)
+    return x
+
+
 def _max_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
     places = ir.argmax_pool(x, **attrs)
     return sent_back(ir.where(places < 0, 0, g), x, places)
@@ -62,9 +76,9 @@ def max_pool(
     ceil_mode: bool = False,
 ) -> Array:
     """The largest element of each window; padding never wins."""
-    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
+    geometry = windows.spans_over(x, window, strides, pads, dilations, ceil_mode)
     lowest = -np.inf if x.dtype.kind == "f" else integer_range(name_of(x.dtype))[0]
-    return reduce(np.maximum, windows.taps(windows.padded(x, geometry, lowest), geometry))
+    return _pooled(np.maximum, windows.padded(x, geometry, lowest), geometry)
 
 
 @define(partial(pool_type, gives="int64"), Role.EXACT, pool_samples, grad=GIVES_INTEGERS)
@@ -78,7 +92,7 @@ def argmax_pool(
     ceil_mode: bool = False,
 ) -> Array:
     """Where in the flattened x the first largest element of each window is; -1 if it has none."""
-    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
+    geometry = windows.spans_over(x, window, strides, pads, dilations, ceil_mode)
     numbered = np.arange(x.size, dtype=np.int64).reshape(x.shape)
     values = windows.taps(windows.padded(x, geometry, 0), geometry)
     places = windows.taps(windows.padded(numbered, geometry, -1), geometry)
@@ -114,8 +128,8 @@ def average_pool(
     count_pads: bool = False,
 ) -> Array:
     """The mean of each window. Padding counts as zeros only with `count_pads`."""
-    geometry = windows.spans(x.shape[2:], window, strides, pads, dilations, ceil_mode)
-    totals = reduce(np.add, windows.taps(windows.padded(x, geometry, 0), geometry))
+    geometry = windows.spans_over(x, window, strides, pads, dilations, ceil_mode)
+    totals = _pooled(np.add, windows.padded(x, geometry, 0), geometry)
     return totals / _counts(geometry, count_pads).astype(x.dtype)
 
 

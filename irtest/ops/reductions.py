@@ -73,7 +73,7 @@ def _reduction(
 
 
 def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    return x.sum(axes, x.dtype, keepdims=keepdims)
+    return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
 
 
 def _product(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
@@ -81,8 +81,8 @@ def _product(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 
 def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    total = x.sum(axes, keepdims=keepdims)
-    return np.asarray(total / math.prod(x.shape[axis] for axis in axes)).astype(x.dtype, copy=False)
+    total = np.add.reduce(x, axes, keepdims=keepdims)
+    return np.asarray(total / math.prod([x.shape[axis] for axis in axes]), x.dtype)
 
 
 def _extreme(function: np.ufunc, end: int) -> Callable[..., Any]:

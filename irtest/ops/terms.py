@@ -1,4 +1,4 @@
-"""What gradient rules are written in: values whose operators emit IR, and steps that rules share."""
+"""What gradient rules are written in: values whose operators emit IR, and shared steps."""
 
 from __future__ import annotations
 

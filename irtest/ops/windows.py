@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ class Span:
     after: Any
     count: Any
 
-    @property
+    @cached_property
     def reach(self) -> Any:
         return dims.add(dims.multiply(dims.subtract(self.taps, 1), self.dilation), 1)
 
@@ -75,6 +76,18 @@ def spans(
     return found
 
 
+_remembered_spans = lru_cache(maxsize=1024)(spans)
+
+
+def spans_over(x: Array, *sliding: Any) -> list[Span]:
+    """`spans` for a kernel, where working them out would take longer than a small call does."""
+    try:
+        return _remembered_spans(x.shape[2:], *sliding)
+    except TypeError:
+        # A direct call may give lists, which cannot be hashed.
+        return spans(x.shape[2:], *sliding)
+
+
 def output_sizes(check: Check, geometry: Sequence[Span]) -> tuple[Dim, ...]:
     for span in geometry:
         check.at_most(1, span.taps, "the window is empty")
@@ -104,6 +117,23 @@ def taps(extended: Array, geometry: Sequence[Span]) -> Iterator[Array]:
             for at, s in zip(offsets, geometry, strict=True)
         )
         yield extended[(..., *index)]
+
+
+def patches(extended: Array, geometry: Sequence[Span]) -> Array:
+    """All windows as one view, [batch, channels, *window, *space], of a row-major array."""
+    steps = list(zip(geometry, extended.strides[2:], strict=True))
+    shape = (*extended.shape[:2], *(s.taps for s in geometry), *(s.count for s in geometry))
+    # A step along an axis of size 1 is never taken, and may be too large for NumPy.
+    within = (step * span.dilation * (span.taps > 1) for span, step in steps)
+    between = (step * span.stride * (span.count > 1) for span, step in steps)
+    return view(extended, shape, (*extended.strides[:2], *within, *between))
+
+
+def view(array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """Unlike `as_strided`, this checks its bounds."""
+    if not array.size:
+        return np.empty(shape, array.dtype)
+    return np.ndarray(shape, array.dtype, array, 0, strides)
 
 
 def margins(
