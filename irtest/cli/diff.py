@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
 from irtest.cli import flags
-from irtest.cli.output import print_json, print_lines, print_report
+from irtest.cli.output import print_json, print_lines, print_report, write_page
 from irtest.cli.progress import working
 
 
@@ -17,12 +18,20 @@ from irtest.cli.progress import working
 @click.argument("b")
 @click.option("--structural", is_flag=True, help="Stop at the structural answer, and exit by it.")
 @flags.as_json
+@flags.output_file("--html", metavar="FILE.html", help="Also write the report as a page.")
 @flags.output_file("--witness", metavar="FILE.npz", help="Save an input on which they differ.")
 @flags.search
 @flags.pairing
 @flags.only
+@click.option("--grad", is_flag=True, help="Compare the gradients too.")
 def diff(
-    a: str, b: str, structural: bool, as_json: bool, witness: Path | None, **options: Any
+    a: str,
+    b: str,
+    structural: bool,
+    as_json: bool,
+    html: Path | None,
+    witness: Path | None,
+    **options: Any,
 ) -> int:
     """Compare the candidate B with the reference A.
 
@@ -32,12 +41,14 @@ def diff(
 
     \b
     Examples:
-      irtest diff model.onnx optimised.onnx --witness witness.npz
+      irtest diff model.onnx optimised.onnx --witness witness.npz --html report.html
       irtest diff model.onnx half.onnx --min-cosine 0.999 --dim batch=2,sequence=16
       irtest diff model.onnx model.onnx --runtime onnxruntime
     """
+    if html is not None:
+        _check_page_path(html, a, b, witness, options["inputs"])
     if structural:
-        return _compare_structure(a, b, as_json, options)
+        return _compare_structure(a, b, as_json, html, options)
     with working("comparing") as progress:
         from attrs import evolve
 
@@ -47,16 +58,46 @@ def diff(
         from irtest.compare.samples import write_arrays
 
         first, second, examples = find_pair(a, b)
+        if html is not None and not options["grad"]:
+            first, second = _loaded(first, second, examples, options["runtime"])
         report = compare.diff(first, second, example_inputs=examples, progress=progress, **options)
     if report.witness is not None:
         if witness is not None:
             write_arrays(witness, report.witness)
         report = evolve(report, replay=replay_line(a, b, witness, options))
     print_report(report, as_json)
+    if html is not None:
+        with working("drawing"):
+            from irtest.views.html import diff_page
+
+            page = diff_page(
+                report, first, second, names=(a, b), example_inputs=examples, **options
+            )
+        write_page(html, page)
     return report.exit_code
 
 
-def _compare_structure(a: str, b: str, as_json: bool, options: dict[str, Any]) -> int:
+def _check_page_path(html: Path, *others: str | Path | None) -> None:
+    for other in others:
+        if other is not None and os.path.realpath(other) == os.path.realpath(html):
+            problem = f"{str(html)!r} is also a model, the inputs or the witness; name another file"
+            raise click.BadParameter(problem, param_hint="'--html'")
+
+
+def _loaded(a: Any, b: Any, examples: Any, runtime: str | None = None) -> tuple[Any, Any]:
+    """Both models, read once for the verdict and the page. A runtime takes `b` as it was given."""
+    from irtest.compare.picture import is_black_box
+    from irtest.frontends import load
+
+    mine = load(a, examples)
+    if runtime not in (None, "numpy") or is_black_box(b, examples):
+        return mine, b
+    return mine, mine if b is a else load(b, examples)
+
+
+def _compare_structure(
+    a: str, b: str, as_json: bool, html: Path | None, options: dict[str, Any]
+) -> int:
     with working("comparing"):
         from irtest.cli.models import find_pair
         from irtest.compare import compare_structure
@@ -64,11 +105,16 @@ def _compare_structure(a: str, b: str, as_json: bool, options: dict[str, Any]) -
         from irtest.views.structure import structural_answer
 
         first, second, examples = find_pair(a, b)
-        structure = compare_structure(
-            first, second, example_inputs=examples, map=options["map"], only=options["only"]
-        )
+        if html is not None:
+            first, second = _loaded(first, second, examples)
+        pairing = {"example_inputs": examples, "map": options["map"], "only": options["only"]}
+        structure = compare_structure(first, second, **pairing)
     if as_json:
         print_json(structure_object(structure))
     else:
         print_lines(structural_answer(structure))
+    if html is not None:
+        from irtest.views.html import structure_page
+
+        write_page(html, structure_page(structure, first, second, names=(a, b), **pairing))
     return 0 if structure.equal else 1

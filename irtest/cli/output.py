@@ -11,6 +11,8 @@ import click
 from irtest.views.terminal import Line, render, wants_colour
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from irtest.compare.report import Report
     from irtest.testing import CheckFailed
 
@@ -34,6 +36,12 @@ def print_report(report: Report, as_json: bool) -> None:
         print_json(report_object(report))
     else:
         print_lines(report_lines(report))
+
+
+def write_page(path: Path, page: str) -> None:
+    from irtest.ir.files import write_whole
+
+    write_whole(path, page)
 
 
 def print_source(text: str) -> None:

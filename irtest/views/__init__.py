@@ -1,1 +1,1 @@
-"""Ways to show a `Report`: coloured text for people, and JSON for programs."""
+"""Ways to show a `Report`: coloured text and pages for people, and JSON for programs."""

@@ -11,35 +11,35 @@ from irtest.ir.dtypes import Array, name_of
 from irtest.ir.types import TensorType
 from irtest.views.terminal import Line, printable
 
-_SHOWN_IN_FULL = 8
+SHOWN_IN_FULL = 8
 
 
 def array_lines(inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> list[Line]:
     groups = (("dim", "input", inputs), ("plain", "output", outputs))
     rows = [
-        (style, role, printable(name), _type_text(array), _summary(array))
+        (style, role, printable(name), type_text(array), summary(array))
         for style, role, arrays in groups
         for name, array in arrays.items()
     ]
     names, types = (max((len(row[at]) for row in rows), default=0) for at in (2, 3))
     return [
-        (style, f"{role:<8}{name:<{names}}  {type_:<{types}}  {summary}")
-        for style, role, name, type_, summary in rows
+        (style, f"{role:<8}{name:<{names}}  {type_:<{types}}  {values}")
+        for style, role, name, type_, values in rows
     ]
 
 
-def _type_text(value: Any) -> str:
+def type_text(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return type(value).__name__
     return str(TensorType(name_of(value.dtype), value.shape))
 
 
-def _summary(array: Any) -> str:
+def summary(array: Any) -> str:
     if not isinstance(array, np.ndarray):
         return f"{array!r:.80}"
-    if array.size <= _SHOWN_IN_FULL or array.dtype.kind in "OUSc":
-        more = ", ..." * (array.size > _SHOWN_IN_FULL)
-        return f"[{', '.join(map(str, array.flat[:_SHOWN_IN_FULL]))}{more}]"
+    if array.size <= SHOWN_IN_FULL or array.dtype.kind in "OUSc":
+        more = ", ..." * (array.size > SHOWN_IN_FULL)
+        return f"[{', '.join(map(str, array.flat[:SHOWN_IN_FULL]))}{more}]"
     if array.dtype == bool:
         return f"{np.count_nonzero(array):,} of {array.size:,} true"
     finite = array[np.isfinite(array)]

@@ -27,11 +27,16 @@ def report_object(report: Report) -> dict[str, Any]:
 
 
 def structure_object(structure: StructuralDiff) -> dict[str, Any]:
-    """The same keys, for structure alone, which can never say `different`."""
+    """The same keys, for structure alone."""
+    return report_object(structure_report(structure))
+
+
+def structure_report(structure: StructuralDiff) -> Report:
+    """Structure alone can never say `different`."""
     reason = "only the structure was compared"
     if structure.equal:
-        return report_object(Report("equivalent", "structural", reason, structure))
-    return report_object(Report("inconclusive", None, reason, structure))
+        return Report("equivalent", "structural", reason, structure)
+    return Report("inconclusive", None, reason, structure)
 
 
 def dumps(fields: Mapping[str, Any]) -> str:

@@ -72,7 +72,7 @@ def test_every_flag_reaches_its_option(cli, monkeypatch):
     flags = """
         --inputs in.npz --dim N=4,M=2 --dim 'past + 1=3' --range a/b:0=-1.5:2,c,d=0:9007199254740993
         --nonfinite --rtol 0.1 --atol 0.2 --min-cosine 0.9 --trials 7 --seed 8
-        --runtime onnxruntime:CPU --map in:0=x/y:1 --only out:0 --only p,q
+        --runtime onnxruntime:CPU --map in:0=x/y:1 --only out:0 --only p,q --grad
     """
     assert cli("diff", "relu.irt", "relu.irt", *shlex.split(flags)).returncode == 0
     assert callable(seen.pop("progress"))
@@ -90,6 +90,7 @@ def test_every_flag_reaches_its_option(cli, monkeypatch):
         "runtime": "onnxruntime:CPU",
         "map": {"in:0": "x/y:1"},
         "only": ("out:0", "p,q"),
+        "grad": True,
     }
 
 

@@ -1,0 +1,182 @@
+"""What a page draws and plots, as plain data. It is computed after the verdict, and on request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from attrs import define, evolve, field
+
+from irtest.compare import blackbox
+from irtest.compare.interface import (
+    InterfaceMismatch,
+    Matching,
+    entry,
+    match,
+    match_functions,
+    output_names,
+)
+from irtest.compare.judge import Judge
+from irtest.compare.miter import build_miter, inlined
+from irtest.compare.options import Options
+from irtest.compare.picture_errors import Profile, black_box_profile, profile
+from irtest.compare.picture_graphs import Place, places
+from irtest.compare.picture_outline import Outline, pair_up
+from irtest.compare.report import Report
+from irtest.compare.samples import read_samples
+from irtest.compare.search import Budget, Runner, Search
+from irtest.compare.signature import joint_signature, symbols_in
+from irtest.compare.streams import align_streams
+from irtest.frontends import load
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import Error, RunError
+from irtest.ir.expr import Function, Module
+from irtest.ir.structure import structural_equal
+
+_PATIENCE = Budget(2_000_000, 4)
+
+
+@define
+class Picture:
+    places: list[Place] = field(factory=list)
+    undrawn: int = 0
+    """How many ops differ and are in none of the places."""
+    function: str | None = None
+    """Which function is shown, if there are several."""
+    profile: Profile | None = None
+    measured_on: str = ""
+    why_no_places: str = ""
+    why_no_profile: str = ""
+
+
+def is_black_box(b: Any, example_inputs: Any) -> bool:
+    return blackbox.is_recording(b) or blackbox.is_plain_callable(b, example_inputs)
+
+
+def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any) -> Picture:
+    """`a`, `b` and `options` are those that gave `report`. Without `measure`, nothing is run.
+
+    A part that cannot be made is left out, with the reason.
+    """
+    # Whatever goes wrong here, the verdict stands and its page has to be written.
+    try:
+        subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
+    except Exception as error:
+        return Picture(why_no_places=explained(error), why_no_profile=explained(error) * measure)
+    found = Picture(function=subject.function)
+    try:
+        found.places, found.undrawn = places(subject.a, subject.b, subject.focus)
+    except Exception as error:
+        found.why_no_places = explained(error)
+    try:
+        if measure:
+            found.measured_on, arrays = subject.input()
+            found.profile = subject.profile(arrays)
+    except Exception as error:
+        found.why_no_profile = explained(error)
+    return found
+
+
+def explained(error: Exception) -> str:
+    expected = isinstance(error, Error | InterfaceMismatch)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
+
+
+class _Subject:
+    """The two functions that a report is about, matched as they were for the verdict."""
+
+    def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
+        self.report, self.source, self.options = report, b, options
+        self.unseen = is_black_box(b, options.example_inputs)
+        mine = load(a, options.example_inputs)
+        theirs = mine if self.unseen or b is a else load(b, options.example_inputs)
+        fa, fb = (mine.main,) * 2 if self.unseen else self._functions(mine, theirs)
+        self.declared = output_names(fa)
+        self.function = fa.name if len(mine.public) > 1 else None
+        self.matching: Matching | None = None
+        with suppress(InterfaceMismatch):
+            matching = match(mine, fa, theirs, fb, evolve(options, map={}) if self.unseen else options)
+            p, q = (inlined(side) if flat else side for side in (matching.a, matching.b))
+            self.matching = evolve(matching, a=p, b=align_streams(p, q))
+            fa, fb = entry(self.matching.a), entry(self.matching.b)
+        self.a, self.b = Outline(fa), None if self.unseen else Outline(fb)
+        if self.b is None:
+            for vertex in self.a.vertices:
+                vertex.state = "same"
+        else:
+            pair_up(self.a, self.b)
+        wrong = {gap.output for gap in report.gaps}
+        self.focus = [vertex for vertex in self.a.outputs if vertex.name in wrong]
+        jump = report.lossy and report.lossy.largest_jump
+        if self.b is not None and report.culprit is not None:
+            marked = [*self.a.mark(report.culprit.a), *self.b.mark(report.culprit.b)]
+            self.focus = marked or self.focus
+        elif self.b is not None and jump:
+            self.focus = [vertex for vertex in self.b.vertices if jump in vertex.names]
+
+    def _functions(self, a: Module, b: Module) -> tuple[Function, Function]:
+        """The pair that fared worst, or else the first that differs at all."""
+        try:
+            pairs = match_functions(a, b)
+        except InterfaceMismatch:
+            return entry(a), entry(b)
+        only = set(self.options.only)
+        pairs = [pair for pair in pairs if not only or only & set(output_names(pair[0]))]
+        if len(pairs) == 1:
+            return pairs[0]
+        blamed = (p for p in pairs if self.report.reason.startswith(f"in {p[0].name}, "))
+        changed = (p for p in pairs if not structural_equal(_alone(a, p[0]), _alone(b, p[1])))
+        return next(blamed, None) or next(changed, pairs[0])
+
+    def input(self) -> tuple[str, Sequence[Array]]:
+        """The input to measure on, and what to call it."""
+        if self.matching is None:
+            raise Error("the inputs or outputs cannot be matched")
+        fa, fb = entry(self.matching.a), entry(self.matching.b)
+        if (witness := self.report.witness) is not None:
+            return "the witness", [witness[param.name] for param in fa.params]
+        options = self.options
+        if self.function is not None:
+            own = {*symbols_in(fa.params), *symbols_in(fb.params)}
+            options = evolve(options, dims={k: v for k, v in options.dims.items() if k in own})
+        if options.inputs is not None:
+            # Of several functions, the samples may be for another.
+            with suppress(*([Error] if self.function else [])):
+                shared = evolve(fa, params=joint_signature(fa, fb, options, least=0).params)
+                first, *others = read_samples(options.inputs, shared)
+                return f"the {'first ' * bool(others)}given input", list(first.values())
+        return "an ordinary input", _ordinary(self.matching, options)
+
+    def profile(self, arrays: Sequence[Array]) -> Profile:
+        if self.b is not None and self.options.runtime == "numpy":
+            return profile(self.a, self.b, arrays, self.options.lossy or self.report.precision_only)
+        outputs = {}
+        with suppress(RunError, InterfaceMismatch):
+            outputs = dict(zip(self.a.outputs, self._runner()(arrays), strict=False))
+        return black_box_profile(self.a, arrays, outputs)
+
+    def _runner(self) -> Runner:
+        assert self.matching is not None
+        if not self.unseen:
+            return blackbox.on_runtime(self.source, self.matching, self.options)
+        make = blackbox.replaying if blackbox.is_recording(self.source) else blackbox.calling
+        return make(self.source, self.declared, self.matching, self.options.map)
+
+
+def _alone(module: Module, function: Function) -> Module:
+    return Module(tuple(f for f in module.functions if f is function or not f.public))
+
+
+def _ordinary(matching: Matching, options: Options) -> Sequence[Array]:
+    """An input that both sides declare, within the user's dims and ranges, on which `a` runs."""
+    signature = joint_signature(entry(matching.a), entry(matching.b), options)
+    only_a = build_miter(matching.a, matching.a, evolve(signature, b_symbols=signature.a_symbols))
+    search = Search(only_a, matching, [], options)
+    graph, outputs = only_a.graph, only_a.a.outputs
+    judge = Judge(graph.pair(outputs, outputs, graph.cut(outputs, outputs)), search.meter)
+    trials = search.limited(search.planner.trials(judge, True), search.planner, _PATIENCE)
+    for trial, outcome in trials:
+        if outcome.valid:
+            return trial.arrays
+    raise Error("no ordinary input was found on which a gives a finite value")

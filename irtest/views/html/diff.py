@@ -1,0 +1,120 @@
+"""The page of one comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from irtest.views.html.rendering import render
+
+if TYPE_CHECKING:
+    from irtest.compare.report import Drift, Lossy, Report
+    from irtest.ir.dtypes import Array
+    from irtest.ir.structure import StructuralDiff
+
+_MAX_INPUTS, _MAX_ELEMENTS, _MAX_LAYERS = 40, 96, 60
+
+
+@frozen
+class _Input:
+    name: str
+    type: str
+    summary: str
+    values: str
+
+
+def diff_page(
+    report: Report,
+    a: Any = None,
+    b: Any = None,
+    *,
+    names: Sequence[str] = ("a", "b"),
+    **diff_options: Any,
+) -> str:
+    """The page for `report`, as the text of one HTML file.
+
+    `a`, `b` and `diff_options` are what `irtest.diff` was given. Without the models, the graphs
+    and the plot are left out. `names` is what to call the two.
+    """
+    return _page(report, a, b, names, diff_options, structural=False)
+
+
+def structure_page(
+    structure: StructuralDiff,
+    a: Any = None,
+    b: Any = None,
+    *,
+    names: Sequence[str] = ("a", "b"),
+    **diff_options: Any,
+) -> str:
+    """The page for the structural answer alone, for which neither model is run."""
+    from irtest.views.json import structure_report
+
+    return _page(structure_report(structure), a, b, names, diff_options, structural=True)
+
+
+def _page(
+    report: Report, a: Any, b: Any, names: Sequence[str], options: dict[str, Any], structural: bool
+) -> str:
+    from irtest.compare import text
+    from irtest.compare.picture import Picture, explained, picture
+    from irtest.views.html import layout, plot
+
+    seen = Picture()
+    if a is not None and b is not None:
+        seen = picture(report, a, b, measure=not structural, **options)
+    drawings, chart = [], None
+    try:
+        drawings = [layout.draw(place) for place in seen.places]
+    except Exception as error:
+        seen.why_no_places = explained(error)
+    try:
+        chart = plot.plot(seen.profile) if seen.profile and seen.profile.points else None
+    except Exception as error:
+        seen.why_no_profile = explained(error)
+    witness = list((report.witness or {}).items())
+    return render(
+        "diff.html",
+        report=report,
+        structural=structural,
+        names=[str(name) for name in names],
+        picture=seen,
+        drawings=drawings,
+        plot=chart,
+        frame=plot,
+        coverage=text.coverage_text(report.coverage),
+        layers=_layers(report.lossy) if report.lossy else [],
+        inputs=[_input(name, array) for name, array in witness[:_MAX_INPUTS]],
+        more_inputs=len(witness[_MAX_INPUTS:]),
+    )
+
+
+def _layers(lossy: Lossy) -> list[Drift]:
+    """An even spread that ends with the last layer, and has that of the largest jump."""
+    stride = len(lossy.layers) // _MAX_LAYERS + 1
+    return [
+        drift
+        for at, drift in enumerate(lossy.layers, 1 - len(lossy.layers))
+        if at % stride == 0 or drift.name == lossy.largest_jump
+    ]
+
+
+def _input(name: str, array: Array) -> _Input:
+    import numpy as np
+
+    from irtest.views.arrays import SHOWN_IN_FULL, summary, type_text
+
+    values = ""
+    if array.size > SHOWN_IN_FULL:
+        # Of a large array NumPy shows the corners, and with many axes there are too many.
+        shown = array if array.size <= _MAX_ELEMENTS or array.ndim <= 4 else array.reshape(-1)
+        values = np.array2string(
+            shown,
+            max_line_width=110,
+            separator=", ",
+            threshold=_MAX_ELEMENTS,
+            edgeitems=3 if shown.ndim < 3 else 2,
+        )
+    return _Input(name, type_text(array), summary(array), values)
