@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx
 from onnx import helper
 
-from irtest.codegen.onnx.draft import Draft
+from irtest.codegen.onnx.draft import Draft, Graph
 from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
 from irtest.codegen.onnx.fusion import tidy
 from irtest.codegen.onnx.lowering import Lowering, NotExportable
@@ -26,11 +26,16 @@ _LOCAL_FUNCTIONS_IR_VERSION = 10
 
 
 def export(module: Module, function: Function) -> Exported:
-    draft = _draft(module, function)
-    graph, names = draft.graph, Names()
-    if not graph.outputs:
+    draft = drafted(lambda draft: Lowering(module, draft).main(function))
+    if not draft.graph.outputs:
         raise NotExportable(f"cannot export {function.name}: an ONNX graph must have an output")
-    tidy(graph, draft.bypassed)
+    tidy(draft.graph, draft.bypassed)
+    return written(draft, function)
+
+
+def written(draft: Draft, function: Function) -> Exported:
+    """The model of a finished draft, with the interface of `function`."""
+    graph, names = draft.graph, Names()
     _name_interface(draft, function, names)
     try:
         writer = ProtoWriter(graph, names, draft.opset)
@@ -51,12 +56,11 @@ def export(module: Module, function: Function) -> Exported:
     return Exported(model, writer.weights)
 
 
-def _draft(module: Module, function: Function) -> Draft:
-    """Draft at the lowest opset, and again at a higher one if something needed it."""
-    opset = LOWEST_OPSET
+def drafted(lower: Callable[[Draft], Graph], opset: int = LOWEST_OPSET) -> Draft:
+    """Draft at `opset`, and again at a higher one if something needed it."""
     while True:
         draft = Draft(opset)
-        graph = Lowering(module, draft).main(function)
+        graph = lower(draft)
         for dtype in {value.dtype for value in (*graph.inputs, *graph.outputs)}:
             draft.need(carrying_opset(dtype, "Identity", "Cast"))
         if draft.needed == opset:

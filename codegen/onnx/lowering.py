@@ -44,7 +44,7 @@ class NotExportable(CannotRun):
 
 
 @define
-class _Scope:
+class Scope:
     """One inlined copy of a function."""
 
     sites: dict[str, tuple[Value, int]]
@@ -103,14 +103,14 @@ class Lowering:
     ) -> Nested:
         found = types.symbol_sites(param.type for param in function.params)
         sites = {name: (arguments[position], axis) for name, (position, axis) in found.items()}
-        return self._body(function, arguments, _Scope(sites, keeps_names))
+        return self._body(function, arguments, Scope(sites, keeps_names))
 
-    def _body(self, body: Body, arguments: Sequence[Nested], scope: _Scope) -> Nested:
+    def _body(self, body: Body, arguments: Sequence[Nested], scope: Scope) -> Nested:
         for param, argument in zip(body.params, arguments, strict=True):
             _learn_shapes(argument, param.type)
             scope.values[param] = argument
         outer = self._g.stem
-        for binding in body.bindings:
+        for binding in self._bindings(body):
             var = binding.var
             is_named = scope.keeps_names and bool(var.sources)
             self._g.stem = (
@@ -123,7 +123,11 @@ class Lowering:
         self._g.stem = outer
         return self._atom(body.result, scope)
 
-    def _binding(self, binding: Binding, scope: _Scope) -> Nested:
+    def _bindings(self, body: Body) -> Iterable[Binding]:
+        """The bindings to convert. A subclass that writes several as one node leaves some out."""
+        return body.bindings
+
+    def _binding(self, binding: Binding, scope: Scope) -> Nested:
         expr, var = binding.value, binding.var
         operands = [self._atom(atom, scope) for atom in walk.operands_of(expr)]
         if isinstance(expr, Call):
@@ -150,14 +154,14 @@ class Lowering:
             where = f"{call.op.name} at {', '.join(var.sources) or var.name}"
             raise NotExportable(f"cannot export {where}: {error}") from error
 
-    def _if(self, expr: If, condition: Value, type_: Type, scope: _Scope) -> Nested:
+    def _if(self, expr: If, condition: Value, type_: Type, scope: Scope) -> Nested:
         branches = {}
         for name, body in (("then_branch", expr.then), ("else_branch", expr.otherwise)):
             with self._g.nested() as branches[name]:
                 self._finish(flatten(self._body(body, (), scope)))
         return self._control("If", [condition], branches, type_)
 
-    def _loop(self, loop: Loop, operands: Sequence[Nested], type_: Type, scope: _Scope) -> Nested:
+    def _loop(self, loop: Loop, operands: Sequence[Nested], type_: Type, scope: Scope) -> Nested:
         g = self._g
         trips, condition = g.cast(g.scalar(operands[0]), "int64"), g.scalar(operands[1])
         with g.nested() as graph:
@@ -185,7 +189,7 @@ class Lowering:
         outputs = self._g.append(op_type, inputs, dtypes, graphs).outputs if dtypes else []
         return _nest(type_, iter(outputs))
 
-    def _atom(self, atom: Atom, scope: _Scope) -> Nested:
+    def _atom(self, atom: Atom, scope: Scope) -> Nested:
         if isinstance(atom, Var):
             return scope.values[atom]
         if isinstance(atom, Constant):
@@ -203,7 +207,7 @@ class Lowering:
             self._constants[id(constant)] = Value(dtype, shape, constant.data, None, wishes, stem)
         return self._constants[id(constant)]
 
-    def _shape(self, shape: ShapeExpr, scope: _Scope) -> Value:
+    def _shape(self, shape: ShapeExpr, scope: Scope) -> Value:
         g = self._g
 
         def named(symbol: dims.Symbol) -> Value:

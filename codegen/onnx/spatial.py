@@ -88,7 +88,7 @@ def _conv_transpose(
     groups: int,
     output_padding: Sizes,
 ) -> Value:
-    rank = max(len(pads) // 2, len(output_padding))
+    rank = max(len(pads) // 2, len(output_padding), len(strides))
     pads, extras = pads or (0,) * 2 * rank, output_padding or (0,) * rank
     if min(pads, default=0) < 0 or any(
         p >= s for p, s in zip(extras, strides or (1,) * rank, strict=True)

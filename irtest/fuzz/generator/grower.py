@@ -1,0 +1,219 @@
+"""The builder that steps grow a graph on. It runs each op as it lands, on one example input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from random import Random
+from typing import Any, TypeVar
+
+import numpy as np
+from attrs import frozen
+
+from irtest.fuzz.generator.idioms import IDIOMS
+from irtest.fuzz.generator.portable import is_portable
+from irtest.ir import (
+    Atom,
+    Builder,
+    Call,
+    Constant,
+    Error,
+    Expr,
+    FunctionCall,
+    If,
+    Loop,
+    Op,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+    dims,
+    tensor,
+    types,
+    walk,
+)
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import Array, is_float, to_numpy
+from irtest.ir.inference import KERNEL_FAILURES
+from irtest.ir.op import Value
+from irtest.ops.evaluator import Evaluator
+
+T = TypeVar("T")
+
+EXAMPLE_SIZES = {"n": 3, "m": 2}
+"""The symbols that inputs use, and their sizes in the example."""
+
+# A graph has to run whatever the sizes are; these stand for all.
+_TRIED_SIZES = (EXAMPLE_SIZES, {"n": 1, "m": 1}, {"n": 2, "m": 7})
+_MAX_ELEMENTS = 50_000
+
+
+def is_plain(size: Dim) -> bool:
+    """Whether a size is a number or a symbol. One such as `n - 1` can be 0, where many ops fail."""
+    return isinstance(size, int) or (size is not None and size.symbol is not None)
+
+
+def _sizes(var: Var) -> list[Dim]:
+    return [size for leaf in types.leaves(var.type) for size in leaf.shape or ()]
+
+
+class Unfit(Error):
+    """What a step drew does not suit its operands. The step is taken back."""
+
+
+@frozen(eq=False)
+class Application:
+    """An op or an idiom as a step applied it."""
+
+    name: str
+    operands: tuple[Atom | None, ...]
+    attrs: Mapping[str, Any]
+    result: Var
+
+
+class Grower(Builder):
+    def __init__(self, for_onnx: bool) -> None:
+        super().__init__()
+        self.for_onnx = for_onnx
+        self.rng = Random(0)
+        self.numbers = np.random.default_rng(0)
+        self.pool: list[Atom] = []
+        """What a step may take as its operand, oldest first."""
+        self.applied: list[Application] = []
+        """What was applied outside of branches and loops."""
+        self.idioms: dict[Var, Application] = {}
+        self.hidden: set[Var] = set()
+        """The inner values of idioms, which ONNX has no name for."""
+        self.examples: dict[Var, Value] = {}
+        self.constants_only = False
+        """While set, there are constants in place of inputs."""
+
+    def seed(self, seed: int) -> None:
+        self.rng.seed(seed)
+        self.numbers = np.random.default_rng(self.rng.getrandbits(64))
+
+    def one(self, *options: T) -> T:
+        return self.rng.choice(options)
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
+
+    def require(self, holds: object) -> None:
+        if not holds:
+            raise Unfit("the operands do not suit this step")
+
+    @property
+    def inputs(self) -> list[Var]:
+        return self._frames[0].params
+
+    def input(self, dtype: str, shape: Sequence[Dim], example: Any = None, name: str = "x") -> Atom:
+        """A new input. One with an `example` has a meaning of its own, and joins no pool."""
+        self.require(all(map(is_plain, shape)))
+        sizes: Any = [dims.substitute(dim, EXAMPLE_SIZES) for dim in shape]
+        data = self._ordinary(dtype, sizes) if example is None else np.broadcast_to(example, sizes)
+        data = data.astype(to_numpy(dtype))
+        if self.constants_only:
+            return Constant(data)
+        var = Var(name := f"{name}{len(self.inputs)}", tensor(dtype, shape), (name,))
+        self.inputs.append(var)
+        self.examples[var] = data
+        if example is None:
+            self.pool.insert(0, var)
+        return var
+
+    def _ordinary(self, dtype: str, sizes: list[int]) -> Array:
+        if is_float(dtype):
+            return self.numbers.standard_normal(sizes)
+        if dtype == "bool":
+            return np.asarray(self.numbers.random(sizes) < 0.6)
+        return self.numbers.integers(0 if dtype.startswith("u") else -9, 10, sizes)
+
+    def example(self, atom: Atom) -> Value:
+        if isinstance(atom, Var):
+            return self.examples[atom]
+        if isinstance(atom, Constant):
+            return atom.data
+        if isinstance(atom, ShapeExpr):
+            return np.array([dims.substitute(dim, EXAMPLE_SIZES) for dim in atom.dims], np.int64)
+        return tuple(map(self.example, atom.fields))
+
+    def call(self, op: Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> Var:
+        """Apply an op, or an idiom by its ONNX name."""
+        if isinstance(op, str) and op in IDIOMS:
+            return self._idiom(op, operands, attrs)
+        result = super().call(op, *operands, name=name, **attrs)
+        call = self.definition(result)
+        assert isinstance(call, Call) and isinstance(result, Var)
+        self._note(Application(call.op.name, call.operands, call.attrs, result))
+        return result
+
+    def _idiom(self, name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Var:
+        atoms = tuple(None if operand is None else self.atom(operand) for operand in operands)
+        bindings = self._frames[-1].open
+        start, known = len(bindings), len(self.applied)
+        result = IDIOMS[name](self, *atoms, **attrs)
+        if len(bindings) == start or bindings[-1].var is not result:
+            result = self.bind(result)
+        assert isinstance(result, Var) and atoms[0] is not None
+        self.require(not self.for_onnx or is_portable(name, [self.operand(atoms[0])], attrs))
+        del self.applied[known:]
+        self.hidden.update(binding.var for binding in bindings[start:-1])
+        self.idioms[result] = Application(name, atoms, attrs, result)
+        self._note(self.idioms[result])
+        return result
+
+    def _note(self, application: Application) -> None:
+        if len(self._frames) == 1:
+            self.applied.append(application)
+
+    def emit(self, expr: Expr, name: str = "") -> Var:
+        inferred = self.infer(expr)
+        self.require(all(c.holds(sizes) for c in inferred.conditions for sizes in _TRIED_SIZES))
+        if self.for_onnx and isinstance(expr, Call):
+            operands = [self.operand(atom) for atom in expr.operands]
+            self.require(is_portable(expr.op.name, operands, expr.attrs))
+        try:
+            example = self._run(expr)
+        except (Error, *KERNEL_FAILURES) as error:
+            raise Unfit(str(error)) from error
+        if not isinstance(example, tuple) and not 0 < example.size <= _MAX_ELEMENTS:
+            # Only a step that starts with an empty tensor wants one.
+            self.require(any(0 in _sizes(var) for var in walk.free_vars(expr)))
+        var = self.append(expr, inferred.fact, name)
+        self.examples[var] = example
+        return var
+
+    def _run(self, expr: Expr) -> Value:
+        if isinstance(expr, Call):
+            return expr.op(*map(self.example, expr.operands), **expr.attrs)
+        if isinstance(expr, TupleItem):
+            return self.example(expr.value)[expr.index]
+        if isinstance(expr, If):
+            taken = expr.then if self.example(expr.condition) else expr.otherwise
+            return self.example(taken.result)
+        if isinstance(expr, Loop):
+            # One trip stands for all.
+            assert isinstance(expr.body.result, TupleExpr)
+            _, *results = self.example(expr.body.result)
+            kept = len(expr.state)
+            return (*results[:kept], *(scanned[None] for scanned in results[kept:]))
+        if isinstance(expr, FunctionCall):
+            arguments = list(map(self.example, expr.operands))
+            return Evaluator(self.module()).run(self.functions[expr.function], arguments)
+        return self.example(expr)
+
+    def values_read(self) -> set[Var]:
+        return {var for binding in self._frames[0].open for var in walk.free_vars(binding.value)}
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Take back whatever was added inside, if that ends in an error."""
+        main = self._frames[0]
+        before = len(main.params), len(main.open), len(self.applied)
+        pool, functions = list(self.pool), dict(self.functions)
+        try:
+            yield
+        except Error:
+            del main.params[before[0] :], main.open[before[1] :], self.applied[before[2] :]
+            self.pool, self.functions = pool, functions
+            raise

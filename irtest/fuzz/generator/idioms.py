@@ -1,0 +1,185 @@
+"""ONNX ops that people use and that are several of ours. Each is written here in our ops.
+
+A step applies one like any op. The IR then holds the formula, and ONNX the one node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from irtest.ir import Atom, Builder, Constant, TypeMismatch, dims
+from irtest.ir.dtypes import integer_range
+
+
+def _shape(b: Builder, x: Atom) -> Any:
+    return b.operand(x).shape
+
+
+def _as_attribute(number: float) -> float:
+    return float(np.float32(number))
+
+
+def _scaled(b: Builder, x: Atom, factor: float) -> Atom:
+    return x if factor == 1 else b.op.multiply(x, _as_attribute(factor))
+
+
+def _onto(b: Builder, op: str, x: Atom, operand: Atom | None) -> Atom:
+    """Broadcasting that goes one way only."""
+    result = x if operand is None else b.call(op, x, operand)
+    if result.type != x.type:
+        raise TypeMismatch(f"an operand widens {x.type} to {result.type}")
+    return result
+
+
+def _column(b: Builder, vector: Atom | None, x: Atom) -> Any:
+    if vector is None:
+        return None
+    if _shape(b, vector) != _shape(b, x)[1:2]:
+        raise TypeMismatch(f"expected one number a channel of {x.type}, found {vector.type}")
+    shape = [-1] + [1] * (len(_shape(b, x)) - 2)
+    is_known = isinstance(vector, Constant)
+    return b.operand(vector).value.reshape(shape) if is_known else b.op.reshape(vector, shape)  # type: ignore[union-attr]
+
+
+def _gemm(b: Builder, x: Atom, y: Atom, addend: Atom | None = None, **attrs: Any) -> Atom:
+    if not len(_shape(b, x)) == len(_shape(b, y)) == 2:
+        raise TypeMismatch("Gemm takes matrices")
+    x = b.op.transpose(x, perm=(1, 0)) if attrs.get("transA") else x
+    y = b.op.transpose(y, perm=(1, 0)) if attrs.get("transB") else y
+    product = _scaled(b, b.op.matmul(x, y), attrs.get("alpha", 1))
+    return _onto(b, "add", product, addend and _scaled(b, addend, attrs.get("beta", 1)))
+
+
+def _biased(op: str, b: Builder, x: Atom, weight: Atom, bias: Atom, **attrs: Any) -> Atom:
+    result = b.call(op, x, weight, **attrs)
+    return _onto(b, "add", result, _column(b, bias, result))
+
+
+def _layer_norm(
+    b: Builder, x: Atom, scale: Atom, bias: Atom | None = None, *, axis: int, epsilon: float
+) -> Atom:
+    normal = b.op.layer_norm(x, axis=axis, epsilon=_as_attribute(epsilon))
+    if any(_shape(b, vector) != _shape(b, x)[axis:] for vector in (scale, bias or scale)):
+        raise TypeMismatch("the scale and the bias have the shape of what is normalised")
+    return _onto(b, "add", b.op.multiply(normal, scale), bias)
+
+
+def _instance_norm(b: Builder, x: Atom, scale: Atom, bias: Atom, *, epsilon: float) -> Atom:
+    normal = b.op.layer_norm(x, axis=2, epsilon=_as_attribute(epsilon))
+    return b.op.add(b.op.multiply(normal, _column(b, scale, x)), _column(b, bias, x))
+
+
+def _sum_of_squares(b: Builder, x: Atom, axes: Any, *, keepdims: bool) -> Atom:
+    return b.op.reduce_sum(b.op.multiply(x, x), axes, keepdims=keepdims)
+
+
+def _l1(b: Builder, x: Atom, axes: Any, *, keepdims: bool) -> Atom:
+    return b.op.reduce_sum(b.op.absolute(x), axes, keepdims=keepdims)
+
+
+def _l2(b: Builder, x: Atom, axes: Any, *, keepdims: bool) -> Atom:
+    return b.op.sqrt(_sum_of_squares(b, x, axes, keepdims=keepdims))
+
+
+def _log_sum_exp(b: Builder, x: Atom, axes: Atom, *, keepdims: bool) -> Atom:
+    peak = b.op.reduce_max(x, axes, keepdims=True)
+    total = b.op.reduce_sum(b.op.exp(b.op.subtract(x, peak)), axes, keepdims=True)
+    result = b.op.add(b.op.log(total), peak)
+    return result if keepdims else b.op.squeeze(result, axes)
+
+
+def _unit_length(b: Builder, x: Atom, *, axis: int, p: int) -> Atom:
+    if p not in (1, 2):
+        raise TypeMismatch(f"there is no norm {p}")
+    norm = (_l1 if p == 1 else _l2)(b, x, [axis], keepdims=True)
+    return b.op.where(b.op.equal(norm, 0), 0, b.op.divide(x, norm))
+
+
+def _flatten(b: Builder, x: Atom, *, axis: int) -> Atom:
+    shape = _shape(b, x)
+    rows, columns = dims.product(shape[:axis]), dims.product(shape[axis:])
+    if not -len(shape) <= axis <= len(shape) or None in (rows, columns):
+        raise TypeMismatch(f"cannot flatten {x.type} at {axis}")
+    if isinstance(rows, int) != isinstance(columns, int):
+        return b.op.reshape(x, [size if isinstance(size, int) else -1 for size in (rows, columns)])
+    return b.op.reshape(x, [rows, columns])
+
+
+def _global_pool(op: str, b: Builder, x: Atom) -> Atom:
+    return b.call(op, x, list(range(2, len(_shape(b, x)))), keepdims=True)
+
+
+def _hard_sigmoid(b: Builder, x: Atom, *, alpha: float, beta: float) -> Atom:
+    return b.op.clip(b.op.add(_scaled(b, x, alpha), _as_attribute(beta)), 0, 1)
+
+
+def _one_sided_clip(b: Builder, x: Atom, low: Atom | None, high: Atom | None = None) -> Atom:
+    if _shape(b, low or high or x):
+        raise TypeMismatch("a bound is a scalar")
+    return b.op.minimum(x, high) if low is None else b.op.maximum(x, low)
+
+
+def _depth_to_space(b: Builder, x: Atom, *, blocksize: int, mode: str) -> Atom:
+    _, channels, height, width = _shape(b, x)
+    if blocksize < 1 or channels % blocksize**2:
+        raise TypeMismatch(f"{channels} channels do not make blocks of {blocksize}")
+    depth, block = channels // blocksize**2, [blocksize] * 2
+    parts = [*block, depth] if mode == "DCR" else [depth, *block]
+    perm = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
+    moved = b.op.transpose(b.op.reshape(x, [-1, *parts, height, width]), perm=perm)
+    return b.op.reshape(moved, [-1, depth, height * blocksize, width * blocksize])
+
+
+def _quantize(b: Builder, x: Atom, scale: Atom, zero: Atom) -> Atom:
+    dtype = b.operand(zero).dtype
+    steps = b.op.add(b.op.rint(b.op.divide(x, scale)), b.op.cast(zero, dtype="float32"))
+    return b.op.cast(b.op.clip(steps, *integer_range(dtype)), dtype=dtype)
+
+
+def _dequantize(b: Builder, x: Atom, scale: Atom, zero: Atom) -> Atom:
+    steps = b.op.subtract(b.op.cast(x, dtype="float32"), b.op.cast(zero, dtype="float32"))
+    return b.op.multiply(steps, scale)
+
+
+def _folded(op: str, b: Builder, *operands: Atom) -> Atom:
+    return reduce(partial(b.call, op), operands)
+
+
+IDIOMS: dict[str, Callable[..., Atom]] = {
+    "CastLike": lambda b, x, like: b.op.cast(x, dtype=like.type.dtype),
+    "Clip": _one_sided_clip,
+    "ConstantOfShape": lambda b, shape, *, value: b.op.expand(value, shape),
+    "Conv": partial(_biased, "conv"),
+    "ConvTranspose": partial(_biased, "conv_transpose"),
+    "DepthToSpace": _depth_to_space,
+    "DequantizeLinear": _dequantize,
+    "Dropout": lambda b, x, ratio=None, training=None: x,
+    "Flatten": _flatten,
+    "Gemm": _gemm,
+    "GlobalAveragePool": partial(_global_pool, "reduce_mean"),
+    "GlobalMaxPool": partial(_global_pool, "reduce_max"),
+    "HardSigmoid": _hard_sigmoid,
+    "HardSwish": lambda b, x: b.op.multiply(x, b.op.clip(b.op.add(b.op.divide(x, 6), 0.5), 0, 1)),
+    "Identity": lambda b, x: x,
+    "InstanceNormalization": _instance_norm,
+    "LayerNormalization": _layer_norm,
+    "LpNormalization": _unit_length,
+    "Max": partial(_folded, "maximum"),
+    "Mean": lambda b, *parts: b.op.divide(_folded("add", b, *parts), len(parts)),
+    "Min": partial(_folded, "minimum"),
+    "PRelu": lambda b, x, slope: b.op.where(b.op.less(x, 0), _onto(b, "multiply", x, slope), x),
+    "QuantizeLinear": _quantize,
+    "ReduceL1": _l1,
+    "ReduceL2": _l2,
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceSumSquare": _sum_of_squares,
+    "Shape": lambda b, x, *, start, end: b.op.slice(b.op.shape_of(x), [start], [end], [0], [1]),
+    "Size": lambda b, x: b.op.reduce_prod(b.op.shape_of(x), [0]),
+    "Softsign": lambda b, x: b.op.divide(x, b.op.add(b.op.absolute(x), 1)),
+    "Sum": partial(_folded, "add"),
+}
+"""By ONNX's name. Operands and attributes are ONNX's, but for convolutions and reductions."""
