@@ -17,15 +17,22 @@ class TentativeBuilder(Builder):
     def made_since(self, position: int) -> set[Var]:
         return {binding.var for binding in self._frames[-1].open[position:]}
 
+    def mark(self) -> tuple[int, int]:
+        """The `position`, and what else `take_back` needs."""
+        return len(self._frames[-1].open), self._streams
+
+    def take_back(self, mark: tuple[int, int]) -> None:
+        position, self._streams = mark
+        del self._frames[-1].open[position:]
+
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Drop what was emitted inside if it ends in an exception."""
-        position, streams = self.position, self._streams
+        mark = self.mark()
         try:
             yield
         except Exception:
-            del self._frames[-1].open[position:]
-            self._streams = streams
+            self.take_back(mark)
             raise
 
     def christen(self, var: Var, name: str, sources: tuple[str, ...]) -> None:

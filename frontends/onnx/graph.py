@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from attrs import define, evolve, field
@@ -27,9 +28,12 @@ from irtest.frontends.onnx.tensors import TensorReader, type_name
 from irtest.frontends.tentative import TentativeBuilder
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
+from irtest.ir.expr import ATOMS
 
 if TYPE_CHECKING:
     from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto, defs
+
+_NO_TENSOR = "no tensor"
 
 
 @define
@@ -103,25 +107,40 @@ class Scope:
         return results
 
     def _lower_node(self, node: Node) -> None:
-        b, names = node.b, node.proto.output
-        inputs = [self.values[name] if name else None for name in node.proto.input]
+        # This runs for every node, so it does without context managers and the chain's own lookup.
+        b, names, own = node.b, node.outputs, self.values.maps[0]
+        inputs = [
+            (own[name] if name in own else self.values[name]) if name else None
+            for name in node.inputs
+        ]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        start = b.position
-        with b.source(*(self.sources or filter(None, names))):
+        start, outer = b.mark(), b.sources
+        b.sources = self.sources or tuple(filter(None, names))
+        try:
             try:
-                with b.attempt():
-                    results = self._lower_natively(node, inputs)
+                results = self._lower_natively(node, inputs)
             except Unsupported as reason:
-                if self.strict:
-                    raise Unsupported(f"its definition uses {node.label}, where {reason}") from None
-                from irtest.frontends.onnx import fallback
-
-                results = fallback.opaque_call(node, inputs, str(reason))
-            made = b.made_since(start)
+                b.take_back(start)
+                results = self._lower_opaquely(node, inputs, reason)
+            made = b.made_since(start[0])
             for name, result in zip(names, results, strict=False):
                 if name:
-                    self.values[name] = self._named(result, name, made)
+                    own[name] = self._named(result, name, made)
+        except Error:
+            b.take_back(start)
+            raise
+        finally:
+            b.sources = outer
+
+    def _lower_opaquely(
+        self, node: Node, inputs: Sequence[Value | None], reason: Unsupported
+    ) -> list[Any]:
+        if self.strict:
+            raise Unsupported(f"its definition uses {node.label}, where {reason}") from None
+        from irtest.frontends.onnx import fallback
+
+        return fallback.opaque_call(node, inputs, str(reason))
 
     def _named(self, value: Value, name: str, made: set[Var]) -> Value:
         """Each output gets a binding of its own, also where the node only passes a value on."""
@@ -140,21 +159,23 @@ class Scope:
         return var
 
     def _lower_natively(self, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
-        local = self.model.functions.get((node.domain, node.op_type, node.proto.overload))
+        known = self.model.functions
+        local = known.get((node.domain, node.op_type, node.proto.overload)) if known else None
         if local is not None:
             return self._inline(node, local, inputs, self.strict)
         if node.domain == "" and node.schema:
             oldest = find_schema("", node.op_type, OLDEST_OPSET)
-            known = (oldest.since_version if oldest else 0) <= node.version <= NEWEST_OPSET
-            node.require(known, f"version {node.version} of it has no lowering")
+            if not (oldest.since_version if oldest else 0) <= node.version <= NEWEST_OPSET:
+                raise Unsupported(f"version {node.version} of it has no lowering")
         rule = RULES.get((node.domain, node.op_type))
         if rule is None:
             return self._inline(node, functions.standard_body(node, inputs), inputs, strict=True)
         results = _apply(rule, node, inputs)
-        node.require(not node.unread, f"{', '.join(sorted(node.unread))} has no lowering")
-        for position, name in enumerate(node.proto.output):
-            given = position < len(results) and results[position] is not None
-            node.require(given or not name, f"output {position} has no lowering")
+        if node.unread:
+            raise Unsupported(f"{', '.join(sorted(node.unread))} has no lowering")
+        for position, name in enumerate(node.outputs):
+            if name and (position >= len(results) or results[position] is None):
+                raise Unsupported(f"output {position} has no lowering")
         return results
 
     def _inline(
@@ -182,44 +203,39 @@ class Scope:
 def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
     if node.domain == "" and node.schema is None and node.op_type not in rules.BEFORE_THEIR_OPSET:
         raise Unsupported(f"it is not part of opset {node.opset}")
-    if len(inputs) < rule.required or any(value is None for value in inputs[: rule.required]):
+    if len(inputs) < rule.required or NoneType in map(type, inputs[: rule.required]):
         raise Error(f"expected {rule.required} inputs, found {list(node.proto.input)}")
     most = node.schema.max_input if node.schema else len(inputs)
     if len(inputs) > most:
         raise Error(f"in opset {node.opset} it takes at most {most} inputs, found {len(inputs)}")
     node.require(rule.most is None or len(inputs) <= rule.most, "its last input has no lowering")
-    tensors = [x for x in inputs if x is not None and not isinstance(x, TensorList | Foreign)]
-    dtypes = set(map(node.dtype, tensors))
+    dtypes = tuple([node.dtype(x) if isinstance(x, ATOMS) else x and _NO_TENSOR for x in inputs])
     if not rule.takes_any_value:
-        all_tensors = len(tensors) == sum(value is not None for value in inputs)
-        node.require(all_tensors, "an input is a sequence, map or optional")
+        node.require(_NO_TENSOR not in dtypes, "an input is a sequence, map or optional")
         node.require(ANY not in dtypes, "the type of an input is unknown")
-    if node.schema and not node.scope.strict:
-        _note_invalid_dtypes(node, node.schema, inputs)
+    if node.schema and not node.scope.strict and (refused := _refused(node.schema, dtypes)):
+        node.scope.model.notes.setdefault(
+            node.label,
+            f"runtimes will refuse the {topology.describe(node.proto)}: "
+            f"opset {node.opset} does not allow {refused}",
+        )
     try:
         results = rule.lower(node, *inputs)
     except TypeMismatch:
-        unusual = sorted(dtypes & {"string", "complex64", "complex128"})
+        unusual = sorted({"string", "complex64", "complex128"}.intersection(dtypes))
         node.require(not unusual, f"it has no lowering for {' or '.join(unusual)}")
         raise
     return results if isinstance(results, list) else [results]
 
 
 @lru_cache(maxsize=4096)
-def _allows(schema: defs.OpSchema, position: int, dtype: str) -> bool:
-    """What a schema says of its last input also holds for any further ones."""
-    inputs = schema.inputs
-    return dtype == ANY or type_name(dtype) in inputs[min(position, len(inputs) - 1)].types
-
-
-def _note_invalid_dtypes(node: Node, schema: defs.OpSchema, inputs: Sequence[Value | None]) -> None:
+def _refused(schema: defs.OpSchema, dtypes: tuple[str | None, ...]) -> str | None:
     """Our ops take more dtypes than ONNX's do, so a verdict could hide that no runtime loads it."""
-    for position, value in enumerate(inputs):
-        if value is None or isinstance(value, TensorList | Foreign):
+    inputs = schema.inputs
+    for position, dtype in enumerate(dtypes):
+        if dtype is None or dtype in (ANY, _NO_TENSOR):
             continue
-        if not _allows(schema, position, dtype := node.dtype(value)):
-            node.scope.model.notes.setdefault(
-                node.label,
-                f"runtimes will refuse the {topology.describe(node.proto)}: "
-                f"opset {node.opset} does not allow {dtype} for its input {position}",
-            )
+        # What is said of the last input also holds for any further ones.
+        if type_name(dtype) not in inputs[min(position, len(inputs) - 1)].types:
+            return f"{dtype} for its input {position}"
+    return None

@@ -140,7 +140,9 @@ class Node:
         self.opset = scope.opsets.get(self.domain, 1)
         self.schema = find_schema(self.domain, self.op_type, self.opset)
         self.version = self.schema.since_version if self.schema else self.opset
-        self.attributes = {attribute.name: attribute for attribute in proto.attribute}
+        # A slice is the quickest way to read a repeated field.
+        self.inputs, self.outputs = proto.input[:], proto.output[:]
+        self.attributes = {attribute.name: attribute for attribute in proto.attribute[:]}
         self.unread = set(self.attributes)
 
     @property
@@ -182,7 +184,8 @@ class Node:
     def choice(self, name: str, options: Any, default: Any = None) -> Any:
         """An attribute that must be among `options` for the rule to apply."""
         value = self.attr(name, default)
-        self.require(value in options, f"{name} is {value!r}")
+        if value not in options:
+            raise Unsupported(f"{name} is {value!r}")
         return value
 
     def require(self, holds: object, otherwise: str) -> None:
@@ -190,7 +193,7 @@ class Node:
             raise Unsupported(otherwise)
 
     def wants(self, output: int) -> bool:
-        return output < len(self.proto.output) and bool(self.proto.output[output])
+        return output < len(self.outputs) and bool(self.outputs[output])
 
     def dtype(self, x: Atom) -> str:
         return self.b.operand(x).dtype

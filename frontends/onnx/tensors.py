@@ -70,6 +70,7 @@ def code_of(dtype: str) -> int:
     return helper.np_dtype_to_tensor_dtype(to_numpy(dtype))
 
 
+@cache
 def type_name(dtype: str) -> str:
     """A tensor of `dtype`, as schemas write it."""
     return f"tensor({TensorProto.DataType.Name(code_of(dtype)).lower()})"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 from irtest.frontends.onnx.library import AttributeProto, GraphProto, NodeProto
 from irtest.ir.errors import Error
+
+_GRAPH = AttributeProto.GRAPH
 
 
 def describe(node: NodeProto) -> str:
@@ -17,11 +19,13 @@ def describe(node: NodeProto) -> str:
     return f"{node.op_type} node that gives {', '.join(map(repr, node.output)) or 'nothing'}"
 
 
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH and not attribute.ref_attr_name:
-            yield attribute.g
-        yield from attribute.graphs
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    found = []
+    for attribute in node.attribute[:]:
+        if attribute.type == _GRAPH and not attribute.ref_attr_name:
+            found.append(attribute.g)
+        found += attribute.graphs[:]
+    return found
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -50,13 +54,34 @@ def captured(node: NodeProto) -> list[str]:
 
 
 def in_order(
-    nodes: Sequence[NodeProto], given: Container[str], outer: Container[str]
+    nodes: Sequence[NodeProto], given: Collection[str], outer: Container[str]
 ) -> list[NodeProto]:
     """`nodes` with each after those it reads, and otherwise as written.
 
     `given` are the graph's own inputs and initializers, `outer` the values around it.
     """
-    nodes = list(nodes)
+    nodes = list(nodes[:])
+    return nodes if _is_in_order(nodes, given) else _sorted(nodes, given, outer)
+
+
+def _is_in_order(nodes: Iterable[NodeProto], given: Collection[str]) -> bool:
+    """Whether each node reads only what this graph has defined, and defines nothing twice."""
+    defined = {"", *given}
+    for node in nodes:
+        if not defined.issuperset(node.input[:]):
+            return False
+        if node.attribute and not defined.issuperset(captured(node)):
+            return False
+        for name in node.output[:]:
+            if name and name in defined:
+                return False
+            defined.add(name)
+    return True
+
+
+def _sorted(
+    nodes: list[NodeProto], given: Container[str], outer: Container[str]
+) -> list[NodeProto]:
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):

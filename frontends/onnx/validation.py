@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from irtest.frontends.onnx import library, topology
 from irtest.frontends.onnx.library import GraphProto, ModelProto, NodeProto
@@ -17,9 +17,10 @@ MAX_INLINED_NODES = 5_000_000
 
 def check(proto: ModelProto, opsets: dict[str, int]) -> None:
     _check_header(proto, opsets)
-    for name in _names(proto):
+    for names in _names(proto):
         # Protobuf hands over as bytes what it cannot decode.
-        if isinstance(name, bytes):
+        if bytes in map(type, names):
+            name = next(name for name in names if isinstance(name, bytes))
             raise Error(f"the name {name!r:.80} is not UTF-8 text; the file may be corrupt")
     if proto.functions:
         _check_functions(proto)
@@ -46,28 +47,28 @@ def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
             )
 
 
-def _names(proto: ModelProto) -> Iterator[str | bytes]:
-    yield from (item.domain for item in proto.opset_import)
+def _names(proto: ModelProto) -> Iterator[Sequence[str | bytes]]:
+    yield [item.domain for item in proto.opset_import]
     yield from _names_in_graph(proto.graph)
     for function in proto.functions:
-        yield from (function.domain, function.name, function.overload)
-        yield from (*function.input, *function.output)
-        yield from (item.domain for item in function.opset_import)
-        yield from _names_in_nodes(function.node)
+        yield (function.domain, function.name, function.overload, *function.input, *function.output)
+        yield [item.domain for item in function.opset_import]
+        yield from _names_in_nodes(function.node[:])
 
 
-def _names_in_graph(graph: GraphProto) -> Iterator[str | bytes]:
-    yield from topology.given_names(graph)
-    yield from (output.name for output in graph.output)
-    yield from _names_in_nodes(graph.node)
+def _names_in_graph(graph: GraphProto) -> Iterator[Sequence[str | bytes]]:
+    yield topology.given_names(graph)
+    yield [output.name for output in graph.output]
+    yield from _names_in_nodes(graph.node[:])
 
 
-def _names_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[str | bytes]:
+def _names_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[Sequence[str | bytes]]:
     for node in nodes:
-        yield from (node.domain, node.op_type, node.overload, *node.input, *node.output)
-        yield from (attribute.name for attribute in node.attribute)
-        for graph in topology.subgraphs(node):
-            yield from _names_in_graph(graph)
+        yield (node.domain, node.op_type, node.overload, *node.input[:], *node.output[:])
+        if attributes := node.attribute:
+            yield [attribute.name for attribute in attributes[:]]
+            for graph in topology.subgraphs(node):
+                yield from _names_in_graph(graph)
 
 
 def _check_functions(proto: ModelProto) -> None:

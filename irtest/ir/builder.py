@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, array_of
 from irtest.ir.errors import Error, LimitExceeded, TypeMismatch
 from irtest.ir.expr import (
+    ATOMS,
     Atom,
     Binding,
     Block,
@@ -43,6 +44,9 @@ MAX_NESTING = 32
 
 MAX_TUPLE_SIZE = 100_000
 
+_DRAWS = Role.DRAWS
+_hint = cache(Hint)
+
 
 class _Frame:
     """A body under construction."""
@@ -68,7 +72,8 @@ class _Ops:
     def __getattr__(self, name: str) -> Callable[..., Atom]:
         if name.startswith("_"):
             raise AttributeError(name)
-        return partial(self._builder.call, lookup(name))
+        found = self.__dict__[name] = partial(self._builder.call, lookup(name))
+        return found
 
 
 class Builder:
@@ -100,7 +105,7 @@ class Builder:
 
     def call(self, op: Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> Atom:
         op = lookup(op) if isinstance(op, str) else op
-        if op.role is Role.DRAWS:
+        if op.role is _DRAWS:
             stream = attrs.setdefault("stream", self._streams)
             self._streams = max(self._streams, stream + 1 if isinstance(stream, int) else 0)
         return self.emit(Call(op, self.operands(op, operands), op.complete(attrs)), name)
@@ -224,7 +229,7 @@ class Builder:
 
     def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
         """Bind `expr` as it is."""
-        hint = name or Hint(expr.op.name if isinstance(expr, Call) else "value")
+        hint = name or _hint(expr.op.name if isinstance(expr, Call) else "value")
         sources = self.sources or (() if isinstance(hint, Hint) else (hint,))
         var = Var(hint, type_of_fact(fact), sources)
         self._facts[var] = fact
@@ -241,19 +246,23 @@ class Builder:
 
     def operand(self, atom: Atom) -> Operand:
         """What is known of a tensor: its dtype, its shape, and its contents if they are known."""
-        fact = self.fact(atom)
+        fact = self._facts.get(atom) if isinstance(atom, Var) else None
+        if fact is None:
+            fact = self.fact(atom)
         if isinstance(fact, tuple):
             raise TypeMismatch(f"expected a tensor, found the tuple {atom.type}")
         return fact
 
     def atom(self, value: Any) -> Atom:
         """`value` as an atom. A Python tuple is a tuple, a list a vector, a float a float32."""
-        if isinstance(value, Var | Constant | ShapeExpr | TupleExpr):
+        if isinstance(value, ATOMS):
             return value
         if isinstance(value, tuple):
             return TupleExpr(tuple(map(self.atom, value)))
         if isinstance(value, np.ndarray | np.generic):
             return Constant(value)
+        if type(value) is list and all(type(item) is int and abs(item) < 2**63 for item in value):
+            return Constant(np.array(value, np.int64))
         if isinstance(value, list) and any(isinstance(item, Sym | str) for item in value):
             if not all(isinstance(item, int | np.integer | Sym | str) for item in value):
                 raise TypeMismatch(f"a shape holds integers and dims, not {value!r:.80}")
@@ -271,6 +280,11 @@ class Builder:
 
     def operands(self, op: Op, values: Sequence[Any]) -> tuple[Atom, ...]:
         """`values` as the operands of `op`, with a dtype for each Python number."""
+        for value in values:
+            if not isinstance(value, ATOMS):
+                break
+        else:
+            return tuple(values)
         atoms = [None if type(value) in (int, float) else self.atom(value) for value in values]
         if all(atom is not None for atom in atoms):
             return tuple(atoms)  # type: ignore[arg-type]
@@ -283,7 +297,7 @@ class Builder:
     def infer(self, expr: Expr) -> Inferred:
         """What would be known of `expr` if it were bound here."""
         if isinstance(expr, Call):
-            return infer_call(expr, [self.operand(atom) for atom in expr.operands])
+            return infer_call(expr, list(map(self.operand, expr.operands)))
         if isinstance(expr, TupleItem):
             fields = self.fact(expr.value)
             if not isinstance(fields, tuple) or not 0 <= expr.index < len(fields):

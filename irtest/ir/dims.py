@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, frozen
@@ -60,14 +61,10 @@ class Sym:
         return None
 
     def __add__(self, other: Known) -> Known:
-        return _from_terms((*self.terms, *_terms(other)))
+        return _sum(self, other)
 
     def __mul__(self, other: Known) -> Known:
-        return _from_terms(
-            (tuple(sorted((*mine, *theirs), key=str)), p * q)
-            for mine, p in self.terms
-            for theirs, q in _terms(other)
-        )
+        return _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -98,6 +95,7 @@ Dim: TypeAlias = int | Sym | None
 """A size: a number, an expression over symbols, or `None` for unknown."""
 
 
+@lru_cache(maxsize=4096)
 def symbol(name: str, least: int = 0) -> Sym:
     return Sym((((Symbol(name, least),), 1),), 1)
 
@@ -126,8 +124,22 @@ def _from_terms(terms: Iterable[tuple[Monomial, int]]) -> Known:
     return Sym(tuple(kept), complexity)
 
 
+@lru_cache(maxsize=4096)
+def _sum(p: Sym, q: Known) -> Known:
+    return _from_terms((*p.terms, *_terms(q)))
+
+
+@lru_cache(maxsize=4096)
+def _product(p: Sym, q: Known) -> Known:
+    return _from_terms(
+        (tuple(sorted((*mine, *theirs), key=str)), factor * other)
+        for mine, factor in p.terms
+        for theirs, other in _terms(q)
+    )
+
+
 def _bounded(dim: Known) -> Dim:
-    return dim if _complexity(dim) <= _MAX_COMPLEXITY else None
+    return None if isinstance(dim, Sym) and dim.complexity > _MAX_COMPLEXITY else dim
 
 
 def _apply(function: str, left: Known, right: Known) -> Dim:
@@ -151,7 +163,7 @@ def multiply(p: Dim, q: Dim) -> Dim:
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:
-        result = multiply(result, dim)
+        result = result * dim if type(result) is type(dim) is int else multiply(result, dim)  # type: ignore[operator]
     return result
 
 
@@ -301,6 +313,7 @@ def at_most(p: Dim, q: Dim) -> bool:
     return _non_negative(q - p, depth=4)
 
 
+@lru_cache(maxsize=4096)
 def _non_negative(dim: Known, depth: int) -> bool:
     if bounds(dim)[0] >= 0:
         return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,9 +13,10 @@ from attrs import field, frozen
 
 from irtest.ir.buffers import same_bytes
 from irtest.ir.dims import Known
-from irtest.ir.dtypes import Array, name_of
+from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
 from irtest.ir.op import Attrs, Op
+from irtest.ir.operand import Operand, fact_of_array
 from irtest.ir.types import TensorType, TupleType, Type
 
 _MAX_HASHED_BYTES = 1 << 14
@@ -64,8 +66,12 @@ class Constant:
     _has_lookalike: bool = field(default=False, init=False)
 
     @cached_property
+    def fact(self) -> Operand:
+        return fact_of_array(self.data)
+
+    @property
     def type(self) -> TensorType:
-        return TensorType(name_of(self.data.dtype), self.data.shape)
+        return self.fact.type
 
     @cached_property
     def digest(self) -> int:
@@ -131,6 +137,8 @@ class TupleExpr:
 
 
 Atom: TypeAlias = Var | Constant | ShapeExpr | TupleExpr
+ATOMS = (Var, Constant, ShapeExpr, TupleExpr)
+"""For `isinstance`, which is several times slower with a union that it has to build first."""
 
 
 @frozen
@@ -203,7 +211,7 @@ class Body:
     @property
     def bindings(self) -> Iterator[Binding]:
         """The bindings of all blocks in order, without those of nested bodies."""
-        return (binding for block in self.blocks for binding in block.bindings)
+        return chain.from_iterable([block.bindings for block in self.blocks])
 
 
 @frozen(eq=False, repr=False)

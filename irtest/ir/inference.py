@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from attrs import frozen
 
 from irtest.ir import types
-from irtest.ir.dims import Dim, Sym
-from irtest.ir.dtypes import Array, integer_range, is_integer, name_of, to_numpy
+from irtest.ir.dims import Dim, Sym, as_dim
+from irtest.ir.dtypes import Array, integer_range, is_float, is_integer, to_numpy
 from irtest.ir.errors import CannotRun, Error, TypeMismatch
 from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, Var
-from irtest.ir.op import IndexInto, Interval, Role
-from irtest.ir.operand import MAX_SYMBOLIC_SIZE, Check, Condition, Fact, Operand, fact_of_type
+from irtest.ir.op import Attrs, IndexInto, Interval, Op, Role
+from irtest.ir.operand import (
+    MAX_EVALUATED_SIZE,
+    MAX_SYMBOLIC_SIZE,
+    Check,
+    Condition,
+    Fact,
+    Operand,
+    fact_of_array,
+    fact_of_shape,
+    fact_of_type,
+)
 from irtest.ir.types import TensorType, Type
 
 KERNEL_FAILURES = (ValueError, IndexError, TypeError, ArithmeticError)
 """How NumPy and our kernels refuse operands."""
 
-# Shapes, axes and scales are this small. Folding anything larger is left to a pass.
-_MAX_EVALUATED_SIZE = 256
 # Arithmetic on sizes is followed only while this many bits are left for the symbols.
 _SIZE_BITS = 20
+# Looking a member up on its enum is slow.
+_OPAQUE, _UNPREDICTABLE = Role.OPAQUE, (Role.DRAWS, Role.OPAQUE)
 
 
 @frozen(eq=False)
@@ -35,21 +46,29 @@ class Inferred:
     unsure: bool = False
 
 
-def fact_of_array(array: Array) -> Operand:
-    return Operand(name_of(array.dtype), array.shape, array)
-
-
 def fact_of_dims(dtype: str, array: Array) -> Operand:
     """The fact for an object array of dims, some of which may be unknown."""
     items = list(array.flat)
     low, high = integer_range(dtype)
     if any(_may_wrap(item, low, high) for item in items):
-        return Operand(dtype, array.shape)
+        return fact_of_shape(dtype, array.shape)
     if all(isinstance(item, int) for item in items):
-        return Operand(dtype, array.shape, np.array(items, to_numpy(dtype)).reshape(array.shape))
+        return fact_of_array(np.array(items, to_numpy(dtype)).reshape(array.shape))
     if all(item is None for item in items):
-        return Operand(dtype, array.shape)
-    return Operand(dtype, array.shape, partial=array)
+        return fact_of_shape(dtype, array.shape)
+    return _partial_fact(dtype, array.shape, tuple(items))
+
+
+@lru_cache(maxsize=4096)
+def _partial_fact(dtype: str, shape: tuple[int, ...], items: tuple[Dim, ...]) -> Operand:
+    partial = np.array(list(map(as_dim, items)), object).reshape(shape)
+    partial.setflags(write=False)
+    return Operand(dtype, shape, partial=partial)
+
+
+@lru_cache(maxsize=4096)
+def _fact_of_sizes(sizes: tuple[Dim, ...]) -> Operand:
+    return fact_of_dims("int64", np.array(sizes, object))
 
 
 def fact_of_atom(atom: Atom, known: Mapping[Var, Fact]) -> Fact:
@@ -58,9 +77,9 @@ def fact_of_atom(atom: Atom, known: Mapping[Var, Fact]) -> Fact:
         found = known.get(atom)
         return fact_of_type(atom.type) if found is None else found
     if isinstance(atom, Constant):
-        return fact_of_array(atom.data)
+        return atom.fact
     if isinstance(atom, ShapeExpr):
-        return fact_of_dims("int64", np.array(atom.dims, object))
+        return _fact_of_sizes(atom.dims)
     return tuple(fact_of_atom(item, known) for item in atom.fields)
 
 
@@ -71,24 +90,39 @@ def _may_wrap(item: Dim, low: int, high: int) -> bool:
 
 
 def infer_call(call: Call, operands: Sequence[Operand]) -> Inferred:
-    op, check = call.op, Check()
+    """A graph has few distinct calls, so most are looked up. No weight is kept alive for that."""
+    op, general = call.op, list(operands)
+    for position, operand in enumerate(operands):
+        if operand.value is not None and operand.value.size > MAX_EVALUATED_SIZE:
+            if position in op.domains or not is_float(operand.dtype):
+                return _infer(op, call.attrs, *operands)
+            general[position] = fact_of_shape(operand.dtype, operand.shape)
+    return (_infer if op.role is _OPAQUE else _remembered)(op, call.attrs, *general)
+
+
+def _infer(op: Op, given: Attrs, *operands: Operand) -> Inferred:
+    check, attrs = Check(), {name: given[name] for name in given}
     try:
         arity = len(op.operand_names)
         fits = len(operands) >= arity - 1 if op.variadic else len(operands) == arity
-        check.that(fits, f"expected the operands ({', '.join(op.operand_names)})")
-        type_ = op.infer(check, *operands, **call.attrs)
-        if op.role is Role.OPAQUE:
+        if not fits:
+            raise TypeMismatch(f"expected the operands ({', '.join(op.operand_names)})")
+        type_ = op.infer(check, *operands, **attrs)
+        if op.role is _OPAQUE:
             check.that(all(map(_is_well_formed, types.leaves(type_))), "a result has a bad shape")
     except (Error, *KERNEL_FAILURES) as error:
         shown = [str(operand.type) for operand in operands]
-        shown += [f"{name}={value!r:.60}" for name, value in call.attrs.items()]
+        shown += [f"{name}={value!r:.60}" for name, value in attrs.items()]
         raise TypeMismatch(f"{op.name}({', '.join(shown)}): {error}") from error
-    if op.role not in (Role.DRAWS, Role.OPAQUE):
-        if (evaluated := _evaluate(call, operands, type_)) is not None:
+    if op.role not in _UNPREDICTABLE:
+        if (evaluated := _evaluate(op, attrs, operands, type_)) is not None:
             return Inferred(evaluated)
-        _check_contents(call, operands, check)
-    fact = _symbolic(call, operands, type_) or fact_of_type(type_)
+        _check_contents(op, attrs, operands, check)
+    fact = _symbolic(op, attrs, operands, type_) or fact_of_type(type_)
     return Inferred(fact, tuple(check.conditions), check.unsure)
+
+
+_remembered = lru_cache(maxsize=4096)(_infer)
 
 
 def _is_well_formed(type_: TensorType) -> bool:
@@ -99,27 +133,31 @@ def _is_well_formed(type_: TensorType) -> bool:
     )
 
 
-def _evaluate(call: Call, operands: Sequence[Operand], type_: Type) -> Fact | None:
-    values = [operand.value for operand in operands]
-    if any(value is None or value.size > _MAX_EVALUATED_SIZE for value in values):
-        return None
+def _evaluate(
+    op: Op, attrs: Mapping[str, Any], operands: Sequence[Operand], type_: Type
+) -> Fact | None:
+    for operand in operands:
+        if operand.value is None or operand.value.size > MAX_EVALUATED_SIZE:
+            return None
     sizes = (leaf.size for leaf in types.leaves(type_))
-    if not all(isinstance(size, int) and size <= _MAX_EVALUATED_SIZE for size in sizes):
+    if not all(isinstance(size, int) and size <= MAX_EVALUATED_SIZE for size in sizes):
         return None
     try:
         with np.errstate(all="ignore"):
-            result = call.op(*values, **call.attrs)
+            result = op(*(operand.value for operand in operands), **attrs)
     except (CannotRun, *KERNEL_FAILURES):
         return None
     return tuple(map(fact_of_array, result)) if isinstance(result, tuple) else fact_of_array(result)
 
 
-def _check_contents(call: Call, operands: Sequence[Operand], check: Check) -> None:
+def _check_contents(
+    op: Op, attrs: Mapping[str, Any], operands: Sequence[Operand], check: Check
+) -> None:
     """Add the failures that come from operands' contents, which no type rule sees."""
-    for position, domain in call.op.domains.items():
+    for position, domain in op.domains.items():
         operand = operands[position]
         if isinstance(domain, IndexInto):
-            sizes = domain.sizes(*(item.type for item in operands), **call.attrs)
+            sizes = domain.sizes(*(item.type for item in operands), **attrs)
             if operand.value is None or len(sizes) != 1:
                 check.may_fail()
             elif operand.value.size:
@@ -132,15 +170,19 @@ def _check_contents(call: Call, operands: Sequence[Operand], check: Check) -> No
             check.unsure |= operand.value is None or not operand.value.all()
 
 
-def _symbolic(call: Call, operands: Sequence[Operand], type_: Type) -> Operand | None:
-    if call.op.symbolic is None or not isinstance(type_, TensorType) or not type_.is_static:
+def _symbolic(
+    op: Op, attrs: Mapping[str, Any], operands: Sequence[Operand], type_: Type
+) -> Operand | None:
+    if op.symbolic is None or not isinstance(type_, TensorType):
+        return None
+    # Sizes fit 32 bits; a narrower integer could wrap.
+    if type_.dtype not in ("int64", "int32", "bool") or not type_.is_static:
         return None
     size: Any = type_.size
-    # Sizes fit 32 bits; a narrower integer could wrap.
-    if type_.dtype not in ("int64", "int32", "bool") or size > MAX_SYMBOLIC_SIZE:
+    if size > MAX_SYMBOLIC_SIZE:
         return None
     try:
-        result = call.op.symbolic(*operands, **call.attrs)
+        result = op.symbolic(*operands, **attrs)
     except KERNEL_FAILURES:
         return None
     if result is None:

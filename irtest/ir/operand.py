@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Known
-from irtest.ir.dtypes import ANY, Array, is_float, is_integer
+from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of
 from irtest.ir.errors import TypeMismatch
 from irtest.ir.types import Shape, TensorType, TupleType, Type
 
 MAX_SYMBOLIC_SIZE = 64
+MAX_EVALUATED_SIZE = 256
+"""Shapes, axes and scales are this small. Folding anything larger is left to a pass."""
 
 
 @frozen(eq=False)
@@ -29,9 +32,10 @@ class Operand:
     shape: Shape | None
     value: Array | None = None
     partial: Array | None = None
+    type: TensorType = field(init=False, repr=False)
 
-    @property
-    def type(self) -> TensorType:
+    @type.default
+    def _type(self) -> TensorType:
         return TensorType(self.dtype, self.shape)
 
     @property
@@ -71,10 +75,27 @@ class Operand:
 Fact: TypeAlias = Operand | tuple["Fact", ...]
 
 
+# Equal facts are mostly one object, so that what follows from them is looked up by identity.
+@lru_cache(maxsize=4096)
+def fact_of_shape(dtype: str, shape: Shape | None) -> Operand:
+    return Operand(dtype, shape and tuple(map(dims.as_dim, shape)))
+
+
+def fact_of_array(array: Array) -> Operand:
+    if array.size > MAX_EVALUATED_SIZE or array.dtype.kind in "OUS":
+        return Operand(name_of(array.dtype), array.shape, array)
+    return _fact_of_bytes(array.dtype, array.shape, array.tobytes())
+
+
+@lru_cache(maxsize=4096)
+def _fact_of_bytes(dtype: np.dtype[Any], shape: tuple[int, ...], contents: bytes) -> Operand:
+    return Operand(name_of(dtype), shape, np.ndarray(shape, dtype, contents))
+
+
 def fact_of_type(type_: Type) -> Fact:
     if isinstance(type_, TupleType):
         return tuple(map(fact_of_type, type_.fields))
-    return Operand(type_.dtype, type_.shape)
+    return fact_of_shape(type_.dtype, type_.shape)
 
 
 def type_of_fact(fact: Fact) -> Type:
@@ -148,6 +169,9 @@ class Check:
             if shape is None:
                 self.unsure |= sum(other != () for other in shapes) > 1
                 return None
+            if not result or not shape or (shape == result and None not in shape):
+                result = result or shape
+                continue
             rank = max(len(result), len(shape))
             pairs = zip(_padded(result, rank), _padded(shape, rank), strict=True)
             result = tuple(self._broadcast_dim(p, q) for p, q in pairs)
@@ -166,15 +190,23 @@ class Check:
 
     def dtype(self, *operands: Operand, kinds: str = "") -> str:
         """The dtype that `operands` share. `kinds` may limit it: any of "f", "i" and "b"."""
-        found = sorted({operand.dtype for operand in operands} - {ANY})
-        self.unsure |= any(operand.dtype == ANY for operand in operands)
-        self.that(len(found) <= 1, f"operands must share a dtype, but are {' and '.join(found)}")
-        if found and kinds:
-            dtype = found[0]
-            kind = "f" if is_float(dtype) else "i" if is_integer(dtype) else dtype[0]
+        found = {operand.dtype for operand in operands}
+        if ANY in found:
+            self.unsure = True
+            found.remove(ANY)
+        if len(found) > 1:
+            listed = " and ".join(sorted(found))
+            raise TypeMismatch(f"operands must share a dtype, but are {listed}")
+        if not found:
+            return ANY
+        dtype = found.pop()
+        if (
+            kinds
+            and ("f" if is_float(dtype) else "i" if is_integer(dtype) else dtype[0]) not in kinds
+        ):
             wanted = " or ".join(_KIND_NAMES[letter] for letter in kinds)
-            self.that(kind in kinds, f"expected {wanted} operands, found {dtype}")
-        return found[0] if found else ANY
+            raise TypeMismatch(f"expected {wanted} operands, found {dtype}")
+        return dtype
 
     def axis(self, axis: int, rank: int) -> int:
         """`axis` counted from the front."""

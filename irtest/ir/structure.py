@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from irtest.ir import walk
+from irtest.ir import collector, walk
 from irtest.ir.differences import Finding, counted, find_differences
 from irtest.ir.equality import first_mismatch
 from irtest.ir.expr import Call, FunctionCall, If, Loop, Module
@@ -60,6 +60,7 @@ def structural_equal(a: Module, b: Module) -> bool:
     return first_mismatch(a, b) is None
 
 
+@collector.paused()
 def structural_diff(a: Module, b: Module, limit: int = MAX_DIFFERENCES) -> StructuralDiff:
     """Compare as `structural_equal` does, and list up to `limit` differences."""
     mismatch = first_mismatch(a, b)
@@ -85,7 +86,7 @@ def _varied(findings: Sequence[Finding], limit: int) -> list[Finding]:
 def _op_count(module: Module) -> int:
     """The ops of the public functions; a call of a private one counts as one op."""
     bindings = (b for function in module.public for b in walk.all_bindings(function.bindings))
-    return sum(isinstance(b.value, Call | FunctionCall | If | Loop) for b in bindings)
+    return sum(isinstance(b.value, (Call, FunctionCall, If, Loop)) for b in bindings)
 
 
 def _summary(ops_in_a: int, ops_in_b: int, findings: Sequence[Finding]) -> str:

@@ -24,12 +24,13 @@ from irtest.ir.expr import (
 )
 from irtest.ir.op import Role
 
+_OPAQUE = Role.OPAQUE
 _EFFECTFUL: WeakKeyDictionary[Module, set[str]] = WeakKeyDictionary()
 
 
 def operands_of(expr: Expr) -> tuple[Atom, ...]:
     """The atoms that `expr` names itself, without those inside its bodies."""
-    if isinstance(expr, Call | FunctionCall):
+    if isinstance(expr, (Call, FunctionCall)):
         return expr.operands
     if isinstance(expr, TupleItem):
         return (expr.value,)
@@ -57,6 +58,8 @@ def flatten(atoms: Iterable[Atom]) -> Iterator[Var | Constant | ShapeExpr]:
 
 def reads(expr: Expr) -> list[Var | Constant | ShapeExpr]:
     """Everything from outside that `expr` reads, also from within its bodies."""
+    if isinstance(expr, Call) and TupleExpr not in map(type, expr.operands):
+        return list(expr.operands)  # type: ignore[arg-type]
     found = list(flatten(operands_of(expr)))
     for body in bodies_of(expr):
         local = {*body.params, *(binding.var for binding in body.bindings)}
@@ -73,19 +76,20 @@ def free_vars(expr: Expr) -> list[Var]:
 def all_bindings(bindings: Iterable[Binding]) -> Iterator[Binding]:
     """`bindings` and those of their nested bodies, each after the ones inside it."""
     for binding in bindings:
-        for body in bodies_of(binding.value):
-            yield from all_bindings(body.bindings)
+        if not isinstance(binding.value, Call):
+            for body in bodies_of(binding.value):
+                yield from all_bindings(body.bindings)
         yield binding
 
 
 def has_effects(expr: Expr, module: Module | None = None) -> bool:
     """Whether running `expr` does more than give a value, so that it must be kept, and in order."""
     if isinstance(expr, Call):
-        return expr.op.role is Role.OPAQUE and not expr.attrs["pure"]
+        return expr.op.role is _OPAQUE and not expr.attrs["pure"]
     if isinstance(expr, FunctionCall):
         return module is not None and expr.function in _effectful_functions(module)
-    inner = (binding.value for body in bodies_of(expr) for binding in body.bindings)
-    return any(has_effects(value, module) for value in inner)
+    bodies = bodies_of(expr)
+    return bool(bodies) and any(has_effects(x.value, module) for y in bodies for x in y.bindings)
 
 
 def _effectful_functions(module: Module) -> set[str]:

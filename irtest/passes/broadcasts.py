@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import is_
 
 from irtest.ir import dims
 from irtest.ir.dtypes import is_float
@@ -187,7 +188,7 @@ def elementwise_before_expand(rewriter: Rewriter, call: Call, result: Operand) -
     operands = [
         shrunk(x) if isinstance(x, Constant) else unexpanded(rewriter, x) for x in call.operands
     ]
-    if all(new is old for new, old in zip(operands, call.operands, strict=True)):
+    if all(map(is_, operands, call.operands)):
         return None
     if not is_writable(result.shape) or not all(is_known(shape_of(x)) for x in call.operands):
         return None
@@ -205,6 +206,8 @@ def smallest_broadcast_constant(rewriter: Rewriter, call: Call, result: Operand)
     """A constant drops the repeats and leading axes that another operand brings anyway."""
     for position, atom in enumerate(call.operands):
         if not isinstance(atom, Constant) or not atom.data.ndim or rounds_by_layout(rewriter, call):
+            continue
+        if atom.data.shape[0] != 1 and shrunk(atom) is atom:
             continue
         others = [shape_of(x) or () for x in call.operands if not isinstance(x, Constant)]
         rank = atom.data.ndim

@@ -90,7 +90,7 @@ class Canonicalizer(Numbering):
         return atom
 
     def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
-        atom = super().copy_atom(atom, scope)
+        atom = scope.values[atom] if isinstance(atom, Var) else super().copy_atom(atom, scope)
         if isinstance(atom, ShapeExpr):
             return vector(atom.dims)
         if isinstance(atom, Constant) and atom.data.size > folding.MAX_FOLDED_SIZE:

@@ -27,7 +27,6 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.operand import Operand
 from irtest.ir.types import TensorType, Type
 from irtest.passes.needs import Need, Path, unmet
 from irtest.passes.rewriter import Rewriter, Rule
@@ -60,7 +59,6 @@ class Numbering(Rewriter):
         self._constants: dict[int, tuple[Constant, int]] = {}
         self._available: list[dict[int, Var]] = [{}]
         self._emitted: list[dict[int, tuple[Atom, tuple[Need, ...]]]] = [{}]
-        self._inferred: dict[Hashable, Inferred] = {}
         self._bodies: dict[Body, tuple[int, set[Need]]] = {}
         self._source: Module | None = None
 
@@ -70,9 +68,9 @@ class Numbering(Rewriter):
 
     def number(self, atom: Atom) -> int:
         if isinstance(atom, Var):
-            if atom not in self._numbers:
-                self._numbers[atom] = self._intern(atom)
-            return self._numbers[atom]
+            if (found := self._numbers.get(atom)) is None:
+                found = self._numbers[atom] = self._intern(atom)
+            return found
         if isinstance(atom, Constant):
             if id(atom) not in self._constants:
                 self._constants[id(atom)] = atom, self._intern(atom)
@@ -85,13 +83,13 @@ class Numbering(Rewriter):
         return self._interned.setdefault(key, len(self._interned))
 
     def _number_of(self, expr: Expr) -> int:
-        operands = [self.number(atom) for atom in walk.operands_of(expr)]
+        operands = list(map(self.number, walk.operands_of(expr)))
         head: Any
         if isinstance(expr, Call):
-            head = expr.op, expr.attrs
             if commutes(expr):
                 operands.sort()
-        elif isinstance(expr, If | Loop):
+            return self._intern((expr.op, expr.attrs, *operands))
+        if isinstance(expr, If | Loop):
             head = type(expr), *(self._bodies[body][0] for body in walk.bodies_of(expr))
         elif isinstance(expr, FunctionCall):
             head = FunctionCall, expr.function
@@ -120,29 +118,13 @@ class Numbering(Rewriter):
         self.needs.update(needs)
         return value
 
-    def infer(self, expr: Expr) -> Inferred:
-        if not isinstance(expr, Call):
-            return super().infer(expr)
-        key = (expr.op, expr.attrs, *map(self._what_is_known, expr.operands))
-        found = self._inferred.get(key)
-        if found is None:
-            found = self._inferred[key] = super().infer(expr)
-        return found
-
-    def _what_is_known(self, atom: Atom) -> Hashable:
-        """Equal for operands that type rules cannot tell apart."""
-        fact = self._facts.get(atom) if isinstance(atom, Var) else None
-        if isinstance(fact, Operand) and fact.value is None and fact.partial is None:
-            return fact.dtype, fact.shape
-        return self.number(atom)
-
     def place(self, expr: Expr, inferred: Inferred, name: str) -> Atom:
         number = self._number_of(expr)
         if walk.has_effects(expr, self._source):
             # What an effect gives may depend on those before it.
             number = self._intern(("effect", number, *self.effects[-1:]))
             self.effects.append(number)
-        if isinstance(expr, If | Loop):
+        if isinstance(expr, (If, Loop)):
             self._record_bodies(expr, number)
         else:
             self._record(inferred, number)

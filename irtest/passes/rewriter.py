@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
 
-from irtest.ir import dims, types, walk
+from irtest.ir import collector, dims, types, walk
 from irtest.ir.builder import Builder, symbol_values
 from irtest.ir.dims import Dim, Known
 from irtest.ir.errors import Error
 from irtest.ir.expr import (
+    ATOMS,
     Atom,
     Binding,
     Body,
@@ -121,6 +122,7 @@ class Rewriter(Builder):
                 self.rewrite_function(function, module)
         return self.module(module.notes)
 
+    @collector.paused()
     def rewrite_function(self, function: Function, module: Module) -> Function:
         params = [self.adopt(param) for param in function.params]
         result = self.copy_body(function, params, Scope(module))
@@ -141,7 +143,7 @@ class Rewriter(Builder):
 
     def producer(self, atom: Atom, *ops: str) -> Call | None:
         """The call that gives `atom`, if its op is one of `ops`."""
-        found = self.definition(atom)
+        found = self._definitions.get(atom) if isinstance(atom, Var) else None
         return found if isinstance(found, Call) and found.op.name in ops else None
 
     def adopt(self, param: Var) -> Var:
@@ -186,7 +188,7 @@ class Rewriter(Builder):
 
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
         expr, name = binding.value, binding.var.name
-        operands = tuple(self.copy_atom(atom, scope) for atom in walk.operands_of(expr))
+        operands = tuple([self.copy_atom(atom, scope) for atom in walk.operands_of(expr)])
         if isinstance(expr, Call):
             return self.emit(Call(expr.op, operands, expr.attrs), name)
         if isinstance(expr, TupleItem):
@@ -255,7 +257,7 @@ class Rewriter(Builder):
 
     def emit(self, expr: Expr, name: str = "") -> Atom:
         if self.forward:
-            if isinstance(expr, Var | Constant | ShapeExpr | TupleExpr):
+            if isinstance(expr, ATOMS):
                 return expr
             if isinstance(expr, TupleItem) and isinstance(expr.value, TupleExpr):
                 self.infer(expr)
@@ -276,7 +278,7 @@ class Rewriter(Builder):
         return self.append(expr, inferred.fact, name)
 
     def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
-        if isinstance(expr, If | Loop) and self._frames[-1].dataflow:
+        if self._frames[-1].dataflow and isinstance(expr, If | Loop):
             # Inlining can bring control flow into a dataflow block, which must not hold any.
             with self.block(dataflow=False):
                 return super().append(expr, fact, name)

@@ -70,19 +70,24 @@ def elementwise_before_reshape(rewriter: Rewriter, call: Call, result: Operand) 
 
 def _is_settled(rewriter: Rewriter, call: Call, full: Shape | None) -> bool:
     """A quick test for the commonest calls, which `elementwise_before_reshape` would leave."""
+    has_full = False
     for atom in call.operands:
         if isinstance(atom, Constant):
-            if atom.data.ndim:
+            if atom.data.shape[:1] == (1,):
                 return False
         elif shape_of(atom) != full or core(rewriter, atom) is not atom:
             return False
-    return True
+        else:
+            has_full = True
+    return has_full or full == ()
 
 
 @rule(ELEMENTWISE, exact=True, keeps_failures=True)
 def elementwise_before_transpose(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """An elementwise op runs before a transpose that all but its scalar operands went through."""
     found = [shuffled(rewriter, atom) for atom in call.operands]
+    if not any(found):
+        return None
     shuffle = next((item[1] for item in found if item is not None), None)
     if shuffle is None or not shuffle.moves or not is_regular(result.shape):
         return None

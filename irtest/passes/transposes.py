@@ -66,8 +66,7 @@ class Shuffle:
 def shuffled(rewriter: Rewriter, atom: Atom) -> tuple[Atom, Shuffle] | None:
     """What `atom` holds the elements of, and how they were reordered, if they were."""
     call = rewriter.producer(core(rewriter, atom), "transpose")
-    shape = None if call is None else shape_of(call.operands[0])
-    if call is None or not is_regular(shape):
+    if call is None or not is_regular(shape := shape_of(call.operands[0])):
         return None
     shuffle = Shuffle.of(shape, call.attrs["perm"])
     return core(rewriter, call.operands[0]), shuffle
