@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from irtest import ops
 from irtest.ir import Constant, walk
 from irtest.ir.dtypes import holds_floats
 from irtest.ir.op import NO_RULE, NoGradient, registry
@@ -17,7 +16,6 @@ from tests.ops.gradients import (
     gradients,
     in_dtype,
     one_call,
-    run,
 )
 
 OPS = [op for op in registry().values() if op.kernel.__module__.startswith("irtest")]

@@ -4,9 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 
 from irtest import ops
 from irtest.ir import Builder, CannotRun, LimitExceeded, tensor
+from irtest.ir.op import packed
 
 NO_AXES = np.zeros(0, np.int64)
 
@@ -70,3 +72,41 @@ def test_an_outer_product_past_the_limit_is_refused(op):
 def test_an_opaque_call_cannot_name_a_module():
     with pytest.raises(CannotRun, match="no runtime called 'os'"):
         ops.opaque(home="os", label="f", payload=b"", results=())
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_a_convolution_with_one_filter_a_group(rank, dtype):
+    rng = np.random.default_rng(rank)
+    for depth in (1, 2) * 4:
+        window, dilations, pads = rng.integers(1, 4, (3, rank)).tolist()
+        x = rng.integers(-9, 9, (2, 3 * depth, *rng.integers(5, 8, rank))).astype(dtype)
+        weight = rng.integers(-9, 9, (3, depth, *window)).astype(dtype)
+        witness = getattr(torch, f"conv{rank}d")
+        tensors = (torch.tensor(item).double() for item in (x, weight))
+        expected = witness(*tensors, padding=pads, dilation=dilations, groups=3)
+        found = ops.conv(x, weight, pads=pads * 2, dilations=dilations, groups=3)
+        assert found.tolist() == expected.tolist()
+
+
+def test_a_nan_reaches_only_the_windows_that_hold_it():
+    x = np.ones((1, 2, 3, 4))
+    x[0, 0, 1, 0] = np.nan
+    found = ops.conv(x, np.ones((2, 1, 1, 2)), groups=2)
+    assert np.argwhere(np.isnan(found)).tolist() == [[0, 0, 1, 0]]
+
+
+def test_pools_leave_their_operand_alone():
+    x = np.arange(12.0).reshape(1, 1, 3, 4)
+    assert ops.max_pool(x, window=(1, 3)).tolist() == x[..., 2:].tolist()
+    assert x.ravel().tolist() == list(range(12))
+
+
+def test_a_large_transposed_matrix_is_packed_in_blocks():
+    x = np.arange(300 * 131).reshape(300, 131).T
+    assert packed(x).flags.c_contiguous and packed(x).tolist() == x.tolist()
+
+
+def test_narrow_scales_do_not_narrow_the_result():
+    x, whole = np.float32([1, 1e9]), np.zeros(0, np.float32)
+    assert ops.resize(x, np.float16([2]), whole, axes=(0,)).tolist() == [1, 1, 1e9, 1e9]
