@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import struct
-from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from enum import Enum, auto
 from functools import cached_property
 from importlib import import_module
@@ -28,11 +28,12 @@ class Attrs(Mapping[str, Any]):
     Floats compare by their bits, and 1 is not 1.0.
     """
 
-    __slots__ = ("_items", "_key")
+    __slots__ = ("_hash", "_items", "_key")
 
     def __init__(self, items: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         self._items = {name: _freeze(value) for name, value in {**(items or {}), **more}.items()}
         self._key = tuple(sorted((name, _exact(value)) for name, value in self._items.items()))
+        self._hash = hash(self._key)
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -40,15 +41,31 @@ class Attrs(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 
+    # The inherited views are slow: `**attrs` would take longer than a small kernel.
     def keys(self) -> KeysView[str]:
-        """`**attrs` calls this, and the inherited one takes longer than a small kernel."""
         return self._items.keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._items.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._items.items()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._items.get(name, default)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process hashes strings differently."""
+        return Attrs, (self._items,)
 
     def __len__(self) -> int:
         return len(self._items)
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Attrs) and self._key == other._key
