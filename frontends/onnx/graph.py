@@ -163,7 +163,7 @@ class Scope:
         local = known.get((node.domain, node.op_type, node.proto.overload)) if known else None
         if local is not None:
             return self._inline(node, local, inputs, self.strict)
-        if node.domain == "" and node.schema:
+        if node.domain == "" and node.schema and not OLDEST_OPSET <= node.version <= NEWEST_OPSET:
             oldest = find_schema("", node.op_type, OLDEST_OPSET)
             if not (oldest.since_version if oldest else 0) <= node.version <= NEWEST_OPSET:
                 raise Unsupported(f"version {node.version} of it has no lowering")

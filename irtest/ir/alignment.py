@@ -14,13 +14,13 @@ from attrs import define, field
 from irtest.ir import walk
 from irtest.ir.equality import Symbols
 from irtest.ir.expr import (
+    ATOMS,
     Atom,
     Binding,
     Call,
     Constant,
     Function,
     ShapeExpr,
-    TupleExpr,
     TupleItem,
     Var,
 )
@@ -89,7 +89,7 @@ class Graph:
             expr = binding.value
             if isinstance(expr, Call):
                 node = self._add(binding, expr.op, expr.attrs, expr.operands)
-            elif isinstance(expr, Var | Constant | ShapeExpr | TupleExpr):
+            elif isinstance(expr, ATOMS):
                 self.aliases[binding.var] = binding
                 self.values[binding.var] = self._resolve((expr,))
                 continue

@@ -9,6 +9,7 @@ from __future__ import annotations
 import mmap
 from contextlib import suppress
 from io import BufferedReader
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +23,7 @@ _ALIGNMENT = 64
 _KEY_BYTES = 1 << 11
 # Small enough that a piece stays in the cache.
 _PIECE = 1 << 17
+_BLOCK_COLUMNS = 64
 
 # Read-only vectors of uint8, by their length and their first bytes.
 _HELD: WeakValueDictionary[tuple[int, int], Array] = WeakValueDictionary()
@@ -39,6 +41,18 @@ def same_bytes(p: Array, q: Array) -> bool:
         bytearray(mine[at : at + _PIECE]) == theirs[at : at + _PIECE]
         for at in range(0, len(p), _PIECE)
     )
+
+
+def contiguous(data: Any) -> Array:
+    """`data` as an array in C order. NumPy's own copy of a large transposed matrix is slow."""
+    array = np.asarray(data)
+    if array.nbytes < _PIECE * 8 or array.ndim != 2 or not array.flags.fnc:
+        return np.asarray(array, order="C")
+    copy = np.empty(array.shape, array.dtype)
+    columns = max(_BLOCK_COLUMNS, _PIECE // array[:, 0].nbytes)
+    for at in range(0, array.shape[1], columns):
+        copy[:, at : at + columns] = array[:, at : at + columns]
+    return copy
 
 
 def shared(data: bytes) -> Array:

@@ -209,7 +209,7 @@ def _change(p: Node, q: Node) -> str:
         x, y = p.binding.value, q.binding.value
         if isinstance(x, Call) and isinstance(y, Call) and x.attrs != y.attrs:
             return "changed attribute"
-    if seen != p.operands and Counter(seen) == Counter(p.operands):
+    if seen != p.operands and (seen[::-1] == p.operands or Counter(seen) == Counter(p.operands)):
         return "operand order" if p.binding else what
     pairs = list(zip(p.operands, seen, strict=True))
     if any(isinstance(x, int) and isinstance(y, int) and x != y for x, y in pairs):

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 from attrs import field, frozen
 
-from irtest.ir.buffers import same_bytes
+from irtest.ir.buffers import contiguous, same_bytes
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
@@ -39,7 +39,7 @@ class Var:
 
 
 def _read_only(data: Any) -> Array:
-    array = np.asarray(data, order="C")
+    array = contiguous(data)
     if array.dtype.kind in "US":
         text = (
             np.strings.decode(array, "utf-8", "surrogateescape")

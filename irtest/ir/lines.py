@@ -111,7 +111,7 @@ class Printer:
         if call.attrs == defaults:
             return
         for name, value in call.attrs.items():
-            if name not in defaults or Attrs(x=value) != Attrs(x=defaults[name]):
+            if name not in defaults or not _is_same(value, defaults[name]):
                 hidden = self.elide and isinstance(value, bytes) and len(value) > _MAX_SHOWN_BYTES
                 yield f"{name}={'...' if hidden else value_text(value)}"
 
@@ -159,6 +159,11 @@ class Printer:
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (_INDENT + line for line in lines)
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    """Equal floats may still differ in the sign of a zero."""
+    return value is default or (value == default and Attrs(x=value) == Attrs(x=default))
 
 
 def _is_number(atom: Any) -> bool:

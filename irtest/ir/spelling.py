@@ -86,7 +86,7 @@ def type_text(type_: Type) -> str:
 
 def value_text(value: Any) -> str:
     """A Python number, string or bytes, or nested sequences of those."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list_text(map(value_text, value))
     if isinstance(value, str):
         return quote(value)
@@ -113,12 +113,25 @@ def python_values(constant: Constant) -> Any | None:
 @lru_cache(maxsize=1024)
 def _checked_values(dtype: str, shape: tuple[int, ...], contents: bytes) -> Any | None:
     data = np.frombuffer(contents, to_numpy(dtype)).reshape(shape)
+    if dtype == "float32" and (values := _shortened_float32(data)) is not None:
+        return values
     with np.errstate(all="ignore"):
         values = _shortened(data) if is_float(dtype) or data.dtype.kind == "c" else data.tolist()
     try:
         return values if array_of(values, dtype).tobytes() == contents else None
     except Error:
         return None
+
+
+def _shortened_float32(data: Array) -> Any | None:
+    """What `_shortened` gives, by NumPy's own search for the fewest digits. `None` if in doubt."""
+    exact = data.reshape(-1).tolist()
+    if not all(map(math.isfinite, exact)):
+        return None
+    short = [float(np.format_float_scientific(item)) for item in data.flat]
+    chosen = [p if len(repr(p)) < len(repr(q)) else q for p, q in zip(short, exact, strict=True)]
+    values = np.array(chosen).reshape(data.shape)
+    return values.tolist() if values.astype(np.float32).tobytes() == data.tobytes() else None
 
 
 def _shortened(data: Array) -> Any:

@@ -1,28 +1,34 @@
 """Passes: pure functions from module to module, and the means to write and run them."""
 
-from irtest.passes.batch_norm import fold_batch_norm
-from irtest.passes.catalog import BUILT_IN, available, resolve, run_passes
-from irtest.passes.cleanup import (
-    canonicalize_bindings,
-    eliminate_common_subexpressions,
-    eliminate_dead_code,
-    inline_functions,
-)
-from irtest.passes.dataflow import from_dataflow, to_dataflow
-from irtest.passes.fusion import fuse_elementwise, fuse_ops_by_pattern
-from irtest.passes.instruments import PrintChanges, Timer, Verify
-from irtest.passes.manager import Instrument, Pass, PassError, Pipeline, Step, module_pass
-from irtest.passes.ordering import canonical_order
-from irtest.passes.pattern import Match, Pattern, constant, item, op, rewrite, wildcard
-from irtest.passes.pipelines import canonicalize, fold_constants, fuse
-from irtest.passes.rewriter import NotConverging, Rewriter, Rule, rule
-from irtest.passes.rule_passes import rule_pass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from irtest.passes.batch_norm import fold_batch_norm
+    from irtest.passes.catalog import BUILT_IN, available, resolve, run_passes
+    from irtest.passes.cleanup import (
+        canonicalize_bindings,
+        eliminate_common_subexpressions,
+        eliminate_dead_code,
+        inline_functions,
+    )
+    from irtest.passes.dataflow import from_dataflow, to_dataflow
+    from irtest.passes.differentiation import NotDifferentiable, differentiate
+    from irtest.passes.fusion import fuse_elementwise, fuse_ops_by_pattern
+    from irtest.passes.instruments import PrintChanges, Timer, Verify
+    from irtest.passes.manager import Instrument, Pass, PassError, Pipeline, Step, module_pass
+    from irtest.passes.ordering import canonical_order
+    from irtest.passes.pattern import Match, Pattern, constant, item, op, rewrite, wildcard
+    from irtest.passes.pipelines import canonicalize, fold_constants, fuse
+    from irtest.passes.rewriter import NotConverging, Rewriter, Rule, rule
+    from irtest.passes.rule_passes import rule_pass
 
 __all__ = [
     "BUILT_IN",
     "Instrument",
     "Match",
     "NotConverging",
+    "NotDifferentiable",
     "Pass",
     "PassError",
     "Pattern",
@@ -38,6 +44,7 @@ __all__ = [
     "canonicalize",
     "canonicalize_bindings",
     "constant",
+    "differentiate",
     "eliminate_common_subexpressions",
     "eliminate_dead_code",
     "fold_batch_norm",
@@ -58,3 +65,36 @@ __all__ = [
     "to_dataflow",
     "wildcard",
 ]
+
+# Names load on first use: a proof needs only the canonical rules.
+_HOMES = {
+    "batch_norm": ("fold_batch_norm",),
+    "catalog": ("BUILT_IN", "available", "resolve", "run_passes"),
+    "cleanup": (
+        "canonicalize_bindings",
+        "eliminate_common_subexpressions",
+        "eliminate_dead_code",
+        "inline_functions",
+    ),
+    "dataflow": ("from_dataflow", "to_dataflow"),
+    "differentiation": ("NotDifferentiable", "differentiate"),
+    "fusion": ("fuse_elementwise", "fuse_ops_by_pattern"),
+    "instruments": ("PrintChanges", "Timer", "Verify"),
+    "manager": ("Instrument", "Pass", "PassError", "Pipeline", "Step", "module_pass"),
+    "ordering": ("canonical_order",),
+    "pattern": ("Match", "Pattern", "constant", "item", "op", "rewrite", "wildcard"),
+    "pipelines": ("canonicalize", "fold_constants", "fuse"),
+    "rewriter": ("NotConverging", "Rewriter", "Rule", "rule"),
+    "rule_passes": ("rule_pass",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

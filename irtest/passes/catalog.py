@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from irtest.ir.errors import Error
 from irtest.ir.expr import Module
-from irtest.passes import batch_norm, cleanup, dataflow, fusion, ordering, pipelines
+from irtest.passes import (
+    batch_norm,
+    cleanup,
+    dataflow,
+    differentiation,
+    fusion,
+    ordering,
+    pipelines,
+)
 from irtest.passes.manager import Instrument, Pass, Pipeline, Transform, as_pass, run_each
 
 if TYPE_CHECKING:
@@ -42,12 +50,14 @@ BUILT_IN: Mapping[str, Pass] = {
         *pipelines.FAMILIES,
     )
 }
-"""Our passes and pipelines by name."""
+"""Our passes and pipelines that keep what a module computes, by name."""
+
+OURS: Mapping[str, Pass] = {**BUILT_IN, "differentiate": Pass(differentiation.differentiate)}
 
 
 def available() -> list[str]:
     """The names that `resolve` knows: ours, then those of installed packages."""
-    return list(dict.fromkeys([*BUILT_IN, *sorted(_entry_points())]))
+    return list(dict.fromkeys([*OURS, *sorted(_entry_points())]))
 
 
 def resolve(spec: Spec) -> Pass:
@@ -78,8 +88,8 @@ def _entry_points() -> dict[str, EntryPoint]:
 
 
 def _named(name: str) -> Pass:
-    if name in BUILT_IN:
-        return BUILT_IN[name]
+    if name in OURS:
+        return OURS[name]
     if ":" in name:
         return _adopted(load_object(name), name, "")
     if (point := _entry_points().get(name)) is not None:

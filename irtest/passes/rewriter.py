@@ -36,7 +36,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.op import Attrs, Op
+from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact
 from irtest.passes.rebuild import with_sources
 
@@ -71,9 +71,6 @@ class Rule:
     """Whether it keeps every bit in IEEE arithmetic, and not only the value over the reals."""
     keeps_failures: bool = False
     """Whether what it emits fails whenever the call would, shape conditions aside."""
-
-    def concerns(self, op: Op) -> bool:
-        return not self.ops or op.name in self.ops or (op.elementwise and ELEMENTWISE in self.ops)
 
 
 def rule(*ops: str, exact: bool, keeps_failures: bool = False) -> Callable[[Apply], Rule]:
@@ -294,7 +291,10 @@ class Rewriter(Builder):
     def _apply_rules(self, call: Call, result: Fact) -> tuple[Rule, Atom] | None:
         name = call.op.name
         if name not in self._rules_by_op:
-            self._rules_by_op[name] = [r for r in self._rules if r.concerns(call.op)]
+            kind = ELEMENTWISE if call.op.elementwise else name
+            self._rules_by_op[name] = [
+                r for r in self._rules if not r.ops or name in r.ops or kind in r.ops
+            ]
         if len(self._active) > _MAX_RULE_DEPTH:
             self.too_deep(list(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :])))
             return None

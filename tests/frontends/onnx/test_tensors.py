@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +10,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 import irtest
+from irtest.frontends.onnx import tensors
+from irtest.ir.dtypes import to_numpy
 from tests.frontends.onnx.support import model
 
 
@@ -51,15 +52,33 @@ def test_external_data_of_any_dtype(tmp_path, dtype):
     assert (found.dtype, found.tolist()) == (array.dtype, array.tolist())
 
 
-def test_external_data_is_mapped_not_read(tmp_path):
-    path = saved_apart(np.ones(4_000_000, np.float32), tmp_path / "m.onnx")
-    irtest.load(path)
-    tracemalloc.start()
-    try:
-        irtest.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 1_000_000
-    finally:
-        tracemalloc.stop()
+def test_a_module_outlives_its_external_data(tmp_path):
+    module = irtest.load(saved_apart(np.ones(40_000, np.float32), tmp_path / "m.onnx"))
+    (tmp_path / "w.bin").write_bytes(b"")
+    assert irtest.compile(module)()[0].sum() == 40_000
+
+
+def test_huge_external_data_is_mapped_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(tensors, "MAX_READ_BYTES", 1000)
+    module = irtest.load(saved_apart(np.ones(4000, np.float32), tmp_path / "m.onnx"))
+    (binding,) = module.main.bindings
+    with (tmp_path / "w.bin").open("r+b") as file:
+        file.write(np.float32(7).tobytes())
+    assert binding.value.data[:2].tolist() == [7, 1]
+
+
+def test_empty_external_data(tmp_path):
+    path = saved_apart(np.ones((0, 3), np.float32), tmp_path / "m.onnx")
+    assert irtest.compile(path)()[0].shape == (0, 3)
+
+
+@pytest.mark.parametrize("code", [code for code in onnx.TensorProto.DataType.values() if code])
+def test_element_types_are_those_of_onnx(code):
+    dtype = tensors.dtype_of(code)
+    assert (to_numpy(dtype), tensors.code_of(dtype)) == (
+        helper.tensor_dtype_to_np_dtype(code),
+        code,
+    )
 
 
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
