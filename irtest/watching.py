@@ -29,6 +29,11 @@ _watchers: list[Watcher] = []
 _inside = ContextVar("inside_diff", default=False)
 
 
+def verdict_of(report: Report) -> str:
+    """As summaries count it."""
+    return f"{report.verdict} ({report.evidence})" if report.evidence else report.verdict
+
+
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
     _watchers.append(watcher)

@@ -1,0 +1,31 @@
+"""Which files are suites. Other plugins collect TOML and JSON too, so the content has a say."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+_HEAD_BYTES = 1 << 20
+_NEVER = (".py", ".md", ".rst", ".ipynb")
+_HAS_STAGE = re.compile(rb"""\[\[\s*["']?stages?["']?\s*\]\]|\bstages?["']?\s*[:=]\s*\[""")
+_HAS_OUR_KEY = re.compile(rb"""\b(check|models)["']?\s*[:=]""")
+
+
+def is_suite(path: Path, session: pytest.Session) -> bool:
+    """It has to be named on the command line or by a pattern, and to look like one."""
+    if path.suffix.lower() in _NEVER:
+        return False
+    patterns = session.config.getini("irtest_suites")
+    named = any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in patterns)
+    if not named and not session.isinitpath(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            # Without their zeros, UTF-16 and UTF-32 spell the keys as ASCII does.
+            head = file.read(_HEAD_BYTES).replace(b"\0", b"")
+    except OSError:
+        return False
+    return bool(_HAS_STAGE.search(head) and _HAS_OUR_KEY.search(head))

@@ -1,0 +1,45 @@
+"""What we add to pytest's reports. It is plain data, so that xdist can carry it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pytest
+
+_ATTRIBUTE = "irtest_notes"
+
+
+class Result(NamedTuple):
+    """An item of a suite, and what came of it."""
+
+    test: str
+    name: str
+    suite: str
+    title: str
+    stage: str
+    row: str
+    """The stage with its variant."""
+    model: str
+    status: str = "not run"
+    summary: str = ""
+    details: str = ""
+    output: str = ""
+    history: str = ""
+    seconds: float = 0.0
+    timings: Mapping[str, float] | None = None
+    page: str = ""
+
+
+def notes_of(report: pytest.TestReport) -> dict[str, Any]:
+    """For writing. Reports that we have nothing to say about stay as they are."""
+    return vars(report).setdefault(_ATTRIBUTE, {})
+
+
+def noted(report: pytest.TestReport, key: str, default: Any = None) -> Any:
+    return getattr(report, _ATTRIBUTE, {}).get(key, default)
+
+
+def result_of(report: pytest.TestReport) -> Result | None:
+    fields = noted(report, "result")
+    return None if fields is None else Result(**fields)

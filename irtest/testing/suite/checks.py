@@ -1,0 +1,172 @@
+"""The checks on models. Each gives an outcome or a report, or raises."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from irtest import codegen, compare, testing
+from irtest.compare.interface import output_names
+from irtest.compare.options import Options
+from irtest.compare.report import Report
+from irtest.compare.samples import read_samples
+from irtest.compare.search import cast_floats
+from irtest.compare.signature import tensor_type
+from irtest.ir import Module
+from irtest.ir.dtypes import Array, holds_floats
+from irtest.passes import inline_functions
+from irtest.passes.catalog import load_object
+from irtest.testing.kinds import in_memory
+from irtest.testing.sources import Source, find, find_pair
+from irtest.testing.suite.outcomes import Outcome
+from irtest.testing.suite.plan import Job
+from irtest.testing.suite.precision import in_precision
+from irtest.testing.suite.settings import DIFF_OPTIONS, HEEDED, PASS_OPTIONS
+
+Call = tuple[codegen.Compiled, list[Array]]
+
+_REPEATS = 10
+_WARMUP = 1
+
+
+def _options(job: Job, names: Collection[str] = DIFF_OPTIONS) -> dict[str, Any]:
+    options = {name: job.settings[name] for name in names if name in job.settings}
+    if "inputs" in options:
+        options["inputs"] = str(job.folder / options["inputs"])
+    return options
+
+
+def _at_precision(job: Job, source: Source) -> Source:
+    """A model that has the precision already stays as it is, for a runtime to run untranslated."""
+    if "precision" not in job.settings:
+        return source
+    module = source.load()
+    converted = in_precision(module, job.settings["precision"])
+    return source if converted is module else Source(converted, source.example_inputs)
+
+
+def _model(job: Job) -> Source:
+    return _at_precision(job, find(str(job.model)))
+
+
+def _calls(job: Job) -> list[Call]:
+    """Each public function, compiled, with each of its samples."""
+    source, options = _model(job), _options(job)
+    module, calls = source.load(), []
+    runtime = options.get("runtime", "numpy")
+    for function in module.public:
+        compiled = codegen.compile(
+            module if runtime == "numpy" else source.model,
+            runtime,
+            function=function.name,
+            example_inputs=source.example_inputs,
+        )
+        if "inputs" in options:
+            samples = read_samples(options["inputs"], function)
+        else:
+            several = len(module.public) > 1
+            alone = (
+                Module((inline_functions(module).by_name[function.name],)) if several else module
+            )
+            samples = [compare.ordinary_inputs(alone, **_options(job, ("dims", "seed", "ranges")))]
+        calls += [(compiled, list(sample.values())) for sample in samples]
+    return calls
+
+
+def forward(job: Job) -> Outcome:
+    for compiled, arrays in _calls(job):
+        for name, value in zip(output_names(compiled.function), compiled(*arrays), strict=True):
+            if _has_nothing_finite(value) and not job.settings.get("nonfinite"):
+                hint = "If that is meant, set nonfinite = true."
+                return Outcome("failed", f"the output {name} has no finite value", hint, final=True)
+    return Outcome("passed", f"ran on {job.settings.get('runtime', 'numpy')}")
+
+
+def _has_nothing_finite(value: Any) -> bool:
+    floats = isinstance(value, np.ndarray) and holds_floats(value.dtype) and value.size > 0
+    return floats and not np.isfinite(value).any()
+
+
+def bench(job: Job) -> Outcome:
+    calls, warmup = _calls(job), job.settings.get("warmup", _WARMUP)
+    spans = []
+    for _ in range(warmup + job.settings.get("repeats", _REPEATS)):
+        began = time.perf_counter()
+        for compiled, arrays in calls:
+            compiled(*arrays)
+        spans.append((time.perf_counter() - began) * 1e3)
+    del spans[:warmup]
+    timings = {"median_ms": median(spans), "min_ms": min(spans), "max_ms": max(spans)}
+    summary = f"median {median(spans):.3f} ms, best {min(spans):.3f} ms of {len(spans)} runs"
+    return Outcome("passed", summary, timings=timings)
+
+
+def _at_precisions(job: Job, a: Source, b: Source) -> tuple[Any, Any]:
+    """Under the user's own tolerance the reference stays, so that it measures what is lost."""
+    lossy = Options.of(_options(job)).lossy
+    return (a if lossy else _at_precision(job, a)).model, _at_precision(job, b).model
+
+
+def runtime(job: Job) -> Report:
+    source = find(str(job.model))
+    a, b = _at_precisions(job, source, source)
+    if job.settings["runtime"] == "numpy":
+        # As a model it would be found equal to itself, and never run.
+        b = _black_box(codegen.compile(b, example_inputs=source.example_inputs))
+    return testing.assert_equivalent(a, b, example_inputs=source.example_inputs, **_options(job))
+
+
+def _black_box(compiled: codegen.Compiled) -> Callable[..., Any]:
+    dtypes = [tensor_type(param).dtype for param in compiled.function.params]
+    return lambda *arrays: compiled(*map(cast_floats, arrays, dtypes))
+
+
+def diff(job: Job) -> Report:
+    a, b, examples = find_pair(str(job.model), str(job.folder / job.settings["candidate"]))
+    a, b = _at_precisions(job, Source(a, examples), Source(b, examples))
+    return testing.assert_equivalent(a, b, example_inputs=examples, **_options(job))
+
+
+def roundtrip(job: Job) -> Report:
+    (model, examples), via = _model(job), job.settings.get("via", "builder")
+    route = load_object(via) if ":" in via else via
+    passes = job.settings.get("passes", ())
+    return testing.assert_roundtrip(model, route, passes, example_inputs=examples, **_options(job))
+
+
+def check_pass(job: Job) -> Report:
+    source, passes = _model(job), job.settings["passes"]
+    model = source.model
+    if job.settings.get("format") == "onnx":
+        passes = [load_object(name) if ":" in name else name for name in passes]
+        if not hasattr(model := in_memory(model), "opset_import"):
+            model = codegen.to_onnx(source.load())
+    options = _options(job, (*DIFF_OPTIONS, *PASS_OPTIONS))
+    try:
+        return testing.check_pass(passes, model, example_inputs=source.example_inputs, **options)
+    except testing.CheckFailed as failure:
+        cause = failure.__cause__
+        if "format" in job.settings or not isinstance(cause, AttributeError | TypeError):
+            raise
+        hint = 'It was given an irtest Module. For an ONNX model, set format = "onnx".'
+        raise testing.CheckFailed(f"{failure}\n{hint}") from cause
+
+
+def grad(job: Job) -> Outcome:
+    report = testing.check_grad(_model(job).load(), **_options(job, HEEDED["grad"]))
+    return Outcome("passed", "the gradients agree with finite differences", str(report))
+
+
+CHECKS: Mapping[str, Callable[[Job], Outcome | Report]] = {
+    "forward": forward,
+    "runtime": runtime,
+    "diff": diff,
+    "roundtrip": roundtrip,
+    "pass": check_pass,
+    "grad": grad,
+    "bench": bench,
+}

@@ -1,0 +1,131 @@
+"""What a stage may set, and which check heeds what."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from irtest.testing.suite.documents import Node
+
+PRECISIONS = {
+    **{f"{stem}{bits}": f"float{bits}" for stem in ("float", "fp", "f") for bits in (16, 32, 64)},
+    "bfloat16": "bfloat16",
+    "bf16": "bfloat16",
+}
+_A_YEAR = 365 * 24 * 3600
+
+
+def _seconds(node: Node) -> float:
+    if node.number() <= 0:
+        raise node.expected("a number of seconds above 0")
+    # `inf` is a way to say none, but no timer takes it.
+    return min(node.number(), _A_YEAR)
+
+
+def _tolerance(node: Node) -> float:
+    if node.number() < 0:
+        raise node.expected("a number of at least 0")
+    return node.number()
+
+
+def _cosine(node: Node) -> float:
+    if abs(node.number()) > 1:
+        raise node.expected("a number between -1 and 1")
+    return node.number()
+
+
+def _interval(node: Node) -> tuple[float, float]:
+    ends = node.items()
+    if len(ends) != 2 or ends[0].number() > ends[1].number():
+        raise node.expected("[low, high]")
+    return ends[0].number(), ends[1].number()
+
+
+def _table_of(read: Callable[[Node], Any], example: str) -> Callable[[Node], dict[str, Any]]:
+    return lambda node: {
+        name: read(item) for name, item in node.entries(f"a table such as {example}").items()
+    }
+
+
+def _command(node: Node) -> tuple[str, ...]:
+    if not isinstance(node.value, list) or not node.value:
+        raise node.expected('a list of arguments, such as ["tool", "{model}"], and no shell line')
+    return tuple(
+        word.value if at and word.value == "" else word.text("an argument in quotes")
+        for at, word in enumerate(node.items())
+    )
+
+
+def _passes(node: Node) -> tuple[str, ...]:
+    return tuple(name.strip() for text in node.texts() for name in text.split(",") if name.strip())
+
+
+_OF_DIFF: Mapping[str, Callable[[Node], Any]] = {
+    "inputs": Node.text,
+    "dims": _table_of(Node.whole, "{ batch = 4 }"),
+    "ranges": _table_of(_interval, "{ x = [0, 1] }"),
+    "nonfinite": Node.flag,
+    "rtol": _tolerance,
+    "atol": _tolerance,
+    "min_cosine": _cosine,
+    "trials": Node.whole,
+    "seed": Node.whole,
+    "runtime": Node.text,
+    "map": _table_of(Node.text, '{ x = "input" }'),
+    "only": Node.texts,
+    "grad": Node.flag,
+}
+DIFF_OPTIONS = tuple(_OF_DIFF)
+PASS_OPTIONS = ("idempotent", "must_fire", "indifferent_to_spelling", "keeps_signature")
+
+READERS: Mapping[str, Callable[[Node], Any]] = {
+    "prefix": Node.text,
+    "precision": lambda node: PRECISIONS[node.choice("precision", PRECISIONS)],
+    "threads": lambda node: node.whole(1),
+    "timeout": _seconds,
+    "reruns": Node.whole,
+    **_OF_DIFF,
+    "candidate": Node.text,
+    "via": Node.text,
+    "passes": _passes,
+    "format": lambda node: node.choice("format", ("ir", "onnx")),
+    **dict.fromkeys(PASS_OPTIONS, Node.flag),
+    "wrt": Node.texts,
+    "repeats": lambda node: node.whole(1),
+    "warmup": Node.whole,
+    "command": _command,
+}
+"""Every setting. A `matrix` may expand any of them."""
+
+SPELLINGS = {
+    "dim": "dims",
+    "range": "ranges",
+    "min-cosine": "min_cosine",
+    "pass": "passes",
+    "b": "candidate",
+    "against": "candidate",
+}
+"""Other names for settings, mostly as the command line has them."""
+
+EVERYWHERE = ("prefix", "precision", "threads", "timeout", "reruns")
+_RUNNING = ("runtime", "inputs", "dims", "ranges", "seed")
+
+HEEDED: Mapping[str, tuple[str, ...]] = {
+    "forward": (*_RUNNING, "nonfinite"),
+    "runtime": DIFF_OPTIONS,
+    "diff": (*DIFF_OPTIONS, "candidate"),
+    "roundtrip": (*DIFF_OPTIONS, "via", "passes"),
+    "pass": (*DIFF_OPTIONS, *PASS_OPTIONS, "passes", "format"),
+    "grad": ("inputs", "dims", "ranges", "seed", "rtol", "atol", "wrt"),
+    "bench": (*_RUNNING, "repeats", "warmup"),
+    "command": ("command",),
+}
+"""By check, the settings that it heeds beside those of `EVERYWHERE`."""
+
+REQUIRED = {
+    "runtime": ("runtime", 'runtime = "onnxruntime"'),
+    "diff": ("candidate", 'candidate = "optimised/{name}"'),
+    "pass": ("passes", 'passes = ["canonicalize"]'),
+    "command": ("command", 'command = ["tool", "{model}"]'),
+}
+"""By check, the setting that it cannot do without, and an example."""

@@ -1,0 +1,118 @@
+"""What the child process does for an item."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from attrs import evolve
+
+from irtest.ir.errors import Error
+from irtest.testing.artifacts import save_failure
+from irtest.testing.isolation import Crashed
+from irtest.testing.suite.absence import what_is_absent
+from irtest.testing.suite.outcomes import Outcome
+from irtest.testing.suite.plan import Job
+from irtest.watching import Comparison, verdict_of, watching
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "ORT_INTRA_OP_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "TVM_NUM_THREADS",
+)
+_LIBRARIES = ("onnxruntime", "torch", "tvm")
+
+_unsaved: list[Comparison] = []
+
+
+def settle(threads: int | None, output: Path) -> None:
+    """Once in each process, before a library has chosen its number of threads."""
+    with output.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    # What was printed just before a crash is what one most wants to read.
+    sys.stdout = sys.stderr = os.fdopen(1, "w", 1, "utf-8", "backslashreplace", closefd=False)
+    if threads is not None:
+        from threadpoolctl import threadpool_limits
+
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+        threadpool_limits(threads)
+
+
+def import_for(job: Job) -> None:
+    """So that the first item in a process has as much time as the others."""
+    if job.check != "command":
+        runtime = job.settings.get("runtime", "").partition(":")[0]
+        import_module("irtest.testing.suite.checks")
+        for library in {runtime, job.settings.get("via")}.intersection(_LIBRARIES):
+            with suppress(Exception):
+                import_module(library)
+
+
+def run(job: Job) -> Outcome:
+    began = time.perf_counter()
+    _unsaved.clear()
+    try:
+        os.chdir(job.folder)
+        if job.optional and (reason := what_is_absent(job)):
+            return Outcome("skipped", reason)
+        outcome = _command(job) if job.check == "command" else _check(job)
+    except Error as error:
+        summary, _, details = str(error).partition("\n")
+        outcome = Outcome("failed", summary, details)
+    except BaseException as error:
+        summary = f"{type(error).__name__}: {error}".partition("\n")[0]
+        outcome = Outcome("failed", summary, traceback.format_exc().rstrip())
+    return evolve(outcome, seconds=time.perf_counter() - began)
+
+
+def save(folder: Path) -> list[str]:
+    """A step of its own, so that trouble with a page cannot cost the verdict."""
+    return save_failure(folder, _unsaved.pop()) if _unsaved else []
+
+
+def _command(job: Job) -> Outcome:
+    command = job.settings["command"]
+    try:
+        code = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
+    except OSError as error:
+        raise Error(f"cannot run {command[0]!r}: {error.strerror}") from None
+    if code == 0:
+        return Outcome("passed", "exited with code 0")
+    return Outcome("failed", str(Crashed(code)).replace("the process", "the command"))
+
+
+def _check(job: Job) -> Outcome:
+    from irtest.testing.suite.checks import CHECKS
+
+    seen: list[Comparison] = []
+    try:
+        with watching(seen.append):
+            result = CHECKS[job.check](job)
+    except AssertionError as failure:
+        return _failed(failure, seen)
+    if isinstance(result, Outcome):
+        return result
+    return Outcome("passed", verdict_of(result), str(result), verdict_of(result))
+
+
+def _failed(failure: AssertionError, seen: list[Comparison]) -> Outcome:
+    from irtest.testing.assertions import CheckFailed
+
+    if not isinstance(failure, CheckFailed):
+        raise failure
+    summary, _, details = str(failure).partition("\n")
+    if (report := failure.report) is None:
+        # A broken invariant has been shown, but what a pass raised may be an accident.
+        return Outcome("failed", summary, details, final=failure.__cause__ is None)
+    _unsaved.append(next((c for c in seen if c.report is report), Comparison(report)))
+    return Outcome("failed", summary, details, verdict_of(report), report.verdict == "different")
