@@ -1,0 +1,156 @@
+"""Ready-made targets: other people's optimisers, and irtest's round trips and canonical form."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+
+from attrs import evolve, frozen
+
+from irtest.compare.miter import build_miter, inlined
+from irtest.compare.options import Options
+from irtest.compare.signature import joint_signature
+from irtest.fuzz.ir_nets import IrNets
+from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
+from irtest.testing.routes import ROUTES
+
+Transform: TypeAlias = Callable[[Any], Any]
+
+SLOWNESS = {"tvm": 6, "roundtrip-torch": 6}
+"""How much longer than others these may take by default: they compile or trace."""
+
+
+class Refused(Exception):
+    """Raise this from a pass for a model that it does not support. That is no finding."""
+
+
+@frozen
+class Executable:
+    """What a compiler gives instead of a model: a function of the inputs, in order."""
+
+    run: Callable[..., Any]
+
+
+def _library(name: str, package: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise Error(f"cannot import {name} ({error}); run: pip install {package}") from None
+
+
+def _onnxoptimizer() -> tuple[Transform, str]:
+    library = _library("onnxoptimizer", "onnxoptimizer")
+    return library.optimize, library.__version__
+
+
+def _onnxsim() -> tuple[Transform, str]:
+    library = _library("onnxsim", "onnxsim")
+    return lambda model: library.simplify(model)[0], library.__version__
+
+
+def _onnxslim() -> tuple[Transform, str]:
+    library = _library("onnxslim", "onnxslim")
+    return library.slim, library.__version__
+
+
+def _onnxscript() -> tuple[Transform, str]:
+    library = _library("onnxscript", "onnxscript")
+    return import_module("onnxscript.optimizer").optimize, library.__version__
+
+
+def _onnxruntime() -> tuple[Transform, str]:
+    return _optimised_offline, _library("onnxruntime", "'irtest[ort]'").__version__
+
+
+def ort_session(model: bytes, level: str = "ORT_DISABLE_ALL", save_to: Path | None = None) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    if save_to is not None:
+        options.optimized_model_filepath = str(save_to)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+def _optimised_offline(model: Any) -> Any:
+    """The extended level is the highest whose result does not depend on the processor."""
+    data = model.SerializeToString()
+    with TemporaryDirectory(prefix="irtest-") as folder:
+        saved = Path(folder, "optimised.onnx")
+        try:
+            ort_session(data, "ORT_ENABLE_EXTENDED", saved)
+        except Exception:
+            try:
+                ort_session(data)
+            except Exception as error:
+                raise Refused(f"onnxruntime cannot load it unoptimised: {error}") from None
+            raise
+        return type(model).FromString(saved.read_bytes())
+
+
+def _tvm() -> tuple[Transform, str]:
+    library = _library("tvm", "'irtest[tvm]'")
+    from tvm.relax.frontend.onnx import from_onnx
+
+    from irtest.frontends.relax.machine import Machine, summary
+
+    def build(model: Any) -> Executable:
+        # TVM has no one way to say that it does not support something, so no refusal is a finding.
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                imported = from_onnx(model)
+        except Exception as error:
+            raise Refused(f"TVM cannot import it: {summary(error)}") from None
+        try:
+            return Executable(Machine(imported, "main"))
+        except CannotRun as error:
+            raise Refused(str(error)) from None
+
+    return build, library.__version__
+
+
+ADAPTERS: Mapping[str, Callable[[], tuple[Transform, str]]] = {
+    "onnxoptimizer": _onnxoptimizer,
+    "onnxsim": _onnxsim,
+    "onnxslim": _onnxslim,
+    "onnxscript": _onnxscript,
+    "onnxruntime": _onnxruntime,
+    "tvm": _tvm,
+}
+"""Each imports its library, and gives a function on ONNX models and the library's version."""
+
+
+def _round_trip(via: str, module: Module) -> Module:
+    with TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True) as folder:
+        return ROUTES[via](module, Path(folder))
+
+
+def _canonical_form(module: Module) -> Module:
+    """What a proof takes `module` to be. Unlike `canonicalize`, it assumes that no dim is 0."""
+    flat = inlined(module)
+    signature = joint_signature(flat.main, flat.main, Options())
+    miter = build_miter(flat, flat, signature)
+    outputs = miter.a.outputs
+    function = evolve(
+        flat.main,
+        params=tuple(miter.graph.params),
+        blocks=(Block(tuple(miter.graph.cone(outputs))),),
+        result=outputs[0] if len(outputs) == 1 else TupleExpr(outputs),
+    )
+    nets = IrNets(Module((function,)))
+    symbols = types.symbol_sites(param.type for param in function.params)
+    return nets.build(evolve(nets.first, sizes={name: dims.symbol(name) for name in symbols}))[0]
+
+
+OURS: Mapping[str, Transform] = {
+    **{f"roundtrip-{via}": partial(_round_trip, via) for via in ROUTES},
+    "canonical-form": _canonical_form,
+}
+"""Our own targets that are not passes."""

@@ -1,0 +1,186 @@
+"""A finding's folder: the models, the witness, the report, the record and a test."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from irtest import __version__
+from irtest.compare.samples import read_samples, write_arrays
+from irtest.frontends import load
+from irtest.fuzz.confirming import Opinion
+from irtest.fuzz.investigation import Evidence
+from irtest.fuzz.models import suffix_of, unpacked, write_model
+from irtest.fuzz.outcomes import Kind
+from irtest.fuzz.stored import read_record, write_record
+from irtest.fuzz.targets import Format, Target
+from irtest.ir import Error, files
+from irtest.ir.dtypes import Array
+from irtest.testing.kinds import in_memory
+from irtest.views.terminal import printable_lines
+
+RECORD, WITNESS = "finding.json", "witness.npz"
+_UNFINISHED, _REPLACED = ".unfinished-", ".replaced-"
+
+_TEST = '''"""Fails for as long as the pass has the fault that report.txt describes."""
+
+from pathlib import Path
+
+from irtest.fuzz import assert_fixed
+
+
+def test_the_fault_is_fixed():
+    assert_fixed(Path(__file__).parent)
+'''
+
+
+@frozen(kw_only=True)
+class Record:
+    """What `finding.json` holds."""
+
+    target: str
+    format: Format
+    kind: Kind
+    summary: str
+    ops: tuple[str, ...]
+    seed: int
+    favour: dict[str, float]
+    """With `seed`, what the generator needs to make the case again as it was before reducing."""
+    reduced: bool
+    repeats: bool = True
+    onnxruntime: Opinion | None = None
+    timeout: float
+    roots: tuple[str, ...] = ()
+    """Where the user's code is: from the finding's folder, and in full."""
+    target_version: str = ""
+    irtest_version: str = __version__
+
+
+@frozen
+class Finding:
+    folder: Path
+    record: Record
+
+    @property
+    def target(self) -> Target:
+        """A project that has moved takes its findings along, so the relative place comes first."""
+        record = self.record
+        top = record.target.rpartition(":")[0]
+        names = [top] if top.endswith(".py") else [stem := top.partition(".")[0], f"{stem}.py"]
+        roots = [(self.folder / root).resolve() for root in record.roots]
+        root = next((r for r in roots if any((r / name).exists() for name in names)), Path.cwd())
+        return Target(record.target, record.format, str(root))
+
+    def model(self) -> Any:
+        return in_memory(self.folder / ("a.onnx" if self.record.format == "onnx" else "a.irt"))
+
+    def witness(self) -> dict[str, Array] | None:
+        with suppress(Error):
+            if (self.folder / WITNESS).exists():
+                return dict(read_samples(self.folder / WITNESS, load(self.model()).main)[0])
+        return None
+
+    def __str__(self) -> str:
+        record = self.record
+        ops = ", ".join(record.ops) if len(record.ops) <= 6 else f"{len(record.ops)} ops"
+        lines = [f"{self.folder}   {ops or 'no ops'}", f"    {record.summary[:300]}"]
+        lines += ["    not fully reduced"] * (record.repeats and not record.reduced)
+        lines += ["    it did not happen again on the same model"] * (not record.repeats)
+        lines += [f"    {record.onnxruntime}"[:300]] * (record.onnxruntime is not None)
+        return printable_lines("\n".join(lines))
+
+
+def read_finding(folder: Path) -> Finding:
+    return Finding(folder, read_record(Record, folder / RECORD))
+
+
+def read_findings(out: Path) -> list[Finding]:
+    """Also clears up after a campaign that was killed as it wrote."""
+    for path in sorted(out.glob(f"{_REPLACED}*")):
+        if not (original := out / path.name.removeprefix(_REPLACED)).exists():
+            path.rename(original)
+    for path in (*out.glob(f"{_REPLACED}*"), *out.glob(f"{_UNFINISHED}*")):
+        shutil.rmtree(path)
+    return [read_finding(path.parent) for path in sorted(out.glob(f"*/{RECORD}"))]
+
+
+def new_folder(out: Path, kind: Kind) -> Path:
+    numbers = (path.name.partition("-")[0] for path in out.iterdir())
+    last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+    return out / f"{last + 1:03d}-{'wrong-result' if kind in ('different', 'invalid') else kind}"
+
+
+def roots_of(target: Target, folder: Path) -> tuple[str, ...]:
+    with suppress(ValueError):
+        if target.root:
+            return os.path.relpath(target.root, folder.resolve()), target.root
+    return (target.root,) * bool(target.root)
+
+
+def write_finding(folder: Path, record: Record, evidence: Evidence) -> Finding:
+    """The folder appears, or is replaced, only once it is complete."""
+    draft, old = (folder.with_name(mark + folder.name) for mark in (_UNFINISHED, _REPLACED))
+    draft.mkdir()
+    try:
+        _fill(draft, record, evidence)
+        if folder.exists():
+            folder.rename(old)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        if folder.exists():
+            shutil.rmtree(old, ignore_errors=True)
+    return Finding(folder, record)
+
+
+def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
+    failure, a = evidence.failure, unpacked(evidence.model)
+    write_model(a, folder / (name := f"a{suffix_of(a)}"))
+    replay = ["irtest", "diff", name]
+    b = None if failure.result is None else unpacked(failure.result)
+    if isinstance(b, dict):
+        write_arrays(folder / "b.npz", b)
+        replay.append("b.npz")
+    elif b is not None:
+        # An invalid module may have no text form.
+        with suppress(Exception):
+            write_model(b, folder / (name := f"b{suffix_of(b)}"))
+            replay.append(name)
+    if failure.witness is not None:
+        write_arrays(folder / WITNESS, failure.witness)
+        replay += ["--inputs", WITNESS] * (len(replay) > 3)
+    lines = [
+        f"pass        {record.target} {record.target_version}".rstrip(),
+        f"failure     {record.summary}",
+        f"seed        {record.seed}",
+        *([f"check       {record.onnxruntime}"] if record.onnxruntime else ()),
+        *(
+            [f"replay      {shlex.join(replay)}"]
+            if failure.kind == "different" and replay[3:]
+            else ()
+        ),
+        "",
+        failure.details.rstrip(),
+        "",
+        _text_of(a),
+    ]
+    files.write_whole(folder / "report.txt", printable_lines("\n".join(lines)) + "\n")
+    write_record(record, folder / RECORD)
+    # pytest refuses two test files of one name, and may be run on several campaigns at once.
+    mark = zlib.crc32(str(folder.resolve()).encode(errors="replace"))
+    files.write_whole(folder / f"test_finding_{mark:08x}.py", _TEST)
+
+
+def _text_of(model: Any) -> str:
+    if suffix_of(model) == files.SUFFIX:
+        return str(model).rstrip()
+    from onnx.printer import to_text
+
+    return to_text(model).rstrip()

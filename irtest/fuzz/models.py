@@ -1,0 +1,66 @@
+"""The two kinds of model that passes are fuzzed on: our modules, and ONNX's."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+from irtest.codegen import to_onnx
+from irtest.fuzz.ir_nets import IrNets
+from irtest.fuzz.nets import Net, Nets
+from irtest.ir import Module, Op, files, parse
+from irtest.ir.op import lookup
+
+_TRIVIAL = "def main(x: f32[2]):\n    y = sin(x)\n    return y"
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        return (lookup, (item.name,)) if isinstance(item, Op) else NotImplemented
+
+
+def packed(model: Any) -> bytes:
+    """A model as bytes for another process. The text form would be slower, and is a target."""
+    buffer = io.BytesIO()
+    _Pickler(buffer, protocol=5).dump(model)
+    return buffer.getvalue()
+
+
+def unpacked(data: bytes) -> Any:
+    return pickle.loads(data)
+
+
+def trivial(format: str | None) -> Any:
+    """A model that no pass has a reason to change."""
+    return to_onnx(parse(_TRIVIAL)) if format == "onnx" else parse(_TRIVIAL)
+
+
+def nets_of(model: Any) -> Nets:
+    if isinstance(model, Module):
+        return IrNets(model)
+    from irtest.fuzz.onnx_nets import OnnxNets
+
+    return OnnxNets(model)
+
+
+def outline(model: Any) -> Net:
+    """The net of a model, without the work of inferring types."""
+    nets: Any = nets_of(model)
+    return nets.first if isinstance(model, Module) else nets.untyped
+
+
+def suffix_of(model: Any) -> str:
+    return files.SUFFIX if isinstance(model, Module) else ".onnx"
+
+
+def write_model(model: Any, path: Path) -> None:
+    if isinstance(model, Module):
+        files.write(model, path)
+    elif path.suffix.lower() == ".onnxtxt":
+        from onnx.printer import to_text
+
+        files.write_whole(path, to_text(model))
+    else:
+        files.write_whole(path, model.SerializeToString())

@@ -1,0 +1,67 @@
+"""What came of giving one model to a pass, as plain data that travels between processes."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from attrs import field, frozen
+
+from irtest.ir.dtypes import Array
+
+Kind = Literal["different", "invalid", "exception", "crash", "hang"]
+Status = Literal["passed", "failed", "inconclusive", "refused", "trouble"]
+"""`refused`: the pass does not support the model. `trouble`: a fault of irtest's own."""
+
+WRONG_RESULTS = ("different", "invalid")
+
+
+@frozen(eq=False)
+class Failure:
+    kind: Kind
+    summary: str
+    details: str = ""
+    site: str = ""
+    """Where the pass raised, died or hung. Two failures are the same if kind and site are."""
+    witness: dict[str, Array] | None = None
+    spot: tuple[str, tuple[int, ...], float] | None = None
+    """The output and the element that differ, and by how much."""
+    result: bytes | None = None
+    """What the pass made, packed: a model, or a compiled model's outputs on the witness."""
+
+    @property
+    def key(self) -> str:
+        """One wrong rewrite can show as other values, another shape or an invalid model."""
+        return (
+            "wrong" if self.kind in WRONG_RESULTS and not self.site else f"{self.kind} {self.site}"
+        )
+
+
+@frozen(eq=False)
+class Outcome:
+    status: Status
+    fired: bool = False
+    message: str = ""
+    failure: Failure | None = None
+
+
+@frozen
+class Cause:
+    """What a failure has in common with others of the same fault."""
+
+    key: str
+    ops: frozenset[str]
+    """The ops that the pass changed; where it gave no result, all of the model's."""
+    pattern: str = ""
+    """A shape of graph that a fault may need whatever the ops: "twins" or "constant"."""
+    code: frozenset[int] = field(factory=frozenset)
+    """The instructions of the pass that ran, where it is written in Python."""
+
+
+@frozen(eq=False)
+class CaseResult:
+    index: int
+    outcome: Outcome
+    features: tuple[str, ...] = ()
+    model: bytes | None = None
+    """The packed model, and what may be its `cause`, are there only if it failed."""
+    cause: Cause | None = None

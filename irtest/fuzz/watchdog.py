@@ -1,0 +1,101 @@
+"""In a worker: time limits that leave out imports, and the traces that a dying process leaves."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+
+LONGEST_IMPORT = 600.0
+IMPORTING = "<frozen importlib._bootstrap"
+PHASE_FILE, DUMP_FILE, OUTPUT_FILE = "phase", "dump", "output"
+
+_TICK = 0.05
+_HAS_TIMER = hasattr(signal, "setitimer")
+
+
+class Hung(BaseException):
+    """`stack` has the frames that stayed throughout, so its last one holds the endless loop."""
+
+    def __init__(self, stack: list[traceback.FrameSummary]) -> None:
+        self.stack = stack
+
+
+class Watchdog:
+    """A timer interrupts Python code, which spares the process. Native code ends the process."""
+
+    def __init__(self, folder: Path) -> None:
+        appending = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        self._phase = os.open(folder / PHASE_FILE, os.O_WRONLY | os.O_CREAT)
+        self._dump = os.open(folder / DUMP_FILE, appending)
+        self._output = os.open(folder / OUTPUT_FILE, appending)
+        for stream in (1, 2):
+            os.dup2(self._output, stream)
+        faulthandler.enable(self._dump, all_threads=False)
+        if sys.platform != "win32":
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        self.phase = ""
+        self.patient = False
+        """Whether native code gets the time of an import, because it was seen to be in one."""
+
+    def enter(self, phase: str) -> None:
+        """Leave word of who is to blame if the process dies."""
+        self.phase = phase
+        os.lseek(self._phase, 0, os.SEEK_SET)
+        os.write(self._phase, phase.ljust(16).encode())
+
+    def forget_output(self) -> None:
+        os.ftruncate(self._output, 0)
+
+    @contextmanager
+    def limit(self, phase: str, seconds: float) -> Iterator[None]:
+        self.enter(phase)
+        began = last = time.monotonic()
+        deadline = began + seconds
+        steady: list[FrameType] = []
+        hung: list[Hung] = []
+
+        def arm(left: float) -> None:
+            slack = LONGEST_IMPORT if self.patient else min(seconds / 4, 2) + 2 * _TICK
+            faulthandler.dump_traceback_later(left + slack, exit=True, file=self._dump)
+
+        def tick(_: int, frame: FrameType | None) -> None:
+            nonlocal deadline, last, steady
+            now, stack = time.monotonic(), [item for item, _ in traceback.walk_stack(frame)][::-1]
+            imports = any(item.f_code.co_filename.startswith(IMPORTING) for item in stack)
+            if imports and now < began + LONGEST_IMPORT:
+                deadline += now - last
+                arm(deadline - now)
+            elif now > deadline - seconds / 2:
+                pairs = zip(steady or stack, stack, strict=False)
+                steady = [mine for mine, theirs in pairs if mine is theirs]
+                if now > deadline:
+                    frames = ((item, item.f_lineno) for item in steady)
+                    hung.append(Hung(traceback.StackSummary.extract(frames)))
+                    raise hung[0]
+            last = now
+
+        arm(seconds)
+        if _HAS_TIMER:
+            signal.signal(signal.SIGALRM, tick)
+            signal.siginterrupt(signal.SIGALRM, False)
+            signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
+        try:
+            yield
+        finally:
+            if _HAS_TIMER:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            faulthandler.cancel_dump_traceback_later()
+            self.enter("irtest")
+            if hung:
+                # Also where the pass has caught it.
+                raise hung[0]
