@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,8 @@ from irtest.codegen.onnx.table import (
     rounded_once,
 )
 from irtest.ir.errors import Error
+
+_MAX_WRITTEN_ONES = 256
 
 directly(matmul="MatMul")
 
@@ -79,7 +82,10 @@ def _layer_norm(g: Draft, x: Value, *, axis: int, epsilon: float) -> Value:
     # ONNX always takes a scale. Where the graph has one, it later takes the place of these ones.
     fixed = x.sizes(slice(axis, None))
     sizes = g.Slice(g.shape_of(x), [axis], [np.iinfo(np.int64).max]) if fixed is None else fixed
-    ones = g.Expand(g.constant(1, x.dtype), sizes)
+    if fixed is not None and math.prod(fixed) <= _MAX_WRITTEN_ONES:
+        ones = g.constant(np.ones(fixed), x.dtype)
+    else:
+        ones = g.Expand(g.constant(1, x.dtype), sizes)
     stash = element_type("float64") if x.dtype == "float64" else None
     return g.LayerNormalization(x, ones, axis=axis, epsilon=float(epsilon), stash_type=stash)
 

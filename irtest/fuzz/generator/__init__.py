@@ -11,7 +11,7 @@ from irtest.ir import Error
 
 __all__ = ["Case", "features", "generate"]
 
-_LENGTHS = (1, 2, 2, 2, 3, 3, 3, 4)
+_LENGTHS = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5)
 
 
 def features(format: Format = "ir") -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from irtest.ir import Atom
 from irtest.ir.dtypes import float_format
 
 _BOUNDS = (-6.0, -2.0, -1.0, -0.5, 0.0, 0.0, 0.5, 1.0, 2.0, 6.0)
-_SLOPES = (0.01, 0.1, 0.2, 0.5, 1.25, 2.0, 3.0, -0.5, 0.0, 1.0)
+_SLOPES = (0.01, 0.1, 0.2, 1.25, 1.5, 2.0, 3.0, -0.5, 0.0, 1.0)
 
 
 def about(g: Grower, number: float) -> float:
@@ -57,16 +57,20 @@ def clamps(g: Grower, chain: str) -> Made:
     return x
 
 
-@motif("maximum", weight=2)
+@motif("maximum", weight=3)
 @motif("where", weight=1)
 def rectifier(g: Grower, form: str) -> Made:
     x = operand(g)
     if form == "where" and g.chance(0.2):
         return g.call("PRelu", x, tempting(g, x, _SLOPES))
-    slope = tempting(g, x, _SLOPES, () if g.chance(0.7) else None)
-    other = constant(x, 0) if g.chance(0.15) else commuted(g, "multiply", x, slope)
+    slope = tempting(g, x, _SLOPES, () if g.chance(0.8) else None)
+    other = (
+        constant(x, 0)
+        if g.chance(0.08 if form == "maximum" else 0.35)
+        else commuted(g, "multiply", x, slope)
+    )
     if form == "maximum":
-        return commuted(g, g.one("maximum", "maximum", "maximum", "minimum"), x, other)
+        return commuted(g, "maximum" if g.chance(0.85) else "minimum", x, other)
     edge = g.one(0, 0, 0, 0.5)
     if g.chance(0.5):
         return g.op.where(g.call(g.one("greater", "greater_equal"), x, edge), x, other)

@@ -22,8 +22,8 @@ from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
 from irtest.ir.op import Interval, lookup
 
-_NEAR_ZERO = (0.0, 0.0, 0.0, 0.0, -0.0, 1e-9, 1e-9, 1e-12, -1e-7, 1e-5)
-_NEAR_ONE = (1.0, 1.0, 1.0, 1.0, 1.000005, 0.9999, 1.001, -1.0, 0.0)
+_NEAR_ZERO = (0.0, 0.0, 0.0, -0.0, 1e-9, 1e-9, 1e-12, -1e-7, 1e-5)
+_NEAR_ONE = (1.0, 1.0, 1.0, 1.000005, 0.9999, 1.001, -1.0, 0.0)
 _LARGE = (32767.0, 65504.0, 1e5, 2e4, 1e9, 3e38, 255.0)
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal")
 _CAST_TARGETS = ("float16",) * 3 + ("float32",) * 3 + ("float64", "int32", "int64", "bool")
@@ -52,15 +52,30 @@ def neutral(g: Grower, op: str) -> Made:
     """An operand that changes nothing, or next to nothing, or only the shape."""
     x = operand(g, "f" if op == "divide" else "fi")
     numbers = _NEAR_ZERO if op in ("add", "subtract") else _NEAR_ONE
-    wider = g.one([1] * (rank_of(x) + 1), [1] * (rank_of(x) + 1), [2] + [1] * rank_of(x))
-    y = commuted(g, op, x, tempting(g, x, numbers, wider if g.chance(0.25) else None))
-    if kind_of(dtype_of(x)) == "f" and g.chance(0.3):
-        return _sign_of_zero(g, y)
+    y = commuted(g, op, x, tempting(g, x, numbers))
     return draws.activation(g, y) if g.chance(0.5) else y
 
 
-def _sign_of_zero(g: Grower, x: Atom) -> Atom:
-    """A finite function that tells -0 from 0."""
+@motif(weight=1.5)
+def broadcast_only(g: Grower) -> Made:
+    """A neutral operand whose one effect is a result with more axes, or longer ones."""
+    x, op = (
+        operand(g, "fi", (0, 1, 1, 1, 2, 2, 3)),
+        g.one("add", "add", "add", "multiply", "multiply"),
+    )
+    op = g.one(op, op, op, "subtract" if op == "add" else "divide")
+    shape = [g.one(1, 1, 1, 2)] + [1] * rank_of(x)
+    y = commuted(g, op, x, constant(x, int(op in ("multiply", "divide")), shape), 0.15)
+    return draws.activation(g, y) if g.chance(0.5) else y
+
+
+@motif(weight=2)
+def signed_zero(g: Grower) -> Made:
+    """Arithmetic with a zero, and then a finite function that tells -0 from 0."""
+    x = operand(g)
+    x = g.op.negative(x) if g.chance(0.3) else x
+    op = g.one("add", "add", "add", "add", "subtract", "multiply")
+    x = commuted(g, op, x, g.one(0.0, 0.0, 0.0, 0.0, 0.0, -0.0), 0.5 if op == "subtract" else 0.15)
     inverse = g.op.reciprocal(x) if g.chance(0.7) else g.op.divide(1, x)
     return g.op.clip(inverse, -4, 4) if g.chance(0.7) else g.op.tanh(inverse)
 

@@ -104,6 +104,9 @@ def weights(g: Grower, x: Atom, shape: Sequence[int], positive: bool = False) ->
     """Numbers like those of a trained model, in the dtype of `x`."""
     if kind_of(dtype_of(x)) != "f":
         return constant(x, g.numbers.integers(1 if positive else -3, 5, shape))
+    if len(shape) == 1 and g.chance(0.06):
+        # A bias or a scale as it was initialised.
+        return constant(x, 1 if positive else g.one(0, 0, 1), shape)
     numbers = g.numbers.uniform(0.25 if positive else -2, 2, shape)
     return constant(x, numbers.round(2))
 

@@ -176,7 +176,9 @@ class Grower(Builder):
             example = self._run(expr)
         except (Error, *KERNEL_FAILURES) as error:
             raise Unfit(str(error)) from error
-        if not isinstance(example, tuple) and not 0 < example.size <= _MAX_ELEMENTS:
+        sizes = [array.size for array in (example if isinstance(example, tuple) else [example])]
+        self.require(max(sizes, default=0) <= _MAX_ELEMENTS)
+        if 0 in sizes:
             # Only a step that starts with an empty tensor wants one.
             self.require(any(0 in _sizes(var) for var in walk.free_vars(expr)))
         var = self.append(expr, inferred.fact, name)

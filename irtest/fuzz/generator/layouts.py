@@ -174,6 +174,8 @@ def computed_shape(g: Grower, form: str) -> Made:
     if form == "fill":
         value = constant(x, g.one(0.0, 0.0, 1.0, 0.5))
         filled = g.call("ConstantOfShape", g.op.shape_of(x), value=value)
+        if g.chance(0.2):
+            return g.op.cast(filled, dtype=g.one("int64", "bool", "float16"))
         return g.call(g.one("add", "multiply"), g.one(x, weights(g, x, rest)), filled)
     size = size_along(g, x, 0)
     if form == "count":

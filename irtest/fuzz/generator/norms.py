@@ -120,11 +120,13 @@ def reductions(g: Grower, form: str) -> Made:
     return g.call(second, y, some_axes(g, y), keepdims=g.chance(0.5))
 
 
-@motif(weight=0.5)
+@motif(weight=1)
 def long_reduction(g: Grower) -> Made:
     """More terms than a pass's short path takes."""
-    x = g.input("float32", g.one([70], [300], [2, 1100], [4100]), 1.0)
+    x = g.input("float32", g.one([70], [300], [2, 1100], [4100], [12_000]), 1.0)
     if g.chance(0.2):
         x = g.op.multiply(g.input("float32", [200, 1], 1.0), g.input("float32", [1, 100], 1.0))
-    axes = list(range(rank_of(x))) if g.chance(0.6) else [-1]
-    return g.call(g.one("reduce_mean", *REDUCTIONS[1:5]), x, axes, keepdims=g.chance(0.5))
+    axes = list(range(rank_of(x))) if g.chance(0.8) else [-1]
+    return g.call(
+        g.one("reduce_mean", "reduce_mean", *REDUCTIONS[:5]), x, axes, keepdims=g.chance(0.5)
+    )

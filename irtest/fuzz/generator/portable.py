@@ -7,11 +7,12 @@ from typing import Any
 
 from irtest.ir.dtypes import is_float
 from irtest.ir.operand import Operand
+from irtest.ops.resizing import CROPPING
 
 _NOT_IN_FLOAT64 = """
     acos acosh asin asinh atan atanh cosh sinh tan erf gelu elu leaky_relu softplus
     conv conv_transpose average_pool resize HardSigmoid HardSwish InstanceNormalization
-    GlobalAveragePool GlobalMaxPool LayerNormalization Softsign
+    GlobalAveragePool GlobalMaxPool LayerNormalization Softsign PRelu Mean
 """
 _NOT_IN_BYTES = """
     matmul einsum power reduce_sum reduce_mean reduce_prod cumsum cumprod top_k relu where
@@ -34,6 +35,14 @@ def is_portable(name: str, operands: Sequence[Operand], attrs: Mapping[str, Any]
         return False
     if name in _ONLY_FLOATS and not is_float(dtype):
         return False
+    if dtype == "float16" and attrs.get("reduction", "none") != "none":
+        return False
+    if name == "resize" and attrs:
+        is_cubic, is_nearest = attrs["mode"] == "cubic", attrs["mode"] == "nearest"
+        is_refused = (attrs["exclude_outside"] and not is_cubic) or (
+            attrs["antialias"] and is_nearest
+        )
+        return not is_refused and attrs["coordinates"] != CROPPING
     if "window" in attrs and not isinstance(attrs["pads"], str):
         return all(
             pad < size for pad, size in zip(attrs["pads"], attrs["window"] * 2, strict=False)

@@ -32,9 +32,9 @@ def _last_two_swapped(rank: int) -> tuple[int, ...]:
 
 
 def _some_transpose(g: Grower, x: Atom) -> Atom:
-    """Half of the time the one that a fusion expects."""
+    """The one that a fusion expects, or any."""
     rank = rank_of(x)
-    perm = _last_two_swapped(rank) if g.chance(0.35) else draws.permutation(g, rank)
+    perm = _last_two_swapped(rank) if g.chance(0.2) else draws.permutation(g, rank)
     return g.op.transpose(x, perm=perm)
 
 
@@ -63,7 +63,7 @@ def _rows(g: Grower, op: str) -> Atom:
     return operand(g, ranks=(2,) if op == "Gemm" else (2, 2, 2, 3, 3, 4), fixed=[-1], least=2)
 
 
-@motif("matmul", "Gemm", weight=2.5)
+@motif("matmul", "Gemm", weight=3)
 def transposed_product(g: Grower, op: str) -> Made:
     x = _rows(g, op)
     if g.chance(0.6):
@@ -102,6 +102,15 @@ def dense(g: Grower, op: str) -> Made:
     return y
 
 
+@motif(weight=0.7)
+def flattened_product(g: Grower) -> Made:
+    """A product of all rows at once, whose result gets its axes back, or others."""
+    x = operand(g, ranks=(3,), fixed=draws.ALL)
+    *outer, inner = shape_of(x)
+    y = _projected(g, g.op.reshape(x, [-1, inner]), g.one("matmul", "Gemm"))
+    return g.op.reshape(y, [*outer[:: g.one(1, 1, -1)], shape_of(y)[-1]])
+
+
 @motif(weight=1.2)
 def parallel_products(g: Grower) -> Made:
     x = _rows(g, "matmul")
@@ -115,11 +124,11 @@ def parallel_products(g: Grower) -> Made:
     return g.op.add(*results[:2]) if g.chance(0.3) else results
 
 
-@motif(weight=2.5)
+@motif(weight=3)
 def attention(g: Grower) -> Made:
-    size, rank = g.one(2, 2, 3, 4), g.one(2, 3, 3, 3, 4)
-    shape = [min(size, 9 - 2 * rank + 1)] * rank if g.chance(0.75) else draws.some_shape(g, rank)
-    queries = g.input(draws.some_dtype(g, "f"), shape)
+    size, rank = g.one(2, 2, 3, 4), g.one(2, 3, 3, 3, 3, 4)
+    shape = [min(size, 10 - 2 * rank)] * rank if g.chance(0.75) else draws.some_shape(g, rank)
+    queries = g.input("float16" if g.chance(0.12) else draws.some_dtype(g, "f"), shape)
     keys, values = sibling(g, queries), sibling(g, queries)
     scale = g.one(size, size, 32) ** 0.5
     if early := g.chance(0.15):

@@ -163,6 +163,8 @@ def _other_constant(g: Grower, original: Constant) -> Constant:
     """A constant that a careless comparison takes for the original."""
     data = original.data.copy()
     g.require(data.size)
+    if _kind(data) == "f" and data.ndim and g.chance(0.2):
+        return Constant(data.reshape(data.shape[::-1] if data.ndim > 1 else (-1, 1)))
     at = g.one(-1, g.rng.randrange(data.size))
     number = data.flat[at].item()
     if _kind(data) == "f":

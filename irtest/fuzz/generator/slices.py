@@ -10,7 +10,6 @@ import numpy as np
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.draws import (
     constant,
-    dtype_of,
     operand,
     rank_of,
     shape_of,
@@ -26,14 +25,20 @@ _OPEN = 2**63 - 1
 
 
 def _sliced(g: Grower, x: Atom, axis: int) -> Atom:
-    size = shape_of(x)[axis]
+    others = [at for at in range(rank_of(x)) if at != axis % rank_of(x)]
+    axes = [axis, g.one(*others)] if others and g.chance(0.15) else [axis]
+    starts, stops, steps = zip(*(_bounds(g, shape_of(x)[at]) for at in axes), strict=True)
+    return g.op.slice(x, list(starts), list(stops), axes, list(steps))
+
+
+def _bounds(g: Grower, size: Any) -> tuple[int, int, int]:
     step = g.one(1, 1, 1, 1, 1, 2, 2, -1)
     if step < 0:
         start, stop = g.one(-1, -1, _OPEN), g.one(-_OPEN, -_OPEN, 0)
     else:
         ends = (size, size - 1) if isinstance(size, int) else (2, 3)
         start, stop = g.one(0, 0, 0, 1, 1, 2, -2), g.one(_OPEN, _OPEN, _OPEN, 2**31 - 1, -1, *ends)
-    return g.op.slice(x, [start], [stop], [axis], [step])
+    return start, stop, step
 
 
 @motif("once", "twice", weight=2)
@@ -58,7 +63,7 @@ def pieces(g: Grower, form: str) -> Made:
     x = operand(g, "fi", (1, 2, 2, 3), draws.ALL, 2)
     axis = some_axis(g, x)
     size = shape_of(x)[axis]
-    cuts = sorted(g.rng.sample(range(1, size), min(size - 1, g.one(1, 1, 2))))
+    cuts = sorted(g.rng.sample(range(1, size), min(size - 1, g.one(0, 1, 1, 1, 2, 2))))
     spans = list(pairwise([0, *([size // 2] if g.chance(0.4) else cuts), size]))
     if form == "split":
         parts = g.items(g.op.split(x, [stop - start for start, stop in spans], axis=axis))
@@ -115,7 +120,7 @@ def _indices(g: Grower, size: int, shape: list[int], fed: float, dtype: str = "i
 
 @motif("fed", "constant", weight=1.6)
 def lookup(g: Grower, form: str) -> Made:
-    x = operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2)
+    x = operand(g, ranks=(1, 1, 2, 2, 3), fixed=draws.ALL, least=2)
     x = draws.weights(g, x, shape_of(x)) if form == "fed" and g.chance(0.3) else x
     for _ in range(g.one(1, 1, 1, 2)):
         axis = 0 if g.chance(0.5) and rank_of(x) else some_axis(g, x)
@@ -133,7 +138,6 @@ def lookup(g: Grower, form: str) -> Made:
 def scatter(g: Grower, form: str) -> Made:
     x = operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2)
     (rows, *rest), reduction = shape_of(x), g.one("add", "add", "add", "none", "multiply", "max")
-    g.require(dtype_of(x) != "float16")
     # Without a reduction, no standard says which of two updates of one place stays.
     order: Any = np.arange(rows) if g.chance(0.75) else g.numbers.permutation(rows)
     if form == "elements":

@@ -68,14 +68,16 @@ def layer(g: Grower, op: str, x: Atom) -> Atom:
     """A convolution or a pool of `x`."""
     if op.startswith("conv"):
         return _convolved(g, op, x, *_filters(g, op, x))
-    window = _window(g, x, (1, 2, 2, 2, 3, 3, 3))
-    attrs = {**_sliding(g, window, 0.45), "ceil_mode": g.chance(0.12)}
+    window = _window(g, x, (1, 2, 2, 2, 2, 3, 3, 3, 3, 3))
+    # An average has two ways to treat its padding, so that is where it goes wrong.
+    attrs = {**_sliding(g, window, 0.4 if op == "max_pool" else 0.65), "ceil_mode": g.chance(0.1)}
     if op == "average_pool":
-        attrs["count_pads"] = g.chance(0.4)
+        attrs["count_pads"] = g.chance(0.3)
     return g.call(op, x, window=window, **attrs)
 
 
-@motif("max_pool", "average_pool", "conv", weight=2.5)
+@motif("max_pool", "conv", weight=2.5)
+@motif("average_pool", weight=3)
 def padded(g: Grower, op: str) -> Made:
     x = image(g)
     space = rank_of(x) - 2
