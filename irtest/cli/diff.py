@@ -23,7 +23,6 @@ from irtest.cli.progress import working
 @flags.search
 @flags.pairing
 @flags.only
-@click.option("--grad", is_flag=True, help="Compare the gradients too.")
 def diff(
     a: str,
     b: str,
@@ -53,9 +52,9 @@ def diff(
         from attrs import evolve
 
         from irtest import compare
-        from irtest.cli.models import find_pair
         from irtest.cli.replay import replay_line
         from irtest.compare.samples import write_arrays
+        from irtest.testing.sources import find_pair
 
         first, second, examples = find_pair(a, b)
         if html is not None and not options["grad"]:
@@ -99,8 +98,8 @@ def _compare_structure(
     a: str, b: str, as_json: bool, html: Path | None, options: dict[str, Any]
 ) -> int:
     with working("comparing"):
-        from irtest.cli.models import find_pair
         from irtest.compare import compare_structure
+        from irtest.testing.sources import find_pair
         from irtest.views.json import structure_object
         from irtest.views.structure import structural_answer
 

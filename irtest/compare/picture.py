@@ -21,8 +21,8 @@ from irtest.compare.judge import Judge
 from irtest.compare.miter import build_miter, inlined
 from irtest.compare.options import Options
 from irtest.compare.picture_errors import Profile, black_box_profile, profile
-from irtest.compare.picture_graphs import Place, places
-from irtest.compare.picture_outline import Outline, pair_up
+from irtest.compare.picture_graphs import Place, differences, places
+from irtest.compare.picture_outline import Outline, Vertex, pair_up
 from irtest.compare.report import Report
 from irtest.compare.samples import read_samples
 from irtest.compare.search import Budget, Runner, Search
@@ -40,6 +40,8 @@ _PATIENCE = Budget(2_000_000, 4)
 @define
 class Picture:
     places: list[Place] = field(factory=list)
+    around: str = ""
+    """What the first place surrounds."""
     undrawn: int = 0
     """How many ops differ and are in none of the places."""
     function: str | None = None
@@ -64,7 +66,7 @@ def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any
         subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
     except Exception as error:
         return Picture(why_no_places=explained(error), why_no_profile=explained(error) * measure)
-    found = Picture(function=subject.function)
+    found = Picture(function=subject.function, around=subject.around)
     try:
         found.places, found.undrawn = places(subject.a, subject.b, subject.focus)
     except Exception as error:
@@ -96,7 +98,9 @@ class _Subject:
         self.function = fa.name if len(mine.public) > 1 else None
         self.matching: Matching | None = None
         with suppress(InterfaceMismatch):
-            matching = match(mine, fa, theirs, fb, evolve(options, map={}) if self.unseen else options)
+            matching = match(
+                mine, fa, theirs, fb, evolve(options, map={}) if self.unseen else options
+            )
             p, q = (inlined(side) if flat else side for side in (matching.a, matching.b))
             self.matching = evolve(matching, a=p, b=align_streams(p, q))
             fa, fb = entry(self.matching.a), entry(self.matching.b)
@@ -106,14 +110,19 @@ class _Subject:
                 vertex.state = "same"
         else:
             pair_up(self.a, self.b)
-        wrong = {gap.output for gap in report.gaps}
-        self.focus = [vertex for vertex in self.a.outputs if vertex.name in wrong]
-        jump = report.lossy and report.lossy.largest_jump
-        if self.b is not None and report.culprit is not None:
-            marked = [*self.a.mark(report.culprit.a), *self.b.mark(report.culprit.b)]
-            self.focus = marked or self.focus
-        elif self.b is not None and jump:
-            self.focus = [vertex for vertex in self.b.vertices if jump in vertex.names]
+        self.around, self.focus = self._focus()
+
+    def _focus(self) -> tuple[str, list[Vertex]]:
+        a, b, culprit, lossy = self.a, self.b, self.report.culprit, self.report.lossy
+        if b is not None:
+            if culprit and (marked := [*a.mark(culprit.a), *b.mark(culprit.b)]):
+                return "the culprit", marked
+            if lossy and (jump := [v for v in b.vertices if lossy.largest_jump in v.names]):
+                return "the largest jump in error", jump
+            if differing := differences([a, b]):
+                return "a difference", differing[:1]
+        wrong = {gap.output for gap in self.report.gaps}
+        return "an output", [v for v in a.outputs if v.name in wrong] or a.outputs[:1]
 
     def _functions(self, a: Module, b: Module) -> tuple[Function, Function]:
         """The pair that fared worst, or else the first that differs at all."""
@@ -150,11 +159,11 @@ class _Subject:
 
     def profile(self, arrays: Sequence[Array]) -> Profile:
         if self.b is not None and self.options.runtime == "numpy":
-            return profile(self.a, self.b, arrays, self.options.lossy or self.report.precision_only)
+            return profile(self.a, self.b, arrays, self.report, self.options.nonfinite)
         outputs = {}
         with suppress(RunError, InterfaceMismatch):
             outputs = dict(zip(self.a.outputs, self._runner()(arrays), strict=False))
-        return black_box_profile(self.a, arrays, outputs)
+        return black_box_profile(self.a, arrays, outputs, self.options.nonfinite)
 
     def _runner(self) -> Runner:
         assert self.matching is not None

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from attrs import define, field, frozen
 
 from irtest.compare.findings import distance, flat, is_numeric, spacing
 from irtest.compare.graph import Pair, body_of
-from irtest.compare.noise import VALUE_ULPS, RuntimeNoise, ValueNoise
+from irtest.compare.noise import VALUE_ULPS, AccuracyNoise, RuntimeNoise, ValueNoise
 from irtest.compare.oracle import Oracle, WeightCache
 from irtest.compare.picture_outline import Outline, Vertex
-from irtest.compare.picture_pairs import Sample, counterparts, thinned
-from irtest.compare.runs import Declared, Meter
-from irtest.compare.search import cast_floats
-from irtest.compare.signature import tensor_type
-from irtest.ir import walk
-from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.errors import CannotRun, Error, RunError
+from irtest.compare.picture_pairs import counterparts, worth_plotting
+from irtest.compare.picture_runs import Sample, Side
+from irtest.compare.report import Report
+from irtest.compare.runs import Meter
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Var
 from irtest.ir.op import Value
-from irtest.ops.evaluator import Env, Evaluator, symbol_sizes
+from irtest.ops.evaluator import Evaluator
 
+_WHOLE_OPS = 128
 _KEPT_ELEMENTS = 1 << 24
 _LEAST_KEPT = 1 << 12
 _WATCHED = 256
 _MAX_RUNS, _NOISE_WORK = 24, 600_000
-# With fewer jittered runs, the noise of a single element is too rough a guess to go by.
-_RUNS_PER_ELEMENT = 8
+# The fewer the jittered runs, the rougher a guess is the noise of a single element.
+_DOUBT = 8
 _MASK_SIZE = 1e30
 
 
@@ -44,10 +43,14 @@ class Point:
     error: float | None
     """Infinite where one side is not finite, has another shape or fails; `None` if unseen."""
     noise: float | None
-    culprit: bool = False
     output: bool = False
     problem: str = ""
     """Why the error is infinite."""
+
+    @property
+    def beyond(self) -> bool:
+        """Whether the error is larger than the noise."""
+        return (self.error or 0) > self.noise if self.noise is not None else self.error == np.inf
 
 
 @frozen
@@ -56,74 +59,11 @@ class Profile:
     """In the order in which they are computed."""
     runs: int
     """How many jittered runs of each side the noise is the largest of."""
-
-
-class _Side:
-    """Runs one function as written, past any op that fails."""
-
-    def __init__(self, outline: Outline, arrays: Sequence[Array]) -> None:
-        self.outline, function = outline, outline.function
-        self.bindings = walk.live_bindings(function)
-        self.arrays = [
-            cast_floats(array, tensor_type(param).dtype)
-            for array, param in zip(arrays, function.params, strict=True)
-        ]
-        self.reads = [walk.free_vars(binding.value) for binding in self.bindings]
-        self.last_use = {var: at for at, reads in enumerate(self.reads) for var in reads}
-        self.last_use.update(dict.fromkeys(walk.free_vars(function.result), -1))
-        self.varying = set(function.params)
-        for binding, reads in zip(self.bindings, self.reads, strict=True):
-            if not self.varying.isdisjoint(reads):
-                self.varying.add(binding.var)
-        self.failure: tuple[Vertex, Error] | None = None
-
-    def run(self, evaluator: Evaluator, see: Callable[[Vertex, Value], None]) -> None:
-        params = self.outline.function.params
-        env: Env = dict(zip(params, self.arrays, strict=True))
-        sizes = symbol_sizes(params, self.arrays)
-        for vertex, array in zip(self.outline.inputs, self.arrays, strict=True):
-            see(vertex, array)
-        for at, (binding, reads) in enumerate(zip(self.bindings, self.reads, strict=True)):
-            var = binding.var
-            try:
-                if all(read in env for read in reads):
-                    env[var] = evaluator.evaluate(var, binding.value, env, sizes)
-                    if var in self.varying and not isinstance(binding.value, Var):
-                        see(self.outline.by_var[var], env[var])
-            except (RunError, CannotRun) as error:
-                self.failure = self.failure or (self.outline.by_var[var], error)
-            for read in reads:
-                if self.last_use[read] == at:
-                    env.pop(read, None)
-        for vertex in self.outline.outputs:
-            with suppress(KeyError):
-                see(vertex, evaluator.atom(vertex.atom, env, sizes))
-
-    def sampled(self, meter: Meter, most: int) -> dict[Vertex, Sample]:
-        found = {}
-
-        def keep(vertex: Vertex, value: Value) -> None:
-            if is_numeric(value) and value.size and value.dtype.kind != "c":
-                found[vertex] = Sample.of(value, value.size if vertex.op == "output" else most)
-
-        self.run(Declared(meter), keep)
-        return found
-
-    def watch(self, evaluator: Evaluator, watches: Sequence[_Watch]) -> list[Array | None]:
-        """What a run gives at the watched elements, or `None` where it gives no such value."""
-        wanted: dict[Vertex, list[int]] = {}
-        for at, watch in enumerate(watches):
-            for vertex in {watch.mine, watch.theirs}:
-                wanted.setdefault(vertex, []).append(at)
-        found: list[Array | None] = [None] * len(watches)
-
-        def keep(vertex: Vertex, value: Value) -> None:
-            for at in wanted.get(vertex, ()):
-                if np.shape(value) == watches[at].shape:
-                    found[at] = flat(np.asarray(value), watches[at].where)
-
-        self.run(evaluator, keep)
-        return found
+    of_a_alone: bool = False
+    """Whether the noise is the spread of any sound way to compute `a`, not that of both sides."""
+    of_all_ops: bool = True
+    culprit: tuple[float, str] | None = None
+    """Its place among the points, and its name."""
 
 
 @define(eq=False)
@@ -137,40 +77,44 @@ class _Watch:
     size: float
     errors: Array | None
     noise: Array
+    usual: Array
+    """Which elements are not those of a mask, whose noise says nothing of the others."""
     problem: str = ""
     spreads: list[Array] = field(factory=list)
 
     @classmethod
-    def of(cls, mine: Vertex, theirs: Vertex, p: Sample, q: Sample | None) -> _Watch:
+    def of(
+        cls, mine: Vertex, theirs: Vertex, p: Sample, q: Sample | None, nonfinite: bool
+    ) -> _Watch:
         x = flat(p.elements)
         sizes = np.abs(x.astype(np.float64))
         size = float(sizes.max(where=sizes < _MASK_SIZE, initial=0))
+        size = size or float(sizes.max(where=np.isfinite(sizes), initial=0))
         picked = np.unique(np.linspace(0, len(x) - 1, _WATCHED).astype(np.int64))
         errors, problem = None, ""
         if q is not None and q.shape != p.shape:
             errors, problem = np.full(len(picked), np.inf), f"shape {list(q.shape)} in b"
         elif q is not None:
             # Where `a` is not finite, `b` may be anything.
-            errors = np.where(np.isfinite(sizes), distance(x, flat(q.elements)), 0)
+            errors = np.where(np.isfinite(sizes) | nonfinite, distance(x, flat(q.elements)), 0)
             if len(x) > _WATCHED:
                 picked = np.union1d(picked, np.argpartition(errors, -_WATCHED)[-_WATCHED:])
             errors = errors[picked]
-            problem = "not finite in b" if np.isinf(errors).any() else ""
-        usual = np.where(sizes[picked] < _MASK_SIZE, x[picked], 0)
-        noise = VALUE_ULPS * spacing(usual, p.elements.dtype)
-        return cls(mine, theirs, p.shape, p.positions(picked), size, errors, noise, problem)
+            problem = "not finite on one side" if np.isinf(errors).any() else ""
+        noise, usual = VALUE_ULPS * spacing(x[picked], p.elements.dtype), sizes[picked] <= size
+        return cls(mine, theirs, p.shape, p.positions(picked), size, errors, noise, usual, problem)
 
     def point(self, runs: int) -> Point:
         noise = self.noise + sum(self.spreads)
-        error, level = None, float(noise.max(where=noise < _MASK_SIZE * 1e-12, initial=0))
+        error, level = None, float(noise.max(where=self.usual, initial=0))
         if self.errors is not None:
             error = float(self.errors.max())
-            beyond = self.errors > noise
+            beyond = self.errors > noise * (1 + _DOUBT / runs)
             # The largest noise may be that of other elements than those which are wrong.
-            if runs >= _RUNS_PER_ELEMENT and error <= level and beyond.any():
+            if error <= level and beyond.any():
                 worst = int(np.argmax(np.where(beyond, self.errors, -1)))
                 error, level = float(self.errors[worst]), float(noise[worst])
-            elif error > level:
+            elif np.inf > error > level:
                 level = max(level, float(noise[np.argmax(self.errors)]))
         return Point(
             self.theirs.name,
@@ -178,26 +122,45 @@ class _Watch:
             self.size,
             error,
             level if self.spreads and np.isfinite(level) else None,
-            self.theirs.culprit,
-            self.theirs.op == "output",
+            self.theirs.is_output,
             self.problem,
         )
 
 
+def _watched(side: Side, evaluator: Evaluator, watches: Sequence[_Watch]) -> list[Array | None]:
+    """What a run gives at the watched elements, or `None` where it gives no such value."""
+    wanted: dict[Vertex, list[int]] = {}
+    for at, watch in enumerate(watches):
+        for vertex in {watch.mine, watch.theirs}:
+            wanted.setdefault(vertex, []).append(at)
+    found: list[Array | None] = [None] * len(watches)
+
+    def keep(vertex: Vertex, value: Value) -> None:
+        for at in wanted.get(vertex, ()):
+            if np.shape(value) == watches[at].shape:
+                found[at] = flat(np.asarray(value), watches[at].where)
+
+    side.run(evaluator, keep)
+    return found
+
+
 def _add_noise(
-    sides: Sequence[_Side], watches: Sequence[_Watch], kind: type[ValueNoise | RuntimeNoise]
+    sides: Sequence[Side],
+    watches: Sequence[_Watch],
+    kind: type[ValueNoise | AccuracyNoise],
+    noisy: frozenset[Var] | None = None,
 ) -> int:
     """Jitter each side as the judge does, as often as a fixed amount of work allows."""
-    bodies = [body_of(s.outline.function.params, s.bindings, ()) for s in (sides[0], sides[-1])]
-    pair = Pair(body_of((), (), ()), *bodies)
+    mine, theirs = (body_of((), side.bindings, ()) for side in (sides[0], sides[-1]))
+    pair = Pair(body_of((), (), ()), mine, theirs, noisy)
     runs = _MAX_RUNS
     for number, side in enumerate(sides):
         meter = Meter()
         oracle = Oracle(meter, WeightCache())
-        exact = side.watch(oracle, watches)
+        exact = _watched(side, oracle, watches)
         spreads = [np.zeros(len(watch.where)) for watch in watches]
         for run in range(runs):
-            moved = side.watch(kind(meter, oracle, pair, ~run if number else run), watches)
+            moved = _watched(side, kind(meter, oracle, pair, ~run if number else run), watches)
             for spread, p, q in zip(spreads, exact, moved, strict=True):
                 if p is not None and q is not None:
                     np.maximum(spread, np.nan_to_num(distance(p, q), posinf=0), out=spread)
@@ -209,46 +172,87 @@ def _add_noise(
     return runs
 
 
-def _sampled_reference(a: _Side, most: int) -> dict[Vertex, Sample]:
-    found = a.sampled(Meter(), most)
+def _differing(
+    sides: Sequence[Side], p: Mapping[Vertex, Sample], q: Mapping[Vertex, Sample]
+) -> frozenset[Var] | None:
+    """In a large graph, the values that are not the very same on both sides.
+
+    The others add no error, and their noise would drown a small fault.
+    """
+    alike: set[Vertex | None] = set()
+    for vertex in sides[0].outline.vertices:
+        if vertex in p and vertex.partner in q and p[vertex].equals(q[vertex.partner]):
+            alike |= {vertex, vertex.partner}
+    large = max(len(side.bindings) for side in sides) > _WHOLE_OPS
+    if not large or alike.issuperset(sides[0].outline.outputs):
+        return None
+    return frozenset(
+        var
+        for side in sides
+        for var, vertex in side.outline.by_var.items()
+        if vertex not in alike and (var in side.varying or vertex.state != "same")
+    )
+
+
+def _reference(a: Side, most: int) -> dict[Vertex, Sample]:
+    found = a.sampled(most)
     if a.failure is not None:
         raise Error(f"a does not run on it: {a.failure[1]}")
     return found
 
 
-def _most_kept(*sides: _Side) -> int:
-    return max(_KEPT_ELEMENTS // max(1, *(len(side.bindings) for side in sides)), _LEAST_KEPT)
-
-
 @np.errstate(all="ignore")
-def profile(a: Outline, b: Outline, arrays: Sequence[Array], lossy: bool) -> Profile:
-    mine, theirs = _Side(a, arrays), _Side(b, arrays)
-    most = _most_kept(mine, theirs)
-    p, q = _sampled_reference(mine, most), theirs.sampled(Meter(), most)
-    failure = theirs.failure
-    watches = [_Watch.of(x, y, p[x], q[y]) for x, y in counterparts(p, q, b, lossy)]
+def profile(
+    a: Outline, b: Outline, arrays: Sequence[Array], report: Report, nonfinite: bool
+) -> Profile:
+    sides = mine, theirs = Side(a, arrays), Side(b, arrays)
+    most = max(_KEPT_ELEMENTS // max(1, len(mine.bindings), len(theirs.bindings)), _LEAST_KEPT)
+    p, q = _reference(mine, most), theirs.sampled(most)
+    failure, noisy = theirs.failure, _differing(sides, p, q)
+    pairs = counterparts(p, q, b, report.lossy is not None or report.precision_only)
+    watches = [_Watch.of(x, y, p[x], q[y], nonfinite) for x, y in pairs]
     del p, q
-    runs = _add_noise([mine, theirs], watches, ValueNoise)
-    found = [(watch.theirs.position, watch.point(runs)) for watch in watches]
+    # Where `b` is accused of being less accurate, its own noise is no excuse.
+    of_a = any(gap.problem == "accuracy" for gap in report.gaps)
+    runs = _add_noise(sides[: 2 - of_a], watches, AccuracyNoise if of_a else ValueNoise, noisy)
+    found = {watch.theirs: watch.point(runs) for watch in watches}
     if failure is not None and isinstance(failure[1], RunError):
-        vertex = failure[0]
-        point = Point(vertex.name, "", 0, np.inf, None, vertex.culprit, problem="b fails")
-        found.append((vertex.position, point))
-    return Profile([point for _, point in sorted(found, key=lambda item: item[0])], runs)
+        found[failure[0]] = Point(failure[0].name, "", 0, np.inf, None, problem="b fails")
+    order = sorted(found, key=lambda vertex: vertex.position)
+    points = [found[vertex] for vertex in order]
+    return Profile(points, runs, of_a, noisy is None, _culprit(b, order, points))
+
+
+def _culprit(
+    b: Outline, order: Sequence[Vertex], points: Sequence[Point]
+) -> tuple[float, str] | None:
+    blamed = [vertex for vertex in b.vertices if vertex.culprit]
+    if not blamed:
+        return None
+    # An output stands for the op that computes it.
+    plotted = [
+        at
+        for at, vertex in enumerate(order)
+        if vertex.culprit or (vertex.is_output and any(x.culprit for x in vertex.operands))
+    ]
+    if plotted:
+        at = next((at for at in plotted if points[at].beyond), plotted[-1])
+        return at, (order[at] if order[at].culprit else blamed[-1]).name
+    before = sum(vertex.position < blamed[-1].position for vertex in order)
+    return min(max(before - 0.5, 0), len(order) - 1), blamed[-1].name
 
 
 @np.errstate(all="ignore")
 def black_box_profile(
-    a: Outline, arrays: Sequence[Array], outputs: Mapping[Vertex, Value]
+    a: Outline, arrays: Sequence[Array], outputs: Mapping[Vertex, Value], nonfinite: bool
 ) -> Profile:
     """Of a `b` that we cannot see into, only the outputs have an error."""
-    side = _Side(a, arrays)
-    values = _sampled_reference(side, _LEAST_KEPT)
-    floats = [v for v, p in values.items() if holds_floats(p.elements.dtype) or v in outputs]
+    side = Side(a, arrays)
+    values = _reference(side, _LEAST_KEPT)
     watches = []
-    for vertex in thinned(floats):
+    for vertex in worth_plotting(values):
         seen = outputs.get(vertex)
         q = Sample.of(seen, seen.size) if seen is not None and is_numeric(seen) else None
-        watches.append(_Watch.of(vertex, vertex, values[vertex], q))
+        watches.append(_Watch.of(vertex, vertex, values[vertex], q, nonfinite))
     runs = _add_noise([side], watches, RuntimeNoise)
-    return Profile([watch.point(runs) for watch in watches], runs)
+    return Profile([watch.point(runs) for watch in watches], runs, of_a_alone=True)

@@ -14,13 +14,14 @@ from irtest.ir.expr import Call
 from irtest.ir.op import Attrs
 from irtest.ir.printer import ShortPrinter
 from irtest.ir.spelling import type_text, value_text
+from irtest.ir.types import TensorType, Type
 
 _WHOLE, _EXCERPT = 22, 13
 _MAX_PLACES = 3
-_MAX_STEPS = 9
-_MAX_DETAIL = 200
-# Beside a large graph's data, its shape arithmetic is of little interest.
-_DIFFERING_STEP, _SAME_STEP, _INTEGER_STEP = 1, 2, 4
+_MAX_STEPS, _MAX_FAN = 9, 5
+_MAX_DETAIL, _MAX_SIZE_TEXT = 200, 20
+# Beside a large graph's data, its shape arithmetic and what every layer reads are of less interest.
+_DIFFERING_STEP, _SAME_STEP, _ASIDE_STEP = 1, 2, 4
 
 
 @frozen
@@ -58,16 +59,20 @@ class Place:
     b: Excerpt | None
 
 
+def differences(sides: Sequence[Outline]) -> list[Vertex]:
+    """The vertices that differ, first those that are likeliest to matter."""
+    found = (vertex for side in sides for vertex in side.vertices if vertex.state != "same")
+    return sorted(found, key=lambda v: (not v.holds_floats, v.state == "alone", v.position))
+
+
 def places(a: Outline, b: Outline | None, focus: Sequence[Vertex]) -> tuple[list[Place], int]:
     """The surroundings of `focus`, then of other differences; and how many differing ops remain."""
     sides = [a] if b is None else [a, b]
-    everything = [vertex for side in sides for vertex in side.vertices]
     if all(len(side.vertices) <= _WHOLE for side in sides):
-        return [_place(a, b, set(everything))], 0
-    differing = [vertex for vertex in everything if vertex.state != "same"]
-    differing.sort(key=lambda v: (not v.holds_floats, v.state == "alone", v.position))
+        return [_place(a, b, {vertex for side in sides for vertex in side.vertices})], 0
+    differing = differences(sides)
     found, drawn = [], set[Vertex]()
-    seeds = list(focus or differing[:1] or a.outputs[:1] or a.vertices[:1])
+    seeds = list(focus)
     while seeds and len(found) < _MAX_PLACES:
         chosen = _surroundings(seeds, set(a.vertices))
         found.append(_place(a, b, chosen))
@@ -94,9 +99,10 @@ def _surroundings(seeds: Sequence[Vertex], in_a: Collection[Vertex]) -> set[Vert
             chosen.add(member)
             sizes[member in in_a] += 1
             # The many readers of one value would crowd out all else.
-            for near in (*member.operands[:6], *member.users[:4]):
+            for near in (*member.operands[:_MAX_FAN], *member.users[:_MAX_FAN]):
                 step = _SAME_STEP if near.state == "same" else _DIFFERING_STEP
-                step += _INTEGER_STEP * (member.holds_floats and not near.holds_floats)
+                aside = member.holds_floats and not near.holds_floats
+                step += _ASIDE_STEP * (aside or len(near.users) > _MAX_FAN)
                 if near not in chosen and steps + step <= _MAX_STEPS:
                     heapq.heappush(heap, (steps + step, next(order), near))
     return chosen
@@ -110,7 +116,7 @@ def _place(a: Outline, b: Outline | None, chosen: set[Vertex]) -> Place:
 
 def _excerpt(side: Outline, shown: Sequence[Vertex], numbers: dict[Vertex, int]) -> Excerpt:
     hidden = [v.position for v in side.vertices if v.expr is not None and v not in numbers]
-    last = max((vertex.position for vertex in shown if vertex.op != "output"), default=-1)
+    last = max((vertex.position for vertex in shown if not vertex.is_output), default=-1)
     earlier = sum(position < last for position in hidden)
     return Excerpt([_box(vertex, numbers) for vertex in shown], earlier, len(hidden) - earlier)
 
@@ -121,7 +127,7 @@ def _box(vertex: Vertex, numbers: dict[Vertex, int]) -> Box:
     return Box(
         vertex.op,
         vertex.name,
-        type_text(vertex.atom.type),
+        type_text(_brief(vertex.atom.type)).replace("None", "?"),
         [text[:_MAX_DETAIL] for _, text in details],
         vertex.state,
         vertex.culprit,
@@ -131,8 +137,18 @@ def _box(vertex: Vertex, numbers: dict[Vertex, int]) -> Box:
     )
 
 
+def _brief(type_: Type) -> Type:
+    """`type_` without the sizes that are long formulas, which would hide the others."""
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return type_
+    sizes = (size if len(str(size)) <= _MAX_SIZE_TEXT else None for size in type_.shape)
+    return TensorType(type_.dtype, tuple(sizes))
+
+
 def _details(vertex: Vertex) -> Iterator[tuple[Hashable, str]]:
     """Each constant and attribute: something to compare it by, and its text."""
+    if vertex.within:
+        yield vertex.within, f"({vertex.within})"
     for literal in vertex.literals:
         yield literal, ShortPrinter().atom(literal)
     if isinstance(call := vertex.expr, Call):

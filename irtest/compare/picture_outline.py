@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Literal
 
 from attrs import define, field
 
 from irtest.compare.interface import output_names
-from irtest.ir import alignment, types, walk
+from irtest.ir import alignment, dims, types, walk
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import (
     Atom,
@@ -18,12 +19,18 @@ from irtest.ir.expr import (
     Expr,
     Function,
     FunctionCall,
+    If,
+    Loop,
     ShapeExpr,
     TupleItem,
     Var,
 )
+from irtest.ir.types import TensorType
 
 State = Literal["same", "changed", "alone"]
+
+_FEW = 6
+_PARTS: dict[type, tuple[str, ...]] = {If: ("if true", "if false"), Loop: ("in the loop",)}
 
 
 @define(eq=False)
@@ -36,11 +43,17 @@ class Vertex:
     operands: list[Vertex] = field(factory=list)
     literals: list[Constant | ShapeExpr] = field(factory=list)
     names: set[str] = field(factory=set)
-    """Every name by which a report may mean it, those of its constants included."""
+    """Every name by which a report may mean it."""
+    within: str = ""
+    """The branch or loop that it is in."""
     users: list[Vertex] = field(factory=list)
     partner: Vertex | None = None
     state: State = "alone"
     culprit: bool = False
+
+    @property
+    def is_output(self) -> bool:
+        return self.expr is None and self.op == "output"
 
     @property
     def holds_floats(self) -> bool:
@@ -73,10 +86,13 @@ class Outline:
                 self._bound[binding.var] = expr
                 continue
             bodies = walk.bodies_of(expr)
-            for body in bodies:
+            for body, part in zip(bodies, _PARTS.get(type(expr), ()), strict=True):
+                start = len(self.vertices)
                 for param in body.params:
                     self._add("loop state", param)
                 self._add_all(body.bindings)
+                for vertex in self.vertices[start:]:
+                    vertex.within = vertex.within or part
             atoms = [*walk.operands_of(expr), *(body.result for body in bodies)]
             self._add(_op_name(expr), binding.var, expr, atoms)
 
@@ -107,7 +123,9 @@ class Outline:
             found = [
                 vertex
                 for vertex in self.vertices
-                if any(id(c) in bound or getattr(c, "name", None) in wanted for c in vertex.literals)
+                if any(
+                    id(c) in bound or getattr(c, "name", None) in wanted for c in vertex.literals
+                )
             ]
         for vertex in found:
             vertex.culprit = True
@@ -124,35 +142,66 @@ def _op_name(expr: Expr) -> str:
     return "alias" if isinstance(expr, Var) else type(expr).__name__.lower().removesuffix("expr")
 
 
+_Pairs = list[tuple[Vertex, Vertex, bool]]
+"""Partners, and whether they are the same."""
+
+
 def pair_up(a: Outline, b: Outline) -> None:
-    """Set each vertex's partner and state, as the structural diff would."""
+    """Set each vertex's partner and state, as the structural diff would.
+
+    Names may mislead, so they decide only where they make the graphs more alike.
+    """
+    pairs = _aligned(a, b, by_name=False)
+    if max(len(a.vertices), len(b.vertices)) - _likeness(pairs) > _FEW:
+        pairs = max(pairs, _aligned(a, b, by_name=True), key=_likeness)
+    for p, q, same in pairs:
+        p.partner, q.partner = q, p
+        p.state = q.state = "same" if same and _types_agree(p, q) else "changed"
+
+
+def _likeness(pairs: _Pairs) -> int:
+    return sum(same for _, _, same in pairs)
+
+
+def _aligned(a: Outline, b: Outline, by_name: bool) -> _Pairs:
     labels = alignment.Labels()
     mine, theirs = (alignment.Graph(side.function, labels) for side in (a, b))
+    if by_name:
+        named = _uniquely_named(theirs)
+        for key, node in _uniquely_named(mine).items():
+            if key in named:
+                node.partner, named[key].partner = named[key], node
     alignment.align(mine, theirs)
-    for p, q in zip(a.inputs, b.inputs, strict=False):
-        _join(p, q, _form(p) == _form(q))
-    for p, q in zip(a.outputs, b.outputs, strict=False):
-        held = [_resolved(x.atom, graph) for x, graph in ((p, mine), (q, theirs))]
-        _join(p, q, not _rewired(*held) and _form(p) == _form(q))
-    states = {nodes[0]: var for var, nodes in theirs.values.items() if var not in theirs.aliases}
-    for var, nodes in mine.values.items():
-        node = None if var in mine.aliases else nodes[0]
-        if isinstance(node, alignment.Node) and node.partner in states:
-            assert node.partner is not None
-            p, q = a.by_var[var], b.by_var[states[node.partner]]
-            alike = node.label == node.partner.label
-            if p.partner is None and q.partner is None:
-                _join(p, q, alike and not _rewired(node.operands, node.partner.operands))
+    pairs = [
+        (p, q, not _rewired(_resolved(p.atom, mine), _resolved(q.atom, theirs)))
+        for p, q in zip(a.outputs, b.outputs, strict=False)
+    ]
+    in_b = _vertices(b, theirs)
+    for node, p in _vertices(a, mine).items():
+        if (other := node.partner) is not None and other in in_b:
+            same = node.label == other.label and not _rewired(node.operands, other.operands)
+            pairs.append((p, in_b[other], same))
     # The alignment sees through aliases and tuples, so these pair by what they hold.
     spare: dict[Hashable, list[Vertex]] = {}
-    for q in reversed(b.vertices):
-        if q.partner is None and q.atom in theirs.aliases:
-            spare.setdefault((q.op, *_resolved(q.atom, theirs)), []).append(q)
-    for p in a.vertices:
-        if p.partner is None and p.atom in mine.aliases:
-            items = (x if isinstance(x, int) else x.partner for x in _resolved(p.atom, mine))
-            if found := spare.get((p.op, *items)):
-                _join(p, found.pop(), True)
+    for var in reversed(theirs.aliases):
+        if var in b.by_var:
+            spare.setdefault(tuple(theirs.values[var]), []).append(b.by_var[var])
+    for var in mine.aliases:
+        held = tuple(x if isinstance(x, int) else x.partner for x in mine.values[var])
+        if var in a.by_var and spare.get(held):
+            pairs.append((a.by_var[var], spare[held].pop(), True))
+    return pairs
+
+
+def _uniquely_named(graph: alignment.Graph) -> dict[Hashable, alignment.Node]:
+    keyed = [((n.head, n.binding.var.sources), n) for n in graph.nodes if n.binding is not None]
+    counts = Counter(key for key, _ in keyed)
+    return {key: node for key, node in keyed if key[1] and counts[key] == 1}
+
+
+def _vertices(side: Outline, graph: alignment.Graph) -> dict[alignment.Node, Vertex]:
+    own = ((graph.values[var][0], v) for var, v in side.by_var.items() if var not in graph.aliases)
+    return {node: vertex for node, vertex in own if isinstance(node, alignment.Node)}
 
 
 def _resolved(atom: Atom, graph: alignment.Graph) -> list[alignment.Node | int]:
@@ -161,12 +210,15 @@ def _resolved(atom: Atom, graph: alignment.Graph) -> list[alignment.Node | int]:
     return [atom.digest] if isinstance(atom, Constant) else []
 
 
-def _form(vertex: Vertex) -> list[tuple[str, list[int | None]]]:
-    """The type of a value, with sizes that are not fixed all alike."""
-    return [
-        (leaf.dtype, [size if isinstance(size, int) else None for size in leaf.shape or ()])
-        for leaf in types.leaves(vertex.atom.type)
-    ]
+def _types_agree(p: Vertex, q: Vertex) -> bool:
+    """Whether nothing that both types state for certain differs."""
+    mine, theirs = p.atom.type, q.atom.type
+    if not isinstance(mine, TensorType) or not isinstance(theirs, TensorType):
+        return True
+    if mine.shape is None or theirs.shape is None or mine.shape == theirs.shape:
+        return mine.dtype == theirs.dtype
+    same_rank = mine.dtype == theirs.dtype and mine.rank == theirs.rank
+    return same_rank and not any(map(dims.differ, mine.shape, theirs.shape))
 
 
 def _rewired(mine: Sequence[alignment.Node | int], theirs: Sequence[alignment.Node | int]) -> bool:
@@ -177,8 +229,3 @@ def _rewired(mine: Sequence[alignment.Node | int], theirs: Sequence[alignment.No
         else p.partner is not q and p.partner is not None and q.partner is not None
         for p, q in zip(mine, theirs, strict=True)
     )
-
-
-def _join(p: Vertex, q: Vertex, same: bool) -> None:
-    p.partner, q.partner = q, p
-    p.state = q.state = "same" if same else "changed"

@@ -2,56 +2,39 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
-from attrs import frozen
 
 from irtest.compare.picture_outline import Outline, Vertex
+from irtest.compare.picture_runs import Sample
 from irtest.compare.sweep import sketch, tolerance
 from irtest.ir.dtypes import Array, holds_floats
 
-MAX_POINTS = 160
-
+_MAX_POINTS = 160
 _AROUND_CULPRIT = 12
 _SKETCH = 96
 # Past a fault or a lossy change, values this far apart may still be versions of each other.
 _RELATED = 0.3
-_STRIDE = 2654435761
 
 
-@frozen(eq=False)
-class Sample:
-    """All elements of a value, or of a large one the same few for every value of its size."""
-
-    shape: tuple[int, ...]
-    elements: Array
-
-    @classmethod
-    def of(cls, value: Array, most: int) -> Sample:
-        whole = value.reshape(-1)
-        if value.size <= most:
-            return cls(value.shape, whole)
-        return cls(value.shape, whole[np.arange(most) * _STRIDE % value.size])
-
-    def positions(self, picked: Array) -> Array:
-        """Where some of the elements are in the flattened value."""
-        size = math.prod(self.shape)
-        return picked if size == len(self.elements) else picked * _STRIDE % size
-
-
-def thinned(vertices: Sequence[Vertex]) -> list[Vertex]:
-    """An even spread, with the outputs and all that is near the culprit."""
-    if len(vertices) <= MAX_POINTS:
-        return list(vertices)
+def worth_plotting(values: Mapping[Vertex, Sample]) -> list[Vertex]:
+    """An even spread of the float values, with the outputs and all that is near the culprit."""
+    vertices = [
+        vertex
+        for vertex, value in values.items()
+        if holds_floats(value.elements.dtype) or vertex.culprit or vertex.is_output
+        if vertex.expr is None or not all(user.is_output for user in vertex.users)
+    ]
+    if len(vertices) <= _MAX_POINTS:
+        return vertices
     culprits = [at for at, vertex in enumerate(vertices) if vertex.culprit]
     ends = [*culprits[:1], *culprits[-1:]]
     kept = {at + step for at in ends for step in range(-_AROUND_CULPRIT, _AROUND_CULPRIT)}
-    outputs = [at for at, vertex in enumerate(vertices) if vertex.op == "output"]
-    kept.update(outputs[: MAX_POINTS // 4])
-    kept.update(np.linspace(0, len(vertices) - 1, MAX_POINTS - len(kept)).astype(int).tolist())
+    outputs = [at for at, vertex in enumerate(vertices) if vertex.is_output]
+    kept.update(outputs[: _MAX_POINTS // 4])
+    kept.update(np.linspace(0, len(vertices) - 1, _MAX_POINTS - len(kept)).astype(int).tolist())
     return [vertex for at, vertex in enumerate(vertices) if at in kept]
 
 
@@ -62,7 +45,7 @@ class _Lookalikes:
         self.values = values
         self._groups: dict[tuple[int, ...], list[Vertex]] = defaultdict(list)
         for vertex, value in values.items():
-            if vertex.op != "output" and holds_floats(value.elements.dtype):
+            if not vertex.is_output and holds_floats(value.elements.dtype):
                 self._groups[value.shape].append(vertex)
         self._sketches: dict[tuple[int, ...], Array] = {}
 
@@ -95,20 +78,25 @@ def counterparts(
     """Pairs by contents, never by name. Only past the culprit does the place in the graph do."""
     mine, theirs = _Lookalikes(a), _Lookalikes(b)
     spoiled = _after_culprit(outline.vertices)
+    ends = [next((v for v in reversed(list(side)) if v.culprit), None) for side in (a, b)]
 
     def counterpart(q: Vertex) -> Vertex | None:
         partner = q.partner if q.partner in a else None
-        if q.op in ("input", "output"):
+        if q.expr is None:
             return partner
         if not holds_floats(b[q].elements.dtype):
             return partner if q.culprit else None
+        # The culprit may well hold what some other value of `a` does: that is its fault.
+        if q is ends[1] and ends[0] is not None and a[ends[0]].shape == b[q].shape:
+            return partner if partner is not None and partner.culprit else ends[0]
         group, gaps = mine.gaps(b[q])
         near = _RELATED if lossy or q in spoiled else tolerance(b[q].elements.dtype)
         best = float(gaps.min(initial=np.inf))
         if partner in group:
             gap = gaps[group.index(partner)]
             in_place = q in spoiled and (q.state == "same" or q.culprit)
-            if gap <= min(near, 4 * best) or (in_place and best > tolerance(b[q].elements.dtype)):
+            outdone = gap > _RELATED and best <= tolerance(b[q].elements.dtype)
+            if gap <= min(near, 4 * best) or (in_place and not outdone):
                 return partner
         if best > near:
             return None
@@ -116,9 +104,4 @@ def counterparts(
         others, back = theirs.gaps(a[p])
         return p if back[others.index(q)] <= 2 * back.min() else None
 
-    wanted = [
-        q
-        for q, value in b.items()
-        if holds_floats(value.elements.dtype) or q.culprit or q.op == "output"
-    ]
-    return [(p, q) for q in thinned(wanted) if (p := counterpart(q)) is not None]
+    return [(p, q) for q in worth_plotting(b) if (p := counterpart(q)) is not None]

@@ -10,6 +10,7 @@ from attrs import frozen
 from irtest.views.html.rendering import render
 
 if TYPE_CHECKING:
+    from irtest.compare.picture import Picture
     from irtest.compare.report import Drift, Lossy, Report
     from irtest.ir.dtypes import Array
     from irtest.ir.structure import StructuralDiff
@@ -58,33 +59,33 @@ def structure_page(
 def _page(
     report: Report, a: Any, b: Any, names: Sequence[str], options: dict[str, Any], structural: bool
 ) -> str:
-    from irtest.compare import text
     from irtest.compare.picture import Picture, explained, picture
-    from irtest.views.html import layout, plot
 
-    seen = Picture()
-    if a is not None and b is not None:
+    if a is None or b is None:
+        return _rendered(report, Picture(), names, structural)
+    try:
         seen = picture(report, a, b, measure=not structural, **options)
-    drawings, chart = [], None
-    try:
-        drawings = [layout.draw(place) for place in seen.places]
+        return _rendered(report, seen, names, structural)
     except Exception as error:
-        seen.why_no_places = explained(error)
-    try:
-        chart = plot.plot(seen.profile) if seen.profile and seen.profile.points else None
-    except Exception as error:
-        seen.why_no_profile = explained(error)
-    witness = list((report.witness or {}).items())
+        # The report matters more than its pictures.
+        return _rendered(report, Picture(why_no_places=explained(error)), names, structural)
+
+
+def _rendered(report: Report, picture: Picture, names: Sequence[str], structural: bool) -> str:
+    from irtest.compare.text import coverage_text
+    from irtest.views.html.layout import draw
+    from irtest.views.html.plot import NARROW, WIDE, plot
+
+    profile, witness = picture.profile, list((report.witness or {}).items())
     return render(
         "diff.html",
         report=report,
         structural=structural,
         names=[str(name) for name in names],
-        picture=seen,
-        drawings=drawings,
-        plot=chart,
-        frame=plot,
-        coverage=text.coverage_text(report.coverage),
+        picture=picture,
+        drawings=[draw(place) for place in picture.places],
+        plots=[plot(profile, width) for width in (WIDE, NARROW) if profile and profile.points],
+        coverage=coverage_text(report.coverage),
         layers=_layers(report.lossy) if report.lossy else [],
         inputs=[_input(name, array) for name, array in witness[:_MAX_INPUTS]],
         more_inputs=len(witness[_MAX_INPUTS:]),
@@ -112,7 +113,7 @@ def _input(name: str, array: Array) -> _Input:
         shown = array if array.size <= _MAX_ELEMENTS or array.ndim <= 4 else array.reshape(-1)
         values = np.array2string(
             shown,
-            max_line_width=110,
+            max_line_width=120,
             separator=", ",
             threshold=_MAX_ELEMENTS,
             edgeitems=3 if shown.ndim < 3 else 2,

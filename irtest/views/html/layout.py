@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, pairwise
-from statistics import fmean
+from statistics import fmean, median
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from irtest.compare.picture_graphs import Box, Excerpt, Place
+from irtest.views.html.layers import rows_of
 from irtest.views.html.rendering import columns, fit
 
 # In pixels. A column is the width of a character in the boxes' font.
 _COLUMN, _PADDING = 6.65, 10
 _SHORT, _TALL = 40, 55
-_ROW_GAP, _BOX_GAP, _LANE_GAP, _MARGIN = 24, 16, 12, 22
-_STUB, _ARROW = 13, 5
+_ROW_GAP, _BOX_GAP, _LANE_GAP, _MARGIN = 26, 16, 12, 20
+_STUB, _ARROW, _CORNER, _PORT_GAP, _SNAP = 12, 5, 16, 22, 10
+_MAX_STUBS = 3
 # By the most boxes in any row: how many columns a box may have.
-_COLUMNS = {1: 48, 2: 33, 3: 22}
+_COLUMNS = {1: 46, 2: 33, 3: 22}
 _LEAST_COLUMNS = 14
 _SWEEPS = 8
-
-Key = tuple[int, int]
-"""A side, and the number of a box on it."""
+_BENT = 0.01
 
 
 @define(eq=False)
@@ -46,6 +45,9 @@ class Slot:
     below: list[Slot] = field(factory=list)
 
 
+Route = list[Slot]
+
+
 @frozen
 class Drawing:
     excerpt: Excerpt
@@ -57,20 +59,27 @@ class Drawing:
     stubs: str
     """The loose ends of edges to what is not drawn."""
     arrows: str
+    left: int = 0
 
 
 def draw(place: Place) -> list[Drawing]:
     sides = [side for side in (place.a, place.b) if side is not None]
-    rows = _rows(sides)
+    lengths = [len(box.name) for side in sides for box in side.boxes]
+    rows = rows_of(sides, 2 if median(lengths or [0]) > _COLUMNS[3] else 3)
     crowd = max(Counter((side, row) for (side, _), row in rows.items()).values(), default=1)
     slots = [
         [_slot(box, rows[side, at], _COLUMNS[crowd]) for at, box in enumerate(excerpt.boxes)]
         for side, excerpt in enumerate(sides)
     ]
     heights = [0.0] * (max(rows.values(), default=0) + 1)
-    for slot in (slot for side in slots for slot in side):
-        heights[slot.row] = max(heights[slot.row], slot.height)
-    return [_drawing(*side, heights) for side in zip(sides, slots, strict=True)]
+    every = [slot for side in slots for slot in side]
+    width = max((slot.width for slot in every), default=0)
+    for slot in every:
+        slot.width, heights[slot.row] = width, max(heights[slot.row], slot.height)
+    drawings = [_drawing(*side, heights) for side in zip(sides, slots, strict=True)]
+    # Of one width, both shrink alike on a small screen, and their rows stay level.
+    widest = max(drawing.width for drawing in drawings)
+    return [evolve(d, width=widest, left=(d.width - widest) // 2) for d in drawings]
 
 
 def _slot(box: Box, row: int, room: int) -> Slot:
@@ -84,52 +93,12 @@ def _slot(box: Box, row: int, room: int) -> Slot:
     return Slot(row, box, op, type_, name, detail, width, _TALL if detail else _SHORT)
 
 
-def _rows(sides: Sequence[Excerpt]) -> dict[Key, int]:
-    """The row of each box: below its operands, near its readers, and in no crowded row."""
-    boxes = {(s, at): box for s, side in enumerate(sides) for at, box in enumerate(side.boxes)}
-    leaders = {key: key for key in boxes}
-
-    def operands() -> dict[Key, list[Key]]:
-        found: dict[Key, list[Key]] = {leader: [] for leader in leaders.values()}
-        for key, box in boxes.items():
-            found[leaders[key]] += [leaders[key[0], at] for at in box.operands if at is not None]
-        return found
-
-    for key, box in boxes.items():
-        if key[0] == 1 and box.partner is not None:
-            leaders[key] = (0, box.partner)
-            try:
-                TopologicalSorter(operands()).prepare()
-            except CycleError:
-                # The two sides have these ops in opposite orders.
-                leaders[key] = key
-    reads = operands()
-    members = {leader: [k[0] for k in boxes if leaders[k] == leader] for leader in reads}
-    rows: dict[Key, int] = {}
-
-    def has_room(key: Key, row: int) -> bool:
-        taken = Counter(s for other, at in rows.items() if at == row for s in members[other])
-        return all(taken[side] < max(_COLUMNS) for side in members[key])
-
-    order = list(TopologicalSorter(reads).static_order())
-    for key in order:
-        row = max((rows[operand] + 1 for operand in reads[key]), default=0)
-        while not has_room(key, row):
-            row += 1
-        rows[key] = row
-    for key in reversed(order):
-        readers = [rows[other] for other in order for operand in reads[other] if operand == key]
-        if readers and len(readers) >= len(reads[key]):
-            lower = range(min(readers) - 1, rows[key], -1)
-            rows[key] = next((row for row in lower if has_room(key, row)), rows[key])
-    used = sorted(set(rows.values()))
-    return {key: used.index(rows[leader]) for key, leader in leaders.items()}
-
-
 def _drawing(excerpt: Excerpt, slots: list[Slot], heights: Sequence[float]) -> Drawing:
-    rows: list[list[Slot]] = [[slot for slot in slots if slot.row == r] for r in range(len(heights))]
+    rows: list[list[Slot]] = [
+        [slot for slot in slots if slot.row == r] for r in range(len(heights))
+    ]
     lanes: dict[tuple[int, int], Slot] = {}
-    routes: list[list[list[Slot] | None]] = []
+    routes: list[list[Route | None]] = []
     for slot, box in zip(slots, excerpt.boxes, strict=True):
         routes.append([])
         for at in box.operands:
@@ -191,17 +160,33 @@ def _spread(rows: Sequence[Sequence[Slot]]) -> int:
             slot.x = x + (room - span) / 2
     for sweep in range(4 * _SWEEPS):
         for at in range(len(rows))[:: -1 if sweep % 2 else 1]:
-            wishes = [
-                fmean(other.x for other in [*slot.above, *slot.below] or [slot]) - offset
-                for slot, offset in zip(rows[at], offsets[at], strict=True)
-            ]
+            wishes = [_wish(slot) - x for slot, x in zip(rows[at], offsets[at], strict=True)]
             for slot, offset, shift in zip(rows[at], offsets[at], _rising(wishes), strict=True):
                 slot.x = offset + min(max(shift, 0), room - spans[at])
+    for row in rows:
+        _straighten(row)
     slots = [slot for row in rows for slot in row]
     left = min((slot.x - slot.width / 2 for slot in slots), default=0) - _LANE_GAP
     for slot in slots:
         slot.x = round(slot.x - left)
     return round(max((slot.x + slot.width / 2 for slot in slots), default=0) + _LANE_GAP)
+
+
+def _straighten(row: Sequence[Slot]) -> None:
+    """Put what is nearly below its like right below it, where that touches nothing."""
+    for slot in row:
+        for upper in slot.above:
+            like = (upper.box is None) == (slot.box is None) and abs(upper.x - slot.x) <= _SNAP
+            gaps = (abs(s.x - upper.x) - (s.width + slot.width) / 2 for s in row if s is not slot)
+            if like and min(gaps, default=_SNAP) >= _SNAP * 0.7:
+                slot.x = upper.x
+
+
+def _wish(slot: Slot) -> float:
+    """Edges bend where they enter or leave a lane, so that chains and lanes can stay straight."""
+    near = [*slot.above, *slot.below] or [slot]
+    weights = [1 if (other.box is None) == (slot.box is None) else _BENT for other in near]
+    return fmean([other.x for other in near], weights)
 
 
 def _packed(row: Sequence[Slot]) -> list[float]:
@@ -222,26 +207,45 @@ def _rising(values: Sequence[float]) -> list[float]:
     return [fmean(pool) for pool in pools for _ in pool]
 
 
-def _paths(slots: Sequence[Slot], routes: Sequence[Sequence[list[Slot] | None]]) -> list[str]:
+def _within(slot: Slot, x: float, share: float = 1) -> float:
+    reach = (slot.width / 2 - _CORNER) * share
+    return min(max(x, slot.x - reach), slot.x + reach)
+
+
+def _port(slot: Slot, other: Slot | None) -> float:
+    """Where an edge to or from `other` would best meet the box."""
+    return slot.x if other is None else _within(slot, other.x, 1 if other.box is None else 0.4)
+
+
+def _paths(slots: Sequence[Slot], routes: Sequence[Sequence[Route | None]]) -> list[str]:
     edges, stubs, arrows = [], [], []
     for slot, incoming in zip(slots, routes, strict=True):
-        drawn = sorted(filter(None, incoming), key=lambda route: route[-2].x)
-        ports: list[list[Slot] | None] = [*drawn, *[None] * min(len(incoming) - len(drawn), 3)]
-        step = min(slot.width / (len(ports) + 1), 36)
-        for at, route in enumerate(ports):
-            x, y = round(slot.x + (at - (len(ports) - 1) / 2) * step), slot.y - _ARROW
+        drawn = [route for route in incoming if route is not None]
+        ends = [*drawn, *[None] * min(len(incoming) - len(drawn), _MAX_STUBS)]
+        ends.sort(key=lambda route: route[-2].x if route else slot.x)
+        step = min((slot.width - 2 * _CORNER) / max(len(ends), 1), _PORT_GAP)
+        wishes = [_port(slot, route and route[-2]) - at * step for at, route in enumerate(ends)]
+        for at, (route, wish) in enumerate(zip(ends, _rising(wishes), strict=True)):
+            spare = (len(ends) - 1) * step
+            x = round(_within(slot, _within(slot, wish + spare) - spare) + at * step)
             arrows.append(f"M{x} {slot.y:g}l-3.5-6h7z")
             if route is None:
-                stubs.append(f"M{x} {y:g}v-{_STUB}")
-                continue
-            path = f"M{route[0].x:g} {route[0].y + route[0].height:g}"
-            for upper, lower in pairwise(route):
-                end_x, end_y = (x, y) if lower is slot else (lower.x, lower.y)
-                middle = (upper.y + upper.height + end_y) / 2
-                path += f"C{upper.x:g} {middle:g} {end_x:g} {middle:g} {end_x:g} {end_y:g}"
-                path += "" if lower is slot else f"v{lower.height:g}"
-            edges.append(path)
+                stubs.append(f"M{x} {slot.y - _ARROW:g}v-{_STUB}")
+            else:
+                edges.append(_edge(route, x))
         if slot.box is not None and slot.box.read_elsewhere:
-            x = round(slot.x + (slot.width / 2 - 16) * bool(slot.below))
+            x = round(slot.x - 0.7 * (slot.width / 2 - _CORNER) * bool(slot.below))
             stubs.append(f"M{x} {slot.y + slot.height:g}v{_STUB}")
     return ["".join(parts) for parts in (edges, stubs, arrows)]
+
+
+def _edge(route: Route, end: float) -> str:
+    x, y = round(_port(route[0], route[1])), route[0].y + route[0].height
+    path = f"M{x} {y:g}"
+    for slot in route[1:]:
+        to_x, to_y = (round(end), slot.y - _ARROW) if slot.box else (round(slot.x), slot.y)
+        middle = (y + to_y) / 2
+        path += f"C{x} {middle:g} {to_x} {middle:g} {to_x} {to_y:g}"
+        path += "" if slot.box else f"v{slot.height:g}"
+        x, y = to_x, slot.y + slot.height
+    return path
