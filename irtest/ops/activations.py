@@ -12,7 +12,7 @@ from irtest.ir.op import Role
 from irtest.ops import special
 from irtest.ops.define import define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
-from irtest.ops.terms import Term, ir
+from irtest.ops.terms import Term, ir, unless_unused
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
@@ -110,11 +110,15 @@ def _below_peak(x: Array, axis: int) -> Array:
     return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
 
 
-def _total(x: Term, axis: int) -> Term:
-    return ir.reduce_sum(x, [axis], keepdims=True)
+def _softmax_grad(g: Term, x: Term, y: Term, *, axis: int) -> Term:
+    return unless_unused(y * (g - ir.reduce_sum(g * y, [axis], keepdims=True)), g, [axis])
 
 
-@_along_an_axis(Role.SUMS, grad=lambda g, x, y, axis: y * (g - _total(g * y, axis)))
+def _log_softmax_grad(g: Term, x: Term, y: Term, *, axis: int) -> Term:
+    return unless_unused(g - ir.exp(y) * ir.reduce_sum(g, [axis], keepdims=True), g, [axis])
+
+
+@_along_an_axis(Role.SUMS, grad=_softmax_grad)
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))
@@ -122,7 +126,7 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
     return weights
 
 
-@_along_an_axis(Role.SATURATES, grad=lambda g, x, y, axis: g - ir.exp(y) * _total(g, axis))
+@_along_an_axis(Role.SATURATES, grad=_log_softmax_grad)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     """The logarithm of softmax, finite also where softmax underflows."""
     shifted = _below_peak(x, axis)

@@ -76,7 +76,7 @@ def _function(
     grad: Callable[[Term, Term, Term], Term],
     domain: Interval | None = None,
 ) -> Op:
-    return elementwise(name, kernel, doc, grad=grad, domains=domain and {0: domain})
+    return elementwise(name, kernel, doc, grad=grad, domains={0: domain} if domain else None)
 
 
 _number = partial(elementwise, kinds="fi")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, regi
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 
-Rng = np.random.Generator
+# A string, since importing numpy.random takes 15 ms.
+Rng: TypeAlias = "np.random.Generator"
 Samples = Callable[[Rng], Iterable[Sample]]
 
 POSITIVE = Interval(0, nonzero=True)

@@ -11,7 +11,7 @@ from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, sample
-from irtest.ops.terms import Term, ir
+from irtest.ops.terms import Term, ir, unless_unused
 
 
 def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> Type:
@@ -23,11 +23,14 @@ def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> 
 
 
 def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) -> Term:
+    axes = list(range(axis, 0 if axis < 0 else x.rank))
+
     def mean(value: Term) -> Term:
-        return ir.reduce_mean(value, list(range(axis, 0 if axis < 0 else x.rank)), keepdims=True)
+        return ir.reduce_mean(value, axes, keepdims=True)
 
     centred = x - mean(x)
-    return (g - mean(g) - y * mean(g * y)) / ir.sqrt(mean(centred * centred) + epsilon)
+    deviation = ir.sqrt(mean(centred * centred) + epsilon)
+    return unless_unused((g - mean(g) - y * mean(g * y)) / deviation, g, axes)
 
 
 @define(

@@ -72,7 +72,7 @@ def _reduction(
     return register(Op(name, kernel, infer, role, samples, doc, **fields))
 
 
-def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _sum(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
 
 
@@ -80,7 +80,7 @@ def _product(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     return x.prod(axes, x.dtype, keepdims=keepdims)
 
 
-def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _mean(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     total = np.add.reduce(x, axes, keepdims=keepdims)
     return np.asarray(total / math.prod([x.shape[axis] for axis in axes]), x.dtype)
 

@@ -142,12 +142,21 @@ def flat(g: Term, *values: Term) -> None:
     """The rule of a step function, whose gradient is zero wherever it has one."""
 
 
+def unless_unused(gradient: Term, g: Term, axes: Sequence[int] = ()) -> Term:
+    """The gradient, with 0 for NaN where g is 0 all along the axes.
+
+    What a `where` did not take may hold NaN, like a wholly masked row, which must not come back.
+    """
+    size = ir.reduce_max(ir.absolute(g), list(axes), keepdims=True) if axes else g
+    return ir.where(ir.equal(size, 0) & ir.isnan(gradient), 0, gradient)
+
+
 def at_least(size: Size, least: int) -> Size:
     return max(size, least) if isinstance(size, int) else ir.maximum(size, least)
 
 
 def product(sizes: Sequence[Size]) -> Size:
-    return math.prod(sizes)  # type: ignore[type-var,return-value]
+    return math.prod(sizes)
 
 
 def positions(length: Term) -> Term:

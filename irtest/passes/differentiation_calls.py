@@ -10,7 +10,7 @@ from irtest.ir.dtypes import is_float
 from irtest.ir.errors import Error
 from irtest.ir.expr import Atom, Call, Var
 from irtest.ir.op import ARITHMETIC, NoGradient, Role, Structure
-from irtest.ops.terms import Term, UnknownRank, ir, summed_to
+from irtest.ops.terms import Term, UnknownRank, summed_to, unless_unused
 
 
 def pull_back(
@@ -45,8 +45,7 @@ def pull_back(
         if op.elementwise:
             values = {term.atom for term in (*given, result) if isinstance(term.atom, Var)}
             if op.role in ARITHMETIC and _reads(entry, values, g.atom):
-                # The side that a `where` did not take may hold NaN, which must not come back.
-                entry = ir.where(ir.equal(g, 0) & ir.isnan(entry), 0, entry)
+                entry = unless_unused(entry, g)
             if len(operands) > 1 and not _sets_the_shape(at, operands):
                 entry = summed_to(fitted(entry, result), operands[at])
         entry = entry.cast(operands[at].dtype)
@@ -77,7 +76,7 @@ def _sets_the_shape(position: int, operands: Sequence[Term]) -> bool:
     return all(other.atom is own or other.type.shape == () for other in operands)
 
 
-def _reads(entry: Term, values: set[Atom], g: Atom) -> bool:
+def _reads(entry: Term, values: set[Var], g: Atom) -> bool:
     """Whether what a rule emitted depends on any of the forward values."""
     pending, seen = [entry.atom], {g}
     while pending:

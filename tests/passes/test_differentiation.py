@@ -132,6 +132,16 @@ def test_the_side_that_where_did_not_take_sends_no_nan_back(untaken):
     assert_matches_differences(module, [-1.0, 0.0, 2.0])
 
 
+@pytest.mark.parametrize("call", ["softmax(s)", "log_softmax(s)", "layer_norm(s, epsilon=0.1)"])
+def test_a_wholly_masked_row_that_is_dropped_sends_no_nan_back(call):
+    module = parse(
+        "def main(x: f64[2, 3], keep: bool[2, 1]):\n"
+        " s = add(x, log(cast(keep, dtype='float64')))\n"
+        f" return where(keep, {call}, 0.0)"
+    )
+    assert_matches_differences(module, X, [[True], [False]])
+
+
 def test_an_undefined_gradient_stays_nan():
     module = parse("def main(x: f64):\n return sqrt(x)")
     assert np.isnan(gradients(module, [np.array(-1.0)], [np.array(1.0)])[0])
