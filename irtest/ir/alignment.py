@@ -6,7 +6,7 @@ starts afresh past a change wherever the two sides have something in common.
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 
 from attrs import define, field
@@ -148,7 +148,7 @@ def align(a: Graph, b: Graph) -> None:
     _pair_unique(a, b, _label)
     _pair_unique(a, b, _sources)
     _pair_nearest(a, b)
-    _spread(a.nodes, lambda node: node.head)
+    _spread(a.nodes, lambda node: node.head, guess=True)
 
 
 def _label(node: Node) -> Hashable:
@@ -215,8 +215,12 @@ def _pair_from(p: Node, q: Node) -> None:
         _spread([p], _label)
 
 
-def _spread(seeds: Iterable[Node], key: Key) -> None:
-    """Pair the like operands and the like users of each pair, and theirs in turn."""
+def _spread(seeds: Iterable[Node], key: Key, guess: bool = False) -> None:
+    """Pair the like operands and the like users of each pair, and theirs in turn.
+
+    Where one side has more users of a kind, as when a layer has lost its mask, their order does not
+    tell which belong together. Only a `guess` goes by it then.
+    """
     pending = deque(node for node in seeds if node.partner is not None)
 
     def pair(p: Node, q: Node) -> None:
@@ -236,6 +240,9 @@ def _spread(seeds: Iterable[Node], key: Key) -> None:
             for user, slot in reversed(node.partner.users):
                 if user.partner is None:
                     theirs.setdefault((key(user), slot), []).append(user)
+            if not guess and len(mine) + len(node.partner.users) > 2:
+                counts = Counter((key(user), slot) for user, slot in mine)
+                theirs = {kind: some for kind, some in theirs.items() if len(some) == counts[kind]}
             for user, slot in mine:
                 others = theirs.get((key(user), slot), [])
                 while others and others[-1].partner is not None:

@@ -227,3 +227,18 @@ def test_a_module_is_equal_to_an_edited_copy_only_if_the_edit_changed_nothing(ch
     edited = (*choices[:at], data.draw(st.sampled_from(SLOTS[at])), *choices[at + 1 :])
     a, b = parse(TEMPLATE.format(*choices)), parse(TEMPLATE.format(*edited))
     assert structural_equal(a, b) == (choices == edited)
+
+
+def test_layers_stay_paired_where_one_has_lost_a_value_that_all_read():
+    def layers(unmasked):
+        lines = ["def main(x0: f32[4], mask: f32[4]):", "m = exp(mask)"]
+        for at in range(4):
+            scaled = f"multiply(x{at}, {at + 2}.0)"
+            lines.append(f"x{at + 1} = tanh({scaled if at == unmasked else f'add({scaled}, m)'})")
+        # Another start keeps the layers from being paired by their operands alone.
+        start = "y = relu(x0)" if unmasked is None else "y = absolute(x0)"
+        lines[2:3] = [start, lines[2].replace("x0", "y")]
+        return parse("\n    ".join([*lines, "return x4"]))
+
+    found = structural_diff(layers(None), layers(1))
+    assert [difference.kind for difference in found.differences] == ["changed op", "removed op"]
