@@ -4,6 +4,7 @@ Exits 1 if a target is missed or an answer is wrong.
 """
 
 import argparse
+import compileall
 import multiprocessing
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.models.cache import REPOSITORY
 from benchmarks.speed import table
 from benchmarks.speed.measuring import Method
 from benchmarks.speed.rows import ROWS
@@ -22,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if args.repeats is not None and args.repeats < 1:
         parser.error(f"--repeats must be at least 1, not {args.repeats}")
+    _compile_bytecode()
     results: list[Result | Failure] = []
     for name in dict.fromkeys(args.only or ROWS):
         print(f"measuring {name}", file=sys.stderr)
@@ -44,6 +47,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, metavar="N", help="take medians of N, in place of each row's number")
     add("--cpu", action="store_true", help="count user and system time, for a busy machine")
     return parser
+
+
+def _compile_bytecode() -> None:
+    """pip has done this for the peers, but does not for an editable install."""
+    for folder in ("irtest", "frontends", "codegen"):
+        compileall.compile_dir(REPOSITORY / folder, quiet=2)
 
 
 def _measure(name: str, method: Method) -> Sequence[Result | Failure]:

@@ -96,7 +96,7 @@ class Reduction:
         saving = ["--save-inputs", "inputs.json", "--save-outputs", "golden.json"]
         layers = ["--onnx-outputs", "mark", "all"]
         self._run("run", "good.onnx", "--onnxrt", *inputs.flags(1), *layers, *saving)
-        self._run("data", "to-input", "inputs.json", "golden.json", "-o", "layers.json")
+        self._run("data", "merge", "inputs.json", "golden.json", "-o", "layers.json")
 
     def reduce(self) -> None:
         loading = ["--load-inputs", "layers.json", "--load-outputs", "golden.json"]

@@ -22,8 +22,8 @@ Row = Callable[[Method, Path], list[Result]]
 
 _TITLES = {"minilm": "MiniLM", "resnet50": "ResNet-50", "distilgpt2": "distilgpt2"}
 _TITLES |= {"piper": "Piper", "ort_extended": "onnxruntime's extended output"}
-# Gross faults that keep every name, which is where Polygraphy is at its best.
-_REDUCED = {"minilm": "fault.dropped_bias", "resnet50": "fault.conv_weight"}
+# Gross faults that add no name, on which Polygraphy's bisection converges.
+_REDUCED = {"minilm": "fault.dropped_bias", "resnet50": "fault.relu6"}
 
 
 def unit_test(
