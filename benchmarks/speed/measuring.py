@@ -27,6 +27,7 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ
 print("", usage.ru_maxrss, sep="\\n", file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+_PATIENCE = 600
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -73,7 +74,7 @@ def script(name: str) -> Path:
 def run(
     command: Command, *, cwd: Path | None = None, code: int = 0
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command that must exit with `code`."""
+    """Run a command that must exit with `code`, within `_PATIENCE` seconds."""
     result = subprocess.run(
         command,
         cwd=cwd,
@@ -81,6 +82,7 @@ def run(
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
+        timeout=_PATIENCE,
     )
     if result.returncode != code:
         ending = (result.stdout + result.stderr)[-2000:]
