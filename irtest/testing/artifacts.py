@@ -1,4 +1,4 @@
-"""The folder in which a failure leaves its witness and its page. This module loads nothing heavy."""
+"""Where a failure leaves its witness and its page. Importing this loads nothing heavy."""
 
 from __future__ import annotations
 

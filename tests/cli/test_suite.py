@@ -339,6 +339,18 @@ def test_jobs_run_on_xdist_workers(suite, folder):
     assert Path("irtest-artifacts/logs/suite.json/d.log").read_text().endswith("d\n\n")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_names_survive_an_ascii_locale_and_workers(folder):
+    write(folder, {os.fsdecode(b"odd/a\xff\n::<b>.irt"): RELU})
+    path = write_suite(folder, shell("fumée", "false"), models="odd/*", reruns=0)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = ["irtest", "suite", path, "--jobs", "2", "--html", "suite.html"]
+    done = subprocess.run(command, env=os.environ | ascii_only, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "exited with code 1" in done.stdout
+    assert "::<b>" not in Path("suite.html").read_text()
+
+
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
     return bool(state.strip()) and "Z" not in state

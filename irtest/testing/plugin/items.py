@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Generator, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from irtest.testing.plugin.results import Result, notes_of
 from irtest.testing.suite.attempts import Runner
 from irtest.testing.suite.outcomes import Outcome
 from irtest.testing.suite.plan import Item, Suite, read_suite
-from irtest.views.terminal import printable_lines
+from irtest.views.terminal import printable, printable_lines
 
 _RUNNER = pytest.StashKey[Runner]()
 _SHOWN_LINES = 40
@@ -38,7 +39,7 @@ class SuiteFile(pytest.File):
         for warning in suite.warnings:
             self.warn(pytest.PytestWarning(warning))
         for item in suite.items:
-            yield SuiteItem.from_parent(self, name=item.name, item=item, file=self)
+            yield SuiteItem.from_parent(self, name=_portable(item.name), item=item, file=self)
 
 
 class SuiteItem(pytest.Item):
@@ -58,12 +59,12 @@ class SuiteItem(pytest.Item):
         self.outcome = outcome = self._again(self.outcome) if self.outcome else self._run()
         self.add_report_section("call", "stdout", printable_lines(outcome.output.expandtabs()))
         if outcome.status == "skipped":
-            pytest.skip(outcome.summary)
+            pytest.skip(printable(outcome.summary))
         self.user_properties.extend(outcome.timings.items())
         if outcome.verdict:
             self.user_properties.append(("verdict", outcome.verdict))
         if outcome.status in ("flaky", "polluted"):
-            self.user_properties.append((outcome.status, outcome.summary))
+            self.user_properties.append((outcome.status, printable(outcome.summary)))
         if outcome.status == "failed":
             ending = outcome.output.splitlines()[-_SHOWN_LINES:]
             text = _joined(outcome.summary, outcome.details, *ending, self.item.stage.comment)
@@ -98,7 +99,7 @@ class SuiteItem(pytest.Item):
             stage=stage.name,
             row=f"{stage.name} ({variant})" if variant else stage.name,
             model=self.item.model,
-        )
+        ).encodable()
 
     def result(self, report: pytest.TestReport) -> Result:
         if self.outcome is None or report.when == "setup":
@@ -124,6 +125,12 @@ class SuiteItem(pytest.Item):
         return self.path, 0, self.name
 
 
+def _portable(name: str) -> str:
+    """pytest puts a test's name in an environment variable, and xdist sends it as UTF-8."""
+    encoding = sys.getfilesystemencoding()
+    return printable(name).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def _joined(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
@@ -138,7 +145,7 @@ class _Describer:
         report = yield
         ends = report.when == "call" or (report.when == "setup" and not report.passed)
         if isinstance(item, SuiteItem) and ends:
-            notes_of(report)["result"] = item.result(report)._asdict()
+            notes_of(report)["result"] = item.result(report).encodable()._asdict()
             if item.outcome is not None and item.outcome.verdict:
                 notes_of(report)["verdicts"] = [item.outcome.verdict]
         return report

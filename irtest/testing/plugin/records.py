@@ -106,7 +106,7 @@ class Records:
         # Added to as items end, so that a job that is killed still leaves its log.
         with self._logs[key].open("wb" if is_new else "ab") as file:
             text = "".join(f"{part.rstrip()}\n" for part in parts if part)
-            file.write(f"{text}\n".encode(errors="backslashreplace"))
+            file.write(f"{text}\n".encode())
 
     def _write_times(self) -> None:
         from irtest.ir.errors import Error
@@ -155,4 +155,4 @@ class Records:
         if shard := options.shard_of(self._config):
             title += f", shard {shard.number}/{shard.total}"
         make_folder(path.parent)
-        write_whole(path, suite_page(title, cells).encode(errors="backslashreplace"))
+        write_whole(path, suite_page(title, cells))

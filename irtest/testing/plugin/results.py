@@ -30,6 +30,14 @@ class Result(NamedTuple):
     timings: Mapping[str, float] | None = None
     page: str = ""
 
+    def encodable(self) -> Result:
+        """A file's name may hold bytes that are not text, which xdist could not send."""
+        fields: list[Any] = [
+            field.encode(errors="backslashreplace").decode() if isinstance(field, str) else field
+            for field in self
+        ]
+        return Result(*fields)
+
 
 def notes_of(report: pytest.TestReport) -> dict[str, Any]:
     """For writing. Reports that we have nothing to say about stay as they are."""

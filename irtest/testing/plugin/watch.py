@@ -52,9 +52,9 @@ class Watch:
     @pytest.hookimpl(specname="pytest_runtest_makereport")
     def pytest_runtest_makereport_without_our_frames(self, call: pytest.CallInfo[None]) -> None:
         if call.excinfo is not None and _is_ours(call.excinfo.value) and not self._full_trace:
-            frames = call.excinfo.traceback.filter(lambda entry: not _is_own(entry.frame.raw))
-            call.excinfo.traceback = frames or call.excinfo.traceback
-            _hide_our_causes(call.excinfo.value)
+            _hide_our_frames(error := call.excinfo.value)
+            if error.__traceback__ is not None:
+                call.excinfo = pytest.ExceptionInfo.from_exception(error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -103,7 +103,7 @@ def _add_section(report: pytest.TestReport, text: str) -> None:
 
 
 def _is_ours(error: BaseException) -> bool:
-    """A failed check or bad input. Any other exception from our code is a bug, and keeps its stack."""
+    """A failed check or bad input. Any other exception of ours is a bug, and keeps its stack."""
     homes = {"irtest.testing.assertions": "CheckFailed", "irtest.ir.errors": "Error"}
     return any(
         isinstance(error, getattr(sys.modules.get(home), name, ())) for home, name in homes.items()
@@ -115,15 +115,16 @@ def _is_own(frame: FrameType) -> bool:
     return module.partition(".")[0] in ("irtest", "contextlib")
 
 
-def _hide_our_causes(error: BaseException) -> None:
-    """What a user's pass raised keeps the user's frames."""
-    seen = {id(error)}
-    while (cause := error.__cause__ or error.__context__) is not None and id(cause) not in seen:
-        seen.add(id(cause))
-        entries, entry = [], cause.__traceback__
+def _hide_our_frames(error: BaseException | None) -> None:
+    """In its causes too: what a user's pass raised keeps the user's frames."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        entries, entry = [], error.__traceback__
         while entry is not None:
             entries += [] if _is_own(entry.tb_frame) else [entry]
             entry = entry.tb_next
         for kept in reversed(entries):
             entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
-        error = cause.with_traceback(entry)
+        error.__traceback__ = entry
+        error = error.__cause__ or error.__context__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def _entry(node: Node) -> Disabled:
     given = node.table(("name", "reason", "platforms", "issue"), ("name", "reason"))
     platforms = given["platforms"].items() if "platforms" in given else []
     for item in platforms:
-        name = item.text().strip().casefold()
+        name = _platform(item.text())
         if name not in _PLATFORMS and near_miss(name, _PLATFORMS, 0.85):
             raise item.error(unknown("platform", name, _PLATFORMS))
     issue = None
@@ -64,7 +65,7 @@ def _entry(node: Node) -> Disabled:
 
 
 def _platform(name: str) -> str:
-    name = name.strip().casefold()
+    name = unicodedata.normalize("NFKC", name).strip().casefold()
     return _PLATFORMS.get(name, name)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -19,7 +18,8 @@ from irtest.ir.files import read_text
 Route = tuple[str | int, ...]
 """The keys and positions that lead from the top of a file to a value."""
 
-_JSON_OPENING = re.compile(r"\s*(\{|\[\s*[{\]])")
+# JSON has no comments, but a file that begins with one should hear so from the right parser.
+_JSON_OPENING = re.compile(r"\s*(\{|\[\s*[{\]]|/[/*])")
 
 
 def near_miss(name: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
@@ -150,12 +150,12 @@ class Node:
         return self.value
 
     def whole(self, least: int = 0) -> int:
-        if type(self.value) is not int or self.value < least:
+        if type(self.value) not in (int, float) or self.value % 1 or self.value < least:
             raise self.expected(f"a whole number of at least {least}")
-        return self.value
+        return int(self.value)
 
     def number(self) -> float:
-        if type(self.value) not in (int, float) or math.isnan(self.value):
+        if type(self.value) not in (int, float) or self.value != self.value:
             raise self.expected("a number")
         return self.value
 

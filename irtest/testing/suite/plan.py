@@ -152,7 +152,7 @@ def _with_skips(stage: Stage, items: list[Item], warnings: list[str]) -> list[It
 
 
 def select(items: Sequence[Item], tags: Collection[str], stages: Collection[str]) -> list[Item]:
-    """The items with any of the tags, in any of the stages. To ask for neither is to ask for all."""
+    """The items with any of the tags, in any of the stages. No tags or no stages means all."""
     known = {
         "tag": sorted({tag for item in items for tag in item.stage.tags}),
         "stage": sorted({item.stage.name for item in items}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,8 +24,8 @@ def _seconds(node: Node) -> float:
 
 
 def _tolerance(node: Node) -> float:
-    if node.number() < 0:
-        raise node.expected("a number of at least 0")
+    if not 0 <= node.number() < math.inf:
+        raise node.expected("a finite number of at least 0")
     return node.number()
 
 

@@ -16,9 +16,10 @@ def project(tmp_path, monkeypatch):
 
     def run(*arguments, plugins=()):
         """By its entry point if `plugins` is None. Loading all others costs a second."""
-        chosen = ["--disable-plugin-autoload", *(f"-p{name}" for name in ("irtest", *plugins or ()))]
+        names = () if plugins is None else ("irtest", *plugins)
+        chosen = ["--disable-plugin-autoload", *(f"-p{name}" for name in names)] if names else []
         return subprocess.run(
-            [sys.executable, "-m", "pytest", *([] if plugins is None else chosen), *arguments],
+            [sys.executable, "-m", "pytest", *chosen, *arguments],
             env=variables | {"COLUMNS": "200"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -83,6 +83,7 @@ def test_a_failure_shows_the_users_frames_and_none_of_ours(project, tmp_path):
     assert "cannot read nothing.irt" in done.stdout
     ours = str(Path(irtest.__file__).parent)
     assert ours not in done.stdout
+    assert "contextlib" not in done.stdout
     assert len(list(Path("irtest-artifacts").glob("failures/*plain_assert*/*"))) == 2
     assert ours in project("--full-trace", "-k", "bad_input").stdout
 
