@@ -46,7 +46,17 @@ class Version:
     def diff(self, other: Version, options: dict[str, Any]) -> Report:
         # Another runtime is to run the model itself, and not our translation of it.
         elsewhere = options.get("runtime") not in (None, "numpy")
-        return compare.diff(self.module, other.model if elsewhere else other.module, **options)
+        a, b = (version._compared(options) for version in (self, other))
+        return compare.diff(a, other.model if elsewhere else b, **options)
+
+    def _compared(self, options: dict[str, Any]) -> Any:
+        """The IR keeps no detach and no custom backward, so gradients need the source."""
+        if not options.get("grad"):
+            return self.module
+        from irtest.compare.gradients import frontend_of_source
+
+        frontend = frontend_of_source(self.model, self.example_inputs)
+        return self.model if frontend in ("torch", "tensorflow") else self.module
 
 
 @frozen(eq=False)

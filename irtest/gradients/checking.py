@@ -1,0 +1,246 @@
+"""The steps of a check: find the precision, screen the point, and go round its kinks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from attrs import evolve
+
+from irtest.gradients import kinks
+from irtest.gradients.point import Narrower, Point, Tolerance, Wrong
+from irtest.gradients.precision import DOUBLE, PRECISIONS, SINGLE, Precision, precision_of
+from irtest.gradients.report import GradReport, GradVerdict, counted, subscripted
+from irtest.gradients.screening import Screened, Screening
+from irtest.gradients.subject import (
+    BadGradient,
+    Flat,
+    NoGradientHere,
+    Subject,
+    has_single_digits,
+    is_long,
+)
+from irtest.ir.dtypes import Array, holds_floats, name_of
+from irtest.ir.errors import Error
+
+_MAX_NONFINITE_EXAMINED = 3
+
+
+def check(subject: Subject, tolerance: Tolerance, seed: int) -> GradReport:
+    with np.errstate(all="ignore"):
+        return _Check(subject, tolerance, seed).report()
+
+
+def flattened(subject: Subject, notes: list[str]) -> Flat:
+    """The subject in float64 if both it and its gradient run so, or else as declared."""
+    if subject.always_widens:
+        return Flat(subject, "float64")
+    failures = []
+    for note in subject.ways_to_widen():
+        try:
+            flat = Flat(subject, "float64")
+            if flat.x.size and flat.y.size and _has_narrow_input(subject):
+                flat.gradient(flat.x, np.ones_like(flat.y))
+        except (Error, BadGradient) as error:
+            failures.append(error)
+        else:
+            notes += [note] if note else []
+            return flat
+    if not _has_narrow_input(subject):
+        raise failures[0]
+    flat = Flat(subject, None)
+    flat.gradient(flat.x, np.ones_like(flat.y))
+    cause = failures[0].__cause__ or failures[0]
+    first_line = str(cause).strip().partition("\n")[0]
+    notes.append(f"it does not run in float64 ({type(cause).__name__}: {first_line:.100})")
+    return flat
+
+
+def _has_narrow_input(subject: Subject) -> bool:
+    return any(holds_floats(x.dtype) and x.dtype != np.float64 for x in subject.arrays)
+
+
+class _Check:
+    def __init__(self, subject: Subject, tolerance: Tolerance, seed: int) -> None:
+        self.subject, self.tolerance = subject, tolerance
+        self.rng = np.random.default_rng(seed)
+        self.notes = list(subject.notes)
+        self.precision = DOUBLE
+        self.kinks = 0
+
+    def report(self) -> GradReport:
+        try:
+            if not self.subject.wrt:
+                raise NoGradientHere("there is no float input")
+            flat = flattened(self.subject, self.notes)
+            if not flat.outputs:
+                raise NoGradientHere("there is no float output")
+            return self._judged(flat)
+        except BadGradient as error:
+            return self._finish("failed", str(error))
+        except NoGradientHere as error:
+            return self._finish("inconclusive", f"it could not be checked: {error}")
+        except Wrong as error:
+            wrong = error.element
+            what = "wrong" if np.isfinite(wrong.analytic) else str(wrong.analytic)
+            reason = f"the gradient of {subscripted(wrong.input, wrong.index)} is {what}"
+            return self._finish("failed", reason, wrong=wrong)
+
+    def _finish(self, verdict: GradVerdict, reason: str, **fields: Any) -> GradReport:
+        subject, notes = self.subject, list(self.notes)
+        if self.precision.is_narrow:
+            notes.append(
+                f"it rounds as {self.precision.dtype} does, so the step and the tolerance are those "
+                f"of {self.precision.dtype}, and a small error can go unseen"
+            )
+        return GradReport(
+            verdict,
+            reason,
+            elements=sum(subject.arrays[at].size for at in subject.wrt),
+            kinks=self.kinks,
+            runs=subject.runs,
+            dtype=self.precision.dtype,
+            notes=notes,
+            inputs=dict(zip(subject.names, subject.arrays, strict=True)),
+            **fields,
+        )
+
+    def _judged(self, flat: Flat) -> GradReport:
+        if not flat.x.size or not flat.y.size:
+            if flat.gradient(flat.x, np.ones_like(flat.y)).any():
+                raise BadGradient("the outputs are empty, but the gradient is not zero")
+            self.notes.append("the inputs or the outputs are empty, so there is no number to check")
+            return self._finish("passed", "it has the right shapes")
+        if not np.isfinite(flat.y).any():
+            raise NoGradientHere("no output is finite; give inputs inside the function's domain")
+        self.precision = self._visible_precision(flat)
+        self._require_repeatable(flat)
+        while True:
+            try:
+                return self._at_one_precision(flat)
+            except Narrower as narrower:
+                self.precision = narrower.precision
+
+    def _point(self, flat: Flat, x: Array, y: Array) -> Point:
+        return Point(flat, x, y, self.precision, self.tolerance, self.rng)
+
+    def _visible_precision(self, flat: Flat) -> Precision:
+        """By the dtypes, or by the digits: float32 can hide behind a cast at either end."""
+        arrays = [x for x in (*flat.inputs, *flat.outputs) if x.size]
+        declared = max((precision_of(name_of(x.dtype)) for x in arrays), key=PRECISIONS.index)
+        if any(x.dtype != np.float64 for x in flat.inputs):
+            return declared
+        point = self._point(flat, flat.x, flat.y)
+        if declared.is_narrow:
+            # A narrow output that does not depend on the inputs is no reason to be less strict.
+            after = flat(flat.x + point.own_scale * point.random(len(flat.x)) / 16)
+            dtypes = np.repeat(
+                *zip(*((name_of(y.dtype), y.size) for y in flat.outputs), strict=True)
+            )
+            moved = map(precision_of, np.unique(dtypes[after != flat.y]))
+            if (found := max(moved, key=PRECISIONS.index, default=declared)).is_narrow:
+                return found
+        shift = point.own_scale * point.random(len(flat.x), 40) * 2.0**-20
+        near, far = flat(flat.x + shift), flat(flat.x + 2 * shift)
+        moved = (near != far) & np.isfinite(near - far) & is_long(far)
+        if not moved.any():
+            return DOUBLE
+        if has_single_digits(far[moved]):
+            return SINGLE
+        rounded = flat((flat.x + 2 * shift).astype(np.float32).astype(np.float64))
+        resolves = np.abs(near - far) > 2.0**-36 * np.abs(far)
+        return SINGLE if (rounded == far)[moved].all() and resolves[moved].any() else DOUBLE
+
+    def _require_repeatable(self, flat: Flat) -> None:
+        finite = np.isfinite(flat.y)
+        noise = 16 * self.precision.eps * np.abs(flat.y[finite]).max()
+        if not (np.abs(flat(flat.x) - flat.y)[finite] <= noise).all():
+            raise NoGradientHere(
+                "two runs on the same inputs differ; fix the function's seed, and its state"
+            )
+
+    def _at_one_precision(self, flat: Flat) -> GradReport:
+        point = self._point(flat, flat.x, flat.y)
+        cotangent = point.cotangent(point.finite_outputs)
+        gradient = flat.gradient(point.x, cotangent)
+        screened = [self._screen(point, cotangent, gradient)]
+        if screened[0].rough or screened[0].unexplained:
+            self.kinks = kinks.count_kinks(point, cotangent, gradient)
+            screened += [self._beside(point, x, y) for x, y in kinks.nearby(point)]
+        if all(found.unexplained for found in screened):
+            if not self.precision.is_narrow:
+                raise Narrower(SINGLE)
+            raise NoGradientHere(
+                "a random projection disagrees with finite differences, but no single element "
+                "could be shown to; if the function rounds inside, pass rtol"
+            )
+        measured = np.logical_or.reduce([found.measured for found in screened])
+        measured = self._input_by_input(point, cotangent, gradient, measured)
+        self._note_gaps(point, measured, all(found.rough for found in screened))
+        return self._finish("passed", "it agrees with finite differences")
+
+    def _screen(
+        self, point: Point, cotangent: Array, gradient: Array, among: Array | bool = True
+    ) -> Screened:
+        movable = np.isfinite(point.x) & among
+        broken = np.flatnonzero(movable & ~np.isfinite(gradient))
+        # Where an output is not finite, its zero cotangent can rightly turn into NaN.
+        if len(broken) and point.finite_outputs.all():
+            for position in [broken[0], *self.rng.permutation(broken[1:])][
+                :_MAX_NONFINITE_EXAMINED
+            ]:
+                point.examine(position, cotangent)
+        screened = Screening(point).run(movable & np.isfinite(gradient))
+        screened.rough |= bool(len(broken) and point.finite_outputs.all())
+        return screened
+
+    def _beside(self, given: Point, x: Array, y: Array) -> Screened:
+        point = self._point(given.flat, x, y)
+        cotangent = point.cotangent(point.finite_outputs)
+        try:
+            return self._screen(point, cotangent, given.flat.gradient(x, cotangent), x != given.x)
+        except Wrong as wrong:
+            # The user's own point explains it best, if the fault shows there too.
+            given.examine(wrong.position, wrong.cotangent * given.finite_outputs)
+            wrong.element = evolve(wrong.element, nearby=True)
+            raise
+
+    def _input_by_input(
+        self, point: Point, cotangent: Array, gradient: Array, measured: Array
+    ) -> Array:
+        """An input of which nothing was measured gets a turn of its own, and must not fail it."""
+        flat, owners = point.flat, point.flat.owners()
+        for owner in np.unique(owners):
+            own = (owners == owner) & np.isfinite(point.x)
+            if own.any() and not measured[own].any() and not own.all():
+                measured = measured | self._screen(point, cotangent, gradient, own).measured
+            if own.any() and not measured[own].any():
+                for position in self.rng.permutation(np.flatnonzero(own))[:2]:
+                    point.examine(position, cotangent)
+                raise NoGradientHere(
+                    f"no derivative with respect to {flat.subject.names[owner]} could be measured "
+                    "here, as the function is not smooth, not finite, or lost in rounding; "
+                    "give other inputs, or leave this one out with `wrt`"
+                )
+        if not measured.any():
+            raise NoGradientHere("no input is finite")
+        return measured
+
+    def _note_gaps(self, point: Point, measured: Array, stays_rough: bool) -> None:
+        if point.gradient_precision is not self.precision:
+            self.notes.append(
+                f"the gradient is only as accurate as {point.gradient_precision.dtype}"
+            )
+        if self.kinks:
+            self.notes.append(
+                f"at a kink or an edge of the domain, and so checked beside it: "
+                f"{counted(self.kinks, 'element')}"
+            )
+        if lost := np.count_nonzero(~point.finite_outputs):
+            self.notes.append(f"not finite, and so left out: {counted(lost, 'output element')}")
+        if missed := np.count_nonzero(~measured):
+            self.notes.append(
+                f"too small or too rough to be measured: {counted(missed, 'element')}"
+            )
+        elif stays_rough:
+            self.notes.append("some outputs were not smooth at any step, and were left out")

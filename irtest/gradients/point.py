@@ -1,0 +1,205 @@
+"""One point at which a gradient is checked, and the last word on a single element there."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+from attrs import evolve, frozen
+
+from irtest.gradients.differences import Line, Slope, slope
+from irtest.gradients.precision import PRECISIONS, SINGLE, Precision, precision_of
+from irtest.gradients.report import WrongElement
+from irtest.gradients.subject import Flat
+from irtest.ir.dtypes import Array, float_format
+
+_JITTER_RUNS = 3
+_MAX_OUTPUTS_TRIED = 4
+
+
+class Wrong(Exception):
+    def __init__(self, element: WrongElement, position: int, cotangent: Array) -> None:
+        self.element, self.position, self.cotangent = element, position, cotangent
+
+
+class Narrower(Exception):
+    """The function turns out to compute in fewer bits than it was given."""
+
+    def __init__(self, precision: Precision) -> None:
+        self.precision = precision
+
+
+@frozen
+class Tolerance:
+    rtol: float | None = None
+    atol: float | None = None
+
+
+def norm(values: Array) -> float:
+    """The root of the sum of squares, which neither overflows nor vanishes."""
+    largest = float(np.abs(values).max(initial=0))
+    return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest
+
+
+def power_of_two(sizes: Array) -> Array:
+    return 2.0 ** np.floor(np.log2(sizes))
+
+
+class Point:
+    def __init__(
+        self,
+        flat: Flat,
+        x: Array,
+        y: Array,
+        precision: Precision,
+        tolerance: Tolerance,
+        rng: np.random.Generator,
+    ) -> None:
+        self.flat, self.x, self.y, self.precision, self.rng = flat, x, y, precision, rng
+        self.rtol = precision.rtol if tolerance.rtol is None else tolerance.rtol
+        self.atol = tolerance.atol or 0.0
+        self.finite_outputs = np.isfinite(y)
+        sizes = np.where(np.isfinite(x), np.abs(x), 0)
+        self.typical = flat.typical_sizes(x)
+        self.own_scale = power_of_two(
+            np.where(
+                sizes > precision.tiny / precision.starts[0],
+                sizes,
+                self.typical.clip(_floor(precision)),
+            )
+        )
+        """Suits functions like log, which change as fast as their input is small."""
+        self.wide_scale = power_of_two(np.maximum(np.maximum(sizes, self.typical), 1))
+        """Suits functions like exp, to which a small input is no different from zero."""
+
+    @property
+    def safety(self) -> float:
+        """How many times its measured error a difference has to be."""
+        return 4.0 if self.precision.is_narrow else 12.0
+
+    @property
+    def gradient_precision(self) -> Precision:
+        found = [self.precision, *map(precision_of, self.flat.gradient_dtypes)]
+        return max(found, key=PRECISIONS.index)
+
+    def random(self, count: int, bits: int = 40) -> Array:
+        """Numbers of either sign and a size between a half and one."""
+        sizes = self.rng.integers(2 ** (bits - 1), 2**bits, count, endpoint=True) / 2**bits
+        return sizes * self.rng.choice([-1.0, 1.0], count)
+
+    def cotangent(self, weights: Array) -> Array:
+        return self.flat.as_cotangent(self.random(len(self.y)) * weights)
+
+    def slope(self, direction: Array, start: float, end: float = 0.0) -> Slope:
+        return slope(Line(self.flat, self.x, self.y, direction, self.precision), start, end)
+
+    def gradient_noise(self, cotangent: Array, gradient: Array) -> Array:
+        """How far rounding in the gradient, or constants of float32 accuracy, may move it."""
+        own = self._spread(cotangent, gradient, self.gradient_precision)
+        if self.gradient_precision.is_narrow:
+            # Terms of about 1 that cancel, as in 1 - tanh(x)**2, err in a way that jitter misses.
+            size = min(np.abs(self.y[self.finite_outputs]).max(), 1) * np.abs(cotangent).max()
+            return own + 2 * self.gradient_precision.eps * size
+        largest = np.abs(gradient[np.isfinite(gradient)]).max(initial=0)
+        return own + np.minimum(self._spread(cotangent, gradient, SINGLE), 1e-6 * largest)
+
+    def _spread(self, cotangent: Array, gradient: Array, precision: Precision) -> Array:
+        size = precision.eps * (2 if precision.is_narrow else 256)
+        spread = np.zeros_like(gradient)
+        for _ in range(_JITTER_RUNS):
+            x, weights = (v * (1 + size * self.random(len(v))) for v in (self.x, cotangent))
+            moved = self.flat.gradient(x, weights)
+            spread = np.maximum(spread, np.nan_to_num(np.abs(moved - gradient), posinf=0))
+        return 4 * spread
+
+    def examine(self, position: int, cotangent: Array) -> Literal["right", "kink"]:
+        """Judges one element by every step that could suit it. Raises `Wrong` or `Narrower`."""
+        own, wide = self.own_scale[position], self.wide_scale[position]
+        unit = np.zeros_like(self.x)
+        unit[position] = own
+        starts = self.precision.starts
+        found = self.slope(unit, starts[0], self.precision.longest * wide / own)
+        column = evolve(found, value=found.value / own, error=found.error / own)
+        if (column.stairs & column.rough).any() and not self.precision.is_narrow:
+            raise Narrower(SINGLE)
+        is_rough = (column.rough & (cotangent != 0)).any()
+        # The outputs that stand still would only add their noise to that of the others.
+        parts = [] if is_rough else [cotangent * column.moved, cotangent * ~column.moved]
+        judged = ((self._mismatch(position, part, column), part) for part in parts if part.any())
+        wrong, part = next((item for item in judged if item[0] is not None), (None, cotangent))
+        if is_rough or wrong is not None:
+            self._look_for_stairs(position, cotangent, column)
+        if wrong is None:
+            return "kink" if is_rough else "right"
+        below, above = (self.flat.arrays_at(self.x + side * starts[0] * unit) for side in (-1, 1))
+        if self.flat.subject.switches(below, above):
+            return "kink"
+        raise Wrong(self._explained(position, part, column, wrong), position, cotangent)
+
+    def _mismatch(
+        self, position: int, cotangent: Array, column: Slope
+    ) -> tuple[float, float, float] | None:
+        """The gradient, the finite difference, and how far apart they may be, if they are not."""
+        used = cotangent != 0
+        weights = cotangent[used]
+        terms = weights * column.value[used]
+        gradient = self.flat.gradient(self.x, cotangent)
+        analytic, numeric = float(gradient[position]), float(terms.sum())
+        narrowest = self.gradient_precision
+        allowed = self.safety * norm(weights * column.error[used])
+        allowed += (
+            max(self.rtol, 4 * narrowest.eps) * norm(terms) + 4 * narrowest.tiny * narrowest.eps
+        )
+        allowed += self.atol * np.abs(weights[column.moved[used]]).max(initial=0) or self.atol
+        if abs(analytic - numeric) <= allowed:
+            return None
+        if np.isinf(analytic) and abs(numeric) > float_format(narrowest.dtype).largest / 2:
+            return None
+        allowed += self.gradient_noise(cotangent, gradient)[position]
+        return None if abs(analytic - numeric) <= allowed else (analytic, numeric, float(allowed))
+
+    def _look_for_stairs(self, position: int, cotangent: Array, fine: Slope) -> None:
+        """Rounding inside makes a staircase, with one slope on a stair and another over many."""
+        used = (cotangent != 0) & self.finite_outputs
+        analytic = self.flat.gradient(self.x, cotangent)[position]
+        for precision in PRECISIONS[PRECISIONS.index(self.precision) + 1 :]:
+            for scale in dict.fromkeys((self.own_scale[position], self.wide_scale[position])):
+                unit = np.zeros_like(self.x)
+                unit[position] = scale
+                line = Line(self.flat, self.x, self.y, unit, precision)
+                coarse = slope(line, precision.starts[0], precision.starts[-1])
+                value, error = coarse.value / scale, coarse.error / scale
+                smooth = used & ~coarse.rough & (coarse.error < 64 * coarse.rounding)
+                apart = np.abs(value - fine.value) > 4 * (error + fine.error)
+                numeric = float(cotangent[used] @ value[used])
+                agrees = abs(analytic - numeric) <= 4 * norm(cotangent[used] * error[used])
+                if (smooth & apart & (agrees | ~fine.moved)).any():
+                    raise Narrower(precision)
+
+    def _explained(
+        self, position: int, cotangent: Array, column: Slope, wrong: tuple[float, float, float]
+    ) -> WrongElement:
+        """The derivative of a single output, if one shows the fault, as those are easy to read."""
+        name, index = self.flat.input_at(position)
+        candidates = np.flatnonzero(cotangent)
+        while len(candidates) > 1:
+            halves = np.array_split(candidates, 2)
+            candidates = max(halves, key=lambda half: self._gap(position, cotangent, column, half))
+        strongest = np.argsort(-np.abs(column.value * cotangent))[:_MAX_OUTPUTS_TRIED]
+        for output in dict.fromkeys([*candidates, *strongest[cotangent[strongest] != 0]]):
+            single = np.zeros_like(cotangent)
+            single[output] = 1
+            if found := self._mismatch(position, single, column):
+                return WrongElement(name, index, *found, *self.flat.output_at(output))
+        return WrongElement(name, index, *wrong)
+
+    def _gap(self, position: int, cotangent: Array, column: Slope, outputs: Array) -> float:
+        part = np.zeros_like(cotangent)
+        part[outputs] = cotangent[outputs]
+        gap = self.flat.gradient(self.x, part)[position] - part[outputs] @ column.value[outputs]
+        # A NaN comes with any cotangent, and belongs to the output that the element moves.
+        return abs(gap) if np.isfinite(gap) else norm(column.value[outputs])
+
+
+def _floor(precision: Precision) -> float:
+    return precision.tiny / precision.starts[0]

@@ -1,0 +1,72 @@
+"""A module with all floats in one dtype, in which its gradient rules then write their constants."""
+
+from __future__ import annotations
+
+from irtest.compare.interface import entry
+from irtest.ir import types
+from irtest.ir.dtypes import is_float
+from irtest.ir.expr import Atom, Binding, Call, Constant, Module
+from irtest.ir.op import Attrs, Role, Structure
+from irtest.ir.types import TensorType
+from irtest.passes.rewriter import Rewriter, Scope
+
+
+def in_dtype(module: Module, dtype: str) -> Module:
+    """`module` must have no calls left. No cast between floats rounds, as its gradient does not."""
+    function, retyping = entry(module), _Retyping(dtype)
+    params = [
+        retyping.param(
+            param.name,
+            TensorType(dtype, types.leaves(param.type)[0].shape) if _floats(param) else param.type,
+            param.sources,
+        )
+        for param in function.params
+    ]
+    result = retyping.copy_body(function, params, Scope(module))
+    retyping.function(result, outputs=function.outputs)
+    return retyping.module()
+
+
+def _floats(atom: Atom) -> bool:
+    return isinstance(atom.type, TensorType) and is_float(atom.type.dtype)
+
+
+class _Retyping(Rewriter):
+    def __init__(self, dtype: str) -> None:
+        super().__init__()
+        self._dtype = dtype
+        self._constants: dict[Constant, Constant] = {}
+
+    def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
+        if not (isinstance(atom, Constant) and _floats(atom)):
+            return super().copy_atom(atom, scope)
+        if atom not in self._constants:
+            self._constants[atom] = Constant(atom.data.astype(self._dtype, copy=False), atom.name)
+        return self._constants[atom]
+
+    def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
+        call = binding.value
+        if not isinstance(call, Call):
+            return self._as(super().copy_binding(binding, scope), self._dtype)
+        operands = tuple(self._operand(call, at, scope) for at in range(len(call.operands)))
+        attrs = call.attrs
+        if call.op.name == "cast" and _floats(binding.var):
+            attrs = Attrs(attrs, dtype=self._dtype)
+        return self._as(self.emit(Call(call.op, operands, attrs), binding.var.name), self._dtype)
+
+    def _operand(self, call: Call, position: int, scope: Scope) -> Atom:
+        atom = call.operands[position]
+        as_declared = (
+            call.op.role is Role.OPAQUE
+            or call.op.name == "bitcast"
+            or isinstance(call.op.domains.get(position), Structure)
+        )
+        if not as_declared:
+            return self.copy_atom(atom, scope)
+        if isinstance(atom, Constant):
+            return atom
+        return self._as(self.copy_atom(atom, scope), types.leaves(atom.type)[0].dtype)
+
+    def _as(self, atom: Atom, dtype: str) -> Atom:
+        differs = _floats(atom) and types.leaves(atom.type)[0].dtype != dtype
+        return self.op.cast(atom, dtype=dtype) if differs else atom

@@ -1,0 +1,128 @@
+"""Finds out what kind of thing is to be checked, and on which inputs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irtest.compare.options import Options
+from irtest.compare.samples import read_arrays
+from irtest.frontends import frontend_of, load
+from irtest.gradients.functions import NumpyFunction, generated_arguments, named_arguments
+from irtest.gradients.models import model_subjects
+from irtest.gradients.subject import Subject
+from irtest.ir.dtypes import holds_floats
+from irtest.ir.errors import Error
+
+Maker = Callable[[Mapping[str, Any]], Subject]
+
+
+def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
+    """One for each public function and each sample of the inputs."""
+    given = options.example_inputs if options.inputs is None else options.inputs
+    if grad is None and callable(source) and frontend_of(source) is None:
+        grad = getattr(source, "grad", None)
+    if grad is None and not _uses_autograd(source, given):
+        if callable(source) and frontend_of(source, given) is None:
+            raise Error(
+                "a NumPy function has no gradient of its own: pass grad=, "
+                "which is called as grad(cotangent, *inputs) and returns one array for each input"
+            )
+        return _of_model(source, options)
+    if not callable(source) or not (grad is None or callable(grad)):
+        raise Error("grad= must be a function, and is for a NumPy function; a model has its own")
+    if options.dims or (given is not None and options.ranges):
+        raise Error("`dims` is for a model's generated inputs, and `ranges` for any generated ones")
+    make: Maker
+    if grad is None:
+        from irtest.gradients.autograd import TorchFunction
+
+        make = partial(TorchFunction, source, by_name=isinstance(given, Mapping))
+    else:
+        make = partial(NumpyFunction, source, grad)
+    if given is None:
+        return [_first_valid(map(make, generated_arguments(source, options.ranges, options.seed)))]
+    samples = read_arrays(Path(given)) if isinstance(given, str | os.PathLike) else [given]
+    if isinstance(given, list) and given and all(isinstance(x, Mapping | tuple) for x in given):
+        samples = given
+    return [make(named_arguments(source, sample)) for sample in samples]
+
+
+def is_numpy_function(source: Any, inputs: Any) -> bool:
+    is_plain = callable(source) and frontend_of(source, inputs) is None
+    return is_plain and not _uses_autograd(source, inputs)
+
+
+def _of_model(source: Any, options: Options) -> list[Subject]:
+    traced_on = options.example_inputs
+    if traced_on is None and callable(source) and isinstance(options.inputs, tuple):
+        traced_on = options.inputs
+    module = load(source, traced_on)
+    if not module.public:
+        raise Error("the model has no public function to check")
+    several = len(module.public) > 1
+    functions = [module.main] if several and options.inputs is not None else module.public
+    found: list[Subject] = []
+    for function in functions:
+        for subject in model_subjects(module, function, options):
+            subject.notes += [f"checked the function {function.name}"] * several
+            found.append(subject)
+    if frontend_of(source, traced_on) is not None and callable(source):
+        found[0].notes.append("the gradient is that of irtest's rules, not the framework's own")
+    return found
+
+
+def _uses_autograd(source: Any, inputs: Any) -> bool:
+    if not callable(source) or "torch" not in sys.modules:
+        return False
+    import torch
+
+    if isinstance(source, torch.fx.GraphModule) and inputs is None:
+        return False
+    if (frontend := frontend_of(source, inputs)) is not None:
+        return frontend == "torch"
+    owner = getattr(source, "__self__", source)
+    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+        return True
+    return _names_torch(getattr(source, "func", source)) or _gives_tensors(source, inputs)
+
+
+def _names_torch(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).partition(".")[0] == "torch"
+
+
+def _gives_tensors(function: Callable[..., Any], inputs: Any) -> bool:
+    """Whether a plain function, given NumPy inputs or none, works on tensors that need gradients."""
+    from irtest.gradients.autograd import TorchFunction
+
+    try:
+        if inputs is None:
+            arguments = next(generated_arguments(function, {}, 0))
+        else:
+            arguments = named_arguments(function, inputs)
+        subject = TorchFunction(function, arguments)
+        subject.run(subject.arrays)
+    except Error:
+        return False
+    return True
+
+
+def _first_valid(candidates: Iterable[Subject]) -> Subject:
+    cause = "its outputs are not finite"
+    for subject in candidates:
+        try:
+            with np.errstate(all="ignore"):
+                outputs = subject.run(subject.arrays)
+        except Error as error:
+            cause = str(error)
+            continue
+        if all(np.isfinite(y.astype(float)).all() for y in outputs if holds_floats(y.dtype)):
+            subject.notes.append("no inputs were given, so it was checked on 4 x 4 matrices")
+            return subject
+    raise Error(f"found no inputs that suit the function ({cause}); pass some as `inputs`")

@@ -1,0 +1,167 @@
+"""`OpTest`: a base class for the tests of an op, which insists on a gradient check."""
+
+from __future__ import annotations
+
+import atexit
+import inspect
+import sys
+import unittest
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
+
+from attrs import define, field
+
+from irtest.ir.errors import Error
+from irtest.testing.assertions import CheckFailed, hide_from_pytest
+from irtest.testing.gradients import check_grad
+from irtest.testing.op_test_target import Target
+
+if TYPE_CHECKING:
+    from irtest.gradients import GradReport
+
+__tracebackhide__ = hide_from_pytest
+
+C = TypeVar("C", bound=type)
+
+_REASON = "_irtest_skip_check_grad"
+
+
+@define
+class _Tally:
+    """What the tests of one class have done in this process."""
+
+    ran: set[str] = field(factory=set)
+    checked: bool = False
+    owed: bool = False
+    """Whether a test ran with an op and inputs that have a gradient."""
+    watched: bool = False
+
+
+_TALLIES: WeakKeyDictionary[type, _Tally] = WeakKeyDictionary()
+_SKIPPED: dict[str, None] = {}
+
+
+def skip_check_grad(reason: str | None = None) -> Callable[[C], C]:
+    """Excuse an `OpTest` class from checking its gradient. The run's summary lists the reason."""
+    if not isinstance(reason, str) or not reason.strip():
+        raise _MissingReason('skip_check_grad needs a reason: @skip_check_grad(reason="why")')
+
+    def mark(cls: C) -> C:
+        if not (isinstance(cls, type) and issubclass(cls, OpTest)):
+            raise Error(f"skip_check_grad marks a subclass of OpTest, not {cls!r:.60}")
+        setattr(cls, _REASON, " ".join(reason.split()))
+        return cls
+
+    return mark
+
+
+class _MissingReason(Error, TypeError, ValueError):
+    """Also what Python itself raises for an argument that is missing or empty."""
+
+
+def take_skipped() -> list[str]:
+    """A line for each excused class that has run since the last call."""
+    lines = list(_SKIPPED)
+    _SKIPPED.clear()
+    return lines
+
+
+@atexit.register
+def _print_skipped() -> None:
+    """The summary, where no pytest plugin has taken it."""
+    if lines := take_skipped():
+        print("gradient checks skipped:", *lines, sep="\n  ", file=sys.stderr)
+
+
+class OpTest(unittest.TestCase):
+    """Set `op` and `inputs`, and call `check_output` and `check_grad` from the tests.
+
+    A class fails if all its tests have run and none called `check_grad`, unless the op has no
+    gradient, no input is a float, or the class is marked with `skip_check_grad`.
+    """
+
+    op: ClassVar[Any] = None
+    """The name of an op, a model, a torch function, or a NumPy function with `grad`."""
+    inputs: ClassVar[Any] = None
+    attrs: ClassVar[Mapping[str, Any]] = {}
+    """The attributes of an op that is given by name."""
+    grad: ClassVar[Any] = None
+    """`grad(cotangent, *inputs)`, unless the function holds it as an attribute of its own."""
+
+    def check_output(
+        self, expected: Any, *, rtol: float | None = None, atol: float | None = None
+    ) -> None:
+        """Fail unless the op gives `expected`: arrays, or a function of the inputs."""
+        self._target().check_output(expected, rtol, atol)
+
+    def check_grad(self, **options: Any) -> GradReport:
+        """Fail unless the gradient is right. The options are those of `irtest.check_grad`."""
+        self._tally().checked = True
+        target = self._target()
+        given = {"inputs": target.inputs, "grad": target.grad, **options}
+        return check_grad(target.source, **given)
+
+    def run(self, result: Any = None) -> Any:
+        # The rule lives here, as people override setUpClass and tearDownClass without super().
+        cls, tally, name = type(self), self._tally(), self._testMethodName
+        if not tally.watched:
+            tally.watched = True
+            cls.addClassCleanup(cls._require_check_grad)
+        if (reason := getattr(cls, _REASON, None)) is not None:
+            _SKIPPED[f"{cls.__module__}.{cls.__qualname__}: {reason}"] = None
+        test = getattr(self, name)
+        if inspect.iscoroutinefunction(test):
+            return super().run(result)
+
+        @wraps(test)
+        def counted() -> Any:
+            answer = test()
+            tally.ran.add(name)
+            tally.owed |= not tally.checked and reason is None and self._has_gradient()
+            return answer
+
+        setattr(self, name, counted)
+        try:
+            return super().run(result)
+        finally:
+            setattr(self, name, test)
+
+    @classmethod
+    def _tally(cls) -> _Tally:
+        return _TALLIES.setdefault(cls, _Tally())
+
+    @classmethod
+    def _require_check_grad(cls) -> None:
+        tally = cls._tally()
+        tally.watched = False
+        if not tally.ran.issuperset(unittest.TestLoader().getTestCaseNames(cls)):
+            return
+        del _TALLIES[cls]
+        if tally.owed and not tally.checked:
+            raise CheckFailed(
+                f"no test of {cls.__name__} called check_grad. Add\n"
+                "    def test_grad(self):\n"
+                "        self.check_grad()\n"
+                'or mark the class with @irtest.skip_check_grad(reason="...").'
+            )
+
+    def _has_gradient(self) -> bool:
+        try:
+            return self._target().has_gradient
+        except Error:
+            return True
+
+    def _target(self) -> Target:
+        name = type(self).__name__
+        if (op := self._unbound("op")) is None:
+            raise Error(f"{name} needs `op`: the name of an op, a model, or a function")
+        return Target(op, self.inputs, self.attrs, self._unbound("grad"))
+
+    def _unbound(self, name: str) -> Any:
+        """A plain function in a class body is a method only if it asks for `self`."""
+        found = inspect.getattr_static(self, name)
+        if inspect.isfunction(found) and list(inspect.signature(found).parameters)[:1] != ["self"]:
+            return found
+        return getattr(self, name)
