@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from irtest.ir import dims
-from irtest.ir.dtypes import ANY, Array, integer_range, is_float, is_integer, to_numpy
+from irtest.ir.dtypes import ANY, Array, float_format, integer_range, is_float, is_integer, to_numpy
 from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Operand
 from irtest.passes.numbering import commutes
@@ -30,6 +32,7 @@ _NEUTRAL = {
     "bitwise_and": -1,
 }
 _ABSORBING = {"multiply": 0, "bitwise_and": 0, "logical_and": 0, "logical_or": 1}
+_CLAMPS = ("clip", "relu", "maximum", "minimum")
 _ROUNDINGS = ("floor", "ceil", "rint")
 
 
@@ -136,6 +139,57 @@ def maximum_with_zero(rewriter: Rewriter, call: Call, result: Operand) -> Atom |
     return None
 
 
+@rule(*_CLAMPS, exact=True, keeps_failures=True)
+def clamps_combined(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """Two clamps to constant bounds are one clip to the interval that they share."""
+    if not (result.dtype in _FLOATS or is_integer(result.dtype)):
+        return None
+    outer = _as_clamp(call, result.dtype)
+    inner = outer and _as_clamp(rewriter.producer(outer[0], *_CLAMPS), result.dtype)
+    if not outer or not inner or rewriter.operand(inner[0]).dtype == ANY:
+        return None
+    low, high = max(inner[1], outer[1]), min(inner[2], outer[2])
+    if low >= high:
+        return None
+    bounds = (np.array(bound).astype(to_numpy(result.dtype)) for bound in (low, high))
+    return rewriter.op.clip(inner[0], *bounds)
+
+
+def _as_clamp(call: Call | None, dtype: str) -> tuple[Atom, float, float] | None:
+    """What a call clamps, and its two bounds, if no NaN or choice between zeros is at stake."""
+    if call is None:
+        return None
+    name, (x, *given) = call.op.name, call.operands
+    if name in ("maximum", "minimum") and _bound(x) is not None and (_bound(x) or commutes(call)):
+        x, given = given[0], [x]
+    numbers = [number for atom in given if (number := _bound(atom)) is not None]
+    if len(numbers) < len(given):
+        return None
+    least, greatest = integer_range(dtype) if is_integer(dtype) else (-math.inf, math.inf)
+    low = 0 if name == "relu" else least if name == "minimum" else numbers[0]
+    return x, low, numbers[-1] if name in ("clip", "minimum") else greatest
+
+
+def _bound(atom: Atom) -> float | None:
+    if not isinstance(atom, Constant) or atom.data.ndim:
+        return None
+    number = atom.data.item()
+    return None if math.isnan(number) or (number == 0 and math.copysign(1, number) < 0) else number
+
+
+@rule("divide", exact=True, keeps_failures=True)
+def division_by_a_power_of_two(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A float `x / 8` is `x * 0.125`: both round the same real number."""
+    x, divisor = call.operands
+    found = uniform(divisor) if result.dtype in _FLOATS else None
+    if found is None or not isinstance(divisor, Constant):
+        return None
+    size, smallest = abs(float(found)), float_format(result.dtype).smallest_normal
+    if math.frexp(size)[0] != 0.5 or not smallest <= size <= 1 / smallest:
+        return None
+    return rewriter.op.multiply(x, np.full_like(divisor.data, 1 / float(found)))
+
+
 @rule("max_pool", "average_pool", exact=True)
 def pool_of_one(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """A window of one element that visits every element pools nothing."""
@@ -166,6 +220,8 @@ RULES = (
     rounding_whole_numbers,
     open_clip,
     maximum_with_zero,
+    clamps_combined,
+    division_by_a_power_of_two,
     pool_of_one,
     resize_by_one,
 )

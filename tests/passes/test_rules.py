@@ -143,6 +143,14 @@ maximum_with_zero
     maximum(x, 0.0), maximum(0, i)
     relu(x), relu(i)
     maximum(0.0, x), maximum(x, -0.0)
+clamps_combined
+    minimum(relu(clip(x, -1.0, 9.0)), 6.0)
+    clip(x, 0.0, 6.0)
+    minimum(maximum(0.0, x), 6.0)
+division_by_a_power_of_two
+    divide(x, -8.0)
+    multiply(x, -0.125)
+    divide(x, 6.0)
 pool_of_one
     max_pool(image, window=[1, 1])
     image
