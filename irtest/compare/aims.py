@@ -109,7 +109,7 @@ def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[
         call = binding.value
         if isinstance(call, Call) and call.op.role is Role.MOVES and call.op.domains:
             table = call.operands[0]
-            if isinstance(table, Constant) and table.digest in pair.own_constants:
+            if isinstance(table, Constant) and table in pair.own_constants:
                 axes = call.operands[3] if call.op.name == "slice" else None
                 axis = (
                     int(axes.data.flat[0])

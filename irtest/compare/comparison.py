@@ -28,7 +28,7 @@ from irtest.compare.signature import joint_signature
 from irtest.compare.streams import align_streams, draws
 from irtest.compare.trying import Trying
 from irtest.frontends import load
-from irtest.ir import types
+from irtest.ir import collector, types
 from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import StructuralDiff, structural_diff
@@ -43,13 +43,16 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
 
     Both are anything that `load` takes; `b` may also be a callable on arrays, or the path of an
     .npz of recorded outputs. The options are `example_inputs`, `inputs`, `dims`, `ranges`,
-    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map` and `only`.
+    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map`, `only`
+    and `grad`.
     """
     settings = Options.of(options)
     mine = load(a, settings.example_inputs)
     unseen = blackbox.is_recording(b) or blackbox.is_plain_callable(b, settings.example_inputs)
     if unseen:
-        return _against_black_box(mine, b, settings)
+        return _with_gradients(
+            _against_black_box(mine, b, settings), (a, b), mine, None, [], settings
+        )
     theirs = mine if b is a else load(b, settings.example_inputs)
     try:
         pairs = _function_pairs(mine, theirs, settings)
@@ -57,7 +60,23 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
         return _interface_report(mismatch, structural_diff(mine, theirs))
     each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
     reports = [_compare(mine, fa, theirs, fb, b, own) for (fa, fb), own in each]
-    return reports[0] if len(reports) == 1 else _combined(pairs, reports)
+    forward = reports[0] if len(reports) == 1 else _combined(pairs, reports)
+    return _with_gradients(forward, (a, b), mine, theirs, pairs, settings)
+
+
+def _with_gradients(
+    forward: Report,
+    sources: tuple[Any, Any],
+    a: Module,
+    b: Module | None,
+    pairs: Sequence[tuple[Function, Function]],
+    options: Options,
+) -> Report:
+    if not options.grad or forward.verdict != "equivalent":
+        return forward
+    from irtest.compare.gradients import compare_gradients
+
+    return compare_gradients(sources, a, b, pairs, forward, options)
 
 
 def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:
@@ -132,7 +151,8 @@ def _compare(
         matching = match(a, fa, b, fb, options)
     except InterfaceMismatch as mismatch:
         return _interface_report(mismatch, structural_diff(a, b))
-    structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
+    with collector.paused():
+        structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
     run_b = None
     if options.runtime != "numpy":
         run_b = blackbox.on_runtime(source, matching, options)
@@ -205,9 +225,10 @@ def _decide(
         run_b = black_box()
         if structure.equal and run_b is None:
             return Report("equivalent", "structural", "the same graph", structure, notes=notes)
-        miter = build_miter(matching.a, matching.b, signature)
+        with collector.paused():
+            miter = build_miter(matching.a, matching.b, signature)
         if miter.proved and run_b is None:
-            coverage = Coverage(proved_ops=len(miter.graph.bindings))
+            coverage = Coverage(proved_ops=miter.live_count)
             reason = "proved, the canonical forms are equal"
             return Report("equivalent", "proved", reason, structure, notes=notes, coverage=coverage)
         draft = Report("inconclusive", None, "", structure, notes=notes)

@@ -6,32 +6,29 @@ on free inputs. Disagreement on those only makes a suspect, since they may be un
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from attrs import define, evolve
 
 from irtest.compare import kinds
-from irtest.compare.constraints import find_constraints
 from irtest.compare.disputes import Outputs
 from irtest.compare.findings import Outcome
 from irtest.compare.folded_weights import folded_ops
+from irtest.compare.free_inputs import FreeTrials
 from irtest.compare.graph import Graph, Pair
 from irtest.compare.judge import Judge
 from irtest.compare.localise import localise, site_within
-from irtest.compare.planner import Planner, Setting, Step
+from irtest.compare.planner import Step
 from irtest.compare.regions import Region
 from irtest.compare.runs import Trial
 from irtest.compare.search import Budget, Search, Witness
-from irtest.compare.signature import tensor_type
 from irtest.compare.sweep import Probe, Sweep, roughly_equal
-from irtest.ir.dtypes import is_float
+from irtest.compare.turns import Turns
 from irtest.ir.expr import Atom, Var
 
-_WHOLE = Budget(2_500_000, 9)
-_REGION = Budget(400_000, 16)
-_REGION_WITH_WEIGHTS = Budget(40_000, 8)
+_WHOLE = Budget(2_000_000, 9)
 _HUNT = Budget(15_000_000, 24)
-_LATER_PROBES_WORK = 2_000_000
+_PROBES = 2
 _RUNS_TO_OUTPUTS = 2
 _WIDENINGS = (1, 3, 8)
 # A pair of values can be equal by chance, and then a later pair covers both. After this many
@@ -46,6 +43,8 @@ class Suspect:
     """Where the region's two sides differ; `None` if it could not be tested."""
     harmless: bool = False
     """Whether a real input showed the difference, and the outputs did not."""
+    merged: bool = False
+    """Whether the sweep went on as if it agreed, so that no region around it speaks for it."""
 
 
 class CutPoints:
@@ -57,9 +56,11 @@ class CutPoints:
         self.witness: Witness | None = None
         self.suspects: list[Suspect] = []
         self.regions: list[Region] = []
-        self.trials = 0
+        self._reached_trials = 0
+        self._free = FreeTrials(search)
+        self._folded: set[Region] = set()
+        self._turns: Turns | None = None
         self._pending: list[Suspect] = []
-        self._verdicts: dict[Hashable, tuple[bool, Trial | None]] = {}
 
     def _judge(self, pair: Pair) -> Judge:
         return Judge(pair, self.search.meter, self.search.options.nonfinite)
@@ -71,16 +72,28 @@ class CutPoints:
 
     def run(self) -> Witness | None:
         search = self.search
-        found = search.run(self.judge, _WHOLE, self.screen)
-        if found is not None:
-            self.witness = evolve(self.witness or found, number=found.number)
+        trials = search.attempts(self._attempt, _WHOLE)
+        self._follow(trials, lambda: len(search.valid) >= _PROBES)
         if self.witness is None and search.valid:
             self._sweep()
-        if self.witness is None and search.valid:
-            self._later_probes()
+        if self.witness is None:
+            self._follow(trials)
         if self.witness is None and self.suspects and search.generates:
             self._hunt()
         return self.witness
+
+    def _follow(
+        self, trials: Iterator[tuple[Trial, Outcome]], enough: Callable[[], bool] = lambda: False
+    ) -> None:
+        for attempted in trials:
+            if found := self.search.first_witness(self.judge, [attempted]):
+                self.witness = evolve(self.witness or found, number=found.number)
+            if self.witness is not None or enough():
+                return
+
+    @property
+    def trials(self) -> int:
+        return self._reached_trials + self._free.made
 
     @property
     def unsettled(self) -> list[Suspect]:
@@ -88,18 +101,13 @@ class CutPoints:
         return [
             suspect
             for suspect in self.suspects
-            if not any(r is suspect.region or r.contains(suspect.region) for r in harmless)
+            if not suspect.harmless
+            and (suspect.merged or not any(r.contains(suspect.region) for r in harmless))
         ]
 
     def screen(self, trial: Trial) -> Outcome:
         """A whole-graph trial. Jittering all of a large graph is the last resort."""
-        apart: list[int] = []
-
-        def note_gross_gaps(a: Outputs, b: Outputs) -> bool:
-            apart.extend(at for at, close in enumerate(map(roughly_equal, a, b)) if not close)
-            return False
-
-        outcome = self.judge.judge(trial, note_gross_gaps)
+        outcome, apart = _glance(self.judge, trial)
         if not apart:
             return outcome
         miter = self.search.miter
@@ -116,7 +124,7 @@ class CutPoints:
     def _sweep(self) -> None:
         search, miter = self.search, self.search.miter
         self.sweep = Sweep(
-            miter.graph, miter.a.outputs, miter.b.outputs, search.valid[:2], search.meter
+            miter.graph, miter.a.outputs, miter.b.outputs, search.valid, search.meter
         )
         for done in self.sweep.run(self._accept):
             search.options.report_progress("regions", done, len(self.sweep.theirs))
@@ -126,6 +134,8 @@ class CutPoints:
             if self.witness is None and mine != self.sweep.graph.resolve(theirs):
                 self._accept(mine, theirs)
         self.suspects += self._pending
+        every = [*self.regions, *(suspect.region for suspect in self.suspects)]
+        self._turns = Turns([r for r in every if r not in self._folded], search.meter)
 
     def _accept(self, mine: Atom, theirs: Atom) -> bool:
         graph = self.sweep.graph
@@ -137,12 +147,19 @@ class CutPoints:
             return False
         self._pending = [other for other in self._pending if other not in inside]
         self.suspects += [*inside, suspect] if suspect else []
+        for earlier in inside if suspect else ():
+            # Left apart, it would drag its other readers, and all after them, into one region.
+            p, q = earlier.region.mine, earlier.region.theirs
+            if isinstance(p, Var) and isinstance(q, Var):
+                self.sweep.merge(p, q)
+                earlier.merged = True
         self.regions.append(region)
         return True
 
     def _test(self, region: Region, graph: Graph) -> Suspect | None:
         sides = [region.mine], [region.theirs]
         if not self.search.options.nonfinite and folded_ops(Graph.of(region.pair), *sides):
+            self._folded.add(region)
             return None
         judge = self._region_judge(region)
         given = not self.search.generates
@@ -151,12 +168,12 @@ class CutPoints:
                 return suspect
         if given:
             return None
-        agrees, trial = self._test_free(region, judge)
+        agrees, trial = self._free.test(region, judge, self.sweep.probes[0])
         # A wrong weight on a channel that is seldom active would pass for one ruled out.
         wrong_weight = region.has_weights and trial is not None and trial.ordinary
         for steps in () if agrees or wrong_weight else _WIDENINGS:
             wider = region.widened(graph, steps)
-            if self._test_free(wider, self._region_judge(wider))[0]:
+            if self._free.test(wider, self._region_judge(wider), self.sweep.probes[0])[0]:
                 return None
         return None if agrees else Suspect(region, trial)
 
@@ -167,7 +184,7 @@ class CutPoints:
         trial = region.reached_by(probe)
         if trial is None:
             return None
-        self.trials += 1
+        self._reached_trials += 1
         small = region.cropped(trial) if crop else trial
         if judge(small).finding is None:
             return None
@@ -188,55 +205,6 @@ class CutPoints:
             self.witness = evolve(self.witness, site=site_within(region, trial, self.search.meter))
         return Suspect(region, trial, harmless=outcome.valid and outcome.finding is None)
 
-    def _test_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
-        """Whether the region agrees on free inputs, and if not, on which it does not."""
-        # An input of the graph is drawn within its own limits, and a held one is its own value.
-        search = self.search
-        limited = (
-            p if p in search.params or not _can_be_free(p) else None for p in region.pair.params
-        )
-        signature = region.signature(), *limited
-        if signature not in self._verdicts:
-            self._verdicts[signature] = self._try_free(region, judge)
-        return self._verdicts[signature]
-
-    def _try_free(self, region: Region, judge: Judge) -> tuple[bool, Trial | None]:
-        search = self.search
-        real = region.reached_by(self.sweep.probes[0])
-        if real is None:
-            return False, None
-        planner = Planner(region.pair, self._setting(region, real), search.options)
-        budget = _REGION_WITH_WEIGHTS if region.has_weights else _REGION
-        valid = False
-        for trial, outcome in search.limited(planner.trials(judge), planner, budget):
-            self.trials += 1
-            valid |= outcome.valid
-            if outcome.finding is not None:
-                return False, trial
-        return valid, None
-
-    def _setting(self, region: Region, real: Trial) -> Setting:
-        search, params = self.search, region.pair.params
-        small = region.cropped(real)
-        # A computed integer may be a size, of which few values but its real one are valid.
-        needs = find_constraints(region.pair)
-        indices = [param for param in params if needs[param].tables and not needs[param].structural]
-        held = {
-            param: array
-            for param, array in zip(params, small.arrays, strict=True)
-            if param not in (*search.params, *indices) and not _can_be_free(param)
-        }
-        shapes = [tensor_type(param).shape for param in params]
-        varies = small is real and not held and not search.samples
-        varies &= all(shape is not None and None not in shape for shape in shapes)
-        fixed = {
-            param: getattr(array, "shape", ())
-            for param, array in zip(params, small.arrays, strict=True)
-        }
-        return Setting(
-            search.space, search.ranges, (), dict(real.sizes), None if varies else fixed, held
-        )
-
     def _probe(self, trial: Trial, regions: Iterable[Region]) -> Probe:
         graph = self.search.miter.graph
         probe = Probe(graph, trial, self.search.meter)
@@ -244,26 +212,39 @@ class CutPoints:
             probe.compute(binding)
         return probe
 
-    def _later_probes(self) -> None:
-        """Judge the regions on what the other whole-graph trials bring them."""
-        search = self.search
-        start = search.meter.spent
-        every = [*self.regions, *(suspect.region for suspect in self.suspects)]
-        for trial in search.valid[2:]:
-            regions = [region for region in every if trial.given or not region.has_weights]
-            if not trial.given and (not regions or search.meter.spent - start > _LATER_PROBES_WORK):
-                return
-            probe, unexplained = self._probe(trial, regions), False
-            for region in regions:
-                suspect = self._test_reached(region, self._region_judge(region), probe)
-                if self.witness is not None:
-                    return
-                unexplained |= suspect is not None and not suspect.harmless
-            # Some cut point was one only by chance, so this trial has to be judged without them.
-            if unexplained and (finding := self.judge(trial).finding) is not None:
-                self.witness = search.confirm(trial, finding, self.judge)
-                if self.witness is not None:
-                    return
+    def _attempt(self, trial: Trial) -> Outcome:
+        """A whole-graph trial, and once the regions are known, each on what that brings it."""
+        search, turns = self.search, self._turns
+        if turns is None or not turns.regions:
+            return self.screen(trial)
+        probe = self._probe(trial, turns.regions)
+        # Where regions that agree join the two sides, neither has to run to its end.
+        joined = not (self.suspects or trial.given) and all(search.seen_finite)
+        outcome = (self._glance_at_each(turns.regions, probe) if joined else None) or self.screen(
+            trial
+        )
+        if outcome.finding is not None or not outcome.valid:
+            return outcome
+        unexplained = False
+        for region in turns.take(probe):
+            suspect = self._test_reached(region, self._region_judge(region), probe)
+            if self.witness is not None:
+                return evolve(outcome, finding=self.witness.finding)
+            unexplained |= suspect is not None and not suspect.harmless
+        # Some cut point was one only by chance, so this trial has to be judged without them.
+        return self.judge(trial) if unexplained else outcome
+
+    def _glance_at_each(self, regions: Iterable[Region], probe: Probe) -> Outcome | None:
+        """The outcome of a trial on which no region shows a gross gap; `None` if one may."""
+        finite = 1.0
+        for region in regions:
+            if (reached := region.reached_by(probe)) is None:
+                return None
+            outcome, apart = _glance(self._region_judge(region), reached)
+            if apart or outcome.finding is not None or not outcome.valid:
+                return None
+            finite = min(finite, *outcome.finite)
+        return Outcome((finite,) * len(self.search.outputs))
 
     def _hunt(self) -> None:
         """Look for a real input that reaches a suspect where its two sides differ."""
@@ -288,6 +269,12 @@ class CutPoints:
                 return
 
 
-def _can_be_free(param: Var) -> bool:
-    dtype = tensor_type(param).dtype
-    return is_float(dtype) or dtype == "bool"
+def _glance(judge: Judge, trial: Trial) -> tuple[Outcome, list[int]]:
+    """A trial at the declared precision alone, and the outputs on which it shows a gross gap."""
+    apart: list[int] = []
+
+    def note_gross_gaps(a: Outputs, b: Outputs) -> bool:
+        apart.extend(at for at, close in enumerate(map(roughly_equal, a, b)) if not close)
+        return False
+
+    return judge.judge(trial, note_gross_gaps), apart

@@ -49,7 +49,8 @@ def fill(
             values = _within(draw, values, kind, *limits)
         if is_float(dtype):
             largest = float_format(dtype).largest
-            values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
+            if not np.abs(values).max(initial=0) <= largest:
+                values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
         elif is_integer(dtype):
             values = _as_integers(values, dtype, asked_for=limits is not None or kind.at_numbers)
         elif dtype.startswith("complex"):

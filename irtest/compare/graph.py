@@ -61,18 +61,17 @@ class Pair:
     b: Body
     noisy: frozenset[Var] | None = None
     """The values whose rounding may explain a difference; `None` for all in `a` and `b`."""
-    own_constants: frozenset[int] = field()
-    """The digests of the constants that only one side has."""
+    own_constants: frozenset[Constant] = field()
+    """The constants that only one side has."""
 
     @property
     def params(self) -> tuple[Var, ...]:
         return self.prefix.params
 
     @own_constants.default
-    def _one_sided_constants(self) -> frozenset[int]:
+    def _one_sided_constants(self) -> frozenset[Constant]:
         mine, theirs = (
-            {constant.digest for constant in constants_in(side.bindings, results_of(side))}
-            for side in (self.a, self.b)
+            set(constants_in(side.bindings, results_of(side))) for side in (self.a, self.b)
         )
         return frozenset(mine ^ theirs)
 

@@ -11,9 +11,9 @@ from irtest.ir.dtypes import Array, FloatFormat, float_format
 
 # Float64 has no wider oracle, so it is treated as a format that float64 could check.
 _WIDEST_MANTISSA = 40
-_CHUNK = 1 << 15
+_CHUNK = 1 << 14
 _EXPONENT = np.uint64(0x7FF << 52)
-_MAGNITUDE = np.uint64((1 << 63) - 1)
+_LARGEST_POWER = 2.0**1000
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1342543DE82EF95)
 
 
@@ -50,30 +50,40 @@ def jitter(
     generator moves each number on its own. Zeros, infinities and those in `keep` stay.
     """
     flat = np.ascontiguousarray(values).reshape(-1)
-    kept = None if keep is None else np.broadcast_to(keep, values.shape).reshape(-1)
-    floors = np.broadcast_to(floor, values.shape).reshape(-1) if np.ndim(floor) else None
+    moving = flat != 0
+    if keep is not None:
+        moving &= ~_flattened(keep, values.shape)
+    lowest = np.maximum(floor, grid.smallest_normal)
+    lowest = _flattened(lowest, values.shape) if lowest.ndim else lowest
     result = np.empty_like(flat)
     scale = ulps * 2.0**-grid.mantissa_bits
     # Chunks keep the dozen passes below in the cache.
     for start in range(0, len(flat), _CHUNK):
         part = slice(start, start + _CHUNK)
         x = flat[part]
-        magnitudes = x.view(np.uint64) & _MAGNITUDE
-        lowest = np.maximum(floor if floors is None else floors[part], grid.smallest_normal)
-        steps = np.maximum((magnitudes & _EXPONENT).view(np.float64), lowest)
-        still = (magnitudes == 0) | (magnitudes >= _EXPONENT)
-        steps[still if kept is None else still | kept[part]] = 0
-        steps *= _between_minus_one_and_one(magnitudes, source) * scale
-        steps += magnitudes.view(np.float64)
+        sizes = np.abs(x)
+        steps = (sizes.view(np.uint64) & _EXPONENT).view(np.float64)
+        np.maximum(steps, lowest[part] if lowest.ndim else lowest, out=steps)
+        # A finite step leaves an infinity what it is.
+        np.minimum(steps, _LARGEST_POWER, out=steps)
+        steps *= _uniform(sizes, scale, source)
+        steps *= moving[part]
+        steps += sizes
         np.copysign(steps, x, out=result[part])
     return result.reshape(values.shape)
 
 
-def _between_minus_one_and_one(bits: Array, source: int | np.random.Generator) -> Array:
-    if not isinstance(source, int):
-        return source.uniform(-1, 1, len(bits))
-    mixed = bits ^ np.uint64((source + 1) * 0x2545F4914F6CDD1D % 2**64)
-    for mixer in _MIXERS:
-        mixed ^= mixed >> np.uint64(31)
-        mixed *= mixer
-    return mixed.view(np.int64) * 2.0**-63
+def _flattened(array: Array, shape: tuple[int, ...]) -> Array:
+    return (array if np.shape(array) == shape else np.broadcast_to(array, shape)).reshape(-1)
+
+
+def _uniform(values: Array, bound: float, source: int | np.random.Generator) -> Array:
+    """A number between `-bound` and `bound` for each of `values`."""
+    if isinstance(source, int):
+        bits = values.view(np.uint64) ^ np.uint64((source + 1) * 0x2545F4914F6CDD1D % 2**64)
+        for mixer in _MIXERS:
+            bits ^= bits >> np.uint64(31)
+            bits *= mixer
+    else:
+        bits = source.bit_generator.random_raw(len(values))
+    return bits.view(np.int64) * (bound * 2.0**-63)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 
 from attrs import evolve, frozen
 
@@ -14,7 +15,19 @@ from irtest.ir import dims, types, walk
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import ANY, is_float
 from irtest.ir.errors import TypeMismatch
-from irtest.ir.expr import Atom, Binding, Call, Constant, Function, FunctionCall, Module, Var
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Function,
+    FunctionCall,
+    Module,
+    TupleExpr,
+    Var,
+)
 from irtest.ir.inference import Inferred
 from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition, fact_of_type, type_of_fact
@@ -49,19 +62,40 @@ class Side:
 
 @frozen(eq=False)
 class Miter:
-    graph: Graph
+    params: Sequence[Var]
+    bindings: Sequence[Binding]
+    """Those of both sides, dead ones too."""
     a: Side
     b: Side
     same: tuple[bool, ...]
     """For each output, whether the two are one value."""
     signature: Signature
-    hidden_failures: bool
-    """Whether `b` may fail, where `a` does not, in an op that its canonical form no longer has."""
+    number: Callable[[Atom], Hashable]
 
     @property
     def proved(self) -> bool:
         runs = not unmet(self.b.needs, set(self.a.needs))
         return all(self.same) and runs and self.a.effects == self.b.effects
+
+    @cached_property
+    def graph(self) -> Graph:
+        everything = Graph(self.params, self.bindings)
+        cones = everything.cone(self.a.outputs), everything.cone(self.b.outputs)
+        return Graph(self.params, dict.fromkeys(chain(*cones)))
+
+    @cached_property
+    def hidden_failures(self) -> bool:
+        """Whether `b` may fail, where `a` does not, in an op that its canonical form lacks."""
+        kept = {self.number(x.var) for x in walk.all_bindings(self.graph.cone(self.b.outputs))}
+        return any(
+            bool(path) if isinstance(item, Condition) else item not in kept
+            for path, item in unmet(self.b.needs, set(self.a.needs))
+        )
+
+    @property
+    def live_count(self) -> int:
+        results = TupleExpr((*self.a.outputs, *self.b.outputs))
+        return len(walk.live_bindings(Body((), (Block(tuple(self.bindings)),), results)))
 
     @cached_property
     def pair(self) -> Pair:
@@ -146,22 +180,8 @@ def build_miter(
     theirs = joining.side(b, params, signature.b_symbols)
     outputs = zip(mine.outputs, theirs.outputs, strict=True)
     same = tuple(joining.number(p) == joining.number(q) for p, q in outputs)
-    everything = Graph(params, joining.function(()).bindings)
-    first = everything.cone(mine.outputs)
-    second = everything.cone(theirs.outputs)
-    kept = {joining.number(binding.var) for binding in walk.all_bindings(second)}
-    hidden = any(
-        bool(path) if isinstance(item, Condition) else item not in kept
-        for path, item in unmet(theirs.needs, set(mine.needs))
-    )
-    return Miter(
-        Graph(params, dict.fromkeys((*first, *second))),
-        mine,
-        theirs,
-        same,
-        signature,
-        hidden,
-    )
+    bindings = tuple(joining.function(()).bindings)
+    return Miter(params, bindings, mine, theirs, same, signature, joining.number)
 
 
 def barely_rewritten(miter: Miter) -> Miter:
@@ -185,19 +205,19 @@ def unfolded(miter: Miter) -> Miter:
             for binding in walk.all_bindings(side.function.bindings)
             if isinstance(image := side.images.get(binding.var), Constant)
         ]
-        shared = _digests(other) if any(_rounds(binding) for binding, _ in images) else None
+        shared = _constants(other) if any(_rounds(binding) for binding, _ in images) else None
         for binding, image in images:
-            if shared is None or not is_float(image.type.dtype) or image.digest in shared:
+            if shared is None or not is_float(image.type.dtype) or image in shared:
                 folded[binding.var] = image
             else:
                 lost |= _rounds(binding)
     return build_miter(miter.a.module, miter.b.module, miter.signature, folded) if lost else miter
 
 
-def _digests(side: Side) -> set[int]:
+def _constants(side: Side) -> set[Constant]:
     written = (walk.reads(binding.value) for binding in side.function.bindings)
     atoms = [*side.images.values(), *side.outputs, *(atom for reads in written for atom in reads)]
-    return {atom.digest for atom in atoms if isinstance(atom, Constant)}
+    return {atom for atom in atoms if isinstance(atom, Constant)}
 
 
 def output_mismatch(miter: Miter, lossy: bool) -> int | None:

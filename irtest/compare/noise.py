@@ -38,7 +38,7 @@ class _Perturbed(Oracle):
         return self.pair.noisy is None or var in self.pair.noisy
 
     def is_own(self, atom: Atom) -> bool:
-        return isinstance(atom, Constant) and atom.digest in self.pair.own_constants
+        return isinstance(atom, Constant) and atom in self.pair.own_constants
 
     def stays(self, call: Call, atom: Atom) -> bool:
         """Weights that both sides have are costly to move, and moving their factor does as much."""

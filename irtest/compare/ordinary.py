@@ -8,7 +8,7 @@ from irtest.compare.interface import entry, match
 from irtest.compare.judge import Judge
 from irtest.compare.miter import build_miter, inlined
 from irtest.compare.options import Options
-from irtest.compare.search import Budget, Search
+from irtest.compare.search import Budget, Search, check_ranges
 from irtest.compare.signature import joint_signature
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
@@ -18,10 +18,14 @@ _PATIENCE = Budget(4_000_000, 8)
 
 
 def ordinary_inputs(
-    module: Module, dims: Mapping[str, int] | None = None, seed: int = 0
+    module: Module,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> dict[str, Array]:
     """Inputs on which the module's main function runs, and gives something finite if it can."""
-    options = Options(dims=dims, seed=seed)
+    options = Options(dims=dims, seed=seed, ranges=ranges)
+    check_ranges(module.main.params, options)
     matching = match(module, module.main, module, module.main, options)
     flat = inlined(matching.a)
     signature = joint_signature(entry(flat), entry(flat), options)

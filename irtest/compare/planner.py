@@ -293,8 +293,10 @@ def _is_astronomical(array: Array) -> bool:
     """Whether squares overflow or vanish, as when a graph's constants are the ends of the range."""
     if array.dtype != np.float32 or not array.size:
         return False
-    sizes = np.abs(array[np.isfinite(array) & (array != 0)])
-    return bool(sizes.size) and bool(sizes.max() > 1e12 or sizes.max() < 1e-10)
+    sizes = np.abs(array)
+    if not np.isfinite(largest := sizes.max()):
+        largest = sizes.max(where=np.isfinite(sizes), initial=0)
+    return bool(largest > 1e12 or 0 < largest < 1e-10)
 
 
 def _is_large_for_half(array: Array) -> bool:

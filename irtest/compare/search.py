@@ -66,7 +66,15 @@ def as_written(module: Module) -> Runner:
         live = evolve(function, blocks=(Block(tuple(walk.live_bindings(function))),))
         return codegen.compile(Module((live,)))
 
-    return lambda arrays: compiled()(*map(cast_floats, arrays, dtypes))
+    latest: list[tuple[Sequence[Array], Sequence[Value]]] = []
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        # A finding is validated, confirmed and described on the same trial.
+        if not latest or latest[0][0] is not arrays:
+            latest[:] = [(arrays, compiled()(*map(cast_floats, arrays, dtypes)))]
+        return latest[0][1]
+
+    return run
 
 
 def cast_floats(array: Array, dtype: str) -> Array:
@@ -145,21 +153,19 @@ class Search:
 
     def run(self, judge: Judge, budget: Budget, attempt: Attempt | None = None) -> Witness | None:
         """Make the whole-graph trials, and stop at the first confirmed difference."""
-        if witness := self.attempt_all(judge, self.samples, attempt):
-            return witness
-        if not self.generates:
-            return None
-        attempt = self._also_hidden_failures(attempt or judge)
-        trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
-        return self._first_witness(
-            judge, self.limited(trials, self.planner, budget, "trials", self.options.trials)
-        )
+        return self.first_witness(judge, self.attempts(attempt or judge, budget))
 
-    def attempt_all(
-        self, judge: Judge, trials: Iterable[Trial], attempt: Attempt | None = None
-    ) -> Witness | None:
-        attempt = self._also_hidden_failures(attempt or judge)
-        return self._first_witness(judge, ((trial, attempt(trial)) for trial in trials))
+    def attempts(self, attempt: Attempt, budget: Budget) -> Iterator[tuple[Trial, Outcome]]:
+        """The given inputs, then those of our own making, each attempted when it is asked for."""
+        attempt = self._also_hidden_failures(attempt)
+        yield from ((trial, attempt(trial)) for trial in self.samples)
+        if self.generates:
+            trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
+            yield from self.limited(trials, self.planner, budget, "trials", self.options.trials)
+
+    def attempt_all(self, judge: Judge, trials: Iterable[Trial]) -> Witness | None:
+        attempt = self._also_hidden_failures(judge)
+        return self.first_witness(judge, ((trial, attempt(trial)) for trial in trials))
 
     def limited(
         self,
@@ -172,7 +178,9 @@ class Search:
         """The start of an endless stream of trials: `count` valid ones, or the budget's worth."""
         start, valid, blocked = self.meter.spent, 0, 0
         for made, (trial, outcome) in enumerate(trials, 1):
+            paused_at = self.meter.spent
             yield trial, outcome
+            start += self.meter.spent - paused_at
             valid += outcome.valid
             blocked += outcome.blocked
             wanted = count or planner.planned or budget.least
@@ -212,7 +220,7 @@ class Search:
 
         return attempt_fully
 
-    def _first_witness(
+    def first_witness(
         self, judge: Judge, trials: Iterable[tuple[Trial, Outcome]]
     ) -> Witness | None:
         for trial, outcome in trials:

@@ -135,11 +135,14 @@ class Sweep:
                     self.merges.append((partner, var))
                     twin = partner
             if twin is not None:
-                self.graph.define(var, twin)
-                self.agreeing |= {var, twin}
-                for probe in self.probes:
-                    probe.compute(self.graph.bindings[var])
+                self.merge(twin, var)
             yield done
+
+    def merge(self, mine: Var, theirs: Var) -> None:
+        self.graph.define(theirs, mine)
+        self.agreeing |= {mine, theirs}
+        for probe in self.probes:
+            probe.compute(self.graph.bindings[theirs])
 
     def _extent(self, mine: Var, theirs: Var) -> int:
         return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))

@@ -121,7 +121,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _coverage_text(coverage: Coverage) -> str:
+def coverage_text(coverage: Coverage) -> str:
     text = f"{coverage.valid_trials:,} of {_counted(coverage.trials, 'trial')} valid; "
     text += f"{_counted(coverage.proved_ops, 'op')} proved, {coverage.tested_ops:,} tested"
     if coverage.regions:
@@ -132,7 +132,7 @@ def _coverage_text(coverage: Coverage) -> str:
 
 def _footer(report: Report) -> Iterator[Line]:
     if report.coverage.trials and report.verdict != "different":
-        yield _labelled("evidence", _coverage_text(report.coverage))
+        yield _labelled("evidence", coverage_text(report.coverage))
     if report.assumed:
         yield _labelled("assumed", "; ".join(report.assumed))
     yield from (_labelled("note", note) for note in report.notes)

@@ -18,9 +18,12 @@ def stack(folded=False, **changes):
         steps = {
             "norm": lambda b, h: b.op.layer_norm(h, epsilon=1e-12),
             "activate": lambda b, h: b.op.relu(h),
+            "carry": lambda b, h: h,
             **(changes if layer == CHOSEN else {}),
         }
         weight = rng.standard_normal((WIDTH, WIDTH), np.float32)
+        with b.source(f"carry{layer}"):
+            x = steps["carry"](b, x)
         with b.source(f"norm{layer}"):
             h = steps["norm"](b, x)
         with b.source(f"dense{layer}"):
@@ -69,6 +72,14 @@ def test_a_suspect_that_no_trial_reaches_is_inconclusive():
     assert answer(report) == INCONCLUSIVE
     assert f"norm{CHOSEN}" in report.reason
     assert answer(irtest.diff(stack(), stack(norm=capped), trials=4)) == WITNESS
+
+
+def test_a_suspect_with_two_readers_does_not_swallow_the_layers_after_it():
+    capped = stack(folded=True, carry=lambda b, h: b.op.minimum(h, 1000.0))
+    report = irtest.diff(stack(), capped, ranges={"x": (0, 1)}, trials=4)
+    assert answer(report) == INCONCLUSIVE
+    assert f"carry{CHOSEN}" in report.reason
+    assert report.coverage.regions >= LAYERS
 
 
 def padded(params, *lines):

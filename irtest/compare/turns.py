@@ -1,0 +1,49 @@
+"""Chooses the regions to judge in full on a whole-graph trial. Those that are alike take turns."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from irtest.compare.oracle import is_float_array
+from irtest.compare.regions import Region
+from irtest.compare.runs import Meter
+from irtest.compare.sweep import Probe
+
+_WORK = 2_000_000
+# A region that takes less work than this need not wait for its turn.
+_CHEAP = 2_000
+_MASK_SIZE = 1e4
+
+
+class Turns:
+    def __init__(self, regions: Sequence[Region], meter: Meter) -> None:
+        self.regions, self.meter = regions, meter
+        self._spent = 0.0
+        self._alike: dict[Hashable, deque[Region]] = defaultdict(deque)
+        for region in regions:
+            if not region.has_weights:
+                self._alike[region.signature()].append(region)
+
+    def take(self, probe: Probe) -> Iterator[Region]:
+        """The caller judges each region before it asks for the next."""
+        if probe.trial.given:
+            yield from self.regions
+            return
+        start = self.meter.spent
+        for first, *others in self._alike.values() if self._spent <= _WORK else ():
+            before = self.meter.spent
+            yield first
+            cheap = self.meter.spent - before < _CHEAP
+            yield from (region for region in others if cheap or _is_masked(region, probe))
+        self._spent += self.meter.spent - start
+        for waiting in self._alike.values():
+            waiting.rotate(-1)
+
+
+def _is_masked(region: Region, probe: Probe) -> bool:
+    """Whether what reaches it has huge or infinite numbers, beside which a glance sees no gap."""
+    floats = filter(is_float_array, map(probe.value, region.pair.params))
+    return not all(np.abs(value).max(initial=0) < _MASK_SIZE for value in floats)
