@@ -9,7 +9,6 @@ import numpy as np
 
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
-from irtest.ops import special
 from irtest.ops.define import define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
 from irtest.ops.terms import Term, ir, unless_unused
@@ -46,7 +45,9 @@ def _softplus(x: Array) -> Array:
 def _gelu(x: Array, *, tanh: bool = False) -> Array:
     if tanh:
         return x * _sigmoid(_GELU_SCALE * (x + _GELU_CUBIC * x * x * x))
-    return x * special.normal_distribution(x)
+    from scipy import special
+
+    return x * special.ndtr(x)
 
 
 def _clip_grad(g: Term, x: Term, low: Term, high: Term, y: Term) -> tuple[Term, ...]:

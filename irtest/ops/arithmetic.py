@@ -14,7 +14,6 @@ from irtest.ir.dtypes import Array, is_integer
 from irtest.ir.op import Interval, Op, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops import special
 from irtest.ops.define import NON_NEGATIVE, NONZERO, POSITIVE, UNIT, define, floats, sample
 from irtest.ops.elementwise import elementwise
 from irtest.ops.terms import Term, flat, ir
@@ -47,6 +46,8 @@ def _negate_dim(p: Dim) -> Dim:
 
 
 def _erf(x: Array) -> Array:
+    from scipy import special
+
     return special.erf(x)
 
 
