@@ -130,10 +130,11 @@ class Sweep:
                 for probe in self.probes:
                     probe.compute(binding)
                 partners = self.partners(var, [probe.values for probe in self.probes])
-                partner = min(partners, key=lambda mine: self._extent(mine, var), default=None)
-                if partner is not None and accept(partner, var):
-                    self.merges.append((partner, var))
-                    twin = partner
+                if len(partners) > 1:
+                    partners.sort(key=lambda mine: self._extent(mine, var))
+                if partners and accept(partners[0], var):
+                    twin = partners[0]
+                    self.merges.append((twin, var))
             if twin is not None:
                 self.merge(twin, var)
             yield done
