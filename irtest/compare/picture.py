@@ -29,10 +29,12 @@ from irtest.compare.search import Budget, Runner, Search
 from irtest.compare.signature import joint_signature, symbols_in
 from irtest.compare.streams import align_streams
 from irtest.frontends import load
+from irtest.ir import collector
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import structural_equal
+from irtest.passes import folding
 
 _PATIENCE = Budget(2_000_000, 4)
 
@@ -48,6 +50,8 @@ class Picture:
     """Which function is shown, if there are several."""
     profile: Profile | None = None
     measured_on: str = ""
+    forward_only: bool = False
+    """Whether the verdict is also about gradients, which the profile is not."""
     why_no_places: str = ""
     why_no_profile: str = ""
 
@@ -56,6 +60,7 @@ def is_black_box(b: Any, example_inputs: Any) -> bool:
     return blackbox.is_recording(b) or blackbox.is_plain_callable(b, example_inputs)
 
 
+@collector.paused()
 def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any) -> Picture:
     """`a`, `b` and `options` are those that gave `report`. Without `measure`, nothing is run.
 
@@ -66,7 +71,9 @@ def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any
         subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
     except Exception as error:
         return Picture(why_no_places=explained(error), why_no_profile=explained(error) * measure)
-    found = Picture(function=subject.function, around=subject.around)
+    found = Picture(
+        function=subject.function, around=subject.around, forward_only=subject.options.grad
+    )
     try:
         found.places, found.undrawn = places(subject.a, subject.b, subject.focus)
     except Exception as error:
@@ -180,7 +187,8 @@ def _alone(module: Module, function: Function) -> Module:
 def _ordinary(matching: Matching, options: Options) -> Sequence[Array]:
     """An input that both sides declare, within the user's dims and ranges, on which `a` runs."""
     signature = joint_signature(entry(matching.a), entry(matching.b), options)
-    only_a = build_miter(matching.a, matching.a, evolve(signature, b_symbols=signature.a_symbols))
+    of_a = evolve(signature, b_symbols=signature.a_symbols)
+    only_a = build_miter(matching.a, matching.a, of_a, rules=folding.RULES)
     search = Search(only_a, matching, [], options)
     graph, outputs = only_a.graph, only_a.a.outputs
     judge = Judge(graph.pair(outputs, outputs, graph.cut(outputs, outputs)), search.meter)

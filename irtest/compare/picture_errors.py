@@ -181,7 +181,8 @@ def _differing(
     """
     alike: set[Vertex | None] = set()
     for vertex in sides[0].outline.vertices:
-        if vertex in p and vertex.partner in q and p[vertex].equals(q[vertex.partner]):
+        other = q.get(vertex.partner) if vertex.partner else None
+        if vertex in p and other is not None and p[vertex].equals(other):
             alike |= {vertex, vertex.partner}
     large = max(len(side.bindings) for side in sides) > _WHOLE_OPS
     if not large or alike.issuperset(sides[0].outline.outputs):
@@ -214,7 +215,11 @@ def profile(
     del p, q
     # Where `b` is accused of being less accurate, its own noise is no excuse.
     of_a = any(gap.problem == "accuracy" for gap in report.gaps)
-    runs = _add_noise(sides[: 2 - of_a], watches, AccuracyNoise if of_a else ValueNoise, noisy)
+    twins = all(v.state == "same" for side in (a, b) for v in side.vertices) and not of_a
+    jittered = [mine] if of_a or twins else sides
+    runs = _add_noise(jittered, watches, AccuracyNoise if of_a else ValueNoise, noisy)
+    for watch in watches if twins else ():
+        watch.spreads *= 2
     found = {watch.theirs: watch.point(runs) for watch in watches}
     if failure is not None and isinstance(failure[1], RunError):
         found[failure[0]] = Point(failure[0].name, "", 0, np.inf, None, problem="b fails")

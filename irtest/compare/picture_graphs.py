@@ -71,7 +71,8 @@ def places(a: Outline, b: Outline | None, focus: Sequence[Vertex]) -> tuple[list
     if all(len(side.vertices) <= _WHOLE for side in sides):
         return [_place(a, b, {vertex for side in sides for vertex in side.vertices})], 0
     differing = differences(sides)
-    found, drawn = [], set[Vertex]()
+    found: list[Place] = []
+    drawn: set[Vertex] = set()
     seeds = list(focus)
     while seeds and len(found) < _MAX_PLACES:
         chosen = _surroundings(seeds, set(a.vertices))
@@ -111,7 +112,7 @@ def _surroundings(seeds: Sequence[Vertex], in_a: Collection[Vertex]) -> set[Vert
 def _place(a: Outline, b: Outline | None, chosen: set[Vertex]) -> Place:
     shown = [[v for v in side.vertices if v in chosen] for side in (a, b) if side is not None]
     numbers = {vertex: at for side in shown for at, vertex in enumerate(side)}
-    return Place(_excerpt(a, shown[0], numbers), b and _excerpt(b, shown[1], numbers))
+    return Place(_excerpt(a, shown[0], numbers), _excerpt(b, shown[1], numbers) if b else None)
 
 
 def _excerpt(side: Outline, shown: Sequence[Vertex], numbers: dict[Vertex, int]) -> Excerpt:

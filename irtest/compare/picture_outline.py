@@ -70,7 +70,7 @@ class Outline:
         self._bound: dict[Var, Constant | ShapeExpr] = {}
         self.inputs = [self._add("input", param) for param in function.params]
         self._add_all(function.bindings)
-        results = list(walk.flatten([function.result]))
+        results: list[Atom] = list(walk.flatten([function.result]))
         names = output_names(function)
         if len(names) != len(results):
             results, names = [function.result], (", ".join(names),)

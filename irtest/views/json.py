@@ -23,7 +23,7 @@ def report_object(report: Report) -> dict[str, Any]:
     """Every field of the report. Of the witness, it holds only shapes and dtypes."""
     names = dict.fromkeys([*_LEADING, *attrs.fields_dict(Report)])
     fields = {name: getattr(report, name) for name in names}
-    return _plain({"schema": SCHEMA, **fields})
+    return plain({"schema": SCHEMA, **fields})
 
 
 def structure_object(structure: StructuralDiff) -> dict[str, Any]:
@@ -43,13 +43,14 @@ def dumps(fields: Mapping[str, Any]) -> str:
     return json.dumps(fields, indent=2, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types."""
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, np.ndarray):
         return {"shape": list(value.shape), "dtype": name_of(value.dtype)}
     if isinstance(value, np.generic):
@@ -58,3 +59,6 @@ def _plain(value: Any) -> Any:
         # JSON has no such numbers. Python's `float` and JavaScript's `Number` read these words.
         return json.dumps(value)
     return value
+
+
+_plain = plain

@@ -119,8 +119,8 @@ def _drawing(excerpt: Excerpt, slots: list[Slot], heights: Sequence[float]) -> D
     rows = _untangled(rows)
     width = _spread(rows)
     top = float(_MARGIN)
-    for row, height in zip(rows, heights, strict=True):
-        for slot in row:
+    for level, height in zip(rows, heights, strict=True):
+        for slot in level:
             slot.y, slot.height = top, height
         top += height + _ROW_GAP
     return Drawing(excerpt, width, round(top - _ROW_GAP + _MARGIN), slots, *_paths(slots, routes))
@@ -161,8 +161,8 @@ def _spread(rows: Sequence[Sequence[Slot]]) -> int:
     for sweep in range(4 * _SWEEPS):
         for at in range(len(rows))[:: -1 if sweep % 2 else 1]:
             wishes = [_wish(slot) - x for slot, x in zip(rows[at], offsets[at], strict=True)]
-            for slot, offset, shift in zip(rows[at], offsets[at], _rising(wishes), strict=True):
-                slot.x = offset + min(max(shift, 0), room - spans[at])
+            for slot, x, shift in zip(rows[at], offsets[at], _rising(wishes), strict=True):
+                slot.x = x + min(max(shift, 0), room - spans[at])
     for row in rows:
         _straighten(row)
     slots = [slot for row in rows for slot in row]
@@ -212,19 +212,20 @@ def _within(slot: Slot, x: float, share: float = 1) -> float:
     return min(max(x, slot.x - reach), slot.x + reach)
 
 
-def _port(slot: Slot, other: Slot | None) -> float:
+def _port(slot: Slot, other: Slot) -> float:
     """Where an edge to or from `other` would best meet the box."""
-    return slot.x if other is None else _within(slot, other.x, 1 if other.box is None else 0.4)
+    return _within(slot, other.x, 1 if other.box is None else 0.4)
 
 
-def _paths(slots: Sequence[Slot], routes: Sequence[Sequence[Route | None]]) -> list[str]:
+def _paths(slots: Sequence[Slot], routes: Sequence[Sequence[Route | None]]) -> tuple[str, str, str]:
     edges, stubs, arrows = [], [], []
     for slot, incoming in zip(slots, routes, strict=True):
         drawn = [route for route in incoming if route is not None]
         ends = [*drawn, *[None] * min(len(incoming) - len(drawn), _MAX_STUBS)]
         ends.sort(key=lambda route: route[-2].x if route else slot.x)
         step = min((slot.width - 2 * _CORNER) / max(len(ends), 1), _PORT_GAP)
-        wishes = [_port(slot, route and route[-2]) - at * step for at, route in enumerate(ends)]
+        ports = (_port(slot, route[-2]) if route else slot.x for route in ends)
+        wishes = [port - at * step for at, port in enumerate(ports)]
         for at, (route, wish) in enumerate(zip(ends, _rising(wishes), strict=True)):
             spare = (len(ends) - 1) * step
             x = round(_within(slot, _within(slot, wish + spare) - spare) + at * step)
@@ -236,7 +237,7 @@ def _paths(slots: Sequence[Slot], routes: Sequence[Sequence[Route | None]]) -> l
         if slot.box is not None and slot.box.read_elsewhere:
             x = round(slot.x - 0.7 * (slot.width / 2 - _CORNER) * bool(slot.below))
             stubs.append(f"M{x} {slot.y + slot.height:g}v{_STUB}")
-    return ["".join(parts) for parts in (edges, stubs, arrows)]
+    return "".join(edges), "".join(stubs), "".join(arrows)
 
 
 def _edge(route: Route, end: float) -> str:

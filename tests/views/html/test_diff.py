@@ -91,6 +91,14 @@ def test_a_black_box_has_one_graph_and_an_error_at_its_output():
     assert [dot.get("class") for dot in find(page, "plot", "wide")[0].iter("circle")] == ["bad"]
 
 
+def test_a_wrong_gradient_is_not_passed_off_as_a_wrong_value():
+    a = graph(X, "where(greater(x, 0.0), x, 0.0)")
+    b = graph(X, "r = sqrt(x)", "where(greater(x, 0.0), multiply(r, r), 0.0)")
+    page = parse(page_of(a, b, grad=True))
+    assert "gradient of x" in text(find(page, "verdict", "bad")[0])
+    assert "gradients are not plotted" in text(find(page, "errors")[0])
+
+
 def test_a_lossy_comparison_shows_its_measures():
     half = graph(X, 'h = cast(x, dtype="float16")', 'w = cast(h, dtype="float32")', "tanh(w)")
     report = irtest.diff(graph(X, "tanh(x)"), half, min_cosine=0.99)
