@@ -122,7 +122,7 @@ class Declared(NamedTuple):
 
 
 @cache
-def declared_attributes(schema: defs.OpSchema) -> dict[str, Declared]:
+def declared_attributes(schema: Any) -> dict[str, Declared]:
     return {
         name: Declared(int(item.type), item.required, default_of(item))
         for name, item in schema.attributes.items()

@@ -236,7 +236,7 @@ def _spread(seeds: Iterable[Node], key: Key, guess: bool = False) -> None:
             if key(p) == key(q):
                 pair(p, q)
         if mine := [use for use in node.users if use[0].partner is None]:
-            theirs: dict[Hashable, list[Node]] = {}
+            theirs: dict[tuple[Hashable, int], list[Node]] = {}
             for user, slot in reversed(node.partner.users):
                 if user.partner is None:
                     theirs.setdefault((key(user), slot), []).append(user)

@@ -163,7 +163,7 @@ def multiply(p: Dim, q: Dim) -> Dim:
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:
-        result = result * dim if type(result) is type(dim) is int else multiply(result, dim)  # type: ignore[operator]
+        result = result * dim if type(result) is type(dim) is int else multiply(result, dim)
     return result
 
 
