@@ -133,7 +133,7 @@ def diff(job: Job) -> Report:
 
 def roundtrip(job: Job) -> Report:
     (model, examples), via = _model(job), job.settings.get("via", "builder")
-    route = load_object(via) if ":" in via else via
+    route: Any = load_object(via) if ":" in via else via
     passes = job.settings.get("passes", ())
     return testing.assert_roundtrip(model, route, passes, example_inputs=examples, **_options(job))
 

@@ -81,7 +81,7 @@ def _issue_key(issue: str) -> str:
 
 def enabled_issues(texts: Iterable[str]) -> set[str]:
     """Each text is an issue, several with commas between, or prose that says what it fixes."""
-    issues = set()
+    issues: set[str] = set()
     for text in texts:
         parts = [part.strip() for part in text.split(",")]
         if all(len(part.split()) == 1 for part in parts):

@@ -143,10 +143,9 @@ def _with_skips(stage: Stage, items: list[Item], warnings: list[str]) -> list[It
             near = near_miss(name, sorted(known), 0.6)
             hint = f"; did you mean {near!r}?" if near else ""
             warnings.append(reason.placed(f"this skip matches nothing{hint}"))
+    reasons = {name: reason.text() for name, reason in skips.items()}
     return [
-        evolve(item, skipped=reason.value)
-        if (reason := skips.get(item.model) or skips.get(tidy(item.name)))
-        else item
+        evolve(item, skipped=reasons.get(item.model) or reasons.get(tidy(item.name), ""))
         for item in items
     ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from attrs import evolve
 
 from irtest.ir.errors import Error
+from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
 from irtest.testing.isolation import Crashed
 from irtest.testing.suite.absence import what_is_absent
@@ -30,6 +32,8 @@ _THREAD_VARIABLES = (
     "TVM_NUM_THREADS",
 )
 _LIBRARIES = ("onnxruntime", "torch", "tvm")
+_OFTEN_NEEDED = ("onnx", "scipy.special", "networkx")
+_TIGHT_SECONDS = 30
 
 _unsaved: list[Comparison] = []
 
@@ -49,13 +53,23 @@ def settle(threads: int | None, output: Path) -> None:
 
 
 def import_for(job: Job) -> None:
-    """So that the first item in a process has as much time as the others."""
-    if job.check != "command":
-        runtime = job.settings.get("runtime", "").partition(":")[0]
-        import_module("irtest.testing.suite.checks")
-        for library in {runtime, job.settings.get("via")}.intersection(_LIBRARIES):
-            with suppress(Exception):
-                import_module(library)
+    """So that the first item in a process does not spend its timeout on imports."""
+    if job.check == "command" or job.model is None:
+        return
+    from irtest.frontends import frontend_of_path
+
+    names = ["irtest.testing.suite.checks"]
+    with suppress(OSError):
+        if not is_text_form(job.model):
+            names.append(f"irtest.frontends.{frontend_of_path(job.model)}")
+    runtime = job.settings.get("runtime", "").partition(":")[0]
+    names += [name for name in _LIBRARIES if name in (runtime, job.settings.get("via"))]
+    if job.settings.get("timeout", math.inf) < _TIGHT_SECONDS:
+        names += _OFTEN_NEEDED
+    for name in names:
+        # The check itself will say what is missing.
+        with suppress(Exception):
+            import_module(name)
 
 
 def run(job: Job) -> Outcome:

@@ -7,7 +7,6 @@ import irtest
 from tests.testing.suite.support import ABS, ALIASED, cases, write
 
 VERDICTS = """\
-import unittest
 import irtest
 
 def test_structural():
@@ -159,3 +158,19 @@ class TestGroup:
         "  test_it.py::TestGroup::test_inside: old",
         "  test_it.py::test_all[1]: wrong at 2 (#12)",
     ]
+
+
+def test_a_snapshot_keeps_large_weights_beside_it_while_it_has_them(project, tmp_path):
+    test = """\
+import numpy as np
+from irtest.ir import Builder, tensor
+def test_graph(graph_snapshot):
+    b = Builder()
+    weights = np.arange(int(open("size").read()), dtype=np.float32)
+    b.function(b.op.add(b.param("x", tensor("float32", [1])), weights))
+    assert graph_snapshot(b.module()).evidence == "structural"
+"""
+    for size, count in ((5000, 2), (2, 1)):
+        write(tmp_path, {"test_it.py": test, "size": str(size)})
+        assert project("--irtest-update").returncode == 0
+        assert len(list(Path("snapshots/test_it").glob("test_graph.irt*"))) == count
