@@ -17,7 +17,7 @@ from attrs import evolve
 
 from irtest.fuzz import tasks
 from irtest.fuzz.crews import DaskCrew, LocalCrew
-from irtest.fuzz.findings import Finding, read_findings
+from irtest.fuzz.findings import Finding, Record, read_findings
 from irtest.fuzz.generator import features
 from irtest.fuzz.investigation import Evidence, unreduced
 from irtest.fuzz.ledger import LEDGER, Ledger, Sequence, seed_of
@@ -77,7 +77,8 @@ class Campaign:
         path = self._out / LEDGER
         self._ledger = read_record(Ledger, path) if path.exists() else Ledger(*target.identity)
         self._earlier = read_findings(self._out)
-        for record in (self._ledger, *(finding.record for finding in self._earlier)):
+        records: list[Ledger | Record] = [self._ledger, *(item.record for item in self._earlier)]
+        for record in records:
             if (record.target, record.format) != target.identity:
                 raise Error(
                     f"{self._out} holds a campaign against {record.target} ({record.format}), and "
@@ -194,7 +195,7 @@ class Campaign:
         while self._queue and len(self._reducing) < max(1, slots // 2):
             result = self._queue[0]
             cause, failure = result.cause, result.outcome.failure
-            assert cause is not None and failure is not None
+            assert cause and failure and result.model
             is_new = self._triage.looks_new(cause)
             if is_new and now > self._end + _GRACE_SECONDS / 2 and self._triage.has(cause.key):
                 return False
@@ -209,7 +210,9 @@ class Campaign:
         return False
 
     def _file(self, result: CaseResult, evidence: Evidence) -> None:
-        self._reducing.pop(result.index, None)
+        ran_out_of_time = not evidence.reduced and evidence.repeats and not evidence.trouble
+        if self._reducing.pop(result.index, None) and ran_out_of_time:
+            self._revisits.add(result.index)
         failure = evidence.failure
         from_outside = failure.kind == "hang" or failure.site.startswith(("SIGKILL", "SIGTERM"))
         if from_outside and not evidence.repeats:

@@ -15,7 +15,7 @@ from attrs import define, field
 
 from irtest.fuzz.models import outline, unpacked
 from irtest.fuzz.nets import Net
-from irtest.fuzz.outcomes import Cause, Failure
+from irtest.fuzz.outcomes import WRONG_RESULTS, Cause, Failure
 
 # A rewrite that is wrong for many ops fails in many ways. This many of them become findings.
 MOST_RELATED = 3
@@ -24,6 +24,8 @@ _HASHED_BYTES = 1024
 
 
 def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Cause:
+    if failure.kind in WRONG_RESULTS and failure.site:
+        return Cause(failure.key, frozenset())
     net = outline(a)
     changed: Counter[tuple[str, Hashable]] = Counter()
     # What the pass returned may be too broken to read.

@@ -12,7 +12,7 @@ from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.fuzz.adapters import ort_session
 from irtest.fuzz.models import unpacked
-from irtest.fuzz.outcomes import Failure
+from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure
 from irtest.ir.dtypes import Array
 
 
@@ -37,8 +37,10 @@ def second_opinion(a: Any, failure: Failure) -> Opinion | None:
     except Exception as error:
         return Opinion(None, f"it cannot run a ({_brief(error)})")
     if failure.result is None:
-        return Opinion(True, "a is a model that it runs")
+        return Opinion(True, "it runs a, so the pass was given a sound model")
     b = unpacked(failure.result)
+    if not isinstance(b, dict) and failure.site == DROPPED_INPUTS:
+        return _on_dropped_inputs(b, inputs)
     try:
         found = b if isinstance(b, dict) else _run(b, inputs)
     except Exception as error:
@@ -46,6 +48,14 @@ def second_opinion(a: Any, failure: Failure) -> Opinion | None:
         guilty = None if type(error).__name__ == "NotImplemented" else True
         return Opinion(guilty, f"it runs a, but not b ({_brief(error)})")
     return _compare(expected, found, failure)
+
+
+def _on_dropped_inputs(b: Any, inputs: dict[str, Array]) -> Opinion:
+    try:
+        ort_session(b.SerializeToString()).run(None, inputs)
+    except Exception as error:
+        return Opinion(True, f"b refuses the inputs of a ({_brief(error)})")
+    return Opinion(False, "b takes the inputs of a")
 
 
 def _run(model: Any, inputs: dict[str, Array]) -> dict[str, Array]:

@@ -121,8 +121,9 @@ def with_smaller_sizes(net: Net) -> Iterator[Net]:
             yield _resized(net, old, new, in_vectors=True)
             yield _resized(net, old, new, in_vectors=False)
     for wire, type_ in net.inputs.items():
-        shape = (type_.shape or ()) if isinstance(type_, TensorType) else ()
-        for axis, size in enumerate(shape):
+        if not isinstance(type_, TensorType):
+            continue
+        for axis, size in enumerate(shape := type_.shape or ()):
             if size is None or (isinstance(size, int) and size > 1):
                 smaller = evolve(type_, shape=(*shape[:axis], 1, *shape[axis + 1 :]))
                 yield evolve(net, inputs={**net.inputs, wire: smaller})

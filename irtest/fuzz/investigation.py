@@ -68,6 +68,7 @@ class Investigation:
         self._deadline = time.monotonic() + seconds
         self._hurry = failure.kind == "hang"
         self._first = model, failure
+        self._changed: frozenset[str] | None = None
         self._reducer = Reducer(model, self._fails)
         self._must_run = failure.witness is not None or _runs(model)
 
@@ -75,6 +76,9 @@ class Investigation:
         self._run(self._reducer.cut)
 
     def polish(self) -> None:
+        """Plainer constants invite other rewrites, so from here on the changed ops have to stay."""
+        if self.failure.key == "wrong":
+            self._changed = cause_of(self.model, self.failure).ops
         self._run(self._reducer.polish)
 
     def _run(self, stage: Callable[[], None]) -> None:
@@ -84,7 +88,7 @@ class Investigation:
             self.finished = False
 
     def confirm_hang(self) -> None:
-        """Steps wait only briefly, so the result may be just slow. If so, start again, patiently."""
+        """Steps wait only briefly, so the result may be just slow. If so, start again."""
         if not self._hurry or self.model is self._first[0]:
             return
         self._hurry = False
@@ -111,6 +115,8 @@ class Investigation:
 
     def _is_same(self, model: Any, found: Failure) -> bool:
         if found.key != self.failure.key or (self._strict and found.kind != self.failure.kind):
+            return False
+        if self._changed is not None and cause_of(model, found).ops != self._changed:
             return False
         # A pass is not to blame for what it does to a model that never runs.
         return not self._must_run or found.witness is not None or _runs(model)

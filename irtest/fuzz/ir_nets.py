@@ -33,6 +33,7 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.dtypes import Array
+from irtest.ir.names import Hint
 from irtest.ops.evaluator import Evaluator, symbol_sizes
 from irtest.passes import inline_functions
 from irtest.passes.rebuild import with_parts
@@ -77,7 +78,7 @@ class IrNets:
         for wire, type_ in net.inputs.items():
             assert isinstance(wire, Var)
             taken = {param.name for param in copier.values.values() if isinstance(param, Var)}
-            name = str(wire.name)
+            name = "x" if isinstance(wire.name, Hint) else wire.name
             while name in taken:
                 name += "_"
             copier.values[wire] = b.param(name, types.substitute(type_, net.sizes))
@@ -87,7 +88,7 @@ class IrNets:
                     copier.bind(node.source.binding)
         wires: Any = net.outputs
         results = tuple(map(copier.atom, wires))
-        names = _distinct([self._names.get(wire, "output") for wire in wires])
+        names = _distinct([self._names.get(wire, "y") for wire in wires])
         b.function(
             results[0] if len(results) == 1 else results,
             self._function.name,

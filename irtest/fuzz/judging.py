@@ -18,7 +18,7 @@ from irtest.compare.interface import output_names
 from irtest.frontends import load
 from irtest.fuzz.adapters import Executable, ort_session
 from irtest.fuzz.models import packed
-from irtest.fuzz.outcomes import Failure, Outcome
+from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, Outcome
 from irtest.ir import Error, Module, types, verify
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.passes.manager import differs
@@ -111,8 +111,16 @@ def _compared(
         summary = f"output {gap.output}: {gap.detail}"
         if gap.index is not None and gap.a is not None and gap.b is not None:
             spot = gap.output, tuple(gap.index), abs(gap.a - gap.b)
-    failure = Failure("different", summary, str(report), "", report.witness, spot, packed(result))
-    return failed(failure)
+    # An optimiser that drops the inputs it has no more use for does so whatever the ops.
+    drops_inputs = report.evidence == "interface" and _input_count(b) < _input_count(a)
+    site = DROPPED_INPUTS if drops_inputs else ""
+    return failed(
+        Failure("different", summary, str(report), site, report.witness, spot, packed(result))
+    )
+
+
+def _input_count(model: Any) -> float:
+    return sum(len(f.params) for f in model.public) if isinstance(model, Module) else math.inf
 
 
 def _judge_executable(a: Any, b: Executable, witness: dict[str, Array] | None) -> Outcome:

@@ -68,7 +68,9 @@ class Net:
 class Nets(Protocol):
     """Converts between one kind of model and nets, keeping how the model spells each node."""
 
-    first: Net
+    @property
+    def first(self) -> Net:
+        """The net of the model that this was made for."""
 
     def build(self, net: Net) -> tuple[Any, Net]:
         """The model, and its net with every type inferred anew. Raises unless it is valid."""

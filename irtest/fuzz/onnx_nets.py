@@ -146,7 +146,7 @@ class OnnxNets:
                 results = zip(body.output, node.source.output, strict=True)
                 joins = [helper.make_node("Identity", [item.name], [to]) for item, to in results]
                 spliced = map(_node, [*body.node, *joins])
-                weights = {
+                weights: dict[Wire, Array] = {
                     tensor.name: numpy_helper.to_array(tensor) for tensor in body.initializer
                 }
                 yield evolve(

@@ -13,6 +13,7 @@ Status = Literal["passed", "failed", "inconclusive", "refused", "trouble"]
 """`refused`: the pass does not support the model. `trouble`: a fault of irtest's own."""
 
 WRONG_RESULTS = ("different", "invalid")
+DROPPED_INPUTS = "dropped inputs"
 
 
 @frozen(eq=False)
@@ -21,7 +22,7 @@ class Failure:
     summary: str
     details: str = ""
     site: str = ""
-    """Where the pass raised, died or hung. Two failures are the same if kind and site are."""
+    """Where the pass raised, died or hung; or a flaw of its result that no op is the cause of."""
     witness: dict[str, Array] | None = None
     spot: tuple[str, tuple[int, ...], float] | None = None
     """The output and the element that differ, and by how much."""

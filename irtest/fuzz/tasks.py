@@ -123,4 +123,4 @@ def recheck(
     model = unpacked(data)
     with _sandbox(job) as sandbox:
         outcome = sandbox.attempt(model, witness=witness)
-        return outcome, outcome.failure and _cause(sandbox, model, outcome.failure)
+        return outcome, _cause(sandbox, model, outcome.failure) if outcome.failure else None

@@ -79,6 +79,7 @@ class Watchdog:
                 pairs = zip(steady or stack, stack, strict=False)
                 steady = [mine for mine, theirs in pairs if mine is theirs]
                 if now > deadline:
+                    signal.setitimer(signal.ITIMER_REAL, 0)
                     frames = ((item, item.f_lineno) for item in steady)
                     hung.append(Hung(traceback.StackSummary.extract(frames)))
                     raise hung[0]

@@ -33,7 +33,7 @@ _LEAST_OWN_SECONDS = 30.0
 
 class Worker:
     def __init__(self, target: Target, folder: Path) -> None:
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         self._target = target
@@ -111,6 +111,9 @@ class Worker:
         outcome = judge(module, b, witness)
         if outcome.status == "passed" and outcome.message == "proved":
             outcome = failed(failure) if (failure := check_proof(module, b)) else outcome
+        if self._target.name.startswith("roundtrip-"):
+            # A round trip has done its work even if the graph comes back as it went.
+            outcome = evolve(outcome, fired=True)
         if outcome.failure is not None and module is not a:
             result = packed(to_onnx(b)) if outcome.failure.kind == "different" else None
             return evolve(outcome, failure=evolve(outcome.failure, result=result))

@@ -1,0 +1,28 @@
+import os
+import signal
+
+from distributed import Client, LocalCluster
+
+from irtest.fuzz import fuzz
+from tests.fuzz import subjects
+
+
+def test_a_dask_campaign_loses_no_case_when_a_worker_is_killed(tmp_path):
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill_one(summary):
+            if summary.cases >= 10 and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        summary = fuzz(
+            subjects.two_faults,
+            tmp_path,
+            cases=100,
+            scheduler=cluster.scheduler_address,
+            progress=kill_one,
+        )
+    assert not victims
+    assert summary.cases == 100 and set(summary.statuses) == {"passed", "failed"}
+    assert sorted(finding.record.ops for finding in summary.findings) == [("relu",), ("subtract",)]

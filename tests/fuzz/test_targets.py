@@ -1,0 +1,66 @@
+import onnx.parser
+import pytest
+
+from irtest import Error, parse
+from irtest.fuzz.adapters import ADAPTERS, OURS
+from irtest.fuzz.confirming import second_opinion
+from irtest.fuzz.judging import check_proof, judge
+from irtest.fuzz.models import packed, unpacked
+from irtest.fuzz.outcomes import Failure
+from irtest.fuzz.targets import load_target, target_of
+from irtest.passes import canonicalize
+from tests.fuzz import subjects
+
+
+def onnx_model(body):
+    header = '<ir_version: 8, opset_import: ["": 17]> g (float[2, 3] x) => (float[2, 3] y)'
+    return onnx.parser.parse_model(f"{header} {{ {body} }}")
+
+
+@pytest.mark.parametrize(
+    ("spec", "format", "words"),
+    [
+        ("canonicalise", None, "did you mean 'canonicalize'"),
+        ("onnxsim", "ir", "takes ONNX"),
+        ("missing.py:run", None, "no such file"),
+        ("passes.py", None, "say which function"),
+        (lambda model: model, None, "top of a module"),
+    ],
+)
+def test_a_bad_target_is_refused(spec, format, words):
+    with pytest.raises(Error, match=words):
+        target_of(spec, format)
+
+
+def test_a_function_gets_a_name_that_other_processes_can_find():
+    assert target_of(canonicalize, None).name == "canonicalize"
+    assert target_of(subjects.spins, None).name == "tests.fuzz.subjects:spins"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "tvm")) for n in ADAPTERS]
+)
+def test_each_adapter_optimises_a_model(name):
+    model = onnx_model("p = Transpose<perm=[1,0]>(x) q = Transpose<perm=[1,0]>(p) y = Relu(q)")
+    result = load_target(target_of(name, None)).transform(unpacked(packed(model)))
+    outcome = judge(model, result)
+    assert (outcome.status, outcome.fired) == ("passed", True)
+
+
+@pytest.mark.parametrize("name", [name for name in OURS if "torch" not in name])
+def test_our_round_trips_keep_the_bits(name):
+    module = parse("def main(x: f32[n, 3]):\n    return relu(transpose(exp(x), perm=[1, 0]))")
+    assert check_proof(module, OURS[name](module)) is None
+
+
+def test_a_wrong_proof_would_be_caught_by_the_sign_of_a_zero():
+    a, b = (parse(f"def main(x: f32[9]):\n    return {y}") for y in ("add(x, 0.0)", "x"))
+    assert "differs" in check_proof(a, b).summary
+
+
+def test_onnxruntime_does_not_confirm_what_is_not_there():
+    a, b = onnx_model("y = Relu(x)"), onnx_model("y = Abs(x)")
+    failure = judge(a, b).failure
+    assert second_opinion(a, failure).confirmed is True
+    claim = Failure("different", "", witness=failure.witness, spot=failure.spot, result=packed(a))
+    assert second_opinion(a, claim).confirmed is False
