@@ -43,4 +43,12 @@ def graphs(
     *, format: Format = "ir", features: Iterable[str] | None = None, max_steps: int = 4
 ) -> SearchStrategy[Any]:
     """The models of `cases`: modules, or for "onnx" `ModelProto`s."""
-    return cases(format=format, features=features, max_steps=max_steps).map(lambda case: case.model)
+    return cases(format=format, features=features, max_steps=max_steps).map(_noted)
+
+
+def _noted(case: Case) -> Any:
+    """A failing test shows its graph, which the `repr` of a module does not."""
+    from hypothesis import note
+
+    note(case)
+    return case.model

@@ -24,6 +24,10 @@ from irtest.ir.dtypes import float_format
 
 _BOUNDS = (-6.0, -2.0, -1.0, -0.5, 0.0, 0.0, 0.5, 1.0, 2.0, 6.0)
 _SLOPES = (0.01, 0.1, 0.2, 1.25, 1.5, 2.0, 3.0, -0.5, 0.0, 1.0)
+_COMMON = (
+    *("relu", "relu", "relu", "negative", "negative", "absolute", "absolute", "sigmoid", "tanh"),
+    *("leaky_relu", "clip", "exp", "floor", "ceil", "sign", "softmax", "elu"),
+)
 
 
 def about(g: Grower, number: float) -> float:
@@ -54,6 +58,19 @@ def clamps(g: Grower, chain: str) -> Made:
         names = g.rng.choices(["relu", "leaky_relu", "clip", "maximum", "minimum"], k=2)
     for name in names:
         x = _clamp(g, name, x)
+    return x
+
+
+@motif(weight=5)
+def unary_chain(g: Grower) -> Made:
+    """The commonest functions of one operand, often one after itself."""
+    x, name = operand(g), g.one(*_COMMON)
+    for _ in range(g.one(2, 3, 3, 4)):
+        if name == "softmax":
+            x = g.op.softmax(x, axis=usually_last(g, x))
+        else:
+            x = _clamp(g, name, x) if name in ("clip", "leaky_relu") else g.call(name, x)
+        name = name if g.chance(0.3) else g.one(*_COMMON)
     return x
 
 

@@ -208,7 +208,7 @@ def selection(g: Grower) -> Made:
 def logic(g: Grower) -> Made:
     p = operand(g, "b")
     sides = [g.op.logical_not(x) if g.chance(0.4) else x for x in (p, partner(g, p))]
-    y = g.call(g.one("logical_and", "logical_or", "logical_xor", "equal"), *sides)
+    y: Atom = g.call(g.one("logical_and", "logical_or", "logical_xor", "equal"), *sides)
     for _ in range(g.one(0, 1, 2)):
         y = g.op.logical_not(y)
     return y

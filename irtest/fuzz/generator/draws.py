@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator.grower import Grower
-from irtest.ir import Atom, Constant, Var, symbol
+from irtest.ir import Atom, Constant, symbol
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
@@ -145,7 +145,7 @@ def partner(g: Grower, x: Atom) -> Atom:
     return sibling(g, x, g.one(shape, shape, shape, shape[1:], [g.one(1, size) for size in shape]))
 
 
-def commuted(g: Grower, op: str, x: Any, y: Any, swapped: float = 0.3) -> Var:
+def commuted(g: Grower, op: str, x: Any, y: Any, swapped: float = 0.3) -> Atom:
     return g.call(op, y, x) if g.chance(swapped) else g.call(op, x, y)
 
 
@@ -182,4 +182,6 @@ def activation(g: Grower, x: Atom) -> Atom:
     name = g.one("relu", "relu", "relu", "clip", "leaky_relu", "sigmoid", "tanh", "negative")
     if name == "clip":
         return g.op.clip(x, *g.one((0, 6), (-1, 1), (-0.5, 6), (0.5, 2)))
-    return g.call(name, x, **({"alpha": g.one(0.125, 0.25, 1.5)} if name == "leaky_relu" else {}))
+    if name == "leaky_relu":
+        return g.op.leaky_relu(x, alpha=g.one(0.125, 0.25, 1.5))
+    return g.call(name, x)

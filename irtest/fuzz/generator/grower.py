@@ -46,6 +46,8 @@ EXAMPLE_SIZES = {"n": 3, "m": 2}
 # A graph has to run whatever the sizes are; these stand for all.
 _TRIED_SIZES = (EXAMPLE_SIZES, {"n": 1, "m": 1}, {"n": 2, "m": 7})
 _MAX_ELEMENTS = 50_000
+# As exporters name values, and as would upset a printer.
+_ODD_NAMES = ("/block.0/Op_output_0", "onnx::Add_7", "input:0", "12", "lambda", "np", 'na"ïve')
 
 
 def is_plain(size: Dim) -> bool:
@@ -87,10 +89,12 @@ class Grower(Builder):
         self.examples: dict[Var, Value] = {}
         self.constants_only = False
         """While set, there are constants in place of inputs."""
+        self._odd_name = ""
 
     def seed(self, seed: int) -> None:
         self.rng.seed(seed)
         self.numbers = np.random.default_rng(self.rng.getrandbits(64))
+        self._odd_name = self.one(*_ODD_NAMES) if self.chance(0.06) else ""
 
     def one(self, *options: T) -> T:
         return self.rng.choice(options)
@@ -114,7 +118,9 @@ class Grower(Builder):
         data = data.astype(to_numpy(dtype))
         if self.constants_only:
             return Constant(data)
-        var = Var(name := f"{name}{len(self.inputs)}", tensor(dtype, shape), (name,))
+        var = Var(
+            name := f"{name}{self._odd_name}{len(self.inputs)}", tensor(dtype, shape), (name,)
+        )
         self.inputs.append(var)
         self.examples[var] = data
         if example is None:
@@ -181,7 +187,7 @@ class Grower(Builder):
         if 0 in sizes:
             # Only a step that starts with an empty tensor wants one.
             self.require(any(0 in _sizes(var) for var in walk.free_vars(expr)))
-        var = self.append(expr, inferred.fact, name)
+        var = self.append(expr, inferred.fact, name or self._odd_name)
         self.examples[var] = example
         return var
 

@@ -17,12 +17,16 @@ from irtest.codegen.onnx.table import CONVERTERS
 from irtest.fuzz.generator import onnx_habits
 from irtest.fuzz.generator.draws import dtype_of
 from irtest.fuzz.generator.grower import Grower
-from irtest.ir import Binding, Body, Call, Module, Var
+from irtest.ir import Binding, Body, Call, Module, Op, Var
 from irtest.ir.op import lookup
 
 _OPSETS = (13, 13, 14, 15, 17, 17, 17, 18, 18, 18, 19, 20, 21)
 _CONVOLUTIONS = {"Conv": "conv", "ConvTranspose": "conv_transpose"}
 _SHAPE_RANGES_OPSET = 15
+
+
+def has_converter(op: Op) -> bool:
+    return op.name in CONVERTERS
 
 
 def as_onnx(g: Grower, module: Module) -> onnx.ModelProto:

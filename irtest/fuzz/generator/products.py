@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from irtest.fuzz.generator import draws
@@ -46,8 +48,8 @@ def _gemm(g: Grower, x: Atom, weight: Atom | None = None) -> Atom:
     width = shape_of(weight)[1 - flip_weight]
     addend = parameter(g, x, g.one([width], [width], [1, width], [])) if g.chance(0.75) else None
     alpha, beta = (1.0 if g.chance(0.65) else g.one(0.5, 2.0, -1.0) for _ in range(2))
-    attrs = {"alpha": alpha, "beta": beta, "transA": flip_x, "transB": flip_weight}
-    return g.call("Gemm", x, weight, addend, **attrs)
+    flips: dict[str, Any] = {"transA": flip_x, "transB": flip_weight}
+    return g.call("Gemm", x, weight, addend, alpha=alpha, beta=beta, **flips)
 
 
 def _projected(g: Grower, x: Atom, op: str = "matmul") -> Atom:

@@ -12,6 +12,7 @@ import numpy as np
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.draws import constant, dtype_of, kind_of, rank_of, shape_of
 from irtest.fuzz.generator.grower import Application, Grower
+from irtest.fuzz.generator.portable import is_portable
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, Constant, Error, Op, TupleType, Var, symbol
 from irtest.ir.dtypes import Array, name_of
@@ -41,7 +42,7 @@ def apply_op(op: Op, g: Grower) -> Made:
     for _ in range(g.one(0, 1, 1, 2)):
         attrs = with_other_attribute(g, op.name, operands[0], attrs) if operands else attrs
     result = g.call(op, *operands, **attrs)
-    if g.chance(0.25) and not isinstance(result.type, TupleType):
+    if g.chance(0.4) and not isinstance(result.type, TupleType):
         # An op after its own kind is what most peephole rules look for.
         with suppress(Error), g.tentatively():
             first = within(g, result, op.domains.get(0))
@@ -207,7 +208,7 @@ def _can_change(application: Application, change: str) -> bool:
     return True
 
 
-@motif("attribute", weight=7)
+@motif("attribute", weight=10)
 @motif("constant", "order", "nothing", weight=2)
 def twin(g: Grower, change: str) -> Made:
     """Two calls that differ in one thing, or in none: work for whatever shares subexpressions."""
@@ -254,8 +255,8 @@ def ops_for(for_onnx: bool, registered: int) -> tuple[Op, ...]:
     """The ops with samples. `registered` is here so that a new op is noticed."""
     ops = [op for _, op in sorted(registry().items()) if samples_of(op)]
     if for_onnx:
-        from irtest.codegen.onnx.lowering import CONVERTERS
-        from irtest.fuzz.generator.portable import is_portable
+        # This one imports onnx, and with it every converter.
+        from irtest.fuzz.generator.onnx_form import has_converter
 
-        ops = [op for op in ops if op.name in CONVERTERS and is_portable(op.name, [], {})]
+        ops = [op for op in ops if has_converter(op) and is_portable(op.name, [], {})]
     return tuple(ops)

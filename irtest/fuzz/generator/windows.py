@@ -22,7 +22,7 @@ def image(g: Grower) -> Atom:
     if g.chance(0.4):
         return operand(g, ranks=(3, 4), fixed=[1, 2, 3], least=2)
     space = [g.one(3, 4, 4, 5, 6) for _ in range(g.one(1, 2, 2))]
-    batch = g.one(1, 1, 2, symbol("n"))
+    batch = symbol("n") if g.chance(0.25) else g.one(1, 1, 2)
     return g.input(draws.some_dtype(g, "f"), [batch, g.one(1, 2, 2, 3, 4), *space])
 
 
@@ -129,8 +129,8 @@ def pooling(g: Grower) -> Made:
     x, op = image(g), g.one("max_pool", "average_pool")
     form = g.one("twice", "after", "after", "before", "whole", "global")
     if form == "global":
-        y = g.call(g.one("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"), x)
-        return g.call("Flatten", y, axis=1) if g.chance(0.5) else y
+        pooled = g.call(g.one("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"), x)
+        return g.call("Flatten", pooled, axis=1) if g.chance(0.5) else pooled
     if form == "whole":
         window = shape_of(x)[2:]
         return g.call(op, x, window=window, pads=[g.one(0, 0, 1)] * 2 * len(window))
@@ -155,5 +155,5 @@ def resizing(g: Grower, mode: str) -> Made:
 
 @motif(weight=0.4)
 def pixel_shuffle(g: Grower) -> Made:
-    x = g.input("float32", [g.one(1, symbol("n")), g.one(4, 8), 2, g.one(2, 3)])
+    x = g.input("float32", [symbol("n") if g.chance(0.5) else 1, g.one(4, 8), 2, g.one(2, 3)])
     return g.call("DepthToSpace", x, blocksize=2, mode=g.one("DCR", "CRD"))

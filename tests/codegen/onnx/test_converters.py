@@ -131,6 +131,7 @@ def test_windows_that_runtimes_and_old_opsets_count_differently(name, geometry):
     "geometry",
     [
         {"pads": (-1, -2)},
+        {"strides": (2,)},
         {"strides": (2,), "output_padding": (1,), "pads": (1, -1)},
         {"output_padding": (2,), "pads": (0, 1)},
     ],
