@@ -117,7 +117,12 @@ class Outline:
     def mark(self, names: Collection[str]) -> list[Vertex]:
         """Mark the values so named, or else the ops that read a constant so named."""
         wanted = set(names)
-        found = [vertex for vertex in self.vertices if not wanted.isdisjoint(vertex.names)]
+        bearers: dict[str, list[Vertex]] = {}
+        for vertex in self.vertices:
+            for name in vertex.names & wanted:
+                bearers.setdefault(name, []).append(vertex)
+        meant = {vertex for group in bearers.values() for vertex in _likeliest(group)}
+        found = [vertex for vertex in self.vertices if vertex in meant]
         if not found:
             bound = {id(c) for var, c in self._bound.items() if wanted & {var.name, *var.sources}}
             found = [
@@ -130,6 +135,18 @@ class Outline:
         for vertex in found:
             vertex.culprit = True
         return found
+
+
+def _likeliest(namesakes: list[Vertex]) -> list[Vertex]:
+    """Of values with one name, those that differ, or else those that read one that does."""
+    differing = [vertex for vertex in namesakes if vertex.state != "same"]
+    readers = [
+        vertex
+        for vertex in namesakes
+        if vertex.partner is not None
+        if any(x.state != "same" for x in (*vertex.operands, *vertex.partner.operands))
+    ]
+    return differing or readers or namesakes
 
 
 def _op_name(expr: Expr) -> str:

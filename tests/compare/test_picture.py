@@ -55,6 +55,12 @@ def test_other_differences_of_a_large_graph_get_places_of_their_own():
     assert states(second.b) == {"s5": "changed"}
 
 
+def test_of_many_values_with_one_name_only_the_wrong_one_is_marked():
+    a, b = (graph(X, f"add(tanh(add(tanh(add(x, 1.0)), {c})), 3.0)") for c in (2.0, -2.0))
+    (place,) = picture_of(a, b).places
+    assert [box.details for box in place.b.boxes if box.culprit] == [["-2.0"]]
+
+
 def test_the_error_is_the_real_one_and_the_noise_a_few_ulps():
     a, b = (graph("x: f32[3]", f"s = add(x, {c})", "multiply(s, 2.0)") for c in (1.1, 1.6))
     found = points(picture_of(a, b, inputs={"x": np.float32([0.3, 0.7, 2.9])}))

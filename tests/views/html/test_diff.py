@@ -92,9 +92,11 @@ def test_a_black_box_has_one_graph_and_an_error_at_its_output():
 
 
 def test_a_wrong_gradient_is_not_passed_off_as_a_wrong_value():
-    a = graph(X, "where(greater(x, 0.0), x, 0.0)")
-    b = graph(X, "r = sqrt(x)", "where(greater(x, 0.0), multiply(r, r), 0.0)")
-    page = parse(page_of(a, b, grad=True))
+    a = graph(X, "tanh(x)")
+    gap = irtest.compare.Gap("gradient of x", "values", "1 in a, 0 in b")
+    found = {"witness": {"x": np.ones((1, 4), np.float32)}, "gaps": [gap]}
+    report = evolve(irtest.diff(a, a), verdict="different", evidence="witness", **found)
+    page = parse(diff_page(report, a, a, grad=True))
     assert "gradient of x" in text(find(page, "verdict", "bad")[0])
     assert "gradients are not plotted" in text(find(page, "errors")[0])
 
