@@ -11,7 +11,7 @@ import pytest
 _HEAD_BYTES = 1 << 20
 _NEVER = (".py", ".md", ".rst", ".ipynb")
 _HAS_STAGE = re.compile(rb"""\[\[\s*["']?stages?["']?\s*\]\]|\bstages?["']?\s*[:=]\s*\[""")
-_HAS_OUR_KEY = re.compile(rb"""\b(check|models)["']?\s*[:=]""")
+_HAS_CHECK = re.compile(rb"""\bcheck["']?\s*[:=]\s*["']\w+["']""")
 
 
 def is_suite(path: Path, session: pytest.Session) -> bool:
@@ -20,7 +20,8 @@ def is_suite(path: Path, session: pytest.Session) -> bool:
         return False
     patterns = session.config.getini("irtest_suites")
     named = any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in patterns)
-    if not named and not session.isinitpath(path):
+    asked_for = session.isinitpath(path)
+    if not named and not asked_for:
         return False
     try:
         with path.open("rb") as file:
@@ -28,4 +29,6 @@ def is_suite(path: Path, session: pytest.Session) -> bool:
             head = file.read(_HEAD_BYTES).replace(b"\0", b"")
     except OSError:
         return False
-    return bool(_HAS_STAGE.search(head) and _HAS_OUR_KEY.search(head))
+    return bool(
+        _HAS_STAGE.search(head) and (_HAS_CHECK.search(head) or (asked_for and b"models" in head))
+    )

@@ -55,7 +55,8 @@ def test_light(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("irtest")
     assert not {"numpy", "onnx", "click", "jinja2", "pebble", "irtest.ir"} & sys.modules.keys()
 """
-    write(tmp_path, {"test_light.py": test, "test_data.json": "{}", "suite.toml": "stage = 1"})
+    others = {"test_data.json": '{"stages": [], "models": []}', "suite.toml": "stage = 1"}
+    write(tmp_path, {"test_light.py": test, **others})
     done = project("-p", "no:hypothesispytest", plugins=None)
     assert done.returncode == 0, done.stdout
     assert " irtest =" not in done.stdout
