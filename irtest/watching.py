@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
-
-if TYPE_CHECKING:
-    from irtest.compare.report import Report
+from typing import Any, NamedTuple, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Comparison(NamedTuple):
     """A report, and what was asked. The models are `None` where they are not known."""
 
-    report: Report
+    report: Any
+    """A `Report`, which is of a higher layer than this module."""
     a: Any = None
     b: Any = None
     options: Mapping[str, Any] = {}
@@ -29,7 +27,7 @@ _watchers: list[Watcher] = []
 _inside = ContextVar("inside_diff", default=False)
 
 
-def verdict_of(report: Report) -> str:
+def verdict_of(report: Any) -> str:
     """As summaries count it."""
     return f"{report.verdict} ({report.evidence})" if report.evidence else report.verdict
 
