@@ -133,6 +133,9 @@ class ValueNoise(_Perturbed):
         if op.role is Role.SATURATES:
             # tanh(30) is 1 in float64 too, but only by rounding.
             exact = exact & (operands[0] == 0)
+        elif op.name in ("softmax", "log_softmax"):
+            # So is a share of 1 beside others of 1e-22, however short the scores.
+            exact = np.zeros_like(exact)
         elif np.any(exact, where=result != 0):
             # 1 + 1e-20 is short, but only because the small term was absorbed.
             for operand in filter(is_float_array, operands):

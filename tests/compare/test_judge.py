@@ -112,3 +112,9 @@ def test_a_size_that_rounding_decides_excuses_nothing(scale):
     sample = {"x": np.arange(1, 11, dtype=np.float32)}
     report = compare("x: f32[n]", [head, "h"], [head, "negative(h)"], inputs=sample)
     assert report.verdict != "equivalent"
+
+
+def test_a_share_that_is_one_only_by_rounding_is_not_exact():
+    scores = {"x": np.array([0.0, 50.0])}
+    report = compare("x: f64[2]", "log(softmax(x))", "log_softmax(x)", inputs=scores)
+    assert answer(report) == TESTED
