@@ -5,7 +5,7 @@ SHAPE ?= .cache/shape
 # Two workers with one BLAS thread each beat one worker with two.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
-.PHONY: demo test test-all lint shape
+.PHONY: demo test test-all bench lint shape
 
 demo: .venv/.core
 	@$(BIN)/python examples/demo.py
@@ -15,6 +15,10 @@ test: lint
 
 test-all: test .venv/.models
 	$(PYTEST) -m slow
+
+# The peers use every core, so we do too.
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed
 
 lint: .venv/.dev shape
 	$(BIN)/ruff check .
@@ -39,4 +43,8 @@ $(BIN)/python:
 
 .venv/.models: pyproject.toml .venv/.dev
 	$(BIN)/pip install -q -e ".[models]"
+	@touch $@
+
+.venv/.bench: pyproject.toml .venv/.models
+	$(BIN)/pip install -q -e ".[bench]"
 	@touch $@

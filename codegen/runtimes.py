@@ -21,7 +21,7 @@ from irtest.ir.types import TensorType
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
 # Each of these modules has `prepare`, a `Runtime`, and is imported on first use.
-_BUILT_IN = {
+BUILT_IN = {
     "numpy": "irtest.codegen.numpy_runtime",
     "onnxruntime": "irtest.codegen.onnx.runtime",
     "torch": "irtest.codegen.torch.runtime",
@@ -113,13 +113,13 @@ def public_function(module: Module, name: str | None) -> Function:
 
 
 def find_runtime(name: str) -> Runtime:
-    if name in _BUILT_IN:
-        return import_module(_BUILT_IN[name]).prepare
+    if name in BUILT_IN:
+        return import_module(BUILT_IN[name]).prepare
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        known = ", ".join([*_BUILT_IN, *sorted(installed.names - _BUILT_IN.keys())])
+        known = ", ".join([*BUILT_IN, *sorted(installed.names - _BUILT_IN.keys())])
         raise Error(f"unknown runtime {name!r}; the known ones are {known}")
     try:
         return installed[name].load()

@@ -1,4 +1,7 @@
-"""irtest tells whether two tensor graphs compute the same function."""
+"""irtest tells whether two tensor graphs compute the same function.
+
+PYTEST_DONT_REWRITE keeps pytest from warning that it found its plugin already imported.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,13 @@ if TYPE_CHECKING:
     from irtest.frontends import load
     from irtest.ir import Error, Module, parse
     from irtest.testing import (
+        OpTest,
         assert_equivalent,
         assert_roundtrip,
         assert_structural_equal,
+        check_grad,
         check_pass,
+        skip_check_grad,
     )
 
 __version__ = "0.1.0"
@@ -22,16 +28,19 @@ __version__ = "0.1.0"
 __all__ = [
     "Error",
     "Module",
+    "OpTest",
     "Report",
     "assert_equivalent",
     "assert_roundtrip",
     "assert_structural_equal",
+    "check_grad",
     "check_pass",
     "compile",
     "diff",
     "emit",
     "load",
     "parse",
+    "skip_check_grad",
     "to_onnx",
 ]
 
@@ -41,7 +50,15 @@ _HOMES = {
     "frontends": ("load",),
     "codegen": ("compile", "emit", "to_onnx"),
     "compare": ("Report", "diff"),
-    "testing": ("assert_equivalent", "assert_roundtrip", "assert_structural_equal", "check_pass"),
+    "testing": (
+        "OpTest",
+        "assert_equivalent",
+        "assert_roundtrip",
+        "assert_structural_equal",
+        "check_grad",
+        "check_pass",
+        "skip_check_grad",
+    ),
 }
 
 

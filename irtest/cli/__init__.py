@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from irtest import __version__
-from irtest.cli import diff, emit, opt, roundtrip, run, show
+from irtest.cli import diff, emit, fuzz, gradcheck, opt, reduce, roundtrip, run, show, suite
 from irtest.cli.flags import DEBUG, debug_option
 from irtest.views.terminal import printable_lines
 
@@ -22,7 +22,18 @@ PIPE_CLOSED = 141
 
 
 @click.group(
-    commands=[diff.diff, show.show, run.run, emit.emit, opt.opt, roundtrip.roundtrip],
+    commands=[
+        diff.diff,
+        show.show,
+        run.run,
+        emit.emit,
+        opt.opt,
+        roundtrip.roundtrip,
+        gradcheck.gradcheck,
+        fuzz.fuzz,
+        reduce.reduce,
+        suite.suite,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     params=[debug_option()],
 )

@@ -16,12 +16,12 @@ from irtest.views.terminal import printable_lines
 def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if not wanted:
         return
-    from irtest.passes import BUILT_IN, available
+    from irtest.passes.catalog import OURS, available
 
     names = available()
     width = max(map(len, names))
     for name in names:
-        doc = (BUILT_IN[name].__doc__ or "") if name in BUILT_IN else "From another package."
+        doc = (OURS[name].__doc__ or "") if name in OURS else "From another package."
         click.echo(f"{name:<{width}}  {''.join(doc.splitlines()[:1])}")
     context.exit()
 

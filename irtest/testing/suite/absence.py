@@ -49,7 +49,7 @@ def _missing_runtime(runtime: str) -> str | None:
     name = runtime.partition(":")[0]
     try:
         runtimes.find_runtime(name)
-        if name in runtimes._BUILT_IN:
+        if name in runtimes.BUILT_IN:
             # Ours look for their library and their device only when they are given a model.
             runtimes.compile(parse("def main(x: f32[1]):\n    return relu(x)"), runtime)
     except Error as error:

@@ -140,7 +140,7 @@ def _runtimes() -> list[str]:
 
     from irtest.codegen import runtimes
 
-    return [*runtimes._BUILT_IN, *entry_points(group=runtimes.ENTRY_POINT_GROUP).names]
+    return [*runtimes.BUILT_IN, *entry_points(group=runtimes.ENTRY_POINT_GROUP).names]
 
 
 def _unheeded(nodes: Mapping[str, Node], settings: Mapping[str, Any], check: str) -> list[str]:
