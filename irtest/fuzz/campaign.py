@@ -148,8 +148,11 @@ class Campaign:
         return Draw(index, seed_of(self._seed, index), self._favours[lesson])
 
     def _generate(self, limit: float) -> bool:
-        if time.monotonic() > self._end:
-            return False
+        if (late := time.monotonic() - self._end) > 0:
+            # A failure is looked into only once the cases before it are done.
+            if late > _GRACE_SECONDS / 2 or not any(r.cause for r in self._early.values()):
+                return False
+            limit = 0
         indices = [heapq.heappop(self._again) for _ in self._again[:_BATCH]]
         while len(indices) < _BATCH and self._next < limit and len(self._queue) < _LONGEST_QUEUE:
             if not self._sequence.is_ready_for(self._next):

@@ -44,10 +44,27 @@ def second_opinion(a: Any, failure: Failure) -> Opinion | None:
     try:
         found = b if isinstance(b, dict) else _run(b, inputs)
     except Exception as error:
-        # A missing kernel is onnxruntime's own gap, and nothing against b.
-        guilty = None if type(error).__name__ == "NotImplemented" else True
+        guilty = None if _lacks_kernel(error) else True
         return Opinion(guilty, f"it runs a, but not b ({_brief(error)})")
     return _compare(expected, found, failure)
+
+
+def runs_in_onnxruntime(a: Any, b: Any) -> bool | None:
+    """Whether b runs on an input that a runs on; `None` where onnxruntime cannot tell."""
+    try:
+        inputs = ordinary_inputs(load(a))
+        _run(a, inputs)
+    except Exception:
+        return None
+    try:
+        return bool(_run(b, inputs))
+    except Exception as error:
+        return None if _lacks_kernel(error) else False
+
+
+def _lacks_kernel(error: Exception) -> bool:
+    """That is onnxruntime's own gap, and nothing against the model."""
+    return type(error).__name__ == "NotImplemented"
 
 
 def _on_dropped_inputs(b: Any, inputs: dict[str, Array]) -> Opinion:

@@ -13,12 +13,13 @@ from typing import Any
 from attrs import frozen
 
 from irtest import __version__
+from irtest.compare import ordinary_inputs
 from irtest.compare.samples import read_samples, write_arrays
 from irtest.frontends import load
 from irtest.fuzz.confirming import Opinion
 from irtest.fuzz.investigation import Evidence
 from irtest.fuzz.models import suffix_of, unpacked, write_model
-from irtest.fuzz.outcomes import Kind
+from irtest.fuzz.outcomes import WRONG_RESULTS, Kind
 from irtest.fuzz.stored import read_record, write_record
 from irtest.fuzz.targets import Format, Target
 from irtest.ir import Error, files
@@ -114,7 +115,7 @@ def read_findings(out: Path) -> list[Finding]:
 def new_folder(out: Path, kind: Kind) -> Path:
     numbers = (path.name.partition("-")[0] for path in out.iterdir())
     last = max((int(number) for number in numbers if number.isdecimal()), default=0)
-    return out / f"{last + 1:03d}-{'wrong-result' if kind in ('different', 'invalid') else kind}"
+    return out / f"{last + 1:03d}-{'wrong-result' if kind in WRONG_RESULTS else kind}"
 
 
 def roots_of(target: Target, folder: Path) -> tuple[str, ...]:
@@ -153,8 +154,13 @@ def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
         with suppress(Exception):
             write_model(b, folder / (name := f"b{suffix_of(b)}"))
             replay.append(name)
-    if failure.witness is not None:
-        write_arrays(folder / WITNESS, failure.witness)
+    witness = failure.witness
+    if witness is None and failure.kind in WRONG_RESULTS:
+        # Any input shows that b has another interface, or does not run.
+        with suppress(Error):
+            witness = ordinary_inputs(load(a))
+    if witness is not None:
+        write_arrays(folder / WITNESS, witness)
         replay += ["--inputs", WITNESS] * (len(replay) > 3)
     lines = [
         f"pass        {record.target} {record.target_version}".rstrip(),

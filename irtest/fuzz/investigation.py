@@ -14,11 +14,12 @@ from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.fuzz.causes import Causes, cause_of
 from irtest.fuzz.confirming import Opinion
+from irtest.fuzz.ir_nets import IrNets
 from irtest.fuzz.models import outline, packed, trivial, unpacked
 from irtest.fuzz.outcomes import Cause, Failure
 from irtest.fuzz.reducer import Reducer, Stop
 from irtest.fuzz.sandbox import Sandbox
-from irtest.ir import Error
+from irtest.ir import Error, Module
 
 _NEAR_MISSES = 16
 _TRIES = 3
@@ -73,7 +74,17 @@ class Investigation:
         self._must_run = failure.witness is not None or _runs(model)
 
     def cut(self) -> None:
+        self._run(self._pick_function)
         self._run(self._reducer.cut)
+
+    def _pick_function(self) -> None:
+        module = self.model
+        for chosen in module.public if isinstance(module, Module) and module.public[1:] else ():
+            functions = tuple(evolve(f, public=f is chosen) for f in module.functions)
+            nets = IrNets(Module(functions))
+            if self._fails(alone := nets.build(nets.first)[0]):
+                self._reducer = Reducer(alone, self._fails)
+                return
 
     def polish(self) -> None:
         """Plainer constants invite other rewrites, so from here on the changed ops have to stay."""

@@ -48,7 +48,7 @@ class _Placed:
 class IrNets:
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._function = module.main if len(module.public) == 1 else module.public[0]
+        self._function = module.public[0]
         self._names: dict[Wire, str] = {}
         self.first = self._open(self._function)
 

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,11 @@ from irtest.codegen import compile
 from irtest.compare import Report, diff, ordinary_inputs
 from irtest.compare.interface import output_names
 from irtest.frontends import load
-from irtest.fuzz.adapters import Executable, ort_session
+from irtest.fuzz.adapters import Executable
+from irtest.fuzz.confirming import runs_in_onnxruntime
 from irtest.fuzz.models import packed
 from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, Outcome
-from irtest.ir import Error, Module, types, verify
+from irtest.ir import Error, Module, TypeMismatch, types, verify
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.passes.manager import differs
 from irtest.testing.kinds import kind_of
@@ -40,12 +40,15 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
     if (flaw := _flaw(a, b)) is not None:
         return _invalid(b, flaw)
     if isinstance(a, Module):
-        return _compared(a, b, b, witness, fired=True) if differs(a, b) else Outcome("passed")
+        changed = differs(a, b) or _names(a) != _names(b)
+        return _compared(a, b, b, witness, fired=True) if changed else Outcome("passed")
     mine = load(a)
     try:
         theirs = load(b)
     except Error as error:
-        if _loads_in_onnxruntime(a) and not _loads_in_onnxruntime(b):
+        # The gap may be our frontend's. Where onnxruntime cannot tell, only types are trusted.
+        runs = runs_in_onnxruntime(a, b)
+        if runs is False or (runs is None and isinstance(error, TypeMismatch)):
             return _invalid(b, error)
         raise
     return _compared(mine, theirs, b, witness, fired=_op_counts(a) != _op_counts(b))
@@ -53,6 +56,11 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
 
 def failed(failure: Failure) -> Outcome:
     return Outcome("failed", failure.result is not None, failure.summary, failure)
+
+
+def _names(module: Module) -> list[object]:
+    """Callers go by these names, so swapping two changes the meaning."""
+    return [(f.name, [param.name for param in f.params], f.outputs) for f in module.public]
 
 
 def _op_counts(model: Any) -> Counter[str]:
@@ -82,12 +90,6 @@ def _invalid(b: Any, error: Exception) -> Outcome:
     first = str(error).strip().partition("\n")[0]
     failure = Failure("invalid", f"returned an invalid model: {first}", str(error), result=result)
     return evolve(failed(failure), fired=True)
-
-
-def _loads_in_onnxruntime(model: Any) -> bool:
-    with suppress(Exception):
-        return bool(find_spec("onnxruntime") and ort_session(model.SerializeToString()))
-    return False
 
 
 def _report(a: Module, b: Any, witness: dict[str, Array] | None) -> Report:

@@ -133,7 +133,8 @@ class Sandbox:
             what = "took too long" if late else str(crash)
             return Outcome("trouble", message=f"in the {phase or 'worker'}, {what}")
         frames = sites.frames_in_dump(dump)
-        details = f"{self._read(watchdog.OUTPUT_FILE)[-_SHOWN_OUTPUT:]}\n{dump}".strip()
+        stack = dump.partition(f'  File "{worker.__file__}"')[0]
+        details = f"{self._read(watchdog.OUTPUT_FILE)[-_SHOWN_OUTPUT:]}\n{stack}".strip()
         if late:
             return failed(worker.hang(frames, seconds, details))
         where = f", in {sites.site_of(frames, with_line=True)}" if frames else ""

@@ -78,7 +78,10 @@ class Triage:
             folder = findings.new_folder(self._out, evidence.failure.kind)
             return self._write(folder, evidence, draw)
         old = self.findings[name]
-        if evidence.reduced and (not old.record.reduced or len(evidence.ops) < len(old.record.ops)):
+        ops, old_ops = evidence.ops, old.record.ops
+        # With other ops it may be another fault, which must not push out a good finding.
+        is_better = len(ops) < len(old_ops) and (set(ops) <= set(old_ops) or len(old_ops) > _SMALL)
+        if evidence.reduced and (is_better or not old.record.reduced):
             self._write(old.folder, evidence, draw)
             return None
         self._wasted += evidence.cost

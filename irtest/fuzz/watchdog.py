@@ -17,7 +17,8 @@ LONGEST_IMPORT = 600.0
 IMPORTING = "<frozen importlib._bootstrap"
 PHASE_FILE, DUMP_FILE, OUTPUT_FILE = "phase", "dump", "output"
 
-_TICK = 0.05
+_TICK = 0.02
+_LEAST_SAMPLES = 3
 _HAS_TIMER = hasattr(signal, "setitimer")
 
 
@@ -62,14 +63,15 @@ class Watchdog:
         began = last = time.monotonic()
         deadline = began + seconds
         steady: list[FrameType] = []
+        samples = 0
         hung: list[Hung] = []
 
         def arm(left: float) -> None:
-            slack = LONGEST_IMPORT if self.patient else min(seconds / 4, 2) + 2 * _TICK
+            slack = LONGEST_IMPORT if self.patient else min(seconds / 4, 2) + 10 * _TICK
             faulthandler.dump_traceback_later(left + slack, exit=True, file=self._dump)
 
         def tick(_: int, frame: FrameType | None) -> None:
-            nonlocal deadline, last, steady
+            nonlocal deadline, last, steady, samples
             now, stack = time.monotonic(), [item for item, _ in traceback.walk_stack(frame)][::-1]
             imports = any(item.f_code.co_filename.startswith(IMPORTING) for item in stack)
             if imports and now < began + LONGEST_IMPORT:
@@ -78,7 +80,8 @@ class Watchdog:
             elif now > deadline - seconds / 2:
                 pairs = zip(steady or stack, stack, strict=False)
                 steady = [mine for mine, theirs in pairs if mine is theirs]
-                if now > deadline:
+                samples += 1
+                if now > deadline and samples >= _LEAST_SAMPLES:
                     signal.setitimer(signal.ITIMER_REAL, 0)
                     frames = ((item, item.f_lineno) for item in steady)
                     hung.append(Hung(traceback.StackSummary.extract(frames)))

@@ -148,13 +148,15 @@ def hang(frames: list[sites.Frame], seconds: float, details: str) -> Failure:
 
 
 def _exception(error: BaseException) -> Failure:
-    details = "".join(traceback.format_exception(error))
+    below_us = error.__traceback__ and error.__traceback__.tb_next
+    details = "".join(traceback.format_exception(type(error), error, below_us))
     first = (traceback.format_exception_only(error) or [""])[0].strip().partition("\n")[0]
     return Failure("exception", f"raised {first}", details, sites.site_of_error(error))
 
 
 def _listed(stack: list[traceback.FrameSummary]) -> str:
-    return "".join(traceback.format_list(stack[-8:]))
+    ours = max((at for at, frame in enumerate(stack) if frame.filename == __file__), default=-1)
+    return "".join(traceback.format_list(stack[ours + 1 :]))
 
 
 def _own_seconds(seconds: float) -> float:

@@ -86,6 +86,14 @@ def test_the_failure_stays_the_same():
     assert (reduction.kind, reduction.ops, reduction.ops_before) == ("different", ("relu",), 4)
 
 
+def test_the_function_that_fails_is_picked_from_several():
+    module = irtest.parse(
+        "def first(x: f32[4]):\n    return sin(x)\ndef main(x: f32[4]):\n    return exp(relu(x))"
+    )
+    reduction = reduce(module, subjects.relu_is_absolute)
+    assert (len(reduction.model.functions), reduction.ops) == (1, ("relu",))
+
+
 def test_a_model_that_does_not_fail_is_bad_input():
     with pytest.raises(irtest.Error, match="nothing to reduce"):
         reduce(irtest.parse("def main(x: f32[4]):\n    return sin(x)"), "canonicalize")

@@ -53,6 +53,19 @@ def test_our_round_trips_keep_the_bits(name):
     assert check_proof(module, OURS[name](module)) is None
 
 
+def test_a_pass_that_only_swaps_names_is_still_judged():
+    a = parse("def main(x: f32[2], y: f32[2]):\n    return subtract(x, y)")
+    b = parse("def main(y: f32[2], x: f32[2]):\n    return subtract(y, x)")
+    assert judge(a, b).status == "failed"
+
+
+def test_a_result_that_passes_the_checker_and_can_never_run_is_invalid():
+    template = """<ir_version: 8, opset_import: ["": 17]> g (float[0, 2, 2] x) => (float[?, ?] y)
+        <int64[2] s = {{4, 0}}> {{ y = Reshape<allowzero={}>(x, s) }}"""
+    a, b = (onnx.parser.parse_model(template.format(flag)) for flag in (1, 0))
+    assert judge(a, b).failure.kind == "invalid"
+
+
 def test_a_wrong_proof_would_be_caught_by_the_sign_of_a_zero():
     a, b = (parse(f"def main(x: f32[9]):\n    return {y}") for y in ("add(x, 0.0)", "x"))
     assert "differs" in check_proof(a, b).summary
