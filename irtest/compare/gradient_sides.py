@@ -10,13 +10,14 @@ import numpy as np
 from irtest.compare.graph import Pair, body_of
 from irtest.compare.interface import entry
 from irtest.compare.noise import AccuracyNoise
-from irtest.compare.oracle import Oracle, WeightCache, is_float_array
+from irtest.compare.oracle import Oracle, WeightCache, grid_of, is_float_array
 from irtest.compare.runs import Declared, Meter
 from irtest.compare.search import cast_floats
 from irtest.compare.signature import tensor_type
-from irtest.ir.dtypes import Array
+from irtest.ir import types, walk
+from irtest.ir.dtypes import Array, FloatFormat, is_float
 from irtest.ir.expr import Call, Function, Module, Var
-from irtest.ir.op import Value
+from irtest.ir.op import ARITHMETIC, Value
 from irtest.ops.evaluator import Evaluator
 from irtest.passes.differentiation import NotDifferentiable, differentiate
 
@@ -43,7 +44,8 @@ class Side:
         self.backward: Module | None = None
         self.obstacle: NotDifferentiable | None = None
         try:
-            self.backward = differentiate(module)
+            # The graph will be trained elsewhere, where NaN does come back from an unused branch.
+            self.backward = differentiate(module, guarded=False)
         except NotDifferentiable as error:
             self.obstacle = error
 
@@ -60,7 +62,8 @@ class Side:
     def jittered(
         self, arrays: Sequence[Array], cotangents: Sequence[Array], run: int
     ) -> list[Array]:
-        noisy = AccuracyNoise(self.meter, Oracle(self.meter, self._cache), self._pair, run)
+        noisy = _Noise(self.meter, Oracle(self.meter, self._cache), self._pair, run)
+        noisy.narrowest = self._grid
         return self._by_rules(noisy, arrays, cotangents)
 
     def first_nonfinite(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[str]:
@@ -71,14 +74,40 @@ class Side:
 
     @cached_property
     def _pair(self) -> Pair:
-        nothing = body_of((), (), ())
-        return Pair(nothing, nothing, nothing)
+        assert self.backward is not None
+        function = entry(self.backward)
+        body = body_of(function.params, function.bindings, ())
+        return Pair(body_of((), (), ()), body, body)
+
+    @cached_property
+    def _grid(self) -> FloatFormat:
+        """That of the narrowest arithmetic in the graph."""
+        dtypes = {
+            leaf.dtype
+            for x in walk.all_bindings(entry(self.module).bindings)
+            if isinstance(x.value, Call) and x.value.op.role in ARITHMETIC
+            for leaf in types.leaves(x.var.type)
+        }
+        return min(map(grid_of, ["float64", *filter(is_float, dtypes)]), key=_bits)
 
     def _by_rules(
         self, evaluator: Evaluator, arrays: Sequence[Array], cotangents: Sequence[Array]
     ) -> list[Array]:
         assert self.backward is not None
         return _run(evaluator, entry(self.backward), [*arrays, *cotangents])
+
+
+def _bits(grid: FloatFormat) -> int:
+    return grid.mantissa_bits
+
+
+class _Noise(AccuracyNoise):
+    """The rules for narrow floats compute in float32, on operands that have been rounded."""
+
+    narrowest: FloatFormat
+
+    def grid(self, dtype: str) -> FloatFormat:
+        return min(grid_of(dtype), self.narrowest, key=_bits)
 
 
 class _Watch(Declared):

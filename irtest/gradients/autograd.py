@@ -19,7 +19,6 @@ from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
 
-
 _READING_OPERATORS = ("__matmul__", "__rmatmul__")
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from irtest.compare.graph import constants_in
 from irtest.compare.interface import entry
 from irtest.ir import types
 from irtest.ir.dtypes import is_float
@@ -10,10 +13,14 @@ from irtest.ir.op import Attrs, Role, Structure
 from irtest.ir.types import TensorType
 from irtest.passes.rewriter import Rewriter, Scope
 
+_MASK, _ABSORBED = 1e18, 1e-17
+
 
 def in_dtype(module: Module, dtype: str) -> Module:
     """`module` must have no calls left. No cast between floats rounds, as its gradient does not."""
-    function, retyping = entry(module), _Retyping(dtype)
+    function = entry(module)
+    constants = constants_in(function.bindings)
+    retyping = _Retyping(dtype, any(map(_is_mask, filter(_floats, constants))))
     params = [
         retyping.param(
             param.name,
@@ -27,14 +34,19 @@ def in_dtype(module: Module, dtype: str) -> Module:
     return retyping.module()
 
 
+def _is_mask(constant: Constant) -> bool:
+    values = constant.data.astype(np.float32) if constant.data.itemsize < 4 else constant.data
+    return bool(((values < -_MASK) & (values > -np.inf)).any())
+
+
 def _floats(atom: Atom) -> bool:
     return isinstance(atom.type, TensorType) and is_float(atom.type.dtype)
 
 
 class _Retyping(Rewriter):
-    def __init__(self, dtype: str) -> None:
+    def __init__(self, dtype: str, has_masks: bool) -> None:
         super().__init__()
-        self._dtype = dtype
+        self._dtype, self._has_masks = dtype, has_masks
         self._constants: dict[Constant, Constant] = {}
 
     def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
@@ -50,9 +62,17 @@ class _Retyping(Rewriter):
             return self._as(super().copy_binding(binding, scope), self._dtype)
         operands = tuple(self._operand(call, at, scope) for at in range(len(call.operands)))
         attrs = call.attrs
+        if call.op.name == "add" and self._has_masks and _floats(binding.var):
+            operands = self._without_absorbed(operands)
         if call.op.name == "cast" and _floats(binding.var):
             attrs = Attrs(attrs, dtype=self._dtype)
         return self._as(self.emit(Call(call.op, operands, attrs), binding.var.name), self._dtype)
+
+    def _without_absorbed(self, terms: tuple[Atom, ...]) -> tuple[Atom, ...]:
+        """Zero for a term that a mask swallows whole: no step in it, however long, could show."""
+        op, size = self.op, self.op.absolute(self.op.add(*terms))
+        limit = op.where(op.greater(size, _MASK), op.multiply(size, _ABSORBED), 0.0)
+        return tuple(op.where(op.less(op.absolute(term), limit), 0.0, term) for term in terms)
 
     def _operand(self, call: Call, position: int, scope: Scope) -> Atom:
         atom = call.operands[position]

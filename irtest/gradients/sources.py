@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -32,7 +33,8 @@ def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
         if callable(source) and frontend_of(source, given) is None:
             raise Error(
                 "a NumPy function has no gradient of its own: pass grad=, "
-                "which is called as grad(cotangent, *inputs) and returns one array for each input"
+                "which is called as grad(cotangent, *inputs) and returns one array for each input. "
+                "If it is a torch function, give it tensors"
             )
         return _of_model(source, options)
     if not callable(source) or not (grad is None or callable(grad)):
@@ -87,30 +89,20 @@ def _uses_autograd(source: Any, inputs: Any) -> bool:
         return False
     if (frontend := frontend_of(source, inputs)) is not None:
         return frontend == "torch"
-    owner = getattr(source, "__self__", source)
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
-        return True
-    return _names_torch(getattr(source, "func", source)) or _gives_tensors(source, inputs)
+    function = getattr(source, "func", source)
+    mentioned = [function, getattr(function, "__self__", None)]
+    if inspect.isfunction(function):
+        names = inspect.getclosurevars(function)
+        mentioned += [*names.globals.values(), *names.nonlocals.values()]
+    return any(map(_is_from_torch, mentioned))
 
 
-def _names_torch(function: Any) -> bool:
-    return str(getattr(function, "__module__", "")).partition(".")[0] == "torch"
-
-
-def _gives_tensors(function: Callable[..., Any], inputs: Any) -> bool:
-    """Whether a plain function, given NumPy inputs or none, works on tensors that need gradients."""
-    from irtest.gradients.autograd import TorchFunction
-
-    try:
-        if inputs is None:
-            arguments = next(generated_arguments(function, {}, 0))
-        else:
-            arguments = named_arguments(function, inputs)
-        subject = TorchFunction(function, arguments)
-        subject.run(subject.arrays)
-    except Error:
-        return False
-    return True
+def _is_from_torch(thing: Any) -> bool:
+    """With no tensor among its inputs, a function is known by the things that it names."""
+    kinds = (thing if isinstance(thing, type) else type(thing)).__mro__
+    homes = [kind.__module__ for kind in kinds]
+    homes.append(getattr(thing, "__name__" if inspect.ismodule(thing) else "__module__", ""))
+    return any(str(home).partition(".")[0] == "torch" for home in homes)
 
 
 def _first_valid(candidates: Iterable[Subject]) -> Subject:

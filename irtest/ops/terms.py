@@ -142,11 +142,17 @@ def flat(g: Term, *values: Term) -> None:
     """The rule of a step function, whose gradient is zero wherever it has one."""
 
 
+class Unguarded:
+    """Marks a builder whose gradients let zero times infinity be NaN, as the frameworks do."""
+
+
 def unless_unused(gradient: Term, g: Term, axes: Sequence[int] = ()) -> Term:
     """The gradient, with 0 for NaN where g is 0 all along the axes.
 
     What a `where` did not take may hold NaN, like a wholly masked row, which must not come back.
     """
+    if isinstance(gradient.builder, Unguarded):
+        return gradient
     size = ir.reduce_max(ir.absolute(g), list(axes), keepdims=True) if axes else g
     return ir.where(ir.equal(size, 0) & ir.isnan(gradient), 0, gradient)
 

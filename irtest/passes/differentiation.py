@@ -35,11 +35,12 @@ class NotDifferentiable(Error):
         return "\n".join([*lines, "Differentiate by inputs that do not reach them."])
 
 
-def differentiate(module: Module, wrt: Iterable[str] | None = None) -> Module:
+def differentiate(module: Module, wrt: Iterable[str] | None = None, guarded: bool = True) -> Module:
     """The module that computes the gradients of `main`.
 
     It takes the inputs, then one cotangent for each float output. It gives a tuple with one
-    gradient for each float input, or for each that `wrt` names, in that order.
+    gradient for each float input, or for each that `wrt` names, in that order. Unless `guarded`,
+    a zero cotangent times an infinite slope is NaN, as it is in PyTorch.
     """
     if not isinstance(module, Module):
         found = type(module).__name__
@@ -49,7 +50,7 @@ def differentiate(module: Module, wrt: Iterable[str] | None = None) -> Module:
     flat = eliminate_dead_code(Rewriter(forward=True, inline=True).rewrite(Module(alone)))
     function = flat.main
     chosen = _chosen(function, wrt)
-    sweep = Sweep(flat, chosen)
+    sweep = Sweep(flat, chosen, guarded)
     params = [sweep.builder.adopt(param) for param in function.params]
     found_by_var = sweep.through(function, params, _cotangents(sweep, function))
     if sweep.obstacles:

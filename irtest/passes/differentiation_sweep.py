@@ -12,7 +12,7 @@ from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.expr import Atom, Body, Call, Expr, If, Loop, Module, TupleExpr, TupleItem, Var
 from irtest.ir.op import NoGradient, Role
 from irtest.ir.types import TensorType, TupleType, Type
-from irtest.ops.terms import Term, ir, terms_of
+from irtest.ops.terms import Term, Unguarded, ir, terms_of
 from irtest.passes.differentiation_calls import fitted, pull_back
 from irtest.passes.rewriter import Rewriter, Scope
 
@@ -28,11 +28,15 @@ def float_leaves(type_: Type) -> list[TensorType]:
     return [leaf for leaf in types.leaves(type_) if is_float(leaf.dtype)]
 
 
+class _UnguardedRewriter(Rewriter, Unguarded):
+    pass
+
+
 class Sweep:
     """Emits bodies, each followed by its gradient. The module has no function calls left."""
 
-    def __init__(self, module: Module, inputs: Iterable[Var]) -> None:
-        self.builder = Rewriter(forward=True)
+    def __init__(self, module: Module, inputs: Iterable[Var], guarded: bool = True) -> None:
+        self.builder = (Rewriter if guarded else _UnguardedRewriter)(forward=True)
         self.builder.keep_blocks = False
         self.obstacles: dict[tuple[str, str], dict[str, None]] = {}
         self._scope = Scope(module)
