@@ -28,7 +28,7 @@ _LEAST_KEPT = 1 << 12
 _WATCHED = 256
 _MAX_RUNS, _NOISE_WORK = 24, 600_000
 # The fewer the jittered runs, the rougher a guess is the noise of a single element.
-_DOUBT = 8
+_DOUBT, _RUNS_PER_ELEMENT = 8, 4
 _MASK_SIZE = 1e30
 
 
@@ -111,7 +111,7 @@ class _Watch:
             error = float(self.errors.max())
             beyond = self.errors > noise * (1 + _DOUBT / runs)
             # The largest noise may be that of other elements than those which are wrong.
-            if error <= level and beyond.any():
+            if runs >= _RUNS_PER_ELEMENT and error <= level and beyond.any():
                 worst = int(np.argmax(np.where(beyond, self.errors, -1)))
                 error, level = float(self.errors[worst]), float(noise[worst])
             elif np.inf > error > level:

@@ -78,6 +78,16 @@ def test_values_pair_by_what_they_hold_and_not_by_name_or_place():
     assert not any(point.beyond for point in found.profile.points)
 
 
+def test_one_jittered_run_accuses_no_single_element(monkeypatch):
+    monkeypatch.setattr("irtest.compare.picture_errors._NOISE_WORK", 0)
+    a = graph("x: f32[4000]", "s = divide(x, 3.0)", "subtract(s, 0.1)")
+    b = graph("x: f32[4000]", "s = subtract(x, 0.3)", "multiply(s, 0.33333334)")
+    profile = picture_of(a, b, trials=1).profile
+    assert profile.runs == 1
+    assert 0 < profile.points[-1].error < profile.points[-1].noise
+    assert profile.points[-1].noise > np.spacing(np.float32(profile.points[-1].size))
+
+
 def test_the_ordinary_input_keeps_to_the_ranges_and_to_what_b_accepts():
     a, b = graph(X, "sqrt(x)"), graph("x: f32[5, 4]", "power(x, 0.5)")
     assert 100 <= points(picture_of(a, b, ranges={"x": (100, 200)}))["x"].size <= 200
