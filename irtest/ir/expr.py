@@ -19,8 +19,9 @@ from irtest.ir.op import Attrs, Op
 from irtest.ir.operand import Operand, fact_of_array
 from irtest.ir.types import TensorType, TupleType, Type
 
-_MAX_HASHED_BYTES = 1 << 14
+_MAX_HASHED_BYTES = 1 << 17
 _SAMPLES = 128
+_MIN_DISTINCT_BYTES = 32
 
 
 @frozen(eq=False, repr=False)
@@ -89,10 +90,13 @@ class Constant:
         data = self.data
         if data.dtype == object:
             return hash(self.digest)
-        if data.nbytes > _MAX_HASHED_BYTES:
-            # An odd step, so as not to stay in one column.
-            data = data.reshape(-1)[:: data.size // _SAMPLES | 1]
-        return xxhash.xxh3_64_intdigest(data.tobytes())
+        if data.nbytes <= _MAX_HASHED_BYTES:
+            return xxhash.xxh3_64_intdigest(data.tobytes())
+        # An odd step, so as not to stay in one column.
+        sample = data.reshape(-1)[:: data.size // _SAMPLES | 1].tobytes()
+        # Of a mask or a sparse weight, a sample tells too little.
+        tells = len(set(sample)) >= _MIN_DISTINCT_BYTES
+        return xxhash.xxh3_64_intdigest(sample) if tells else hash(self.digest)
 
     def __hash__(self) -> int:
         return self._hash

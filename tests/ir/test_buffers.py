@@ -45,11 +45,15 @@ def test_no_cache_keeps_a_weight_alive():
 
 
 def test_weights_that_hash_alike_are_told_apart():
-    arrays = np.zeros((3, 100_000), np.float32)
-    arrays[1, 1], arrays[2, 2] = -0.0, 1
+    arrays = np.tile(np.random.default_rng(0).random(100_000, np.float32), (3, 1))
+    arrays[:, 1] = 0.0, -0.0, 1.0
     constants = [Constant(row.copy()) for row in (*arrays, *arrays)]
     assert len(set(map(hash, constants))) == 1
     assert [constants.index(constant) for constant in constants] == [0, 1, 2, 0, 1, 2]
+
+
+def test_sparse_weights_do_not_hash_alike():
+    assert len({hash(Constant(row)) for row in np.eye(50, 100_000, dtype=np.float32)}) == 50
 
 
 @pytest.mark.parametrize("shape", [(3, 100_001), (100_001, 3), (700, 701)])
