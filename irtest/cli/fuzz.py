@@ -69,10 +69,14 @@ def fuzz(
     Example:
       irtest fuzz my_passes.py:fold_pads --format onnx --seconds 60 --out findings
     """
+    import logging
+
     from irtest.fuzz import api
 
     if cases is None and seconds is None:
         seconds = api.DEFAULT_SECONDS
+    # Dask would log a traceback for each task that the end of the campaign cuts short.
+    logging.disable(logging.ERROR if scheduler else logging.NOTSET)
     try:
         with working(f"loading {transform}") as update:
             summary = api.fuzz(
@@ -90,6 +94,8 @@ def fuzz(
     except api.Interrupted as interrupted:
         click.echo(str(interrupted.result))
         raise
+    finally:
+        logging.disable(logging.NOTSET)
     click.echo(str(summary))
     return summary.exit_code
 

@@ -134,10 +134,12 @@ class Campaign:
         for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
             task, then, tries = self._running.pop(future)
             error = CancelledError() if future.cancelled() else future.exception()
-            if error is not None and self._crew.is_lost(error) and tries < _RETRIES:
+            if error is None or not self._crew.is_lost(error):
+                then(future.result())
+            elif tries < _RETRIES:
                 self._submit(task, then, tries + 1)
             else:
-                then(future.result())
+                raise Error(f"the cluster keeps losing a task ({error!r}); see its workers' logs")
 
     def _draw(self, index: int) -> Draw:
         if (lesson := self._sequence.lesson_for(index)) not in self._favours:

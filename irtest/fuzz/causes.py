@@ -15,7 +15,7 @@ from attrs import define, field
 
 from irtest.fuzz.models import outline, unpacked
 from irtest.fuzz.nets import Net
-from irtest.fuzz.outcomes import WRONG_RESULTS, Cause, Failure
+from irtest.fuzz.outcomes import SELF_CONTAINED, WRONG_RESULTS, Cause, Failure
 
 # A rewrite that is wrong for many ops fails in many ways. This many of them become findings.
 MOST_RELATED = 3
@@ -61,7 +61,11 @@ class Causes:
     """The instructions that also run where the pass changes nothing."""
 
     def _rewrite(self, cause: Cause) -> frozenset[int]:
-        return cause.code - self.routine
+        return cause.code - self.routine - {SELF_CONTAINED}
+
+    def _is_branchless(self, cause: Cause) -> bool:
+        """Whether the pass went wrong in code that it runs on any graph."""
+        return SELF_CONTAINED in cause.code and not self._rewrite(cause)
 
     def _is_same(self, old: Cause, new: Cause) -> bool:
         mine, theirs = self._rewrite(old), self._rewrite(new)
@@ -76,6 +80,8 @@ class Causes:
         if old.key != "wrong" or (mine and theirs and (mine <= theirs or theirs <= mine)):
             return True
         if old.pattern and old.pattern == new.pattern:
+            return True
+        if self._is_branchless(old) and self._is_branchless(new):
             return True
         return old.ops <= new.ops or new.ops <= old.ops
 
@@ -105,7 +111,8 @@ class Causes:
 
     def _is_general(self, cause: Cause) -> bool:
         """Whether a fault has been seen on so many ops that it does not depend on them."""
-        if cause.key == "wrong" and not (self._rewrite(cause) or cause.pattern):
+        has_sign = self._rewrite(cause) or cause.pattern or self._is_branchless(cause)
+        if cause.key == "wrong" and not has_sign:
             return False
         family = {
             name

@@ -116,7 +116,8 @@ class Investigation:
         found = outcome.failure
         self.steps += 1
         self.cost += _COSTS.get(found.kind, 1) if found else 1
-        if outcome.status == "passed" and not outcome.fired and not self._strict:
+        untouched = not outcome.fired and outcome.message in ("", "structural")
+        if outcome.status == "passed" and untouched and not self._strict:
             self.near_misses.append(model)
         same = False
         if found is not None and (same := self._is_same(model, found)):

@@ -14,6 +14,8 @@ Status = Literal["passed", "failed", "inconclusive", "refused", "trouble"]
 
 WRONG_RESULTS = ("different", "invalid")
 DROPPED_INPUTS = "dropped inputs"
+SELF_CONTAINED = -1
+"""In a cause's `code`: the pass walks the graph itself, and hands it to no other optimiser."""
 
 
 @frozen(eq=False)

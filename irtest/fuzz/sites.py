@@ -8,11 +8,14 @@ import sys
 import sysconfig
 import traceback
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
+
+from irtest.fuzz.outcomes import SELF_CONTAINED
 
 Frame = tuple[str, int, str]
 """A file, a line and a function."""
@@ -21,7 +24,7 @@ _PRODUCT = Path(__file__).parents[1]
 _IRTEST = (str(_PRODUCT), *(str(_PRODUCT.parent / name) for name in ("frontends", "codegen")))
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = sysconfig.get_path("stdlib")
-_TOOLKITS = ("numpy", "onnx", "google", "attr", "pebble")
+_TOOLKITS = ("numpy", "scipy", "ml_dtypes", "onnx", "google", "attr", "pebble")
 _NATIVE_LINE = re.compile(r"(\w+\.(?:cc|cpp|h|hpp|c|rs)):(\d+)")
 _DUMPED_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
@@ -74,13 +77,17 @@ def site_of_error(error: BaseException) -> str:
 
 def instructions_run(call: Callable[[], object], home: str) -> frozenset[int]:
     """A number for each instruction that `call` runs in `home`, or in uninstalled code."""
-    found: set[int] = set()
+    counts: Counter[int] = Counter()
+    libraries: list[str] = []
 
     @cache
     def prefix(code: CodeType) -> int | None:
         file = code.co_filename
         is_home = bool(home) and _is_under(file.removesuffix(".py"), [home])
-        if _is_toolkit(file) or (_is_under(file, _INSTALLED) and not is_home):
+        if _is_toolkit(file):
+            return None
+        if _is_under(file, _INSTALLED) and not is_home:
+            libraries.append(file)
             return None
         place = f"{Path(file).name}:{code.co_firstlineno}:{code.co_qualname}:{len(code.co_code)}"
         return zlib.crc32(place.encode()) << 24
@@ -90,8 +97,8 @@ def instructions_run(call: Callable[[], object], home: str) -> frozenset[int]:
             return None
         frame.f_trace_opcodes = True
 
-        def step(frame: FrameType, *_: Any) -> Any:
-            found.add(number + frame.f_lasti)
+        def step(frame: FrameType, event: str, _: Any) -> Any:
+            counts[number + frame.f_lasti] += event == "opcode"
             return step
 
         return step
@@ -102,4 +109,5 @@ def instructions_run(call: Callable[[], object], home: str) -> frozenset[int]:
         call()
     finally:
         sys.settrace(before)
-    return frozenset(found)
+    loops = any(count > 1 for count in counts.values())
+    return frozenset([*counts, *[SELF_CONTAINED] * (loops and not libraries)])

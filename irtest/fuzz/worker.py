@@ -33,7 +33,7 @@ _LEAST_OWN_SECONDS = 30.0
 
 class Worker:
     def __init__(self, target: Target, folder: Path) -> None:
-        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+        from threadpoolctl import threadpool_limits
 
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         self._target = target
@@ -53,7 +53,7 @@ class Worker:
             model = trivial(format)
             with self._watchdog.limit("pass", seconds):
                 result = self._loaded.transform(model)
-            return isinstance(result, type(model)) or (result is None and format == "onnx")
+            return result is None or isinstance(result, type(model))
         return False
 
     def case(

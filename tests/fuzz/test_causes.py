@@ -1,6 +1,6 @@
 from irtest.fuzz.causes import MOST_RELATED, Causes
 from irtest.fuzz.ledger import Sequence
-from irtest.fuzz.outcomes import Cause
+from irtest.fuzz.outcomes import SELF_CONTAINED, Cause
 
 
 def wrong(ops, code=(), pattern=""):
@@ -25,6 +25,8 @@ def test_code_that_also_runs_without_a_rewrite_tells_nothing_apart():
 def test_one_rewrite_of_many_ops_gives_few_findings():
     assert count_findings(*(wrong(op, [7]) for op in "abcdefgh")) == MOST_RELATED
     assert count_findings(*(wrong(op, pattern="twins") for op in "abcdefgh")) == MOST_RELATED
+    branchless = (wrong(op, [1, SELF_CONTAINED]) for op in "abcdefgh")
+    assert count_findings(*branchless, routine=[1]) == MOST_RELATED
 
 
 def test_the_faults_of_a_native_pass_are_told_apart_by_their_ops():

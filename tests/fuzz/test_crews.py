@@ -1,9 +1,12 @@
 import os
 import signal
+import socket
 
+import pytest
 from distributed import Client, LocalCluster
 
-from irtest.fuzz import fuzz
+from irtest import Error
+from irtest.fuzz import crews, fuzz
 from tests.fuzz import subjects
 
 
@@ -26,3 +29,11 @@ def test_a_dask_campaign_loses_no_case_when_a_worker_is_killed(tmp_path):
     assert not victims
     assert summary.cases == 100 and set(summary.statuses) == {"passed", "failed"}
     assert sorted(finding.record.ops for finding in summary.findings) == [("relu",), ("subtract",)]
+
+
+def test_a_scheduler_that_does_not_answer_is_bad_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(crews, "_CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(Error, match="cannot reach a Dask scheduler"):
+            fuzz("fuse", tmp_path, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")

@@ -43,7 +43,8 @@ def test_a_pass_that_dies_or_hangs_fails_only_that_model(name, kind, words):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_no_valid_model_is_a_failure(name, model, kind, words):
-    with sandbox_for(name, "onnx" if model is ONNX else "ir") as sandbox:
+    with sandbox_for(name, "onnx" if model is ONNX else None) as sandbox:
+        assert sandbox.settled()[0].format == ("onnx" if model is ONNX else "ir")
         failure = sandbox.attempt(model).failure
     assert failure.kind == kind and words in failure.summary
 
