@@ -145,7 +145,7 @@ def rounding(g: Grower) -> Made:
     return g.op.cast(y, dtype=g.one("int32", "int64")) if g.chance(0.2) else y
 
 
-@motif("divide", "floor_divide", "mod", "fmod", weight=0.9)
+@motif("divide", "floor_divide", "mod", "fmod", weight=1.2)
 def integer_division(g: Grower, op: str) -> Made:
     x = operand(g, "i")
     divisor = tempting(g, x, (2, 2, 3, 4, 4, 7, 8, -2, -3))

@@ -25,10 +25,11 @@ def _condition(g: Grower, form: str, x: Atom) -> Any:
         total = g.call(g.one("reduce_sum", "reduce_max"), x, list(range(rank_of(x))))
         return g.op.greater(total, g.one(0.0, 0.0, 1.0, 10.0))
     size = g.call("Size", x) if g.chance(0.4) else g.op.squeeze(size_along(g, x, 0), [0])
-    return g.call(g.one("greater", "greater", "less", "equal"), size, g.one(1, 2, 4, 16, 40))
+    limit = g.one(1, 2, 4, 10, 16, 32, 40, 64)
+    return g.call(g.one("greater", "greater", "greater", "less", "equal"), size, limit)
 
 
-@motif("flag", "size", weight=1.4)
+@motif("flag", "size", weight=1.6)
 @motif("constant", "data", weight=0.7)
 def branch(g: Grower, form: str) -> Made:
     x = operand(g)
