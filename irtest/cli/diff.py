@@ -52,11 +52,11 @@ def diff(
         from attrs import evolve
 
         from irtest import compare
-        from irtest.cli.replay import replay_line
         from irtest.compare.samples import write_arrays
+        from irtest.testing.replay import replay_line
         from irtest.testing.sources import find_pair
 
-        first, second, examples = find_pair(a, b)
+        first, second, examples = find_pair(a, b, options["grad"])
         if html is not None and not options["grad"]:
             first, second = _loaded(first, second, examples, options["runtime"])
         report = compare.diff(first, second, example_inputs=examples, progress=progress, **options)

@@ -41,7 +41,7 @@ def gradcheck(model: str, sweep: bool, as_json: bool, wrt: tuple[str, ...], **op
         from irtest.gradients.sweep import sweep as swept
         from irtest.gradients.sweep import sweep_lines
         from irtest.testing.sources import find
-        from irtest.views.json import SCHEMA, _plain
+        from irtest.views.json import SCHEMA, plain
 
         source = find(model)
         subjects, settings = gradients.prepared(
@@ -52,7 +52,7 @@ def gradcheck(model: str, sweep: bool, as_json: bool, wrt: tuple[str, ...], **op
         rows = swept(subjects[0], settings.seed) if sweep and has_numbers else []
     if as_json:
         fields = {"schema": SCHEMA, **asdict(report, recurse=False), "sweep": rows or None}
-        print_json(_plain(fields))
+        print_json(plain(fields))
     else:
         print_lines([*report.lines(), *([("plain", ""), *sweep_lines(rows)] if rows else [])])
     return report.exit_code

@@ -90,8 +90,8 @@ class _Check:
         subject, notes = self.subject, list(self.notes)
         if self.precision.is_narrow:
             notes.append(
-                f"it rounds as {self.precision.dtype} does, so the step and the tolerance are those "
-                f"of {self.precision.dtype}, and a small error can go unseen"
+                f"it rounds as {self.precision.dtype} does, so the step and the tolerance are "
+                "fitted to that, and a small error can go unseen"
             )
         return GradReport(
             verdict,
@@ -164,7 +164,8 @@ class _Check:
         cotangent = point.cotangent(point.finite_outputs)
         gradient = flat.gradient(point.x, cotangent)
         screened = [self._screen(point, cotangent, gradient)]
-        if screened[0].rough or screened[0].unexplained:
+        first = screened[0]
+        if first.unexplained or (first.rough and not (first.smooth and first.measured.all())):
             self.kinks = kinks.count_kinks(point, cotangent, gradient)
             screened += [self._beside(point, x, y) for x, y in kinks.nearby(point)]
         if all(found.unexplained for found in screened):
@@ -176,7 +177,7 @@ class _Check:
             )
         measured = np.logical_or.reduce([found.measured for found in screened])
         measured = self._input_by_input(point, cotangent, gradient, measured)
-        self._note_gaps(point, measured, all(found.rough for found in screened))
+        self._note_gaps(point, measured, not any(found.smooth for found in screened))
         return self._finish("passed", "it agrees with finite differences")
 
     def _screen(

@@ -13,7 +13,6 @@ from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.errors import Error
 
-_SHAPE = (4, 4)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -45,15 +44,20 @@ def named_arguments(function: Callable[..., Any], inputs: Any) -> dict[str, Any]
 
 
 def generated_arguments(
-    function: Callable[..., Any], ranges: Mapping[str, tuple[float, float]], seed: int
+    function: Callable[..., Any],
+    shape: tuple[int, ...],
+    ranges: Mapping[str, tuple[float, float]],
+    seed: int,
 ) -> Iterator[dict[str, Array]]:
-    """Square matrices, as those suit the most functions, in ever more careful ranges."""
+    """One set of arguments for each of the ranges that domains usually have."""
     names = [p.name for p in parameters_of(function) if p.default is p.empty] or ["x"]
     if unknown := sorted(ranges.keys() - set(names)):
         raise Error(f"ranges: there is no input {unknown[0]!r}, only {', '.join(names)}")
     rng = np.random.default_rng(seed)
     for usual in ((-2.0, 2.0), (0.1, 0.9), (1.1, 3.0)):
-        yield {name: rng.uniform(*ranges.get(name, usual), _SHAPE) for name in names}
+        yield {
+            name: rng.uniform(*ranges.get(name, usual), shape).astype(np.float32) for name in names
+        }
 
 
 def raised(what: str, error: Exception) -> str:

@@ -53,7 +53,9 @@ def count_kinks(point: Point, cotangent: Array, gradient: Array) -> int:
     """
     precision = point.gradient_precision
     shift = next(_shifts(point, max(64 * precision.eps, 2.0**-30)))[0]
-    below, above = (_gradient_at(point, point.x + side * shift, cotangent) for side in (-1, 1))
+    below, above = (
+        point.flat.gradient_if_valid(point.x + side * shift, cotangent) for side in (-1, 1)
+    )
     jump = np.abs(above - below)
     size = np.maximum(np.abs(above), np.abs(below))
     largest = size[np.isfinite(size)].max(initial=0)
@@ -66,11 +68,3 @@ def count_kinks(point: Point, cotangent: Array, gradient: Array) -> int:
     for position in point.rng.permutation(odd)[:_MAX_EXAMINED]:
         kinked[position] = point.examine(position, cotangent) == "kink"
     return int(np.count_nonzero(kinked & np.isfinite(point.x)))
-
-
-def _gradient_at(point: Point, x: Array, cotangent: Array) -> Array:
-    try:
-        return point.flat.gradient(x, cotangent)
-    except Exception:
-        # Past the edge of the domain.
-        return np.full_like(x, np.nan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import astuple, evolve, frozen
 
 from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.precision import PRECISIONS, SINGLE, Precision, precision_of
@@ -15,6 +15,8 @@ from irtest.ir.dtypes import Array, float_format
 
 _JITTER_RUNS = 3
 _MAX_OUTPUTS_TRIED = 4
+# Past this ratio of an element's two scales, the steps between them are left out.
+_MAX_REACH = 2**22
 
 
 class Wrong(Exception):
@@ -108,18 +110,13 @@ class Point:
         spread = np.zeros_like(gradient)
         for _ in range(_JITTER_RUNS):
             x, weights = (v * (1 + size * self.random(len(v))) for v in (self.x, cotangent))
-            moved = self.flat.gradient(x, weights)
+            moved = self.flat.gradient_if_valid(x, weights)
             spread = np.maximum(spread, np.nan_to_num(np.abs(moved - gradient), posinf=0))
         return 4 * spread
 
     def examine(self, position: int, cotangent: Array) -> Literal["right", "kink"]:
         """Judges one element by every step that could suit it. Raises `Wrong` or `Narrower`."""
-        own, wide = self.own_scale[position], self.wide_scale[position]
-        unit = np.zeros_like(self.x)
-        unit[position] = own
-        starts = self.precision.starts
-        found = self.slope(unit, starts[0], self.precision.longest * wide / own)
-        column = evolve(found, value=found.value / own, error=found.error / own)
+        column = self._column(position)
         if (column.stairs & column.rough).any() and not self.precision.is_narrow:
             raise Narrower(SINGLE)
         is_rough = (column.rough & (cotangent != 0)).any()
@@ -131,10 +128,33 @@ class Point:
             self._look_for_stairs(position, cotangent, column)
         if wrong is None:
             return "kink" if is_rough else "right"
-        below, above = (self.flat.arrays_at(self.x + side * starts[0] * unit) for side in (-1, 1))
+        step = self._along(position, self.own_scale[position] * self.precision.starts[0])
+        below, above = (self.flat.arrays_at(self.x + side * step) for side in (-1, 1))
         if self.flat.subject.switches(below, above):
             return "kink"
         raise Wrong(self._explained(position, part, column, wrong), position, cotangent)
+
+    def _along(self, position: int, length: float) -> Array:
+        direction = np.zeros_like(self.x)
+        direction[position] = length
+        return direction
+
+    def _column(self, position: int) -> Slope:
+        """The derivative of each output with respect to one element."""
+        own, wide = self.own_scale[position], self.wide_scale[position]
+
+        def measured(scale: float, reach: float) -> Slope:
+            start, end = self.precision.starts[0], self.precision.longest * reach
+            found = self.slope(self._along(position, scale), start, end)
+            return evolve(found, value=found.value / scale, error=found.error / scale)
+
+        if wide <= own * _MAX_REACH:
+            return measured(own, wide / own)
+        fine, coarse = measured(own, 1), measured(wide, 1)
+        agrees = np.abs(coarse.value - fine.value) <= 4 * (coarse.error + fine.error)
+        better = agrees & (coarse.error < fine.error)
+        pairs = zip(astuple(coarse, recurse=False), astuple(fine, recurse=False), strict=True)
+        return Slope(*(np.where(better, *pair) for pair in pairs))
 
     def _mismatch(
         self, position: int, cotangent: Array, column: Slope
@@ -164,9 +184,7 @@ class Point:
         analytic = self.flat.gradient(self.x, cotangent)[position]
         for precision in PRECISIONS[PRECISIONS.index(self.precision) + 1 :]:
             for scale in dict.fromkeys((self.own_scale[position], self.wide_scale[position])):
-                unit = np.zeros_like(self.x)
-                unit[position] = scale
-                line = Line(self.flat, self.x, self.y, unit, precision)
+                line = Line(self.flat, self.x, self.y, self._along(position, scale), precision)
                 coarse = slope(line, precision.starts[0], precision.starts[-1])
                 value, error = coarse.value / scale, coarse.error / scale
                 smooth = used & ~coarse.rough & (coarse.error < 64 * coarse.rounding)

@@ -35,6 +35,8 @@ class Screened:
     """Those in which at least a large error would have."""
     rough: bool = False
     """Whether a kink, a jump or an edge kept some output from being judged."""
+    smooth: bool = False
+    """Whether the first round, which moves every element, met none of those."""
     unexplained: bool = False
     """Whether a projection disagreed, though no single element did."""
 
@@ -61,6 +63,7 @@ class Screening:
             # A longer step may well explain what a shorter one could not.
             found.unexplained = False
             self._probe(pending, point.wide_scale if round_ else point.own_scale, start)
+            found.smooth |= round_ == 0 and not found.rough
         pending = np.flatnonzero(elements & ~found.resolved & self._nonzero)
         if len(pending) > 1 and (self.precision.is_narrow or self._slack):
             # Too much noise for one error to stand out among all: take fewer at a time.

@@ -5,23 +5,26 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from irtest.compare.gradients import frontend_of_source
 from irtest.compare.options import Options
-from irtest.compare.samples import read_arrays
+from irtest.compare.samples import as_array, read_arrays
 from irtest.frontends import frontend_of, load
+from irtest.gradients.checking import flattened
 from irtest.gradients.functions import NumpyFunction, generated_arguments, named_arguments
 from irtest.gradients.models import model_subjects
-from irtest.gradients.subject import Subject
-from irtest.ir.dtypes import holds_floats
+from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.errors import Error
 
 Maker = Callable[[Mapping[str, Any]], Subject]
+
+_SIDE = 4
 
 
 def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
@@ -29,7 +32,7 @@ def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
     given = options.example_inputs if options.inputs is None else options.inputs
     if grad is None and callable(source) and frontend_of(source) is None:
         grad = getattr(source, "grad", None)
-    if grad is None and not _uses_autograd(source, given):
+    if grad is None and not _uses_autograd(source, (given, options.example_inputs)):
         if callable(source) and frontend_of(source, given) is None:
             raise Error(
                 "a NumPy function has no gradient of its own: pass grad=, "
@@ -39,7 +42,7 @@ def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
         return _of_model(source, options)
     if not callable(source) or not (grad is None or callable(grad)):
         raise Error("grad= must be a function, and is for a NumPy function; a model has its own")
-    if options.dims or (given is not None and options.ranges):
+    if options.dims or (options.inputs is not None and options.ranges):
         raise Error("`dims` is for a model's generated inputs, and `ranges` for any generated ones")
     make: Maker
     if grad is None:
@@ -49,16 +52,27 @@ def subjects_of(source: Any, grad: Any, options: Options) -> list[Subject]:
     else:
         make = partial(NumpyFunction, source, grad)
     if given is None:
-        return [_first_valid(map(make, generated_arguments(source, options.ranges, options.seed)))]
+        return [_on_generated_inputs(source, make, options)]
     samples = read_arrays(Path(given)) if isinstance(given, str | os.PathLike) else [given]
     if isinstance(given, list) and given and all(isinstance(x, Mapping | tuple) for x in given):
         samples = given
-    return [make(named_arguments(source, sample)) for sample in samples]
+    return [make(_within(named_arguments(source, sample), options)) for sample in samples]
+
+
+def _within(arguments: dict[str, Any], options: Options) -> dict[str, Any]:
+    """Example inputs, with those that have a range drawn anew."""
+    rng, drawn = np.random.default_rng(options.seed), {}
+    for name, ends in options.ranges.items():
+        if name not in arguments:
+            raise Error(f"ranges: there is no input {name!r}, only {', '.join(arguments)}")
+        example = as_array(arguments[name], name)
+        drawn[name] = rng.uniform(*ends, example.shape).astype(example.dtype)
+    return arguments | drawn
 
 
 def is_numpy_function(source: Any, inputs: Any) -> bool:
     is_plain = callable(source) and frontend_of(source, inputs) is None
-    return is_plain and not _uses_autograd(source, inputs)
+    return is_plain and not _uses_autograd(source, (inputs,))
 
 
 def _of_model(source: Any, options: Options) -> list[Subject]:
@@ -75,17 +89,18 @@ def _of_model(source: Any, options: Options) -> list[Subject]:
         for subject in model_subjects(module, function, options):
             subject.notes += [f"checked the function {function.name}"] * several
             found.append(subject)
-    if frontend_of(source, traced_on) is not None and callable(source):
+    if frontend_of_source(source, traced_on) in ("torch", "tensorflow"):
         found[0].notes.append("the gradient is that of irtest's rules, not the framework's own")
     return found
 
 
-def _uses_autograd(source: Any, inputs: Any) -> bool:
+def _uses_autograd(source: Any, inputs: tuple[Any, ...]) -> bool:
     if not callable(source) or "torch" not in sys.modules:
         return False
     import torch
 
-    if isinstance(source, torch.fx.GraphModule) and inputs is None:
+    is_graph = isinstance(source, torch.fx.GraphModule) and all(x is None for x in inputs)
+    if is_graph or isinstance(source, torch.export.ExportedProgram):
         return False
     if (frontend := frontend_of(source, inputs)) is not None:
         return frontend == "torch"
@@ -105,16 +120,27 @@ def _is_from_torch(thing: Any) -> bool:
     return any(str(home).partition(".")[0] == "torch" for home in homes)
 
 
-def _first_valid(candidates: Iterable[Subject]) -> Subject:
-    cause = "its outputs are not finite"
-    for subject in candidates:
+def _input_shape(source: Any) -> tuple[int, ...]:
+    """What the first layer of a module asks for; else square, which suits the most functions."""
+    for layer in source.modules() if hasattr(source, "named_modules") else ():
+        if hasattr(layer, "in_features"):
+            return (_SIDE, layer.in_features)
+        if hasattr(layer, "in_channels") and hasattr(layer, "kernel_size"):
+            return (2, layer.in_channels, *(2 * _SIDE + size for size in layer.kernel_size))
+    return (_SIDE, _SIDE)
+
+
+def _on_generated_inputs(source: Any, make: Maker, options: Options) -> Subject:
+    shape, cause = _input_shape(source), "its outputs are not finite"
+    for arguments in generated_arguments(source, shape, options.ranges, options.seed):
+        subject = make(arguments)
+        subject.notes.append(f"no inputs were given, so it was checked on the shape {list(shape)}")
         try:
             with np.errstate(all="ignore"):
-                outputs = subject.run(subject.arrays)
+                if np.isfinite(flattened(subject, []).y).all():
+                    return subject
+        except BadGradient:
+            return subject
         except Error as error:
             cause = str(error)
-            continue
-        if all(np.isfinite(y.astype(float)).all() for y in outputs if holds_floats(y.dtype)):
-            subject.notes.append("no inputs were given, so it was checked on 4 x 4 matrices")
-            return subject
     raise Error(f"found no inputs that suit the function ({cause}); pass some as `inputs`")

@@ -166,6 +166,13 @@ class Flat:
             self.gradient_dtypes.add("float32")
         return gradient
 
+    def gradient_if_valid(self, x: Array, cotangent: Array) -> Array:
+        """NaN past the edge of a domain that the function enforces."""
+        try:
+            return self.gradient(x, cotangent)
+        except (Error, BadGradient):
+            return np.full_like(x, np.nan)
+
     def typical_sizes(self, x: Array) -> Array:
         """For each element, the median size of those in its input that are not zero."""
         parts = np.split(np.abs(x), np.cumsum([array.size for array in self.inputs])[:-1])

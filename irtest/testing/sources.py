@@ -51,12 +51,17 @@ def find(argument: str) -> Source:
     return source
 
 
-def find_pair(first: str, second: str) -> tuple[Any, Any, Any]:
+def find_pair(first: str, second: str, grad: bool = False) -> tuple[Any, Any, Any]:
     """Both models, and the example inputs that `irtest.diff` is to trace them with."""
     a, b = find(first), find(second)
     if a.example_inputs is None:
         return a.model, b.model, b.example_inputs
     has_its_own = b.example_inputs is not None and frontend_of(*b) is not None
+    if grad and has_its_own and frontend_of(*b) in ("torch", "tensorflow"):
+        # Lowering b here would drop what only its framework knows: a detach, a custom backward.
+        if frontend_of(*a) != frontend_of(*b):
+            raise Error(f"to compare gradients, give example inputs with {second} alone")
+        has_its_own = False
     return a.model, b.load() if has_its_own else b.model, a.example_inputs
 
 

@@ -59,6 +59,3 @@ def plain(value: Any) -> Any:
         # JSON has no such numbers. Python's `float` and JavaScript's `Number` read these words.
         return json.dumps(value)
     return value
-
-
-_plain = plain

@@ -74,3 +74,14 @@ def test_a_difference_of_gradients_replays(folder, capsys):
     replay = capsys.readouterr().out.splitlines()[-1].removeprefix("replay")
     assert main(shlex.split(replay)[1:]) == 1
     assert "the gradients differ on the given input" in capsys.readouterr().out
+
+
+def test_a_detach_is_seen_though_each_model_brings_its_inputs(folder, capsys):
+    (folder / "detaching.py").write_text(
+        "import torch\n"
+        "a = (lambda x: x * x), (torch.ones(3),)\n"
+        "b = (lambda x: x * x.detach()), (torch.ones(3),)\n"
+    )
+    assert main(["diff", "detaching.py:a", "detaching.py:b", "--grad"]) == 1
+    assert main(["gradcheck", "detaching.py:a", "--sweep"]) == 0
+    assert main(["gradcheck", "detaching.py:b"]) == 1

@@ -114,6 +114,17 @@ def test_kinks_integers_and_writes():
 def test_inputs_may_be_arrays_or_left_out():
     assert irtest.check_grad(torch.tanh, (np.ones(3, np.float32),)).elements == 3
     assert irtest.check_grad(lambda x, y: torch.log(x) @ y).elements == 32
+    assert irtest.check_grad(nn.Conv1d(3, 2, 5)).inputs["input"].shape == (2, 3, 13)
+
+
+def test_example_inputs_are_drawn_anew_within_a_range():
+    report = irtest.check_grad(lambda x: x.log(), example_inputs=(randn(5),), ranges={"x": (2, 3)})
+    assert report.inputs["x"].min() >= 2
+
+
+def test_an_exported_program_is_a_model():
+    program = torch.export.export(nn.Linear(3, 2), (randn(5, 3),))
+    assert "irtest's rules" in irtest.check_grad(program).notes[-1]
 
 
 def test_only_inputs_that_require_a_gradient_are_checked_if_any_do():

@@ -126,7 +126,8 @@ def _black_box(compiled: codegen.Compiled) -> Callable[..., Any]:
 
 
 def diff(job: Job) -> Report:
-    a, b, examples = find_pair(str(job.model), str(job.folder / job.settings["candidate"]))
+    candidate = job.folder / job.settings["candidate"]
+    a, b, examples = find_pair(str(job.model), str(candidate), bool(job.settings.get("grad")))
     a, b = _at_precisions(job, Source(a, examples), Source(b, examples))
     return testing.assert_equivalent(a, b, example_inputs=examples, **_options(job))
 
@@ -157,7 +158,8 @@ def check_pass(job: Job) -> Report:
 
 
 def grad(job: Job) -> Outcome:
-    report = testing.check_grad(_model(job).load(), **_options(job, HEEDED["grad"]))
+    source, options = _model(job), _options(job, HEEDED["grad"])
+    report = testing.check_grad(source.model, example_inputs=source.example_inputs, **options)
     return Outcome("passed", "the gradients agree with finite differences", str(report))
 
 
