@@ -6,7 +6,7 @@ on free inputs. Disagreement on those only makes a suspect, since they may be un
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 
 from attrs import define, evolve
 
@@ -26,7 +26,7 @@ from irtest.compare.sweep import Probe, Sweep, roughly_equal
 from irtest.compare.turns import Turns
 from irtest.ir.expr import Atom, Var
 
-_WHOLE = Budget(2_000_000, 9)
+_WHOLE = Budget(2_500_000, 9)
 _HUNT = Budget(15_000_000, 24)
 _PROBES = 2
 _RUNS_TO_OUTPUTS = 2
@@ -43,8 +43,8 @@ class Suspect:
     """Where the region's two sides differ; `None` if it could not be tested."""
     harmless: bool = False
     """Whether a real input showed the difference, and the outputs did not."""
-    merged: bool = False
-    """Whether the sweep went on as if it agreed, so that no region around it speaks for it."""
+    alone: bool = False
+    """Whether it is read outside the regions around it, so that none of them speaks for it."""
 
 
 class CutPoints:
@@ -59,7 +59,6 @@ class CutPoints:
         self._reached_trials = 0
         self._free = FreeTrials(search)
         self._folded: set[Region] = set()
-        self._turns: Turns | None = None
         self._pending: list[Suspect] = []
 
     def _judge(self, pair: Pair) -> Judge:
@@ -72,24 +71,21 @@ class CutPoints:
 
     def run(self) -> Witness | None:
         search = self.search
-        trials = search.attempts(self._attempt, _WHOLE)
-        self._follow(trials, lambda: len(search.valid) >= _PROBES)
-        if self.witness is None and search.valid:
+        turns = None
+        for trial, outcome in search.attempts(self.screen, _WHOLE):
+            if found := search.first_witness(self.judge, [(trial, outcome)]):
+                self.witness = evolve(self.witness or found, number=found.number)
+            elif turns is not None and outcome.valid:
+                self._revisit(trial, turns)
+            elif turns is None and len(search.valid) == _PROBES:
+                turns = self._sweep()
+            if self.witness is not None:
+                return self.witness
+        if turns is None and search.valid:
             self._sweep()
-        if self.witness is None:
-            self._follow(trials)
         if self.witness is None and self.suspects and search.generates:
             self._hunt()
         return self.witness
-
-    def _follow(
-        self, trials: Iterator[tuple[Trial, Outcome]], enough: Callable[[], bool] = lambda: False
-    ) -> None:
-        for attempted in trials:
-            if found := self.search.first_witness(self.judge, [attempted]):
-                self.witness = evolve(self.witness or found, number=found.number)
-            if self.witness is not None or enough():
-                return
 
     @property
     def trials(self) -> int:
@@ -102,12 +98,18 @@ class CutPoints:
             suspect
             for suspect in self.suspects
             if not suspect.harmless
-            and (suspect.merged or not any(r.contains(suspect.region) for r in harmless))
+            and (suspect.alone or not any(r.contains(suspect.region) for r in harmless))
         ]
 
     def screen(self, trial: Trial) -> Outcome:
         """A whole-graph trial. Jittering all of a large graph is the last resort."""
-        outcome, apart = _glance(self.judge, trial)
+        apart: list[int] = []
+
+        def note_gross_gaps(a: Outputs, b: Outputs) -> bool:
+            apart.extend(at for at, close in enumerate(map(roughly_equal, a, b)) if not close)
+            return False
+
+        outcome = self.judge.judge(trial, note_gross_gaps)
         if not apart:
             return outcome
         miter = self.search.miter
@@ -121,7 +123,8 @@ class CutPoints:
         self.witness = evolve(self.witness, site=site)
         return evolve(outcome, finding=self.witness.finding)
 
-    def _sweep(self) -> None:
+    def _sweep(self) -> Turns:
+        """Find the cut points, testing the regions between them on the way."""
         search, miter = self.search, self.search.miter
         self.sweep = Sweep(
             miter.graph, miter.a.outputs, miter.b.outputs, search.valid, search.meter
@@ -129,13 +132,15 @@ class CutPoints:
         for done in self.sweep.run(self._accept):
             search.options.report_progress("regions", done, len(self.sweep.theirs))
             if self.witness is not None:
-                return
+                break
         for mine, theirs in zip(miter.a.outputs, miter.b.outputs, strict=True):
-            if self.witness is None and mine != self.sweep.graph.resolve(theirs):
-                self._accept(mine, theirs)
+            unpaired = self.witness is None and mine != self.sweep.graph.resolve(theirs)
+            if unpaired and not self._accept(mine, theirs):
+                # An output stays a suspect even if a later one, computed from it, agrees.
+                self.suspects.append(evolve(self._pending.pop(), alone=True))
         self.suspects += self._pending
         every = [*self.regions, *(suspect.region for suspect in self.suspects)]
-        self._turns = Turns([r for r in every if r not in self._folded], search.meter)
+        return Turns([region for region in every if region not in self._folded], search.meter)
 
     def _accept(self, mine: Atom, theirs: Atom) -> bool:
         graph = self.sweep.graph
@@ -152,7 +157,7 @@ class CutPoints:
             p, q = earlier.region.mine, earlier.region.theirs
             if isinstance(p, Var) and isinstance(q, Var):
                 self.sweep.merge(p, q)
-                earlier.merged = True
+                earlier.alone = True
         self.regions.append(region)
         return True
 
@@ -212,39 +217,17 @@ class CutPoints:
             probe.compute(binding)
         return probe
 
-    def _attempt(self, trial: Trial) -> Outcome:
-        """A whole-graph trial, and once the regions are known, each on what that brings it."""
-        search, turns = self.search, self._turns
-        if turns is None or not turns.regions:
-            return self.screen(trial)
-        probe = self._probe(trial, turns.regions)
-        # Where regions that agree join the two sides, neither has to run to its end.
-        joined = not (self.suspects or trial.given) and all(search.seen_finite)
-        outcome = (self._glance_at_each(turns.regions, probe) if joined else None) or self.screen(
-            trial
-        )
-        if outcome.finding is not None or not outcome.valid:
-            return outcome
+    def _revisit(self, trial: Trial, turns: Turns) -> None:
+        """Judge the regions on what another whole-graph trial brings them."""
         unexplained = False
-        for region in turns.take(probe):
+        for region, probe in turns.take(trial, self._probe):
             suspect = self._test_reached(region, self._region_judge(region), probe)
             if self.witness is not None:
-                return evolve(outcome, finding=self.witness.finding)
+                return
             unexplained |= suspect is not None and not suspect.harmless
         # Some cut point was one only by chance, so this trial has to be judged without them.
-        return self.judge(trial) if unexplained else outcome
-
-    def _glance_at_each(self, regions: Iterable[Region], probe: Probe) -> Outcome | None:
-        """The outcome of a trial on which no region shows a gross gap; `None` if one may."""
-        finite = 1.0
-        for region in regions:
-            if (reached := region.reached_by(probe)) is None:
-                return None
-            outcome, apart = _glance(self._region_judge(region), reached)
-            if apart or outcome.finding is not None or not outcome.valid:
-                return None
-            finite = min(finite, *outcome.finite)
-        return Outcome((finite,) * len(self.search.outputs))
+        if unexplained and (finding := self.judge(trial).finding) is not None:
+            self.witness = self.search.confirm(trial, finding, self.judge)
 
     def _hunt(self) -> None:
         """Look for a real input that reaches a suspect where its two sides differ."""
@@ -267,14 +250,3 @@ class CutPoints:
         for _ in search.limited(planner.trials(attempt), planner, _HUNT, "suspects"):
             if self.witness is not None:
                 return
-
-
-def _glance(judge: Judge, trial: Trial) -> tuple[Outcome, list[int]]:
-    """A trial at the declared precision alone, and the outputs on which it shows a gross gap."""
-    apart: list[int] = []
-
-    def note_gross_gaps(a: Outputs, b: Outputs) -> bool:
-        apart.extend(at for at, close in enumerate(map(roughly_equal, a, b)) if not close)
-        return False
-
-    return judge.judge(trial, note_gross_gaps), apart

@@ -1,7 +1,7 @@
 """Recognises norms, scales and biases folded into a weight, by comparing the numbers themselves.
 
 Such a region is affine, so its coefficients say all there is to say of it. Checking each of them
-is stricter than any trial, in which one weight among thousands hardly shows, and far cheaper.
+is surer than trials, in which one weight among thousands hardly shows, and far cheaper.
 Coefficients that disagree accuse nobody: that region is left to the trials.
 """
 
@@ -18,7 +18,7 @@ from irtest.ir.dtypes import Array
 from irtest.ir.expr import Atom, Binding, Call, Constant, Var
 from irtest.ir.types import TensorType
 
-ULPS = 3
+_ULPS = 3
 """What folding in the declared dtype can err by: a sum, a root, a quotient and a product."""
 
 _CHUNK = 1 << 15
@@ -35,18 +35,20 @@ class _Affine:
     axis: int
     scale: Array
     shift: Array
-    bulk: Array
-    """The sum of the sizes of the terms of `shift`, which bounds its rounding."""
+    slack: Array
+    """What computing `shift` step by step can err by, in units of the dtype's epsilon."""
     plain: bool = True
     """Whether it is the product and at most a bias, and so as accurate as any way to compute it."""
 
     def times(self, factor: Array) -> _Affine:
-        scale, shift, bulk = self.scale * factor, self.shift * factor, self.bulk * np.abs(factor)
-        return evolve(self, scale=scale, shift=shift, bulk=bulk, plain=False)
+        shift = self.shift * factor
+        slack = self.slack * np.abs(factor) + 2 * np.abs(shift)
+        return evolve(self, scale=self.scale * factor, shift=shift, slack=slack, plain=False)
 
     def plus(self, term: Array) -> _Affine:
-        plain = self.plain and not self.bulk.any()
-        return evolve(self, shift=self.shift + term, bulk=self.bulk + np.abs(term), plain=plain)
+        shift, plain = self.shift + term, self.plain and not self.shift.any()
+        slack = self.slack + np.where(self.shift == 0, 0, np.abs(shift) / 2)
+        return evolve(self, shift=shift, slack=slack, plain=plain)
 
 
 def folded_ops(graph: Graph, a: Sequence[Atom], b: Sequence[Atom]) -> list[Binding]:
@@ -137,9 +139,10 @@ def _followed_by(form: _Affine, call: Call, at: int, constants: list[Array]) -> 
 
 def _agree(a: _Affine, b: _Affine) -> bool:
     grid = np.finfo(a.weight.dtype)
-    relative, least = ULPS * float(grid.eps), ULPS * float(grid.smallest_subnormal)
-    usable = np.isfinite(a.bulk).all() and np.isfinite(a.scale).all()
-    if not usable or not (np.abs(a.shift - b.shift) <= relative * a.bulk + least).all():
+    relative, least = _ULPS * float(grid.eps), _ULPS * float(grid.smallest_subnormal)
+    # With no shift, the sign of a zero depends on where a negative scale is applied.
+    usable = np.isfinite(a.slack) & np.isfinite(a.scale) & ((a.scale > 0) | (a.shift != 0))
+    if not (usable & (np.abs(a.shift - b.shift) <= float(grid.eps) * a.slack + least)).all():
         return False
     step = max(_CHUNK // a.weight.shape[1], 1)
     for start in range(0, len(a.weight), step):

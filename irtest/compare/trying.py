@@ -10,7 +10,7 @@ from irtest.compare import branches, drift, untested
 from irtest.compare.blackbox import BlackBoxJudge
 from irtest.compare.culprits import locate
 from irtest.compare.cutpoints import CutPoints
-from irtest.compare.folded_weights import ULPS, folded_ops
+from irtest.compare.folded_weights import folded_ops
 from irtest.compare.judge import Judge
 from irtest.compare.localise import site_of
 from irtest.compare.lossy import ToleranceJudge
@@ -134,8 +134,7 @@ class Trying:
             self.notes.append(f"some trials could not be run: {self.search.blocked}")
         if self.folded:
             self.notes.append(
-                "b differs only by constants folded into its weights, "
-                f"each of which is within {ULPS} ulps of what a implies"
+                "b only has constants folded into its weights, and each number was checked"
             )
         inputs = "input" if self.search.generates else "given input"
         passed = (

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import repeat
 
 import numpy as np
 
 from irtest.compare.oracle import is_float_array
 from irtest.compare.regions import Region
-from irtest.compare.runs import Meter
+from irtest.compare.runs import Meter, Trial
 from irtest.compare.sweep import Probe
 
 _WORK = 2_000_000
@@ -27,23 +28,28 @@ class Turns:
             if not region.has_weights:
                 self._alike[region.signature()].append(region)
 
-    def take(self, probe: Probe) -> Iterator[Region]:
+    def take(
+        self, trial: Trial, probing: Callable[[Trial, Sequence[Region]], Probe]
+    ) -> Iterator[tuple[Region, Probe]]:
         """The caller judges each region before it asks for the next."""
-        if probe.trial.given:
-            yield from self.regions
+        if trial.given:
+            yield from zip(self.regions, repeat(probing(trial, self.regions)))
+            return
+        if self._spent > _WORK:
             return
         start = self.meter.spent
-        for first, *others in self._alike.values() if self._spent <= _WORK else ():
+        probe = probing(trial, [region for alike in self._alike.values() for region in alike])
+        for first, *others in self._alike.values():
             before = self.meter.spent
-            yield first
+            yield first, probe
             cheap = self.meter.spent - before < _CHEAP
-            yield from (region for region in others if cheap or _is_masked(region, probe))
+            yield from ((region, probe) for region in others if cheap or _is_masked(region, probe))
         self._spent += self.meter.spent - start
         for waiting in self._alike.values():
             waiting.rotate(-1)
 
 
 def _is_masked(region: Region, probe: Probe) -> bool:
-    """Whether what reaches it has huge or infinite numbers, beside which a glance sees no gap."""
+    """Whether what reaches it has huge or infinite numbers, which its fellows may not get."""
     floats = filter(is_float_array, map(probe.value, region.pair.params))
     return not all(np.abs(value).max(initial=0) < _MASK_SIZE for value in floats)

@@ -137,3 +137,20 @@ def test_a_wrong_weight_on_a_seldom_active_channel_is_not_cleared():
     changed = weight.copy()
     changed[7, 3] += 1
     assert answer(irtest.diff(dense(weight), dense(changed), trials=4)) == INCONCLUSIVE
+
+
+@pytest.mark.parametrize("scale", [0.5, 1.00005])
+def test_an_output_is_not_cleared_by_a_label_computed_from_it(scale):
+    a, b = (
+        padded("x: f32[4], s: f32[2, 4]", f"p = {scores}", "y = (p, greater(p, 0.0))")
+        for scores in ("add(s, s)", f"where(greater(s, 6.0), multiply(s, {2 * scale}), add(s, s))")
+    )
+    assert answer(irtest.diff(a, b)) == WITNESS
+
+
+def test_a_small_gap_that_later_ops_amplify_counts():
+    a, b = (
+        padded("x: f32[4], s: f32[4]", f"y = tanh(divide(1.0, {negated}))")
+        for negated in ("subtract(0.0, s)", "negative(s)")
+    )
+    assert answer(irtest.diff(a, b)) == WITNESS

@@ -95,3 +95,17 @@ def test_arithmetic_after_a_matmul_folds_by_column(sign, expected):
     report = irtest.diff(a, b)
     assert answer(report) == expected
     assert by_its_numbers(report) == (expected == TESTED)
+
+
+def test_terms_that_cancel_exactly_excuse_no_bias():
+    large = np.full((4, 1, 1), 1024, np.float32)
+    a = model(lambda op, x: op.subtract(op.add(op.conv(x, WEIGHT), large), large))
+    b = model(lambda op, x: op.add(op.conv(x, WEIGHT), 7e-4))
+    assert answer(irtest.diff(a, b)) == WITNESS
+
+
+def test_a_negative_scale_without_a_shift_is_left_to_the_trials():
+    a = model(lambda op, x: op.multiply(op.conv(x, WEIGHT), -3.0))
+    report = irtest.diff(a, model(lambda op, x: op.conv(x, -3 * WEIGHT)))
+    assert answer(report) == TESTED
+    assert not by_its_numbers(report)
