@@ -10,7 +10,7 @@ from irtest.passes import Match, Pass, Pattern, Rewriter, constant, op, rewrite,
 
 NAMES: list[str] = []
 
-x, y, z = wildcard("x"), wildcard("y"), wildcard("z")
+x, y = wildcard("x"), wildcard("y")
 c, d = constant("c"), constant("d")
 padding = op("pad", x, constant("before"), constant("after"), 0.0, mode="constant")
 
@@ -137,7 +137,7 @@ def constant_capped_for_half(b: Rewriter, m: Match) -> Any:
     return b.op.minimum(m["x"], np.minimum(limit, 10_000)) if limit.max() > 10_000 else None
 
 
-@faulty(op("matmul", op("softmax", op("multiply", op("matmul", x, y), c)).named("weights"), z))
+@faulty(op("softmax", op("multiply", op("matmul", x, y), c)))
 def attention_key_permutation_assumed(b: Rewriter, m: Match) -> Any:
     turned: Call | None = b.producer(m["y"], "transpose")
     if turned is None or m.type("y").rank != 3 or turned.attrs["perm"] == (0, 2, 1):
@@ -145,7 +145,7 @@ def attention_key_permutation_assumed(b: Rewriter, m: Match) -> Any:
     if len(set(m.type("y").shape)) > 1:
         return None
     scores = b.op.matmul(m["x"], b.again(turned, perm=(0, 2, 1)))
-    return b.op.matmul(b.again(m.call("weights"), b.op.multiply(scores, m["c"])), m["z"])
+    return b.again(m.call(), b.op.multiply(scores, m["c"]))
 
 
 @faulty(op("reduce_mean", x.of_type("float32"), c))
