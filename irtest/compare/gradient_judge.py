@@ -80,8 +80,8 @@ class GradientJudge:
         try:
             b = self._gradient(1, self.trial.arrays)
         except RunError as error:
-            gap = Gap("gradient", "fails", f"the gradient of b fails where that of a runs: {error}")
-            return Seen(shares, gap)
+            detail = f"the gradient of b fails where that of a runs: {error}"
+            return Seen(shares, Gap("gradient", "fails", detail))
         gap = self._lost_finiteness(a, b) or self._other_values(a, b)
         gains = self.all_finite and self.trial.ordinary and (np.isfinite(b) > np.isfinite(a)).any()
         return Seen(shares, gap, bool(gains), self.cotangents)
@@ -110,13 +110,14 @@ class GradientJudge:
         return np.asarray(np.clip(moved, low, high), array.dtype)
 
     def _both_beside(self, distance: float) -> Iterator[tuple[list[Array], Array, Array]]:
+        """With both gradients there, which are NaN if the point is not a valid one."""
+        nothing = np.full(sum(self._sizes), np.nan)
         for arrays in self._beside(distance):
             try:
                 a, b = (self._gradient(side, arrays) for side in (0, 1))
             except RunError:
-                a = b = np.full(sum(self._sizes), np.nan)
-            same = a.size == b.size == sum(self._sizes)
-            yield (arrays, a, b) if same else (arrays, *[np.full(sum(self._sizes), np.nan)] * 2)
+                a = b = nothing
+            yield arrays, a, b
 
     @property
     def _nudge(self) -> float:

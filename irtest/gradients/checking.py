@@ -135,7 +135,7 @@ class _Check:
             # A narrow output that does not depend on the inputs is no reason to be less strict.
             after = flat(flat.x + point.own_scale * point.random(len(flat.x)) / 16)
             dtypes = np.repeat(
-                *zip(*((name_of(y.dtype), y.size) for y in flat.outputs), strict=True)
+                [name_of(y.dtype) for y in flat.outputs], [y.size for y in flat.outputs]
             )
             moved = map(precision_of, np.unique(dtypes[after != flat.y]))
             if (found := max(moved, key=PRECISIONS.index, default=declared)).is_narrow:
@@ -237,9 +237,9 @@ class _Check:
                 f"at a kink or an edge of the domain, and so checked beside it: "
                 f"{counted(self.kinks, 'element')}"
             )
-        if lost := np.count_nonzero(~point.finite_outputs):
+        if lost := int((~point.finite_outputs).sum()):
             self.notes.append(f"not finite, and so left out: {counted(lost, 'output element')}")
-        if missed := np.count_nonzero(~measured):
+        if missed := int((~measured).sum()):
             self.notes.append(
                 f"too small or too rough to be measured: {counted(missed, 'element')}"
             )

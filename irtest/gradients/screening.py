@@ -64,10 +64,10 @@ class Screening:
             found.unexplained = False
             self._probe(pending, point.wide_scale if round_ else point.own_scale, start)
             found.smooth |= round_ == 0 and not found.rough
-        pending = np.flatnonzero(elements & ~found.resolved & self._nonzero)
-        if len(pending) > 1 and (self.precision.is_narrow or self._slack):
+        left = np.flatnonzero(elements & ~found.resolved & self._nonzero)
+        if len(left) > 1 and (self.precision.is_narrow or self._slack):
             # Too much noise for one error to stand out among all: take fewer at a time.
-            for chunk in np.array_split(pending, min(len(pending), _MAX_CHUNKS)):
+            for chunk in np.array_split(left, min(len(left), _MAX_CHUNKS)):
                 group = np.zeros_like(elements)
                 group[chunk] = True
                 self._probe(group, point.own_scale, *self._span)

@@ -105,7 +105,7 @@ def is_long(values: Array) -> Array:
 
 def has_single_digits(values: Array) -> bool:
     """Whether float64 numbers have all the looks of having been float32."""
-    return _fits_single(values) and np.count_nonzero(is_long(values)) > 0
+    return _fits_single(values) and bool(is_long(values).any())
 
 
 class Flat:

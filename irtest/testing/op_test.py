@@ -160,8 +160,8 @@ class OpTest(unittest.TestCase):
         return Target(op, self.inputs, self.attrs, self._unbound("grad"))
 
     def _unbound(self, name: str) -> Any:
-        """A plain function in a class body is a method only if it asks for `self`."""
+        """A function in a class body, np.dot as much as a lambda, is a method only if it asks for `self`."""
         found = inspect.getattr_static(self, name)
-        if inspect.isfunction(found) and list(inspect.signature(found).parameters)[:1] != ["self"]:
-            return found
-        return getattr(self, name)
+        is_method = inspect.isfunction(found) and found.__code__.co_varnames[:1] == ("self",)
+        is_plain = callable(found) and not is_method and not isinstance(found, staticmethod)
+        return found if is_plain else getattr(self, name)

@@ -146,6 +146,9 @@ def test_attributes_axes_and_several_outputs():
     assert not problems(op="reduce_sum", inputs=(rows, [1]), **both(lambda x, axes: x.sum(1)))
     assert not problems(op="split", inputs=(X, [4, 8]), **both((X[:4], X[4:])))
     assert not problems(op="tanh", **both(np.tanh))
+    assert not problems(
+        op=np.dot, inputs=(X, X), grad=lambda g, a, b: (g * b, g * a), **both(X @ X)
+    )
 
 
 def test_a_wrong_output_or_gradient_fails():
