@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 
 from irtest.compare.constraints import find_constraints
@@ -17,6 +18,7 @@ from irtest.ir.expr import Var
 
 _REGION = Budget(400_000, 16)
 _REGION_WITH_WEIGHTS = Budget(40_000, 8)
+_POINTS = (16, 1024)
 
 
 class FreeTrials:
@@ -32,16 +34,15 @@ class FreeTrials:
         limited = (
             p if p in search.params or not _can_be_free(p) else None for p in region.pair.params
         )
-        signature = region.signature(), *limited
+        if (real := region.reached_by(probe)) is None:
+            return False, None
+        signature = region.signature(), _is_wide_activation(region, real), *limited
         if signature not in self._verdicts:
-            self._verdicts[signature] = self._try(region, judge, probe)
+            self._verdicts[signature] = self._try(region, judge, real)
         return self._verdicts[signature]
 
-    def _try(self, region: Region, judge: Judge, probe: Probe) -> tuple[bool, Trial | None]:
+    def _try(self, region: Region, judge: Judge, real: Trial) -> tuple[bool, Trial | None]:
         search = self.search
-        real = region.reached_by(probe)
-        if real is None:
-            return False, None
         planner = Planner(region.pair, self._setting(region, real), search.options)
         budget = _REGION_WITH_WEIGHTS if region.has_weights else _REGION
         valid = False
@@ -55,6 +56,8 @@ class FreeTrials:
     def _setting(self, region: Region, real: Trial) -> Setting:
         search, params = self.search, region.pair.params
         small = region.cropped(real)
+        if _is_wide_activation(region, real):
+            return Setting(search.space, search.ranges, (), dict(real.sizes), {params[0]: _POINTS})
         # A computed integer may be a size, of which few values but its real one are valid.
         needs = find_constraints(region.pair)
         indices = [param for param in params if needs[param].tables and not needs[param].structural]
@@ -73,6 +76,14 @@ class FreeTrials:
         return Setting(
             search.space, search.ranges, (), dict(real.sizes), None if varies else fixed, held
         )
+
+
+def _is_wide_activation(region: Region, real: Trial) -> bool:
+    return (
+        region.is_pointwise
+        and is_float(tensor_type(region.pair.params[0]).dtype)
+        and real.arrays[0].size > math.prod(_POINTS)
+    )
 
 
 def _can_be_free(param: Var) -> bool:

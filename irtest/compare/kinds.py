@@ -299,6 +299,7 @@ KINDS = (
     Kind("a dip at the start", _spike(0, -50), _spike(0, -50), _coin),
     Kind("one huge value", _spike(None, 1e5), _spike(None, 1e5), _coin),
     RISING,
+    Kind("negative zeros", _filled(-0.0), _between(-1, 0), _NONE),
     *NEARLY_TIED,
     Kind("falling values", lambda d: 2 - 4 * d.ramp(), lambda d: -20 * d.ramp(), _coin),
     Kind("values near 1e9", _scaled(1e9), _around(53), _coin),

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 
 from attrs import evolve, frozen
 
 from irtest.compare.graph import Graph, Pair, constants_in, results_of
 from irtest.compare.oracle import PICKS_ROWS
 from irtest.compare.runs import Trial
+from irtest.compare.signature import tensor_type
 from irtest.compare.sweep import Probe
 from irtest.ir import walk
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Call, TupleItem, Var
+from irtest.ir.expr import Atom, Binding, Call, Constant, TupleItem, Var
 
 _WEIGHT_SIZE = 1024
 
@@ -46,12 +49,30 @@ class Region:
         )
         return any(constant.data.size > _WEIGHT_SIZE for constant in constants_in(computing))
 
+    @cached_property
+    def is_pointwise(self) -> bool:
+        """Whether it does the same to each element of its one input, whatever the shape."""
+        exprs = [x.value for x in self._bindings if not isinstance(x.value, Var)]
+        return len(self.pair.params) == 1 and all(
+            isinstance(call, Call)
+            and call.op.elementwise
+            and all(isinstance(atom, Var) or _is_scalar(atom) for atom in call.operands)
+            for call in exprs
+        )
+
+    @property
+    def _bindings(self) -> Iterator[Binding]:
+        return chain(self.pair.prefix.bindings, self.pair.a.bindings, self.pair.b.bindings)
+
     def contains(self, other: Region) -> bool:
         return any(binding.var is other.theirs for binding in self.pair.b.bindings)
 
     def signature(self) -> Hashable:
         """Equal for regions that compute the same from their inputs, such as one in every layer."""
-        places: dict[Atom, Hashable] = {p: (at, p.type) for at, p in enumerate(self.pair.params)}
+        places: dict[Atom, Hashable] = {
+            param: (at, tensor_type(param).dtype if self.is_pointwise else param.type)
+            for at, param in enumerate(self.pair.params)
+        }
         steps: list[Hashable] = []
         for body in (self.pair.prefix, self.pair.a, self.pair.b):
             for binding in body.bindings:
@@ -77,11 +98,7 @@ class Region:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
         calls = [
             binding.value
-            for binding in (
-                *self.pair.prefix.bindings,
-                *self.pair.a.bindings,
-                *self.pair.b.bindings,
-            )
+            for binding in self._bindings
             if binding.var not in self.pair.computed_constants
             and not isinstance(binding.value, Var)
         ]
@@ -100,6 +117,10 @@ class Region:
         period **= max(len(convs) // 2, 1)
         least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _is_scalar(atom: Atom) -> bool:
+    return isinstance(atom, Constant) and atom.data.ndim == 0
 
 
 def _is_local(call: Call) -> bool:

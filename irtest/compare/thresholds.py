@@ -18,7 +18,8 @@ from irtest.ir.expr import Atom, Body, Call, Constant
 COMPARISONS = ("equal", "less", "less_equal", "greater", "greater_equal")
 
 _WORK = 600_000
-_MAX_THRESHOLDS = 6
+_MAX_THRESHOLDS = 8
+_STEPS_AT = {"rint": (0.5, -0.5, -1.5), "floor": (1.0, -1.0), "ceil": (1.0, -1.0)}
 _BISECTIONS = 30
 _SCAN = [*(-(8.0**k) for k in range(8, -4, -1)), 0.0, *(8.0**k for k in range(-3, 9))]
 _PAST = (1 + 2**-12, 1 - 2**-12, 1 + 2**-6, 1 - 2**-6, 2.0)
@@ -32,6 +33,7 @@ def _thresholds(pair: Pair) -> list[tuple[Atom, Atom]]:
 
     def of(side: Body) -> dict[object, tuple[Atom, Atom]]:
         found: dict[object, tuple[Atom, Atom]] = {}
+        steps: dict[object, tuple[Atom, Atom]] = {}
         for binding in side.bindings:
             call = binding.value
             if isinstance(call, Call) and call.op.name in (
@@ -43,7 +45,10 @@ def _thresholds(pair: Pair) -> list[tuple[Atom, Atom]]:
                 for p, q in ((call.operands[0], other) for other in call.operands[1:]):
                     spelled = (x if isinstance(x, Constant) else None for x in (p, q))
                     found.setdefault((call.op, *spelled), (p, q))
-        return found
+            elif isinstance(call, Call):
+                for edge in _STEPS_AT.get(call.op.name, ()):
+                    steps.setdefault((call.op, edge), (call.operands[0], Constant(np.array(edge))))
+        return found | steps
 
     mine, theirs = of(pair.a), of(pair.b)
     own = [ends for key, ends in (mine | theirs).items() if (key in mine) != (key in theirs)]

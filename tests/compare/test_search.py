@@ -200,3 +200,14 @@ def test_a_b_that_never_ends_is_not_equivalent(monkeypatch):
         return ["def body(trip, v):", step, f"(y,) = loop(body, {trips}, True, x)", "y"]
 
     assert answer(compare("x: f32", doubling(300), doubling(10**8))) == INCONCLUSIVE
+
+
+def test_a_negative_zero_reaches_every_input():
+    a, b = (f"relu(u), tanh(reciprocal({x}))" for x in ("add(x, 0.0)", "x"))
+    assert answer(compare("u: f32[5, m], x: f32[1]", a, b)) == WITNESS
+
+
+def test_a_tie_of_rounding_is_solved_for():
+    scaled = "s = divide(relu(subtract(relu(x), 0.25)), 1024.0)"
+    a, b = ([scaled, f"minimum({y}, 1.0)"] for y in ("rint(s)", "floor(add(s, 0.5))"))
+    assert answer(compare("x: f32[1]", a, b)) == WITNESS
