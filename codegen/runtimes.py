@@ -119,7 +119,7 @@ def find_runtime(name: str) -> Runtime:
 
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names - _BUILT_IN.keys())])
+        known = ", ".join([*BUILT_IN, *sorted(installed.names - BUILT_IN.keys())])
         raise Error(f"unknown runtime {name!r}; the known ones are {known}")
     try:
         return installed[name].load()
