@@ -132,3 +132,11 @@ def onnx_unsorted(model):
     model.graph.ClearField("node")
     model.graph.node.extend(nodes)
     return model
+
+
+def onnx_mask_dropped(model):
+    sums = {node.output[0]: node for node in model.graph.node if node.op_type == "Add"}
+    for node in model.graph.node:
+        if node.op_type == "Softmax" and node.input[0] in sums:
+            node.input[0] = sums[node.input[0]].input[0]
+    return model

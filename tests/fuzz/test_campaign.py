@@ -63,7 +63,10 @@ def test_two_faults_are_two_findings_whatever_the_number_of_jobs(tmp_path):
     assert (one.fired, one.statuses) == (two.fired, two.statuses)
 
 
-@pytest.mark.parametrize("transform", [subjects.everything_commutes, subjects.raises])
+@pytest.mark.parametrize(
+    "transform",
+    [pytest.param(subjects.everything_commutes, marks=pytest.mark.slow), subjects.raises],
+)
 def test_a_fault_that_shows_on_many_ops_gives_few_findings(transform, tmp_path):
     summary = fuzz(transform, tmp_path, cases=80, jobs=1)
     assert summary.statuses["failed"] > 10 and 1 <= len(summary.findings) <= 5

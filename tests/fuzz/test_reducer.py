@@ -103,5 +103,5 @@ def test_a_model_that_does_not_fail_is_bad_input():
 def test_a_real_model_is_reduced():
     from benchmarks.models import path
 
-    reduction = reduce(path("resnet50"), subjects.onnx_relu_is_abs)
-    assert reduction.ops == ("Relu",) and reduction.steps < 40
+    reduction = reduce(path("minilm"), subjects.onnx_mask_dropped)
+    assert reduction.ops == ("Add", "Softmax") and reduction.steps < 60
