@@ -1,0 +1,177 @@
+"""The limits on what a model may ask for. Those in force belong to the thread or task that set them.
+
+Every op call passes here, so the usual case is one comparison with `LARGE_BYTES` or `FEW_ELEMENTS`,
+made by the caller.
+"""
+
+from __future__ import annotations
+
+import gc
+import math
+import re
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Real
+from typing import Any
+
+from attrs import evolve, fields_dict, frozen
+
+from irtest.ir import machine
+from irtest.ir.dtypes import Array
+from irtest.ir.errors import Error, LimitExceeded
+
+FEW_ELEMENTS = 1 << 15
+"""No tensor of up to this many elements is worth a check, so `max_elements` is never below it."""
+LARGE_BYTES = 1 << 18
+"""Tensors above this size count towards `max_memory`."""
+DEEPEST_NESTING = 90
+"""Python reads no more than 100 levels of indentation, in the text form as in generated code."""
+
+# A kernel's temporaries are about as large as its result, and it has up to this many.
+_TEMPORARIES = 3
+# The machine is asked what it has free after this many bytes, and must keep as many spare.
+_LOOK_EVERY = 1 << 26
+_PREFIXES = "kmgt"
+_QUANTITY = re.compile(r"(\d[\d_,]*\.?\d*(?:e\+?\d{1,2})?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+
+
+@frozen(kw_only=True)
+class Limits:
+    max_nesting: int = 32
+    max_trips: int = 100_000
+    max_elements: int = 1 << 31
+    max_memory: int = 16 * 10**9
+
+
+NAMES = tuple(fields_dict(Limits))
+
+
+class _Scope:
+    """Limits, and the large tensors that were computed under them and are still alive."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.sizes: dict[int, tuple[weakref.ref[Array], int]] = {}
+        self.held = 0
+        self.unlooked = 0
+
+
+_DEFAULTS = Limits()
+_SCOPE: ContextVar[_Scope | None] = ContextVar("irtest.limits", default=None)
+
+
+def current() -> Limits:
+    scope = _SCOPE.get()
+    return _DEFAULTS if scope is None else scope.limits
+
+
+def is_counting() -> bool:
+    """Whether a block of `applied` is open."""
+    return _SCOPE.get() is not None
+
+
+@contextmanager
+def applied(**given: Any) -> Iterator[None]:
+    """Change some limits for a block, and count its memory from nothing. `None` changes none."""
+    changes = {name: read(name, value) for name, value in given.items() if value is not None}
+    token = _SCOPE.set(_Scope(evolve(current(), **changes) if changes else current()))
+    try:
+        yield
+    finally:
+        _SCOPE.reset(token)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def read(name: str, value: Any) -> int:
+    """A limit as users write it: 500000, 1e6, "4M", and for memory "32GB" or "1.5 GiB"."""
+    if name not in NAMES:
+        raise Error(f"unknown limit {name!r}; there are {', '.join(NAMES)}")
+    number = value
+    if isinstance(value, str) and (match := _QUANTITY.fullmatch(value.strip())):
+        digits, prefix, binary, in_bytes = match.groups()
+        power = _PREFIXES.index(prefix.lower()) + 1 if prefix else 0
+        if (name == "max_memory" or not in_bytes) and re.search(r",(?!\d{3})", digits) is None:
+            number = round(float(re.sub("[_,]", "", digits)) * (1024 if binary else 1000) ** power)
+    least, most, example = {
+        "max_nesting": (1, DEEPEST_NESTING, "64"),
+        "max_trips": (1, math.inf, "500000 or 2M"),
+        "max_elements": (FEW_ELEMENTS, math.inf, "8G"),
+        "max_memory": (10**6, math.inf, "32GB"),
+    }[name]
+    if isinstance(number, bool) or not isinstance(number, Real) or not math.isfinite(number):
+        raise Error(f"{name} must be a number such as {example}, not {value!r}")
+    if not least <= float(number) <= most:
+        bounds = f"at least {least:,}" if most == math.inf else f"from {least} to {most}"
+        raise Error(f"{name} must be {bounds}, such as {example}, not {value!r}")
+    return math.floor(number)
+
+
+def in_units(size: float) -> str:
+    power = min(int(math.log10(max(size, 1)) // 3), len(_PREFIXES))
+    return f"{size / 1000**power:,.1f} {('', 'k', 'M', 'G', 'T')[power]}B".replace(".0 ", " ")
+
+
+def check_nesting(depth: int, what: str = "branches and loops") -> None:
+    if depth > (most := current().max_nesting):
+        advice = "raise --max-nesting" if most < DEEPEST_NESTING else "--max-nesting goes no higher"
+        raise LimitExceeded(f"{what} nest more than {most} deep; {advice}")
+
+
+def check_size(shape: Sequence[int], itemsize: int = 4) -> None:
+    """Refuse to make a tensor past the limits, before any memory is asked for."""
+    count = math.prod(map(int, shape))
+    if count <= FEW_ELEMENTS:
+        return
+    what = f"a tensor of shape {[int(size) for size in shape]}"
+    if count > (most := current().max_elements):
+        raise LimitExceeded(f"{what} has over {most:,} elements; raise --max-elements")
+    require(count * itemsize, what)
+
+
+def require(size: int, what: str, spare: int = 0) -> None:
+    """Refuse unless `size` more bytes fit the limit, and with `spare` more fit the machine."""
+    scope = _SCOPE.get() or _Scope(_DEFAULTS)
+    most = scope.limits.max_memory
+    if size <= most < scope.held + size:
+        # What only a cycle keeps alive must not decide a verdict.
+        gc.collect()
+    if scope.held + size > most:
+        raise LimitExceeded(
+            f"{what} would bring the memory in use to {in_units(scope.held + size)}, "
+            f"past {in_units(most)}; raise --max-memory"
+        )
+    scope.unlooked += size + spare
+    if scope.unlooked > _LOOK_EVERY:
+        scope.unlooked = 0
+        if (free := machine.free_memory()) < (needed := size + spare + _LOOK_EVERY):
+            raise LimitExceeded(
+                f"{what} needs {in_units(needed)} of memory, and only {in_units(free)} is free, "
+                "whatever --max-memory allows"
+            )
+
+
+def hold(array: Array, what: str) -> None:
+    """Count a large tensor that has just been made, for as long as it lives."""
+    owner = array.base if isinstance(array.base, type(array)) else array
+    scope = _SCOPE.get()
+    # What is read-only is a weight or an argument, which no trial made.
+    is_new = owner.flags.owndata and owner.flags.writeable
+    if scope is not None and is_new and (key := id(owner)) not in scope.sizes:
+
+        def release(_: object) -> None:
+            scope.held -= scope.sizes.pop(key)[1]
+
+        scope.sizes[key] = weakref.ref(owner, release), owner.nbytes
+        scope.held += owner.nbytes
+    if is_new:
+        require(0, what, spare=_TEMPORARIES * array.nbytes)
+
+
+def out_of_memory(what: str) -> LimitExceeded:
+    """For a `MemoryError`: the system has refused what the limit allowed."""
+    return LimitExceeded(f"{what} ran out of memory before it reached --max-memory")
