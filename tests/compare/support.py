@@ -1,7 +1,6 @@
 """Small graphs for the tests of `diff`."""
 
 import numpy as np
-import onnxruntime
 
 import irtest
 
@@ -32,6 +31,8 @@ INCONCLUSIVE = ("inconclusive", None)
 
 def run_in_onnxruntime(model, inputs):
     """The outputs by name with the optimiser off, or `None` if the model refuses the inputs."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 
 import irtest
 from irtest.ir import Call, walk
@@ -23,6 +22,8 @@ def ops_in(module):
 
 
 def in_onnxruntime(source, inputs):
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

@@ -1,8 +1,6 @@
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 import irtest
 from irtest.fuzz.generator import generate
@@ -26,6 +24,9 @@ def test_models_pass_the_full_check(cases):
 
 
 def test_onnxruntime_runs_the_models_and_agrees_with_their_modules(cases):
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as failures
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
