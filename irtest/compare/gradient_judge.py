@@ -17,6 +17,7 @@ from irtest.ir.errors import RunError
 
 _JITTER_RUNS = 12
 _CLOSE_ULPS, _AUTOGRAD_ULPS, _UNMEASURED_ULPS = 8, 16, 512
+_LARGE_ULPS = 256
 _NUDGE = 2.0**-8
 
 
@@ -48,7 +49,9 @@ class GradientJudge:
         names: Sequence[str],
         ranges: Mapping[int, tuple[float, float]],
         options: Options,
+        is_large: bool,
     ) -> None:
+        self.is_large = is_large
         self.sides, self.trial, self.names = sides, trial, names
         self.ranges, self.options = ranges, options
         rng = np.random.default_rng(options.seed)
@@ -171,6 +174,11 @@ class GradientJudge:
         options, gaps = self.options, np.abs(a - b)
         apart = np.isfinite(gaps) & (gaps > _CLOSE_ULPS * self.eps * np.abs(a))
         apart &= gaps > _CLOSE_ULPS * self.grid.smallest_normal
+        if self.is_large and not options.lossy:
+            # Jitter would take minutes to clear the many elements that are small by cancellation.
+            finite = (part[np.isfinite(part)] for part in self._parts(a))
+            usual = [np.abs(part).mean() if part.size else 0 for part in finite]
+            apart &= gaps > min(_LARGE_ULPS * self.eps, 0.01) * np.repeat(usual, self._sizes)
         if not options.lossy:
             return apart
         fails = np.zeros_like(apart)

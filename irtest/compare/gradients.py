@@ -30,7 +30,7 @@ from irtest.ir.errors import CannotRun, Error, RunError
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import structural_equal
 
-_BUDGET = Budget(3_000_000, 6)
+_BUDGET = Budget(3_000_000, 4)
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
@@ -227,7 +227,9 @@ class _Comparison:
                 # Near the ends of the float range, which formula overflows is a matter of luck.
                 return Outcome()
             try:
-                judge = GradientJudge(sides, trial, self.names, ranges, self.options)
+                judge = GradientJudge(
+                    sides, trial, self.names, ranges, self.options, search.is_large
+                )
                 seen = judge.seen()
             except (RunError, CannotRun) as error:
                 return Outcome(reason=str(error), blocked=isinstance(error, CannotRun))

@@ -160,7 +160,7 @@ class OpTest(unittest.TestCase):
         return Target(op, self.inputs, self.attrs, self._unbound("grad"))
 
     def _unbound(self, name: str) -> Any:
-        """A function in a class body, np.dot as much as a lambda, is a method only if it asks for `self`."""
+        """A function in a class body, even np.dot, is a method only if it asks for `self`."""
         found = inspect.getattr_static(self, name)
         is_method = inspect.isfunction(found) and found.__code__.co_varnames[:1] == ("self",)
         is_plain = callable(found) and not is_method and not isinstance(found, staticmethod)
