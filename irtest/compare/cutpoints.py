@@ -119,7 +119,13 @@ class CutPoints:
         if (region := site.region) is not None:
             self._test_reached(region, self._region_judge(region), self._probe(trial, [region]))
         if self.witness is None:
-            return self.judge(trial)
+            outcome = self.judge(trial)
+            found = outcome.finding
+            if region is None and found and found.output == apart[0] and len(trials) == 1:
+                # No one repair worked, and looking for one again would take as long.
+                witness = self.search.confirm(trial, found, self.judge)
+                self.witness = witness and evolve(witness, site=site)
+            return outcome
         self.witness = evolve(self.witness, site=site)
         return evolve(outcome, finding=self.witness.finding)
 
