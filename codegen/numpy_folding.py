@@ -13,7 +13,7 @@ from irtest.ir.errors import Error
 from irtest.ir.expr import Atom, Binding, Call, Constant, Module, Var
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role, packed
-from irtest.passes.folding import MAX_FOLDED_SIZE
+from irtest.passes.folding import most_folded
 
 
 class FoldingWriter(NumpyWriter):
@@ -43,7 +43,7 @@ class FoldingWriter(NumpyWriter):
             return None
         if not isinstance(var.type, types.TensorType) or not isinstance(var.type.size, int):
             return None
-        if var.type.size > max(MAX_FOLDED_SIZE, sum(array.size for array in arrays)):
+        if var.type.size > most_folded(arrays):
             return None
         try:
             with np.errstate(all="ignore"):

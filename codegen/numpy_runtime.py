@@ -10,8 +10,8 @@ from irtest.codegen.constants import References
 from irtest.codegen.numpy_folding import FoldingWriter
 from irtest.codegen.runtimes import Request
 from irtest.codegen.source import import_lines
-from irtest.ir import walk
-from irtest.ir.errors import Error, LimitExceeded, RunError
+from irtest.ir import limits, walk
+from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Call, Module, Var
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
@@ -45,7 +45,7 @@ def prepare(request: Request) -> Callable[..., Value]:
             raise RunError(f"{_describe(var, request.module)} failed: {error}", var) from error
         except MemoryError as error:
             where = _describe(failing_value(error), request.module)
-            raise LimitExceeded(f"{where} ran out of memory") from error
+            raise limits.out_of_memory(where) from error
 
     return run
 

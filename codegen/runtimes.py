@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from attrs import frozen
 
 from irtest.codegen import signature
 from irtest.frontends import load
-from irtest.ir import types
+from irtest.ir import limits, types
 from irtest.ir.dtypes import ANY, Array
 from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import Function, Module
@@ -56,7 +57,7 @@ class Compiled:
 
     def __call__(self, /, *arrays: Any, **named: Any) -> tuple[Array, ...]:
         arguments = signature.bind(self.function, arrays, named)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), nullcontext() if limits.is_counting() else limits.applied():
             result = self._run(*arguments)
         declared = types.leaves(self.function.result.type)
         outputs = list(_flatten(result if isinstance(result, list) else [result]))

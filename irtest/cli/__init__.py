@@ -12,7 +12,7 @@ import click
 
 from irtest import __version__
 from irtest.cli import diff, emit, fuzz, gradcheck, opt, reduce, roundtrip, run, show, suite
-from irtest.cli.flags import DEBUG, debug_option
+from irtest.cli.flags import DEBUG, debug_option, with_limits
 from irtest.views.terminal import printable_lines
 
 TROUBLE = 2
@@ -23,13 +23,8 @@ PIPE_CLOSED = 141
 
 @click.group(
     commands=[
-        diff.diff,
-        show.show,
-        run.run,
-        emit.emit,
-        opt.opt,
-        roundtrip.roundtrip,
-        gradcheck.gradcheck,
+        *map(with_limits, (diff.diff, show.show, run.run, emit.emit, opt.opt)),
+        *map(with_limits, (roundtrip.roundtrip, gradcheck.gradcheck)),
         fuzz.fuzz,
         reduce.reduce,
         suite.suite,
@@ -95,7 +90,7 @@ def _explain(error: BaseException) -> str:
     if errors is not None and isinstance(error, errors.Error):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory; try smaller inputs, with --dim"
+        return "the machine ran out of memory before --max-memory was reached; try a smaller --dim"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"internal error: {type(error).__name__}: {error}\nRun with --debug for the traceback."

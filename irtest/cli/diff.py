@@ -44,6 +44,7 @@ def diff(
       irtest diff model.onnx half.onnx --min-cosine 0.999 --dim batch=2,sequence=16
       irtest diff model.onnx model.onnx --runtime onnxruntime
     """
+    options.update(flags.given_limits())
     if html is not None:
         _check_page_path(html, a, b, witness, options["inputs"])
     if structural:

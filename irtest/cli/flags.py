@@ -12,6 +12,7 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEBUG = "debug"
+_LIMITS = "irtest.limits"
 
 
 def debug_option() -> click.Option:
@@ -35,6 +36,44 @@ class Command(click.Command):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self.params.append(debug_option())
+
+
+def with_limits(command: click.Command) -> click.Command:
+    """Give a command the flags that change the limits, which then hold for all that it does."""
+
+    def remember(context: click.Context, flag: click.Parameter, text: str | None) -> None:
+        if text is not None:
+            from irtest.ir import Error, limits
+
+            try:
+                limits.read(str(flag.name), text)
+            except Error as error:
+                raise click.BadParameter(str(error).removeprefix(f"{flag.name} ")) from None
+            context.meta.setdefault(_LIMITS, {})[flag.name] = text
+
+    def within_limits(**arguments: Any) -> Any:
+        from irtest.ir import limits
+
+        assert work is not None
+        with limits.applied(**given_limits()):
+            return work(**arguments)
+
+    work, command.callback = command.callback, within_limits
+    command.params[-1:-1] = (
+        click.Option([name], metavar=metavar, expose_value=False, callback=remember, help=help)
+        for name, metavar, help in (
+            ("--max-nesting", "N", "Limit on how deep branches and loops nest."),
+            ("--max-trips", "N", "Limit on the trips of a loop, such as 2M."),
+            ("--max-elements", "N", "Limit on the elements of a tensor, such as 8G."),
+            ("--max-memory", "SIZE", "Limit on the memory of computed tensors, such as 32GB."),
+        )
+    )
+    return command
+
+
+def given_limits() -> dict[str, str]:
+    """The limits on this command line, by the names of the `irtest.diff` options."""
+    return click.get_current_context().meta.get(_LIMITS, {})
 
 
 def _assignments(

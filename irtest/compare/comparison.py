@@ -28,8 +28,8 @@ from irtest.compare.signature import joint_signature
 from irtest.compare.streams import align_streams, draws
 from irtest.compare.trying import Trying
 from irtest.frontends import load
-from irtest.ir import collector, types
-from irtest.ir.errors import Error
+from irtest.ir import collector, limits, types
+from irtest.ir.errors import Error, LimitExceeded
 from irtest.ir.expr import Function, Module
 from irtest.ir.structure import StructuralDiff, structural_diff
 from irtest.watching import watched
@@ -43,10 +43,18 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
 
     Both are anything that `load` takes; `b` may also be a callable on arrays, or the path of an
     .npz of recorded outputs. The options are `example_inputs`, `inputs`, `dims`, `ranges`,
-    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map`, `only`
-    and `grad`.
+    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map`, `only`,
+    `grad`, and the limits `max_nesting`, `max_trips`, `max_elements` and `max_memory`.
     """
     settings = Options.of(options)
+    with limits.applied(**settings.limits):
+        try:
+            return _diff(a, b, settings)
+        except MemoryError as error:
+            raise limits.out_of_memory("the comparison") from error
+
+
+def _diff(a: Any, b: Any, settings: Options) -> Report:
     mine = load(a, settings.example_inputs)
     unseen = blackbox.is_recording(b) or blackbox.is_plain_callable(b, settings.example_inputs)
     if unseen:
@@ -82,6 +90,11 @@ def _with_gradients(
 def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:
     """The structural answer alone, once inputs and outputs are matched."""
     settings = Options.of(options)
+    with limits.applied(**settings.limits):
+        return _structure(a, b, settings)
+
+
+def _structure(a: Any, b: Any, settings: Options) -> StructuralDiff:
     mine, theirs = (load(model, settings.example_inputs) for model in (a, b))
     try:
         pairs = _function_pairs(mine, theirs, settings)
@@ -246,6 +259,9 @@ def _decide(
         return Trying(search, draft, run_b).report()
     except InterfaceMismatch as mismatch:
         return _interface_report(mismatch, structure, notes=notes)
+    except (LimitExceeded, MemoryError) as error:
+        cause = limits.out_of_memory("a trial") if isinstance(error, MemoryError) else error
+        return Report("inconclusive", None, str(cause), structure, notes=notes)
 
 
 def _samples(matching: Matching, options: Options, notes: list[str]) -> list[list[Any]]:

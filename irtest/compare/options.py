@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
+from irtest.ir import limits
 from irtest.ir.errors import Error
 
 Progress = Callable[[str, int, int], None]
@@ -49,9 +50,15 @@ class Options:
     map: Mapping[str, str] = field(default=None, converter=_mapping)
     only: Sequence[str] = field(default=None, converter=_names)
     grad: bool = False
+    max_nesting: int | str | None = None
+    max_trips: int | str | None = None
+    max_elements: int | str | None = None
+    max_memory: int | str | None = None
     progress: Progress | None = None
 
     def __attrs_post_init__(self) -> None:
+        for name, limit in self.limits.items():
+            limits.read(name, limit)
         counts = {"trials": self.trials, "seed": self.seed}
         counts.update({f"dim {name}": size for name, size in self.dims.items()})
         for name, count in counts.items():
@@ -81,6 +88,11 @@ class Options:
     def lossy(self) -> bool:
         """Whether the user's own measure replaces the measured tolerance."""
         return (self.rtol, self.atol, self.min_cosine) != (None, None, None)
+
+    @property
+    def limits(self) -> dict[str, int | str]:
+        """The limits that were given, for `limits.applied`."""
+        return {name: limit for name in limits.NAMES if (limit := getattr(self, name)) is not None}
 
     def report_progress(self, stage: str, done: int, total: int) -> None:
         if self.progress is not None:

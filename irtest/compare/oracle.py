@@ -9,7 +9,7 @@ import numpy as np
 
 from irtest.compare.jitter import rounding_format
 from irtest.compare.runs import Meter, Metered
-from irtest.ir import types
+from irtest.ir import limits, types
 from irtest.ir.dtypes import ANY, Array, FloatFormat, holds_floats, is_float, is_lossless, to_numpy
 from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.op import ARITHMETIC, Role, Structure, Value
@@ -29,7 +29,11 @@ def is_float_array(value: Value) -> bool:
 def widened(value: Value) -> Value:
     if isinstance(value, tuple):
         return tuple(map(widened, value))
-    return value.astype(np.float64, copy=False) if is_float_array(value) else value
+    if not is_float_array(value) or value.dtype == np.float64:
+        return value
+    if value.size > limits.FEW_ELEMENTS:
+        limits.require(8 * value.size, value.shape, spare=16 * value.size)
+    return value.astype(np.float64)
 
 
 def _declared(atom: Atom, value: Value) -> Value:

@@ -18,17 +18,13 @@ from irtest.compare.findings import Outcome
 from irtest.compare.graph import Pair
 from irtest.compare.kinds import Draw, Kind
 from irtest.compare.options import Options
-from irtest.compare.runs import Trial
+from irtest.compare.runs import WORKING_BYTES, Trial
 from irtest.compare.signature import symbols_in, tensor_type
 from irtest.compare.sizes import MAX_HINT, Sizes, SizeSpace, element_count
-from irtest.ir import dims
+from irtest.ir import dims, limits
 from irtest.ir.dtypes import Array, is_float
-from irtest.ir.errors import LimitExceeded
 from irtest.ir.expr import Var
 from irtest.ir.operand import Condition
-
-MAX_INPUT_ELEMENTS = 1 << 27
-"""The most elements that generated inputs may have in all."""
 
 _MIXED_TRIALS = 48
 _AIMED_NUMBERS = 8
@@ -221,8 +217,9 @@ class Planner:
         self._drawn += 1
         rng = np.random.default_rng([self.options.seed, self._drawn])
         shapes = [self._shape(param, step.sizes) for param in self.pair.params]
-        if sum(map(math.prod, shapes)) > MAX_INPUT_ELEMENTS:
-            raise LimitExceeded(f"the inputs have more than {MAX_INPUT_ELEMENTS:,} elements")
+        for shape in shapes:
+            limits.check_size(shape)
+        limits.require(sum(map(math.prod, shapes)) * WORKING_BYTES, "a trial's inputs")
         arrays: list[Array] = []
         used = []
         for param, shape in zip(self.pair.params, shapes, strict=True):
@@ -235,11 +232,13 @@ class Planner:
             if step.unconstrained:
                 constraint = evolve(constraint, tables=[])
             rows = self.aims.rows if step.at_rows else None
-            limits = self.setting.ranges.get(param)
-            array = fill(draw, kind, constraint, step.sizes, care, limits, rows, self.aims.words)
-            if kind.echoes and limits is None and constraint == Constraint():
+            ends = self.setting.ranges.get(param)
+            array = fill(draw, kind, constraint, step.sizes, care, ends, rows, self.aims.words)
+            if kind.echoes and ends is None and constraint == Constraint():
                 alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
                 array = echoed(next(alike, array), rng)
+            if array.nbytes > limits.LARGE_BYTES:
+                limits.hold(array)
             arrays.append(array)
             used.append(kind)
         used = used or [kinds.NORMAL]

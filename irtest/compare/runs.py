@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from attrs import define, frozen
 
+from irtest.ir import limits
 from irtest.ir.dtypes import Array, holds_floats, integer_range, is_integer
 from irtest.ir.expr import Body, Call, Var
 from irtest.ir.op import Role, Value
@@ -17,6 +18,10 @@ from irtest.ops.evaluator import Evaluator
 _PER_CALL = 12.0
 _PER_ELEMENT = 1e-3
 _PER_PRODUCT = 4e-5
+
+WORKING_BYTES = 64
+"""What drawing, widening, jittering or comparing a tensor needs for each element, at its peak."""
+_WORTH_ROOM = 1 << 20
 
 
 @frozen(eq=False)
@@ -65,6 +70,8 @@ class Metered(Evaluator):
     def compute(self, call: Call, operands: Sequence[Value]) -> Value:
         result = call.op(*operands, **call.attrs)
         size = getattr(result, "size", 0)
+        if size > _WORTH_ROOM:
+            limits.require(0, result.shape, spare=size * WORKING_BYTES)
         work = _PER_CALL + size * _PER_ELEMENT
         if call.op.role is Role.SUMS:
             work += size * terms_per_result(call, operands, result) * _PER_PRODUCT

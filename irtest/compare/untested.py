@@ -9,9 +9,9 @@ import numpy as np
 from irtest.compare.graph import Graph, opaque_calls
 from irtest.compare.search import Search
 from irtest.compare.sweep import Sweep
-from irtest.ir import types, walk
-from irtest.ir.dtypes import ANY, to_numpy
-from irtest.ir.errors import CannotRun, Error
+from irtest.ir import limits, types, walk
+from irtest.ir.dtypes import ANY, Array, to_numpy
+from irtest.ir.errors import CannotRun, Error, LimitExceeded
 from irtest.ir.expr import Atom, Binding, Body, Call, Constant, If, Loop, Var
 from irtest.ir.inference import KERNEL_FAILURES
 
@@ -83,19 +83,22 @@ def unrunnable(bindings: Iterable[Binding]) -> list[str]:
     """The opaque ops that nothing can run, found by trying each on ones."""
     found: dict[str, None] = {}
     for call in {call.attrs: call for call in opaque_calls(bindings)}.values():
-        operands = []
-        for type_ in (types.leaves(atom.type)[0] for atom in call.operands):
-            shape = [dim if isinstance(dim, int) else 1 for dim in type_.shape or ()]
-            operands.append(
-                np.ones(shape, to_numpy("float32" if type_.dtype == ANY else type_.dtype))
-            )
         try:
-            call.op(*operands, **call.attrs)
+            call.op(*map(_ones, call.operands), **call.attrs)
+        except (LimitExceeded, MemoryError):
+            continue
         except CannotRun:
             found[call.attrs["label"]] = None
         except (Error, *KERNEL_FAILURES):
             continue
     return list(found)
+
+
+def _ones(atom: Atom) -> Array:
+    type_ = types.leaves(atom.type)[0]
+    shape = [dim if isinstance(dim, int) else 1 for dim in type_.shape or ()]
+    limits.check_size(shape)
+    return np.ones(shape, to_numpy("float32" if type_.dtype == ANY else type_.dtype))
 
 
 def why_inconclusive(search: Search) -> str | None:
@@ -119,6 +122,11 @@ def why_inconclusive(search: Search) -> str | None:
         return f"a never gave a finite {', '.join(blank)}; try --inputs, --range or --only"
     if search.unfinished:
         return f"{search.unfinished}; --inputs, --range or --dim can keep the trials smaller"
+    if search.blocked and any(sample not in search.valid for sample in search.samples):
+        return f"not every given input could be run: {search.blocked}"
+    if search.blocked and 2 * search.valid_count < search.made:
+        count = f"only {search.valid_count} of {search.made} trials could be run"
+        return f"{count}: {search.blocked}; --inputs, --range or --dim can keep them smaller"
     if search.miter.a.effects != search.miter.b.effects:
         return "the calls with side effects differ, and no trial can observe them"
     return None

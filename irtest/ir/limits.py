@@ -1,7 +1,6 @@
-"""The limits on what a model may ask for. Those in force belong to the thread or task that set them.
+"""The limits on what a model may ask for. They hold in the thread or task that set them.
 
-Every op call passes here, so the usual case is one comparison with `LARGE_BYTES` or `FEW_ELEMENTS`,
-made by the caller.
+Small calls must not pay for them, so a kernel first compares with `LARGE_BYTES` or `FEW_ELEMENTS`.
 """
 
 from __future__ import annotations
@@ -22,8 +21,8 @@ from irtest.ir import machine
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error, LimitExceeded
 
-FEW_ELEMENTS = 1 << 15
-"""No tensor of up to this many elements is worth a check, so `max_elements` is never below it."""
+FEW_ELEMENTS = 1 << 24
+"""It does no harm to make a tensor of up to this many elements first, and to check it then."""
 LARGE_BYTES = 1 << 18
 """Tensors above this size count towards `max_memory`."""
 DEEPEST_NESTING = 90
@@ -31,8 +30,8 @@ DEEPEST_NESTING = 90
 
 # A kernel's temporaries are about as large as its result, and it has up to this many.
 _TEMPORARIES = 3
-# The machine is asked what it has free after this many bytes, and must keep as many spare.
-_LOOK_EVERY = 1 << 26
+# Asking the machine what it has free takes as long as filling a megabyte.
+_LOOK_EVERY, _KEPT_FREE = 1 << 28, 1 << 27
 _PREFIXES = "kmgt"
 _QUANTITY = re.compile(r"(\d[\d_,]*\.?\d*(?:e\+?\d{1,2})?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
 
@@ -100,8 +99,8 @@ def read(name: str, value: Any) -> int:
     least, most, example = {
         "max_nesting": (1, DEEPEST_NESTING, "64"),
         "max_trips": (1, math.inf, "500000 or 2M"),
-        "max_elements": (FEW_ELEMENTS, math.inf, "8G"),
-        "max_memory": (10**6, math.inf, "32GB"),
+        "max_elements": (1, math.inf, "8G"),
+        "max_memory": (1000, math.inf, "32GB"),
     }[name]
     if isinstance(number, bool) or not isinstance(number, Real) or not math.isfinite(number):
         raise Error(f"{name} must be a number such as {example}, not {value!r}")
@@ -125,16 +124,17 @@ def check_nesting(depth: int, what: str = "branches and loops") -> None:
 def check_size(shape: Sequence[int], itemsize: int = 4) -> None:
     """Refuse to make a tensor past the limits, before any memory is asked for."""
     count = math.prod(map(int, shape))
-    if count <= FEW_ELEMENTS:
-        return
-    what = f"a tensor of shape {[int(size) for size in shape]}"
     if count > (most := current().max_elements):
-        raise LimitExceeded(f"{what} has over {most:,} elements; raise --max-elements")
-    require(count * itemsize, what)
+        raise LimitExceeded(f"{_a_tensor(shape)} has over {most:,} elements; raise --max-elements")
+    if (size := count * itemsize) > LARGE_BYTES:
+        require(size, shape, spare=_TEMPORARIES * size)
 
 
-def require(size: int, what: str, spare: int = 0) -> None:
-    """Refuse unless `size` more bytes fit the limit, and with `spare` more fit the machine."""
+def require(size: int, what: str | Sequence[int], spare: int = 0) -> None:
+    """Refuse unless `size` more bytes fit the limit, and with `spare` more fit the machine.
+
+    `what` wants them: it is words, or the shape of a tensor.
+    """
     scope = _SCOPE.get() or _Scope(_DEFAULTS)
     most = scope.limits.max_memory
     if size <= most < scope.held + size:
@@ -142,34 +142,41 @@ def require(size: int, what: str, spare: int = 0) -> None:
         gc.collect()
     if scope.held + size > most:
         raise LimitExceeded(
-            f"{what} would bring the memory in use to {in_units(scope.held + size)}, "
+            f"{_a_tensor(what)} would bring the memory in use to {in_units(scope.held + size)}, "
             f"past {in_units(most)}; raise --max-memory"
         )
     scope.unlooked += size + spare
     if scope.unlooked > _LOOK_EVERY:
         scope.unlooked = 0
-        if (free := machine.free_memory()) < (needed := size + spare + _LOOK_EVERY):
+        if (free := machine.free_memory()) < (needed := size + spare + _KEPT_FREE):
             raise LimitExceeded(
-                f"{what} needs {in_units(needed)} of memory, and only {in_units(free)} is free, "
-                "whatever --max-memory allows"
+                f"{_a_tensor(what)} needs {in_units(needed)} to work in, and the machine has "
+                f"{in_units(free)} free, whatever --max-memory allows"
             )
 
 
-def hold(array: Array, what: str) -> None:
+def hold(array: Array) -> None:
     """Count a large tensor that has just been made, for as long as it lives."""
+    # What is read-only is a weight, an argument or a broadcast, and takes no new memory.
+    if not array.flags.writeable:
+        return
     owner = array.base if isinstance(array.base, type(array)) else array
-    scope = _SCOPE.get()
-    # What is read-only is a weight or an argument, which no trial made.
-    is_new = owner.flags.owndata and owner.flags.writeable
-    if scope is not None and is_new and (key := id(owner)) not in scope.sizes:
+    scope = _SCOPE.get() or _Scope(_DEFAULTS)
+    if (key := id(owner)) in scope.sizes:
+        return
+    if array.size > scope.limits.max_elements:
+        check_size(array.shape)
 
-        def release(_: object) -> None:
-            scope.held -= scope.sizes.pop(key)[1]
+    def release(_: object) -> None:
+        scope.held -= scope.sizes.pop(key)[1]
 
-        scope.sizes[key] = weakref.ref(owner, release), owner.nbytes
-        scope.held += owner.nbytes
-    if is_new:
-        require(0, what, spare=_TEMPORARIES * array.nbytes)
+    scope.sizes[key] = weakref.ref(owner, release), owner.nbytes
+    scope.held += owner.nbytes
+    require(0, array.shape, spare=_TEMPORARIES * array.nbytes)
+
+
+def _a_tensor(what: str | Sequence[int]) -> str:
+    return what if isinstance(what, str) else f"a tensor of shape {[int(size) for size in what]}"
 
 
 def out_of_memory(what: str) -> LimitExceeded:

@@ -16,6 +16,7 @@ from attrs import field, frozen
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.errors import Error, TypeMismatch
+from irtest.ir.limits import LARGE_BYTES, hold
 from irtest.ir.types import Type
 
 Value: TypeAlias = Any
@@ -253,7 +254,7 @@ class Op:
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         role = self.role
         if role is _OPAQUE:
-            return self.kernel(*operands, **attrs)
+            return _counted(self.kernel(*operands, **attrs))
         if role is _MOVES:
             result = self.kernel(*map(np.asarray, operands), **attrs)
         else:
@@ -261,9 +262,11 @@ class Op:
             arrays = list(map(packed, operands))
             for array in arrays:
                 if array.itemsize < 4 and (narrow := self._narrow_float(arrays)) is not None:
-                    return self._in_float32(narrow, arrays, attrs)
+                    return _counted(self._in_float32(narrow, arrays, attrs))
             result = self.kernel(*arrays, **attrs)
-        return result if type(result) is np.ndarray else _arrays(result)
+        if type(result) is np.ndarray and result.nbytes <= LARGE_BYTES:
+            return result
+        return _counted(_arrays(result))
 
     def _narrow_float(self, arrays: list[Array]) -> np.dtype[Any] | None:
         """The dtype of the data, if it is a float below float32. Scales have no say in it."""
@@ -310,6 +313,13 @@ def packed(value: Value) -> Array:
 
 def _arrays(result: Any) -> Value:
     return tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
+
+
+def _counted(result: Value) -> Value:
+    for item in result if isinstance(result, tuple) else (result,):
+        if isinstance(item, np.ndarray) and item.nbytes > LARGE_BYTES:
+            hold(item)
+    return result
 
 
 REGISTERED: dict[str, Op] = {}

@@ -11,10 +11,20 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, is_integer
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Interval, Op, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import NON_NEGATIVE, NONZERO, POSITIVE, UNIT, define, floats, sample
+from irtest.ops.define import (
+    NON_NEGATIVE,
+    NONZERO,
+    POSITIVE,
+    UNIT,
+    check_broadcast,
+    define,
+    floats,
+    sample,
+)
 from irtest.ops.elementwise import elementwise
 from irtest.ops.terms import Term, flat, ir
 
@@ -225,6 +235,8 @@ def power(x: Array, y: Array) -> Array:
     """x to the power y; integers truncate towards zero."""
     if x.dtype.kind == "f" and y.size == 1 and y.ndim <= x.ndim and y.item() == 2:
         return x * x
+    if x.size * y.size > FEW_ELEMENTS:
+        check_broadcast(x, y)
     if x.dtype.kind != "i" or (y >= 0).all():
         return np.power(x, y)
     if ((x == 0) & (y < 0)).any():

@@ -8,11 +8,12 @@ import numpy as np
 
 from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
 from irtest.ir.errors import CannotRun
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import NoGradient, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import logic
-from irtest.ops.define import define, floats, integers, sample
+from irtest.ops.define import check_size, define, floats, integers, sample
 from irtest.ops.terms import Term, ir
 
 
@@ -64,6 +65,8 @@ def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
     target = to_numpy(dtype)
     if x.dtype == target and not saturate:
         return x
+    if x.size > FEW_ELEMENTS:
+        check_size(x.shape, target.itemsize)
     # ml_dtypes has no casts between most of its own types.
     if not is_numpy_own(x.dtype):
         x = x.astype(np.float32 if holds_floats(x.dtype) else np.int32)

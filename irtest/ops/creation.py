@@ -55,7 +55,7 @@ def _arange_grad(g: Term, start: Term, stop: Term, step: Term, y: Term) -> tuple
 def arange(start: Array, stop: Array, step: Array) -> Array:
     """start, start + step and so on, short of stop."""
     length = _range_length(start.item(), stop.item(), step.item())
-    check_size([length])
+    check_size([length], 8)
     return start.reshape(()) + np.arange(length).astype(start.dtype) * step.reshape(())
 
 

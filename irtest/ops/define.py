@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import LimitExceeded
+from irtest.ir.limits import check_size as check_size
 from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
@@ -28,9 +27,6 @@ STRUCTURE = Structure()
 GIVES_BOOLEANS = NoGradient("its result is boolean")
 GIVES_INTEGERS = NoGradient("its result is an integer")
 
-MAX_ELEMENTS = 1 << 30
-"""The largest tensor that an op will make out of smaller ones."""
-
 
 def define(
     infer: Callable[..., Type], role: Role, samples: Samples, name: str = "", **fields: Any
@@ -44,11 +40,14 @@ def define(
     return decorate
 
 
-def check_size(shape: Sequence[int]) -> None:
-    """Refuse to make a tensor past the limit, before any memory is asked for."""
-    if math.prod(map(int, shape)) > MAX_ELEMENTS:
-        sizes = [int(size) for size in shape]
-        raise LimitExceeded(f"a tensor of shape {sizes} has over {MAX_ELEMENTS:,} elements")
+def check_broadcast(*operands: Array) -> None:
+    """Refuse operands whose broadcast is past the limits. Worth a call only if they are many."""
+    first = operands[0].shape
+    for operand in operands:
+        if operand.ndim and operand.shape != first[-operand.ndim :]:
+            shape = np.broadcast_shapes(*(x.shape for x in operands))
+            return check_size(shape, operands[-1].itemsize)
+    return None
 
 
 def same_type(kinds: str = "") -> Callable[..., Type]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Interval, Op, Role, Sample, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import MAX_ELEMENTS, Rng, booleans, check_size, floats, integers
+from irtest.ops.define import Rng, booleans, check_broadcast, floats, integers
 
 _MAKERS = {"f": floats, "i": integers, "b": booleans}
 _SAMPLE_SHAPES = ((2, 3), (3,), (2, 1))
@@ -39,9 +41,11 @@ def elementwise(
     worth sampling.
     """
     if isinstance(kernel, np.ufunc):
-        kernel = _with_signature(kernel)
-    parameters = inspect.signature(kernel).parameters.values()
-    arity = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
+        arity, kernel = kernel.nin, _with_signature(kernel)
+    else:
+        parameters = inspect.signature(kernel).parameters.values()
+        arity = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
+        kernel = kernel if arity == 1 else _within_limits(kernel)
     limits = domains or {}
 
     def infer(check: Check, *operands: Operand, **attrs: Any) -> Type:
@@ -74,13 +78,26 @@ def on_each_dim(function: Callable[..., Dim]) -> Callable[..., Array | None]:
     return symbolic
 
 
+def _within_limits(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(kernel)
+    def checked(*operands: Array, **attrs: Any) -> Any:
+        most = 1
+        for operand in operands:
+            most *= operand.size
+        if most > FEW_ELEMENTS:
+            check_broadcast(*operands)
+        return kernel(*operands, **attrs)
+
+    return checked
+
+
 def _with_signature(ufunc: np.ufunc) -> Callable[..., Any]:
     def unary(x: Array) -> Array:
         return ufunc(x)
 
     def binary(x: Array, y: Array) -> Array:
-        if x.size * y.size > MAX_ELEMENTS:
-            check_size(np.broadcast_shapes(x.shape, y.shape))
+        if x.size * y.size > FEW_ELEMENTS:
+            check_broadcast(x, y)
         return ufunc(x, y)
 
     return unary if ufunc.nin == 1 else binary

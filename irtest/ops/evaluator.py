@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from irtest.ir import dims, types, walk
-from irtest.ir.errors import LimitExceeded, RunError
+from irtest.ir import dims, limits, types, walk
+from irtest.ir.errors import RunError
 from irtest.ir.expr import (
     Atom,
     Body,
@@ -77,7 +77,7 @@ class Evaluator:
         except KERNEL_FAILURES as error:
             raise RunError(f"{_describe(var, expr)} failed: {error}", var) from error
         except MemoryError as error:
-            raise LimitExceeded(f"{_describe(var, expr)} ran out of memory") from error
+            raise limits.out_of_memory(_describe(var, expr)) from error
 
     def _structured(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
         values = [self.atom(atom, env, sizes) for atom in walk.operands_of(expr)]

@@ -9,12 +9,12 @@ import numpy as np
 
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import IndexInto, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import (
     GIVES_INTEGERS,
-    MAX_ELEMENTS,
     booleans,
     check_size,
     define,
@@ -90,8 +90,8 @@ def _gather_grad(g: Term, x: Term, indices: Term, y: Term, *, axis: int) -> Term
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
     _check_range(indices, x.shape[axis], x.size)
-    if indices.size * x.size > MAX_ELEMENTS:
-        check_size([indices.size, x.size // x.shape[axis]])
+    if x.size and indices.size * x.size > FEW_ELEMENTS * x.shape[axis]:
+        check_size([indices.size, x.size // x.shape[axis]], x.itemsize)
     return x.take(indices.astype(np.int64, copy=False), axis)
 
 
@@ -280,4 +280,6 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
 )
 def nonzero(x: Array) -> Array:
     """The coordinates of the elements that are not zero, one column each."""
+    if x.ndim * x.size > FEW_ELEMENTS:
+        check_size([x.ndim, int(np.count_nonzero(x))], 8)
     return np.argwhere(x).T.astype(np.int64)

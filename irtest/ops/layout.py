@@ -187,10 +187,10 @@ def expand(x: Array, shape: Array) -> Array:
     sizes = as_ints(shape)
     if sizes == x.shape:
         return x
-    check_size(sizes)
+    check_size(sizes, x.itemsize)
     if x.ndim:
         sizes = np.broadcast_shapes(x.shape, sizes)
-        check_size(sizes)
+        check_size(sizes, x.itemsize)
     return np.broadcast_to(x, sizes)
 
 
@@ -215,7 +215,7 @@ def tile(x: Array, repeats: Array) -> Array:
     counts = as_ints(repeats)
     if min(counts, default=0) < 0:
         raise ValueError(f"the counts {list(counts)} must not be negative")
-    check_size([size * count for size, count in zip(x.shape, counts, strict=True)])
+    check_size([size * count for size, count in zip(x.shape, counts, strict=True)], x.itemsize)
     return np.tile(x, counts)
 
 
@@ -249,6 +249,9 @@ def _concat_grad(g: Term, *values: Term, axis: int) -> tuple[Term, ...]:
 )
 def concat(*parts: Array, axis: int = 0) -> Array:
     """The parts joined along an axis."""
+    if len(parts) > 2:
+        # The same part may be given any number of times.
+        check_size([sum([part.size for part in parts])], parts[0].itemsize)
     return np.concatenate(parts, axis)
 
 

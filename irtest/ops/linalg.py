@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import string
+from collections.abc import Sequence
 
 import numpy as np
 
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
-from irtest.ops.define import MAX_ELEMENTS, check_size, define, floats, integers, sample
+from irtest.ops.define import check_size, define, floats, integers, sample
 from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to
 
 _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
@@ -19,8 +22,10 @@ _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
 
 def multiply_matrices(x: Array, y: Array) -> Array:
     """`x @ y`, within the size limit. Integers go through BLAS where float64 holds every sum."""
-    if x.size * y.size > MAX_ELEMENTS and min(x.ndim, y.ndim) > 1:
-        check_size([*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1]])
+    # Each element of the result takes a row and a column, which may both be empty.
+    if x.ndim and y.ndim and x.size * y.size >= FEW_ELEMENTS * x.shape[-1] ** 2:
+        batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+        check_size([*batch, *x.shape[-2:-1], *y.shape[1:][-1:]], x.itemsize)
     if x.dtype.kind in "iu" and x.size and y.size:
         reach_x, reach_y = (max(int(item.max()), -int(item.min())) for item in (x, y))
         if reach_x * reach_y * x.shape[-1] < 2**53:
@@ -146,9 +151,23 @@ def _einsum_grad(g: Term, *values: Term, equation: str) -> tuple[Term, ...]:
 def einsum(*operands: Array, equation: str) -> Array:
     """Products summed over the subscripts that the equation's result lacks."""
     terms, output = einsum_terms(equation)
+    if not 0 < math.prod([x.size for x in operands]) <= FEW_ELEMENTS:
+        check_size(_einsum_shape(terms, output, operands), operands[0].itemsize)
     explicit = f"{','.join(terms)}->{output}"
     # NumPy orders its sums by the letters, which must not show in the result.
     letters = "".join(dict.fromkeys(filter(str.isalpha, explicit)))
     renamed = explicit.translate(str.maketrans(letters, _SUBSCRIPTS[: len(letters)]))
     result = np.einsum(renamed.replace(".", "..."), *operands, optimize=len(operands) > 1)
     return np.asarray(result, operands[0].dtype)
+
+
+def _einsum_shape(terms: Sequence[str], output: str, operands: Sequence[Array]) -> list[int]:
+    sizes: dict[str, tuple[int, ...]] = {}
+    for term, x in zip(terms, operands, strict=True):
+        axis = 0
+        for letter in term:
+            width = x.ndim - len(term) + 1 if letter == "." else 1
+            own = x.shape[axis : axis + width]
+            sizes[letter] = np.broadcast_shapes(sizes.get(letter, ()), own)
+            axis += width
+    return [size for letter in output for size in sizes.get(letter, ())]

@@ -10,15 +10,15 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Interval, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops.define import (
     GIVES_BOOLEANS,
     GIVES_INTEGERS,
-    MAX_ELEMENTS,
     booleans,
-    check_size,
+    check_broadcast,
     define,
     floats,
     sample,
@@ -97,6 +97,6 @@ def _where_dims(condition: Dim, p: Dim, q: Dim) -> Dim:
 )
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, y elsewhere."""
-    if condition.size * x.size * y.size > MAX_ELEMENTS:
-        check_size(np.broadcast_shapes(condition.shape, x.shape, y.shape))
+    if condition.size * x.size * y.size > FEW_ELEMENTS:
+        check_broadcast(condition, x, y)
     return np.where(condition, x, y)

@@ -13,7 +13,7 @@ from irtest.ir.op import Role, Sample
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import windows
-from irtest.ops.define import GIVES_INTEGERS, Rng, define, floats, sample
+from irtest.ops.define import GIVES_INTEGERS, Rng, check_size, define, floats, sample
 from irtest.ops.terms import Term, ir, sent_back
 from irtest.ops.windows import Pads, Span
 
@@ -136,6 +136,7 @@ def average_pool(
 def _counts(geometry: Sequence[Span], count_pads: bool) -> Array:
     counts = np.array(1)
     for span in geometry:
+        check_size([span.count, span.taps], 8)
         starts = np.arange(span.count)[:, None] * span.stride - span.before
         positions = starts + np.arange(span.taps) * span.dilation
         low, high = (-span.before, span.size + span.after) if count_pads else (0, span.size)

@@ -17,6 +17,7 @@ from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,
     as_ints,
+    check_size,
     define,
     floats,
     integers,
@@ -49,6 +50,10 @@ def _reduction(
         return grad(g, x, axes, y)
 
     def kernel(x: Array, axes: Array, *, keepdims: bool = False) -> Array:
+        if not x.size:
+            # With its empty axis gone, a tensor may be of any size.
+            reduced = np.lib.array_utils.normalize_axis_tuple(as_ints(axes), x.ndim)
+            check_size([size for at, size in enumerate(x.shape) if at not in reduced], x.itemsize)
         return reduce(x, as_ints(axes), bool(keepdims)) if axes.size else x
 
     def infer(check: Check, x: Operand, axes: Operand, *, keepdims: bool) -> Type:

@@ -134,7 +134,7 @@ def _interpolate(
 ) -> Array:
     """Samples along the last axis. A filter that is wider by `1 / squash` smooths as it shrinks."""
     reach = math.ceil((1 if mode == "linear" else 2) / squash)
-    check_size([2 * reach, len(at)])
+    check_size([2 * reach, len(at)], 8)
     taps = np.floor(at).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
     weights = _weights(np.abs(taps - at) * squash, mode, cubic_a)
     if exclude_outside:
@@ -212,6 +212,9 @@ def resize(
         size = x.shape[axis]
         if length == size and scale == 1 and coordinates != CROPPING:
             continue
+        # One axis may grow before another shrinks, and its coordinates are float64.
+        check_size([*x.shape[:axis], length, *x.shape[axis + 1 :]], x.itemsize)
+        check_size([length], 8)
         at = _sources(size, length, scale, coordinates, region)
         # A place that is whole or half but for rounding must not fall to the wrong side.
         snapped = at.astype(np.float32).astype(np.float64).round(9)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from irtest.ir import types
-from irtest.ir.dtypes import ANY, to_numpy
+from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.errors import CannotRun
 from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, TupleExpr
 from irtest.ir.inference import KERNEL_FAILURES
@@ -16,6 +18,14 @@ from irtest.passes.shapes import core, is_writable, reshaped, vector
 
 MAX_FOLDED_SIZE = 1 << 22
 """The most elements that folding makes out of fewer."""
+# Joining a constant with itself doubles it, and a few dozen such steps would fill any memory.
+_MAX_JOINED_SIZE = 1 << 26
+
+
+def most_folded(operands: Sequence[Array]) -> int:
+    """The most elements that a call on these constants may give, if it is to be folded."""
+    sizes = [array.size for array in operands]
+    return max(MAX_FOLDED_SIZE, *sizes, min(sum(sizes), _MAX_JOINED_SIZE))
 
 
 @rule(exact=True, keeps_failures=True)
@@ -29,13 +39,13 @@ def fold_constants(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
         arrays.append(known)
     if call.op.role in (Role.DRAWS, Role.OPAQUE):
         return None
-    if not _is_small(call, result, max(MAX_FOLDED_SIZE, sum(array.size for array in arrays))):
+    if not _is_small(call, result, most_folded(arrays)):
         return None
     if call not in rewriter.folded:
         try:
             with np.errstate(all="ignore"):
                 value = call.op(*arrays, **call.attrs)
-        except (CannotRun, *KERNEL_FAILURES):
+        except (CannotRun, MemoryError, *KERNEL_FAILURES):
             return None
         name = rewriter.sources[0] if rewriter.sources else ""
         if isinstance(value, tuple):

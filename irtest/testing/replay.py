@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from irtest.compare.blackbox import is_recording
+from irtest.ir import limits
 
 _SUGGESTED_FILE = "witness.npz"
 
@@ -40,7 +41,7 @@ def _judgement(options: Mapping[str, Any]) -> Iterator[str]:
     for name in [only] if isinstance(only, str) else only:
         yield from ("--only", name)
     yield from (f"--{name}" for name in ("nonfinite", "grad") if options.get(name))
-    yield from _valued(options, "rtol", "atol", "min_cosine", "seed", "runtime")
+    yield from _valued(options, "rtol", "atol", "min_cosine", "seed", "runtime", *limits.NAMES)
 
 
 def _valued(options: Mapping[str, Any], *names: str) -> Iterator[str]:
