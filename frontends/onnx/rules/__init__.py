@@ -17,6 +17,7 @@ from irtest.frontends.onnx.rules import (  # noqa: F401
     recurrent,
     reductions,
     sequences,
+    transformers,
 )
 
 BEFORE_THEIR_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")

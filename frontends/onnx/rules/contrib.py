@@ -18,7 +18,7 @@ from irtest.ir import Atom
 contrib = partial(lowers, domain=MICROSOFT)
 
 # The defaults of onnxruntime's schemas, which are float32.
-_SKIP_EPSILON = float(np.float32(1e-12))
+CONTRIB_EPSILON = float(np.float32(1e-12))
 _QUICK_GELU_ALPHA = float(np.float32(1.702))
 
 _PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Softplus", "Tanh")
@@ -82,7 +82,7 @@ def skip_layer_norm(
     n: Node, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
 ) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
-    normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", _SKIP_EPSILON))
+    normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", CONTRIB_EPSILON))
     return [scaled_and_shifted(n, normal, scale, shift), None, None, total]
 
 
@@ -90,7 +90,7 @@ def skip_layer_norm(
 def skip_rms_norm(n: Node, x: Atom, skip: Atom, scale: Atom, bias: Any = None) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
     return [
-        rms_normalised(n, total, scale, -1, n.attr("epsilon", _SKIP_EPSILON)),
+        rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON)),
         None,
         None,
         total,
