@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.tensors import torch_dtype
-from irtest.ir.errors import CannotRun, LimitExceeded
-from irtest.ops.control import MAX_TRIPS
+from irtest.ir.errors import CannotRun
+from irtest.ops.control import TripCounter
 
 Body = Callable[..., Any]
 
@@ -55,16 +55,16 @@ def loop(
         if scanned:
             raise CannotRun("a loop that stacks its results cannot be traced")
         return _traced_loop(trips.reshape(()), condition.reshape(()), state, body, seen)
-    stacks: list[list[Tensor]] = [[] for _ in scanned]
+    stacks: list[list[Any]] = [[] for _ in scanned]
     trip, count = 0, trips.item()
-    while trip < count and condition.item():
-        if trip == MAX_TRIPS:
-            raise LimitExceeded(f"a loop is still running after {MAX_TRIPS:,} trips")
-        condition, *results = body(torch.tensor(trip), *state, *seen)
-        state = results[: len(state)]
-        for stack, item in zip(stacks, results[len(state) :], strict=True):
-            stack.append(item)
-        trip += 1
+    with TripCounter(count) as counter:
+        while trip < count and condition.item():
+            counter.count(trip, state, stacks)
+            condition, *results = body(torch.tensor(trip), *state, *seen)
+            state = results[: len(state)]
+            for stack, item in zip(stacks, results[len(state) :], strict=True):
+                stack.append(item)
+            trip += 1
     stacked = (
         torch.stack(stack) if stack else torch.zeros(shape, dtype=torch_dtype(dtype))
         for stack, (dtype, shape) in zip(stacks, scanned, strict=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +20,7 @@ from irtest.frontends.torch.errors import require
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import rule_for
 from irtest.ir import TensorType
+from irtest.ir.quiet import no_warnings
 
 
 @frozen(eq=False)
@@ -105,10 +105,11 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 def quietly() -> Iterator[None]:
     """PyTorch logs whole tracebacks for failures that its callers handle."""
     logger = logging.getLogger("torch._subclasses.fake_tensor")
-    was_disabled, logger.disabled = logger.disabled, True
+    # A filter for each caller, so that threads can leave in any order.
+    nothing = logging.Filter("nothing")
+    logger.addFilter(nothing)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with no_warnings():
             yield
     finally:
-        logger.disabled = was_disabled
+        logger.removeFilter(nothing)

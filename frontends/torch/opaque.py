@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from irtest.ir import Atom, Builder
 from irtest.ir.errors import CannotRun, Error
+from irtest.ir.quiet import no_warnings
 from irtest.ops.foreign import Results
 
 try:
@@ -78,8 +78,7 @@ def run_on_tensors(payload: bytes, operands: Sequence[torch.Tensor]) -> list[Any
     for name in schemas.written(op):
         arguments[name] = values.each(lambda x: x if x is None else x.clone(), arguments[name])
     try:
-        with torch.random.fork_rng([], enabled=seed is not None), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with torch.random.fork_rng([], enabled=seed is not None), no_warnings():
             if seed is not None:
                 torch.default_generator.manual_seed(seed)
             result = schemas.invoke(op, arguments)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import CannotRun
 from irtest.ir.op import lookup
+from irtest.ir.quiet import no_warnings
 from irtest.ops.conversion import is_numpy_own
 
 __all__ = [
@@ -35,8 +35,7 @@ def constant(array: Array) -> Tensor:
     """A tensor on the array's own memory, which must not be written."""
     if array.dtype == object or not is_numpy_own(array.dtype):
         return to_tensor(array)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+    with no_warnings():  # PyTorch warns of an array that is not writable.
         return torch.from_numpy(array)
 
 

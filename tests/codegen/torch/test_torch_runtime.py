@@ -1,9 +1,12 @@
 """A PyTorch model runs as itself."""
 
 import numpy as np
+import pytest
 import torch
 
 import irtest
+from irtest.ir import limits
+from tests.frontends.onnx.support import model
 from tests.frontends.torch.support import export, floats
 
 X = floats(2, 3)
@@ -43,3 +46,13 @@ def test_diff_runs_the_module_and_not_its_trace():
     assert irtest.diff(Counter(), Counter(), **options).verdict == "equivalent"
     assert irtest.diff(Counter(), candidate, **options).verdict == "different"
     assert candidate.count == 0
+
+
+def test_an_endless_loop_stops_at_the_limit_on_trips():
+    endless = model("""(float x) => (y) {
+        go = Constant<value=bool {1}>()
+        y = Loop("", go, x) <body = g (int64 i, bool c, float s) => (bool c, float t) {t = Neg(s)}>
+    }""")
+    run = irtest.compile(endless, runtime="torch")
+    with limits.applied(max_trips=7), pytest.raises(irtest.Error, match="after 7 trips"):
+        run(np.float32(1))
