@@ -3,9 +3,11 @@ BIN := .venv/bin
 # Type and import checkers need the installed shape, with frontends/ and codegen/ below irtest/.
 SHAPE ?= .cache/shape
 # Two workers with one BLAS thread each beat one worker with two.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := $(ONE_THREAD) $(BIN)/pytest -n 2
+CORE := .cache/core
 
-.PHONY: demo test test-all bench lint shape
+.PHONY: demo test test-all test-core bench lint shape
 
 demo: .venv/.core
 	@$(BIN)/python examples/demo.py
@@ -15,6 +17,12 @@ test: lint
 
 test-all: test .venv/.models
 	$(PYTEST) -m slow
+
+# Frameworks lag behind new Pythons, so this installs none: make test-core PYTHON=python3.15
+test-core:
+	$(PYTHON) -m venv --clear $(CORE)
+	$(CORE)/bin/pip install -q -e ".[hypothesis]" pytest-rerunfailures pytest-split pytest-xdist
+	$(ONE_THREAD) $(CORE)/bin/pytest -n 2 --core
 
 # The peers use every core, so we do too.
 bench: .venv/.bench

@@ -24,7 +24,8 @@ def cases(
     try:
         from hypothesis import strategies as st
     except ImportError:
-        raise Error("these strategies need Hypothesis: pip install hypothesis") from None
+        advice = "install irtest with the extra [hypothesis], or pip install hypothesis"
+        raise Error(f"these strategies need Hypothesis; {advice}") from None
     steps = steps_for(format)
     names = list(steps if features is None else features)
     if unknown := [name for name in names if name not in steps]:
