@@ -1,8 +1,8 @@
-"""Runs the examples in the manuals, top down, in a folder that holds a copy of `examples/`.
+"""Runs each page's examples, top down, in a folder that holds a copy of `examples/`.
 
-A Python block is run, with its `test_` functions, and is also saved if its first line is a comment
-with a file's name. In a console block, each command must print the lines below it, where `...`
-stands for anything.
+A `python` block is run, and pytest then runs the tests that it defined. It is also saved, if its
+first line is a comment with a file's name. In a `console` block, each command must print the lines
+below it, where `...` stands for anything.
 """
 
 import doctest
@@ -10,51 +10,148 @@ import re
 import shlex
 import shutil
 import sys
+import tomllib
 from pathlib import Path
+from types import ModuleType
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from irtest.cli import main
+import irtest
+from irtest.cli import commands, main
+from irtest.ir import verify
+from irtest.testing.suite.disabled import read_disabled
+from irtest.testing.suite.plan import read_suite
+from tests.markdown import PAGES, ROOT, anchors, blocks, links
 
-ROOT = Path(__file__).parents[1]
+RUN = ("python", "console")
+SHOWN = ("", "diff", "json", "sh", "text", "yaml")
+# tests/passes/test_docs.py runs its Python, and checks what that prints.
+RUN_ELSEWHERE = {"passes.md": "python"}
+TAKES_SECONDS = re.compile(r"import .*\b(torch|keras|tensorflow)\b|from tvm|\$ irtest fuzz")
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def run_python(code, namespace):
-    if named := re.match(r"# (\w+\.py)\n", code):
-        Path(named[1]).write_text(code)
-    known = set(namespace)
-    exec(code, namespace)
-    for name in sorted(namespace.keys() - known):
-        if name.startswith("test_"):
-            namespace[name]()
+def examples(page):
+    return [block for block in blocks(page, *RUN) if block.info != RUN_ELSEWHERE.get(page.name)]
 
 
-def run_console(session, capsys):
-    for entry in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+def pages_with_examples():
+    for page in filter(examples, PAGES):
+        slow = any(TAKES_SECONDS.search(block.content) for block in examples(page))
+        yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * slow)
+
+
+def every_block(language):
+    found = [(page, block) for page in PAGES for block in blocks(page, language)]
+    ids = [f"{page.name}:{block.map[0] + 1}" for page, block in found]
+    return pytest.mark.parametrize("text", [block.content for _, block in found], ids=ids)
+
+
+def run_python(page, block, module):
+    if named := re.match(r"# (\w+\.py)\n", block.content):
+        Path(named[1]).write_text(block.content, "utf-8")
+    # A traceback then shows the page's own lines.
+    exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), vars(module))
+    if tests := re.findall(r"^(?:def|class) ([tT]est\w+)", block.content, re.MULTILINE):
+        file = Path(f"test_{re.sub(r'[^a-z]', '_', page.stem.lower())}_{block.map[0]}.py")
+        file.write_text(f"from {module.__name__} import {', '.join(tests)}\n")
+        # A page's snapshots are not stored, so each is written and then compared.
+        for more in [["--irtest-update"]] * ("graph_snapshot" in block.content) + [[]]:
+            assert pytest.main([str(file), "--rootdir=.", "--assert=plain", "-q", *more]) == 0
+
+
+def run_console(block, capsys):
+    before, *entries = re.split(r"^\$ ", block.content.replace("\\\n", ""), flags=re.MULTILINE)
+    assert entries and not before, "a console block starts with a command"
+    for entry in entries:
         command, _, expected = entry.partition("\n")
         program, *arguments = shlex.split(command, comments=True)
         assert program == "irtest"
         capsys.readouterr()
         code = main(arguments)
-        printed = capsys.readouterr()
-        assert code == 0 or (code == 1 and expected), f"{command}\n{printed}"
-        matches = doctest.OutputChecker().check_output(expected, printed.out, doctest.ELLIPSIS)
-        assert matches or not expected, f"{command}\n{printed.out}"
+        out, err = capsys.readouterr()
+        printed = err if code == 2 else out
+        assert code == 0 or expected, f"{command}\n{out}{err}"
+        matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
+        assert matches or not expected, f"{command}\n{out}{err}"
 
 
-@pytest.mark.parametrize(
-    "page", ["cli.md", "testing.md", "verdicts.md", "writing-a-pass.md", "../README.md"]
-)
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """The namespace that a page's blocks share."""
+    unwanted = shutil.ignore_patterns("irtest-artifacts")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=unwanted)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    text = (ROOT / "docs" / page).read_text()
-    blocks = re.findall(r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    assert blocks
-    namespace = {}
-    for language, block in blocks:
-        if language == "python":
-            run_python(block, namespace)
+    monkeypatch.setitem(sys.modules, "page", ModuleType("page"))
+    yield sys.modules["page"]
+    # Two pages may save files of one name.
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
+def test_examples_run(page, module, capsys):
+    for block in examples(page):
+        if block.info == "python":
+            run_python(page, block, module)
         else:
             run_console(block, capsys)
+
+
+@every_page
+def test_no_example_hides_under_another_label(page):
+    for block in blocks(page):
+        assert block.info in (*RUN, "irt", "toml", *SHOWN), f"line {block.map[0] + 1}"
+        if block.info in SHOWN:
+            assert not re.search(r"^(\$ irtest|import irtest|>>>)", block.content, re.MULTILINE)
+
+
+@every_page
+def test_commands_that_are_only_shown_have_those_flags(page):
+    for block in blocks(page, "", "sh", "yaml"):
+        joined = re.sub(r"\\?\n +(?=--)", " ", block.content)
+        for name, rest in re.findall(r"^ *irtest ([a-z]+) ([^|\n]*)", joined, re.MULTILINE):
+            flags = {flag for param in commands.commands[name].params for flag in param.opts}
+            assert set(re.findall(r"(?<= )--[\w-]+", f" {rest}")) <= flags
+
+
+@every_block("irt")
+def test_text_form_is_well_formed(text):
+    verify(irtest.parse(text))
+
+
+@every_block("toml")
+def test_toml_is_read_as_what_it_is(text, tmp_path):
+    keys, file = tomllib.loads(text), tmp_path / "example.toml"
+    if "stage" in keys:
+        top = "" if "version" in keys else 'version = 1\nmodels = ["model.onnx"]\n'
+        file.write_text(top + text, "utf-8")
+        assert len({item.stage.name for item in read_suite(file).items}) == len(keys["stage"])
+    elif "disabled" in keys:
+        file.write_text(text, "utf-8")
+        assert len(read_disabled(file)) == len(keys["disabled"])
+    else:
+        assert keys.keys() <= {"project", "tool"}, "expected a part of a pyproject.toml"
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in map(urlsplit, links(page)):
+        target = (page.parent / unquote(link.path)).resolve() if link.path else page
+        if not link.scheme and not (
+            target.exists() and (not link.fragment or unquote(link.fragment) in anchors(target))
+        ):
+            broken.append(link.geturl())
+    assert broken == []
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached = [PAGES[0]]
+    for page in reached:
+        targets = {(page.parent / urlsplit(link).path).resolve() for link in links(page)}
+        reached += targets.intersection(PAGES).difference(reached)
+    assert [page.name for page in PAGES if page not in reached] == []
