@@ -114,7 +114,7 @@ def test_a_target_that_cannot_be_imported_is_exit_2(tmp_path, capsys):
 
 
 def test_a_folder_of_version_1_is_continued_and_a_newer_one_refused(tmp_path):
-    out = shutil.copytree(Path(__file__).with_name("version1"), tmp_path / "out")
+    out = shutil.copytree(Path(__file__).parents[1] / "formats/version1/findings", tmp_path / "out")
     summary = fuzz(subjects.relu_is_absolute, out, cases=1, jobs=1)
     assert ops_of(summary) == [("relu",)] and summary.continued_at == 40
     record = summary.findings[0].folder / "finding.json"
