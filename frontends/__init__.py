@@ -8,8 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from irtest.ir import calls
 from irtest.ir.errors import Error
 from irtest.ir.expr import Module
+from irtest.ir.formats import ONNX_FORMATS, UNKNOWN_FORMATS, Format, format_of, misplaced
 
 # Each frontend has `load(source, example_inputs, opaque) -> Module`, and is imported on first use.
 _BY_PACKAGE = {
@@ -19,6 +21,14 @@ _BY_PACKAGE = {
     "keras": "tensorflow",
     "tvm": "relax",
 }
+_BY_FORMAT = {
+    **dict.fromkeys([*ONNX_FORMATS, Format.IRT], "onnx"),
+    **dict.fromkeys([Format.KERAS, Format.GRAPH_DEF, Format.SAVED_MODEL], "tensorflow"),
+    Format.PT2: "torch",
+}
+_RUN_CODE = {Format.PT2: ".pt2", Format.KERAS: ".keras"}
+# Users rely on these being plain data, so what such a file really holds must not change that.
+_RUN_NO_CODE = (".irt", ".onnx", ".onnxtxt", ".textproto", ".json", ".pb", ".npz", ".npy")
 _BY_SUFFIX = {".pt2": "torch", ".pb": "tensorflow", ".keras": "tensorflow"}
 _EXTRAS = {"torch": "torch", "tensorflow": "tensorflow", "keras": "tensorflow", "tvm": "tvm"}
 
@@ -45,9 +55,9 @@ def _leaves(nested: Any) -> Iterator[Any]:
 
 def frontend_of_path(path: Path) -> str:
     """The frontend for a file that is not in our own text form."""
-    if (path / "saved_model.pb").exists():
+    if os.path.exists(path / "saved_model.pb"):  # noqa: PTH110
         return "tensorflow"
-    return _BY_SUFFIX.get(path.suffix.lower(), "onnx")
+    return _BY_FORMAT.get(format_of(path)) or _BY_SUFFIX.get(path.suffix.lower(), "onnx")
 
 
 def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True) -> Module:
@@ -57,21 +67,61 @@ def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool
     lowering is an error instead of an opaque call.
     """
     if isinstance(model, Module):
+        calls.check_calls(model)
         return model
-    frontend: str | None
     if isinstance(model, str | os.PathLike):
-        from irtest.ir import files
-
-        model = Path(model)
-        frontend = frontend_of_path(model)
-        if frontend == "onnx" and files.is_text_form(model):
-            return files.read(model)
-    elif (frontend := frontend_of(model, example_inputs)) is None:
+        # A pipe can be read only once, and has no name to go by.
+        is_pipe = os.path.exists(model) and Path(model).is_fifo()  # noqa: PTH110
+        return (_load_pipe if is_pipe else _load_file)(Path(model), example_inputs, opaque)
+    if (frontend := frontend_of(model, example_inputs)) is None:
         raise Error(f"cannot load a {type(model).__name__}: expected a model or a path to one")
+    return _lower(frontend, model, example_inputs, opaque)
+
+
+def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
+    from irtest.ir import files
+
+    found, frontend = format_of(path), frontend_of_path(path)
+    if found in _RUN_CODE and path.suffix.lower() in _RUN_NO_CODE:
+        raise Error(
+            f"{path}: this is {found.value}. Loading one can run code, which a {path.suffix} file "
+            f"never does; if you trust it, give it the suffix {_RUN_CODE[found]}"
+        )
+    if found not in _BY_FORMAT and found not in UNKNOWN_FORMATS:
+        raise misplaced(path, "a model", found)
+    if found is Format.UNSEEN and (frontend != "tensorflow" or not os.path.isdir(path)):  # noqa: PTH112
+        # Reading says why it cannot be read, with no framework to import first.
+        files.read_bytes(path)
+    if frontend != "onnx" or not files.is_text_form(path):
+        return _lower(frontend, path, example_inputs, opaque)
+    module = files.read(path)
+    try:
+        calls.check_calls(module)
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from None
+    return module
+
+
+def _load_pipe(pipe: Path, example_inputs: Any, opaque: bool) -> Module:
+    from tempfile import TemporaryDirectory
+
+    from irtest.ir import files
+
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, pipe.name)
+        files.write_whole(copy, files.read_bytes(pipe))
+        try:
+            return _load_file(copy, example_inputs, opaque)
+        except Error as error:
+            raise Error(str(error).replace(str(copy), str(pipe))) from error
+
+
+def _lower(frontend: str, model: Any, example_inputs: Any, opaque: bool) -> Module:
     try:
         return import_module(f"irtest.frontends.{frontend}").load(model, example_inputs, opaque)
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
         extra = _EXTRAS[error.name]
-        raise Error(f'this model needs {error.name}: pip install "irtest[{extra}]"') from error
+        what = model if isinstance(model, Path) else "this model"
+        raise Error(f'{what} needs {error.name}: pip install "irtest[{extra}]"') from error

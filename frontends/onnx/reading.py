@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,86 +10,85 @@ from google.protobuf import message
 
 from irtest.frontends.onnx.library import ModelProto
 from irtest.frontends.onnx.skeleton import Skeleton, Unusual
+from irtest.ir import files, formats
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error
-from irtest.ir.files import read_text
+from irtest.ir.errors import Error, LimitExceeded
+from irtest.ir.formats import Format
 
-_IMPOSTORS = {
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
-    rb"(?i)\s*<(!doctype|html|head|body|\?xml)\b": "a web page; download the raw file instead",
-    rb"PK\x03\x04": "a zip archive, as PyTorch checkpoints are; export it with torch.onnx.export",
-    rb"\x80[\x02-\x05]": "a pickle, as PyTorch checkpoints are; export it with torch.onnx.export",
-    rb"\x89HDF": "an HDF5 file; export the model to ONNX",
-    rb"\x1f\x8b": "a gzip archive; unpack it first",
-    rb"\x93NUMPY": "a NumPy array",
-    rb"GGUF": "a GGUF file; export the model to ONNX",
-    rb"(?s).{4}ORTM": "in onnxruntime's own format; use the .onnx file it was made from",
-    rb"(?s).{4}TFL3": "a TensorFlow Lite model; convert it to ONNX",
-    rb'(?s).{4}\0{4}\{"': "a safetensors file, which holds weights and no graph",
-}
-_CONTROL_CHARACTERS = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_HEAD = 512
+_BINARY = (Format.ONNX, Format.BINARY)
 _MIN_SIZE_READ_APART = 1 << 18
+# How protobuf's parsers, and Python under them, say that they gave up.
+_TOO_DEEP = re.compile(r"MaxDepth|recursion (depth|limit)|too deep", re.IGNORECASE)
+_SYNTAX_ERROR = re.compile(
+    r"\[ParseError at position \(line: (\d+) column: (\d+)\)\]\nError context: [^\n]*\n(.*)",
+    re.DOTALL,
+)
 
 
 def read_model(path: Path) -> ModelProto:
     """The model in a file, told apart by content. External data stays where it is."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise Error(f"{path}: cannot read it: {error.strerror}") from error
-    if len(data) <= _HEAD and not data.removeprefix(codecs.BOM_UTF8).strip():
-        raise Error(f"{path}: expected an ONNX model, but the file is empty")
-    if not _is_binary(path, data[:_HEAD]):
-        return _parse_text(path)
+    data = files.read_bytes(path)
+    found = formats.format_of_bytes(data)
+    if found not in formats.ONNX_FORMATS | formats.UNKNOWN_FORMATS:
+        raise formats.misplaced(path, "an ONNX model", found)
+    if found not in _BINARY:
+        return _parse_text(path, files.decode(data, path), found)
     try:
         return ModelProto.FromString(data)
     except message.DecodeError as error:
+        _check_depth(path, str(error))
         raise Error(f"{path}: not an ONNX model, or one that is truncated or corrupt") from error
 
 
 def read_apart(path: Path) -> tuple[ModelProto, dict[bytes, Array]]:
     """The model and the weights that were taken out of it, for a `TensorReader`."""
     # What is wrong with a file is said by `read_model`. A pipe has no size, and goes there too.
-    with suppress(OSError, Unusual, message.DecodeError):
-        if (size := path.stat().st_size) >= _MIN_SIZE_READ_APART:
+    with suppress(OSError, ValueError, Unusual, message.DecodeError):
+        size = path.stat().st_size
+        if size >= _MIN_SIZE_READ_APART and formats.format_of(path) in _BINARY:
             with path.open("rb") as file:
-                if _is_binary(path, file.read(_HEAD)):
-                    file.seek(0)
-                    skeleton = Skeleton(file, size)
-                    return ModelProto.FromString(skeleton.data), skeleton.weights
+                skeleton = Skeleton(file, size)
+            return ModelProto.FromString(skeleton.data), skeleton.weights
     return read_model(path), {}
 
 
-def _is_binary(path: Path, head: bytes) -> bool:
-    head = head.removeprefix(codecs.BOM_UTF8)
-    for signature, kind in _IMPOSTORS.items():
-        if re.match(signature, head):
-            raise Error(f"{path}: expected an ONNX model, but this is {kind}")
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[1:6:2] == bytes(3)
-    return not wide and _CONTROL_CHARACTERS.search(head) is not None
+def read_whole(path: Path) -> ModelProto:
+    """The model with its external data inside it."""
+    from irtest.frontends.onnx.tensors import TensorReader
+
+    model = read_model(path)
+    try:
+        TensorReader(path).bring_inside(model)
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from error
+    return model
 
 
-def _parse_text(path: Path) -> ModelProto:
+def _parse_text(path: Path, text: str, found: Format) -> ModelProto:
     import onnx
     from google.protobuf import json_format, text_format
 
-    text = read_text(path)
     try:
-        if text.lstrip().startswith("{"):
+        if found is Format.ONNX_JSON:
             return json_format.Parse(text, ModelProto())
-        if re.match(r"(\s*#.*\n)*\s*\w+\s*[:{]", text):
+        if found is Format.ONNX_TEXTPROTO or re.match(r"(\s|#.*)*+\w+\s*[:{]", text):
             return text_format.Parse(text, ModelProto())
         return onnx.parser.parse_model(text)
-    except (
-        onnx.parser.ParseError,
-        json_format.Error,
-        text_format.Error,
-        message.DecodeError,
-        ValueError,
-        IndexError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:
+        # Damaged text gets almost any kind of exception out of these three parsers.
         cause = error.args[0] if error.args else ""
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
-        raise Error(f"{path}: not valid ONNX text: {' '.join(cause.split()):.300}") from error
+        if parts := _SYNTAX_ERROR.match(cause):
+            cause = f"line {parts[1]}, column {parts[2]}: {parts[3]}"
+        _check_depth(path, cause)
+        what = "not valid ONNX text"
+        if found is Format.TEXT and path.suffix.lower() not in (".onnx", ".onnxtxt"):
+            what = "expected a model, but this is text in no form that irtest reads; as ONNX text"
+        raise Error(f"{path}: {what}: {' '.join(cause.split()):.300}") from error
+
+
+def _check_depth(path: Path, cause: str) -> None:
+    if _TOO_DEEP.search(cause):
+        raise LimitExceeded(
+            f"{path}: it nests too deeply; ONNX's parsers read about 30 levels of subgraphs"
+        ) from None

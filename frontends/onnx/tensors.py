@@ -7,12 +7,13 @@ import mmap
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.library import SparseTensorProto, TensorProto
+from irtest.frontends.onnx.library import ModelProto, SparseTensorProto, TensorProto
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
-from irtest.ir import buffers
+from irtest.ir import buffers, companions
 from irtest.ir.dtypes import Array, name_of, to_numpy
 from irtest.ir.errors import Error
 from irtest.ops.conversion import is_whole_bytes
@@ -101,11 +102,28 @@ class TensorReader:
                 return self._scattered(tensor)
             dtype = dtype_of(tensor.data_type)
             if tensor.data_location == TensorProto.EXTERNAL:
-                return self._external(tensor)
+                return _from_bytes(tensor, self._external(tensor), dtype, shape)
             return self._inline(tensor, dtype, shape)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
             raise Error(f"the tensor {name!r} of shape {shape} is damaged: {error}") from error
+
+    def bring_inside(self, model: ModelProto) -> None:
+        """Put external data into the tensors themselves."""
+        pending: list[Any] = [model]
+        while pending:
+            part = pending.pop()
+            if not isinstance(part, TensorProto):
+                for field, value in part.ListFields():
+                    if field.message_type is not None:
+                        pending += [value] if hasattr(value, "ListFields") else value
+            elif part.data_location == TensorProto.EXTERNAL:
+                try:
+                    part.raw_data = self._external(part).tobytes()
+                except (ValueError, TypeError) as error:
+                    raise Error(f"the tensor {part.name!r} is damaged: {error}") from error
+                part.ClearField("external_data")
+                part.ClearField("data_location")
 
     def _inline(self, tensor: TensorProto, dtype: str, shape: list[int]) -> Array:
         if dtype == "string" or tensor.HasField("segment"):
@@ -143,7 +161,7 @@ class TensorReader:
         dtype = dtype_of(tensor.data_type)
         if is_whole_bytes(dtype):
             length = min(length, math.prod(tensor.dims) * to_numpy(dtype).itemsize)
-        return _from_bytes(tensor, file.read(offset, length), dtype, tensor.dims[:])
+        return file.read(offset, length)
 
     def _locate(self, location: str) -> Path:
         if self._model_path is None:
@@ -151,16 +169,9 @@ class TensorReader:
                 f"the model keeps weights in {location!r}, and a ModelProto does not say which "
                 "folder that is in; pass the model's path instead"
             )
-        found = (self._model_path.parent / location).resolve()
-        # A download cache links both the model and its data into one folder of blobs.
-        beside_target = found.parent == self._model_path.resolve().parent
-        if not (found.is_relative_to(self._model_path.parent.resolve()) or beside_target):
-            raise Error(
-                f"the external data {location!r} lies outside the model's folder; "
-                "move it there and save the model again"
-            )
-        if not found.is_file():
+        if (found := companions.find(self._model_path, location, "the external data")) is None:
             raise Error(f"the external data {location!r} is missing; put it beside the model")
+        companions.check_downloaded(found, f"the external data {location!r}")
         return found
 
 

@@ -7,12 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from irtest.frontends.onnx import library, topology
 from irtest.frontends.onnx.library import GraphProto, ModelProto, NodeProto
 from irtest.frontends.onnx.node import domain_of
-from irtest.ir import Error, LimitExceeded
-
-MAX_CALL_DEPTH = 48
-"""How deep a model's functions may call each other."""
-MAX_INLINED_NODES = 5_000_000
-"""How many nodes a model may have once its functions are inlined."""
+from irtest.ir import Error
+from irtest.ir.calls import MAX_CALL_DEPTH, check_inlined
 
 
 def check(proto: ModelProto, opsets: dict[str, int]) -> None:
@@ -89,8 +85,4 @@ def _check_functions(proto: ModelProto) -> None:
             count, depth = count + inner + 1, max(depth, below)
         return count, depth
 
-    count, depth = measure(proto.graph.node, ())
-    if depth > MAX_CALL_DEPTH:
-        raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
-    if count > MAX_INLINED_NODES:
-        raise LimitExceeded(f"with its functions inlined it has over {MAX_INLINED_NODES:,} nodes")
+    check_inlined(*measure(proto.graph.node, ()))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shutil
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +18,8 @@ from irtest.frontends.tensorflow.program import Program
 from irtest.frontends.tensorflow.saved_models import programs_of_saved_model
 from irtest.frontends.tensorflow.tracing import programs_of
 from irtest.ir import Error
+from irtest.ir.companions import check_downloaded
+from irtest.ir.formats import UNKNOWN_FORMATS, Format, format_of
 
 _SAVED_MODEL = "saved_model.pb"
 
@@ -23,11 +27,14 @@ _SAVED_MODEL = "saved_model.pb"
 def read_programs(path: Path, examples: Sequence[Any] | None) -> dict[str, Program]:
     if not path.exists():
         raise Error("there is no such file")
-    if path.suffix.lower() == ".keras" and not (path / _SAVED_MODEL).exists():
+    found = format_of(path)
+    is_named_keras = path.suffix.lower() == ".keras" and not (path / _SAVED_MODEL).exists()
+    if found is Format.KERAS or (is_named_keras and found in UNKNOWN_FORMATS):
         return programs_of(_keras_model(path), examples)
     if path.is_dir():
         path /= _SAVED_MODEL
-    if path.name == _SAVED_MODEL:
+        check_downloaded(path, _SAVED_MODEL)
+    if found is Format.SAVED_MODEL or (path.name == _SAVED_MODEL and found is not Format.GRAPH_DEF):
         saved = _parse(path, SavedModel, "a SavedModel")
         return programs_of_saved_model(saved, path.parent, examples)
     graph = _parse(path, tf.compat.v1.GraphDef, "a frozen TensorFlow graph")
@@ -50,6 +57,10 @@ def _keras_model(path: Path) -> Any:
 
     if not path.is_dir() and not zipfile.is_zipfile(path):
         raise Error("not a Keras model, or a truncated one: it is no zip archive")
+    if path.is_file() and path.suffix != ".keras":
+        # Keras goes by the suffix.
+        with TemporaryDirectory() as folder:
+            return _keras_model(Path(shutil.copyfile(path, Path(folder, "model.keras"))))
     try:
         # An absolute path cannot be taken for a URL.
         return keras.saving.load_model(str(path.absolute()), compile=False, safe_mode=True)

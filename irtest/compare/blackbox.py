@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from irtest import codegen
+from irtest.compare.array_files import holds_arrays, read_arrays
 from irtest.compare.disputes import Outputs, disputes
 from irtest.compare.findings import Finding, distance, first_mismatch, is_finite
 from irtest.compare.graph import Pair
@@ -18,18 +20,21 @@ from irtest.compare.judge import Abstention, Case, Judge
 from irtest.compare.noise import RuntimeNoise
 from irtest.compare.options import Options
 from irtest.compare.runs import Meter
-from irtest.compare.samples import as_array, by_name, read_arrays
+from irtest.compare.samples import as_array, by_name, cast
 from irtest.compare.search import Runner, cast_floats
 from irtest.compare.signature import tensor_type
 from irtest.frontends import frontend_of
-from irtest.ir.dtypes import Array
+from irtest.ir import types
+from irtest.ir.dtypes import SHORT_NAMES, Array, to_numpy
 from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Body
 from irtest.ir.op import Value
+from irtest.ir.types import TensorType
+from irtest.ops.conversion import is_numpy_own
 
 
 def is_recording(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".npz"
+    return isinstance(model, str | os.PathLike) and holds_arrays(Path(model), "output")
 
 
 def is_plain_callable(model: Any, example_inputs: Any) -> bool:
@@ -38,19 +43,19 @@ def is_plain_callable(model: Any, example_inputs: Any) -> bool:
 
 def _picked(
     result: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
-) -> list[Array]:
+) -> list[Any]:
     """The outputs being compared, out of a result that has all of `a`'s or just those."""
     if result is None:
         raise InterfaceMismatch("b returned None")
     if isinstance(result, Mapping):
         wanted = [renamed.get(name, name) for name in matching.outputs]
         if all(name in result for name in wanted):
-            return [as_array(result[name], name) for name in wanted]
+            return [result[name] for name in wanted]
     try:
         items = by_name(result, declared, "outputs")
     except Error as error:
         raise InterfaceMismatch(f"from b, {error}") from None
-    return [as_array(items[at], declared[at]) for at in matching.b_outputs]
+    return [items[at] for at in matching.b_outputs]
 
 
 def calling(
@@ -67,7 +72,7 @@ def calling(
                 result = function(*(array.copy() for array in arrays))
         except Exception as error:
             raise RunError(f"{type(error).__name__}: {error}") from error
-        return _picked(result, declared, matching, renamed)
+        return list(map(as_array, _picked(result, declared, matching, renamed), matching.outputs))
 
     return run
 
@@ -75,9 +80,34 @@ def calling(
 def replaying(
     path: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
 ) -> Runner:
-    (recorded,) = read_arrays(Path(path))
-    outputs = _picked(recorded, declared, matching, renamed)
+    recorded, *more = read_arrays(Path(path), "output")
+    if more:
+        raise Error(f"{path} holds the outputs for {len(more) + 1} samples; give those for one")
+    wanted = types.leaves(entry(matching.a).result.type)
+    try:
+        items = _picked(recorded, declared, matching, renamed)
+        outputs = list(map(_as_recorded, items, wanted, matching.outputs))
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from None
     return lambda arrays: outputs
+
+
+def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
+    """A recording keeps its dtype, unless its format could not say the one that `a` declares."""
+    array = as_array(item, name)
+    has_dtype = "dtype" in item if isinstance(item, Mapping) else isinstance(item, np.ndarray)
+    if array.dtype.kind in "OUSmM" or array.dtype.type is np.void:
+        return cast(array, wanted.dtype, name, [])
+    if array.dtype.name not in SHORT_NAMES:
+        raise Error(f"{name} has the dtype {array.dtype.name}, which no model gives")
+    if has_dtype and is_numpy_own(to_numpy(wanted.dtype)):
+        return array
+    rounded: list[str] = []
+    # Numbers that the dtype cannot hold are a difference, and not a broken file.
+    with suppress(Error):
+        narrow = cast(array, wanted.dtype, name, rounded)
+        return array if has_dtype and rounded else narrow
+    return array
 
 
 def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:

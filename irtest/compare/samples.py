@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import io
-import json
 import os
-import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,14 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from irtest.compare.array_files import Ordered, read_arrays
 from irtest.compare.signature import tensor_type
 from irtest.ir import dims, files, types
-from irtest.ir.dtypes import ANY, Array, holds_floats, is_float, name_of, to_numpy
-from irtest.ir.errors import Error
+from irtest.ir.dtypes import ANY, Array, array_of, holds_floats, is_integer, to_numpy
+from irtest.ir.errors import Error, TypeMismatch
 from irtest.ir.expr import Function, Var
 from irtest.ops.conversion import is_numpy_own
 
+__all__ = ["Arrays", "as_array", "by_name", "cast", "read_arrays", "read_samples", "write_arrays"]
+
 Arrays = dict[str, Array]
+
+_DESCRIPTION = {"data", "shape", "dtype"}
 
 
 def read_samples(source: Any, function: Function, notes: list[str] | None = None) -> list[Arrays]:
@@ -52,84 +55,15 @@ def read_samples(source: Any, function: Function, notes: list[str] | None = None
         raise Error(f"{source if is_path else 'inputs'}: {error}") from None
 
 
-def read_arrays(path: Path, stem: str = "input") -> list[Any]:
-    """The samples in a file or folder, each a mapping of names or a tuple by position."""
-    try:
-        if path.is_dir():
-            return _read_folder(path, stem)
-        with path.open("rb") as file:
-            start = file.read(6)
-        if start.startswith(b"PK"):
-            with np.load(path, allow_pickle=False) as archive:
-                return [{name: archive[name] for name in archive.files}]
-        if start == b"\x93NUMPY":
-            return [(np.load(path, allow_pickle=False),)]
-        if path.suffix.lower() == ".pb":
-            return [_read_tensors([path])]
-        if not start:
-            raise ValueError("the file is empty")
-        return _read_json(files.read_text(path))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, RecursionError) as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise Error(f"cannot read {path}: {cause}") from None
-
-
-def _numbered(folder: Path, pattern: str) -> list[Path]:
-    found = ((re.fullmatch(pattern, path.name, re.IGNORECASE), path) for path in folder.iterdir())
-    return [path for _, path in sorted((int(match[1]), path) for match, path in found if match)]
-
-
-def _read_folder(folder: Path, stem: str) -> list[Any]:
-    folders = _numbered(folder, r"test_data_set_(\d+)") or [folder]
-    groups = [_numbered(inner, rf"{stem}_(\d+)\.pb") for inner in folders]
-    if not all(groups):
-        raise ValueError(f"it has no {stem}_0.pb")
-    return list(map(_read_tensors, groups))
-
-
-class _Tensors(dict[str, Array]):
-    """Arrays in a known order, whose names may be missing or stale."""
-
-
-def _read_tensors(paths: Sequence[Path]) -> _Tensors:
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    found = _Tensors()
-    for path in paths:
-        try:
-            tensor = onnx.TensorProto.FromString(path.read_bytes())
-            if tensor.data_location == tensor.EXTERNAL:
-                raise TypeError
-            name = tensor.name if tensor.name and tensor.name not in found else path.name
-            found[name] = onnx.numpy_helper.to_array(tensor)
-        except (DecodeError, TypeError, KeyError):
-            raise ValueError(f"{path.name} is not a self-contained ONNX tensor") from None
-    return found
-
-
-def _read_json(text: str) -> list[Any]:
-    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a name stands twice in one object")
-        return dict(pairs)
-
-    try:
-        found = json.loads(text, object_pairs_hook=no_repeats)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"expected .npz, .npy, .pb or JSON, and as JSON: {error}") from None
-    if isinstance(found, list) and found and all(isinstance(item, dict) for item in found):
-        return found
-    return [found if isinstance(found, dict) else (found,)]
-
-
 def by_name(sample: Any, names: Sequence[str], what: str) -> list[Any]:
     """The items of a sample in the order of `names`."""
     if isinstance(sample, Mapping):
         if sample.keys() == set(names):
             return [sample[name] for name in names]
+        if len(names) == 1 and sample.keys() == _DESCRIPTION:
+            return [sample]
         unnamed = [f"arr_{at}" for at in range(len(sample))]
-        if not isinstance(sample, _Tensors) and list(sample) != unnamed:
+        if not isinstance(sample, Ordered) and list(sample) != unnamed:
             given = ", ".join(map(str, sample)) or "none"
             raise Error(f"expected the {what} {', '.join(names)}; found {given}")
         sample = tuple(sample.values())
@@ -146,7 +80,8 @@ def by_name(sample: Any, names: Sequence[str], what: str) -> list[Any]:
 def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
     items = by_name(sample, [param.name for param in params], "inputs")
     arrays = [
-        _as_dtype(as_array(item, p.name), p, notes) for item, p in zip(items, params, strict=True)
+        cast(as_array(item, param.name), tensor_type(param).dtype, param.name, notes)
+        for item, param in zip(items, params, strict=True)
     ]
     for param, array in zip(params, arrays, strict=True):
         if tensor_type(param).rank not in (None, array.ndim):
@@ -170,39 +105,88 @@ def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
 def as_array(item: Any, name: str) -> Array:
     """An array from nested lists, a framework's tensor, or `{"dtype", "shape", "data"}`."""
     try:
-        if isinstance(item, Mapping):
-            array = np.array(item["data"], to_numpy(item["dtype"]) if "dtype" in item else None)
-            return array.reshape(item.get("shape", array.shape))
-        return np.asarray(item.detach() if hasattr(item, "detach") else item)
+        if not isinstance(item, Mapping):
+            return np.asarray(item.detach() if hasattr(item, "detach") else item)
+        array = np.asarray(item["data"])
+        if "dtype" in item:
+            # JSON has no NaN or infinities, so they are often written as text.
+            if array.dtype.kind == "U" and holds_floats(to_numpy(item["dtype"])):
+                array = np.array(item["data"], np.float64)
+            elif is_integer(item["dtype"]):
+                # NumPy would make floats of integers that need both int64 and uint64.
+                array = array_of(item["data"], item["dtype"])
+            array = cast(array, item["dtype"], name, [])
+        return array.reshape(item.get("shape", array.shape))
     except KeyError:
         raise Error(f'{name} must be nested lists, or have "data", "shape" and "dtype"') from None
-    except (ValueError, TypeError, OverflowError) as error:
-        raise Error(f"{name} is not an array: {error}") from None
+    except (TypeMismatch, ValueError, TypeError, OverflowError) as error:
+        cause = "its rows differ in length" if "inhomogeneous" in str(error) else error
+        raise Error(f"{name} is not an array: {cause}") from None
 
 
-def _as_dtype(array: Array, param: Var, notes: list[str]) -> Array:
-    dtype = tensor_type(param).dtype
-    if dtype == ANY:
-        return array
+def cast(array: Array, dtype: str, name: str, notes: list[str]) -> Array:
+    """`array` as `dtype`. Rounding a float is noted, and any other loss is an error."""
     target = to_numpy(dtype)
-    if array.dtype.type is np.void and array.itemsize == target.itemsize:
+    if dtype == ANY or (array.dtype == target and dtype != "string"):
+        return array
+    if array.dtype.type is np.void:
+        if array.dtype.names or is_numpy_own(target) or array.itemsize != target.itemsize:
+            raise Error(f"{name} must hold {dtype}, but has records or raw bytes")
         # NumPy saves bfloat16 and its kin as raw bytes.
         return array.view(target)
-    if (array.dtype.kind in "OUS") != (dtype == "string"):
-        raise Error(f"{param.name} must hold {dtype}, but has text, nulls or ragged rows")
+    if not array.size:
+        return np.empty(array.shape, target)
+    if dtype == "string":
+        return _as_text(array, name)
+    if array.dtype.kind in "OUSTmM":
+        raise Error(f"{name} must hold {dtype}, but has {_first_misfit(array)}")
+    if array.dtype.kind == "c" and target.kind != "c":
+        if array.imag.any():
+            raise Error(f"{name} must hold {dtype}, but has complex numbers")
+        array = array.real
     with np.errstate(all="ignore"):
-        cast = (array.astype(str) if dtype == "string" else array).astype(target, copy=False)
-        if cast is array or dtype == "string":
-            return cast
-        back = cast.astype(array.dtype)
-        same = (back == array) | (array != array)
-    if same.all() and (is_float(dtype) or not (array != array).any()):
-        return cast
-    if not is_float(dtype) or (np.isfinite(cast) != np.isfinite(array)).any():
-        raise Error(f"{param.name} has values that {dtype} cannot hold")
-    note = f"the given {param.name} was rounded from {name_of(array.dtype)} to {dtype}"
-    notes.extend([note] if note not in notes else [])
-    return cast
+        # Not every two of the small dtypes have a cast between them.
+        wide = array if is_numpy_own(array.dtype) else array.astype(np.float64)
+        result = wide.astype(target)
+        is_kept = (result if target.kind == "c" else result.astype(_widest(target))) == wide
+        if wide.dtype.kind in "iu" and target.kind not in "iu":
+            # That comparison rounded the integers, which hides a loss.
+            is_kept &= np.real(result).astype(wide.dtype) == wide
+        if holds_floats(target) or target.kind == "c":
+            is_kept |= np.isnan(wide) & np.isnan(result)
+            is_held = is_kept | (np.isfinite(result) & np.isfinite(wide))
+        else:
+            is_held = is_kept
+    if not is_held.all():
+        raise Error(f"{name} has values that {dtype} cannot hold, such as {wide[~is_held][0]}")
+    note = f"the given {name} was rounded from {array.dtype.name} to {dtype}"
+    if not is_kept.all() and note not in notes:
+        notes.append(note)
+    return result
+
+
+def _widest(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if is_numpy_own(dtype) else np.dtype(np.float64)
+
+
+def _as_text(array: Array, name: str) -> Array:
+    items = array.ravel().tolist()
+    if not all(isinstance(item, str | bytes) for item in items):
+        raise Error(f"{name} must hold string, but has numbers or nulls")
+    try:
+        texts = [item.decode() if isinstance(item, bytes) else item for item in items]
+    except UnicodeDecodeError:
+        raise Error(f"{name} has bytes that are not UTF-8 text") from None
+    return np.array(texts, object).reshape(array.shape)
+
+
+def _first_misfit(array: Array) -> str:
+    if array.dtype.kind != "O":
+        return "dates" if array.dtype.kind in "mM" else "text"
+    misfits = [item for item in array.ravel() if not isinstance(item, int | float)]
+    if not misfits:
+        return "Python objects or integers of over 64 bits"
+    return "null" if misfits[0] is None else f"{misfits[0]!r:.40}"
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims, types
+from irtest.ir import dims, limits, types
 from irtest.ir.control_types import if_type, loop_results, loop_type
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, array_of
-from irtest.ir.errors import Error, LimitExceeded, TypeMismatch
+from irtest.ir.errors import Error, TypeMismatch
 from irtest.ir.expr import (
     ATOMS,
     Atom,
@@ -39,10 +39,8 @@ from irtest.ir.op import Attrs, Op, Role, lookup
 from irtest.ir.operand import Fact, Operand, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
 
-MAX_NESTING = 32
-"""How deep branches and loops may nest."""
-
-MAX_TUPLE_SIZE = 100_000
+MAX_NESTING = limits.Limits().max_nesting
+"""How deep branches and loops may nest by default."""
 
 _DRAWS = Role.DRAWS
 _hint = cache(Hint)
@@ -161,8 +159,7 @@ class Builder:
 
     def body(self, build: Callable[..., Any], params: Iterable[tuple[str, Type]] = ()) -> Body:
         """A nested body. `build` takes its parameters, emits bindings and returns the result."""
-        if len(self._frames) > MAX_NESTING:
-            raise LimitExceeded(f"branches and loops nest more than {MAX_NESTING} deep")
+        limits.check_nesting(len(self._frames))
         frame = _Frame()
         self._frames.append(frame)
         try:
@@ -309,9 +306,8 @@ class Builder:
             return Inferred(fact_of_type(if_type(expr, self.fact)), unsure=True)
         if isinstance(expr, Loop):
             return Inferred(fact_of_type(loop_type(expr, self.fact)), unsure=True)
-        # Each tuple of tuples can double the size of a type.
-        if isinstance(expr, TupleExpr) and len(types.leaves(expr.type)) > MAX_TUPLE_SIZE:
-            raise LimitExceeded(f"a tuple holds more than {MAX_TUPLE_SIZE:,} tensors")
+        if isinstance(expr, TupleExpr):
+            types.check_tuple(expr.type)
         return Inferred(self.fact(expr))
 
     def _call_type(self, call: FunctionCall) -> Type:

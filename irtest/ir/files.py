@@ -2,136 +2,151 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from irtest.ir import weights
+from irtest.ir import companions, formats, weights
 from irtest.ir.errors import Error
 from irtest.ir.expr import Constant, Module
+from irtest.ir.formats import Format
 from irtest.ir.parser import parse
 from irtest.ir.printer import print_module
 from irtest.ir.spelling import quote
 
 SUFFIX = ".irt"
 
-_HEAD_BYTES = 1 << 16
-# UTF-32's marks begin like UTF-16's, so they are tried first.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
-_OPENING = re.compile(
-    r"""(irt_version|note|weights)\(|def\s+\w+\s*\(|@(private|named|outputs|attrs)\b"""
-    r"""|\w+\s*=\s*\w+[\[(]|"{3}"""
-)
+# What the old weights are called for the moment in which both files are being replaced.
+_PREVIOUS = ".previous"
 
 PathLike = str | os.PathLike[str]
+Pieces = Iterable[bytes | memoryview]
 
 
 def is_text_form(path: PathLike) -> bool:
-    """Whether a file is in the text form, by its suffix or else by how it begins."""
-    path = Path(path)
-    if path.suffix.lower() == SUFFIX:
-        return True
-    try:
-        # A pipe can be read only once.
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except (OSError, ValueError):
-        return False
-    lines = (line.strip() for line in head.decode(_encoding(head), "replace").splitlines())
-    first = next((line for line in lines if line and not line.startswith("#")), "")
-    return _OPENING.match(first) is not None
+    """Whether a file is in the text form, by how it begins or else by its suffix."""
+    found = formats.format_of(path)
+    is_named_so = Path(path).suffix.lower() == SUFFIX
+    return found is Format.IRT or (is_named_so and found not in formats.ONNX_FORMATS)
 
 
 def read(path: PathLike) -> Module:
     """The module in a text-form file. Its weights file, if it has one, is mapped and not read."""
     path = Path(path)
-    text = read_text(path)
-    if text.startswith("version https://git-lfs"):
-        raise Error(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    if text[:256].lstrip().lower().startswith(("<!doctype", "<html")):
-        raise Error(f"{path} is a web page, not a model; download the raw file")
-    return parse(text, file=str(path), open_weights=partial(_open_weights, path))
+    data = read_bytes(path)
+    found = formats.format_of_bytes(data)
+    if found is not Format.IRT and found not in formats.UNKNOWN_FORMATS:
+        raise formats.misplaced(path, "a model", found)
+    return parse(decode(data, path), file=str(path), open_weights=partial(_open_weights, path))
 
 
 def _open_weights(text_path: Path, name: str, fingerprint: str | None) -> weights.WeightsFile:
     if name in ("", "..") or "\0" in name or PureWindowsPath(name).name != name:
         raise Error(f"the weights must be in a file beside the text, but {name!r} is not")
-    path = text_path.parent / name
-    # A cache may link both files into one store, so the text's real folder counts as well.
-    folders = (os.path.realpath(text_path.parent), Path(os.path.realpath(text_path)).parent)
-    if not any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in folders):
-        raise Error(f"the weights file {path} is a link that leads out of its folder")
-    return weights.WeightsFile(path, fingerprint)
+    failure = None
+    for text in dict.fromkeys([text_path, _real(text_path)]):
+        for spelling in (name, name + _PREVIOUS) if fingerprint else (name,):
+            try:
+                if path := companions.find(text, spelling, "the weights file"):
+                    companions.check_downloaded(path, f"the weights file {name!r}")
+                    return weights.WeightsFile(path, fingerprint)
+            except Error as error:
+                failure = failure or error
+    raise failure or Error(f"the weights file {name!r} is missing; keep it beside the text")
 
 
 def write(module: Module, path: PathLike) -> None:
-    """Save a module. Large constants go beside it, to its name with `.safetensors` added."""
+    """Save a module. Large constants go beside it, to its name with `.safetensors` added.
+
+    Files are replaced and never written into, so a module that is mapped from them is safe.
+    """
     path = Path(path)
-
-    def store(constants: Mapping[str, Constant]) -> str:
-        # Added and not swapped in: `model.safetensors` is often the user's own checkpoint.
-        name = re.sub(r"[\\:]", "_", path.name) + ".safetensors"
-        write_whole(path.parent / name, weights.serialise(constants))
-        return f"weights({quote(name)}, {quote(weights.fingerprint(constants))})"
-
     if path.is_dir():
         raise Error(f"cannot write {path}: it is a folder")
-    write_whole(path, print_module(module, store=None if _is_stream(path) else store))
+    target = _real(path)
+    # Added and not swapped in: `model.safetensors` is often the user's own checkpoint.
+    name = re.sub(r"[\\:]", "_", target.name) + ".safetensors"
+    large: dict[str, Constant] = {}
+
+    def store(constants: Mapping[str, Constant]) -> str:
+        large.update(constants)
+        return f"weights({quote(name)}, {quote(weights.fingerprint(constants))})"
+
+    text = print_module(module, store=None if _is_stream(path) else store)
+    if not large:
+        write_whole(path, text)
+        return
+    with (
+        _blaming(path),
+        _staged(target, [text.encode()]) as new_text,
+        _staged(target.with_name(name), weights.serialise(large)) as new_weights,
+    ):
+        _replace_both(target, new_text, target.with_name(name), new_weights)
+
+
+def _replace_both(text: Path, new_text: Path, data: Path, new_data: Path) -> None:
+    """Wherever this stops, even by a kill, the text that is there finds its own weights."""
+    previous = data.with_name(data.name + _PREVIOUS)
+    try:
+        if data.is_file():
+            data.replace(previous)
+        new_data.replace(data)
+        new_text.replace(text)
+    finally:
+        if not new_text.exists():
+            previous.unlink(missing_ok=True)
+        elif previous.exists():
+            previous.replace(data)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        if Path(path).is_char_device():
+            # Some never end.
+            raise ValueError("it is a device, not a file")
+        return Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
 
 
 def read_text(path: PathLike) -> str:
     """The text of a file in UTF-8, UTF-16 or UTF-32, with any line ends turned into `\\n`."""
+    data = read_bytes(path)
+    if (found := formats.format_of_bytes(data)) in formats.STAND_INS:
+        raise Error(f"{path} is {found.value}")
+    return decode(data, path)
+
+
+def decode(data: bytes, path: PathLike) -> str:
     try:
-        data = Path(path).read_bytes()
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    try:
-        text = data.decode(_encoding(data))
+        text = data.decode(formats.encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error(f"{path}: line {line} is not {error.encoding} text; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(head: bytes) -> str:
-    for marks, encoding in _MARKS:
-        if head.startswith(marks):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    match [bool(byte) for byte in head[:4]]:
-        case [True, False, True, False]:
-            return "utf-16-le"
-        case [False, True, False, True]:
-            return "utf-16-be"
-    return "utf-8-sig"
-
-
-def write_whole(path: PathLike, data: str | bytes | Iterable[bytes | memoryview]) -> None:
+def write_whole(path: PathLike, data: str | bytes | Pieces) -> None:
     """Write text (as UTF-8), bytes or a series of pieces. On any failure the old file stays."""
     pieces = (
         [data.encode()] if isinstance(data, str) else [data] if isinstance(data, bytes) else data
     )
-    try:
+    with _blaming(path):
         if _is_stream(Path(path)):
             with Path(path).open("wb") as stream:
                 stream.writelines(pieces)
         else:
-            _replace(Path(os.path.realpath(path)), pieces)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+            with _staged(target := _real(path), pieces) as staged:
+                staged.replace(target)
+
+
+def _real(path: PathLike) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def _is_stream(path: Path) -> bool:
@@ -139,13 +154,25 @@ def _is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
-def _replace(target: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    partial_file = target.parent / f".{uuid.uuid4().hex}.partial"
+@contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
     try:
-        with partial_file.open("xb") as file:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _staged(target: Path, pieces: Pieces) -> Iterator[Path]:
+    """A complete file that can take the place of `target`, and is removed if it does not."""
+    staged = target.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        with staged.open("xb") as file:
             file.writelines(pieces)
         with suppress(FileNotFoundError):
-            shutil.copymode(target, partial_file)
-        partial_file.replace(target)
+            shutil.copymode(target, staged)
+        yield staged
     finally:
-        partial_file.unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)

@@ -12,17 +12,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from irtest.ir import dims
+from irtest.ir import dims, limits
 from irtest.ir.dims import Dim, Known
 from irtest.ir.dtypes import ANY, SHORT_NAMES, Array, array_of, to_numpy
-from irtest.ir.errors import Error, LimitExceeded, ParseError
+from irtest.ir.errors import Error, ParseError
 from irtest.ir.spelling import NUMBERS
-from irtest.ir.types import TensorType, TupleType, Type
+from irtest.ir.types import TensorType, TupleType, Type, check_tuple
 
 DTYPES = {short: name for name, short in SHORT_NAMES.items()}
-
-MAX_FILLED_SIZE = 1 << 26
-"""The most elements of a constant that is written as one number."""
 
 _MAX_RANK = 32
 _MAX_INTEGER_BITS = 1024
@@ -166,7 +163,8 @@ def is_symbolic(node: ast.expr) -> bool:
 def type_(node: ast.expr) -> Type:
     match node:
         case ast.Tuple(items):
-            return TupleType(tuple(map(type_, items)))
+            check_tuple(found := TupleType(tuple(map(type_, items))))
+            return found
         case ast.Name(name) if name in DTYPES:
             return TensorType(DTYPES[name], ())
         case ast.Subscript(ast.Name(name), sizes) if name in DTYPES:
@@ -241,10 +239,7 @@ def from_bytes(data: Any, declared: TensorType) -> Array:
 def _shaped(array: Array, shape: tuple[int, ...]) -> Array:
     size = math.prod(shape)
     if array.ndim == 0:
-        if size > MAX_FILLED_SIZE:
-            raise LimitExceeded(
-                f"one number fills at most {MAX_FILLED_SIZE:,} elements; use expand"
-            )
+        limits.check_size(shape, array.itemsize)
         return np.full(shape, array)
     if array.shape not in (shape, (size,)):
         raise Error(f"expected elements of shape {list(shape)}, found {list(array.shape)}")

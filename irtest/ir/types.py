@@ -10,7 +10,10 @@ from attrs import frozen
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, SHORT_NAMES, to_numpy
-from irtest.ir.errors import TypeMismatch
+from irtest.ir.errors import LimitExceeded, TypeMismatch
+
+MAX_TUPLE_SIZE = 100_000
+MAX_TUPLE_DEPTH = 32
 
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -63,6 +66,19 @@ def leaves(type_: Type) -> list[TensorType]:
     if isinstance(type_, TensorType):
         return [type_]
     return [leaf for item in type_.fields for leaf in leaves(item)]
+
+
+def check_tuple(type_: Type) -> None:
+    """Each tuple of tuples can double the size of a type, and walks recurse on its depth."""
+    level, count = [type_], 0
+    for _ in range(MAX_TUPLE_DEPTH + 1):
+        tuples = [item for item in level if isinstance(item, TupleType)]
+        if not tuples:
+            return
+        if (count := count + sum(len(item.fields) for item in tuples)) > MAX_TUPLE_SIZE:
+            raise LimitExceeded(f"a tuple holds more than {MAX_TUPLE_SIZE:,} tensors and tuples")
+        level = [field for item in tuples for field in item.fields]
+    raise LimitExceeded(f"tuples nest more than {MAX_TUPLE_DEPTH} deep")
 
 
 def join(p: Type, q: Type) -> Type:

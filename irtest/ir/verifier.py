@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from irtest.ir import dims, types, walk
-from irtest.ir.builder import MAX_NESTING, Builder
+from irtest.ir import dims, limits, types, walk
+from irtest.ir.builder import Builder
 from irtest.ir.equality import signature
 from irtest.ir.errors import Error, Malformed
 from irtest.ir.expr import (
@@ -69,8 +69,7 @@ class _Verifier:
             raise Malformed(f"in {shown(function.name)}: {error}{self._nearby()}") from error
 
     def _body(self, body: Body, depth: int) -> None:
-        if depth > MAX_NESTING:
-            raise Error(f"branches and loops nest more than {MAX_NESTING} deep")
+        limits.check_nesting(depth)
         for param in body.params:
             self._check_symbols(types.symbols_of(param.type))
             self._define(param)

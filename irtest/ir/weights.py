@@ -77,8 +77,6 @@ class WeightsFile:
                 raise ValueError("the header is longer than the file")
             self._header = json.loads(bytes(contents[_LENGTH_BYTES:start]))
             found = self._header.get(_METADATA, {}).get(_FINGERPRINT)
-        except FileNotFoundError:
-            raise Error(f"the weights file {path} is missing; keep it beside the text") from None
         except OSError as error:
             raise Error(f"cannot read the weights file {path}: {error.strerror}") from None
         except (ValueError, AttributeError, RecursionError):

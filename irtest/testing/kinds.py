@@ -170,10 +170,6 @@ def in_memory(model: Any) -> Any:
     path = Path(model)
     if frontend_of_path(path) != "onnx" or files.is_text_form(path):
         return load(path)
-    from onnx.external_data_helper import load_external_data_for_model
+    from irtest.frontends.onnx.reading import read_whole
 
-    from irtest.frontends.onnx.reading import read_model
-
-    proto = read_model(path)
-    load_external_data_for_model(proto, str(path.parent))
-    return proto
+    return read_whole(path)

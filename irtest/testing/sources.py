@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -75,13 +76,18 @@ def _import(path: Path) -> ModuleType:
         if getattr(sys.modules[name], "__file__", None) == str(real):
             return sys.modules[name]
         name += "_"
-    spec = spec_from_file_location(name, real)
-    if spec is None or spec.loader is None:
-        raise Error(f"{path}: Python imports only files whose names end in .py")
+    # Named, since Python would not choose it for `MODEL.PY`.
+    loader = SourceFileLoader(name, str(real))
+    spec = spec_from_file_location(name, real, loader=loader)
+    assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     sys.path.insert(0, str(real.parent))
-    with _blaming(path, f"importing {path} raised"):
-        spec.loader.exec_module(module)
+    try:
+        with _blaming(path, f"importing {path} raised"):
+            loader.exec_module(module)
+    except Error:
+        del sys.modules[name]
+        raise
     return module
 
 

@@ -67,7 +67,8 @@ def test_the_text_form_is_known_by_suffix_or_content(tmp_path, name, contents, e
     ("contents", "cause"),
     [
         (None, "No such file"),
-        (b"", "found no function"),
+        (b"", "empty"),
+        (b"# only this", "found no function"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "git lfs pull"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"\n\xff\x00\x80", "line 2 is not utf-8"),
@@ -126,7 +127,7 @@ def test_a_module_without_large_constants_is_one_file(tmp_path):
     [
         (lambda path: path.unlink(), "is missing"),
         (lambda path: path.write_bytes(b""), "not a safetensors file"),
-        (lambda path: path.write_bytes(b"version https://git-lfs"), "not a safetensors file"),
+        (lambda path: path.write_bytes(b"version https://git-lfs"), "Git LFS pointer"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "cut short"),
         (lambda path: save_file({"w": np.zeros(100, np.float32)}, path), "other weights"),
     ],
@@ -157,7 +158,7 @@ def test_a_link_cannot_lead_out_of_the_folder(saved, tmp_path):
     inner = tmp_path / "inner"
     inner.mkdir()
     (inner / saved[1].name).symlink_to(saved[1])
-    with pytest.raises(Error, match="out of its folder"):
+    with pytest.raises(Error, match="outside the model's folder"):
         files.read(saved[0].rename(inner / saved[0].name))
 
 

@@ -130,7 +130,7 @@ def test_a_constant_at_the_top_level_is_shared_by_its_uses():
         ([f"return [{2**63}]"], (2, 12), "expected values of int64"),
         (["return f32([[1], [2, 3]])"], (2, 16), "unequal length"),
         (["return f32[3]([1, 2])"], (2, 19), "expected elements of shape [3]"),
-        (["return f32[1000000, 1000000](0)"], (2, 34), "use expand"),
+        (["return f32[1000000, 1000000](0)"], (2, 34), "--max-elements"),
         (['return f32[2](base64="AAAA")'], (2, 26), "takes 8 bytes, but there are 3"),
         (["return f32[64](...)"], (2, 20), "left out when this was printed"),
         (["a, b = x", "return a"], (2, 5), "cannot unpack f32[n, 4]"),
