@@ -79,6 +79,8 @@ class Planner:
         self._elements = element_count(pair)
         self._drawn = 0
         self._care = Care.NONE
+        self._only_blocked = False
+        """Whether even harmless inputs have all met a limit, which takes long to find out."""
 
     def trials(
         self, attempt: Attempt, ordinary_only: bool = False
@@ -86,7 +88,7 @@ class Planner:
         """Attempts trials without end, more carefully where `a` does not accept them."""
         yield from self._find_base(attempt)
         sizes = self.base if self.base is not None else next(self._starts(), None)
-        if sizes is None:
+        if sizes is None or self._only_blocked:
             return
         for at, step in enumerate(self._steps(sizes, ordinary_only)):
             # Now and then we drop the care that the first trial needed, as it may hide a fault.
@@ -122,12 +124,17 @@ class Planner:
         if self.base is not None:
             return
         tries = [(kinds.NORMAL, care) for care in Care] + [(kinds.HARMLESS, Care.DOMAINS)]
+        blocked: list[bool] = []
         for sizes in self._starts():
             for kind, care in tries:
+                if kind is kinds.NORMAL and care is not Care.NONE and blocked[-1]:
+                    continue
                 if care is Care.DOMAINS and kind is kinds.NORMAL and not self._has_domains:
                     continue
                 trial = self.draw(Step([kind], sizes), care)
                 outcome = attempt(trial)
+                blocked.append(outcome.blocked)
+                self._only_blocked = all(blocked)
                 if outcome.finite and self.base is None:
                     self.base = sizes
                 if outcome.valid:

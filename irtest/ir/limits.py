@@ -95,19 +95,19 @@ def read(name: str, value: Any) -> int:
         digits, prefix, binary, in_bytes = match.groups()
         power = _PREFIXES.index(prefix.lower()) + 1 if prefix else 0
         if (name == "max_memory" or not in_bytes) and re.search(r",(?!\d{3})", digits) is None:
-            number = round(float(re.sub("[_,]", "", digits)) * (1024 if binary else 1000) ** power)
+            number = float(re.sub("[_,]", "", digits)) * (1024 if binary else 1000) ** power
     least, most, example = {
         "max_nesting": (1, DEEPEST_NESTING, "64"),
         "max_trips": (1, math.inf, "500000 or 2M"),
         "max_elements": (1, math.inf, "8G"),
         "max_memory": (1000, math.inf, "32GB"),
     }[name]
-    if isinstance(number, bool) or not isinstance(number, Real) or not math.isfinite(number):
+    if isinstance(number, bool) or not isinstance(number, Real) or not abs(number) < math.inf:
         raise Error(f"{name} must be a number such as {example}, not {value!r}")
-    if not least <= float(number) <= most:
+    if not least <= round(number) <= most:
         bounds = f"at least {least:,}" if most == math.inf else f"from {least} to {most}"
         raise Error(f"{name} must be {bounds}, such as {example}, not {value!r}")
-    return math.floor(number)
+    return round(number)
 
 
 def in_units(size: float) -> str:

@@ -53,10 +53,13 @@ def run_loop(
 class TripCounter:
     """Holds one run of a loop to the limits. Loops inside it draw on the same trips."""
 
+    _has_inner: bool
+
     def __init__(self, bound: int) -> None:
         self._most = limits.current().max_trips
         self._is_open_ended = bound > self._most
         self._outermost = _OUTERMOST.get() or self
+        self._outermost._has_inner = self._outermost is not self
         self._taken = 0
 
     def __enter__(self) -> TripCounter:
@@ -78,10 +81,10 @@ class TripCounter:
                 outermost._taken += _STRIDE * size // _STATE_PER_TRIP
         if outermost._taken > self._most:
             limit = f"{self._most:,} trips"
-            if outermost is not self:
+            if outermost._has_inner:
                 problem = f"loops within loops are still running after {limit} in all"
             elif trip < self._most:
-                problem = f"a loop is still running after {trip:,} trips, which count as {limit}"
+                problem = f"a loop's {trip:,} trips with a large state count as over {limit}"
             else:
                 problem = f"a loop is still running after {limit}"
             raise LimitExceeded(f"{problem}; raise --max-trips")
