@@ -52,6 +52,10 @@ def flaky(module):
 def wrong_once(module):
     return irtest.parse(str(module).replace("relu", "absolute")) if note("wrong") == 1 else module
 
+def checks_itself(module):
+    irtest.assert_equivalent("relu.irt", "abs.irt" if note("self") == 1 else "relu.irt")
+    return module
+
 def onnx_only(model):
     model.graph.node[0].op_type = "Abs"
 """
@@ -103,14 +107,15 @@ def test_a_crash_or_a_hang_in_native_code_fails_that_item_alone(suite, folder):
 
 
 def test_reruns_tell_flaky_from_polluted_and_never_excuse_a_difference(suite, folder):
-    stages = passes("flaky", "pollute", "victim", "wrong_once")
-    done = suite(write_suite(folder, *stages, models="relu.irt"), "--html", "suite.html")
-    assert list(cases(JUNIT).values()) == ["flaky", "passed", "polluted", "failure"]
+    stages = passes("flaky", "pollute", "victim", "wrong_once", "checks_itself")
+    path = write_suite(folder, *stages, models="relu.irt")
+    done = suite(path, "--html", "suite.html", "--keep-going")
+    assert list(cases(JUNIT).values()) == ["flaky", "passed", "polluted", "failure", "failure"]
     assert len(set(calls("flaky"))) == 1
     first, again, fresh, *_ = calls("victim")
     assert first == again != fresh
     assert len(calls("wrong")) == 1
-    assert "1 passed, 1 failed, 1 flaky, 1 polluted" in done.stdout
+    assert "1 passed, 2 failed, 1 flaky, 1 polluted" in done.stdout
     log = Path("irtest-artifacts/logs/suite.json/victim.log").read_text()
     assert "attempt 2: pass victim raised AssertionError: the state is dirty" in log
     assert "DIFFERENT" in Path("suite.html").read_text()
@@ -189,6 +194,21 @@ def test_what_is_absent_skips_an_optional_stage_and_fails_another(suite, folder)
         "no-such-tool",
     ):
         assert done.stdout.count(reason) == 2
+
+
+def test_an_optional_runtime_that_is_installed_but_broken_fails(suite, folder, monkeypatch):
+    files = {
+        "npu-1.dist-info/METADATA": "Name: npu\nVersion: 1",
+        "npu-1.dist-info/entry_points.txt": "[irtest.runtimes]\nnpu = npu:run\ndsp = dsp:run",
+        "npu.py": "import a_driver_that_is_not_here",
+        "dsp.py": "1 / 0",
+    }
+    write(folder / "site", files)
+    monkeypatch.syspath_prepend(folder / "site")
+    stage = {"name": "s", "check": "forward", "matrix": {"runtime": ["npu", "dsp"]}}
+    done = suite(write_suite(folder, stage | {"optional": True}, models="relu.irt", reruns=0))
+    assert list(cases(JUNIT).values()) == ["skipped", "failure"]
+    assert "division by zero" in done.stdout
 
 
 def test_the_run_stops_at_the_first_failure(suite, folder):
@@ -356,10 +376,17 @@ def is_alive(pid):
     return bool(state.strip()) and "Z" not in state
 
 
-def test_a_timeout_ends_what_the_command_started(suite, folder):
-    stage = shell("s", "sleep 600 & echo $! > pid; wait", timeout=2, reruns=0)
-    assert suite(write_suite(folder, stage)).returncode == 1
-    assert not is_alive(Path("pid").read_text().strip())
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not hand orphans to us")
+def test_what_a_command_starts_ends_with_the_run_and_leaves_no_zombie(suite, folder):
+    daemon = "(setsid sleep 600 & echo $! >> pids)"
+    stages = [
+        shell("hangs", f"{daemon}; sleep 600 & echo $! >> pids; wait", timeout=2),
+        shell("stops", f"{daemon}; p=$(tail -1 pids); kill $p; while kill -0 $p; do :; done"),
+        shell("leaves", daemon),
+    ]
+    suite(write_suite(folder, *stages, reruns=0, timeout=60), "--keep-going")
+    assert list(cases(JUNIT).values()) == ["failure", "passed", "passed"]
+    assert list(map(is_alive, Path("pids").read_text().split())) == [False] * 4
 
 
 def test_ctrl_c_ends_the_item_and_keeps_the_results_so_far(folder):

@@ -10,8 +10,12 @@ import pytest
 
 _HEAD_BYTES = 1 << 20
 _NEVER = (".py", ".md", ".rst", ".ipynb")
-_HAS_STAGE = re.compile(rb"""\[\[\s*["']?stages?["']?\s*\]\]|\bstages?["']?\s*[:=]\s*\[""")
-_HAS_CHECK = re.compile(rb"""\bcheck["']?\s*[:=]\s*["']\w+["']""")
+_MARKS = (
+    rb"""\bversion["']?\s*[:=]\s*\d""",
+    rb"""\[\s*["']?stage["']?\s*\]|\bstage["']?\s*[:=]\s*[\[{]""",
+    rb"""\bcheck["']?\s*[:=]\s*["']\w+["']""",
+    rb"""\b(?:models|command)["']?\s*[:=]\s*["'\[]""",
+)
 
 
 def is_suite(path: Path, session: pytest.Session) -> bool:
@@ -29,6 +33,5 @@ def is_suite(path: Path, session: pytest.Session) -> bool:
             head = file.read(_HEAD_BYTES).replace(b"\0", b"")
     except OSError:
         return False
-    return bool(
-        _HAS_STAGE.search(head) and (_HAS_CHECK.search(head) or (asked_for and b"models" in head))
-    )
+    # A suite with one key mistyped has to be an error, and not a file that nobody runs.
+    return sum(bool(re.search(mark, head)) for mark in _MARKS) >= (2 if asked_for else 3)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,27 +15,15 @@ from irtest.ir.errors import Error
 from irtest.ir.files import write_whole
 from irtest.testing import plugin
 from irtest.testing.artifacts import make_folder
+from irtest.testing.plugin.console import Console, Show
 from irtest.testing.plugin.records import run_folder
-from irtest.testing.plugin.results import Result, result_of
-from irtest.views.terminal import Line
-
-Show = Callable[[Sequence[Line]], None]
 
 _UNUSED = ("cacheprovider", "faulthandler", "unraisableexception", "threadexception")
-_STYLES = {
-    "passed": "added",
-    "failed": "bad",
-    "flaky": "unsure",
-    "polluted": "unsure",
-    "skipped": "dim",
-    "not run": "dim",
-}
-_SHOWN_LINES = 20
 
 
 def run_suite(path: Path, arguments: Sequence[str], junit: Path | None, show: Show) -> int:
     """Gives 0 or 1, and raises `Error` for all else. `arguments` are pytest's."""
-    console, printed = _Console(show), io.StringIO()
+    console, printed = Console(show), io.StringIO()
     with TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True) as scratch:
         results = Path(scratch, "junit.xml")
         with _without_pytest_variables(), redirect_stdout(printed), redirect_stderr(printed):
@@ -78,68 +65,3 @@ def _without_pytest_variables() -> Iterator[None]:
         yield
     finally:
         os.environ.update(held)
-
-
-class _Console:
-    """A line for each item as it ends, with the report of a failure below it."""
-
-    def __init__(self, show: Show) -> None:
-        self._show = show
-        self.config: pytest.Config | None = None
-        self.interrupted: BaseException | None = None
-        self.started = self.has_failure = False
-
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self.config = session.config
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self) -> None:
-        self.started = True
-
-    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        # pytest and xdist stop a session with subclasses of their own.
-        if excinfo.type is KeyboardInterrupt:
-            self.interrupted = excinfo.value
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.has_failure |= report.failed
-        if (result := result_of(report)) is not None:
-            self._tell(list(_lines(result)))
-        elif report.failed:
-            self._tell([("bad", line) for line in report.longreprtext.split("\n")])
-
-    def _tell(self, lines: Sequence[Line]) -> None:
-        try:
-            self._show(lines)
-        except BrokenPipeError as error:
-            self.interrupted = error
-            pytest.exit("nobody reads the output")
-
-    def conclude(self) -> None:
-        assert self.config is not None
-        results = self.config.stash[plugin.RECORDS].results.values()
-        if self.config.getoption("collectonly"):
-            for result in results:
-                self._show([("", result.name)])
-            return
-        counts = Counter(result.status for result in results)
-        tally = ", ".join(f"{counts[status]} {status}" for status in _STYLES if counts[status])
-        if counts["not run"]:
-            tally += " (--keep-going runs them all)"
-        self._show(
-            [
-                ("", ""),
-                *(("", line) for line in self.config.stash[plugin.SUMMARY].lines()),
-                ("dim", f"artifacts: {run_folder(self.config)}"),
-                ("bad" if self.has_failure else "good", tally or "no item falls to this run"),
-            ]
-        )
-
-
-def _lines(result: Result) -> Iterator[Line]:
-    head = f"{result.status:<8} {result.seconds:6.2f} s  {result.name}: {result.summary}"
-    yield _STYLES[result.status], head
-    if result.status == "failed":
-        ending = result.output.expandtabs().splitlines()[-_SHOWN_LINES:]
-        yield from (("", f"    {line}") for line in result.details.splitlines())
-        yield from (("dim", f"    | {line}") for line in ending)

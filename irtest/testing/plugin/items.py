@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from attrs import evolve
 
 from irtest.ir.errors import Error
 from irtest.testing.artifacts import PAGE, failure_folder
 from irtest.testing.plugin.options import artifacts_folder
 from irtest.testing.plugin.results import Result, notes_of
-from irtest.testing.suite.attempts import Runner
+from irtest.testing.suite.attempts import Runner, judged
 from irtest.testing.suite.outcomes import Outcome
 from irtest.testing.suite.plan import Item, Suite, read_suite
 from irtest.views.terminal import printable, printable_lines
@@ -83,10 +82,9 @@ class SuiteItem(pytest.Item):
         """Another plugin asks for a rerun."""
         if before.final:
             return before
-        outcome = self._run()
-        if (before.status, outcome.status) != ("failed", "passed"):
-            return outcome
-        return evolve(outcome, status="flaky", summary=f"passed again; at first: {before.summary}")
+        if before.status != "failed":
+            return self._run()
+        return judged([before, self._run()], "flaky")
 
     def planned(self) -> Result:
         """What stands for it until it has run."""

@@ -134,7 +134,7 @@ class Records:
             write_whole(run_folder(self._config) / "bench.json", text + "\n")
 
     def _write_page(self, path: Path) -> None:
-        from irtest.ir.files import read_text, write_whole
+        from irtest.ir.files import write_whole
         from irtest.views.html import Cell, suite_page
 
         results: list[Any] = list(self.results.values())
@@ -147,7 +147,7 @@ class Records:
                 result.seconds,
                 result.summary,
                 "\n".join(filter(None, [result.details, result.output, result.history])),
-                read_text(result.page) if result.page and Path(result.page).is_file() else None,
+                _page_of(result),
             )
             for result in results
         ]
@@ -156,3 +156,8 @@ class Records:
             title += f", shard {shard.number}/{shard.total}"
         make_folder(path.parent)
         write_whole(path, suite_page(title, cells))
+
+
+def _page_of(result: Result) -> str | None:
+    page = Path(result.page)
+    return page.read_text("utf-8") if page.is_file() else None

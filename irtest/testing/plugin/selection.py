@@ -84,7 +84,7 @@ def _names(test: pytest.Item) -> Iterator[str]:
     classes = [node.name for node in test.listchain() if isinstance(node, pytest.Class)]
     endings: Iterable[str] = (test.name, test.name.partition("[")[0])
     if isinstance(test, SuiteItem):
-        endings = (*sorted(test.item.names), test.item.stage.name)
+        endings = (test.name, *sorted(test.item.names), test.item.stage.name)
     for ending in endings:
         for start in (file, PurePosixPath(file).name):
             parts = [start, *classes, ending]

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from irtest.ir import Error, parse
+from irtest.ir.errors import CannotRun
 from irtest.testing.suite.plan import Job
 
 
@@ -53,5 +54,13 @@ def _missing_runtime(runtime: str) -> str | None:
             # Ours look for their library and their device only when they are given a model.
             runtimes.compile(parse("def main(x: f32[1]):\n    return relu(x)"), runtime)
     except Error as error:
-        return f"the runtime {runtime} is absent: {error}"
+        return None if _is_broken(error) else f"the runtime {runtime} is absent: {error}"
     return None
+
+
+def _is_broken(error: Error) -> bool:
+    """Its code is there and fails to load. One that cannot run even a relu lacks its device."""
+    cause = error.__context__
+    return not (
+        cause is None or isinstance(cause, ModuleNotFoundError) or isinstance(error, CannotRun)
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,7 +50,7 @@ class Runner:
                 self._end_process()
             attempts.append(self._attempt(job))
             excuse = "polluted" if follows_others else "flaky"
-        outcome = _judged(attempts, excuse)
+        outcome = judged(attempts, excuse)
         if outcome.status == "failed" and outcome.verdict:
             outcome = evolve(outcome, details="\n".join([outcome.details, *self._save(artifacts)]))
         return outcome
@@ -72,7 +73,7 @@ class Runner:
         try:
             self._pool.schedule(worker.import_for, job, timeout=timeout + DEFAULT_TIMEOUT).result()
             began = time.perf_counter()
-            outcome = self._pool.schedule(worker.run, job, timeout=timeout).result()
+            outcome = _within(timeout, self._pool.schedule(worker.run, job))
         except (Crashed, TimedOut) as error:
             self._end_process()
             what = "crashed" if isinstance(error, Crashed) else "timed out"
@@ -98,12 +99,20 @@ class Runner:
             return [f"not saved   {error}"]
 
 
+def _within(seconds: float, future: Future[Outcome]) -> Outcome:
+    """The pool's own timeout kills the worker first, and so loses track of what it started."""
+    try:
+        return future.result(seconds)
+    except TimeoutError:
+        raise TimedOut(seconds) from None
+
+
 def _may_rerun(outcome: Outcome) -> bool:
     return outcome.status == "failed" and not outcome.final
 
 
-def _judged(attempts: list[Outcome], excuse: Status) -> Outcome:
-    """`excuse` is what a pass at the last attempt means."""
+def judged(attempts: list[Outcome], excuse: Status) -> Outcome:
+    """All attempts but the last have failed. `excuse` is what a pass at the last one means."""
     *earlier, last = attempts
     if not earlier:
         return last
@@ -118,7 +127,7 @@ def _judged(attempts: list[Outcome], excuse: Status) -> Outcome:
     if last.status == "skipped":
         # A device that an item has just brought down is not absent.
         return evolve(last, status="failed", summary=f"{first}; then {last.summary}")
-    if last.status == "failed":
+    if last.status != "passed":
         return last
     if excuse == "polluted":
         summary = f"passed only in a fresh process; after earlier items: {first}"

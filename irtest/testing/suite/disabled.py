@@ -23,7 +23,7 @@ _SAME_PLATFORM = (
 )
 _PLATFORMS = {name: names[0] for names in _SAME_PLATFORM for name in names}
 
-_ISSUE = r"(?:https?://\S+?/(?:issues|browse)/|#)?((?:[a-z][a-z0-9]*-)?\d+)\b/?"
+_ISSUE = r"(?:https?://\S+?/(?:issues|browse)/|(?:[\w.-]+/[\w.-]+)?#)?((?:[a-z][a-z0-9]*-)?\d+)\b/?"
 # GitHub's closing keywords. A bare number in a sentence is no issue: "fixes 3 typos".
 _CLOSING = rf"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?)\b:?\s*(?!\d){_ISSUE}"
 
@@ -34,7 +34,6 @@ class Disabled:
     reason: str
     platforms: frozenset[str]
     issue: str | None
-    node: Node
 
     def holds(self, platforms: Collection[str], enabled: Collection[str]) -> bool:
         here = not self.platforms or not self.platforms.isdisjoint(platforms)
@@ -61,7 +60,7 @@ def _entry(node: Node) -> Disabled:
     if stated := given.get("issue"):
         issue = str(stated.value) if type(stated.value) is int else stated.text("an issue").strip()
     name, reason = given["name"].text().strip(), given["reason"].text("the reason")
-    return Disabled(name, reason, frozenset(_platform(p.value) for p in platforms), issue, node)
+    return Disabled(name, reason, frozenset(_platform(p.value) for p in platforms), issue)
 
 
 def _platform(name: str) -> str:

@@ -62,7 +62,6 @@ def _named(stage: str, *parameters: str) -> str:
 
 @frozen(eq=False)
 class Suite:
-    path: Path
     title: str
     items: tuple[Item, ...]
     warnings: tuple[str, ...]
@@ -89,7 +88,7 @@ def read_suite(path: Path) -> Suite:
         items.update((item.name, item) for item in own)
     title = given["name"].text() if "name" in given else path.name
     disabled = folder / given["disabled"].text() if "disabled" in given else None
-    return Suite(path, title, tuple(items.values()), tuple(dict.fromkeys(warnings)), disabled)
+    return Suite(title, tuple(items.values()), tuple(dict.fromkeys(warnings)), disabled)
 
 
 def _items(stage: Stage, folder: Path) -> Iterator[Item]:
@@ -107,7 +106,8 @@ def _items(stage: Stage, folder: Path) -> Iterator[Item]:
         for pattern in (pattern for pattern, found in matches.items() if not found):
             yield item(variant, tidy(pattern), None, f"no model matches {pattern!r} in {folder}")
         if models and not chosen:
-            yield item(variant, f"{prefix}*", None, f"no model's name starts with {prefix!r}")
+            absent = f"no model's name starts with {prefix!r}; prefix selects among the models"
+            yield item(variant, f"{prefix}*", None, absent)
         if not stage.patterns:
             yield item(variant, "", None)
 

@@ -99,6 +99,7 @@ READERS: Mapping[str, Callable[[Node], Any]] = {
 """Every setting. A `matrix` may expand any of them."""
 
 SPELLINGS = {
+    "name_prefix": "prefix",
     "dim": "dims",
     "range": "ranges",
     "min-cosine": "min_cosine",

@@ -13,7 +13,7 @@ from irtest.testing.suite import settings as keys
 from irtest.testing.suite import templates
 from irtest.testing.suite.documents import Node, near_miss, unknown
 
-_OWN_KEYS = ("name", "check", "models", "tags", "comment", "skip", "optional", "matrix")
+_OWN_KEYS = ("name", "check", "models", "tags", "comment", "skip", "optional", "options", "matrix")
 
 
 @frozen(eq=False)
@@ -35,12 +35,11 @@ class Stage:
     optional: bool
     skips: Mapping[str, Node]
     """By the name of a model or an item, the reason."""
-    node: Node
 
 
 def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) -> Stage:
     given = node.table([*_OWN_KEYS, *keys.READERS], ("name", "check"), keys.SPELLINGS)
-    given = {**defaults, **given}
+    own, given = given, {**defaults, **given}
     name, check = given["name"].text(), given["check"].choice("check", keys.HEEDED)
     if not name.isprintable() or "::" in name:
         raise given["name"].expected("a name on one line, without '::'")
@@ -49,6 +48,8 @@ def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) ->
     if not patterns and check != "command":
         raise node.error('there are no models; add models = ["models/*.onnx"], here or at the top')
     fixed = {key: item for key, item in given.items() if key in keys.READERS}
+    if "options" in given:
+        fixed |= _options(given["options"], own)
     axes = _axes(given["matrix"]) if "matrix" in given else {}
     variants = []
     for values in product(*axes.values()):
@@ -58,7 +59,7 @@ def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) ->
         settings = {key: keys.READERS[key](item) for key, item in nodes.items()}
         _check_needs(node, check, settings)
         _check_placeholders(nodes, settings, bool(patterns))
-        _check_names(nodes, settings, check, optional)
+        warnings += _check_names(nodes, settings, check, optional)
         warnings += _unheeded(nodes, settings, check)
         variants.append(Variant(label, settings))
     skips = given["skip"].entries('a table of "model" = "reason"') if "skip" in given else {}
@@ -66,7 +67,7 @@ def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) ->
         reason.text("the reason for the skip")
     tags = _tags(given["tags"]) if "tags" in given else ()
     comment = given["comment"].text() if "comment" in given and given["comment"].value else ""
-    return Stage(name, check, patterns, tuple(variants), tags, comment, optional, skips, node)
+    return Stage(name, check, patterns, tuple(variants), tags, comment, optional, skips)
 
 
 def _tags(node: Node) -> tuple[str, ...]:
@@ -74,6 +75,14 @@ def _tags(node: Node) -> tuple[str, ...]:
         if "," in tag.text():
             raise tag.expected('one tag to a string, as in ["quick", "nightly"]')
     return tuple(tag.strip() for tag in node.texts())
+
+
+def _options(table: Node, fixed: Collection[str]) -> dict[str, Node]:
+    """Settings may also stand together in a table."""
+    options = table.table(keys.READERS, spellings=keys.SPELLINGS)
+    for key in options.keys() & fixed:
+        raise options[key].error(f"{key!r} is already set in the stage itself")
+    return options
 
 
 def _axes(matrix: Node) -> dict[str, list[Node]]:
@@ -115,15 +124,14 @@ def _check_placeholders(
 
 def _check_names(
     nodes: Mapping[str, Node], settings: Mapping[str, Any], check: str, optional: bool
-) -> None:
+) -> list[str]:
     """A name far from all that we know may be of a package that only some machines have."""
-
-    def refuse_typo(key: str, what: str, name: str, known: Collection[str]) -> None:
-        if name not in known and near_miss(name, known):
-            raise nodes[key].error(unknown(what, name, known))
-
-    if "runtime" in settings and check != "command" and not optional:
-        refuse_typo("runtime", "runtime", settings["runtime"].partition(":")[0], _runtimes())
+    warnings = []
+    if "runtime" in settings and check != "command":
+        typo = _typo("runtime", settings["runtime"].partition(":")[0], _runtimes())
+        if typo and not optional:
+            raise nodes["runtime"].error(typo)
+        warnings += [nodes["runtime"].placed(typo)] if typo else []
     if ":" not in settings.get("via", ":"):
         from irtest.testing.routes import ROUTES
 
@@ -132,7 +140,14 @@ def _check_names(
         if ":" not in name:
             from irtest.passes import available
 
-            refuse_typo("passes", "pass", name, available())
+            if typo := _typo("pass", name, available()):
+                raise nodes["passes"].error(typo)
+    return warnings
+
+
+def _typo(what: str, name: str, known: Collection[str]) -> str | None:
+    is_near = name not in known and near_miss(name, known, 0.75)
+    return unknown(what, name, known) if is_near else None
 
 
 def _runtimes() -> list[str]:

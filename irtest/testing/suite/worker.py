@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import subprocess
 import sys
 import time
 import traceback
@@ -17,8 +16,8 @@ from attrs import evolve
 from irtest.ir.errors import Error
 from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
-from irtest.testing.isolation import Crashed
 from irtest.testing.suite.absence import what_is_absent
+from irtest.testing.suite.commands import adopt_orphans, run_command
 from irtest.testing.suite.outcomes import Outcome
 from irtest.testing.suite.plan import Job
 from irtest.watching import Comparison, verdict_of, watching
@@ -40,6 +39,7 @@ _unsaved: list[Comparison] = []
 
 def settle(threads: int | None, output: Path) -> None:
     """Once in each process, before a library has chosen its number of threads."""
+    adopt_orphans()
     with output.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -74,18 +74,23 @@ def import_for(job: Job) -> None:
 
 def run(job: Job) -> Outcome:
     began = time.perf_counter()
+    seen: list[Comparison] = []
     _unsaved.clear()
     try:
         os.chdir(job.folder)
         if job.optional and (reason := what_is_absent(job)):
             return Outcome("skipped", reason)
-        outcome = _command(job) if job.check == "command" else _check(job)
+        with watching(seen.append):
+            outcome = _check(job, seen)
     except Error as error:
         summary, _, details = str(error).partition("\n")
         outcome = Outcome("failed", summary, details)
     except BaseException as error:
         summary = f"{type(error).__name__}: {error}".partition("\n")[0]
         outcome = Outcome("failed", summary, traceback.format_exc().rstrip())
+    if outcome.status == "failed" and any(c.report.verdict == "different" for c in seen):
+        # Whatever went wrong afterwards, as in the search for the pass to blame.
+        outcome = evolve(outcome, final=True)
     return evolve(outcome, seconds=time.perf_counter() - began)
 
 
@@ -94,24 +99,13 @@ def save(folder: Path) -> list[str]:
     return save_failure(folder, _unsaved.pop()) if _unsaved else []
 
 
-def _command(job: Job) -> Outcome:
-    command = job.settings["command"]
-    try:
-        code = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
-    except OSError as error:
-        raise Error(f"cannot run {command[0]!r}: {error.strerror}") from None
-    if code == 0:
-        return Outcome("passed", "exited with code 0")
-    return Outcome("failed", str(Crashed(code)).replace("the process", "the command"))
-
-
-def _check(job: Job) -> Outcome:
+def _check(job: Job, seen: list[Comparison]) -> Outcome:
+    if job.check == "command":
+        return run_command(job.settings["command"])
     from irtest.testing.suite.checks import CHECKS
 
-    seen: list[Comparison] = []
     try:
-        with watching(seen.append):
-            result = CHECKS[job.check](job)
+        result = CHECKS[job.check](job)
     except AssertionError as failure:
         return _failed(failure, seen)
     if isinstance(result, Outcome):

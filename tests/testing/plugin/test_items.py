@@ -24,6 +24,15 @@ def test_a_named_file_is_a_suite_whatever_its_name_and_a_bad_one_is_an_error(pro
     assert "Traceback" not in done.stdout
 
 
+def test_a_suite_with_a_mistyped_key_is_not_passed_over(project, tmp_path):
+    text = 'version = 1\nmodels = ["*.irt"]\n[[stage]]\nname = "s"\ncheck = "forward"'
+    keys = ("version", "models", "stage", "check")
+    write(tmp_path, {f"suite_{key}.toml": text.replace(key, key[:-1]) for key in keys})
+    done = project()
+    assert done.returncode == 2
+    assert all(f"did you mean '{key}'?" in done.stdout for key in keys)
+
+
 def test_rerunfailures_makes_an_item_flaky_but_leaves_a_difference(project, tmp_path):
     mending = (
         "import irtest, os\ndef b():\n    os.rename(models.pop(), 'b.irt')\n    return 'b.irt'"
@@ -31,9 +40,13 @@ def test_rerunfailures_makes_an_item_flaky_but_leaves_a_difference(project, tmp_
     write(tmp_path, {"mending.py": "models = ['alias.irt', 'abs.irt']\n" + mending})
     differs = {"name": "differs", "check": "diff", "candidate": "mending.py:b"}
     once = shell("once", "test -e seen || ! touch seen")
-    write_suite(tmp_path, differs, once, models="relu.irt", reruns=0)
+    (tmp_path / "tool").write_text('#!/bin/sh\nrm "$0"; false')
+    (tmp_path / "tool").chmod(0o755)
+    vanishes = {"name": "vanishes", "check": "command", "command": ["./tool"], "optional": True}
+    write_suite(tmp_path, differs, once, vanishes, models="relu.irt", reruns=0)
     done = project("--reruns=1", plugins=["rerunfailures"])
     assert "FAILED suite.json::differs[relu.irt]" in done.stdout
+    assert "FAILED suite.json::vanishes[relu.irt]" in done.stdout
     assert "flaky:\n  suite.json::once[relu.irt]" in done.stdout
     assert Path("alias.irt").exists()
 

@@ -55,7 +55,10 @@ def test_light(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("irtest")
     assert not {"numpy", "onnx", "click", "jinja2", "pebble", "irtest.ir"} & sys.modules.keys()
 """
-    others = {"test_data.json": '{"stages": [], "models": []}', "suite.toml": "stage = 1"}
+    others = {
+        "test_data.json": '{"version": 1, "stages": [], "models": []}',
+        "suite.toml": "stage = 1",
+    }
     write(tmp_path, {"test_light.py": test, **others})
     done = project("-p", "no:hypothesispytest", plugins=None)
     assert done.returncode == 0, done.stdout
@@ -88,17 +91,46 @@ def test_a_failure_shows_the_users_frames_and_none_of_ours(project, tmp_path):
     assert ours in project("--full-trace", "-k", "bad_input").stdout
 
 
-def test_another_plugins_rerun_does_not_excuse_a_difference(project, tmp_path):
-    test = """\
-import irtest
-models, paths = ["relu.irt", "abs.irt"], ["relu.irt", "nothing.irt"]
-def test_differs_once(): irtest.assert_equivalent("relu.irt", models.pop())
-def test_unreadable_once(): irtest.assert_equivalent("relu.irt", paths.pop())
+RERUN = """\
+import irtest, pytest
+
+tried = set()
+
+@pytest.fixture
+def first(request):
+    is_first = request.node.name not in tried
+    tried.add(request.node.name)
+    return is_first
+
+def test_check(first):
+    irtest.assert_equivalent("relu.irt", "abs.irt" if first else "relu.irt")
+
+def test_plain_assert(first):
+    assert irtest.diff("relu.irt", "abs.irt" if first else "relu.irt").verdict == "equivalent"
+
+@pytest.mark.parametrize("leave", [pytest.skip, pytest.xfail], ids=["skip", "xfail"])
+def test_leaves(first, leave):
+    irtest.assert_equivalent("relu.irt", "abs.irt") if first else leave("no device")
+
+def test_gradient(first):
+    irtest.check_grad(lambda x: x * x, [[1.0, 2.0]], lambda g, x: g * x * (3 if first else 2))
+
+def test_unreadable_once(first):
+    irtest.assert_equivalent("relu.irt", "nothing.irt" if first else "relu.irt")
+
+def test_expects_a_difference(first):
+    assert irtest.diff("relu.irt", "abs.irt").verdict == "different"
+    assert not first
 """
-    write(tmp_path, {"test_it.py": test})
-    done = project("--reruns=1", plugins=["rerunfailures"])
-    assert "FAILED test_it.py::test_differs_once" in done.stdout
-    assert "1 failed, 1 passed" in done.stdout
+
+
+def test_another_plugins_rerun_does_not_excuse_a_difference(project, tmp_path):
+    write(tmp_path, {"test_it.py": RERUN})
+    done = project("--reruns=1", "-rp", plugins=["rerunfailures"])
+    assert "5 failed, 2 passed, 7 rerun" in done.stdout
+    assert "PASSED test_it.py::test_unreadable_once" in done.stdout
+    assert "PASSED test_it.py::test_expects_a_difference" in done.stdout
+    assert "verdicts: 1 equivalent (1 structural), 5 different (5 witness)" in done.stdout
 
 
 def test_a_snapshot_is_compared_by_meaning_and_rewritten_on_request(project, tmp_path):

@@ -25,7 +25,6 @@ def write_suite(folder, *stages, **top):
 
 
 def shell(name, script, **keys):
-
     return {"name": name, "check": "command", "command": ["sh", "-c", script], **keys}
 
 

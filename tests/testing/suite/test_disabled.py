@@ -37,6 +37,7 @@ def test_an_entry_holds_on_its_platforms_until_its_issue_is_enabled(tmp_path, en
         ("https://example.org/a/b/issues/12", {"12"}),
         ("Speed up resize\n\nFixes #12, closes: #13 and RESOLVED GPU-7.", {"12", "13", "gpu-7"}),
         ("fix https://example.org/a/b/issues/12", {"12"}),
+        ("Fixes team/compiler#12", {"12"}),
         ("See #12. This fixes 3 typos and prefixes #4", set()),
         ("", set()),
     ],

@@ -70,6 +70,19 @@ def test_a_skip_may_name_one_variant(read):
     assert [item.skipped for item in suite.items] == ["", "", "races", ""]
 
 
+def test_settings_may_stand_in_a_table_of_options(read):
+    text = (
+        HEAD + "timeout = 5\n" + STAGE + 'name_prefix = "conv"\noptions = { seed = 3, timeout = 9 }'
+    )
+    (item,) = read(text).items
+    assert item.job.settings == {"prefix": "conv", "seed": 3, "timeout": 9}
+
+
+def test_a_mistyped_runtime_of_an_optional_stage_warns(read):
+    (warning,) = read(HEAD + STAGE + 'runtime = "onnxruntim"\noptional = true').warnings
+    assert "did you mean 'onnxruntime'?" in warning
+
+
 def test_a_setting_that_the_check_ignores_warns(read):
     assert "a forward check has no use for 'rtol'" in read(HEAD + STAGE + "rtol = 0.1").warnings[0]
 
@@ -161,6 +174,9 @@ COMMAND = '[[stage]]\nname = "c"\ncheck = "command"\n'
         (HEAD + STAGE + STAGE, "line 7, stage 2 (smoke): an earlier stage is also called 'smoke'"),
         (HEAD + STAGE.replace("forward", "diff"), "a diff check needs the key 'candidate'"),
         (HEAD + STAGE.replace("forward", "pass") + 'pass = "canonicalise"', "'canonicalize'?"),
+        (HEAD + STAGE.replace("forward", "pass") + 'pass = "fuze"', "did you mean 'fuse'?"),
+        (HEAD + STAGE + "seed = 1\noptions = { seed = 2 }", "'seed' is already set"),
+        (HEAD + STAGE + "options = { sead = 2 }", "options, sead: unknown key 'sead'; did you"),
         (HEAD + COMMAND + 'command = "tool {model}"', "no shell line"),
         (HEAD + COMMAND + 'command = ["tool", "{modle}"]', "did you mean 'model'?"),
         (HEAD + COMMAND + 'command = ["tool", "{threads}"]', "does not set 'threads'"),
