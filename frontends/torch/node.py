@@ -57,7 +57,10 @@ RULES: dict[str, Rule] = {}
 def lowers(
     names: str, view: View | None = None, widens: bool = False
 ) -> Callable[[Lowering], Lowering]:
-    """Register a lowering for ATen ops: "add" is every overload, and "add.Tensor" just that one."""
+    """Register a lowering for ATen ops: "add" is every overload, and "add.Tensor" just that one.
+
+    An op from outside ATen is named with its namespace, as in "prims::convert_element_type".
+    """
 
     def register(lower: Lowering) -> Lowering:
         for name in names.split():
@@ -69,9 +72,9 @@ def lowers(
 
 
 def rule_for(op: Any) -> Rule | None:
-    if op.namespace != "aten":
-        return None
     name = op.overloadpacket.__name__
+    if op.namespace != "aten":
+        return RULES.get(f"{op.namespace}::{name}")
     # `view_copy` and its like are the views without the sharing.
     names = (op.__name__, name, op.__name__.replace("_copy.", "."), name.removesuffix("_copy"))
     found = [RULES.get(key) for key in names]

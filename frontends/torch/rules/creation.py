@@ -77,6 +77,12 @@ def convert(n: Node, x: Atom, dtype: Any = None, other: Any = None) -> Atom:
     return n.cast(x)
 
 
+@lowers("prims::convert_element_type")
+def promote(n: Node, a: Atom, dtype: Any) -> Atom:
+    """The ONNX exporter spells out type promotion with this op, which always copies."""
+    return n.cast(a)
+
+
 @lowers("copy")
 def copy(n: Node, x: Atom, src: Any) -> Atom:
     return fitted(n, n.cast(src), n.shape(x))

@@ -224,3 +224,12 @@ def test_a_copy_in_place_of_a_view_is_a_difference():
 def test_ops_that_reach_into_unknown_memory_are_refused(model):
     with pytest.raises(irtest.Error, match="memory"):
         irtest.load(model, (X,))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64, torch.bool])
+def test_the_conversion_that_the_onnx_exporter_inserts_is_a_copy(dtype):
+    def model(x):
+        converted = torch.ops.prims.convert_element_type(x, dtype)
+        return converted, x.add_(1)
+
+    check(model, floats(2, 3))
