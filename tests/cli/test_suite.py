@@ -137,6 +137,7 @@ def test_each_check_can_fail_and_a_difference_leaves_its_witness(suite, folder):
         {"name": "diff", "check": "diff", "candidate": "abs.irt", "seed": 3},
         {"name": "range", "check": "diff", "b": "abs.irt", "ranges": {"x": [0, 1]}},
         {"name": "nan", "check": "forward", "models": "never.irt", "inputs": "bad.npz"},
+        {"name": "limited", "check": "forward", "dims": {"N": 9}, "max_elements": 8},
         {"name": "unreadable", "check": "bench", "models": "broken.irt"},
         {"name": "half/strict", **half, "rtol": 1e-6},
         {"name": "half/loose", **half, "min_cosine": 0.99},
@@ -153,6 +154,7 @@ def test_each_check_can_fail_and_a_difference_leaves_its_witness(suite, folder):
     assert passed == {"range", "half/loose", "half/own"}, done.stdout
     assert "pass onnx_only changed the meaning" in done.stdout
     assert "has no finite value" in done.stdout
+    assert "has over 8 elements" in done.stdout
     assert 'set format = "onnx"' in done.stdout
     assert "Traceback" not in done.stdout
     (witness,) = folder.glob("irtest-artifacts/failures/*-diff-*/witness.npz")

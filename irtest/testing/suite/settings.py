@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from irtest.ir import Error, limits
 from irtest.testing.suite.documents import Node
 
 PRECISIONS = {
@@ -42,6 +44,13 @@ def _interval(node: Node) -> tuple[float, float]:
     return ends[0].number(), ends[1].number()
 
 
+def _limit(name: str, node: Node) -> int:
+    try:
+        return limits.read(name, node.value)
+    except Error as error:
+        raise node.error(str(error)) from None
+
+
 def _table_of(read: Callable[[Node], Any], example: str) -> Callable[[Node], dict[str, Any]]:
     return lambda node: {
         name: read(item) for name, item in node.entries(f"a table such as {example}").items()
@@ -75,6 +84,7 @@ _OF_DIFF: Mapping[str, Callable[[Node], Any]] = {
     "map": _table_of(Node.text, '{ x = "input" }'),
     "only": Node.texts,
     "grad": Node.flag,
+    **{name: partial(_limit, name) for name in limits.NAMES},
 }
 DIFF_OPTIONS = tuple(_OF_DIFF)
 PASS_OPTIONS = ("idempotent", "must_fire", "indifferent_to_spelling", "keeps_signature")
@@ -102,14 +112,14 @@ SPELLINGS = {
     "name_prefix": "prefix",
     "dim": "dims",
     "range": "ranges",
-    "min-cosine": "min_cosine",
+    **{name.replace("_", "-"): name for name in ("min_cosine", *limits.NAMES)},
     "pass": "passes",
     "b": "candidate",
     "against": "candidate",
 }
 """Other names for settings, mostly as the command line has them."""
 
-EVERYWHERE = ("prefix", "precision", "threads", "timeout", "reruns")
+EVERYWHERE = ("prefix", "precision", "threads", "timeout", "reruns", *limits.NAMES)
 _RUNNING = ("runtime", "inputs", "dims", "ranges", "seed")
 
 HEEDED: Mapping[str, tuple[str, ...]] = {

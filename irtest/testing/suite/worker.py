@@ -13,6 +13,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from irtest.ir import limits
 from irtest.ir.errors import Error
 from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
@@ -31,7 +32,7 @@ _THREAD_VARIABLES = (
     "TVM_NUM_THREADS",
 )
 _LIBRARIES = ("onnxruntime", "torch", "tvm")
-_OFTEN_NEEDED = ("onnx", "scipy.special", "networkx")
+_OFTEN_NEEDED = ("onnx", "scipy.special")
 _TIGHT_SECONDS = 30
 
 _unsaved: list[Comparison] = []
@@ -105,7 +106,8 @@ def _check(job: Job, seen: list[Comparison]) -> Outcome:
     from irtest.testing.suite.checks import CHECKS
 
     try:
-        result = CHECKS[job.check](job)
+        with limits.applied(**{name: job.settings.get(name) for name in limits.NAMES}):
+            result = CHECKS[job.check](job)
     except AssertionError as failure:
         return _failed(failure, seen)
     if isinstance(result, Outcome):

@@ -60,11 +60,13 @@ def _page(
     report: Report, a: Any, b: Any, names: Sequence[str], options: dict[str, Any], structural: bool
 ) -> str:
     from irtest.compare.picture import Picture, explained, picture
+    from irtest.ir import limits
 
     if a is None or b is None:
         return _rendered(report, Picture(), names, structural)
     try:
-        seen = picture(report, a, b, measure=not structural, **options)
+        with limits.applied(**{name: options.get(name) for name in limits.NAMES}):
+            seen = picture(report, a, b, measure=not structural, **options)
         return _rendered(report, seen, names, structural)
     except Exception as error:
         # The report matters more than its pictures.

@@ -5,10 +5,13 @@ import json
 import sys
 import tomllib
 
+import attrs
 import pytest
 
 import irtest
+from irtest.compare.options import Options
 from irtest.testing.suite.plan import read_suite, select
+from irtest.testing.suite.settings import DIFF_OPTIONS
 from tests.testing.suite.support import RELU, write
 
 HEAD = 'version = 1\nmodels = ["models/*.irt"]\n'
@@ -76,6 +79,10 @@ def test_settings_may_stand_in_a_table_of_options(read):
     )
     (item,) = read(text).items
     assert item.job.settings == {"prefix": "conv", "seed": 3, "timeout": 9}
+
+
+def test_a_stage_takes_each_option_of_diff_that_a_file_can_spell():
+    assert attrs.fields_dict(Options).keys() - set(DIFF_OPTIONS) == {"example_inputs", "progress"}
 
 
 def test_a_mistyped_runtime_of_an_optional_stage_warns(read):
@@ -161,6 +168,7 @@ COMMAND = '[[stage]]\nname = "c"\ncheck = "command"\n'
         (HEAD + STAGE + 'timeout = "60"', "line 6, stage 1 (smoke), timeout: expected a number"),
         (HEAD + STAGE + "threads = true", "expected a whole number of at least 1, found true"),
         (HEAD + STAGE + "threads = 1.5", "expected a whole number"),
+        (HEAD + STAGE + 'max-memory = "lots"', "line 6, stage 1 (smoke), max-memory: max_memory"),
         (HEAD + STAGE + "seed = inf", "expected a whole number"),
         (HEAD + STAGE + "rtol = inf", "expected a finite number"),
         ('// nightly\n{"version": 1}', "not valid JSON"),
