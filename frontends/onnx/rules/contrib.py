@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from irtest.frontends.onnx.node import MICROSOFT, Node, Unsupported, lowers
-from irtest.frontends.onnx.rules import quantization
+from irtest.frontends.onnx.rules import quantization, sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
-from irtest.frontends.onnx.rules.linalg import gemm
+from irtest.frontends.onnx.rules.linalg import gemm, transposed
 from irtest.frontends.onnx.rules.normalization import rms_normalised, scaled_and_shifted
 from irtest.ir import Atom
 
@@ -119,3 +119,47 @@ def dynamic_quantize_matmul(
 ) -> Atom:
     quantised, scale, zero = quantization.dynamic_quantize(n, x)
     return integer_matmul_to_float(n, quantised, y, scale, y_scale, zero, y_zero, bias)
+
+
+def _unpacked(n: Node, packed: Atom, bits: int, rows: int, columns: int) -> Atom:
+    """A matrix whose rows are packed into bytes, lowest bits first."""
+    n.require(n.dtype(packed) == "uint8", f"it packs into {n.dtype(packed)}")
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    shifted = n.op.right_shift(n.op.reshape(packed, [rows, -1, 1]), shifts)
+    fields = n.op.reshape(n.op.bitwise_and(shifted, 2**bits - 1), [rows, -1])
+    return sizes.cut(n, fields, 1, 0, columns)
+
+
+@contrib("MatMulNBits")
+def block_quantized_matmul(
+    n: Node,
+    x: Atom,
+    packed: Atom,
+    scales: Atom,
+    zeros: Atom | None = None,
+    groups: Atom | None = None,
+    bias: Atom | None = None,
+) -> Atom:
+    n.require(groups is None, "it has group indices")
+    n.choice("weight_prepacked", (0,), 0)
+    # The other levels let the runtime round or quantise x as well.
+    n.choice("accuracy_level", (0, 1), 0)
+    bits, block = n.choice("bits", (2, 4, 8), 4), n.attr("block_size", 0)
+    depth, width = n.attr("K", 0), n.attr("N", 0)
+    n.require(min(block, depth, width) > 0, "K, N or block_size is missing")
+    blocks = -(-depth // block)
+    filled = n.b.operand(packed).size == width * blocks * block * bits // 8
+    n.require(filled, "its weights do not fill N by K")
+
+    def in_blocks(values: Atom) -> Atom:
+        return n.op.reshape(n.cast(values, "float32"), [width, blocks, -1])
+
+    if zeros is not None and n.dtype(zeros) == "uint8":
+        zeros = _unpacked(n, zeros, bits, width, blocks)
+    else:
+        n.require(zeros is None or bits < 8, "it has 8 bits and zero points that are floats")
+    steps = in_blocks(_unpacked(n, packed, bits, width, blocks * block))
+    centred = n.op.subtract(steps, in_blocks(zeros) if zeros else 2 ** (bits - 1))
+    rows = n.op.reshape(n.op.multiply(centred, in_blocks(scales)), [width, -1])
+    weights = transposed(n, sizes.cut(n, rows, 1, 0, depth))
+    return n.plus(n.op.matmul(x, n.cast(weights, n.dtype(x))), bias)

@@ -1,3 +1,6 @@
+from itertools import product
+
+import numpy as np
 import pytest
 
 import irtest
@@ -70,3 +73,20 @@ def test_a_fusion_is_spelled_like_what_it_replaced(fused, unfused):
         irtest.load(graph(nodes, opset=20)) for nodes in (f"y = com.microsoft.{fused}", unfused)
     ]
     assert ops_in(modules[0]) == ops_in(modules[1])
+
+
+@pytest.mark.parametrize(
+    ("bits", "zeros"), [*product([2, 4, 8], ['""', "packed"]), (2, "plain"), (4, "plain")]
+)
+def test_block_quantised_weights_with_a_short_last_block(bits, zeros):
+    shapes = {"q": (5, 3, 2 * bits), "packed": (5, -(-3 * bits // 8))}
+    declared = ", ".join(f"uint8{list(shape)} {name}" for name, shape in shapes.items())
+    proto = model(f"""({declared}, float[2,3,40] x, float[5,3] s, float[5,3] plain, float[5] v)
+        => (y) {{
+        y = com.microsoft.MatMulNBits<K=40, N=5, bits={bits}, block_size=16>
+            (x, q, s, {zeros}, "", v)
+    }}""")
+    rng = np.random.default_rng(0)
+    inputs = [rng.integers(0, 256, shape, np.uint8) for shape in shapes.values()]
+    inputs += [rng.random(shape, np.float32) / 8 for shape in [(2, 3, 40), (5, 3), (5, 3), 5]]
+    assert_like_onnxruntime(proto, inputs)
