@@ -197,7 +197,8 @@ class CutPoints:
             return None
         self._reached_trials += 1
         small = region.cropped(trial) if crop else trial
-        if judge(small).finding is None:
+        thin = small if probe.trial.given else region.thinned(small, self.search.meter)
+        if judge(thin).finding is None:
             return None
         if small is not trial and judge(trial).finding is None:
             return Suspect(region, small)

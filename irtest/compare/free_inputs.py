@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 
 from irtest.compare.constraints import find_constraints
 from irtest.compare.judge import Judge
 from irtest.compare.planner import Planner, Setting
-from irtest.compare.regions import Region
+from irtest.compare.regions import POINTS, Region
 from irtest.compare.runs import Trial
 from irtest.compare.search import Budget, Search
 from irtest.compare.signature import tensor_type
@@ -18,7 +17,6 @@ from irtest.ir.expr import Var
 
 _REGION = Budget(400_000, 16)
 _REGION_WITH_WEIGHTS = Budget(40_000, 8)
-_POINTS = (16, 1024)
 
 
 class FreeTrials:
@@ -36,7 +34,7 @@ class FreeTrials:
         )
         if (real := region.reached_by(probe)) is None:
             return False, None
-        signature = region.signature(), _is_wide_activation(region, real), *limited
+        signature = region.signature(), region.is_wide_activation(real), *limited
         if signature not in self._verdicts:
             self._verdicts[signature] = self._try(region, judge, real)
         return self._verdicts[signature]
@@ -56,8 +54,10 @@ class FreeTrials:
     def _setting(self, region: Region, real: Trial) -> Setting:
         search, params = self.search, region.pair.params
         small = region.cropped(real)
-        if _is_wide_activation(region, real):
-            return Setting(search.space, search.ranges, (), dict(real.sizes), {params[0]: _POINTS})
+        if region.is_wide_activation(real):
+            return Setting(
+                search.space, search.ranges, (), dict(real.sizes), {params[0]: (16, POINTS // 16)}
+            )
         # A computed integer may be a size, of which few values but its real one are valid.
         needs = find_constraints(region.pair)
         indices = [param for param in params if needs[param].tables and not needs[param].structural]
@@ -76,14 +76,6 @@ class FreeTrials:
         return Setting(
             search.space, search.ranges, (), dict(real.sizes), None if varies else fixed, held
         )
-
-
-def _is_wide_activation(region: Region, real: Trial) -> bool:
-    return (
-        region.is_pointwise
-        and is_float(tensor_type(region.pair.params[0]).dtype)
-        and real.arrays[0].size > math.prod(_POINTS)
-    )
 
 
 def _can_be_free(param: Var) -> bool:

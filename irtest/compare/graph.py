@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from attrs import field, frozen
 
@@ -201,6 +202,13 @@ class Graph:
 
     def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
         """The latest values from which both `a` and `b` are computed, with any inputs left over."""
+        return [var for var, is_last in self._walk_back(a, b) if is_last][::-1]
+
+    def meet_within(self, a: Atom, b: Atom, steps: int) -> bool:
+        """Whether their cut is at most `steps` values away."""
+        return next(islice(self._walk_back([a], [b]), steps, None), None) is None
+
+    def _walk_back(self, a: Iterable[Atom], b: Iterable[Atom]) -> Iterator[tuple[Var, bool]]:
         sides: dict[Var, int] = {}
         heap: list[tuple[int, Var]] = []
 
@@ -213,14 +221,12 @@ class Graph:
 
         reach(a, _A)
         reach(b, _B)
-        frontier = []
         while heap:
             _, var = heapq.heappop(heap)
-            if var not in self.bindings or (sides[var] == _BOTH and self._can_cut(var)):
-                frontier.append(var)
-            else:
+            is_last = var not in self.bindings or (sides[var] == _BOTH and self._can_cut(var))
+            yield var, is_last
+            if not is_last:
                 reach(self.reads[var], sides[var])
-        return frontier[::-1]
 
     def widen(self, frontier: Sequence[Var], steps: int) -> list[Var]:
         """A frontier that lies `steps` ops earlier."""

@@ -57,6 +57,14 @@ class _Coarse(AccuracyNoise):
         return float(sizes.max(where=sizes < 1e30, initial=0)) / 4 if self.fixed_point else 0.0
 
 
+def narrower_dtype(pair: Pair) -> str | None:
+    """The narrowest dtype that `b` stores floats in, if it keeps fewer bits than any of `a`."""
+    theirs = _narrowings(pair.b)
+    dtype = min(theirs, key=theirs.__getitem__, default=None)
+    least = min(_narrowings(pair.a).values(), default=rounding_format("float32").mantissa_bits)
+    return dtype if dtype is not None and theirs[dtype] < least else None
+
+
 def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
     """The narrow dtype, used by one side alone, that explains the whole gap on `trial`, if any."""
     mine, theirs = _narrowings(pair.a), _narrowings(pair.b)

@@ -7,16 +7,22 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
 from attrs import evolve, frozen
 
+from irtest.compare.findings import distance, flat, form_mismatch, spacing
 from irtest.compare.graph import Graph, Pair, constants_in, results_of
-from irtest.compare.oracle import PICKS_ROWS
-from irtest.compare.runs import Trial
+from irtest.compare.oracle import PICKS_ROWS, is_float_array
+from irtest.compare.runs import Declared, Meter, Trial
 from irtest.compare.signature import tensor_type
 from irtest.compare.sweep import Probe
 from irtest.ir import walk
 from irtest.ir.dtypes import Array
+from irtest.ir.errors import CannotRun, RunError
 from irtest.ir.expr import Atom, Binding, Call, Constant, TupleItem, Var
+
+POINTS = 1 << 14
+"""How many numbers of an activation are judged in one trial."""
 
 _WEIGHT_SIZE = 1024
 
@@ -93,6 +99,28 @@ class Region:
         if any(param not in probe.values for param in self.pair.params):
             return None
         return evolve(probe.trial, arrays=tuple(probe.values[p] for p in self.pair.params))
+
+    def is_wide_activation(self, trial: Trial) -> bool:
+        return self.is_pointwise and is_float_array(x := trial.arrays[0]) and x.size > POINTS
+
+    def thinned(self, trial: Trial, meter: Meter) -> Trial:
+        """Of a wide activation's input: where the sides are furthest apart, and some all over."""
+        if not self.is_wide_activation(trial):
+            return trial
+        (array,), pair, run = trial.arrays, self.pair, Declared(meter).run
+        try:
+            inputs = run(pair.prefix, trial.arrays, trial.sizes)
+            (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))
+        except (RunError, CannotRun):
+            return trial
+        if form_mismatch(0, p, q) or p.shape != array.shape:
+            return trial
+        gaps = distance(flat(p), flat(q))
+        with np.errstate(all="ignore"):
+            measures = gaps, np.nan_to_num(gaps / spacing(flat(p), p.dtype))
+        worst = (np.argpartition(measure, -POINTS // 4)[-POINTS // 4 :] for measure in measures)
+        spread = np.linspace(0, array.size - 1, POINTS // 2, dtype=np.int64)
+        return evolve(trial, arrays=(array.reshape(-1)[np.concatenate([*worst, spread])],))
 
     def cropped(self, trial: Trial) -> Trial:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""

@@ -215,7 +215,8 @@ class Search:
                 if outcome.finding is not None:
                     self.run_a(trial.arrays)
             except (RunError, CannotRun) as error:
-                return Outcome(reason=str(error), blocked=isinstance(error, CannotRun))
+                blocked = isinstance(error, CannotRun)
+                return Outcome(reason=str(error), blocked=blocked, a_ran=blocked)
             return outcome
 
         return attempt_fully
@@ -251,16 +252,17 @@ class Search:
     def confirm(self, trial: Trial, finding: Finding, judge: Judge) -> Witness | None:
         """A finding counts only if the graphs as written bear it out, at the declared precision."""
         number = self.valid.index(trial) + 1 if trial in self.valid else self.valid_count
+        a = None
         try:
             a = self.run_a(trial.arrays)
-        except (RunError, CannotRun):
-            return None
-        try:
             b = self.run_b(trial.arrays)
         except RunError as error:
+            if a is None:
+                return None
             gap = Gap(self.outputs[finding.output], "fails", f"b fails where a runs: {error}")
             return Witness(trial, Finding(finding.output, "fails"), gap, judge, number)
-        except CannotRun:
+        except CannotRun as error:
+            self.unfinished = f"a difference could not be confirmed: {error}"
             return None
         output = finding.output
         found = describe(finding, self.outputs[output], a[output], b[output])

@@ -20,6 +20,8 @@ from irtest.ops.evaluator import Env
 
 _SKETCH = 24
 _MAX_CANDIDATES = 4
+# Values far apart in the graph are mostly equal by chance, and each pair takes a long walk.
+_NEAR, _MAX_FAR_PAIRS = 128, 256
 # Masks are made of numbers like this, which say nothing of the size of the others.
 _MASK_SIZE = 1e30
 
@@ -83,6 +85,29 @@ class Probe:
             values.pop(binding.var, None)
 
 
+class _Sketches:
+    """The sketches of values of one shape, sorted by the element that varies most among them."""
+
+    def __init__(self, found: Sequence[tuple[Var, Array]]) -> None:
+        self._vars = [var for var, _ in found]
+        rows = np.stack([row for _, row in found])
+        self._column = int(np.argmax(np.ptp(rows, axis=0)))
+        self._order = np.argsort(rows[:, self._column], stable=True)
+        self._rows = rows[self._order]
+        self._keys = self._rows[:, self._column].copy()
+
+    def nearest(self, elements: Array, limit: float) -> list[Var]:
+        """The closest few within `limit`; of those that are as close, the latest first."""
+        key = elements[self._column]
+        start = np.searchsorted(self._keys, key - limit)
+        part = slice(start, np.searchsorted(self._keys, key + limit, "right"))
+        gaps = np.abs(self._rows[part] - elements).max(axis=1)
+        near = gaps <= min(limit, 16 * gaps.min(initial=np.inf) + limit / 1024)
+        places = self._order[part][near]
+        best = places[np.lexsort((-places, gaps[near]))[:_MAX_CANDIDATES]]
+        return [self._vars[at] for at in best]
+
+
 class Sweep:
     """Walks `b` in order. Each value found equal to one of `a` becomes another name for it.
 
@@ -108,18 +133,17 @@ class Sweep:
         """The values of either side that the other is known to have too."""
         self.merges: list[tuple[Var, Var]] = []
         """The values paired by their contents, as (a's, b's)."""
+        self._far_pairs = 0
         self.probes = [Probe(graph, trial, meter) for trial in trials]
         for probe in self.probes:
             for binding in self.mine:
                 probe.compute(binding)
         self._by_spelling = self.graph.by_spelling(self.mine)
-        self._by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
+        by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
         for var in (*graph.params, *(binding.var for binding in self.mine)):
             if look := self._look(var, [probe.values for probe in self.probes]):
-                self._by_look[look[0]].append((var, look[1]))
-        self._sketches = {
-            key: np.stack([s for _, s in found]) for key, found in self._by_look.items()
-        }
+                by_look[look[0]].append((var, look[1]))
+        self._sketches = {key: _Sketches(found) for key, found in by_look.items()}
 
     def run(self, accept: Callable[[Var, Var], bool] = lambda mine, theirs: True) -> Iterator[int]:
         """Merge what `accept` allows, yielding the number of values done after each."""
@@ -130,6 +154,7 @@ class Sweep:
                 for probe in self.probes:
                     probe.compute(binding)
                 partners = self.partners(var, [probe.values for probe in self.probes])
+                partners = [mine for mine in partners if self._is_affordable(mine, var)]
                 if len(partners) > 1:
                     partners.sort(key=lambda mine: self._extent(mine, var))
                 if partners and accept(partners[0], var):
@@ -144,6 +169,12 @@ class Sweep:
         self.agreeing |= {mine, theirs}
         for probe in self.probes:
             probe.compute(self.graph.bindings[theirs])
+
+    def _is_affordable(self, mine: Var, theirs: Var) -> bool:
+        if self.graph.meet_within(mine, theirs, _NEAR):
+            return True
+        self._far_pairs += 1
+        return self._far_pairs <= _MAX_FAR_PAIRS
 
     def _extent(self, mine: Var, theirs: Var) -> int:
         return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))
@@ -174,13 +205,10 @@ class Sweep:
         if look is None or look[0] not in self._sketches:
             return []
         key, elements = look
-        gaps = np.abs(self._sketches[key] - elements).max(axis=1)
         # A few elements may all be far smaller than the largest, which sets the tolerance.
         limit = 64 * tolerance(envs[0][var].dtype) * np.abs(elements).max()
-        near = np.flatnonzero(gaps <= min(limit, 16 * gaps.min() + limit / 1024))
         found = []
-        for at in sorted(near, key=lambda at: (gaps[at], -at))[:_MAX_CANDIDATES]:
-            mine = self._by_look[key][at][0]
+        for mine in self._sketches[key].nearest(elements, limit):
             if all(
                 roughly_equal(p.values[mine], env[var])
                 for p, env in zip(self.probes, envs, strict=True)

@@ -94,9 +94,10 @@ def _measures(drift: Drift) -> str:
 
 
 def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
+    width = max((len(drift.name) for drift in lossy.outputs), default=0)
     for drift in lossy.outputs:
         top1 = "" if drift.top1 is None else f" top-1 agreement {drift.top1:.1%}"
-        yield "plain", f"output {drift.name}   {_measures(drift)}{top1}".rstrip()
+        yield "plain", f"output {drift.name:{width}}   {_measures(drift)}{top1}".rstrip()
     if lossy.layers:
         stride = -(-len(lossy.layers) // _MAX_LAYERS)
         shown = [

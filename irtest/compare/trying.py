@@ -15,7 +15,7 @@ from irtest.compare.judge import Judge
 from irtest.compare.localise import site_of
 from irtest.compare.lossy import ToleranceJudge
 from irtest.compare.naming import name_culprit
-from irtest.compare.precision import lost_only_precision
+from irtest.compare.precision import lost_only_precision, narrower_dtype
 from irtest.compare.report import Coverage, Lossy, Report
 from irtest.compare.search import Budget, Runner, Search, Witness
 from irtest.compare.shrink import Shrinker
@@ -180,6 +180,11 @@ class Trying:
             self.notes.append(
                 f"on ordinary inputs only precision is lost, as much as {narrow} rounds away; "
                 "if that is intended, pass --min-cosine or --rtol"
+            )
+        elif dtype := narrower_dtype(self.miter.pair):
+            self.notes.append(
+                f"b uses {dtype}, which a does not; to allow a loss of precision, "
+                "pass --min-cosine or --rtol"
             )
         return self._witnessed(shrinker.witness, culprit=culprit, precision_only=narrow is not None)
 

@@ -154,3 +154,14 @@ def test_a_small_gap_that_later_ops_amplify_counts():
         for negated in ("subtract(0.0, s)", "negative(s)")
     )
     assert answer(irtest.diff(a, b)) == WITNESS
+
+
+@pytest.mark.parametrize(("scale", "expected"), [(1.0, TESTED), (1.00005, WITNESS)])
+def test_a_wide_activation_is_judged_where_its_sides_are_furthest_apart(scale, expected):
+    half = "add(1.0, erf(multiply(s, 0.70710677)))"
+    rare = f"where(less(absolute(subtract(s, 3.3)), 0.05), {0.5 * scale}, 0.5)"
+    a, b = (
+        padded("x: f32[4], s: f32[64, 1024]", f"y = {y}")
+        for y in ("gelu(s)", f"multiply(multiply(s, {half}), {rare})")
+    )
+    assert answer(irtest.diff(a, b, trials=3)) == expected

@@ -192,14 +192,12 @@ def test_random_ops_may_be_renamed_and_commuted():
     assert compare("x: f32[3]", a, b).verdict == "equivalent"
 
 
-def test_a_b_that_never_ends_is_not_equivalent(monkeypatch):
-    monkeypatch.setattr("irtest.ops.control.MAX_TRIPS", 500)
-
+def test_a_b_that_never_ends_is_not_equivalent():
     def doubling(trips):
         step = "    return less(absolute(v), 9.0), add(v, v)"
         return ["def body(trip, v):", step, f"(y,) = loop(body, {trips}, True, x)", "y"]
 
-    assert answer(compare("x: f32", doubling(300), doubling(10**8))) == INCONCLUSIVE
+    assert answer(compare("x: f32", doubling(300), doubling(10**8), max_trips=500)) == INCONCLUSIVE
 
 
 def test_a_negative_zero_reaches_every_input():
