@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import io
 import os
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
@@ -52,29 +55,60 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    with _noting_interrupts() as interrupts:
+        try:
+            return _answer(list(sys.argv[1:] if arguments is None else arguments), interrupts)
+        except (KeyboardInterrupt, click.Abort):
+            return INTERRUPTED
+        except BrokenPipeError:
+            return PIPE_CLOSED
+        except OSError:
+            # Not even the message could be written.
+            return TROUBLE
+        finally:
+            _drop_unwritable_output()
+
+
+def _answer(arguments: list[str], interrupts: Sequence[int]) -> int:
     settings: dict[str, bool] = {}
     try:
-        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments), settings)
-        _flush()
-    except (KeyboardInterrupt, click.Abort):
-        return INTERRUPTED
-    except BrokenPipeError:
-        _drop_output()
-        return PIPE_CLOSED
-    except click.ClickException as error:
-        error.show()
-        return TROUBLE
+        code = _dispatch(arguments, settings)
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except (KeyboardInterrupt, click.Abort, BrokenPipeError):
+        raise
     except BaseException as error:
+        if interrupts:
+            return INTERRUPTED
         # Users' code runs here too, and not even its `sys.exit(0)` may pass for a verdict.
-        if settings.get(DEBUG):
-            traceback.print_exc()
-        click.echo(f"irtest: {printable_lines(_explain(error))}", err=True)
-        try:
-            _flush()
-        except OSError:
-            _drop_output()
+        if isinstance(error, click.ClickException):
+            error.show()
+        else:
+            if settings.get(DEBUG):
+                traceback.print_exc()
+            click.echo(f"irtest: {printable_lines(_explain(error))}", err=True)
         return TROUBLE
-    return code
+    return INTERRUPTED if interrupts else code
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[list[int]]:
+    """A library that is interrupted, above all as it loads, often raises an error of its own."""
+    interrupts: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not usual or threading.current_thread() is not threading.main_thread():
+        yield interrupts
+        return
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupts
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _dispatch(arguments: list[str], settings: dict[str, bool]) -> int:
@@ -96,11 +130,10 @@ def _explain(error: BaseException) -> str:
     return f"internal error: {type(error).__name__}: {error}\nRun with --debug for the traceback."
 
 
-def _flush() -> None:
-    if sys.stdout is not None:
-        sys.stdout.flush()
-
-
-def _drop_output() -> None:
-    """Python flushes once more as it exits, and would complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _drop_unwritable_output() -> None:
+    """Python flushes once more as it exits, and would complain and change the exit code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -65,7 +65,7 @@ def with_limits(command: click.Command) -> click.Command:
             ("--max-nesting", "N", "Limit on how deep branches and loops nest."),
             ("--max-trips", "N", "Limit on the trips of a loop, such as 2M."),
             ("--max-elements", "N", "Limit on the elements of a tensor, such as 8G."),
-            ("--max-memory", "SIZE", "Limit on the memory of computed tensors, such as 32GB."),
+            ("--max-memory", "SIZE", "Limit on the memory of computed tensors, such as 64GB."),
         )
     )
     return command

@@ -41,10 +41,16 @@ class Limits:
     max_nesting: int = 32
     max_trips: int = 100_000
     max_elements: int = 1 << 31
-    max_memory: int = 16 * 10**9
+    max_memory: int = 32 * 10**9
 
 
 NAMES = tuple(fields_dict(Limits))
+
+
+class _Held(weakref.ref[Array]):
+    __slots__ = ("key", "size")
+    key: int
+    size: int
 
 
 class _Scope:
@@ -52,9 +58,30 @@ class _Scope:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.sizes: dict[int, tuple[weakref.ref[Array], int]] = {}
-        self.held = 0
         self.unlooked = 0
+        self._tensors: dict[int, _Held] = {}
+        self._freed: list[Any] = []
+        self._held = 0
+
+    @property
+    def held(self) -> int:
+        self._forget_freed()
+        return self._held
+
+    def add(self, owner: Array) -> bool:
+        """Count an array, and say whether it is new."""
+        self._forget_freed()
+        if id(owner) in self._tensors:
+            return False
+        # A callback written in Python would swallow a Ctrl-C that arrived during it.
+        entry = self._tensors[id(owner)] = _Held(owner, self._freed.append)
+        entry.key, entry.size = id(owner), owner.nbytes
+        self._held += entry.size
+        return True
+
+    def _forget_freed(self) -> None:
+        while self._freed:
+            self._held -= self._tensors.pop(self._freed.pop().key).size
 
 
 _DEFAULTS = Limits()
@@ -87,7 +114,7 @@ def flag(name: str) -> str:
 
 
 def read(name: str, value: Any) -> int:
-    """A limit as users write it: 500000, 1e6, "4M", and for memory "32GB" or "1.5 GiB"."""
+    """A limit as users write it: 500000, 1e6, "4M", and for memory "64GB" or "1.5 GiB"."""
     if name not in NAMES:
         raise Error(f"unknown limit {name!r}; there are {', '.join(NAMES)}")
     number = value
@@ -100,7 +127,7 @@ def read(name: str, value: Any) -> int:
         "max_nesting": (1, DEEPEST_NESTING, "64"),
         "max_trips": (1, math.inf, "500000 or 2M"),
         "max_elements": (1, math.inf, "8G"),
-        "max_memory": (1000, math.inf, "32GB"),
+        "max_memory": (1000, math.inf, "64GB"),
     }[name]
     if isinstance(number, bool) or not isinstance(number, Real) or not abs(number) < math.inf:
         raise Error(f"{name} must be a number such as {example}, not {value!r}")
@@ -162,17 +189,10 @@ def hold(array: Array) -> None:
         return
     owner = array.base if isinstance(array.base, type(array)) else array
     scope = _SCOPE.get() or _Scope(_DEFAULTS)
-    if (key := id(owner)) in scope.sizes:
-        return
-    if array.size > scope.limits.max_elements:
-        check_size(array.shape)
-
-    def release(_: object) -> None:
-        scope.held -= scope.sizes.pop(key)[1]
-
-    scope.sizes[key] = weakref.ref(owner, release), owner.nbytes
-    scope.held += owner.nbytes
-    require(0, array.shape, spare=_TEMPORARIES * array.nbytes)
+    if scope.add(owner):
+        if array.size > scope.limits.max_elements:
+            check_size(array.shape)
+        require(0, array.shape, spare=_TEMPORARIES * array.nbytes)
 
 
 def _a_tensor(what: str | Sequence[int]) -> str:

@@ -11,6 +11,7 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ops.define import define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
+from irtest.ops.special import special
 from irtest.ops.terms import Term, ir, unless_unused
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
@@ -45,9 +46,7 @@ def _softplus(x: Array) -> Array:
 def _gelu(x: Array, *, tanh: bool = False) -> Array:
     if tanh:
         return x * _sigmoid(_GELU_SCALE * (x + _GELU_CUBIC * x * x * x))
-    from scipy import special
-
-    return x * special.ndtr(x)
+    return x * special().ndtr(x)
 
 
 def _clip_grad(g: Term, x: Term, low: Term, high: Term, y: Term) -> tuple[Term, ...]:

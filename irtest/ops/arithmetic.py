@@ -26,6 +26,7 @@ from irtest.ops.define import (
     sample,
 )
 from irtest.ops.elementwise import elementwise
+from irtest.ops.special import special
 from irtest.ops.terms import Term, flat, ir
 
 
@@ -56,9 +57,7 @@ def _negate_dim(p: Dim) -> Dim:
 
 
 def _erf(x: Array) -> Array:
-    from scipy import special
-
-    return special.erf(x)
+    return special().erf(x)
 
 
 def _integral(function: np.ufunc) -> Callable[[Array], Array]:

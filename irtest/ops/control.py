@@ -12,8 +12,6 @@ from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.errors import LimitExceeded
 from irtest.ir.op import Value
 
-MAX_TRIPS = limits.Limits().max_trips
-
 # A trip of a loop without a bound counts once more for each of this many bytes that it carries.
 _STATE_PER_TRIP = 1 << 16
 _STRIDE = 16

@@ -87,7 +87,11 @@ def _product(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 def _mean(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     total = np.add.reduce(x, axes, keepdims=keepdims)
-    return np.asarray(total / math.prod([x.shape[axis] for axis in axes]), x.dtype)
+    count = math.prod([x.shape[axis] for axis in axes])
+    if x.dtype.kind in "iu" and count:
+        # A float would round a total past 2^53.
+        return np.asarray((total - np.fmod(total, count)) // count, x.dtype)
+    return np.asarray(total / count, x.dtype)
 
 
 def _extreme(function: np.ufunc, end: int) -> Callable[..., Any]:

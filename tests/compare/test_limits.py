@@ -34,7 +34,7 @@ def test_past_a_limit_is_inconclusive_until_it_is_raised(models, option, low, hi
 
 
 def test_a_bad_limit_is_an_error():
-    with pytest.raises(Error, match="max_memory must be a number such as 32GB, not 'lots'"):
+    with pytest.raises(Error, match="max_memory must be a number such as 64GB, not 'lots'"):
         irtest.diff(*pair("y: f32"), max_memory="lots")
 
 

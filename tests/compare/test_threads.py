@@ -23,7 +23,10 @@ PAIRS = [
 COLD = """
 import gc, sys, threading, warnings
 from concurrent.futures import ThreadPoolExecutor
+import numpy
 import irtest
+
+filters = list(warnings.filters)
 
 def text(body):
     return irtest.parse(f"def main(x: f32[n, 4]): return {{body}}")
@@ -48,6 +51,7 @@ with ThreadPoolExecutor(len(jobs)) as pool:
     found = list(pool.map(together, jobs))
 assert found == list(map(report, jobs))
 assert gc.isenabled()
+assert warnings.filters == filters
 """
 
 

@@ -110,3 +110,8 @@ def test_a_large_transposed_matrix_is_packed_in_blocks():
 def test_narrow_scales_do_not_narrow_the_result():
     x, whole = np.float32([1, 1e9]), np.zeros(0, np.float32)
     assert ops.resize(x, np.float16([2]), whole, axes=(0,)).tolist() == [1, 1, 1e9, 1e9]
+
+
+def test_the_mean_of_integers_is_exact_and_truncates():
+    x = np.int64([[2**53 + 1, 2**53 + 1], [-3, -4]])
+    assert ops.reduce_mean(x, np.int64([1])).tolist() == [2**53 + 1, -3]
