@@ -25,8 +25,8 @@ FEW_ELEMENTS = 1 << 24
 """It does no harm to make a tensor of up to this many elements first, and to check it then."""
 LARGE_BYTES = 1 << 18
 """Tensors above this size count towards `max_memory`."""
-DEEPEST_NESTING = 90
-"""Python reads no more than 100 levels of indentation, in the text form as in generated code."""
+DEEPEST_NESTING = 64
+"""Walks recurse on nesting, with up to a dozen of Python's 1,000 frames for each level."""
 
 # A kernel's temporaries are about as large as its result, and it has up to this many.
 _TEMPORARIES = 3
@@ -117,19 +117,20 @@ def read(name: str, value: Any) -> int:
     """A limit as users write it: 500000, 1e6, "4M", and for memory "64GB" or "1.5 GiB"."""
     if name not in NAMES:
         raise Error(f"unknown limit {name!r}; there are {', '.join(NAMES)}")
-    number = value
+    number: Any = value
     if isinstance(value, str) and (match := _QUANTITY.fullmatch(value.strip())):
         digits, prefix, binary, in_bytes = match.groups()
         power = _PREFIXES.index(prefix.lower()) + 1 if prefix else 0
         if (name == "max_memory" or not in_bytes) and re.search(r",(?!\d{3})", digits) is None:
             number = float(re.sub("[_,]", "", digits)) * (1024 if binary else 1000) ** power
     least, most, example = {
-        "max_nesting": (1, DEEPEST_NESTING, "64"),
+        "max_nesting": (1, DEEPEST_NESTING, "48"),
         "max_trips": (1, math.inf, "500000 or 2M"),
         "max_elements": (1, math.inf, "8G"),
         "max_memory": (1000, math.inf, "64GB"),
     }[name]
-    if isinstance(number, bool) or not isinstance(number, Real) or not abs(number) < math.inf:
+    is_number = isinstance(number, Real) and not isinstance(number, bool)
+    if not is_number or not abs(number) < math.inf:
         raise Error(f"{name} must be a number such as {example}, not {value!r}")
     if not least <= round(number) <= most:
         bounds = f"at least {least:,}" if most == math.inf else f"from {least} to {most}"

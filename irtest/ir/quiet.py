@@ -29,6 +29,7 @@ def no_warnings() -> Iterator[None]:
         yield
     finally:
         # Another thread's `catch_warnings` may have put a copy in place of the list.
-        for found in (filters, warnings.filters):
+        current: Any = warnings.filters
+        for found in (filters, current):
             with suppress(ValueError):
                 found.remove(entry)

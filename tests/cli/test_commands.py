@@ -32,6 +32,7 @@ def test_show_elides_large_constants_unless_asked(cli):
 
 @pytest.mark.parametrize("runtime", ["numpy", "onnxruntime"])
 def test_run_on_given_inputs(cli, folder, runtime):
+    pytest.importorskip(runtime)
     (folder / "in.json").write_text('{"ids": [3, 0]}')
     done = cli("run", "lookup.irt", "--inputs", "in.json", "--runtime", runtime, "-o", "out.npz")
     assert "output  rows  f32[2, 40]" in done.stdout
