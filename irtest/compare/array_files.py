@@ -158,9 +158,9 @@ def _read_json(text: str, complaint: str) -> list[Any]:
     try:
         found = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_finite)
     except json.JSONDecodeError as error:
-        raise Error(
-            f"{complaint}: line {error.lineno}, column {error.colno}: {error.msg}"
-        ) from None
+        near = text[max(error.pos - 10, 0) : error.pos + 20]
+        place = f"line {error.lineno}, column {error.colno}, near {near!r}"
+        raise Error(f"{complaint}: {place}: {error.msg}") from None
     except RecursionError:
         raise Error("its lists nest too deeply") from None
     if isinstance(found, list) and found and all(isinstance(item, dict) for item in found):

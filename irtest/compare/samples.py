@@ -6,6 +6,7 @@ import io
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +80,10 @@ def by_name(sample: Any, names: Sequence[str], what: str) -> list[Any]:
 
 def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
     items = by_name(sample, [param.name for param in params], "inputs")
+    wanted_dtypes = [(param.name, tensor_type(param).dtype) for param in params]
     arrays = [
-        cast(as_array(item, param.name), tensor_type(param).dtype, param.name, notes)
-        for item, param in zip(items, params, strict=True)
+        cast(_with_numbers(as_array(item, name), dtype), dtype, name, notes)
+        for item, (name, dtype) in zip(items, wanted_dtypes, strict=True)
     ]
     for param, array in zip(params, arrays, strict=True):
         if tensor_type(param).rank not in (None, array.ndim):
@@ -107,21 +109,38 @@ def as_array(item: Any, name: str) -> Array:
     try:
         if not isinstance(item, Mapping):
             return np.asarray(item.detach() if hasattr(item, "detach") else item)
-        array = np.asarray(item["data"])
+        # As objects, since NumPy would make floats of integers that need both int64 and uint64.
+        array = np.array(item["data"], object if "dtype" in item else None)
         if "dtype" in item:
-            # JSON has no NaN or infinities, so they are often written as text.
-            if array.dtype.kind == "U" and holds_floats(to_numpy(item["dtype"])):
-                array = np.array(item["data"], np.float64)
-            elif is_integer(item["dtype"]):
-                # NumPy would make floats of integers that need both int64 and uint64.
-                array = array_of(item["data"], item["dtype"])
-            array = cast(array, item["dtype"], name, [])
-        return array.reshape(item.get("shape", array.shape))
+            array = cast(_with_numbers(array, item["dtype"]), item["dtype"], name, [])
+        shape = _with_numbers(np.array(item.get("shape", array.shape), object), "int64")
+        return array.reshape(cast(shape, "int64", f"the shape of {name}", []))
     except KeyError:
         raise Error(f'{name} must be nested lists, or have "data", "shape" and "dtype"') from None
-    except (TypeMismatch, ValueError, TypeError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         cause = "its rows differ in length" if "inhomogeneous" in str(error) else error
         raise Error(f"{name} is not an array: {cause}") from None
+
+
+def _with_numbers(array: Array, dtype: str) -> Array:
+    """JSON's writers put NaN and large integers in quotes. What is no number is left to `cast`."""
+    if array.dtype.kind not in "OU" or dtype in ("string", ANY):
+        return array
+    items = [_number(item) if isinstance(item, str) else item for item in array.ravel().tolist()]
+    try:
+        wide = dtype if is_integer(dtype) else "complex128" if "complex" in dtype else "float64"
+        return array_of(items, wide).reshape(array.shape)
+    except TypeMismatch:
+        if all(isinstance(item, int | float) for item in items):
+            return np.array(items).reshape(array.shape)
+        return array
+
+
+def _number(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def cast(array: Array, dtype: str, name: str, notes: list[str]) -> Array:
@@ -181,12 +200,16 @@ def _as_text(array: Array, name: str) -> Array:
 
 
 def _first_misfit(array: Array) -> str:
-    if array.dtype.kind != "O":
-        return "dates" if array.dtype.kind in "mM" else "text"
-    misfits = [item for item in array.ravel() if not isinstance(item, int | float)]
-    if not misfits:
-        return "Python objects or integers of over 64 bits"
-    return "null" if misfits[0] is None else f"{misfits[0]!r:.40}"
+    if array.dtype.kind in "mM":
+        return "dates"
+    for item in array.ravel().tolist():
+        if item is None:
+            return "null"
+        if isinstance(item, list):
+            return "rows that differ in length"
+        if not isinstance(_number(item) if isinstance(item, str) else item, int | float):
+            return f"{'text, such as ' * isinstance(item, str)}{item!r:.40}"
+    return "text" if array.dtype.kind == "U" else "integers of over 64 bits"
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:

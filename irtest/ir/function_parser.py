@@ -300,7 +300,9 @@ class FunctionParser:
                     fail(node, f"{name!r} is not defined here")
                 return found or syntax.value(node)
             case ast.Tuple(items):
-                return TupleExpr(tuple(map(self._atom, items)))
+                whole = TupleExpr(tuple(map(self._atom, items)))
+                types.check_tuple(whole.type)
+                return whole
             case ast.List(items) if any(map(syntax.is_symbolic, items)):
                 return self._builder.atom(list(self._shape(node, items).dims))
             case ast.Call(ast.Name("shape"), items, []) if self._is_literal(node):

@@ -64,6 +64,9 @@ class Printer:
     def body_name(self, loop: Var) -> str:
         return "body"
 
+    def attribute(self, value: Any) -> str:
+        return value_text(value)
+
     def atom(self, atom: Atom, number_dtype: str | None = None) -> str:
         """`number_dtype` is the dtype that a bare number would get here."""
         if isinstance(atom, Var):
@@ -113,7 +116,7 @@ class Printer:
         for name, value in call.attrs.items():
             if name not in defaults or not _is_same(value, defaults[name]):
                 hidden = self.elide and isinstance(value, bytes) and len(value) > _MAX_SHOWN_BYTES
-                yield f"{name}={'...' if hidden else value_text(value)}"
+                yield f"{name}={'...' if hidden else self.attribute(value)}"
 
     def binding(self, binding: Binding) -> Iterator[str]:
         var, expr = binding.var, binding.value

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from irtest.ir import walk
 from irtest.ir.dims import FUNCTIONS
@@ -55,7 +58,7 @@ def print_bindings(
 ) -> list[str]:
     """Short lines for reports: no types, no large constants, values under their source names."""
     bindings = list(bindings)
-    printer = ShortPrinter(names)
+    printer = _ReportPrinter(names)
     printer.name_results(bindings)
     return [line for binding in bindings for line in printer.binding(binding)]
 
@@ -94,6 +97,16 @@ class ShortPrinter(Printer):
     def large(self, constant: Constant) -> str:
         type_ = type_text(constant.type)
         return f"<{shown(constant.name)}: {type_}>" if constant.name else f"<{type_}>"
+
+
+class _ReportPrinter(ShortPrinter):
+    """Structural differences are not printed so, since their two sides could then look alike."""
+
+    def attribute(self, value: Any) -> str:
+        # ONNX keeps attributes as float32, and users know them by those digits.
+        if isinstance(value, float) and 0 < abs(value) < 1e38 and float(np.float32(value)) == value:
+            value = float(str(np.float32(value)))
+        return super().attribute(value)
 
 
 def shown(name: str) -> str:

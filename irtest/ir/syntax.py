@@ -49,8 +49,10 @@ def read_tree(text: str) -> list[ast.stmt]:
         line = (error.text or "").rstrip()
         advice = "; write an unknown size as None" if "?" in line else ""
         raise ParseError(error.msg + advice, error.lineno or 1, error.offset or 1) from None
-    except (ValueError, MemoryError) as error:
-        raise ParseError(f"cannot read this text: {str(error) or 'it nests too deeply'}") from None
+    except MemoryError:
+        raise ParseError("cannot read this text: it nests too deeply") from None
+    except ValueError as error:
+        raise ParseError(f"cannot read this text: {error}") from None
 
 
 def fail(node: ast.AST, message: str) -> NoReturn:

@@ -131,6 +131,16 @@ def test_inputs_are_cast_with_a_note_if_they_are_rounded(cli, saved, wanted, is_
     assert ("was rounded" in cli("run", "m.irt", "--inputs", "in.npy").stdout) == is_noted
 
 
+def test_json_may_have_numbers_in_quotes_and_sizes_with_a_point(cli):
+    Path("m.irt").write_text("def main(x: u64[2]):\n return x")
+    for sample in (
+        [str(2**64 - 1), 1],
+        {"dtype": "uint64", "shape": [2.0], "data": [2**64 - 1, 1.0]},
+    ):
+        Path("in.json").write_text(json.dumps({"x": sample}))
+        assert output_of(cli, "m.irt", "--inputs", "in.json") == [2**64 - 1, 1]
+
+
 def test_flags_take_several_dims_and_names_with_colons_and_slashes(cli):
     signature = '(float[N,M] "model/x:0") => ("model/y:0", z)'
     Path("m.onnx").write_bytes(
@@ -152,6 +162,16 @@ def test_a_model_may_come_through_a_pipe(shell, name):
     done = shell(f"cat x.npy | irtest run <(cat {name}) --inputs /dev/stdin -o out.npz")
     assert (done.returncode, done.stderr) == (0, "")
     assert np.load("out.npz")["y"].tolist() == Y.tolist()
+
+
+def test_a_model_can_be_optimised_in_place(cli):
+    text = f"def main(x: f32[5000]):\n return add(x, negative(f32({list(range(5000))})))"
+    Path("before.irt").write_text(text)
+    assert cli("opt", "before.irt", "--passes", "", "-o", "m.irt").returncode == 0
+    weights = Path("m.irt.safetensors").read_bytes()
+    assert cli("opt", "m.irt", "-o", "m.irt").returncode == 0
+    assert Path("m.irt.safetensors").read_bytes() != weights
+    assert cli("diff", "before.irt", "m.irt").returncode == 0
 
 
 def test_a_python_file_may_have_an_upper_case_suffix(cli):

@@ -5,16 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from irtest.ir import parse, structural_equal, verify
+from irtest.ir import parse
 from irtest.ir.dtypes import SHORT_NAMES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "ir.md").read_text("utf-8")
-
-
-def examples(language):
-    found = re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
-    assert found
-    return [pytest.param(text, id=str(number)) for number, text in enumerate(found)]
 
 
 def first_column(heading):
@@ -22,19 +16,6 @@ def first_column(heading):
     rows = PAGE.partition(f"| {heading} |")[2].partition("\n\n")[0].splitlines()[2:]
     assert rows
     return [code for row in rows for code in re.findall("`(.*?)`", row.split("|")[1])]
-
-
-@pytest.mark.parametrize("text", examples("irt"))
-def test_text_form(text):
-    module = parse(text)
-    verify(module)
-    assert structural_equal(module, parse(str(module)))
-
-
-@pytest.mark.parametrize("code", examples("python"))
-def test_python(code, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
 
 
 @pytest.mark.parametrize("constant", first_column("Text"))

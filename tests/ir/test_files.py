@@ -1,6 +1,7 @@
 import codecs
 import mmap
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from irtest.ir.dtypes import to_numpy
 from irtest.ir.structure import structural_equal
 from tests.ir.strategies import DTYPES
 
-SAMPLE = (Path(__file__).parent / "version1.irt").read_text("utf-8")
+SAMPLE = (Path(__file__).parents[1] / "formats/version1/module.irt").read_text("utf-8")
 
 
 def holding(**arrays):
@@ -104,6 +105,45 @@ def test_a_module_can_be_saved_over_the_files_it_is_mapped_from(saved):
     module = files.read(saved[0])
     files.write(module, saved[0])
     assert structural_equal(module, files.read(saved[0]))
+
+
+def test_a_mapped_module_outlives_a_smaller_one_being_saved_over_it(tmp_path):
+    large = holding(w=np.arange(100_000.0))
+    files.write(large, tmp_path / "m.irt")
+    mapped = files.read(tmp_path / "m.irt")
+    files.write(holding(w=np.ones(20)), tmp_path / "m.irt")
+    assert structural_equal(mapped, large)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.irt", "m.irt.safetensors"]
+
+
+@pytest.mark.parametrize("renames", range(4))
+@pytest.mark.parametrize("trouble", [KeyboardInterrupt, PermissionError])
+def test_wherever_saving_stops_the_old_or_the_new_model_is_there(
+    saved, monkeypatch, renames, trouble
+):
+    old, new = files.read(saved[0]), holding(w=np.ones(50))
+    replace, found = Path.replace, []
+
+    def failing(source, target):
+        # This is what a kill at this moment would leave.
+        found.append(files.read(saved[0]))
+        if len(found) == renames + 1:
+            raise trouble
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    with suppress(KeyboardInterrupt, Error):
+        files.write(new, saved[0])
+    assert all(structural_equal(module, old) for module in found)
+    assert structural_equal(files.read(saved[0]), new if renames == 3 else old)
+    assert sorted(saved[0].parent.iterdir()) == sorted(saved)
+
+
+def test_saving_through_a_link_keeps_the_weights_with_the_text(saved, tmp_path):
+    (tmp_path / "links").mkdir()
+    (link := tmp_path / "links/latest.irt").symlink_to(saved[0])
+    files.write(new := holding(w=np.ones(50)), link)
+    assert all(structural_equal(files.read(path), new) for path in (link, saved[0]))
 
 
 def test_the_safetensors_library_reads_our_weights(saved):

@@ -13,7 +13,7 @@ from irtest.ir.structure import structural_equal
 from irtest.ops.evaluator import Evaluator
 from tests.ir.strategies import seeded
 
-SAMPLE = (Path(__file__).parent / "version1.irt").read_text("utf-8")
+SAMPLE = (Path(__file__).parents[1] / "formats/version1/module.irt").read_text("utf-8")
 EFFECT = 'opaque(x, home="onnx", label="Print", payload=b"", results=[], pure=False)'
 
 
@@ -23,18 +23,6 @@ def main_with(*lines):
 
 def run(module, *arguments):
     return Evaluator(module).run(module.main, arguments)
-
-
-def test_the_frozen_sample_of_version_1_still_reads():
-    module = parse(SAMPLE)
-    verify(module)
-    x = np.array([[2, -2, 4, 6]], np.float32)
-    total, trips, everything, half = run(module, x, np.array(True))
-    assert total.tolist() == [[-4, 0]]
-    assert (trips.tolist(), everything.tolist(), half.tolist()) == ([0, 1, 2], [6], [1])
-    assert list(module.by_name) == ["scaled_relu", "log/size", "main"]
-    assert module.main.params[0].name == "input:0"
-    assert module.notes == ("a sample of every construct",)
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_short_lines_quote_a_name_that_would_upset_a_terminal():
 
 
 def test_a_module_survives_pickling():
-    module = parse((Path(__file__).parent / "version1.irt").read_text("utf-8"))
+    module = parse((Path(__file__).parents[1] / "formats/version1/module.irt").read_text("utf-8"))
     assert str(pickle.loads(pickle.dumps(module))) == str(module)
 
 
@@ -169,3 +169,12 @@ def test_a_function_of_100_000_bindings_round_trips():
     builder.function(value)
     verify(builder.module())
     assert structural_diff(builder.module(), parse(str(builder.module()))).equal
+
+
+@pytest.mark.parametrize(
+    ("value", "digits"), [(float(np.float32(1e-5)), "1e-05"), (0.1 + 0.2, "0.30000000000000004")]
+)
+def test_reports_show_a_float32_attribute_by_its_own_digits(value, digits):
+    module = parse(f"def main(x: f32[2]):\n return leaky_relu(x, alpha={value!r})")
+    assert print_bindings(module.main.bindings)[0].endswith(f"alpha={digits})")
+    assert repr(value) in str(module)
