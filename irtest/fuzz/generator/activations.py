@@ -35,7 +35,7 @@ def about(g: Grower, number: float) -> float:
     return number if g.chance(0.85) else number * g.one(1.01, 0.9, 2.0)
 
 
-def _clamp(g: Grower, name: str, x: Atom) -> Atom:
+def clamp(name: str, g: Grower, x: Atom) -> Atom:
     low, high = sorted(g.rng.sample(_BOUNDS, 2))
     if name == "relu":
         return g.op.relu(x)
@@ -57,7 +57,7 @@ def clamps(g: Grower, chain: str) -> Made:
     if chain == "any":
         names = g.rng.choices(["relu", "leaky_relu", "clip", "maximum", "minimum"], k=2)
     for name in names:
-        x = _clamp(g, name, x)
+        x = clamp(name, g, x)
     return x
 
 
@@ -69,7 +69,7 @@ def unary_chain(g: Grower) -> Made:
         if name == "softmax":
             x = g.op.softmax(x, axis=usually_last(g, x))
         else:
-            x = _clamp(g, name, x) if name in ("clip", "leaky_relu") else g.call(name, x)
+            x = clamp(name, g, x) if name in ("clip", "leaky_relu") else g.call(name, x)
         name = name if g.chance(0.3) else g.one(*_COMMON)
     return x
 
@@ -78,8 +78,6 @@ def unary_chain(g: Grower) -> Made:
 @motif("where", weight=1)
 def rectifier(g: Grower, form: str) -> Made:
     x = operand(g)
-    if form == "where" and g.chance(0.2):
-        return g.call("PRelu", x, tempting(g, x, _SLOPES))
     slope = tempting(g, x, _SLOPES, () if g.chance(0.8) else None)
     other = (
         constant(x, 0)
@@ -113,7 +111,8 @@ def gaussian_unit(g: Grower, form: str) -> Made:
     return commuted(g, "multiply", g.op.multiply(p, q), r)
 
 
-@motif("swish", "hard", "softplus", "exponential", weight=0.8)
+@motif("hard", weight=1.4)
+@motif("swish", "softplus", "exponential", weight=0.8)
 def smooth(g: Grower, form: str) -> Made:
     x = operand(g)
     gated = x if g.chance(0.8) else sibling(g, x)
@@ -122,11 +121,9 @@ def smooth(g: Grower, form: str) -> Made:
         gate = g.op.sigmoid(inner) if g.chance(0.8) else g.op.tanh(g.op.softplus(inner))
         return commuted(g, "multiply", gated, gate)
     if form == "hard":
-        if g.chance(0.2):
-            return g.call(g.one("HardSwish", "Softsign"), x)
         if g.chance(0.5):
             gate = g.call("HardSigmoid", x, alpha=g.one(1 / 6, 0.2), beta=about(g, 0.5))
-            return commuted(g, "multiply", gated, gate) if g.chance(0.7) else gate
+            return commuted(g, "multiply", gated, gate)
         gate = g.op.clip(g.op.add(x, about(g, 3.0)), 0, about(g, 6.0))
         return g.op.divide(g.op.multiply(gated, gate) if g.chance(0.7) else gate, about(g, 6.0))
     if form == "softplus":
@@ -197,7 +194,7 @@ def ranked(g: Grower, form: str) -> Made:
         op = g.one("argmax", "argmax", "argmax", "argmin")
         return g.call(op, x, axis=axis, keepdims=keepdims, last=g.chance(0.2))
     if g.chance(0.4):
-        return g.items(g.op.top_k(x, [g.one(1, 2)], axis=-1, largest=g.chance(0.7)))
+        return g.items(g.op.top_k(x, [g.one(1, 2)], axis=-1, largest=g.chance(0.5)))
     return g.call(g.one("reduce_max", "reduce_min"), x, [axis], keepdims=keepdims)
 
 

@@ -89,7 +89,7 @@ def constant_chain(g: Grower) -> Made:
     return x
 
 
-@motif(weight=3)
+@motif(weight=4)
 def undoing(g: Grower) -> Made:
     """Two functions of which the second undoes or repeats the first, at least for some numbers."""
     x, (first, second) = operand(g), g.one(*_UNDOING)
@@ -103,7 +103,7 @@ def undoing(g: Grower) -> Made:
 def cancelling(g: Grower) -> Made:
     x = operand(g, "fi")
     y = partner(g, x)
-    form = g.one("self", "there and back", "common factor", "negated", "quotient", "several")
+    form = g.one("self", "there and back", "common factor", "negated", "quotient")
     if form == "self":
         ops = ("subtract", "add", "maximum", "equal", "less_equal", "divide")
         return g.call(g.one(*ops[: 6 if kind_of(dtype_of(x)) == "f" else 5]), x, x)
@@ -120,11 +120,7 @@ def cancelling(g: Grower) -> Made:
             return g.op.negative(g.call(op, x, y))
         return commuted(g, op, g.op.negative(x), g.op.negative(y) if g.chance(0.4) else y, 0.5)
     g.require(kind_of(dtype_of(x)) == "f")
-    if form == "quotient":
-        return commuted(
-            g, "multiply", y, g.op.reciprocal(x) if g.chance(0.5) else g.op.divide(1, x)
-        )
-    return g.call(g.one("Sum", "Mean", "Max", "Min"), *[x, y, sibling(g, x)][: g.one(1, 2, 3, 3)])
+    return commuted(g, "multiply", y, g.op.reciprocal(x) if g.chance(0.5) else g.op.divide(1, x))
 
 
 @motif(weight=1.5)
@@ -174,8 +170,8 @@ def large_constant(g: Grower) -> Made:
     return g.call(op, x, constant(x, -size if op == "maximum" else size))
 
 
-@motif(weight=3)
-def comparison(g: Grower) -> Made:
+@motif("plain", "negated", weight=2)
+def comparison(g: Grower, form: str) -> Made:
     x = operand(g, "fi")
     y = partner(g, x)
     p, q = x, y
@@ -185,7 +181,7 @@ def comparison(g: Grower) -> Made:
     mask = commuted(g, g.one(*_COMPARISONS), p, q, 0.2)
     if g.chance(0.2):
         mask = g.call(g.one("logical_or", "logical_and"), mask, g.call(g.one(*_COMPARISONS), p, q))
-    if g.chance(0.35):
+    if form == "negated":
         mask = g.op.logical_not(mask)
     if g.chance(0.15):
         return commuted(g, "multiply", x, g.op.cast(mask, dtype=dtype_of(x)))

@@ -19,8 +19,7 @@ def _condition(g: Grower, form: str, x: Atom) -> Any:
     if form == "flag":
         return g.input("bool", [], True, "flag")
     if form == "constant":
-        known = np.bool_(g.chance(0.5))
-        return g.op.logical_not(known) if g.chance(0.2) else known
+        return np.bool_(g.chance(0.5))
     if form == "data":
         total = g.call(g.one("reduce_sum", "reduce_max"), x, list(range(rank_of(x))))
         return g.op.greater(total, g.one(0.0, 0.0, 1.0, 10.0))
@@ -41,7 +40,8 @@ def branch(g: Grower, form: str) -> Made:
             return x if g.chance(0.5) else draws.activation(g, x)
         return g.call(g.one("add", "multiply"), x, constant(x, g.one(*draws.FACTORS)))
 
-    y = g.if_(_condition(g, form, x), arm, arm)
+    condition = _condition(g, form, x)
+    y = g.if_(g.op.logical_not(condition) if g.chance(0.2) else condition, arm, arm)
     return draws.activation(g, y) if g.chance(0.4) else y
 
 

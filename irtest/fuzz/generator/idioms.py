@@ -73,6 +73,26 @@ def _instance_norm(b: Builder, x: Atom, scale: Atom, bias: Atom, *, epsilon: flo
     return b.op.add(b.op.multiply(normal, _column(b, scale, x)), _column(b, bias, x))
 
 
+def _group_norm(
+    b: Builder, x: Atom, scale: Atom, bias: Atom, *, num_groups: int, epsilon: float
+) -> Atom:
+    _, channels, *space = _shape(b, x)
+    if num_groups < 1 or channels % num_groups:
+        raise TypeMismatch(f"{channels} channels do not make {num_groups} groups")
+    groups = b.op.reshape(x, [-1, num_groups, channels // num_groups, *space])
+    normal = b.op.layer_norm(groups, axis=2, epsilon=_as_attribute(epsilon))
+    whole = b.op.reshape(normal, [-1, channels, *space])
+    return b.op.add(b.op.multiply(whole, _column(b, scale, x)), _column(b, bias, x))
+
+
+def _rms_norm(b: Builder, x: Atom, scale: Atom, *, axis: int, epsilon: float) -> Atom:
+    shape = _shape(b, x)
+    if _shape(b, scale) != shape[axis:]:
+        raise TypeMismatch("the scale has the shape of what is normalised")
+    power = b.op.reduce_mean(b.op.multiply(x, x), [*range(len(shape))][axis:], keepdims=True)
+    return b.op.multiply(b.op.divide(x, b.op.sqrt(b.op.add(power, _as_attribute(epsilon)))), scale)
+
+
 def _sum_of_squares(b: Builder, x: Atom, axes: Any, *, keepdims: bool) -> Atom:
     return b.op.reduce_sum(b.op.multiply(x, x), axes, keepdims=keepdims)
 
@@ -117,6 +137,25 @@ def _hard_sigmoid(b: Builder, x: Atom, *, alpha: float, beta: float) -> Atom:
     return b.op.clip(b.op.add(_scaled(b, x, alpha), _as_attribute(beta)), 0, 1)
 
 
+def _celu(b: Builder, x: Atom, *, alpha: float) -> Atom:
+    width = _as_attribute(alpha)
+    return b.op.multiply(b.op.elu(b.op.divide(x, width), alpha=1.0), width)
+
+
+def _selu(b: Builder, x: Atom, *, alpha: float, gamma: float) -> Atom:
+    return _scaled(b, b.op.elu(x, alpha=_as_attribute(alpha)), gamma)
+
+
+def _above(b: Builder, x: Atom, *, alpha: float) -> Atom:
+    return b.op.where(b.op.greater(x, _as_attribute(alpha)), x, 0)
+
+
+def _shrink(b: Builder, x: Atom, *, lambd: float, bias: float) -> Atom:
+    edge, step = _as_attribute(lambd), _as_attribute(bias)
+    high = b.op.where(b.op.greater(x, edge), b.op.subtract(x, step), 0)
+    return b.op.where(b.op.less(x, -edge), b.op.add(x, step), high)
+
+
 def _one_sided_clip(b: Builder, x: Atom, low: Atom | None, high: Atom | None = None) -> Atom:
     if _shape(b, low or high or x):
         raise TypeMismatch("a bound is a scalar")
@@ -132,6 +171,41 @@ def _depth_to_space(b: Builder, x: Atom, *, blocksize: int, mode: str) -> Atom:
     perm = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
     moved = b.op.transpose(b.op.reshape(x, [-1, *parts, height, width]), perm=perm)
     return b.op.reshape(moved, [-1, depth, height * blocksize, width * blocksize])
+
+
+def _space_to_depth(b: Builder, x: Atom, *, blocksize: int) -> Atom:
+    _, channels, height, width = _shape(b, x)
+    if blocksize < 1 or height % blocksize or width % blocksize:
+        raise TypeMismatch(f"{x.type} does not make blocks of {blocksize}")
+    rows, columns = height // blocksize, width // blocksize
+    blocks = b.op.reshape(x, [-1, channels, rows, blocksize, columns, blocksize])
+    moved = b.op.transpose(blocks, perm=(0, 3, 5, 1, 2, 4))
+    return b.op.reshape(moved, [-1, channels * blocksize**2, rows, columns])
+
+
+def _triangle(b: Builder, x: Atom, diagonal: Atom | None = None, *, upper: int) -> Atom:
+    rows, columns = _shape(b, x)[-2:]
+    offsets = np.arange(columns) - np.arange(rows)[:, None]
+    edge = 0 if diagonal is None else b.operand(diagonal).value
+    return b.op.where(offsets >= edge if upper else offsets <= edge, x, 0)
+
+
+def _places(count: Any, axis: int, rank: int) -> Any:
+    if not isinstance(count, int):
+        raise TypeMismatch(f"expected a size that is a number, found {count}")
+    return np.arange(count).reshape([-1] + [1] * (rank - 1 - axis % rank))
+
+
+def _hardmax(b: Builder, x: Atom, *, axis: int) -> Atom:
+    shape, first = _shape(b, x), b.op.argmax(x, axis=axis, keepdims=True)
+    marks = b.op.equal(first, _places(shape[axis], axis, len(shape)))
+    return b.op.cast(marks, dtype=b.operand(x).dtype)
+
+
+def _one_hot(b: Builder, index: Atom, depth: Any, values: Any, *, axis: int) -> Atom:
+    count, (off, on) = depth.data.item(), values.data
+    wanted = b.op.unsqueeze(b.op.where(b.op.less(index, 0), b.op.add(index, count), index), [axis])
+    return b.op.where(b.op.equal(wanted, _places(count, axis, len(_shape(b, wanted)))), on, off)
 
 
 def _quantize(b: Builder, x: Atom, scale: Atom, zero: Atom) -> Atom:
@@ -151,6 +225,7 @@ def _folded(op: str, b: Builder, *operands: Atom) -> Atom:
 
 IDIOMS: dict[str, Callable[..., Atom]] = {
     "CastLike": lambda b, x, like: b.op.cast(x, dtype=like.type.dtype),
+    "Celu": _celu,
     "Clip": _one_sided_clip,
     "ConstantOfShape": lambda b, shape, *, value: b.op.expand(value, shape),
     "Conv": partial(_biased, "conv"),
@@ -162,6 +237,8 @@ IDIOMS: dict[str, Callable[..., Atom]] = {
     "Gemm": _gemm,
     "GlobalAveragePool": partial(_global_pool, "reduce_mean"),
     "GlobalMaxPool": partial(_global_pool, "reduce_max"),
+    "GroupNormalization": _group_norm,
+    "Hardmax": _hardmax,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda b, x: b.op.multiply(x, b.op.clip(b.op.add(b.op.divide(x, 6), 0.5), 0, 1)),
     "Identity": lambda b, x: x,
@@ -171,15 +248,24 @@ IDIOMS: dict[str, Callable[..., Atom]] = {
     "Max": partial(_folded, "maximum"),
     "Mean": lambda b, *parts: b.op.divide(_folded("add", b, *parts), len(parts)),
     "Min": partial(_folded, "minimum"),
+    "Mish": lambda b, x: b.op.multiply(x, b.op.tanh(b.op.softplus(x))),
+    "OneHot": _one_hot,
     "PRelu": lambda b, x, slope: b.op.where(b.op.less(x, 0), _onto(b, "multiply", x, slope), x),
     "QuantizeLinear": _quantize,
     "ReduceL1": _l1,
     "ReduceL2": _l2,
+    "ReduceLogSum": lambda b, x, axes, **attrs: b.op.log(b.op.reduce_sum(x, axes, **attrs)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceSumSquare": _sum_of_squares,
+    "RMSNormalization": _rms_norm,
+    "Selu": _selu,
     "Shape": lambda b, x, *, start, end: b.op.slice(b.op.shape_of(x), [start], [end], [0], [1]),
+    "Shrink": _shrink,
     "Size": lambda b, x: b.op.reduce_prod(b.op.shape_of(x), [0]),
     "Softsign": lambda b, x: b.op.divide(x, b.op.add(b.op.absolute(x), 1)),
+    "SpaceToDepth": _space_to_depth,
     "Sum": partial(_folded, "add"),
+    "ThresholdedRelu": _above,
+    "Trilu": _triangle,
 }
 """By ONNX's name. Operands and attributes are ONNX's, but for convolutions and reductions."""

@@ -24,6 +24,8 @@ from irtest.fuzz.generator.norms import REDUCTIONS
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims, symbol
 
+FORMS = ("reshape", "flatten", "squeeze", "unsqueeze", "transpose")
+
 
 @motif(weight=3)
 def transposes(g: Grower) -> Made:
@@ -97,7 +99,7 @@ def _reshaped(g: Grower, x: Atom) -> Atom:
     return g.op.reshape(x, target, zero_copies=0 in target)
 
 
-def _relaid(g: Grower, x: Atom, form: str) -> Atom:
+def relaid(form: str, g: Grower, x: Atom) -> Atom:
     rank = rank_of(x)
     ones = [at for at, size in enumerate(shape_of(x)) if size == 1]
     if form == "squeeze" and ones:
@@ -128,9 +130,16 @@ def reshapes(g: Grower, chain: str) -> Made:
         return g.op.reshape(_along_axes(g, _reshaped(g, x)), g.op.shape_of(first))
     for form in chain.split(","):
         if form == "any":
-            form = g.one("reshape", "flatten", "flatten", "squeeze", "unsqueeze", "transpose")
-        x = _along_axes(g, x) if form == "op" else _relaid(g, x, form)
+            form = g.one(*FORMS, "flatten")
+        x = _along_axes(g, x) if form == "op" else relaid(form, g, x)
     return x
+
+
+def repeat(op: str, g: Grower, x: Atom) -> Atom:
+    if op == "tile":
+        return g.op.tile(x, g.rng.choices((1, 1, 2, 3), k=rank_of(x)))
+    sizes = [g.one(1, 3) if size == 1 else g.one(1, size) for size in shape_of(x)]
+    return g.op.expand(x, [*g.one([], [], [1], [2]), *sizes])
 
 
 @motif("expand", "tile", weight=1.2)
@@ -139,11 +148,7 @@ def repeated(g: Grower, op: str) -> Made:
     if g.chance(0.5):
         x = g.input(dtype_of(x), [g.one(1, size) for size in shape_of(x)])
     for _ in range(g.one(1, 1, 2)):
-        if op == "tile":
-            x = g.op.tile(x, g.rng.choices((1, 1, 2, 3), k=rank_of(x)))
-        else:
-            sizes = [g.one(1, 3) if size == 1 else g.one(1, size) for size in shape_of(x)]
-            x = g.op.expand(x, [*g.one([], [], [1], [2]), *sizes])
+        x = repeat(op, g, x)
     return _along_axes(g, x) if g.chance(0.5) else x
 
 

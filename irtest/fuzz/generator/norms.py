@@ -21,10 +21,9 @@ from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims
 
 REDUCTIONS = ("reduce_sum", "reduce_sum", "reduce_mean", "reduce_mean", "reduce_max", "reduce_min")
-_COMPOUND = ("reduce_prod", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp")
 
 
-def _epsilon(g: Grower) -> float:
+def some_epsilon(g: Grower) -> float:
     return float(np.float32(g.one(*draws.EPSILONS)))
 
 
@@ -34,7 +33,7 @@ def batch_normalised(g: Grower, x: Atom) -> Atom:
     scale, bias, mean = (weights(g, x, channels) for _ in range(3))
     variance = weights(g, x, channels, positive=True).data
     variance = variance / 100 if g.chance(0.2) else variance
-    return g.op.batch_norm(x, scale, bias, mean, variance, epsilon=_epsilon(g))
+    return g.op.batch_norm(x, scale, bias, mean, variance, epsilon=some_epsilon(g))
 
 
 def _affine(g: Grower, x: Atom) -> Atom:
@@ -47,8 +46,8 @@ def _affine(g: Grower, x: Atom) -> Atom:
 
 def _over_root(g: Grower, x: Atom, power: Atom) -> Atom:
     if g.chance(0.1):
-        return g.op.divide(x, g.op.add(g.op.sqrt(power), _epsilon(g)))
-    root = g.op.sqrt(g.op.add(power, _epsilon(g)))
+        return g.op.divide(x, g.op.add(g.op.sqrt(power), some_epsilon(g)))
+    root = g.op.sqrt(g.op.add(power, some_epsilon(g)))
     return g.op.divide(x, root) if g.chance(0.8) else g.op.multiply(x, g.op.reciprocal(root))
 
 
@@ -74,11 +73,11 @@ def norm(g: Grower, form: str) -> Made:
         return g.one(batch_normalised, draws.activation, _affine)(g, y) if g.chance(0.5) else y
     if form == "instance":
         vectors = (weights(g, x, shape_of(x)[1:2]) for _ in range(2))
-        return g.call("InstanceNormalization", x, *vectors, epsilon=_epsilon(g))
+        return g.call("InstanceNormalization", x, *vectors, epsilon=some_epsilon(g))
     axis = -1 if g.chance(0.7) else g.rng.randrange(1, rank_of(x))
     scale, bias = (weights(g, x, shape_of(x)[axis:]) for _ in range(2))
     shift = bias if g.chance(0.7) else None
-    y = g.call("LayerNormalization", x, scale, shift, axis=axis, epsilon=_epsilon(g))
+    y = g.call("LayerNormalization", x, scale, shift, axis=axis, epsilon=some_epsilon(g))
     return _affine(g, y) if g.chance(0.2) else y
 
 
@@ -93,17 +92,14 @@ def unit_length(g: Grower, form: str) -> Made:
     else:
         length = g.op.sqrt(g.op.reduce_sum(square(g, x), [axis], keepdims=True))
     guard = g.one("maximum", "maximum", "add", "")
-    return g.op.divide(x, g.call(guard, length, _epsilon(g)) if guard else length)
+    return g.op.divide(x, g.call(guard, length, some_epsilon(g)) if guard else length)
 
 
 @motif("twice", weight=2)
-@motif("restored", "scaled", "siblings", "compound", weight=1)
+@motif("restored", "scaled", "siblings", weight=1)
 def reductions(g: Grower, form: str) -> Made:
-    x = operand(g, "f" if form == "compound" else "fi", (2, 2, 3, 3, 4))
+    x = operand(g, "fi", (2, 2, 3, 3, 4))
     op, axes, keepdims = g.one(*REDUCTIONS), some_axes(g, x), g.chance(0.5)
-    if form == "compound":
-        x = g.op.absolute(x) if g.chance(0.2) else x
-        return g.call(g.one(*_COMPOUND), x, axes, keepdims=keepdims)
     if form == "scaled" and g.chance(0.6):
         x = commuted(g, g.one("multiply", "add"), x, draws.tempting(g, x))
         return g.call(op, x, axes, keepdims=keepdims)

@@ -22,7 +22,8 @@ from irtest.ir.op import lookup
 
 _OPSETS = (13, 13, 14, 15, 17, 17, 17, 18, 18, 18, 19, 20, 21)
 _CONVOLUTIONS = {"Conv": "conv", "ConvTranspose": "conv_transpose"}
-_SHAPE_RANGES_OPSET = 15
+# Before these, the op lacked an attribute or had another meaning.
+_LEAST_OPSETS = {"Shape": 15, "GroupNormalization": 21}
 
 
 def has_converter(op: Op) -> bool:
@@ -73,8 +74,7 @@ def _node(draft: Draft, name: str, inputs: list[Any], attrs: dict[str, Any], dty
         result = CONVERTERS[op.name](draft, *inputs[:2], **op.complete(attrs))
         draft.graph.nodes[start].inputs += inputs[2:]
         return result
-    if name == "Shape":
-        draft.need(_SHAPE_RANGES_OPSET)
+    draft.need(_LEAST_OPSETS.get(name, 1))
     if name == "ConstantOfShape":
         attrs["value"] = numpy_helper.from_array(attrs["value"].data.reshape(1))
     return draft.node(name, *inputs, gives=dtype, **attrs)

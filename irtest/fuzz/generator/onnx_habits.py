@@ -26,11 +26,12 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "LogSoftmax": {"axis": -1},
     "Softmax": {"axis": -1},
     "Split": {"axis": 0},
+    "Trilu": {"upper": 1},
     **{f"Reduce{name}": {"keepdims": 1} for name in ("Sum", "Mean", "Max", "Min", "Prod", "L2")},
 }
 _OLD_OPSET = 12
 _WERE_ATTRIBUTES = {"Squeeze": "axes", "Unsqueeze": "axes", "ReduceSum": "axes", "Split": "split"}
-_SOFTMAXES = ("Softmax", "LogSoftmax")
+_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 def _nodes(draft: Draft) -> Iterator[Node]:

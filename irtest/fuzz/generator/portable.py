@@ -13,6 +13,7 @@ _NOT_IN_FLOAT64 = """
     acos acosh asin asinh atan atanh cosh sinh tan erf gelu elu leaky_relu softplus
     conv conv_transpose average_pool resize HardSigmoid HardSwish InstanceNormalization
     GlobalAveragePool GlobalMaxPool LayerNormalization Softsign PRelu Mean
+    Celu Selu Mish ThresholdedRelu Hardmax RMSNormalization GroupNormalization
 """
 _NOT_IN_BYTES = """
     matmul einsum power reduce_sum reduce_mean reduce_prod cumsum cumprod top_k relu where
@@ -20,6 +21,8 @@ _NOT_IN_BYTES = """
 """
 _LACKS = {
     "float64": frozenset(_NOT_IN_FLOAT64.split()),
+    # ONNX has no such kernel, or computes it in float32 where our formula would not.
+    "float16": frozenset({"Celu", "RMSNormalization", "GroupNormalization"}),
     "int8": frozenset(_NOT_IN_BYTES.split()),
     "uint8": frozenset(_NOT_IN_BYTES.split()),
 }

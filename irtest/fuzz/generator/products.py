@@ -52,7 +52,7 @@ def _gemm(g: Grower, x: Atom, weight: Atom | None = None) -> Atom:
     return g.call("Gemm", x, weight, addend, alpha=alpha, beta=beta, **flips)
 
 
-def _projected(g: Grower, x: Atom, op: str = "matmul") -> Atom:
+def projected(g: Grower, x: Atom, op: str = "matmul") -> Atom:
     if op == "Gemm":
         return _gemm(g, x)
     inner = shape_of(x)[-1]
@@ -72,10 +72,10 @@ def transposed_product(g: Grower, op: str) -> Made:
         x = g.input(draws.dtype_of(x), [g.one(2, 3)] * rank_of(x))
     side = g.one("left", "left", "left", "right", "right", "both", "result")
     if side == "result":
-        return _some_transpose(g, _projected(g, x, op))
+        return _some_transpose(g, projected(g, x, op))
     x = x if side == "right" else _some_transpose(g, x)
     if side == "left":
-        return _projected(g, x, op)
+        return projected(g, x, op)
     other = _some_transpose(g, sibling(g, x))
     return _gemm(g, x, other) if op == "Gemm" else g.op.matmul(x, other)
 
@@ -86,7 +86,7 @@ def dense(g: Grower, op: str) -> Made:
     x = _rows(g, op)
     if g.chance(0.2):
         x = g.call(g.one("multiply", "add"), x, draws.tempting(g, x, draws.FACTORS))
-    y = _projected(g, x, op)
+    y = projected(g, x, op)
     for name in g.rng.sample(["add", "add", "add", "scale", "norm", "again", "activation"], 2):
         if name == "add":
             shape = g.one(
@@ -96,7 +96,7 @@ def dense(g: Grower, op: str) -> Made:
         elif name == "scale":
             y = g.call(g.one("multiply", "divide"), y, draws.tempting(g, y, draws.FACTORS))
         elif name == "again":
-            y = _projected(g, y, op)
+            y = projected(g, y, op)
         else:
             y = (batch_normalised if name == "norm" else draws.activation)(g, y)
         if g.chance(0.6):
@@ -109,7 +109,7 @@ def flattened_product(g: Grower) -> Made:
     """A product of all rows at once, whose result gets its axes back, or others."""
     x = operand(g, ranks=(3,), fixed=draws.ALL)
     *outer, inner = shape_of(x)
-    y = _projected(g, g.op.reshape(x, [-1, inner]), g.one("matmul", "Gemm"))
+    y = projected(g, g.op.reshape(x, [-1, inner]), g.one("matmul", "Gemm"))
     return g.op.reshape(y, [*outer[:: g.one(1, 1, -1)], shape_of(y)[-1]])
 
 

@@ -15,9 +15,11 @@ from attrs import evolve, frozen
 from irtest.fuzz.generator import (  # noqa: F401
     activations,
     algebra,
+    chains,
     control,
     draws,
     layouts,
+    named_ops,
     norms,
     products,
     slices,

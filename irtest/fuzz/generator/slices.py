@@ -24,7 +24,7 @@ from irtest.ir import Atom
 _OPEN = 2**63 - 1
 
 
-def _sliced(g: Grower, x: Atom, axis: int) -> Atom:
+def sliced(g: Grower, x: Atom, axis: int) -> Atom:
     others = [at for at in range(rank_of(x)) if at != axis % rank_of(x)]
     axes = [axis, g.one(*others)] if others and g.chance(0.15) else [axis]
     starts, stops, steps = zip(*(_bounds(g, shape_of(x)[at]) for at in axes), strict=True)
@@ -47,12 +47,12 @@ def slicing(g: Grower, form: str) -> Made:
     x = operand(g, "fi", (1, 2, 2, 3), draws.ALL if g.chance(0.7) else (), 3)
     axis = some_axis(g, x)
     if form == "twice":
-        x, axis = _sliced(g, x, axis), axis if g.chance(0.6) else some_axis(g, x)
+        x, axis = sliced(g, x, axis), axis if g.chance(0.6) else some_axis(g, x)
     elif form == "joined":
         x = g.op.concat(x, sibling(g, x), axis=axis)
     elif form == "padded":
-        x = _padded(g, x)
-    y = _sliced(g, x, axis)
+        x = with_border(g, x)
+    y = sliced(g, x, axis)
     is_sized = isinstance(shape_of(y)[axis], int)
     return g.op.reduce_max(y, [axis]) if is_sized and g.chance(0.1) else y
 
@@ -90,7 +90,7 @@ def joins(g: Grower) -> Made:
     return g.op.concat(*parts[:: g.one(1, -1)], axis=axis)
 
 
-def _padded(g: Grower, x: Atom) -> Atom:
+def with_border(g: Grower, x: Atom) -> Atom:
     widths = g.one((0, 0, 1, 1, 2), (0, 1), (0, 1), (0, 0, 1, -1), (0,))
     before, after = (g.rng.choices(widths, k=rank_of(x)) for _ in range(2))
     mode = "constant" if g.chance(0.75) else g.one("reflect", "edge")
@@ -99,8 +99,8 @@ def _padded(g: Grower, x: Atom) -> Atom:
 
 @motif(weight=1.5)
 def pads(g: Grower) -> Made:
-    y = _padded(g, operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2))
-    return _padded(g, y) if g.chance(0.65) else draws.activation(g, y)
+    y = with_border(g, operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2))
+    return with_border(g, y) if g.chance(0.65) else draws.activation(g, y)
 
 
 @motif(weight=1.2)
@@ -113,7 +113,7 @@ def roll(g: Grower) -> Made:
     return g.op.concat(tail, head, axis=0)
 
 
-def _indices(g: Grower, size: int, shape: list[int], fed: float, dtype: str = "int64") -> Atom:
+def indices(g: Grower, size: int, shape: list[int], fed: float, dtype: str = "int64") -> Atom:
     numbers = g.numbers.integers(g.one(0, -size), size, shape)
     return g.input(dtype, shape, numbers, "index") if g.chance(fed) else constant(dtype, numbers)
 
@@ -125,11 +125,11 @@ def lookup(g: Grower, form: str) -> Made:
     for _ in range(g.one(1, 1, 1, 2)):
         axis = 0 if g.chance(0.5) and rank_of(x) else some_axis(g, x)
         size, dtype = shape_of(x)[axis], g.one("int64", "int64", "int64", "int32")
-        indices = _indices(g, size, g.one([], [1], [2], [3], [2, 2]), form == "fed", dtype)
+        places = indices(g, size, g.one([], [1], [2], [3], [2, 2]), form == "fed", dtype)
         if form == "constant" and g.chance(0.45):
             runs = range(size), range(size)[::-1], range(1, size), range(-2, 0), range(-1, 1)
-            indices = constant(dtype, list(g.one(*runs)))
-        x = g.op.gather(x, indices, axis=axis)
+            places = constant(dtype, list(g.one(*runs)))
+        x = g.op.gather(x, places, axis=axis)
     return x
 
 
@@ -141,13 +141,13 @@ def scatter(g: Grower, form: str) -> Made:
     # Without a reduction, no standard says which of two updates of one place stays.
     order: Any = np.arange(rows) if g.chance(0.75) else g.numbers.permutation(rows)
     if form == "elements":
-        indices: Any = np.broadcast_to(order[:2].reshape(-1, *[1] * len(rest)), [2, *rest]).copy()
-        indices = indices if reduction == "none" else _indices(g, rows, [2, *rest], 0.6)
-        return g.op.scatter_elements(x, indices, sibling(g, x, [2, *rest]), reduction=reduction)
+        places: Any = np.broadcast_to(order[:2].reshape(-1, *[1] * len(rest)), [2, *rest]).copy()
+        places = places if reduction == "none" else indices(g, rows, [2, *rest], 0.6)
+        return g.op.scatter_elements(x, places, sibling(g, x, [2, *rest]), reduction=reduction)
     count = rows if form == "whole" else g.one(2, 3, 3)
     if form == "whole" or reduction == "none":
         count = min(count, rows)
-        indices = order[:count, None]
+        places = order[:count, None]
     else:
-        indices = _indices(g, rows, [count, 1], 0.7)
-    return g.op.scatter_nd(x, indices, sibling(g, x, [count, *rest]), reduction=reduction)
+        places = indices(g, rows, [count, 1], 0.7)
+    return g.op.scatter_nd(x, places, sibling(g, x, [count, *rest]), reduction=reduction)

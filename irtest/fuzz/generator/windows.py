@@ -32,7 +32,7 @@ def _sliding(g: Grower, window: list[int], padded: float) -> dict[str, Any]:
     if g.chance(padded):
         halves = [size // 2 for size in window] * 2
         uneven = [g.rng.randrange(size) for size in window * 2]
-        attrs["pads"] = g.one(halves, halves, halves, uneven, g.one("same_upper", "same_lower"))
+        attrs["pads"] = g.one(halves, halves, uneven, uneven, g.one("same_upper", "same_lower"))
     elif g.chance(0.4):
         attrs["pads"] = [0] * 2 * rank
     if g.chance(0.1):
@@ -70,7 +70,8 @@ def layer(g: Grower, op: str, x: Atom) -> Atom:
         return _convolved(g, op, x, *_filters(g, op, x))
     window = _window(g, x, (1, 2, 2, 2, 2, 3, 3, 3, 3, 3))
     # An average has two ways to treat its padding, so that is where it goes wrong.
-    attrs = {**_sliding(g, window, 0.4 if op == "max_pool" else 0.65), "ceil_mode": g.chance(0.1)}
+    attrs = _sliding(g, window, 0.4 if op == "max_pool" else 0.65)
+    attrs["ceil_mode"] = g.chance(0.3 if max(attrs["strides"]) > 1 else 0.03)
     if op == "average_pool":
         attrs["count_pads"] = g.chance(0.3)
     return g.call(op, x, window=window, **attrs)
@@ -127,10 +128,7 @@ def convolution(g: Grower, form: str) -> Made:
 @motif(weight=2)
 def pooling(g: Grower) -> Made:
     x, op = image(g), g.one("max_pool", "average_pool")
-    form = g.one("twice", "after", "after", "before", "whole", "global")
-    if form == "global":
-        pooled = g.call(g.one("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"), x)
-        return g.call("Flatten", pooled, axis=1) if g.chance(0.5) else pooled
+    form = g.one("twice", "after", "after", "before", "whole")
     if form == "whole":
         window = shape_of(x)[2:]
         return g.call(op, x, window=window, pads=[g.one(0, 0, 1)] * 2 * len(window))
@@ -151,9 +149,3 @@ def resizing(g: Grower, mode: str) -> Made:
         target = np.maximum(scales * shape_of(x), 1).astype(np.int64)
     attrs = {"mode": mode, "coordinates": g.one(*_COORDINATES), "nearest": g.one(*_NEAREST)}
     return g.op.resize(x, target, np.zeros(0, np.float32), axes=tuple(range(rank)), **attrs)
-
-
-@motif(weight=0.4)
-def pixel_shuffle(g: Grower) -> Made:
-    x = g.input("float32", [symbol("n") if g.chance(0.5) else 1, g.one(4, 8), 2, g.one(2, 3)])
-    return g.call("DepthToSpace", x, blocksize=2, mode=g.one("DCR", "CRD"))

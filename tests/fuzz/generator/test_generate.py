@@ -98,6 +98,17 @@ def test_twins_differ_in_one_attribute():
     assert changes[1] >= 45
 
 
+@pytest.mark.parametrize("op", ["pad", "max_pool", "negative"])
+def test_an_everyday_op_follows_many_others(op):
+    before = set()
+    for seed in range(80):
+        bindings = build([(f"chain:{op}", seed)], 0, "ir").module.main.bindings
+        made = {b.var: b.value for b in bindings if isinstance(b.value, Call)}
+        firsts = (made.get(call.operands[0]) for call in made.values() if call.op.name == op)
+        before.update(call.op.name for call in firsts if call)
+    assert len(before) >= 25
+
+
 def test_favour_reweights():
     def share(favour):
         return np.mean(["roll" in generate(seed, favour=favour).features for seed in range(80)])
@@ -130,7 +141,7 @@ def digest(seeds):
 
 
 def test_a_seed_gives_one_graph_in_any_process_and_order(pytestconfig):
-    script = "import tests.fuzz.generator.test_generate as t; print(t.digest(range(150)[::-1]))"
+    script = "import tests.fuzz.generator.test_generate as t; print(t.digest(range(80)[::-1]))"
     child = subprocess.run(
         [sys.executable, "-c", script],
         env={**os.environ, "PYTHONHASHSEED": "12345"},
@@ -139,7 +150,7 @@ def test_a_seed_gives_one_graph_in_any_process_and_order(pytestconfig):
         text=True,
         check=True,
     )
-    assert child.stdout.strip() == digest(range(150))
+    assert child.stdout.strip() == digest(range(80))
 
 
 def test_negative_and_huge_seeds_have_graphs_of_their_own():

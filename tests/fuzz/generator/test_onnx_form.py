@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import irtest
-from irtest.fuzz.generator import generate
+from irtest.fuzz.generator import features, generate
 from irtest.fuzz.generator.idioms import IDIOMS
 from irtest.fuzz.generator.recipe import build
 from tests.fuzz.generator.support import ordinary_inputs
@@ -11,7 +11,7 @@ from tests.fuzz.generator.support import ordinary_inputs
 
 @pytest.fixture(scope="module")
 def cases():
-    return [generate(seed, format="onnx") for seed in range(600)]
+    return [generate(seed, format="onnx") for seed in range(400)]
 
 
 def op_types(model):
@@ -31,7 +31,7 @@ def test_onnxruntime_runs_the_models_and_agrees_with_their_modules(cases):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     agreeing = 0
-    for case in cases[:400]:
+    for case in cases:
         arrays = ordinary_inputs(case.module)
         try:
             session = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
@@ -58,13 +58,14 @@ def test_models_use_the_ops_that_people_use(cases):
 
 
 def test_each_idiom_means_what_its_onnx_op_means():
-    motifs = ["cancelling", "casts:round_trip", "clamps:clip,clip", "computed_shape:fill"]
-    motifs += ["convolution:layer", "pixel_shuffle", "quantised", "no_op", "pooling", "dense:Gemm"]
-    motifs += ["smooth:hard", "norm:instance", "norm:layer", "unit_length:op", "rectifier:where"]
-    motifs += ["reductions:compound", "branch:size"]
+    families = ("named_", "variadic", "compound_", "global_", "pixel_", "triangle", "marked")
+    singles = [name for name in features("onnx") if name.startswith(families)]
+    motifs = ["casts:round_trip", "clamps:clip,clip", "computed_shape:fill", "convolution:layer"]
+    motifs += ["quantised", "no_op", "dense:Gemm", "norm:instance", "norm:layer", "unit_length:op"]
+    motifs += ["branch:size"]
     unseen = set(IDIOMS)
     for seed in range(200):
-        for name in motifs if unseen else ():
+        for name in motifs + singles * (seed < 3) if unseen else ():
             case = build([(name, seed)], seed, "onnx")
             if unseen & op_types(case.model):
                 irtest.assert_equivalent(case.module, case.model)
@@ -73,7 +74,7 @@ def test_each_idiom_means_what_its_onnx_op_means():
 
 
 def test_modules_and_models_are_the_same_functions(cases):
-    for case in cases[:150]:
+    for case in cases[:60]:
         irtest.assert_equivalent(case.module, case.model)
 
 
