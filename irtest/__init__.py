@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE keeps pytest from warning that it found its plugin already i
 from __future__ import annotations
 
 from importlib import import_module
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -61,11 +62,15 @@ _HOMES = {
     ),
 }
 
+# Two threads that load different names would otherwise take import locks in opposite orders.
+_LOADING = RLock()
+
 
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"irtest.{home}"), name)
+            with _LOADING:
+                return getattr(import_module(f"irtest.{home}"), name)
     raise AttributeError(f"module 'irtest' has no attribute {name!r}")
 
 
