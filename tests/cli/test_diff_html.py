@@ -24,6 +24,8 @@ def read(folder):
     ],
 )
 def test_the_page_comes_on_top_of_the_same_answer(cli, folder, arguments, heading):
+    if "onnxruntime" in arguments:
+        pytest.importorskip("onnxruntime")
     plain = cli("diff", *arguments.split())
     done = cli("diff", *arguments.split(), "--html", "r.html")
     assert (done.returncode, done.stdout, done.stderr) == (plain.returncode, plain.stdout, "")

@@ -77,6 +77,7 @@ def calls(name):
 
 
 def test_the_example_has_every_check_and_passes(suite, folder):
+    pytest.importorskip("onnxruntime")
     done = suite(EXAMPLE, "--artifacts", "out", "--junit", "new/junit.xml", "--html", "suite.html")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stderr == ""
@@ -130,6 +131,7 @@ def test_a_flaky_command_passes_unless_reruns_are_off(suite, folder):
 
 
 def test_each_check_can_fail_and_a_difference_leaves_its_witness(suite, folder):
+    pytest.importorskip("onnxruntime")
     write(folder, {"broken.irt": "def main(", "tanh.irt": RELU.replace("relu", "tanh")})
     np.savez("bad.npz", x=np.ones((1, 4), np.float32))
     half = {"check": "runtime", "runtime": "onnxruntime", "precision": "fp16", "models": "tanh.irt"}
@@ -174,6 +176,7 @@ def test_a_failure_that_is_fixed_loses_its_artifacts(suite, folder):
 
 
 def test_what_is_absent_skips_an_optional_stage_and_fails_another(suite, folder):
+    pytest.importorskip("onnxruntime")
     absent = {
         "glob": {"check": "forward", "models": "*.onnx"},
         "runtime": {"check": "runtime", "runtime": "npu"},
@@ -236,6 +239,7 @@ def test_a_command_gets_its_arguments_as_they_are_in_the_suites_folder(suite, fo
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_threads_reach_onnxruntime(suite, folder):
+    pytest.importorskip("onnxruntime")
     counting = """\
 import os, irtest
 def route(module):
