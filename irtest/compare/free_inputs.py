@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from irtest.compare.constraints import find_constraints
 from irtest.compare.judge import Judge
 from irtest.compare.planner import Planner, Setting
-from irtest.compare.regions import POINTS, Region
+from irtest.compare.regions import Region, points_shape
 from irtest.compare.runs import Trial
 from irtest.compare.search import Budget, Search
 from irtest.compare.signature import tensor_type
@@ -55,9 +55,8 @@ class FreeTrials:
         search, params = self.search, region.pair.params
         small = region.cropped(real)
         if region.is_wide_activation(real):
-            return Setting(
-                search.space, search.ranges, (), dict(real.sizes), {params[0]: (16, POINTS // 16)}
-            )
+            points = {params[0]: points_shape(real.arrays[0].ndim)}
+            return Setting(search.space, search.ranges, (), dict(real.sizes), points)
         # A computed integer may be a size, of which few values but its real one are valid.
         needs = find_constraints(region.pair)
         indices = [param for param in params if needs[param].tables and not needs[param].structural]

@@ -80,9 +80,10 @@ def localise(
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
     sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True)
-    # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
-    for _ in sweep.run(lambda p, q: p not in sweep.graph.cut([p], [q])):
-        pass
+    if not _finished(sweep):
+        # So many values are equal by chance that the faulty one may have found a partner too.
+        sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True, far_pairs=0)
+        _finished(sweep)
     witness = sweep.probes[0]
 
     def gap_with(merged: int) -> float:
@@ -108,6 +109,14 @@ def localise(
     for probe in sweep.probes:
         probe.compute(sweep.graph.bindings[theirs])
     return _Repairs(sweep, mine, theirs, None, meter).smallest()
+
+
+def _finished(sweep: Sweep) -> bool:
+    """Run a sweep, but give up once it has used all the far pairs that it was allowed."""
+    allowed = sweep.far_pairs_left
+    # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
+    steps = sweep.run(lambda p, q: p not in sweep.graph.cut([p], [q]))
+    return not any(allowed and sweep.far_pairs_left < 0 for _ in steps)
 
 
 def _sources(sweep: Sweep, var: Var) -> set[Atom]:

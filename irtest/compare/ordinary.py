@@ -11,7 +11,7 @@ from irtest.compare.options import Options
 from irtest.compare.search import Budget, Search, check_ranges
 from irtest.compare.signature import joint_signature
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error
+from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import Module
 
 _PATIENCE = Budget(4_000_000, 8)
@@ -43,6 +43,8 @@ def ordinary_inputs(
         cause = outcome.reason
         if outcome.finite and (best is None or min(outcome.finite) > best[0]):
             best = min(outcome.finite), trial
+        if outcome.blocked and best is None:
+            raise CannotRun(cause)
         if outcome.blocked or (best is not None and (best[0] == 1 or search.planner.planned)):
             break
     if best is None:

@@ -37,6 +37,11 @@ def _narrowings(body: Body) -> dict[str, int]:
     return found
 
 
+def _dtypes(body: Body) -> set[str]:
+    values = (*body.params, *(binding.var for binding in walk.all_bindings(body.bindings)))
+    return {leaf.dtype for var in values for leaf in leaves(var.type)}
+
+
 class _Coarse(AccuracyNoise):
     """`a`, as if every number in it were kept with only `bits` bits."""
 
@@ -68,10 +73,11 @@ def narrower_dtype(pair: Pair) -> str | None:
 def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
     """The narrow dtype, used by one side alone, that explains the whole gap on `trial`, if any."""
     mine, theirs = _narrowings(pair.a), _narrowings(pair.b)
+    common = _dtypes(pair.a) & _dtypes(pair.b)
     own = {
         dtype: bits
         for dtype, bits in (mine | theirs).items()
-        if (dtype in mine) != (dtype in theirs)
+        if (dtype in mine) != (dtype in theirs) and not (is_float(dtype) and dtype in common)
     }
     if not own:
         return None

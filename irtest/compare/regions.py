@@ -120,7 +120,8 @@ class Region:
             measures = gaps, np.nan_to_num(gaps / spacing(flat(p), p.dtype))
         worst = (np.argpartition(measure, -POINTS // 4)[-POINTS // 4 :] for measure in measures)
         spread = np.linspace(0, array.size - 1, POINTS // 2, dtype=np.int64)
-        return evolve(trial, arrays=(array.reshape(-1)[np.concatenate([*worst, spread])],))
+        picked = array.reshape(-1)[np.concatenate([*worst, spread])]
+        return evolve(trial, arrays=(picked.reshape(points_shape(array.ndim)),))
 
     def cropped(self, trial: Trial) -> Trial:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
@@ -145,6 +146,10 @@ class Region:
         period **= max(len(convs) // 2, 1)
         least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def points_shape(rank: int) -> tuple[int, ...]:
+    return (*[1] * (rank - 1), POINTS)
 
 
 def _is_scalar(atom: Atom) -> bool:

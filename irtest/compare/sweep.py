@@ -123,6 +123,7 @@ class Sweep:
         trials: Sequence[Trial],
         meter: Meter,
         pairs_integers: bool = False,
+        far_pairs: int = _MAX_FAR_PAIRS,
     ) -> None:
         self.graph, self.pairs_integers = graph.copy(), pairs_integers
         self.mine = graph.cone(a)
@@ -133,7 +134,7 @@ class Sweep:
         """The values of either side that the other is known to have too."""
         self.merges: list[tuple[Var, Var]] = []
         """The values paired by their contents, as (a's, b's)."""
-        self._far_pairs = 0
+        self.far_pairs_left = far_pairs
         self.probes = [Probe(graph, trial, meter) for trial in trials]
         for probe in self.probes:
             for binding in self.mine:
@@ -173,8 +174,8 @@ class Sweep:
     def _is_affordable(self, mine: Var, theirs: Var) -> bool:
         if self.graph.meet_within(mine, theirs, _NEAR):
             return True
-        self._far_pairs += 1
-        return self._far_pairs <= _MAX_FAR_PAIRS
+        self.far_pairs_left -= 1
+        return self.far_pairs_left >= 0
 
     def _extent(self, mine: Var, theirs: Var) -> int:
         return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))

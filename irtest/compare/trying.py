@@ -201,6 +201,8 @@ class Trying:
         arrays = {
             param.name: array for param, array in zip(search.params, trial.arrays, strict=True)
         }
+        if not trial.given:
+            self.notes += search.planner.negative_indices(trial)
         report = self._finish(
             verdict="different",
             evidence="witness",

@@ -161,7 +161,20 @@ def test_a_wide_activation_is_judged_where_its_sides_are_furthest_apart(scale, e
     half = "add(1.0, erf(multiply(s, 0.70710677)))"
     rare = f"where(less(absolute(subtract(s, 3.3)), 0.05), {0.5 * scale}, 0.5)"
     a, b = (
-        padded("x: f32[4], s: f32[64, 1024]", f"y = {y}")
+        padded("x: f32[4], s: f32[64, 128, n]", f"y = {y}")
         for y in ("gelu(s)", f"multiply(multiply(s, {half}), {rare})")
     )
     assert answer(irtest.diff(a, b, trials=3)) == expected
+
+
+def test_values_equal_by_chance_far_away_do_not_hide_the_culprit():
+    def drifting(wrong):
+        b = Builder()
+        x = b.param("x", tensor("float32", [4]))
+        for at in range(800):
+            with b.source(f"step{at}"):
+                x = b.op.add(b.op.negative(x), 0.1 + at * 2e-3 + 0.25 * (at == wrong))
+        b.function(x)
+        return b.module()
+
+    assert irtest.diff(drifting(None), drifting(400)).culprit.b == ["step400"]

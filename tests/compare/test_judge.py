@@ -119,3 +119,9 @@ def test_a_share_that_is_one_only_by_rounding_is_not_exact():
     scores = {"x": np.array([0.0, 50.0])}
     report = compare("x: f64[2]", "log(softmax(x))", "log_softmax(x)", inputs=scores)
     assert answer(report) == TESTED
+
+
+def test_a_cast_to_the_dtype_that_both_sides_use_loses_no_precision():
+    a = "softmax(add(x, multiply(cast(equal(mask, 0), dtype='float32'), -3e38)))"
+    report = compare("x: f32[8], mask: i64[8]", a, "softmax(x)")
+    assert (answer(report), report.precision_only) == (WITNESS, False)

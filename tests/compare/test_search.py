@@ -209,3 +209,9 @@ def test_a_tie_of_rounding_is_solved_for():
     scaled = "s = divide(relu(subtract(relu(x), 0.25)), 1024.0)"
     a, b = ([scaled, f"minimum({y}, 1.0)"] for y in ("rint(s)", "floor(add(s, 0.5))"))
     assert answer(compare("x: f32[1]", a, b)) == WITNESS
+
+
+def test_a_witness_with_a_negative_index_says_how_to_rule_it_out():
+    sides = "x: f32[5], i: i64[3]", "gather(x, i)", "gather(x, maximum(i, 0))"
+    assert "--range i=0:4" in compare(*sides).notes[-1]
+    assert answer(compare(*sides, ranges={"i": (0, 4)})) == TESTED
