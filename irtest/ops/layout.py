@@ -10,6 +10,7 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Op, Role, lookup
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
@@ -249,9 +250,11 @@ def _concat_grad(g: Term, *values: Term, axis: int) -> tuple[Term, ...]:
 )
 def concat(*parts: Array, axis: int = 0) -> Array:
     """The parts joined along an axis."""
-    if len(parts) > 2:
-        # The same part may be given any number of times.
-        check_size([sum([part.size for part in parts])], parts[0].itemsize)
+    total = 0
+    for part in parts:
+        total += part.size
+    if total > FEW_ELEMENTS:
+        check_size([total], parts[0].itemsize)
     return np.concatenate(parts, axis)
 
 

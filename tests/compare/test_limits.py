@@ -5,6 +5,7 @@ import pytest
 
 import irtest
 from irtest.ir import Error
+from irtest.ir.limits import DEEPEST_NESTING
 from irtest.passes import canonicalize
 
 
@@ -71,3 +72,26 @@ def test_folding_leaves_a_constant_that_keeps_doubling(monkeypatch):
     text = str(canonicalize(module))
     assert "f32[1024]" in text
     assert "concat(" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("if c:", ["else:", " y = x"]),
+        ("def body(t, x):", [" return True, y", "(y,) = loop(body, 1, True, x)"]),
+    ],
+    ids=["branches", "loops"],
+)
+def test_the_deepest_nesting_can_be_compared(tmp_path, before, after):
+    for op in ("negative", "absolute"):
+        lines = [f"y = {op}(x)"]
+        for _ in range(DEEPEST_NESTING):
+            lines = [before, *(f" {line}" for line in lines), *after]
+        text = "\n ".join(["def main(x: f32[2], c: bool):", *lines, "return y"])
+        (tmp_path / f"{op}.irt").write_text(text)
+    models = sorted(tmp_path.glob("*.irt"))
+    with pytest.raises(Error, match="raise --max-nesting"):
+        irtest.diff(*models)
+    inputs = {"x": np.ones(2, np.float32), "c": np.True_}
+    assert irtest.diff(*models, inputs=inputs, max_nesting=DEEPEST_NESTING).verdict == "different"
