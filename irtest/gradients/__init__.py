@@ -13,17 +13,19 @@ from irtest.gradients.point import Tolerance
 from irtest.gradients.report import GradReport
 from irtest.gradients.sources import subjects_of
 from irtest.gradients.subject import Subject
+from irtest.ir import limits
 from irtest.ir.errors import Error
 
 __all__ = ["GradReport", "check_all", "gradcheck", "prepared"]
 
-_OPTIONS = ("example_inputs", "dims", "ranges", "seed", "rtol", "atol", "wrt")
+_OPTIONS = ("example_inputs", "dims", "ranges", "seed", "rtol", "atol", "wrt", *limits.NAMES)
 _SEVERITY = ("passed", "inconclusive", "failed")
 
 
 def gradcheck(source: Any, inputs: Any = None, grad: Any = None, **options: Any) -> GradReport:
     """What `irtest.check_grad` does, without raising on a failure."""
-    return check_all(*prepared(source, inputs, grad, **options))
+    with limits.applied(**{name: options.get(name) for name in limits.NAMES}):
+        return check_all(*prepared(source, inputs, grad, **options))
 
 
 def prepared(

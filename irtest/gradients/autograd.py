@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from irtest.compare.gradient_autograd import pulled_back
 from irtest.frontends.torch.tensors import to_array, to_tensor
 from irtest.frontends.torch.tracing import twin
-from irtest.gradients.functions import raised
+from irtest.gradients.functions import autograd_function, raised
 from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.dtypes import Array
 from irtest.ir.errors import Error
@@ -44,8 +44,8 @@ class TorchFunction(Subject):
     """The parameters of a module are inputs too. The module itself is left as it is."""
 
     def __init__(self, function: Any, arguments: Mapping[str, Any], by_name: bool = False) -> None:
-        if isinstance(function, type) and issubclass(function, torch.autograd.Function):
-            function = function.apply
+        if autograd_function(function) is not None:
+            function, by_name = getattr(function, "apply", function), False
         self._function: Callable[..., Any] = getattr(function, "_orig_mod", function)
         self._widens = False
         self._keywords = list(arguments) if by_name else None

@@ -168,6 +168,7 @@ class _Check:
         if first.unexplained or (first.rough and not (first.smooth and first.measured.all())):
             self.kinks = kinks.count_kinks(point, cotangent, gradient)
             screened += [self._beside(point, x, y) for x, y in kinks.nearby(point)]
+        point.require_linear(cotangent, gradient)
         if all(found.unexplained for found in screened):
             if not self.precision.is_narrow:
                 raise Narrower(SINGLE)

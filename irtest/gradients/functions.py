@@ -16,14 +16,25 @@ from irtest.ir.errors import Error
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+def autograd_function(function: Any) -> Any:
+    """The `torch.autograd.Function` that this is, or is the `apply` of; else `None`."""
+    owner = getattr(function, "__self__", function)
+    return owner if isinstance(owner, type) and hasattr(owner, "setup_context") else None
+
+
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     if isinstance(function, np.ufunc):
         names = ["x"] if function.nin == 1 else [f"x{at + 1}" for at in range(function.nin)]
         return [inspect.Parameter(name, _POSITIONAL[0]) for name in names]
+    custom = autograd_function(function)
     try:
-        found = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        signature = inspect.signature(getattr(custom or function, "forward", function))
     except (TypeError, ValueError):
         return []
+    found = list(signature.parameters.values())
+    if custom is not None and sum("setup_context" in vars(kind) for kind in custom.__mro__) == 1:
+        # Without a `setup_context` of its own, `forward` takes the context first.
+        del found[:1]
     return [parameter for parameter in found if parameter.kind in _POSITIONAL]
 
 

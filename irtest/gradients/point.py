@@ -9,12 +9,13 @@ from attrs import astuple, evolve, frozen
 
 from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.precision import PRECISIONS, SINGLE, Precision, precision_of
-from irtest.gradients.report import WrongElement
-from irtest.gradients.subject import Flat
+from irtest.gradients.report import WrongElement, subscripted
+from irtest.gradients.subject import BadGradient, Flat
 from irtest.ir.dtypes import Array, float_format
 
-_JITTER_RUNS = 3
+_JITTER_PAIRS, _STEADY_RUNS = 2, 6
 _MAX_OUTPUTS_TRIED = 4
+_RESCALE = -64
 # Past this ratio of an element's two scales, the steps between them are left out.
 _MAX_REACH = 2**22
 
@@ -41,6 +42,10 @@ def norm(values: Array) -> float:
     """The root of the sum of squares, which neither overflows nor vanishes."""
     largest = float(np.abs(values).max(initial=0))
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def power_of_two(sizes: Array) -> Array:
@@ -99,20 +104,64 @@ class Point:
         """How far rounding in the gradient, or constants of float32 accuracy, may move it."""
         own = self._spread(cotangent, gradient, self.gradient_precision)
         if self.gradient_precision.is_narrow:
-            # Terms of about 1 that cancel, as in 1 - tanh(x)**2, err in a way that jitter misses.
-            size = min(np.abs(self.y[self.finite_outputs]).max(), 1) * np.abs(cotangent).max()
-            return own + 2 * self.gradient_precision.eps * size
-        largest = np.abs(gradient[np.isfinite(gradient)]).max(initial=0)
+            return own + self._lost_digits(cotangent, gradient)
+        largest = _largest(gradient)
         return own + np.minimum(self._spread(cotangent, gradient, SINGLE), 1e-6 * largest)
+
+    def _lost_digits(self, cotangent: Array, gradient: Array) -> Array:
+        """Terms of about 1 that cancel, as in 1 - tanh(x)**2, err in a way that jitter misses."""
+        eps, shift = self.gradient_precision.eps, self.wide_scale * self.random(len(self.x))
+        places = self.x - shift, self.x + shift, self.x / 16, self.x / 1024
+        elsewhere = [self.flat.gradient_if_valid(x, cotangent) for x in places]
+        size = min(_largest(self.y), 1) * _largest(cotangent)
+        if self._is_steady(cotangent, gradient):
+            # The terms are about as large as the gradient gets, and that of a mean stays small.
+            size = min(size, 16 * max(map(_largest, (gradient, *elsewhere))))
+        # A gradient that is affine over a long way has no room for such terms.
+        below, above = elsewhere[:2]
+        is_affine = np.abs(below + above - 2 * gradient) < 2 * eps * (np.abs(below) + np.abs(above))
+        return np.where(is_affine & (gradient != 0), 0, 2 * eps * size)
+
+    def _is_steady(self, cotangent: Array, gradient: Array) -> bool:
+        """Whether the gradient is more than rounding, which other digits would change wholly."""
+        for factor in self.random(_STEADY_RUNS):
+            x = self.x * (1 + 256 * SINGLE.eps * self.random(len(self.x)))
+            moved = self.flat.gradient_if_valid(x, cotangent * factor) / factor
+            if not _largest(moved - gradient) < _largest(gradient) / 64:
+                return False
+        return True
+
+    def require_linear(self, cotangent: Array, gradient: Array) -> None:
+        """The cotangents of a screening are small, and a lone one has just one sign."""
+        scaled = self.flat.gradient_if_valid(self.x, cotangent * _RESCALE) / _RESCALE
+        narrowest = self.gradient_precision
+        largest = _largest(gradient)
+        # A power of two changes no rounding, but for underflow and for sums in another order.
+        allowed = max(self.rtol, narrowest.resolution) * largest + narrowest.tiny + self.atol
+        gaps = np.nan_to_num(np.abs(scaled - gradient), posinf=0)
+        at = int(np.argmax(gaps))
+        if gaps[at] > allowed and gaps[at] > allowed + self.gradient_noise(cotangent, gradient)[at]:
+            raise BadGradient(
+                f"the gradient of {subscripted(*self.flat.input_at(at))} is not linear in the "
+                f"cotangent: it is {gradient[at]:.7g} for one, and {scaled[at] * _RESCALE:.7g} "
+                f"for {_RESCALE} times that one"
+            )
 
     def _spread(self, cotangent: Array, gradient: Array, precision: Precision) -> Array:
         size = precision.eps * (2 if precision.is_narrow else 256)
-        spread = np.zeros_like(gradient)
-        for _ in range(_JITTER_RUNS):
-            x, weights = (v * (1 + size * self.random(len(v))) for v in (self.x, cotangent))
-            moved = self.flat.gradient_if_valid(x, weights)
-            spread = np.maximum(spread, np.nan_to_num(np.abs(moved - gradient), posinf=0))
-        return 4 * spread
+        low, high = np.full((2, len(gradient)), np.nan)
+        for _ in range(_JITTER_PAIRS):
+            shift, change = (size * v * self.random(len(v)) for v in (self.x, cotangent))
+            for side in (-1, 1):
+                moved = self.flat.gradient_if_valid(
+                    self.x + side * shift, cotangent + side * change
+                )
+                moved[~np.isfinite(moved)] = np.nan
+                low, high = np.fmin(low, moved), np.fmax(high, moved)
+        spread = np.maximum(np.abs(high - gradient), np.abs(low - gradient))
+        # If all neighbours agree and the point stands apart, that is a missed case such as x == 1.
+        spread = np.minimum(spread, 8 * (high - low + size * _largest(high)))
+        return 4 * np.nan_to_num(spread, posinf=0)
 
     def examine(self, position: int, cotangent: Array) -> Literal["right", "kink"]:
         """Judges one element by every step that could suit it. Raises `Wrong` or `Narrower`."""

@@ -104,12 +104,21 @@ def _uses_autograd(source: Any, inputs: tuple[Any, ...]) -> bool:
         return False
     if (frontend := frontend_of(source, inputs)) is not None:
         return frontend == "torch"
-    function = getattr(source, "func", source)
-    mentioned = [function, getattr(function, "__self__", None)]
-    if inspect.isfunction(function):
-        names = inspect.getclosurevars(function)
-        mentioned += [*names.globals.values(), *names.nonlocals.values()]
-    return any(map(_is_from_torch, mentioned))
+    return any(map(_is_from_torch, _mentioned(getattr(source, "func", source))))
+
+
+def _mentioned(function: Any) -> list[Any]:
+    """What a function names, itself or through the helpers in its file."""
+    found = {id(thing): thing for thing in (function, getattr(function, "__self__", None))}
+    pending = [function] if inspect.isfunction(function) else []
+    while pending:
+        names = inspect.getclosurevars(pending.pop())
+        for thing in (*names.globals.values(), *names.nonlocals.values()):
+            is_helper = inspect.isfunction(thing) and thing.__globals__ is function.__globals__
+            if is_helper and id(thing) not in found:
+                pending.append(thing)
+            found[id(thing)] = thing
+    return list(found.values())
 
 
 def _is_from_torch(thing: Any) -> bool:

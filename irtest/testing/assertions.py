@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
 
 from irtest import compare
 from irtest.compare.report import Report
+from irtest.ir import limits
 from irtest.ir.structure import StructuralDiff
 from irtest.views.structure import structural_answer
 from irtest.views.terminal import printable_lines, render
+
+P = ParamSpec("P")
 
 
 class CheckFailed(AssertionError):
@@ -29,6 +33,17 @@ def hide_from_pytest(failure: Any) -> bool:
 
 
 __tracebackhide__ = hide_from_pytest
+
+
+def within_limits(check: Callable[P, Report]) -> Callable[P, Report]:
+    """The limits among a check's options hold for its loading and its passes too."""
+
+    @wraps(check)
+    def limited(*args: P.args, **options: P.kwargs) -> Report:
+        with limits.applied(**{name: options.get(name) for name in limits.NAMES}):
+            return check(*args, **options)
+
+    return limited
 
 
 def assert_equivalent(a: Any, b: Any, **options: Any) -> Report:

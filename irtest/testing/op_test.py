@@ -15,7 +15,7 @@ from attrs import define, field
 
 from irtest.ir.errors import Error
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
-from irtest.testing.gradients import check_grad
+from irtest.testing.gradients import ON_CHECK, check_grad
 from irtest.testing.op_test_target import Target
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class _Tally:
     owed: bool = False
     """Whether a test ran with an op and inputs that have a gradient."""
     watched: bool = False
+
+    def note_check(self) -> None:
+        self.checked = True
 
 
 _TALLIES: WeakKeyDictionary[type, _Tally] = WeakKeyDictionary()
@@ -95,10 +98,12 @@ class OpTest(unittest.TestCase):
     ) -> None:
         """Fail unless the op gives `expected`: arrays, or a function of the inputs."""
         self._target().check_output(expected, rtol, atol)
+        # A test may go through several ops or dtypes, of which the last has no gradient.
+        self._note_debt()
 
     def check_grad(self, **options: Any) -> GradReport:
         """Fail unless the gradient is right. The options are those of `irtest.check_grad`."""
-        self._tally().checked = True
+        self._tally().note_check()
         target = self._target()
         given = {"inputs": target.inputs, "grad": target.grad, **options}
         return check_grad(target.source, **given)
@@ -119,13 +124,15 @@ class OpTest(unittest.TestCase):
         def counted() -> Any:
             answer = test()
             tally.ran.add(name)
-            tally.owed |= not tally.checked and reason is None and self._has_gradient()
+            self._note_debt()
             return answer
 
         setattr(self, name, counted)
+        token = ON_CHECK.set(tally.note_check)
         try:
             return super().run(result)
         finally:
+            ON_CHECK.reset(token)
             setattr(self, name, test)
 
     @classmethod
@@ -146,6 +153,11 @@ class OpTest(unittest.TestCase):
                 "        self.check_grad()\n"
                 'or mark the class with @irtest.skip_check_grad(reason="...").'
             )
+
+    def _note_debt(self) -> None:
+        tally = self._tally()
+        if not (tally.owed or tally.checked or hasattr(self, _REASON)):
+            tally.owed = self._has_gradient()
 
     def _has_gradient(self) -> bool:
         try:

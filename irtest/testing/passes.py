@@ -14,7 +14,12 @@ from irtest.compare.report import Report
 from irtest.ir import Error, verify
 from irtest.ir.structure import structural_diff
 from irtest.passes import PassError, Pipeline, run_passes
-from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, structure_text
+from irtest.testing.assertions import (
+    hide_from_pytest,
+    require_meaning_kept,
+    structure_text,
+    within_limits,
+)
 from irtest.testing.essence import essential_difference
 from irtest.testing.instruments import CheckSemantics
 from irtest.testing.signatures import signature_change
@@ -27,6 +32,7 @@ Predicate = Callable[[Any], object]
 _MIXED_RESPELLINGS = 3
 
 
+@within_limits
 def check_pass(
     transform: Any,
     model: Any,

@@ -11,7 +11,7 @@ from typing import Any
 from irtest.compare.options import Options
 from irtest.compare.report import Report
 from irtest.ir import Error, Module, verify
-from irtest.testing.assertions import hide_from_pytest, require_meaning_kept
+from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.passes import check_meaning
 from irtest.testing.routes import ROUTES
 from irtest.testing.stages import Stage, Version, name_of, pass_stages
@@ -19,6 +19,7 @@ from irtest.testing.stages import Stage, Version, name_of, pass_stages
 __tracebackhide__ = hide_from_pytest
 
 
+@within_limits
 def assert_roundtrip(
     model: Any, via: str | Callable[[Module], Any] = "builder", passes: Any = (), **options: Any
 ) -> Report:

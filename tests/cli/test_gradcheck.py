@@ -77,6 +77,7 @@ def test_a_difference_of_gradients_replays(folder, capsys):
 
 
 def test_a_detach_is_seen_though_each_model_brings_its_inputs(folder, capsys):
+    pytest.importorskip("torch")
     (folder / "detaching.py").write_text(
         "import torch\n"
         "a = (lambda x: x * x), (torch.ones(3),)\n"

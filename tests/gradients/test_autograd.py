@@ -130,3 +130,39 @@ def test_an_exported_program_is_a_model():
 def test_only_inputs_that_require_a_gradient_are_checked_if_any_do():
     report = irtest.check_grad(lambda x, y: x * y.detach(), (randn(3).requires_grad_(), randn(3)))
     assert report.notes == ["left out, as they do not require a gradient: y"]
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, left, right):
+        ctx.save_for_backward(left, right)
+        return left * right
+
+    @staticmethod
+    def backward(ctx, g):
+        left, right = ctx.saved_tensors
+        return g * right, g * left * 1.001
+
+
+class ProductWithSetup(Product):
+    @staticmethod
+    def forward(left, right):
+        return left * right
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+
+
+@pytest.mark.parametrize("function", [Product, Product.apply, ProductWithSetup.apply])
+@pytest.mark.parametrize("inputs", [None, {"right": torch.ones(3), "left": torch.ones(3)}])
+def test_the_inputs_of_a_custom_function_are_those_of_its_forward(function, inputs):
+    with pytest.raises(AssertionError, match=r"the gradient of right\[.*is wrong"):
+        irtest.check_grad(function, inputs)
+
+
+def test_a_function_that_uses_torch_only_through_a_helper_takes_arrays():
+    def helper(x):
+        return torch.tanh(x)
+
+    assert irtest.check_grad(lambda x: 2 * helper(x), (np.ones(3),)).verdict == "passed"

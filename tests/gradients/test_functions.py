@@ -302,3 +302,72 @@ def test_the_users_tolerance_and_choice_of_inputs():
 def test_bad_usage_is_an_error(arguments, message):
     with pytest.raises(irtest.Error, match=message):
         irtest.check_grad(np.tanh, **{"inputs": (normal(3),), **arguments})
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("bend", [np.abs, lambda g: np.clip(g, -1, 1), lambda g: np.maximum(g, 0)])
+def test_a_gradient_that_is_not_linear_in_its_cotangent_fails(bend, seed):
+    found = failure(np.dot, tuple(normal(2, 9)), lambda g, a, b: dot_grad(bend(g), a, b), seed=seed)
+    assert found.verdict == "failed"
+
+
+@pytest.mark.parametrize("length", [200, 84, 10, 1])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_smallest_element_of_a_dot_product_is_named_in_either_dtype(length, dtype):
+    b, a = np.random.RandomState(1).uniform(size=(2, length)).astype("float32")
+
+    def grad(g, a, b):
+        return tuple(part.astype(dtype) for part in dot_grad(g, a, b))
+
+    irtest.check_grad(np.dot, (a, b), grad)
+    assert failure(np.dot, (a, b), spoiled(grad, b.argmin())).wrong.index == [b.argmin()]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_float32_gradient_may_lose_its_digits_where_it_saturates(seed):
+    def grad(g, x):
+        return tanh_grad(g.astype("float32"), x.astype("float32"))
+
+    assert irtest.check_grad(np.tanh, (8 * normal(12, seed=seed),), grad).verdict == "passed"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_case_missed_where_two_pieces_join_smoothly_fails(dtype):
+    def huber(x):
+        return np.where(abs(x) < 1, x * x / 2, abs(x) - 0.5).sum()
+
+    def grad(g, x):
+        return (g * (x * (abs(x) < 1) + np.sign(x) * (abs(x) > 1))).astype(dtype)
+
+    x = np.array([-3, 0.5, 1, 2], dtype)
+    irtest.check_grad(huber, (x,), lambda g, x: (g * x.clip(-1, 1)).astype(dtype))
+    assert failure(huber, (x,), grad).wrong.index == [2]
+
+
+def test_a_case_missed_at_a_tie_of_a_smooth_function_fails():
+    def grad(g, a, b):
+        share = 1 / (1 + np.exp(b - a))
+        return g * share * (a != b), g * (1 - share)
+
+    inputs = np.array([1, 2.5, 3]), np.array([2, 2.5, 1])
+    assert failure(np.logaddexp, inputs, grad).wrong.index == [1]
+
+
+def test_the_small_float32_gradient_of_a_mean_is_held_to_its_own_size():
+    def loss(x):
+        return np.exp(x / 4).mean()
+
+    def grad(g, x):
+        return (g * np.exp(x / 4) / 4 / x.size).astype("float32")
+
+    irtest.check_grad(loss, (normal(5000),), grad)
+    assert failure(loss, (normal(5000),), spoiled(grad, 7, 1.002)).wrong.index == [7]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_float32_gradient_that_is_nothing_but_rounding_passes(seed):
+    def grad(g, x):
+        return softmax_grad(np.full(x.shape, g, "float32"), x.astype("float32"))
+
+    report = irtest.check_grad(lambda x: softmax(x).sum(), (normal(6, seed=seed),), grad, seed=seed)
+    assert report.verdict == "passed"

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from attrs import evolve
@@ -62,3 +64,25 @@ def test_every_sample_and_every_function_is_checked():
         irtest.check_grad(graph, [*samples, {"x": -np.ones(1, "f4")}])
     two = irtest.parse("def f(x: f32[2]):\n    return exp(x)\ndef g(x: f32[3]):\n    return sin(x)")
     assert irtest.check_grad(two).elements == 5
+
+
+@pytest.mark.parametrize(
+    "check", [irtest.check_grad, irtest.assert_roundtrip, partial(irtest.check_pass, lambda m: m)]
+)
+def test_the_limits_hold_from_loading_on(check, tmp_path):
+    path = tmp_path / "nested.irt"
+    path.write_text(
+        "def main(x: f32[2], c: bool):\n"
+        "    if c:\n"
+        "        if c:\n"
+        "            z = exp(x)\n"
+        "        else:\n"
+        "            z = x\n"
+        "        y = z\n"
+        "    else:\n"
+        "        y = x\n"
+        "    return y"
+    )
+    check(path)
+    with pytest.raises(irtest.Error, match=r"max.nesting"):
+        check(path, max_nesting=1)

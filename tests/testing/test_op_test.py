@@ -193,3 +193,19 @@ def test_an_excuse_needs_a_reason():
     for arguments in ((), ("",), (" ",), (irtest.OpTest,)):
         with pytest.raises(irtest.Error, match="needs a reason"):
             irtest.skip_check_grad(*arguments)
+
+
+def test_a_loop_over_dtypes_that_ends_on_integers_still_owes_a_check():
+    def test_output(self):
+        for dtype in ("float32", "int32"):
+            self.inputs = (X.astype(dtype),)
+            self.check_output(np.negative)
+
+    assert "called check_grad" in problems(op="negative", test_output=test_output)
+
+
+def test_the_plain_check_grad_counts_too():
+    def test_grad(self):
+        irtest.check_grad(with_grad, (X,))
+
+    assert problems(op=with_grad, inputs=(X,), test_grad=test_grad) == ""
