@@ -112,7 +112,8 @@ def as_array(item: Any, name: str) -> Array:
         # As objects, since NumPy would make floats of integers that need both int64 and uint64.
         array = np.array(item["data"], object if "dtype" in item else None)
         if "dtype" in item:
-            array = cast(_with_numbers(array, item["dtype"]), item["dtype"], name, [])
+            to_numpy(dtype := str(item["dtype"]))
+            array = cast(_with_numbers(array, dtype), dtype, name, [])
         shape = _with_numbers(np.array(item.get("shape", array.shape), object), "int64")
         return array.reshape(cast(shape, "int64", f"the shape of {name}", []))
     except KeyError:

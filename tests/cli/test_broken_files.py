@@ -122,6 +122,7 @@ BROKEN_INPUTS = [
     (as_json({"x": [["1,5", "2"]]}), "but has text"),
     (as_json({"x": {"dtype": "int32", "data": [[1.5, 2]]}}), "int32 cannot hold, such as 1.5"),
     (as_json({"x": {"dtype": "real", "data": [[1, 2]]}}), "unknown dtype"),
+    (as_json({"x": {"dtype": 1, "data": [[1, 2]]}}), "unknown dtype '1'"),
     (b'{"x": [[1e999, 2]]}', "too large"),
     (b'{"x": [[1, 2]], "x": [[3, 4]]}', "'x' stands twice"),
     (npy(X.astype(np.float64) * 1e300), "float32 cannot hold"),

@@ -23,6 +23,7 @@ def test_nodes_after_an_opaque_one_are_lowered():
 
 
 def test_onnxruntime_tells_the_types_of_its_own_ops():
+    pytest.importorskip("onnxruntime")
     text = "(float[2,3,3] x) => (y) {i = com.microsoft.Inverse(x) y = Transpose(i)}"
     module = assert_like_onnxruntime(model(text), opaque=True)
     assert module.main.result.type == tensor("float32", [3, 3, 2])
@@ -67,6 +68,7 @@ def test_an_op_that_nothing_knows_loads_but_cannot_run():
 
 
 def test_inputs_that_it_refuses_are_the_graphs_failure():
+    pytest.importorskip("onnxruntime")
     run = irtest.compile(model("(float[n,m] x) => (y) {y = Det(x)}"))
     with pytest.raises(RunError, match="Det refuses"):
         run(np.ones((2, 3), np.float32))
