@@ -129,7 +129,14 @@ ADAPTERS: Mapping[str, Callable[[], tuple[Transform, str]]] = {
 
 def _round_trip(via: str, module: Module) -> Module:
     with TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True) as folder:
-        return ROUTES[via](module, Path(folder))
+        try:
+            return ROUTES[via](module, Path(folder))
+        except CannotRun as error:
+            from irtest.codegen.onnx.lowering import NotExportable
+
+            if isinstance(error, NotExportable):
+                raise Refused(str(error)) from None
+            raise
 
 
 def _canonical_form(module: Module) -> Module:

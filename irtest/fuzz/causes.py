@@ -14,13 +14,15 @@ from typing import Any
 from attrs import define, field
 
 from irtest.fuzz.models import outline, unpacked
-from irtest.fuzz.nets import Net
+from irtest.fuzz.nets import Net, Node
 from irtest.fuzz.outcomes import SELF_CONTAINED, WRONG_RESULTS, Cause, Failure
+from irtest.ir.dtypes import Array
 
 # A rewrite that is wrong for many ops fails in many ways. This many of them become findings.
 MOST_RELATED = 3
 
 _HASHED_BYTES = 1024
+_NEAR_ZERO = 1e-8
 
 
 def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Cause:
@@ -40,16 +42,30 @@ def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Ca
         node.is_op and node.op in ops and node.outputs[0] not in varying for node in net.nodes
     )
     pattern = " ".join(["twins"] * twins + ["constant"] * constant)
-    return Cause(failure.key, frozenset(ops), pattern, code)
+    near_zero = any(
+        _is_near_zero(net.constants[wire])
+        for node in net.nodes
+        if node.is_op and _spelling(net, node) in changed
+        for wire in node.inputs
+        if wire in net.constants
+    )
+    return Cause(failure.key, frozenset(ops), pattern, code, near_zero)
+
+
+def _is_near_zero(data: Array) -> bool:
+    return data.dtype.kind == "f" and 0 < float(abs(data).max(initial=0)) <= _NEAR_ZERO
 
 
 def _spelled(net: Net) -> Counter[tuple[str, Hashable]]:
+    return Counter(_spelling(net, node) for node in net.nodes if node.is_op)
+
+
+def _spelling(net: Net, node: Node) -> tuple[str, Hashable]:
     def operand(wire: Hashable) -> Hashable:
         data = net.constants.get(wire)
         return None if data is None else (data.shape, data.ravel()[:_HASHED_BYTES].tobytes())
 
-    nodes = (node for node in net.nodes if node.is_op)
-    return Counter((node.op, (node.settings, tuple(map(operand, node.inputs)))) for node in nodes)
+    return node.op, (node.settings, tuple(map(operand, node.inputs)))
 
 
 @define
@@ -69,6 +85,8 @@ class Causes:
 
     def _is_same(self, old: Cause, new: Cause) -> bool:
         mine, theirs = self._rewrite(old), self._rewrite(new)
+        if old.near_zero != new.near_zero:
+            return False
         if old.ops == new.ops:
             return mine <= theirs or theirs <= mine
         # More ops of the same failure are what the reducer could not remove.
@@ -103,8 +121,9 @@ class Causes:
         for name, old in self.known:
             if old.key != whole.key or not self._rewrite(old) <= whole.code:
                 continue
+            has_its_ops = old.ops <= whole.ops and old.near_zero == whole.near_zero
             if set(old.pattern.split()) <= set(whole.pattern.split()) and (
-                old.ops <= whole.ops or self._is_general(old)
+                has_its_ops or self._is_general(old)
             ):
                 return name
         return None

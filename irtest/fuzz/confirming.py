@@ -102,7 +102,8 @@ def _compare(expected: dict[str, Array], found: dict[str, Array], failure: Failu
     p, q = expected[name][index].item(), found[name][index].item()
     # Rounding cannot explain the gap that we measured, nor therefore most of it.
     differs = np.isfinite(p) and (not np.isfinite(q) or abs(p - q) >= gap / 2 > 0)
-    return Opinion(bool(differs), f"{name}{list(index)} is {p:.9g} in a and {q:.9g} in b")
+    style = ".9g" if isinstance(p, float) else ""
+    return Opinion(bool(differs), f"{name}{list(index)} is {p:{style}} in a and {q:{style}} in b")
 
 
 def _close(p: Array, q: Array) -> bool:

@@ -25,7 +25,7 @@ _NEAR_MISSES = 16
 _TRIES = 3
 _FEW_NODES = 64
 # What a step costs, in ordinary steps, when it restarts the process or waits out a hang.
-_COSTS = {"crash": 40, "hang": 40}
+COSTS = {"crash": 40, "hang": 40}
 
 
 @frozen(eq=False)
@@ -69,7 +69,7 @@ class Investigation:
         self._deadline = time.monotonic() + seconds
         self._hurry = failure.kind == "hang"
         self._first = model, failure
-        self._changed: frozenset[str] | None = None
+        self._changed: tuple[frozenset[str], bool] | None = None
         self._reducer = Reducer(model, self._fails)
         self._must_run = failure.witness is not None or _runs(model)
 
@@ -89,7 +89,7 @@ class Investigation:
     def polish(self) -> None:
         """Plainer constants invite other rewrites, so from here on the changed ops have to stay."""
         if self.failure.key == "wrong":
-            self._changed = cause_of(self.model, self.failure).ops
+            self._changed = _what_changed(self.model, self.failure)
         self._run(self._reducer.polish)
 
     def _run(self, stage: Callable[[], None]) -> None:
@@ -115,7 +115,7 @@ class Investigation:
         outcome = self._sandbox.attempt(model, self._sandbox.hurried if self._hurry else None)
         found = outcome.failure
         self.steps += 1
-        self.cost += _COSTS.get(found.kind, 1) if found else 1
+        self.cost += COSTS.get(found.kind, 1) if found else 1
         untouched = not outcome.fired and outcome.message in ("", "structural")
         if outcome.status == "passed" and untouched and not self._strict:
             self.near_misses.append(model)
@@ -128,10 +128,15 @@ class Investigation:
     def _is_same(self, model: Any, found: Failure) -> bool:
         if found.key != self.failure.key or (self._strict and found.kind != self.failure.kind):
             return False
-        if self._changed is not None and cause_of(model, found).ops != self._changed:
+        if self._changed is not None and _what_changed(model, found) != self._changed:
             return False
         # A pass is not to blame for what it does to a model that never runs.
         return not self._must_run or found.witness is not None or _runs(model)
+
+
+def _what_changed(model: Any, failure: Failure) -> tuple[frozenset[str], bool]:
+    cause = cause_of(model, failure)
+    return cause.ops, cause.near_zero
 
 
 def _runs(model: Any) -> bool:
@@ -159,7 +164,7 @@ def investigate(
     known = evolve(causes, routine=causes.routine | evidence.routine).finding_for(evidence.cause)
     if known is not None and len(evidence.ops) >= sizes[known]:
         return evidence
-    if failure.kind not in _COSTS:
+    if failure.kind not in COSTS:
         found.polish()
     found.confirm_hang()
     if found.model is model and failure.kind == "hang" and not _repeats(sandbox, model, failure):

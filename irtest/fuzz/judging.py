@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -19,6 +18,7 @@ from irtest.fuzz.adapters import Executable
 from irtest.fuzz.confirming import runs_in_onnxruntime
 from irtest.fuzz.models import packed
 from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, Outcome
+from irtest.fuzz.wiring import wiring
 from irtest.ir import Error, Module, TypeMismatch, types, verify
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.passes.manager import differs
@@ -51,7 +51,7 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
         if runs is False or (runs is None and isinstance(error, TypeMismatch)):
             return _invalid(b, error)
         raise
-    return _compared(mine, theirs, b, witness, fired=_op_counts(a) != _op_counts(b))
+    return _compared(mine, theirs, b, witness, fired=wiring(a) != wiring(b))
 
 
 def failed(failure: Failure) -> Outcome:
@@ -61,10 +61,6 @@ def failed(failure: Failure) -> Outcome:
 def _names(module: Module) -> list[object]:
     """Callers go by these names, so swapping two changes the meaning."""
     return [(f.name, [param.name for param in f.params], f.outputs) for f in module.public]
-
-
-def _op_counts(model: Any) -> Counter[str]:
-    return Counter(node.op_type for node in model.graph.node if node.op_type != "Constant")
 
 
 def _flaw(a: Any, b: Any) -> Exception | None:
@@ -79,7 +75,9 @@ def _flaw(a: Any, b: Any) -> Exception | None:
 
     for validate in kind_of(a).validators():
         if (error := error_of(validate, b)) is not None and error_of(validate, a) is None:
-            return error
+            # onnxruntime has ops of its own in ONNX's domain.
+            is_runtime_op = "No Op registered" in str(error) and runs_in_onnxruntime(a, b)
+            return None if is_runtime_op else error
     return None
 
 

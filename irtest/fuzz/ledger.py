@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from attrs import define, field
 LEDGER = "campaign.json"
 
 _FIRST_EPOCH = 16
+_LEAST_LAG = 48
 _STRONGEST_FAVOUR = 30
 _CASES_PER_SEED = 1 << 32
 
@@ -49,12 +51,12 @@ class Sequence:
             epoch.fired_with[name] = epoch.fired_with.get(name, 0) + fired
 
     def is_ready_for(self, index: int) -> bool:
-        """A case learns from the epochs before the last, so that it seldom has to wait."""
-        return _epoch_of(index) <= _epoch_of(self.done) + 1
+        return self.lesson_for(index) <= _epoch_of(self.done)
 
     def lesson_for(self, index: int) -> int:
         """How many epochs a case learns from. Every other case explores, and learns from none."""
-        return max(_epoch_of(index) - 1, 0) * (index % 2)
+        # Only from those that ended a while ago, so that it seldom has to wait.
+        return _epoch_of(max(index - max(index // 8, _LEAST_LAG), 0)) * (index % 2)
 
     def favour(self, lesson: int) -> dict[str, float]:
         """The more a feature has raised the odds that the pass fires, the more it is drawn."""
@@ -64,9 +66,17 @@ class Sequence:
             seen.update(epoch.cases_with)
             hits.update(epoch.fired_with)
         usual = sum(e.fired for e in epochs) / (sum(e.cases for e in epochs) + 1)
-        gains = {name: (hits[name] / (seen[name] + 2) - usual) / (1 - usual) for name in seen}
-        odds = {name: round(1 + _STRONGEST_FAVOUR * max(g, 0) ** 2, 1) for name, g in gains.items()}
-        return {name: odds[name] for name in sorted(odds) if odds[name] >= 1.5}
+        odds = {name: _odds(hits[name], seen[name], usual) for name in sorted(hits) if hits[name]}
+        return {name: factor for name, factor in odds.items() if factor >= 1.5}
+
+
+def _odds(hits: int, seen: int, usual: float) -> float:
+    """A feature earns favour if the pass mostly fires on it, or far more often than is usual."""
+    gain = max(hits / (seen + 2) - usual, 0) / (1 - usual)
+    expected = usual * (seen + 2)
+    # Less what chance could have added.
+    lift = (hits - 2 * math.sqrt(expected)) / expected
+    return round(min(max(1 + _STRONGEST_FAVOUR * gain**2, lift), _STRONGEST_FAVOUR), 1)
 
 
 @define

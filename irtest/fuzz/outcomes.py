@@ -58,6 +58,8 @@ class Cause:
     """A shape of graph that a fault may need whatever the ops: "twins" or "constant"."""
     code: frozenset[int] = field(factory=frozenset)
     """The instructions of the pass that ran, where it is written in Python."""
+    near_zero: bool = False
+    """Whether a changed op has a constant that is nearly 0. Taking it for 0 is a fault apart."""
 
 
 @frozen(eq=False)

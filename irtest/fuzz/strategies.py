@@ -17,7 +17,7 @@ _SEEDS = 2**32 - 1
 def cases(
     *, format: Format = "ir", features: Iterable[str] | None = None, max_steps: int = 4
 ) -> SearchStrategy[Case]:
-    """Generated cases. One shrinks by losing steps, and by trading a motif for a single op.
+    """Generated cases. One shrinks by losing steps, and at times by trading one for a single op.
 
     `features` limits the steps to those motifs and ops.
     """

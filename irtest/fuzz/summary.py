@@ -59,7 +59,7 @@ class Summary:
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.findings else 0 if self.statuses["passed"] or not self.cases else 3
+        return 1 if self.findings else 0 if self.statuses["passed"] else 3
 
     def set_aside(self, status: str, message: str, seed: int, favour: dict[str, float]) -> None:
         reason = re.sub(r"\w*\d\w*|\[.*?\]|'.*?'", "", message)[:100]
@@ -106,12 +106,12 @@ class Summary:
         notes = []
         if self.waiting:
             notes.append(f"{_counted(self.waiting, 'failure')} left to reduce; run again to go on")
-        if self.exit_code == 3:
+        if self.exit_code == 3 and (self.cases or not self.interrupted):
             notes.append("warning: no case could be judged")
         elif self.cases and not self.fired and not self.statuses["failed"]:
             notes.append(
-                "warning: the pass never fired: it changed none of the graphs, so none of its "
-                "rewrites was tested"
+                "warning: the pass never fired: names and order aside, it changed none of the "
+                "graphs, so none of its rewrites was tested"
             )
         return notes
 

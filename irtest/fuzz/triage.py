@@ -10,13 +10,13 @@ from attrs import evolve
 from irtest.fuzz import findings
 from irtest.fuzz.causes import Causes
 from irtest.fuzz.findings import Finding, Record
-from irtest.fuzz.investigation import Evidence
+from irtest.fuzz.investigation import COSTS, Evidence
 from irtest.fuzz.outcomes import Cause
 from irtest.fuzz.tasks import Draw, Job
 
 # A likely duplicate may hide another fault, so some are reduced: this many steps for each case.
 _STEPS_PER_CASE = 1 / 10
-_FREE_STEPS = 60
+_FREE_STEPS, _USUAL_FAILING_STEPS = 60, 4
 # A finding with more ops than this gets a few more chances to become smaller.
 _SMALL, _CHANCES = 4, 4
 
@@ -63,7 +63,8 @@ class Triage:
         if name and len(self.findings[name].record.ops) > _SMALL and self._chances[name] < _CHANCES:
             self._chances[name] += 1
             return True
-        return self._wasted <= _FREE_STEPS + cases * _STEPS_PER_CASE
+        price = _USUAL_FAILING_STEPS * COSTS.get(cause.key.partition(" ")[0], 0)
+        return self._wasted + price <= _FREE_STEPS + cases * _STEPS_PER_CASE
 
     def file(self, evidence: Evidence, draw: Draw) -> Finding | None:
         """Gives the finding if it is a new one."""

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import time
 
 from attrs import evolve
 
@@ -24,6 +23,12 @@ def each_call(module, change):
     blocks = [Block(tuple(map(changed, b.bindings)), b.dataflow) for b in module.main.blocks]
     main = evolve(module.main, blocks=tuple(blocks))
     return Module(tuple(main if f is module.main else f for f in module.functions))
+
+
+def as_named(model):
+    """The pass that the model's input is named after, so that one process serves many tests."""
+    inputs = model.main.params if isinstance(model, Module) else model.graph.input
+    return globals()[inputs[0].name](model)
 
 
 def nothing(model):
@@ -88,11 +93,6 @@ def hangs_in_native_code(module):
 def imports_slowly(module):
     import slow_library  # noqa: F401
 
-    return module
-
-
-def dawdles(module):
-    time.sleep(0.02)
     return module
 
 

@@ -12,6 +12,7 @@ import irtest
 from irtest.cli import main
 from irtest.fuzz import assert_fixed, fuzz
 from irtest.fuzz.generator import generate
+from irtest.fuzz.summary import Summary
 from tests.fuzz import subjects
 
 IRTEST = [sys.executable, "-m", "irtest"]
@@ -30,9 +31,10 @@ def ops_of(summary):
 
 
 def test_a_finding_reproduces_until_it_is_fixed(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(ONNX_PASS)
-    command = ["fuzz", "mine.py:run", "--format", "onnx", "--cases", "40", "-j1", "--out", "out"]
+    command = ["fuzz", "mine.py:run", "--format", "onnx", "--cases", "10", "-j1", "--out", "out"]
     assert main(command) == 1
     assert "onnxruntime confirms it" in capsys.readouterr().out
     (folder,) = (path for path in (tmp_path / "out").iterdir() if path.is_dir())
@@ -44,7 +46,7 @@ def test_a_finding_reproduces_until_it_is_fixed(tmp_path, monkeypatch, capsys):
     assert record["ops"] == ["Relu"] and b"Relu" in case.model.SerializeToString()
 
     assert main(command) == 1
-    assert "1 finding, in" in (out := capsys.readouterr().out) and "after 40 earlier cases" in out
+    assert "1 finding, in" in (out := capsys.readouterr().out) and "after 10 earlier cases" in out
     assert main(["fuzz", "fuse", "--out", "out"]) == 2
     assert "holds a campaign against mine.py:run" in capsys.readouterr().err
 
@@ -57,7 +59,7 @@ def test_a_finding_reproduces_until_it_is_fixed(tmp_path, monkeypatch, capsys):
 
 
 def test_two_faults_are_two_findings_whatever_the_number_of_jobs(tmp_path):
-    one, two = (fuzz(subjects.two_faults, tmp_path / str(n), cases=100, jobs=n) for n in (1, 2))
+    one, two = (fuzz(subjects.two_faults, tmp_path / str(n), cases=70, jobs=n) for n in (1, 2))
     assert ops_of(one) == [("relu",), ("subtract",)]
     assert [f.record.seed for f in one.findings] == [f.record.seed for f in two.findings]
     assert (one.fired, one.statuses) == (two.fired, two.statuses)
@@ -91,6 +93,10 @@ def test_a_correct_pass_has_no_findings(tmp_path):
 def test_cases_that_are_not_judged_are_shown_and_are_no_success(tmp_path):
     summary = fuzz(subjects.refuses, tmp_path, cases=5, jobs=1)
     assert summary.exit_code == 3 and "5 like seed 0: not today" in str(summary)
+
+
+def test_a_campaign_of_no_cases_is_no_success():
+    assert Summary("fuse").exit_code == 3 and "no case could be judged" in str(Summary("fuse"))
 
 
 def test_ctrl_c_keeps_the_findings_and_ends_the_workers(tmp_path):

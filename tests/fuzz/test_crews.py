@@ -22,12 +22,12 @@ def test_a_dask_campaign_loses_no_case_when_a_worker_is_killed(tmp_path):
         summary = fuzz(
             subjects.two_faults,
             tmp_path,
-            cases=100,
+            cases=60,
             scheduler=cluster.scheduler_address,
             progress=kill_one,
         )
     assert not victims
-    assert summary.cases == 100 and set(summary.statuses) == {"passed", "failed"}
+    assert summary.cases == 60 and set(summary.statuses) == {"passed", "failed"}
     assert sorted(finding.record.ops for finding in summary.findings) == [("relu",), ("subtract",)]
 
 

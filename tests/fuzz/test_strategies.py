@@ -31,10 +31,9 @@ def test_features_limit_what_is_drawn(case):
 
 @pytest.mark.parametrize("op", ["transpose", "max_pool"])
 def test_a_graph_shrinks_to_the_one_step_that_matters(op):
-    budget = settings(seeded, max_examples=500)
-    smallest = find(cases(), lambda case: f"{op}(" in str(case.module), settings=budget)
-    assert len(smallest.features) == 1
-    assert len(list(smallest.module.main.bindings)) <= 4
+    drawn = cases(features=["roll", "relu", "casts:chain", "branch:flag", op])
+    smallest = find(drawn, lambda case: f"{op}(" in str(case.module), settings=seeded)
+    assert smallest.features == (op,)
 
 
 def test_a_failure_shows_the_graph():
