@@ -118,6 +118,8 @@ class Lowerer:
         target = node.target
         if node.op != "call_function":
             raise Error(f"expected a call of an ATen op, found the {node.op} {target}")
+        if _is_offset_check(node):
+            return 0
         if isinstance(target, torch._ops.OpOverload):
             try:
                 arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
@@ -139,6 +141,13 @@ class Lowerer:
         except Exception as error:
             raise Error(f"it cannot be traced: {first_line(error)}") from error
         return self.run_decomposed(traced)
+
+
+def _is_offset_check(node: torch.fx.Node) -> bool:
+    """torch.export asserts that a slice with a computed start has an offset of at least 0."""
+    return node.target is torch.ops.aten.sym_storage_offset.default and all(
+        (user.target, user.args) == (operator.ge, (node, 0)) for user in node.users
+    )
 
 
 def _unused(node: torch.fx.Node) -> set[int]:

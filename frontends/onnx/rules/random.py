@@ -13,7 +13,7 @@ from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 
 # Our own export notes the stream, so that a round trip draws the same numbers.
-_EXPORTED_STREAM = re.compile(r"irtest\.stream=(\d{1,9})")
+_EXPORTED_STREAM = re.compile(r"irtest\.stream=(\d{1,9})(?: key=(-?\d{1,19}(?:,-?\d{1,19})*))?")
 
 
 def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
@@ -22,6 +22,8 @@ def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
     if (seed := n.attr("seed")) is not None:
         parts += [int(np.float64(seed).view(np.int64)), 1]
     exported = _EXPORTED_STREAM.fullmatch(str(n.proto.doc_string))
+    if exported and exported[2] and not parts:
+        parts = [(int(part) + 2**63) % 2**64 - 2**63 for part in exported[2].split(",")]
     stream: dict[str, Any] = {"stream": int(exported[1])} if exported else {}
     return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype, **stream)
 

@@ -233,3 +233,11 @@ def test_the_conversion_that_the_onnx_exporter_inserts_is_a_copy(dtype):
         return converted, x.add_(1)
 
     check(model, floats(2, 3))
+
+
+def test_a_slice_whose_start_is_computed():
+    def model(x, start):
+        return x[start.item() :] + 1
+
+    module = check(model, X, torch.tensor(1))
+    assert_runs_like(module, model, X, torch.tensor(-1))
