@@ -163,8 +163,11 @@ def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, str
         like = g.ConstantOfShape(g.vector(shape), gives="float32")
         result = g.node(f"{op_type}Like", like, **options)
     g.bypassed.append(key)
-    # Runtimes have no streams, but with this our frontend draws the same numbers again.
-    g.graph.nodes[-1].doc = f"irtest.stream={stream}"
+    # Runtimes have no streams or keys, but with this our frontend draws the same numbers again.
+    note = f"irtest.stream={stream}"
+    if options["seed"] is None and key.data is not None and key.data.any():
+        note += f" key={','.join(map(str, key.data.flat))}"
+    g.graph.nodes[-1].doc = note
     return g.cast(result, dtype)
 
 

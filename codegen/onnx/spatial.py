@@ -8,12 +8,15 @@ from typing import Any
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.quantized import quantized_form
 from irtest.codegen.onnx.table import converts, flag
-from irtest.ir.dtypes import is_float
+from irtest.ir.dtypes import integer_range, is_float
 from irtest.ops import windows
 from irtest.ops.resizing import CROPPING
 from irtest.ops.windows import Pads
 
 Sizes = tuple[int, ...]
+
+# MaxPool takes neither these nor any dtype that holds them.
+_BEYOND_FLOATS = ("int64", "uint64")
 
 
 def _sliding(
@@ -61,7 +64,11 @@ def _pooling(
 
 @converts("max_pool")
 def _max_pool(g: Draft, x: Value, **geometry: Any) -> Value:
-    return g.MaxPool(x, **_pooling(g, x, **geometry))
+    if x.dtype not in _BEYOND_FLOATS:
+        return g.MaxPool(x, **_pooling(g, x, **geometry))
+    # A window of nothing but padding has the place -1.
+    lowest = g.constant([integer_range(x.dtype)[0]], x.dtype)
+    return g.Gather(g.Concat(g.Reshape(x, [-1]), lowest, axis=0), _argmax_pool(g, x, **geometry))
 
 
 @converts("average_pool")
@@ -73,7 +80,17 @@ def _average_pool(g: Draft, x: Value, *, count_pads: bool, **geometry: Any) -> V
 
 @converts("argmax_pool")
 def _argmax_pool(g: Draft, x: Value, **geometry: Any) -> Value:
-    return g.several("MaxPool", x, gives=[None, "int64"], **_pooling(g, x, **geometry))[1]
+    scores = g.once(_scores, x) if x.dtype in _BEYOND_FLOATS else x
+    return g.several("MaxPool", scores, gives=[None, "int64"], **_pooling(g, x, **geometry))[1]
+
+
+def _scores(g: Draft, x: Value) -> Value:
+    """Floats in the same order as the elements of `x`. Of equal elements, the first is highest."""
+    flat = g.Reshape(x, [-1])
+    count = g.Shape(flat, gives="int64")
+    _, best_first = g.several("TopK", flat, count, gives=[None, "int64"])
+    _, ranks = g.several("TopK", best_first, count, gives=[None, "int64"], largest=0)
+    return g.Reshape(g.cast(g.Neg(ranks), "float64"), g.Shape(x, gives="int64"))
 
 
 @converts("conv_transpose")

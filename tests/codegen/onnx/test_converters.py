@@ -204,6 +204,25 @@ def test_other_floats_give_valid_models(op, dtype):
         assert [x.dtype for x in found] == [x.dtype for x in types.leaves(module.main.result.type)]
 
 
+@pytest.mark.parametrize("name", ["max_pool", "argmax_pool"])
+@pytest.mark.parametrize("offset", [0, 2**62, -(2**63)])
+def test_pools_of_64_bit_integers_keep_every_bit_and_the_first_of_equals(name, offset):
+    x = np.random.default_rng(0).integers(0, 4, (2, 2, 3, 5)) + offset
+    module = one_op(name, x, window=(2, 3), pads=(1, 0, 0, 2))
+    exported, (expected,) = checked_export(module), evaluate(module, [x])
+    for (found,) in run_onnx(exported, [x]), evaluate(irtest.load(exported, opaque=False), [x]):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("name", ["max_pool", "argmax_pool"])
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_window_of_64_bit_integers_may_hold_only_padding(name, dtype):
+    x = np.array([[[np.iinfo(dtype).max, 3]]], dtype)
+    module = one_op(name, x, window=(1,), pads=(1, 0))
+    back = irtest.load(checked_export(module), opaque=False)
+    np.testing.assert_array_equal(evaluate(back, [x])[0], evaluate(module, [x])[0], strict=True)
+
+
 def test_a_dtype_that_onnx_cannot_compute_in_names_the_value():
     module = irtest.parse('def main(x: c64[2]):\n    y = cast(x, dtype="float32")\n    return y')
     with pytest.raises(

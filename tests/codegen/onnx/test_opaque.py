@@ -148,3 +148,9 @@ def test_random_ops_draw_the_same_numbers_after_a_round_trip(seed):
     exported = checked_export(transformed(original, ["canonicalize"]))
     assert "RandomUniformLike" not in op_types(exported)
     assert_close(evaluate(irtest.load(exported), [X]), evaluate(irtest.load(original), [X]))
+
+
+@pytest.mark.parametrize("key", ["0", "1", "-3", "[0, 7, 2]", f"[{2**63 - 1}]"])
+def test_random_ops_keep_a_constant_key(key):
+    module = irtest.parse(f"def main():\n return random_normal([2, 3], {key}, stream=1)")
+    assert_close(evaluate(irtest.load(checked_export(module)), []), evaluate(module, []))
