@@ -15,10 +15,12 @@ import onnx
 
 from irtest.codegen.onnx.export import export
 from irtest.codegen.runtimes import Request
-from irtest.frontends.onnx.reading import read_model
+from irtest.frontends import frontend_of_path
+from irtest.frontends.onnx.reading import read_whole
 from irtest.ir import files, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError
+from irtest.ir.formats import Format, format_of
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
 
@@ -110,10 +112,14 @@ def _open(ort: Any, request: Request, provider: str) -> Any:
 def _original(model: Any) -> str | bytes | None:
     """The user's own ONNX model. Testing a runtime on our export would test another graph."""
     if isinstance(model, str | os.PathLike) and not files.is_text_form(model):
-        # Only given a path can onnxruntime find external data, but it reads no text.
-        if _is_binary(Path(model)):
+        path = Path(model)
+        if frontend_of_path(path) != "onnx":
+            return None
+        # Only given a path can onnxruntime find external data. It reads no text, and takes
+        # whatever is named .ort for its own format.
+        if format_of(path) is Format.ONNX and path.suffix.lower() != ".ort":
             return os.fspath(model)
-        model = read_model(Path(model))
+        model = read_whole(path)
     if not isinstance(model, onnx.ModelProto):
         return None
     try:
@@ -122,12 +128,6 @@ def _original(model: Any) -> str | bytes | None:
         raise LimitExceeded(
             "save a model of over 2 GB with external data, and pass its path"
         ) from error
-
-
-def _is_binary(path: Path) -> bool:
-    """A serialised model starts with the tag of its first field, the IR version."""
-    with path.open("rb") as file:
-        return file.read(1) == b"\x08"
 
 
 def _session(ort: Any, model: str | bytes, provider: str) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from irtest.codegen.runtimes import Request
 from irtest.frontends import frontend_of
 from irtest.ir.errors import CannotRun, Error
 from irtest.ir.op import Value
+from irtest.ir.quiet import no_warnings
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
@@ -35,9 +35,8 @@ def _imported(request: Request) -> Any:
 
     model = to_onnx(request.module, function=request.function.name)
     try:
-        with warnings.catch_warnings():
-            # It warns of each input that it renames, and ours go by position.
-            warnings.simplefilter("ignore")
+        # It warns of each input that it renames, and ours go by position.
+        with no_warnings():
             return from_onnx(model)
     except Exception as error:
         raise CannotRun(f"TVM cannot import the model as ONNX: {summary(error)}") from error

@@ -123,7 +123,7 @@ def test_one_of_several_functions(runtime):
         irtest.compile(module, runtime, function="left")
 
 
-@pytest.mark.parametrize("form", ["proto", "m.onnx", "m.onnxtxt"])
+@pytest.mark.parametrize("form", ["proto", "m.onnx", "m.onnxtxt", "m.ort"])
 def test_onnxruntime_is_given_the_users_own_model(form, tmp_path):
     pytest.importorskip("onnxruntime")
     model = onnx.parser.parse_model("""
@@ -135,6 +135,14 @@ def test_onnxruntime_is_given_the_users_own_model(form, tmp_path):
     assert run([1, 2], 1) == (2,)
     with pytest.raises(RunError, match="only_in_the_original"):
         run([1, 2], 5)
+
+
+def test_onnxruntime_is_given_the_export_of_another_frameworks_file(tmp_path):
+    pytest.importorskip("onnxruntime")
+    torch = pytest.importorskip("torch")
+    torch.export.save(torch.export.export(torch.nn.ReLU(), (torch.ones(2),)), tmp_path / "m.pt2")
+    (y,) = irtest.compile(tmp_path / "m.pt2", "onnxruntime")([-1, 2])
+    assert y.tolist() == [0, 2]
 
 
 def test_an_op_that_the_runtime_lacks_is_not_the_graphs_fault():
