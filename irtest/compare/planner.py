@@ -277,15 +277,16 @@ class Planner:
         )
 
     def negative_indices(self, trial: Trial) -> Iterator[str]:
-        """Notes on the inputs of `trial` that count from the end, as not every runtime lets them."""
+        """Notes on the inputs of `trial` that count from the end, which some runtimes refuse."""
         for param, array in zip(self.pair.params, trial.arrays, strict=True):
             constraint = self.constraints[param]
             if constraint.tables and not constraint.mask and array.size:
                 first, count = index_range(constraint, trial.sizes)
                 if array.min() < 0 <= first.min():
+                    low, high = first.max(), (first + count).min() - 1
                     yield (
                         f"the witness has a negative index in {param.name}; if yours never do, "
-                        f"pass --range {param.name}={first.max():.0f}:{(first + count).min() - 1:.0f}"
+                        f"pass --range {param.name}={low:.0f}:{high:.0f}"
                     )
 
     def assumptions(self, sizes: Sizes) -> list[str]:

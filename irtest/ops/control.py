@@ -53,7 +53,7 @@ class TripCounter:
 
     _has_inner: bool
 
-    def __init__(self, bound: int) -> None:
+    def __init__(self, bound: float) -> None:
         self._most = limits.current().max_trips
         self._is_open_ended = bound > self._most
         self._outermost = _OUTERMOST.get() or self
