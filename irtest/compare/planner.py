@@ -282,7 +282,6 @@ class Planner:
             constraint = self.constraints[param]
             if constraint.tables and not constraint.mask and array.size:
                 first, count = index_range(constraint, trial.sizes)
-                span = f"{first.max():.0f}:{(first + count).min() - 1:.0f}"
                 if array.min() < 0 <= first.min():
                     low, high = first.max(), (first + count).min() - 1
                     yield (
