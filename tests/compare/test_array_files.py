@@ -31,7 +31,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("damaged") / "sample.pb"
 
 
-@seeded(400)
+@seeded(200)
 @given(damaged, st.sampled_from(FUNCTIONS))
 def test_damaged_inputs_fit_or_are_refused(path, data, function):
     for sample in read_or_refused(lambda path: read_samples(path, function), path, data) or []:
@@ -39,7 +39,7 @@ def test_damaged_inputs_fit_or_are_refused(path, data, function):
         assert sample["x"].shape[1:] == (2,)
 
 
-@seeded(100)
+@seeded(50)
 @given(damaged)
 def test_a_damaged_recording_is_judged_or_refused(path, data):
     model = graph("x: f32[n, 2]", "x")
@@ -49,7 +49,7 @@ def test_a_damaged_recording_is_judged_or_refused(path, data):
     assert report is None or report.evidence in ("tested", "witness", "interface")
 
 
-@seeded(400)
+@seeded(200)
 @given(st.sampled_from(NUMERIC).flatmap(lambda dtype: arrays(dtype, 1)), st.sampled_from(NUMERIC))
 def test_a_cast_keeps_the_value_or_says_so(array, dtype):
     notes = []

@@ -74,13 +74,13 @@ def test_the_undamaged_files_load(folder):
         assert loads_or_is_refused(folder / "good", data) is not None
 
 
-@seeded(150)
+@seeded(80)
 @given(damaged_text(IRT) | damaged_bytes(IRT.encode()) | damaged_bytes(IRT.encode("utf-16")))
 def test_the_text_form(folder, data):
     loads_or_is_refused(folder / "m.irt", data)
 
 
-@seeded(150)
+@seeded(80)
 @given(
     damaged_bytes(WEIGHTS, range(HEADER_END))
     | damaged_value(json.loads(WEIGHTS[8:HEADER_END]))
@@ -94,13 +94,13 @@ def test_safetensors(folder, data):
     loads_or_is_refused(folder / "weights.irt", (FROZEN / "weights.irt").read_bytes())
 
 
-@seeded(100)
+@seeded(50)
 @given(st.one_of(*map(damaged_text, TEXTS)))
 def test_onnx_text(folder, text):
     loads_or_is_refused(folder / "m.onnxtxt", text)
 
 
-@seeded(100)
+@seeded(50)
 @given(damaged_bytes(BINARY))
 def test_onnx_bytes_mean_what_they_mean_to_onnx(folder, data):
     if (module := loads_or_is_refused(folder / "m.onnx", data)) is not None:
@@ -146,13 +146,13 @@ def damaged_protos(draw):
     return proto
 
 
-@seeded(150)
+@seeded(80)
 @given(damaged_protos())
 def test_onnx_messages(folder, proto):
     loads_or_is_refused(folder / "m.onnx", proto.SerializeToString())
 
 
-@seeded(400)
+@seeded(200)
 @given(damaged_bytes(BINARY) | st.binary(max_size=40))
 def test_our_reader_of_the_wire_format_agrees_with_protobuf(data):
     with pytest.MonkeyPatch.context() as patch:

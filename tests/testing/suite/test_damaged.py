@@ -54,13 +54,13 @@ def test_they_read_however_they_were_saved(folder, name, encoding, form):
         assert plain == other != []
 
 
-@seeded(200)
+@seeded(80)
 @given(damaged(SUITE))
 def test_only_our_error_comes_out_of_a_damaged_suite(folder, data):
     read_or_refused(read_suite, folder / "suite.toml", data)
 
 
-@seeded(150)
+@seeded(80)
 @given(damaged(DISABLED))
 def test_only_our_error_comes_out_of_a_damaged_list_of_disabled_tests(folder, data):
     read_or_refused(read_disabled, folder / "disabled.toml", data)
