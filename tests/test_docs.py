@@ -52,8 +52,11 @@ def every_block(language):
 def run_python(page, block, module):
     if named := re.match(r"# (\w+\.py)\n", block.content):
         Path(named[1]).write_text(block.content, "utf-8")
-    # A traceback then shows the page's own lines.
-    exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), vars(module))
+    # TVMScript reads its source from a file. The lines keep the page's numbers.
+    source = Path(f"{page.stem}-{block.map[0]}.py").resolve()
+    source.write_text("\n" * (block.map[0] + 1) + block.content, "utf-8")
+    module.__file__ = str(source)
+    exec(compile(source.read_bytes(), source, "exec"), vars(module))
     if tests := re.findall(r"^(?:def|class) ([tT]est\w+)", block.content, re.MULTILINE):
         file = Path(f"test_{re.sub(r'[^a-z]', '_', page.stem.lower())}_{block.map[0]}.py")
         file.write_text(f"from {module.__name__} import {', '.join(tests)}\n")

@@ -58,6 +58,7 @@ def arguments(function):
 def python_names(is_public):
     names = [("irtest", name) for name in import_module("irtest").__all__]
     names += [("irtest.fuzz.strategies", name) for name in ("cases", "graphs")]
+    names += [("irtest.ir.limits", "applied")]
     names += [(m, name) for m in MODULES for name in import_module(m).__all__ if is_public(name)]
     for module, name in names:
         value = getattr(import_module(module), name)
