@@ -56,7 +56,7 @@ def loop(
             raise CannotRun("a loop that stacks its results cannot be traced")
         return _traced_loop(trips.reshape(()), condition.reshape(()), state, body, seen)
     stacks: list[list[Any]] = [[] for _ in scanned]
-    trip, count = 0, trips.item()
+    trip, count = 0, int(trips.item())
     with TripCounter(count) as counter:
         while trip < count and condition.item():
             counter.count(trip, state, stacks)
