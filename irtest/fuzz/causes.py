@@ -30,10 +30,13 @@ def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Ca
         return Cause(failure.key, frozenset())
     net = outline(a)
     changed: Counter[tuple[str, Hashable]] = Counter()
+    removed: Counter[str] = Counter()
     # What the pass returned may be too broken to read.
     with suppress(Exception):
         if failure.result is not None:
-            changed = _spelled(net) - _spelled(outline(unpacked(failure.result)))
+            after = outline(unpacked(failure.result))
+            changed = _spelled(net) - _spelled(after)
+            removed = Counter(net.ops) - Counter(after.ops)
     ops = {op for op, _ in changed} - {"Identity"} or set(net.ops)
     siblings = Counter((node.op, frozenset(node.inputs[:1])) for node in net.nodes if node.is_op)
     twins = any(count > 1 and op in ops for (op, _), count in siblings.items())
@@ -45,7 +48,7 @@ def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Ca
     near_zero = any(
         _is_near_zero(net.constants[wire])
         for node in net.nodes
-        if node.is_op and _spelling(net, node) in changed
+        if node.op in removed and _spelling(net, node) in changed
         for wire in node.inputs
         if wire in net.constants
     )

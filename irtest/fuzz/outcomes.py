@@ -59,7 +59,7 @@ class Cause:
     code: frozenset[int] = field(factory=frozenset)
     """The instructions of the pass that ran, where it is written in Python."""
     near_zero: bool = False
-    """Whether a changed op has a constant that is nearly 0. Taking it for 0 is a fault apart."""
+    """Whether a removed op had a constant that is nearly 0. Taking it for 0 is a fault apart."""
 
 
 @frozen(eq=False)
