@@ -57,7 +57,8 @@ def frames_of(stack: Sequence[traceback.FrameSummary]) -> list[Frame]:
 
 def frames_in_dump(dump: str) -> list[Frame]:
     """The main thread's frames, outermost first. `faulthandler` lists that thread last."""
-    found = _DUMPED_FRAME.findall(dump.rpartition("most recent call first")[2])
+    in_python = dump.partition("C stack trace")[0]
+    found = _DUMPED_FRAME.findall(in_python.rpartition("most recent call first")[2])
     return [(file, int(line), function) for file, line, function in reversed(found)]
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from irtest import Error, parse
 from irtest.fuzz.sandbox import Sandbox
+from irtest.fuzz.sites import frames_in_dump
 from irtest.fuzz.targets import target_of
 
 
@@ -53,6 +54,13 @@ def test_a_pass_that_dies_or_hangs_fails_only_that_model(sandbox, name, kind, wo
 def test_what_is_no_valid_model_is_a_failure(sandbox, name, model_for, kind, words):
     failure = sandbox.attempt(model_for(name)).failure
     assert failure.kind == kind and words in failure.summary
+
+
+def test_the_c_stack_that_newer_pythons_dump_does_not_hide_the_place_of_a_crash():
+    dump = """Stack (most recent call first):
+      File "mine.py", line 4 in run
+    Current thread's C stack trace (most recent call first):"""
+    assert frames_in_dump(dump) == [("mine.py", 4, "run")]
 
 
 def test_an_onnx_pass_is_known_as_one_and_may_work_in_place():
