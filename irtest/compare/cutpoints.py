@@ -22,13 +22,15 @@ from irtest.compare.planner import Step
 from irtest.compare.regions import Region
 from irtest.compare.runs import Trial
 from irtest.compare.search import Budget, Search, Witness
+from irtest.compare.sizes import element_count
 from irtest.compare.sweep import Probe, Sweep, roughly_equal
 from irtest.compare.turns import Turns
 from irtest.ir.expr import Atom, Var
 
 _WHOLE = Budget(2_500_000, 9)
-_HUNT = Budget(15_000_000, 24)
-_PROBES = 2
+_HUNT = Budget(15_000_000, 8)
+# A probe holds every value of a run at once, so past this many elements one has to do.
+_HUGE_RUN = 100_000_000
 _RUNS_TO_OUTPUTS = 2
 _WIDENINGS = (1, 3, 8)
 # A pair of values can be equal by chance, and then a later pair covers both. After this many
@@ -77,7 +79,7 @@ class CutPoints:
                 self.witness = evolve(self.witness or found, number=found.number)
             elif turns is not None and outcome.valid:
                 self._revisit(trial, turns)
-            elif turns is None and len(search.valid) == _PROBES:
+            elif turns is None and len(search.valid) >= self._probes_wanted(trial):
                 turns = self._sweep()
             if self.witness is not None:
                 return self.witness
@@ -86,6 +88,9 @@ class CutPoints:
         if self.witness is None and self.suspects and search.generates:
             self._hunt()
         return self.witness
+
+    def _probes_wanted(self, trial: Trial) -> int:
+        return 1 if element_count(self.search.miter.pair)(trial.sizes) > _HUGE_RUN else 2
 
     @property
     def trials(self) -> int:
@@ -145,6 +150,7 @@ class CutPoints:
                 # An output stays a suspect even if a later one, computed from it, agrees.
                 self.suspects.append(evolve(self._pending.pop(), alone=True))
         self.suspects += self._pending
+        self.sweep.probes.clear()
         every = [*self.regions, *(suspect.region for suspect in self.suspects)]
         return Turns([region for region in every if region not in self._folded], search.meter)
 

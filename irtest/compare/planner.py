@@ -13,7 +13,7 @@ from attrs import evolve, field, frozen
 from irtest.compare import kinds
 from irtest.compare.aims import find_aims, size_hints
 from irtest.compare.constraints import Constraint, find_constraints
-from irtest.compare.filling import Care, echoed, fill, index_range
+from irtest.compare.filling import Care, echoed, fill
 from irtest.compare.findings import Outcome
 from irtest.compare.graph import Pair
 from irtest.compare.kinds import Draw, Kind
@@ -22,7 +22,7 @@ from irtest.compare.runs import WORKING_BYTES, Trial
 from irtest.compare.signature import symbols_in, tensor_type
 from irtest.compare.sizes import MAX_HINT, Sizes, SizeSpace, element_count
 from irtest.ir import dims, limits
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir.dtypes import Array
 from irtest.ir.expr import Var
 from irtest.ir.operand import Condition
 
@@ -275,37 +275,6 @@ class Planner:
             max(size, 0) if isinstance(size := dims.substitute(dim, sizes), int) else 1
             for dim in shape
         )
-
-    def negative_indices(self, trial: Trial) -> Iterator[str]:
-        """Notes on the inputs of `trial` that count from the end, which some runtimes refuse."""
-        for param, array in zip(self.pair.params, trial.arrays, strict=True):
-            constraint = self.constraints[param]
-            if constraint.tables and not constraint.mask and array.size:
-                first, count = index_range(constraint, trial.sizes)
-                if array.min() < 0 <= first.min():
-                    low, high = first.max(), (first + count).min() - 1
-                    yield (
-                        f"the witness has a negative index in {param.name}; if yours never do, "
-                        f"pass --range {param.name}={low:.0f}:{high:.0f}"
-                    )
-
-    def assumptions(self, sizes: Sizes) -> list[str]:
-        """What was assumed of the inputs, in words."""
-        found = []
-        for param, constraint in self.constraints.items():
-            dtype = tensor_type(param).dtype
-            if param in self.setting.ranges:
-                low, high = self.setting.ranges[param]
-                found.append(f"{param.name} in [{low:g}, {high:g}]")
-            elif constraint.mask and dtype != "bool":
-                found.append(f"{param.name} in {{0, 1}}" + " on ordinary trials" * is_float(dtype))
-            elif constraint.tables:
-                first, count = index_range(constraint, sizes)
-                spans = [f"[{p:.0f}, {p + n:.0f})" for p, n in zip(first, count, strict=True)]
-                found.append(f"{param.name} in {' x '.join(spans)}")
-            elif constraint.structural:
-                found.append(f"{param.name} is small, as it sets a size or a count")
-        return found
 
 
 def _is_astronomical(array: Array) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from irtest.compare import branches, drift, untested
+from irtest.compare.assumptions import assumptions, negative_indices
 from irtest.compare.blackbox import BlackBoxJudge
 from irtest.compare.culprits import locate
 from irtest.compare.cutpoints import CutPoints
@@ -97,7 +98,7 @@ class Trying:
         search = self.search
         assumed = []
         if search.generates and search.valid:
-            assumed = search.planner.assumptions(dict(search.valid[0].sizes))
+            assumed = assumptions(search.planner, dict(search.valid[0].sizes))
         if fields["verdict"] != "different" and search.generates and search.largest_sizes:
             sizes = ", ".join(f"{name}={size}" for name, size in search.largest_sizes.items())
             assumed.append(f"sizes up to {sizes} stand for all")
@@ -202,7 +203,7 @@ class Trying:
             param.name: array for param, array in zip(search.params, trial.arrays, strict=True)
         }
         if not trial.given:
-            self.notes += search.planner.negative_indices(trial)
+            self.notes += negative_indices(search.planner, trial)
         report = self._finish(
             verdict="different",
             evidence="witness",
