@@ -68,6 +68,8 @@ def _is_plain(node: Node) -> bool:
 
 def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | None:
     """`layer` as it would be if it also did `op_type` with `other`."""
+    if not layer.inputs:
+        return None
     x, *operands = layer.inputs
     if layer.op_type in ("Conv", "ConvTranspose") and op_type == "Add" and len(operands) == 1:
         bias = _per_channel(result, other)

@@ -150,6 +150,12 @@ def test_random_ops_draw_the_same_numbers_after_a_round_trip(seed):
     assert_close(evaluate(irtest.load(exported), [X]), evaluate(irtest.load(original), [X]))
 
 
+@pytest.mark.parametrize("op", ["add", "multiply"])
+def test_arithmetic_may_follow_a_node_without_inputs(op):
+    module = irtest.parse(f"def main():\n return {op}(random_normal([2, 3], 0, stream=0), 2.0)")
+    assert_close(evaluate(irtest.load(checked_export(module)), []), evaluate(module, []))
+
+
 @pytest.mark.parametrize("key", ["0", "1", "-3", "[0, 7, 2]", f"[{2**63 - 1}]"])
 def test_random_ops_keep_a_constant_key(key):
     module = irtest.parse(f"def main():\n return random_normal([2, 3], {key}, stream=1)")
