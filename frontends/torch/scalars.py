@@ -65,7 +65,10 @@ def dtype_of(number: Any) -> str:
     if isinstance(number, Symbolic):
         type_ = None if isinstance(number.value, Sym) else number.value.type
         return type_.dtype if isinstance(type_, TensorType) else "int64"
-    return "bool" if isinstance(number, bool) else "int64" if isinstance(number, int) else "float64"
+    if isinstance(number, bool):
+        return "bool"
+    # PyTorch's bound on a product of sizes can lie past the range of int64.
+    return "int64" if isinstance(number, int) and -(2**63) <= number < 2**63 else "float64"
 
 
 def dim_of(number: Any) -> Dim:

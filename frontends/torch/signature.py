@@ -23,7 +23,7 @@ def lower_with_signature(main: Callable[..., Any], function: Function) -> Module
     types = list(map(_tensor_type, function.params))
     is_static = all(isinstance(size, int) for _, shape in types for size in shape)
     dynamic = tuple([Dim.STATIC if isinstance(n, int) else Dim.AUTO for n in s] for _, s in types)
-    failures = []
+    failures, narrowed = [], []
     for size in _EXAMPLE_SIZES[:1] if is_static else _EXAMPLE_SIZES:
         inputs = tuple(torch.zeros(_at_size(shape, size), dtype=dtype) for dtype, shape in types)
         try:
@@ -33,7 +33,13 @@ def lower_with_signature(main: Callable[..., Any], function: Function) -> Module
             continue
         names = [param.name for param in function.params]
         module = lower_program(program, (), opaque=True, input_names=names)
-        return Module((evolve(module.main, outputs=function.outputs),), module.notes)
+        traced = Module((evolve(module.main, outputs=function.outputs),), module.notes)
+        # A size that happens to equal a number in the graph is fixed too, and another may not be.
+        if _open_sizes(traced.main) >= _open_sizes(function):
+            return traced
+        narrowed.append(traced)
+    if narrowed:
+        return max(narrowed, key=lambda module: _open_sizes(module.main))
     raise failures[0]
 
 
@@ -41,6 +47,11 @@ def _tensor_type(param: Var) -> tuple[torch.dtype, Shape]:
     if not isinstance(param.type, TensorType) or param.type.shape is None:
         raise Error(f"PyTorch needs a tensor of known rank for {param.name}, not {param.type}")
     return torch_dtype(param.type.dtype), param.type.shape
+
+
+def _open_sizes(function: Function) -> int:
+    shapes = (_tensor_type(param)[1] for param in function.params)
+    return sum(not isinstance(size, int) for shape in shapes for size in shape)
 
 
 def _at_size(shape: Shape, size: int) -> list[int]:

@@ -180,3 +180,17 @@ def test_opaque_calls_run_in_their_home():
     module = irtest.load(lambda x: x.lgamma() + 1, (x,))
     assert_agrees(module, x.numpy())
     assert irtest.assert_roundtrip(module, via="torch").verdict == "equivalent"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def main(x: bool[n, 1]): return nonzero(nonzero(x))",
+        "def main(x: f32[n, 4]):\n"
+        "    return reshape(x, concat([4], gather(shape_of(x), [0])), zero_copies=True)",
+    ],
+)
+def test_an_open_size_stays_open_on_the_way_back(text):
+    back = through_torch(module := irtest.parse(text))
+    assert not isinstance(back.main.params[0].type.shape[0], int)
+    irtest.assert_equivalent(module, back)
