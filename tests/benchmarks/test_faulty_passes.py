@@ -18,6 +18,7 @@ def test_each_faulty_pass_is_named_after_a_pair():
     assert {name.replace("_", "-") for name in FAULTY} <= pairs
 
 
+@pytest.mark.slow
 def test_every_faulty_pass_is_exposed():
     assert unexposed(FAULTY) == []
 
