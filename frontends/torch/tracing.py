@@ -21,7 +21,7 @@ from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import LineRecorder
 from irtest.frontends.torch.tensors import to_tensor
 from irtest.frontends.torch.undo import writes_undone
-from irtest.ir import Error
+from irtest.ir import CannotRun, Error
 
 TRAINING_NOTE = (
     "the PyTorch module is in training mode, where dropout is random and batch norms use the "
@@ -77,6 +77,9 @@ def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> Export
     try:
         with quietly(), torch.random.fork_rng([]), writes_undone(), LineRecorder():
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
+    except CannotRun:
+        # Our own generated code has said why, and other inputs would not help.
+        raise
     except Exception as error:
         name = getattr(model, "__name__", type(model).__name__)
         advice = "check that it runs on example_inputs"

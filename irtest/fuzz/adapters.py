@@ -134,7 +134,7 @@ def _round_trip(via: str, module: Module) -> Module:
         except CannotRun as error:
             from irtest.codegen.onnx.lowering import NotExportable
 
-            if isinstance(error, NotExportable):
+            if isinstance(error, NotExportable) or via == "torch":
                 raise Refused(str(error)) from None
             raise
 

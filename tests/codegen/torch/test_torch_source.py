@@ -194,3 +194,14 @@ def test_an_open_size_stays_open_on_the_way_back(text):
     back = through_torch(module := irtest.parse(text))
     assert not isinstance(back.main.params[0].type.shape[0], int)
     irtest.assert_equivalent(module, back)
+
+
+def test_what_cannot_be_traced_is_refused_with_its_own_reason():
+    stacking = irtest.parse(
+        "def main(x: f32[2]):\n"
+        "    def body(trip, v):\n"
+        "        return True, v, negative(v)\n"
+        "    return loop(body, 2, True, x)"
+    )
+    with pytest.raises(CannotRun, match=r"^a loop that stacks its results"):
+        through_torch(stacking)
