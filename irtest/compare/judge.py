@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from irtest.ir.types import leaves
 from irtest.ops.evaluator import Evaluator
 
 MAX_RUNS = 30
+_RUNS_IF_CHAOTIC = 600
 
 # On a costly pair, a gap this many times the largest noise ends the jittered runs early.
 _DWARFS = 3
@@ -132,6 +134,12 @@ class Case:
         """Only extreme inputs of our own making are let go for being at the edge."""
         return self.is_at_the_edge and not self.trial.ordinary
 
+    @property
+    def _most_runs(self) -> int:
+        """In chaos each run is a fresh draw, and a rare outcome needs many to come up again."""
+        patient = self.oracle_a.chaotic and not self.costly and self.judge.max_runs == MAX_RUNS
+        return _RUNS_IF_CHAOTIC if patient else self.judge.max_runs
+
     def run(self, evaluator: Evaluator, body: Body) -> Outputs | None:
         try:
             return widened(evaluator.run(body, self.inputs, self.trial.sizes))
@@ -139,7 +147,7 @@ class Case:
             return None
 
     def _jittered(self) -> Iterator[tuple[Outputs | None, Outputs | None]]:
-        for run in range(MAX_RUNS):
+        for run in count():
             yield (
                 self.run(ValueNoise(self.meter, self.oracle_a, self.pair, run), self.pair.a),
                 self.run(ValueNoise(self.meter, self.oracle_b, self.pair, ~run), self.pair.b),
@@ -205,7 +213,7 @@ class Case:
         noise_b = [np.zeros(len(gap)) for gap in gaps]
         allowed = [VALUE_ULPS * item.ulp for item, _, _ in exact]
         runs = self._jittered()
-        for run in range(self.judge.max_runs):
+        for run in range(self._most_runs):
             if not any((gap > limit).any() for gap, limit in zip(gaps, allowed, strict=True)):
                 return None
             moved_a, moved_b = next(runs)
@@ -275,7 +283,7 @@ class Case:
                 )
             if not any(guilty.any() for guilty, _ in found):
                 return None
-            if run == self.judge.max_runs or self._enough(
+            if run == self._most_runs or self._enough(
                 run - 1, errors, [limit for _, limit in found]
             ):
                 return found

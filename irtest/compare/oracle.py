@@ -125,6 +125,8 @@ class Headroom(Oracle):
     near_overflow = False
     saturated = False
     """Whether an exponential has flattened out even in float64, which makes ties of its own."""
+    chaotic = False
+    """Whether a periodic op gets numbers whose last bits decide its phase."""
 
     def result(self, var: Var, call: Call, operands: Sequence[Value], result: Value) -> Value:
         if call.op.role in ARITHMETIC and is_float_array(result) and result.size:
@@ -134,6 +136,9 @@ class Headroom(Oracle):
             # The lowest float is what masks are made of, and does not mean that anything grew.
             grown = near & np.isfinite(sizes) & ((sizes < largest / 4) | (sizes > largest))
             self.near_overflow |= bool(grown.any())
+            if call.op.name in ("sin", "cos", "tan"):
+                bits = grid_of(types.leaves(var.type)[0].dtype).mantissa_bits
+                self.chaotic |= bool((np.abs(operands[0]) > 2.0 ** (bits - 6)).any())
             if call.op.role is Role.SATURATES or call.op.name in ("exp", "softmax"):
                 far = (np.abs(operands[0]) > _SATURATION) & (np.abs(operands[0]) < largest / 4)
                 self.saturated |= bool((far & ((sizes == 0) | (sizes == 1))).any())

@@ -125,3 +125,13 @@ def test_a_cast_to_the_dtype_that_both_sides_use_loses_no_precision():
     a = "softmax(add(x, multiply(cast(equal(mask, 0), dtype='float32'), -3e38)))"
     report = compare("x: f32[8], mask: i64[8]", a, "softmax(x)")
     assert (answer(report), report.precision_only) == (WITNESS, False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_outcome_of_a_phase_that_is_noise_is_no_fault(seed):
+    a, b = (
+        [f"p = sin({third})", "cast(greater(p, 0.9985), dtype='float32')"]
+        for third in ("divide(x, 3.0)", "multiply(x, 0.33333334)")
+    )
+    huge = np.random.default_rng(seed).uniform(1e12, 1e13, 2000).astype(np.float32)
+    assert answer(compare("x: f32[2000]", a, b, inputs={"x": huge})) == TESTED
