@@ -85,6 +85,7 @@ _LINKS: dict[str, Link] = {
 
 
 def _linked(g: Grower, x: Atom, name: str) -> Atom:
+    g.require(rank_of(x) > 0)
     y = _LINKS[name](g, x)
     g.require(g.example(y).size <= _MAX_SIZE and all(map(is_plain, shape_of(y))))
     return y

@@ -155,3 +155,7 @@ def test_a_seed_gives_one_graph_in_any_process_and_order(pytestconfig):
 
 def test_negative_and_huge_seeds_have_graphs_of_their_own():
     assert len({str(generate(seed).module) for seed in (7, -7, 2**80 + 7)}) == 3
+
+
+def test_a_chain_does_not_go_on_from_a_scalar():
+    verify(generate(12884904008).module)
