@@ -6,7 +6,7 @@ on free inputs. Disagreement on those only makes a suspect, since they may be un
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from attrs import define, evolve
 
@@ -73,18 +73,15 @@ class CutPoints:
 
     def run(self) -> Witness | None:
         search = self.search
-        turns = None
-        for trial, outcome in search.attempts(self.screen, _WHOLE):
-            if found := search.first_witness(self.judge, [(trial, outcome)]):
-                self.witness = evolve(self.witness or found, number=found.number)
-            elif turns is not None and outcome.valid:
-                self._revisit(trial, turns)
-            elif turns is None and len(search.valid) >= self._probes_wanted(trial):
-                turns = self._sweep()
-            if self.witness is not None:
-                return self.witness
-        if turns is None and search.valid:
-            self._sweep()
+        # Whole trials come first, since a gross gap is far cheaper to find there than as a suspect.
+        if found := search.run(self.judge, _WHOLE, self.screen):
+            return evolve(self.witness or found, number=found.number)
+        if self.witness is None and search.valid:
+            probes = self._probes_wanted(search.valid[0])
+            turns = self._sweep(search.valid[:probes])
+            for trial in search.valid[probes:]:
+                if self.witness is None:
+                    self._revisit(trial, turns)
         if self.witness is None and self.suspects and search.generates:
             self._hunt()
         return self.witness
@@ -134,12 +131,10 @@ class CutPoints:
         self.witness = evolve(self.witness, site=site)
         return evolve(outcome, finding=self.witness.finding)
 
-    def _sweep(self) -> Turns:
+    def _sweep(self, trials: Sequence[Trial]) -> Turns:
         """Find the cut points, testing the regions between them on the way."""
         search, miter = self.search, self.search.miter
-        self.sweep = Sweep(
-            miter.graph, miter.a.outputs, miter.b.outputs, search.valid, search.meter
-        )
+        self.sweep = Sweep(miter.graph, miter.a.outputs, miter.b.outputs, trials, search.meter)
         for done in self.sweep.run(self._accept):
             search.options.report_progress("regions", done, len(self.sweep.theirs))
             if self.witness is not None:

@@ -153,19 +153,19 @@ class Search:
 
     def run(self, judge: Judge, budget: Budget, attempt: Attempt | None = None) -> Witness | None:
         """Make the whole-graph trials, and stop at the first confirmed difference."""
-        return self.first_witness(judge, self.attempts(attempt or judge, budget))
-
-    def attempts(self, attempt: Attempt, budget: Budget) -> Iterator[tuple[Trial, Outcome]]:
-        """The given inputs, then those of our own making, each attempted when it is asked for."""
-        attempt = self._also_hidden_failures(attempt)
-        yield from ((trial, attempt(trial)) for trial in self.samples)
-        if self.generates:
-            trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
-            yield from self.limited(trials, self.planner, budget, "trials", self.options.trials)
+        attempt = self._also_hidden_failures(attempt or judge)
+        if witness := self._first_witness(judge, ((t, attempt(t)) for t in self.samples)):
+            return witness
+        if not self.generates:
+            return None
+        trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
+        return self._first_witness(
+            judge, self.limited(trials, self.planner, budget, "trials", self.options.trials)
+        )
 
     def attempt_all(self, judge: Judge, trials: Iterable[Trial]) -> Witness | None:
         attempt = self._also_hidden_failures(judge)
-        return self.first_witness(judge, ((trial, attempt(trial)) for trial in trials))
+        return self._first_witness(judge, ((trial, attempt(trial)) for trial in trials))
 
     def limited(
         self,
@@ -221,7 +221,7 @@ class Search:
 
         return attempt_fully
 
-    def first_witness(
+    def _first_witness(
         self, judge: Judge, trials: Iterable[tuple[Trial, Outcome]]
     ) -> Witness | None:
         for trial, outcome in trials:
