@@ -89,7 +89,8 @@ BROKEN_MODELS = [
     (nested_ifs(40), "nests too deeply"),
     (nested_ifs(5000), "nests too deeply"),
     (b"ir_version: 10 graph {" + b"node { attribute { g {" * 2000, "nests too deeply"),
-    (b'{"irVersion": 10, "graph":' + b'{"node":[{"attribute":[{"g":' * 2000, "nests too deeply"),
+    # Newer Pythons read this deep, and then find that it is cut short.
+    (b'{"irVersion": 10, "graph":' + b'{"node":[{"attribute":[{"g":' * 2000, "too deeply|JSON"),
     (irt_with("return " + "relu(" * 5000 + "x" + ")" * 5000), "nested"),
     (irt_with("return x" + "[0]" * 5000), "nests too deeply"),
     (irt_with("return " + "x if True else " * 40 + "x"), "more than 32 deep.*--max-nesting"),
@@ -107,7 +108,7 @@ BROKEN_INPUTS = [
     (INPUTS["named.pb"][:-3], "truncated"),
     (INPUTS["lists.json"][:-9], r"not valid JSON: line \d+"),
     (b"1,2\n3,4\n", "expected .npz, .npy, JSON"),
-    (b"[" * 5000, "nest too deeply"),
+    (b"[" * 5000, "nest too deeply|not valid JSON"),
     (b"[" * 99 + b"]" * 99, "x is not an array"),
     (MODELS["m.onnx"], "this is an ONNX model"),
     (npz(x=np.array([{}])), "pickled objects"),

@@ -61,6 +61,7 @@ def test_a_model_is_known_by_its_contents(cli, name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_onnxruntime_runs_a_model_of_any_name(cli, name):
+    pytest.importorskip("onnxruntime")
     for path in as_people_have_it(name, MODELS[name]):
         assert output_of(cli, path, "--inputs", "x.npy", "--runtime", "onnxruntime") == Y.tolist()
 

@@ -38,6 +38,7 @@ def reference_confirms(case, twin, witness):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("step", [16, pytest.param(1, marks=pytest.mark.slow)])
 def test_only_a_flawed_body_is_different(step):
+    pytest.importorskip("onnxruntime")
     unexplained = {}
     for case, twin in twins()[::step]:
         report = irtest.diff(case.model, twin.model)
