@@ -53,10 +53,10 @@ class FreeTrials:
 
     def _setting(self, region: Region, real: Trial) -> Setting:
         search, params = self.search, region.pair.params
-        small = region.cropped(real)
         if region.is_wide_activation(real):
             points = {params[0]: points_shape(real.arrays[0].ndim)}
             return Setting(search.space, search.ranges, (), dict(real.sizes), points)
+        small = region.cropped(real)
         # A computed integer may be a size, of which few values but its real one are valid.
         needs = find_constraints(region.pair)
         indices = [param for param in params if needs[param].tables and not needs[param].structural]

@@ -153,18 +153,20 @@ class Search:
 
     def run(self, judge: Judge, budget: Budget, attempt: Attempt | None = None) -> Witness | None:
         """Make the whole-graph trials, and stop at the first confirmed difference."""
-        attempt = self._also_hidden_failures(attempt or judge)
-        if witness := self._first_witness(judge, ((t, attempt(t)) for t in self.samples)):
+        if witness := self.attempt_all(judge, self.samples, attempt):
             return witness
         if not self.generates:
             return None
+        attempt = self._also_hidden_failures(attempt or judge)
         trials = self.planner.trials(attempt, ordinary_only=self.options.lossy)
         return self._first_witness(
             judge, self.limited(trials, self.planner, budget, "trials", self.options.trials)
         )
 
-    def attempt_all(self, judge: Judge, trials: Iterable[Trial]) -> Witness | None:
-        attempt = self._also_hidden_failures(judge)
+    def attempt_all(
+        self, judge: Judge, trials: Iterable[Trial], attempt: Attempt | None = None
+    ) -> Witness | None:
+        attempt = self._also_hidden_failures(attempt or judge)
         return self._first_witness(judge, ((trial, attempt(trial)) for trial in trials))
 
     def limited(
