@@ -25,7 +25,7 @@ from irtest.compare.search import Runner, cast_floats
 from irtest.compare.signature import tensor_type
 from irtest.frontends import frontend_of
 from irtest.ir import types
-from irtest.ir.dtypes import SHORT_NAMES, Array, to_numpy
+from irtest.ir.dtypes import SHORT_NAMES, Array, holds_floats, to_numpy
 from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Body
 from irtest.ir.op import Value
@@ -158,4 +158,8 @@ class BlackBoxJudge(Judge):
         for (item, _), (guilty, allowed) in zip(exact, spreads, strict=False):
             if guilty.any():
                 return case.unless_unmeasured(item.finding("values", guilty, allowed), disputed)
+        for (item, _), error in zip(exact, errors, strict=True):
+            gross = holds_floats(item.dtype) and np.median(error) > item.typical / 4
+            if gross and 2 * len(error) > np.prod(item.shape):
+                raise Abstention("rounding could move the outputs by as much as their own size")
         return case.unless_unmeasured(None, disputed)

@@ -41,7 +41,9 @@ class _Perturbed(Oracle):
         return isinstance(atom, Constant) and atom in self.pair.own_constants
 
     def stays(self, call: Call, atom: Atom) -> bool:
-        """Weights that both sides have are costly to move, and moving their factor does as much."""
+        """A whole exponent is exact. Shared weights are costly, and their factor moves instead."""
+        if any(atom is call.operands[at] for at in call.op.exact_operands):
+            return not isinstance(atom, Constant) or bool((atom.data % 1 == 0).all())
         is_weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
         is_factor = call.op.name in ("matmul", "conv") and any(
             isinstance(x, Var) for x in call.operands

@@ -198,6 +198,8 @@ class Op:
     """Whether swapping the two operands keeps every bit of the result."""
     domains: Mapping[int, Domain] = field(factory=dict)
     """By operand position. The other operands are data, and may hold anything."""
+    exact_operands: tuple[int, ...] = ()
+    """The float operands, such as an exponent, whose whole numbers no runtime rounds."""
     symbolic: Callable[..., Array | None] | None = None
     """`symbolic(*operands, **attrs)` gives a small integer result as an object array of dims."""
     grad: Callable[..., Any] | NoGradient = NO_RULE

@@ -228,6 +228,7 @@ def _power_type(check: Check, x: Operand, y: Operand) -> Type:
     lambda rng: [sample(floats(rng, 2, 3, within=POSITIVE), floats(rng, 3)), sample([2, -3], 3)],
     elementwise=True,
     domains={0: POSITIVE},
+    exact_operands=(1,),
     grad=_power_grad,
 )
 def power(x: Array, y: Array) -> Array:

@@ -74,3 +74,22 @@ def test_a_huge_mask_does_not_excuse_a_black_box():
 def test_a_range_of_huge_values_does_not_excuse_a_black_box():
     doubled = graph("x: f32[4]", "multiply(x, 2.0)")
     assert answer(irtest.diff(doubled, lambda x: x * 3, ranges={"x": (1e13, 1e14)})) == WITNESS
+
+
+def rms_norm(x, dtype="float32"):
+    narrow = f"cast({x}, dtype='{dtype}')"
+    scale = f"sqrt(add(reduce_mean(power({narrow}, 2.0), [1], keepdims=True), 1e-4))"
+    return f"cast(divide({narrow}, {scale}), dtype='float32')"
+
+
+def test_a_square_spelled_as_a_power_does_not_excuse_zeros():
+    model = graph("x: f32[2, 8]", rms_norm("x"))
+    assert answer(irtest.diff(model, np.zeros_like)) == WITNESS
+
+
+def test_a_float16_norm_whose_square_overflows_to_zeros_is_different():
+    a = graph("x: f32[2, 8]", rms_norm("x"))
+    b = graph("x: f32[2, 8]", rms_norm("x", "float16"))
+    large = {"x": np.arange(-8, 8, dtype=np.float32).reshape(2, 8) * 512}
+    assert not irtest.compile(b)(**large)[0].any()
+    assert answer(irtest.diff(a, b, inputs=large)) == WITNESS
