@@ -68,7 +68,7 @@ class CutPoints:
 
     def _region_judge(self, region: Region) -> Judge:
         judge = self._judge(region.pair)
-        judge.taken, judge.inner = self.judge.taken, region.mine not in self.search.miter.a.outputs
+        judge.inner = region.mine not in self.search.miter.a.outputs
         return judge
 
     def run(self) -> Witness | None:

@@ -78,7 +78,7 @@ class Trying:
                 for t in branches.towards(search, x)
             )
             witness = search.attempt_all(self.judge, aimed)
-        if witness is None and self._may_aim and not search.is_large:
+        if witness is None and self._may_aim:
             witness = search.attempt_all(self.judge, at_thresholds(search))
         return witness
 

@@ -215,3 +215,37 @@ def test_a_witness_with_a_negative_index_says_how_to_rule_it_out():
     sides = "x: f32[5], i: i64[3]", "gather(x, i)", "gather(x, maximum(i, 0))"
     assert "--range i=0:4" in compare(*sides).notes[-1]
     assert answer(compare(*sides, ranges={"i": (0, 4)})) == TESTED
+
+
+NEVER = "less(reduce_sum(absolute(x), [0]), -1.0)"
+RARE = "less(absolute(subtract(reduce_sum(multiply(x, x), [0]), 777.0)), 0.5)"
+SCALED = "s = divide(relu(subtract(relu(x), 0.25)), 1024.0)"
+
+
+@pytest.mark.parametrize(
+    ("params", "a", "b"),
+    [
+        (
+            "x: f32[n, 6]",
+            *([f"{op}(reduce_sum(x, [1]), 37.5)"] for op in ("greater", "greater_equal")),
+        ),
+        ("x: f32[3]", *([f"greater(softmax(x), {k})"] for k in (0.9, 0.901))),
+        ("x: f32[1]", *([SCALED, f"minimum({y}, 1.0)"] for y in ("rint(s)", "floor(add(s, 0.5))"))),
+        ("x: f32[5]", branching(RARE, "exp(x)"), branching(RARE, "tanh(x)")),
+        ("x: f32[5]", branching(NEVER, "exp(x)"), branching(NEVER, "tanh(x)")),
+        (
+            "x: f32[5]",
+            *([f"u = multiply(x, {k})", *branching(NEVER, "exp(u)")] for k in (2.0, 3.0)),
+        ),
+    ],
+)
+def test_unrelated_ops_beside_a_pair_do_not_change_its_verdict(params, a, b):
+    def beside(lines):
+        return [
+            *(f"w{at + 1} = sin(w{at})" for at in range(130)),
+            *lines[:-1],
+            f"{lines[-1]}, w130",
+        ]
+
+    padded = compare(f"{params}, w0: f32[4]", beside(a), beside(b))
+    assert answer(padded) == answer(compare(params, a, b))
