@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from irtest.base.wording import install_hint
 from irtest.ir import calls
 from irtest.ir.errors import Error
 from irtest.ir.expr import Module
@@ -124,4 +125,4 @@ def _lower(frontend: str, model: Any, example_inputs: Any, opaque: bool) -> Modu
             raise
         extra = _EXTRAS[error.name]
         what = model if isinstance(model, Path) else "this model"
-        raise Error(f'{what} needs {error.name}: pip install "irtest[{extra}]"') from error
+        raise Error(f"{what} needs {error.name}; {install_hint(extra)}") from error

@@ -158,3 +158,11 @@ def test_every_page_can_be_reached_from_the_readme():
         targets = {(page.parent / urlsplit(link).path).resolve() for link in links(page)}
         reached += targets.intersection(PAGES).difference(reached)
     assert [page.name for page in PAGES if page not in reached] == []
+
+
+def test_nothing_tells_users_to_install_by_a_name_that_we_do_not_own():
+    source = [
+        path for top in ("irtest", "frontends", "codegen") for path in (ROOT / top).rglob("*.py")
+    ]
+    by_name = re.compile(r"""pip install (-\S+ )*\\?["']?irtest\b|irtest\[\w+\]""")
+    assert [path for path in (*PAGES, *source) if by_name.search(path.read_text("utf-8"))] == []

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from irtest.base.wording import install_hint
 from irtest.codegen.onnx.export import export
 from irtest.codegen.runtimes import Request
 from irtest.frontends import frontend_of_path
@@ -72,9 +73,7 @@ def _import_onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError as error:
-        raise Error(
-            f"cannot import onnxruntime ({error}); run: pip install 'irtest[ort]'"
-        ) from None
+        raise Error(f"cannot import onnxruntime ({error}); {install_hint('ort')}") from None
     return onnxruntime
 
 

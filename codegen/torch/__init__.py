@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from irtest.base.wording import install_hint
 from irtest.ir.errors import Error
 from irtest.ir.expr import Module
 
@@ -10,7 +11,7 @@ def require_torch() -> None:
     try:
         import torch  # noqa: F401
     except ImportError as error:
-        raise Error(f'cannot import torch ({error}); run: pip install "irtest[torch]"') from None
+        raise Error(f"cannot import torch ({error}); {install_hint('torch')}") from None
 
 
 def through_torch(module: Module) -> Module:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from irtest.base.wording import install_hint
 from irtest.codegen.onnx import to_onnx
 from irtest.codegen.runtimes import Request
 from irtest.frontends import frontend_of
@@ -20,7 +21,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         from irtest.frontends.relax.library import as_module
         from irtest.frontends.relax.machine import Machine
     except ImportError as error:
-        raise Error(f'cannot import TVM ({error}); run: pip install "irtest[tvm]"') from None
+        raise Error(f"cannot import TVM ({error}); {install_hint('tvm')}") from None
     if frontend_of(request.model) == "relax":
         machine = Machine(as_module(request.model), request.function.name)
     else:

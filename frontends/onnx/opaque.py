@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import TypeProto, helper
 
+from irtest.base.wording import install_hint
 from irtest.frontends.onnx import payload as payloads
 from irtest.frontends.onnx.node import declared_attributes, find_schema
 from irtest.frontends.onnx.tensors import code_of, dtype_of
@@ -81,7 +82,7 @@ class _Prepared:
 
 def _complaint(start: Callable[..., Runner], error: Exception) -> str:
     if start is _session and isinstance(error, ImportError):
-        return "onnxruntime is not installed (pip install 'irtest[ort]')"
+        return f"onnxruntime is not installed ({install_hint('ort')})"
     runtime = "onnxruntime" if start is _session else "onnx.reference"
     return f"{runtime} says: {' '.join(str(error).split()):.240}"
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from irtest.base.wording import install_hint
 from irtest.ir.errors import CannotRun
 from irtest.ir.op import Value
 from irtest.ops.foreign import Results
@@ -32,7 +33,7 @@ def _compiled(payload: bytes) -> Machine | str:
     try:
         import tvm
     except ImportError:
-        return 'this call needs TVM: pip install "irtest[tvm]"'
+        return f"this call needs TVM; {install_hint('tvm')}"
     from irtest.frontends.relax.machine import Machine, summary
     from irtest.frontends.relax.payload import read_payload
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.wording import install_hint
 from irtest.ir import Atom, Builder
 from irtest.ir.errors import CannotRun, Error
 from irtest.ir.quiet import no_warnings
@@ -16,7 +17,7 @@ from irtest.ops.foreign import Results
 try:
     import torch
 except ModuleNotFoundError as missing:
-    raise CannotRun('this op needs torch: pip install "irtest[torch]"') from missing
+    raise CannotRun(f"this op needs torch; {install_hint('torch')}") from missing
 
 from irtest.frontends.torch import scalars, schemas, values
 from irtest.frontends.torch.errors import first_line

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
 
+from irtest.base.wording import install_hint
 from irtest.compare.miter import build_miter, inlined
 from irtest.compare.options import Options
 from irtest.compare.signature import joint_signature
@@ -36,35 +37,36 @@ class Executable:
     run: Callable[..., Any]
 
 
-def _library(name: str, package: str) -> Any:
+def _library(name: str, extra: str = "") -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise Error(f"cannot import {name} ({error}); run: pip install {package}") from None
+        advice = install_hint(extra) if extra else f"run: pip install {name}"
+        raise Error(f"cannot import {name} ({error}); {advice}") from None
 
 
 def _onnxoptimizer() -> tuple[Transform, str]:
-    library = _library("onnxoptimizer", "onnxoptimizer")
+    library = _library("onnxoptimizer")
     return library.optimize, library.__version__
 
 
 def _onnxsim() -> tuple[Transform, str]:
-    library = _library("onnxsim", "onnxsim")
+    library = _library("onnxsim")
     return lambda model: library.simplify(model)[0], library.__version__
 
 
 def _onnxslim() -> tuple[Transform, str]:
-    library = _library("onnxslim", "onnxslim")
+    library = _library("onnxslim")
     return library.slim, library.__version__
 
 
 def _onnxscript() -> tuple[Transform, str]:
-    library = _library("onnxscript", "onnxscript")
+    library = _library("onnxscript")
     return import_module("onnxscript.optimizer").optimize, library.__version__
 
 
 def _onnxruntime() -> tuple[Transform, str]:
-    return _optimised_offline, _library("onnxruntime", "'irtest[ort]'").__version__
+    return _optimised_offline, _library("onnxruntime", "ort").__version__
 
 
 def ort_session(model: bytes, level: str = "ORT_DISABLE_ALL", save_to: Path | None = None) -> Any:
@@ -96,7 +98,7 @@ def _optimised_offline(model: Any) -> Any:
 
 
 def _tvm() -> tuple[Transform, str]:
-    library = _library("tvm", "'irtest[tvm]'")
+    library = _library("tvm", "tvm")
     from tvm.relax.frontend.onnx import from_onnx
 
     from irtest.frontends.relax.machine import Machine, summary

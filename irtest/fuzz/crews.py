@@ -8,6 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from irtest.base.wording import install_hint
 from irtest.fuzz import tasks
 from irtest.ir import Error
 
@@ -41,7 +42,7 @@ class DaskCrew:
         try:
             from distributed import Client
         except ImportError:
-            raise Error('a scheduler needs Dask; run: pip install "irtest[dask]"') from None
+            raise Error(f"a scheduler needs Dask; {install_hint('dask')}") from None
         connect: Any = Client
         try:
             self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from irtest.base.wording import install_hint
 from irtest.fuzz.generator.recipe import Case, Format, build, steps_for
 from irtest.ir import Error
 
@@ -24,7 +25,7 @@ def cases(
     try:
         from hypothesis import strategies as st
     except ImportError:
-        advice = "install irtest with the extra [hypothesis], or pip install hypothesis"
+        advice = install_hint("hypothesis")
         raise Error(f"these strategies need Hypothesis; {advice}") from None
     steps = steps_for(format)
     names = list(steps if features is None else features)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from irtest.base.wording import install_hint
 from irtest.compare.options import Options
 from irtest.compare.report import Report
 from irtest.ir import Error, Module, verify
@@ -53,7 +54,7 @@ def _route(via: Any, folder: Path) -> Stage:
     if not isinstance(via, str) or via not in ROUTES:
         raise Error(f"via must be a function or one of {', '.join(ROUTES)}, not {via!r:.80}")
     if via == "torch" and find_spec("torch") is None:
-        raise Error('this round trip needs torch: pip install "irtest[torch]"')
+        raise Error(f"this round trip needs torch; {install_hint('torch')}")
     return Stage(lambda module: ROUTES[via](module, folder), via, f"the round trip via {via}")
 
 

@@ -163,7 +163,7 @@ def test_an_unavailable_provider_says_what_to_install():
 
 def test_a_missing_onnxruntime_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(irtest.Error, match=r"pip install 'irtest\[ort\]'"):
+    with pytest.raises(irtest.Error, match=r'pip install "\.\[ort\]"'):
         irtest.compile(returning(X), "onnxruntime")
 
 
