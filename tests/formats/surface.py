@@ -31,6 +31,20 @@ MODULES = (
     *("irtest.backend", "irtest.codegen", "irtest.fuzz", "irtest.fuzz.generator", "irtest.ir"),
     *("irtest.passes", "irtest.testing", "irtest.views.html"),
 )
+# What the manual or emitted source imports from inner modules.
+INNER = {
+    "irtest.codegen.arrays": ("array", "decode", "open_weights"),
+    "irtest.codegen.torch.flow": ("cond", "loop"),
+    "irtest.fuzz.strategies": ("cases", "graphs"),
+    "irtest.ir.dims": ("broadcast",),
+    "irtest.ir.files": ("read", "write"),
+    "irtest.ir.limits": ("applied",),
+    "irtest.ir.op": ("lookup",),
+    "irtest.ops.control": ("holds", "run_loop"),
+    "irtest.ops.terms": ("ir",),
+    "irtest.passes.differentiation": ("differentiate",),
+}
+KERNELS = "irtest.codegen.torch.kernels"
 RECORDS = (report.Report, report.Culprit, report.Gap, report.Coverage, report.Lossy, report.Drift)
 
 
@@ -57,9 +71,11 @@ def arguments(function):
 
 def python_names(is_public):
     names = [("irtest", name) for name in import_module("irtest").__all__]
-    names += [("irtest.fuzz.strategies", name) for name in ("cases", "graphs")]
-    names += [("irtest.ir.limits", "applied")]
+    names += [(module, name) for module, inner in INNER.items() for name in inner]
     names += [(m, name) for m in MODULES for name in import_module(m).__all__ if is_public(name)]
+    members = vars(import_module(KERNELS)).items()
+    own = (key for key, item in members if getattr(item, "__module__", "").startswith(KERNELS))
+    yield KERNELS, (f".{key}" for key in own)
     for module, name in names:
         value = getattr(import_module(module), name)
         yield f"{module}.{name}", arguments(value) if inspect.isroutine(value) else ()

@@ -34,6 +34,25 @@ def test_the_text_form_with_its_weights_beside_it():
     assert y.tolist() == list(range(1, 301))
 
 
+def emitted(target):
+    namespace = {}
+    exec((SAMPLES / f"emitted_{target}.txt").read_text("utf-8"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("target", ["numpy", "builder", "torch"])
+def test_emitted_source_still_runs(target):
+    arguments = np.float32([[2, -2, 4, 6]]), np.array(True)
+    if target == "torch":
+        import torch
+
+        arguments = map(torch.from_numpy, arguments)
+    found = emitted(target)
+    main = irtest.compile(found["build"]()) if target == "builder" else found["main"]
+    results = [result.tolist() for result in main(*arguments)]
+    assert results == [[-8, 0], [0, 1, 2], [[1]], [1], [3]]
+
+
 def test_a_witness_replays():
     report = irtest.diff(SAMPLES / "a.irt", SAMPLES / "b.irt", inputs=SAMPLES / "witness.npz")
     witness = {name: (array.dtype.name, array.tolist()) for name, array in report.witness.items()}
