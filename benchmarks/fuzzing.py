@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.faulty_passes import CORRECT, FAULTY
 from irtest.fuzz import fuzz
 from irtest.fuzz.adapters import OURS
-from irtest.fuzz.summary import Summary
+from irtest.fuzz.campaign.summary import Summary
 from irtest.passes import BUILT_IN
 
 WANTED_RATE, MOST_FINDINGS, MOST_OPS = 50, 5, 4

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import Error
 from irtest.ir.dtypes import Array, to_numpy
-from irtest.ir.errors import Error
+from irtest.ir.text.weights import WeightsFile
 from irtest.ir.types import tensor
-from irtest.ir.weights import WeightsFile
 
 Reader = Callable[[str, str, Sequence[int]], Array]
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from irtest.codegen import arrays
 from irtest.codegen.source import INDENT, WIDTH, Source, import_lines, literal, quote
-from irtest.ir import weights
+from irtest.io.writing import write_whole
 from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.expr import Constant
-from irtest.ir.files import write_whole
 from irtest.ir.names import Namer
+from irtest.ir.text import weights
 
 # Up to this many elements, a constant is written where it is used, and up to that many as numbers.
 _IN_PLACE = 8

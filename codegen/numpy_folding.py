@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irtest.base.errors import Error
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.numpy_target import NumpyWriter
 from irtest.ir import types
-from irtest.ir.errors import Error
 from irtest.ir.expr import Atom, Binding, Call, Constant, Module, Var
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role, packed
-from irtest.passes.folding import most_folded
+from irtest.passes.canonical.folding import most_folded
 
 
 class FoldingWriter(NumpyWriter):

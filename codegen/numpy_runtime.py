@@ -6,12 +6,12 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from irtest.base.errors import Error, RunError
 from irtest.codegen.constants import References
 from irtest.codegen.numpy_folding import FoldingWriter
 from irtest.codegen.runtimes import Request
 from irtest.codegen.source import import_lines
 from irtest.ir import limits, walk
-from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Call, Module, Var
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value

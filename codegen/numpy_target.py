@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from irtest import ops
+from irtest.base.errors import CannotRun
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.source import (
     BUILTINS,
@@ -18,7 +19,6 @@ from irtest.codegen.source import (
     tuple_of,
 )
 from irtest.ir import dims, types, walk
-from irtest.ir.errors import CannotRun
 from irtest.ir.expr import (
     Atom,
     Binding,

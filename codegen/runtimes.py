@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import frozen
 
+from irtest.base.errors import CannotRun, Error
 from irtest.codegen import signature
 from irtest.frontends import load
 from irtest.ir import limits, types
 from irtest.ir.dtypes import ANY, Array
-from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.op import Value
 from irtest.ir.types import TensorType

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import Error, RunError
 from irtest.ir import dims
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of, to_numpy
-from irtest.ir.errors import Error, RunError
 from irtest.ir.expr import Function, Var
 from irtest.ir.op import Value
 from irtest.ir.types import TensorType, TupleType, Type

@@ -6,9 +6,9 @@ import os
 from importlib import import_module
 from typing import Any
 
+from irtest.base.errors import Error
 from irtest.codegen.constants import ConstantPool
 from irtest.frontends import load
-from irtest.ir.errors import Error
 
 # Each of these modules has `write(module, pool) -> str`, and is imported on first use.
 TARGETS = {

@@ -8,11 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from irtest.base.errors import Error
 from irtest.base.wording import install_hint
+from irtest.io.formats import ONNX_FORMATS, UNKNOWN_FORMATS, Format, format_of, misplaced
+from irtest.io.reading import read_bytes
 from irtest.ir import calls
-from irtest.ir.errors import Error
 from irtest.ir.expr import Module
-from irtest.ir.formats import ONNX_FORMATS, UNKNOWN_FORMATS, Format, format_of, misplaced
 
 # Each frontend has `load(source, example_inputs, opaque) -> Module`, and is imported on first use.
 _BY_PACKAGE = {
@@ -92,7 +93,7 @@ def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
         raise misplaced(path, "a model", found)
     if found is Format.UNSEEN and (frontend != "tensorflow" or not os.path.isdir(path)):  # noqa: PTH112
         # Reading says why it cannot be read, with no framework to import first.
-        files.read_bytes(path)
+        read_bytes(path)
     if frontend != "onnx" or not files.is_text_form(path):
         return _lower(frontend, path, example_inputs, opaque)
     module = files.read(path)
@@ -106,11 +107,11 @@ def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
 def _load_pipe(pipe: Path, example_inputs: Any, opaque: bool) -> Module:
     from tempfile import TemporaryDirectory
 
-    from irtest.ir import files
+    from irtest.io.writing import write_whole
 
     with TemporaryDirectory() as folder:
         copy = Path(folder, pipe.name)
-        files.write_whole(copy, files.read_bytes(pipe))
+        write_whole(copy, read_bytes(pipe))
         try:
             return _load_file(copy, example_inputs, opaque)
         except Error as error:
@@ -126,3 +127,9 @@ def _lower(frontend: str, model: Any, example_inputs: Any, opaque: bool) -> Modu
         extra = _EXTRAS[error.name]
         what = model if isinstance(model, Path) else "this model"
         raise Error(f"{what} needs {error.name}; {install_hint(extra)}") from error
+
+
+def frontend_of_source(source: Any, example_inputs: Any) -> str | None:
+    if isinstance(source, str | os.PathLike):
+        return frontend_of_path(Path(source))
+    return frontend_of(source, example_inputs)

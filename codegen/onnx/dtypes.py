@@ -8,8 +8,8 @@ from itertools import product
 import onnx
 from attrs import frozen
 
+from irtest.base.errors import Error
 from irtest.ir.dtypes import ANY, is_float, is_lossless, to_numpy
-from irtest.ir.errors import Error
 from irtest.ir.types import Shape
 
 # Up to this opset, runtimes keep up well enough that a newer op is better than casts around it.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import onnx
 from onnx import helper
 
+from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Graph
 from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
 from irtest.codegen.onnx.fusion import tidy
@@ -15,7 +16,6 @@ from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
 from irtest.codegen.onnx.saving import Exported
 from irtest.ir import types
 from irtest.ir.dtypes import ANY
-from irtest.ir.errors import Error
 from irtest.ir.expr import Function, Module
 from irtest.ir.types import TensorType
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import element_type
 from irtest.codegen.onnx.table import (
@@ -17,7 +18,6 @@ from irtest.codegen.onnx.table import (
     flag,
     rounded_once,
 )
-from irtest.ir.errors import Error
 
 _MAX_WRITTEN_ONES = 256
 

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 from attrs import define, field
 
+from irtest.base.errors import CannotRun, Error
+
 # Importing a family of converters puts them in the table.
 from irtest.codegen.onnx import elementwise, layers, movement, opaque, spatial  # noqa: F401
 from irtest.codegen.onnx.draft import Draft, Graph, Value
 from irtest.codegen.onnx.dtypes import carrying_opset
 from irtest.codegen.onnx.table import CONVERTERS
 from irtest.ir import dims, types, walk
-from irtest.ir.errors import CannotRun, Error
 from irtest.ir.expr import (
     Atom,
     Binding,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from irtest import ops
+from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import element_type
 from irtest.codegen.onnx.table import CONVERTERS, converts, directly
-from irtest.ir.errors import Error
 
 directly("int64", shape_of="Shape", nonzero="NonZero")
 

@@ -10,12 +10,12 @@ import onnx.inliner
 import onnx.version_converter
 from google.protobuf.message import DecodeError
 
+from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import tensor_type
 from irtest.codegen.onnx.table import converts
 from irtest.ir.dtypes import ANY
-from irtest.ir.errors import Error
-from irtest.ops.foreign import Results
+from irtest.ops.opaque_call import Results
 
 
 @converts("opaque")

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import onnx
 
+from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.base.wording import install_hint
 from irtest.codegen.onnx.export import export
 from irtest.codegen.runtimes import Request
 from irtest.frontends import frontend_of_path
 from irtest.frontends.onnx.reading import read_whole
+from irtest.io.formats import Format, format_of
 from irtest.ir import files, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
-from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError
-from irtest.ir.formats import Format, format_of
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
 

@@ -12,9 +12,9 @@ import onnx
 from attrs import frozen
 from onnx import numpy_helper
 
+from irtest.base.errors import Error
+from irtest.io.writing import write_whole
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error
-from irtest.ir.files import write_whole
 from irtest.ops.conversion import is_numpy_own
 
 MAX_MESSAGE_BYTES = 2**31 - 2**20

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.base.errors import Error
 from irtest.base.wording import install_hint
-from irtest.ir.errors import Error
 from irtest.ir.expr import Module
 
 

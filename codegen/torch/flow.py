@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from irtest.base.errors import CannotRun
 from irtest.frontends.torch.tensors import torch_dtype
-from irtest.ir.errors import CannotRun
 from irtest.ops.control import TripCounter
 
 Body = Callable[..., Any]

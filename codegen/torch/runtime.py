@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.codegen.runtimes import Request
 from irtest.codegen.torch import require_torch
 from irtest.frontends import frontend_of, frontend_of_path
-from irtest.ir.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.ir.expr import Var
 from irtest.ir.op import Value
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from irtest.base.errors import CannotRun, Error
+from irtest.base.warnings import no_warnings
 from irtest.base.wording import install_hint
 from irtest.codegen.onnx import to_onnx
 from irtest.codegen.runtimes import Request
 from irtest.frontends import frontend_of
-from irtest.ir.errors import CannotRun, Error
 from irtest.ir.op import Value
-from irtest.ir.quiet import no_warnings
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:

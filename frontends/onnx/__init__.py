@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.ir.expr import Module
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def load(
     source: Path | ModelProto, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True
 ) -> Module:
     """Lower a model. ONNX declares its inputs, so `example_inputs` is not needed."""
-    from irtest.frontends.onnx.library import ModelProto
+    from irtest.frontends.onnx.fast_import import ModelProto
     from irtest.frontends.onnx.model import lower_model
     from irtest.frontends.onnx.reading import read_apart
     from irtest.frontends.onnx.tensors import TensorReader

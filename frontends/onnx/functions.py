@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from irtest.frontends.onnx import signature, topology
-from irtest.frontends.onnx.library import AttributeProto, FunctionProto, NodeProto, TypeProto
+from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, NodeProto, TypeProto
 from irtest.frontends.onnx.node import (
     Foreign,
     Node,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import define, evolve, field
 
+from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.onnx import functions, rules, topology
 from irtest.frontends.onnx.node import (
     NEWEST_OPSET,
@@ -25,7 +26,6 @@ from irtest.frontends.onnx.node import (
     find_schema,
 )
 from irtest.frontends.onnx.tensors import TensorReader, type_name
-from irtest.frontends.tentative import TentativeBuilder
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import ATOMS

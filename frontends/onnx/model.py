@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from irtest.base import gc_pause
 from irtest.frontends.onnx import signature, validation
+from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.graph import Model, Scope, opsets_of
-from irtest.frontends.onnx.library import ModelProto
 from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
 from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, collector, walk
+from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, walk
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
 _FIRST_IR_WITH_OVERRIDES = 4
 
 
-@collector.paused()
+@gc_pause.paused()
 def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Module:
     graph, opsets = proto.graph, opsets_of(proto.opset_import)
     validation.check(proto, opsets)

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from attrs import frozen
 
-from irtest.frontends.onnx.library import AttributeProto, NodeProto, TypeProto, default_of, schemas
+from irtest.frontends.onnx.fast_import import (
+    AttributeProto,
+    NodeProto,
+    TypeProto,
+    default_of,
+    schemas,
+)
 from irtest.ir import Atom, Constant, Error, TypeMismatch, scalar
 from irtest.ir.dtypes import Array, is_float, is_lossless
 from irtest.ir.types import Shape

@@ -10,15 +10,15 @@ import numpy as np
 import onnx
 from onnx import TypeProto, helper
 
+from irtest.base.errors import CannotRun
 from irtest.base.wording import install_hint
 from irtest.frontends.onnx import payload as payloads
 from irtest.frontends.onnx.node import declared_attributes, find_schema
 from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
-from irtest.ir.errors import CannotRun
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
-from irtest.ops.foreign import Results
+from irtest.ops.opaque_call import Results
 
 Runner = Callable[[Any, dict[str, Value]], Sequence[Value]]
 

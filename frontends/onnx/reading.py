@@ -8,12 +8,13 @@ from pathlib import Path
 
 from google.protobuf import message
 
-from irtest.frontends.onnx.library import ModelProto
+from irtest.base.errors import Error, LimitExceeded
+from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.skeleton import Skeleton, Unusual
-from irtest.ir import files, formats
+from irtest.io import formats
+from irtest.io.formats import Format
+from irtest.io.reading import decode, read_bytes
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error, LimitExceeded
-from irtest.ir.formats import Format
 
 _BINARY = (Format.ONNX, Format.BINARY)
 _MIN_SIZE_READ_APART = 1 << 18
@@ -27,12 +28,12 @@ _SYNTAX_ERROR = re.compile(
 
 def read_model(path: Path) -> ModelProto:
     """The model in a file, told apart by content. External data stays where it is."""
-    data = files.read_bytes(path)
+    data = read_bytes(path)
     found = formats.format_of_bytes(data)
     if found not in formats.ONNX_FORMATS | formats.UNKNOWN_FORMATS:
         raise formats.misplaced(path, "an ONNX model", found)
     if found not in _BINARY:
-        return _parse_text(path, files.decode(data, path), found)
+        return _parse_text(path, decode(data, path), found)
     try:
         return ModelProto.FromString(data)
     except message.DecodeError as error:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from irtest.frontends.onnx.library import TypeProto
+from irtest.frontends.onnx.fast_import import TypeProto
 from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Sym

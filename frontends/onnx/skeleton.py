@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from io import BufferedReader
 
-from irtest.ir.buffers import MIN_SHARED_BYTES, Arena
+from irtest.io.buffers import MIN_SHARED_BYTES, Arena
 from irtest.ir.dtypes import Array
 
 TICKET_BYTES = 16

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.library import ModelProto, SparseTensorProto, TensorProto
+from irtest.base.errors import Error
+from irtest.frontends.onnx.fast_import import ModelProto, SparseTensorProto, TensorProto
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
-from irtest.ir import buffers, companions
+from irtest.io import buffers, external_files
 from irtest.ir.dtypes import Array, name_of, to_numpy
-from irtest.ir.errors import Error
 from irtest.ops.conversion import is_whole_bytes
 from irtest.ops.define import check_size
 
@@ -169,9 +169,9 @@ class TensorReader:
                 f"the model keeps weights in {location!r}, and a ModelProto does not say which "
                 "folder that is in; pass the model's path instead"
             )
-        if (found := companions.find(self._model_path, location, "the external data")) is None:
+        if (found := external_files.find(self._model_path, location, "the external data")) is None:
             raise Error(f"the external data {location!r} is missing; put it beside the model")
-        companions.check_downloaded(found, f"the external data {location!r}")
+        external_files.check_downloaded(found, f"the external data {location!r}")
         return found
 
 

@@ -6,8 +6,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
-from irtest.frontends.onnx.library import AttributeProto, GraphProto, NodeProto
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
+from irtest.frontends.onnx.fast_import import AttributeProto, GraphProto, NodeProto
 
 _GRAPH = AttributeProto.GRAPH
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from irtest.frontends.onnx import library, topology
-from irtest.frontends.onnx.library import GraphProto, ModelProto, NodeProto
+from irtest.frontends.onnx import fast_import, topology
+from irtest.frontends.onnx.fast_import import GraphProto, ModelProto, NodeProto
 from irtest.frontends.onnx.node import domain_of
 from irtest.ir import Error
 from irtest.ir.calls import MAX_CALL_DEPTH, check_inlined
@@ -30,8 +30,8 @@ def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
     if not proto.graph.output:
         raise Error("the graph has no outputs")
     versions = (
-        ("opset", opsets.get("", 0), library.newest_opset()),
-        ("IR version", proto.ir_version, library.IR_VERSION),
+        ("opset", opsets.get("", 0), fast_import.newest_opset()),
+        ("IR version", proto.ir_version, fast_import.IR_VERSION),
     )
     for what, found, newest in versions:
         if found > newest:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irtest.frontends.tentative import TentativeBuilder
+from irtest.frontends.common.builder import TentativeBuilder
 from irtest.ir import Atom, Function, Module, TupleExpr, Type, Var, walk
 
 

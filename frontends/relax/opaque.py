@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from irtest.base.errors import CannotRun
 from irtest.base.wording import install_hint
-from irtest.ir.errors import CannotRun
 from irtest.ir.op import Value
-from irtest.ops.foreign import Results
+from irtest.ops.opaque_call import Results
 
 if TYPE_CHECKING:
     from irtest.frontends.relax.machine import Machine

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.ir.expr import Module
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from irtest.frontends.tentative import TentativeBuilder
+from irtest.frontends.common.builder import TentativeBuilder
 from irtest.ir import Atom
 
 

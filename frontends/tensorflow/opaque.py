@@ -14,7 +14,7 @@ from irtest.frontends.tensorflow import allowed, signatures
 from irtest.frontends.tensorflow.tensors import Unsupported, as_array
 from irtest.ir import CannotRun, Error
 from irtest.ir.dtypes import Array, to_numpy
-from irtest.ops.foreign import Results
+from irtest.ops.opaque_call import Results
 
 
 def apply(node: Any, inputs: Sequence[Any]) -> list[Any]:

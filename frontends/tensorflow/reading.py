@@ -17,9 +17,9 @@ from irtest.frontends.tensorflow.graph_defs import program_of_graph
 from irtest.frontends.tensorflow.program import Program
 from irtest.frontends.tensorflow.saved_models import programs_of_saved_model
 from irtest.frontends.tensorflow.tracing import programs_of
+from irtest.io.external_files import check_downloaded
+from irtest.io.formats import UNKNOWN_FORMATS, Format, format_of
 from irtest.ir import Error
-from irtest.ir.companions import check_downloaded
-from irtest.ir.formats import UNKNOWN_FORMATS, Format, format_of
 
 _SAVED_MODEL = "saved_model.pb"
 

@@ -12,7 +12,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule
 
-from irtest.frontends.tentative import TentativeBuilder
+from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.torch import control, decomposition, python_ops, schemas, values
 from irtest.frontends.torch.call import Call
 from irtest.frontends.torch.dispatch import lower_call

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import CannotRun, Error
+from irtest.base.warnings import no_warnings
 from irtest.base.wording import install_hint
 from irtest.ir import Atom, Builder
-from irtest.ir.errors import CannotRun, Error
-from irtest.ir.quiet import no_warnings
-from irtest.ops.foreign import Results
+from irtest.ops.opaque_call import Results
 
 try:
     import torch

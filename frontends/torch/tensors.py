@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from irtest.base.errors import CannotRun, Error
 from irtest.ir import dtypes
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import CannotRun, Error
 from irtest.ops.conversion import is_numpy_own
 
 # PyTorch also has names for integers below 8 bits, but no kernels.

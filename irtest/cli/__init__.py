@@ -120,7 +120,7 @@ def _dispatch(arguments: list[str], settings: dict[str, bool]) -> int:
 
 
 def _explain(error: BaseException) -> str:
-    errors = sys.modules.get("irtest.ir.errors")
+    errors = sys.modules.get("irtest.base.errors")
     if errors is not None and isinstance(error, errors.Error):
         return str(error)
     if isinstance(error, MemoryError):

@@ -53,7 +53,7 @@ def diff(
         from attrs import evolve
 
         from irtest import compare
-        from irtest.compare.samples import write_arrays
+        from irtest.arrays.samples import write_arrays
         from irtest.testing.replay import replay_line
         from irtest.testing.sources import find_pair
 
@@ -86,7 +86,7 @@ def _check_page_path(html: Path, *others: str | Path | None) -> None:
 
 def _loaded(a: Any, b: Any, examples: Any, runtime: str | None = None) -> tuple[Any, Any]:
     """Both models, read once for the verdict and the page. A runtime takes `b` as it was given."""
-    from irtest.compare.picture import is_black_box
+    from irtest.compare.black_box import is_black_box
     from irtest.frontends import load
 
     mine = load(a, examples)

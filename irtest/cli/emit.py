@@ -38,7 +38,7 @@ def emit(model: str, target: str | None, output: Path | None, weights: Path | No
         raise click.UsageError("-o and --weights must name different files")
     with working("writing"):
         from irtest import codegen
-        from irtest.ir.files import write_whole
+        from irtest.io.writing import write_whole
         from irtest.testing.sources import find
 
         module = find(model).load()

@@ -15,7 +15,7 @@ from irtest.cli.progress import working
 from irtest.views.terminal import is_terminal, printable
 
 if TYPE_CHECKING:
-    from irtest.fuzz.summary import Summary
+    from irtest.fuzz.campaign.summary import Summary
 
 _LOG_SECONDS = 10
 

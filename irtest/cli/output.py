@@ -29,8 +29,8 @@ def print_json(fields: Mapping[str, Any]) -> None:
 
 
 def print_report(report: Report, as_json: bool) -> None:
-    from irtest.compare.text import report_lines
     from irtest.views.json import report_object
+    from irtest.views.text import report_lines
 
     if as_json:
         print_json(report_object(report))
@@ -39,7 +39,7 @@ def print_report(report: Report, as_json: bool) -> None:
 
 
 def write_page(path: Path, page: str) -> None:
-    from irtest.ir.files import write_whole
+    from irtest.io.writing import write_whole
 
     write_whole(path, page)
 

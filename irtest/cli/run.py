@@ -40,9 +40,9 @@ def run(
         raise click.UsageError("--dim and --seed are for generated inputs, not for --inputs")
     with working("loading") as progress:
         from irtest import codegen, compare
-        from irtest.compare.interface import output_names
-        from irtest.compare.samples import read_samples, write_arrays
+        from irtest.arrays.samples import read_samples, write_arrays
         from irtest.ir import Error, Module
+        from irtest.ir.signatures import output_names
         from irtest.passes import inline_functions
         from irtest.testing.sources import find
         from irtest.views.arrays import array_lines

@@ -20,7 +20,7 @@ def show(model: str, full: bool) -> None:
       irtest show model.onnx | less
     """
     with working("loading"):
-        from irtest.ir.printer import print_module
+        from irtest.ir.text.printer import print_module
         from irtest.testing.sources import find
 
         text = print_module(find(model).load(), elide=not full)

@@ -59,7 +59,7 @@ def suite(
       irtest suite suite.toml --shard 1/2 --keep-going --junit junit.xml --html suite.html
     """
     from irtest.testing.artifacts import DEFAULT_FOLDER, make_folder
-    from irtest.testing.plugin.front import run_suite
+    from irtest.testing.plugin.runner import run_suite
     from irtest.testing.suite.plan import read_suite, select
 
     found = read_suite(file)

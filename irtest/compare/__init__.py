@@ -1,7 +1,7 @@
 """Decides whether two models compute the same function, and says why."""
 
-from irtest.compare.comparison import compare_structure, diff
-from irtest.compare.ordinary import ordinary_inputs
+from irtest.compare.default_inputs import ordinary_inputs
+from irtest.compare.models import compare_structure, diff
 from irtest.compare.report import Coverage, Culprit, Drift, Gap, Lossy, Report
 
 __all__ = [

@@ -9,8 +9,8 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
+from irtest.base.errors import Error
 from irtest.ir import limits
-from irtest.ir.errors import Error
 
 Progress = Callable[[str, int, int], None]
 """Told the stage's name, the steps done, and the steps expected."""

@@ -112,6 +112,6 @@ class Report:
         return {"equivalent": 0, "different": 1, "inconclusive": 3}[self.verdict]
 
     def __str__(self) -> str:
-        from irtest.compare.text import report_text
+        from irtest.views.text import report_text
 
         return report_text(self)

@@ -13,12 +13,12 @@ from typing import Any, TypeAlias
 from attrs import evolve, frozen
 
 from irtest.base.wording import install_hint
-from irtest.compare.miter import build_miter, inlined
 from irtest.compare.options import Options
-from irtest.compare.signature import joint_signature
-from irtest.fuzz.ir_nets import IrNets
+from irtest.compare.proof.miter import build_miter, inlined
+from irtest.compare.proof.signature import joint_signature
+from irtest.fuzz.editing.ir_graph import IrNets
 from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
-from irtest.testing.routes import ROUTES
+from irtest.testing.roundtrip_routes import ROUTES
 
 Transform: TypeAlias = Callable[[Any], Any]
 

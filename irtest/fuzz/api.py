@@ -16,19 +16,19 @@ from attrs import frozen
 
 from irtest.codegen import to_onnx
 from irtest.frontends import frontend_of, load
-from irtest.fuzz.campaign import Campaign, Progress
+from irtest.fuzz.campaign.executors import DaskCrew, LocalCrew
+from irtest.fuzz.campaign.loop import Campaign, Progress
+from irtest.fuzz.campaign.summary import Summary
+from irtest.fuzz.campaign.tasks import Job
 from irtest.fuzz.confirming import Opinion
-from irtest.fuzz.crews import DaskCrew, LocalCrew
 from irtest.fuzz.findings import read_finding
-from irtest.fuzz.investigation import Investigation
 from irtest.fuzz.models import outline
 from irtest.fuzz.outcomes import Kind
-from irtest.fuzz.sandbox import Sandbox, timeout_for
-from irtest.fuzz.summary import Summary
+from irtest.fuzz.reduction.minimise import Investigation
+from irtest.fuzz.running.sandbox import Sandbox, timeout_for
 from irtest.fuzz.targets import target_of
-from irtest.fuzz.tasks import Job
 from irtest.ir import Error
-from irtest.testing.kinds import in_memory
+from irtest.testing.model_adapters import in_memory
 
 PassSpec = str | Callable[..., Any]
 

@@ -13,18 +13,19 @@ from typing import Any
 from attrs import frozen
 
 from irtest import __version__
+from irtest.arrays.samples import read_samples, write_arrays
 from irtest.compare import ordinary_inputs
-from irtest.compare.samples import read_samples, write_arrays
 from irtest.frontends import load
 from irtest.fuzz.confirming import Opinion
-from irtest.fuzz.investigation import Evidence
 from irtest.fuzz.models import suffix_of, unpacked, write_model
 from irtest.fuzz.outcomes import WRONG_RESULTS, Kind
+from irtest.fuzz.reduction.minimise import Evidence
 from irtest.fuzz.stored import read_record, write_record
 from irtest.fuzz.targets import Format, Target
+from irtest.io.writing import write_whole
 from irtest.ir import Error, files
 from irtest.ir.dtypes import Array
-from irtest.testing.kinds import in_memory
+from irtest.testing.model_adapters import in_memory
 from irtest.views.terminal import printable_lines
 
 RECORD, WITNESS = "finding.json", "witness.npz"
@@ -177,11 +178,11 @@ def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
         "",
         _text_of(a),
     ]
-    files.write_whole(folder / "report.txt", printable_lines("\n".join(lines)) + "\n")
+    write_whole(folder / "report.txt", printable_lines("\n".join(lines)) + "\n")
     write_record(record, folder / RECORD)
     # pytest refuses two test files of one name, and may be run on several campaigns at once.
     mark = zlib.crc32(str(folder.resolve()).encode(errors="replace"))
-    files.write_whole(folder / f"test_finding_{mark:08x}.py", _TEST)
+    write_whole(folder / f"test_finding_{mark:08x}.py", _TEST)
 
 
 def _text_of(model: Any) -> str:

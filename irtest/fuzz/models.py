@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from irtest.codegen import to_onnx
-from irtest.fuzz.ir_nets import IrNets
-from irtest.fuzz.nets import Net, Nets
+from irtest.fuzz.editing.edit_graph import Net, Nets
+from irtest.fuzz.editing.ir_graph import IrNets
+from irtest.io.writing import write_whole
 from irtest.ir import Module, Op, files, parse
 from irtest.ir.op import lookup
 
@@ -40,7 +41,7 @@ def trivial(format: str | None) -> Any:
 def nets_of(model: Any) -> Nets:
     if isinstance(model, Module):
         return IrNets(model)
-    from irtest.fuzz.onnx_nets import OnnxNets
+    from irtest.fuzz.editing.onnx_graph import OnnxNets
 
     return OnnxNets(model)
 
@@ -61,6 +62,6 @@ def write_model(model: Any, path: Path) -> None:
     elif path.suffix.lower() == ".onnxtxt":
         from onnx.printer import to_text
 
-        files.write_whole(path, to_text(model))
+        write_whole(path, to_text(model))
     else:
-        files.write_whole(path, model.SerializeToString())
+        write_whole(path, model.SerializeToString())

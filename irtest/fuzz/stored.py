@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from cattrs import BaseValidationError, Converter, transform_error
 
+from irtest.io.reading import read_text
+from irtest.io.writing import write_whole
 from irtest.ir import Error
-from irtest.ir.files import read_text, write_whole
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import evolve
 
+from irtest.base.errors import Error
 from irtest.compare.options import Options
 from irtest.gradients.checking import check
 from irtest.gradients.point import Tolerance
@@ -14,7 +15,6 @@ from irtest.gradients.report import GradReport
 from irtest.gradients.sources import subjects_of
 from irtest.gradients.subject import Subject
 from irtest.ir import limits
-from irtest.ir.errors import Error
 
 __all__ = ["GradReport", "check_all", "gradcheck", "prepared"]
 

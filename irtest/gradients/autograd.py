@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from irtest.compare.gradient_autograd import pulled_back
+from irtest.base.errors import Error
 from irtest.frontends.torch.tensors import to_array, to_tensor
 from irtest.frontends.torch.tracing import twin
+from irtest.gradients.compare.autograd import pulled_back
 from irtest.gradients.functions import autograd_function, raised
 from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error
 
 _READING_OPERATORS = ("__matmul__", "__rmatmul__")
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
+from irtest.base.errors import Error
 from irtest.gradients import kinks
 from irtest.gradients.point import Narrower, Point, Tolerance, Wrong
-from irtest.gradients.precision import DOUBLE, PRECISIONS, SINGLE, Precision, precision_of
 from irtest.gradients.report import GradReport, GradVerdict, counted, subscripted
 from irtest.gradients.screening import Screened, Screening
 from irtest.gradients.subject import (
@@ -20,8 +20,8 @@ from irtest.gradients.subject import (
     has_single_digits,
     is_long,
 )
+from irtest.gradients.tolerances import DOUBLE, PRECISIONS, SINGLE, Precision, precision_of
 from irtest.ir.dtypes import Array, holds_floats, name_of
-from irtest.ir.errors import Error
 
 _MAX_NONFINITE_EXAMINED = 3
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from attrs import frozen
 
-from irtest.gradients.precision import SINGLE, Precision
+from irtest.gradients.tolerances import SINGLE, Precision
 from irtest.ir.dtypes import Array
 
 # How many ulps of error are taken for plain rounding, and how many make an output rough.

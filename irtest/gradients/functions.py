@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from irtest.compare.samples import as_array
+from irtest.arrays.samples import as_array
+from irtest.base.errors import Error
 from irtest.gradients.subject import BadGradient, Subject
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.errors import Error
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

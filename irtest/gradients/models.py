@@ -8,22 +8,23 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
-from irtest.compare.constraints import find_constraints
-from irtest.compare.gradient_sides import tensors_of
-from irtest.compare.graph import Graph
-from irtest.compare.interface import entry, match
-from irtest.compare.miter import inlined
+from irtest.arrays.samples import read_samples
+from irtest.base.errors import Error
+from irtest.compare.default_inputs import ordinary_inputs
+from irtest.compare.inputs.constraints import find_constraints
 from irtest.compare.options import Options
-from irtest.compare.ordinary import ordinary_inputs
-from irtest.compare.samples import read_samples
-from irtest.compare.search import check_ranges
+from irtest.compare.proof.graph import Graph
+from irtest.compare.proof.interface import match
+from irtest.compare.proof.miter import inlined
+from irtest.compare.search.trials import check_ranges
+from irtest.gradients.compare.sides import tensors_of
 from irtest.gradients.retyping import in_dtype
 from irtest.gradients.subject import NoGradientHere, Subject
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.errors import Error
 from irtest.ir.expr import Call, Function, Module, Var
 from irtest.ir.op import Role, Value
+from irtest.ir.signatures import entry
 from irtest.ops.evaluator import Evaluator
 from irtest.passes.differentiation import NotDifferentiable, differentiate
 

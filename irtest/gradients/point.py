@@ -8,9 +8,9 @@ import numpy as np
 from attrs import astuple, evolve, frozen
 
 from irtest.gradients.differences import Line, Slope, slope
-from irtest.gradients.precision import PRECISIONS, SINGLE, Precision, precision_of
 from irtest.gradients.report import WrongElement, subscripted
 from irtest.gradients.subject import BadGradient, Flat
+from irtest.gradients.tolerances import PRECISIONS, SINGLE, Precision, precision_of
 from irtest.ir.dtypes import Array, float_format
 
 _JITTER_PAIRS, _STEADY_RUNS = 2, 6

@@ -6,8 +6,8 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from irtest.compare.text import Line
 from irtest.ir.dtypes import Array
+from irtest.views.text import Line
 
 GradVerdict = Literal["passed", "failed", "inconclusive"]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.compare.graph import constants_in
-from irtest.compare.interface import entry
 from irtest.ir import types
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Atom, Binding, Call, Constant, Module
 from irtest.ir.op import Attrs, Role, Structure
+from irtest.ir.signatures import entry
 from irtest.ir.types import TensorType
+from irtest.ir.walk import constants_in
 from irtest.passes.rewriter import Rewriter, Scope
 
 _MASK, _ABSORBED = 1e18, 1e-17

@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from irtest.compare.gradients import frontend_of_source
+from irtest.arrays.samples import as_array, read_arrays
+from irtest.base.errors import Error
 from irtest.compare.options import Options
-from irtest.compare.samples import as_array, read_arrays
-from irtest.frontends import frontend_of, load
+from irtest.frontends import frontend_of, frontend_of_source, load
 from irtest.gradients.checking import flattened
 from irtest.gradients.functions import NumpyFunction, generated_arguments, named_arguments
 from irtest.gradients.models import model_subjects
 from irtest.gradients.subject import BadGradient, Subject
-from irtest.ir.errors import Error
 
 Maker = Callable[[Mapping[str, Any]], Subject]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import Error
 from irtest.ir.dtypes import Array, holds_floats, name_of
-from irtest.ir.errors import Error
 
 
 class BadGradient(Exception):

@@ -1,8 +1,6 @@
 """The intermediate representation: small, immutable and much like TVM's Relax."""
 
-from irtest.ir.builder import Builder, scalar
-from irtest.ir.dims import Dim, Sym, symbol
-from irtest.ir.errors import (
+from irtest.base.errors import (
     CannotRun,
     Error,
     LimitExceeded,
@@ -11,6 +9,8 @@ from irtest.ir.errors import (
     RunError,
     TypeMismatch,
 )
+from irtest.ir.builder import Builder, scalar
+from irtest.ir.dims import Dim, Sym, symbol
 from irtest.ir.expr import (
     Atom,
     Binding,
@@ -30,8 +30,8 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.op import Attrs, Op, Role
-from irtest.ir.parser import parse
 from irtest.ir.structure import structural_diff, structural_equal
+from irtest.ir.text.parser import parse
 from irtest.ir.types import TensorType, TupleType, Type, tensor
 from irtest.ir.verifier import verify
 

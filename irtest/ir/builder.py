@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import Error, TypeMismatch
 from irtest.ir import dims, limits, types
 from irtest.ir.control_types import if_type, loop_results, loop_type
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, array_of
-from irtest.ir.errors import Error, TypeMismatch
 from irtest.ir.expr import (
     ATOMS,
     Atom,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.base.errors import LimitExceeded
 from irtest.ir import walk
-from irtest.ir.errors import LimitExceeded
 from irtest.ir.expr import FunctionCall, Module
 
 MAX_CALL_DEPTH = 48

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from irtest.base.errors import TypeMismatch
 from irtest.ir import dims, types
-from irtest.ir.errors import TypeMismatch
 from irtest.ir.expr import (
     Atom,
     Body,

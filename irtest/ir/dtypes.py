@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from irtest.ir.errors import Error, TypeMismatch
+from irtest.base.errors import Error, TypeMismatch
 
 Array = NDArray[Any]
 
@@ -154,3 +154,9 @@ def is_lossless(source: str, target: str) -> bool:
     if target in ("bfloat16", "float16", "float32", "float64"):
         return max(-low, high) <= 2 ** (float_format(target).mantissa_bits + 1)
     return False
+
+
+def cast_floats(array: Array, dtype: str) -> Array:
+    with np.errstate(over="ignore"):
+        fits = is_float(dtype) and holds_floats(array.dtype)
+        return array.astype(to_numpy(dtype), copy=False) if fits else array

@@ -11,10 +11,10 @@ import numpy as np
 import xxhash
 from attrs import field, frozen
 
-from irtest.ir.buffers import contiguous, same_bytes
+from irtest.base.errors import Error
+from irtest.io.buffers import contiguous, same_bytes
 from irtest.ir.dims import Known
-from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error
+from irtest.ir.dtypes import Array, is_integer
 from irtest.ir.op import Attrs, Op
 from irtest.ir.operand import Operand, fact_of_array
 from irtest.ir.types import TensorType, TupleType, Type
@@ -261,9 +261,17 @@ class Module:
         return self.public[0]
 
     def __str__(self) -> str:
-        from irtest.ir.printer import print_module
+        from irtest.ir.text.printer import print_module
 
         return print_module(self)
 
     def __repr__(self) -> str:
         return f"<irtest.Module with {', '.join(self.by_name)}>"
+
+
+def commutes(call: Call) -> bool:
+    """Whether the operands may be swapped. Of `maximum` that holds only without signed zeros."""
+    if call.op.name not in ("maximum", "minimum"):
+        return call.op.commutative
+    types = (atom.type for atom in call.operands)
+    return all(isinstance(type_, TensorType) and is_integer(type_.dtype) for type_ in types)

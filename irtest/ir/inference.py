@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from irtest.base.errors import CannotRun, Error, TypeMismatch
 from irtest.ir import types
 from irtest.ir.dims import Dim, Sym, as_dim
 from irtest.ir.dtypes import Array, integer_range, is_float, is_integer, to_numpy
-from irtest.ir.errors import CannotRun, Error, TypeMismatch
 from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, Var
 from irtest.ir.op import Attrs, IndexInto, Interval, Op, Role
 from irtest.ir.operand import (

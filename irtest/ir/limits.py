@@ -17,9 +17,9 @@ from typing import Any
 
 from attrs import evolve, fields_dict, frozen
 
-from irtest.ir import machine
+from irtest.base import free_memory
+from irtest.base.errors import Error, LimitExceeded
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import Error, LimitExceeded
 
 FEW_ELEMENTS = 1 << 24
 """It does no harm to make a tensor of up to this many elements first, and to check it then."""
@@ -176,7 +176,7 @@ def require(size: int, what: str | Sequence[int], spare: int = 0) -> None:
     scope.unlooked += size + spare
     if scope.unlooked > _LOOK_EVERY:
         scope.unlooked = 0
-        if (free := machine.free_memory()) < (needed := size + spare + _KEPT_FREE):
+        if (free := free_memory.free_memory()) < (needed := size + spare + _KEPT_FREE):
             raise LimitExceeded(
                 f"{_a_tensor(what)} needs {in_units(needed)} to work in, and the machine has "
                 f"{in_units(free)} free, whatever --max-memory allows"

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import field, frozen
 
+from irtest.base.errors import Error, TypeMismatch
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.errors import Error, TypeMismatch
 from irtest.ir.limits import LARGE_BYTES, hold
 from irtest.ir.types import Type
 

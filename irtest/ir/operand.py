@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import field, frozen
 
+from irtest.base.errors import TypeMismatch
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Known
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of
-from irtest.ir.errors import TypeMismatch
 from irtest.ir.types import Shape, TensorType, TupleType, Type
 
 MAX_SYMBOLIC_SIZE = 64

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
+from irtest.base.errors import LimitExceeded, TypeMismatch
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Sym
 from irtest.ir.dtypes import ANY, SHORT_NAMES, to_numpy
-from irtest.ir.errors import LimitExceeded, TypeMismatch
 
 MAX_TUPLE_SIZE = 100_000
 MAX_TUPLE_DEPTH = 32

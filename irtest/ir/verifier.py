@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from irtest.base.errors import Error, Malformed
 from irtest.ir import dims, limits, types, walk
 from irtest.ir.builder import Builder
-from irtest.ir.equality import signature
-from irtest.ir.errors import Error, Malformed
 from irtest.ir.expr import (
     Atom,
     Binding,
@@ -24,7 +23,8 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.operand import Fact, type_of_fact
-from irtest.ir.printer import ShortPrinter, shown
+from irtest.ir.structure.equality import signature
+from irtest.ir.text.printer import ShortPrinter, shown
 
 _CONTEXT = 2
 

@@ -119,3 +119,13 @@ def live_bindings(body: Body, module: Module | None = None) -> list[Binding]:
             needed.update(free_vars(binding.value))
             live.append(binding)
     return live[::-1]
+
+
+def constants_in(bindings: Iterable[Binding], results: Iterable[Atom] = ()) -> list[Constant]:
+    atoms = [*results, *(atom for binding in bindings for atom in reads(binding.value))]
+    return [atom for atom in atoms if isinstance(atom, Constant)]
+
+
+def opaque_calls(bindings: Iterable[Binding]) -> list[Call]:
+    exprs = (binding.value for binding in all_bindings(bindings))
+    return [expr for expr in exprs if isinstance(expr, Call) and expr.op.role is _OPAQUE]

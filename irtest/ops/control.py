@@ -7,9 +7,9 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from irtest.base.errors import LimitExceeded
 from irtest.ir import limits
 from irtest.ir.dtypes import Array, to_numpy
-from irtest.ir.errors import LimitExceeded
 from irtest.ir.op import Value
 
 # A trip of a loop without a bound counts once more for each of this many bytes that it carries.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import CannotRun
 from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
-from irtest.ir.errors import CannotRun
 from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import NoGradient, Role
 from irtest.ir.operand import Check, Operand

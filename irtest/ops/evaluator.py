@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from irtest.base.errors import RunError
 from irtest.ir import dims, limits, types, walk
-from irtest.ir.errors import RunError
 from irtest.ir.expr import (
     Atom,
     Body,

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from irtest.base.errors import Error
 from irtest.ir import dims
 from irtest.ir.dtypes import array_of
-from irtest.ir.errors import Error
 from irtest.ir.expr import Atom
 from irtest.ir.types import TensorType, TupleType
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.ir.expr import Module
 from irtest.passes import (
     batch_norm,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from irtest.base.errors import Error
 from irtest.ir import walk
-from irtest.ir.errors import Error
 from irtest.ir.expr import Atom, Binding, Body, Call, Module, Var
 from irtest.ir.op import Role
 from irtest.passes.grouping import FunctionGraph, Group, fuse_groups

@@ -7,7 +7,7 @@ import sys
 from typing import TextIO
 
 from irtest.ir.expr import Module
-from irtest.ir.printer import print_module
+from irtest.ir.text.printer import print_module
 from irtest.ir.verifier import verify
 from irtest.passes.manager import Instrument, Step
 

@@ -10,9 +10,9 @@ from typing import TypeAlias, overload
 
 from attrs import frozen
 
-from irtest.ir.equality import first_mismatch
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.ir.expr import Module
+from irtest.ir.structure.equality import first_mismatch
 from irtest.passes.rewriter import NotConverging
 
 Transform: TypeAlias = Callable[[Module], Module]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from irtest.ir import walk
-from irtest.ir.dtypes import ANY, is_integer
+from irtest.ir.dtypes import ANY
 from irtest.ir.expr import (
     Atom,
     Body,
@@ -25,21 +25,14 @@ from irtest.ir.expr import (
     TupleExpr,
     TupleItem,
     Var,
+    commutes,
 )
 from irtest.ir.inference import Inferred
-from irtest.ir.types import TensorType, Type
+from irtest.ir.types import Type
 from irtest.passes.needs import Need, Path, unmet
 from irtest.passes.rewriter import Rewriter, Rule
 
-__all__ = ["Need", "Numbering", "Path", "commutes", "unmet"]
-
-
-def commutes(call: Call) -> bool:
-    """Whether the operands may be swapped. Of `maximum` that holds only without signed zeros."""
-    if call.op.name not in ("maximum", "minimum"):
-        return call.op.commutative
-    types = (atom.type for atom in call.operands)
-    return all(isinstance(type_, TensorType) and is_integer(type_.dtype) for type_ in types)
+__all__ = ["Need", "Numbering", "Path", "unmet"]
 
 
 class Numbering(Rewriter):

@@ -22,10 +22,10 @@ from irtest.ir.expr import (
     ShapeExpr,
     TupleItem,
     Var,
+    commutes,
 )
 from irtest.ir.op import Attrs
 from irtest.passes.manager import module_pass
-from irtest.passes.numbering import commutes
 from irtest.passes.rebuild import map_bodies, map_functions, one_block
 
 

@@ -14,9 +14,9 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from attrs import evolve, field, frozen
 
+from irtest.base.errors import Error, TypeMismatch
 from irtest.ir import dims, types
 from irtest.ir.dtypes import ANY, Array
-from irtest.ir.errors import Error, TypeMismatch
 from irtest.ir.expr import Atom, Call, Expr, TupleItem, Var
 from irtest.ir.op import Attrs, Op, lookup
 from irtest.ir.operand import Fact, type_of_fact

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from irtest.ir import walk
 from irtest.ir.expr import Module
-from irtest.passes import (
+from irtest.passes.canonical import (
+    Canonicalizer,
     attributes,
     broadcasts,
     casts,
@@ -19,7 +20,6 @@ from irtest.passes import (
     slices,
     transposes,
 )
-from irtest.passes.canonical import Canonicalizer
 from irtest.passes.cleanup import canonicalize_bindings, eliminate_dead_code
 from irtest.passes.fusion import fuse_elementwise
 from irtest.passes.manager import Pipeline, module_pass

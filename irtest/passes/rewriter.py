@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
 
-from irtest.ir import collector, dims, types, walk
+from irtest.base import gc_pause
+from irtest.base.errors import Error
+from irtest.ir import dims, types, walk
 from irtest.ir.builder import Builder, symbol_values
 from irtest.ir.dims import Dim, Known
-from irtest.ir.errors import Error
 from irtest.ir.expr import (
     ATOMS,
     Atom,
@@ -119,7 +120,7 @@ class Rewriter(Builder):
                 self.rewrite_function(function, module)
         return self.module(module.notes)
 
-    @collector.paused()
+    @gc_pause.paused()
     def rewrite_function(self, function: Function, module: Module) -> Function:
         params = [self.adopt(param) for param in function.params]
         result = self.copy_body(function, params, Scope(module))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from irtest.base.errors import Error
 from irtest.ir import walk
-from irtest.ir.errors import Error
 from irtest.ir.expr import Atom, Binding, Function, Module, Var
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.manager import MAX_ROUNDS, Pass

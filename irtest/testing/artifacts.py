@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from irtest.watching import Comparison
+    from irtest.base.watching import Comparison
 
 DEFAULT_FOLDER = "irtest-artifacts"
 PAGE = "report.html"
@@ -35,7 +35,7 @@ def make_folder(folder: Path) -> None:
             if not (root / ".gitignore").exists():
                 (root / ".gitignore").write_text("*\n")
     except OSError as error:
-        from irtest.ir.errors import Error
+        from irtest.base.errors import Error
 
         raise Error(f"cannot make the folder {folder}: {error.strerror}") from None
 
@@ -57,8 +57,8 @@ def save_failure(folder: Path, comparison: Comparison) -> list[str]:
     """Write the witness and the page, and give lines that say where. Trouble is one more line."""
     from attrs import evolve
 
-    from irtest.compare.samples import write_arrays
-    from irtest.ir.files import write_whole
+    from irtest.arrays.samples import write_arrays
+    from irtest.io.writing import write_whole
     from irtest.testing.replay import replay_line
     from irtest.views.html import diff_page
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from attrs import define, field
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
 from irtest.testing.gradients import ON_CHECK, check_grad
 from irtest.testing.op_test_target import Target

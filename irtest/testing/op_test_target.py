@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.arrays.samples import as_array
 from irtest.compare.options import Options
-from irtest.compare.samples import as_array
 from irtest.gradients.functions import named_arguments
 from irtest.gradients.models import Model
 from irtest.gradients.report import subscripted

@@ -20,7 +20,7 @@ from irtest.testing.assertions import (
     structure_text,
     within_limits,
 )
-from irtest.testing.essence import essential_difference
+from irtest.testing.fingerprint import essential_difference
 from irtest.testing.instruments import CheckSemantics
 from irtest.testing.signatures import signature_change
 from irtest.testing.stages import Stage, Version, name_of, pass_stages

@@ -14,7 +14,7 @@ from irtest.compare.report import Report
 from irtest.ir import Error, Module, verify
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.passes import check_meaning
-from irtest.testing.routes import ROUTES
+from irtest.testing.roundtrip_routes import ROUTES
 from irtest.testing.stages import Stage, Version, name_of, pass_stages
 
 __tracebackhide__ = hide_from_pytest

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from irtest.compare.interface import output_names
 from irtest.ir import dims, types
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import Function, Module
+from irtest.ir.signatures import output_names
 
 
 def signature_change(before: Module, after: Module, names_outputs: bool) -> str | None:

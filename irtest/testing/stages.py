@@ -15,7 +15,7 @@ from irtest.frontends import load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
 from irtest.testing.assertions import CheckFailed, error_text, hide_from_pytest
-from irtest.testing.kinds import Kind, Validator, in_memory, kind_of
+from irtest.testing.model_adapters import Kind, Validator, in_memory, kind_of
 
 __tracebackhide__ = hide_from_pytest
 
@@ -53,7 +53,7 @@ class Version:
         """The IR keeps no detach and no custom backward, so gradients need the source."""
         if not options.get("grad"):
             return self.module
-        from irtest.compare.gradients import frontend_of_source
+        from irtest.frontends import frontend_of_source
 
         frontend = frontend_of_source(self.model, self.example_inputs)
         return self.model if frontend in ("torch", "tensorflow") else self.module

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from irtest.compare.text import structure_lines
 from irtest.ir.structure import StructuralDiff
 from irtest.views.terminal import Line
+from irtest.views.text import structure_lines
 
 
 def structural_answer(structure: StructuralDiff) -> list[Line]:

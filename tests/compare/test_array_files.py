@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import irtest
-from irtest.compare.samples import cast, read_samples
+from irtest.arrays.samples import cast, read_samples
 from irtest.ir.dtypes import to_numpy
 from tests.cli.files_support import INPUTS, X
 from tests.compare.support import graph

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import irtest
-from irtest.compare.jitter import is_short, jitter, rounding_format, ulp
+from irtest.compare.rounding.jitter import is_short, jitter, rounding_format, ulp
 from irtest.ir import Builder, tensor
 from tests.compare.support import TESTED, WITNESS, answer, compare
 

@@ -59,14 +59,14 @@ def test_memory_that_the_system_refuses_is_inconclusive(monkeypatch):
     def refuse(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("irtest.compare.planner.fill", refuse)
+    monkeypatch.setattr("irtest.compare.inputs.planner.fill", refuse)
     report = irtest.diff(*pair("y: f32[2]"))
     assert (report.verdict, "out of memory" in report.reason) == ("inconclusive", True)
 
 
 def test_folding_leaves_a_constant_that_keeps_doubling(monkeypatch):
-    monkeypatch.setattr("irtest.passes.folding.MAX_FOLDED_SIZE", 100)
-    monkeypatch.setattr("irtest.passes.folding._MAX_JOINED_SIZE", 1024)
+    monkeypatch.setattr("irtest.passes.canonical.folding.MAX_FOLDED_SIZE", 100)
+    monkeypatch.setattr("irtest.passes.canonical.folding._MAX_JOINED_SIZE", 1024)
     steps = (f"c{at + 1} = concat(c{at}, negative(c{at}))" for at in range(14))
     module, _ = pair("", "c0 = f32([1.0, 2.0])", *steps, "y = c14")
     text = str(canonicalize(module))

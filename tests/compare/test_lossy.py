@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from irtest.compare.lossy import measure
+from irtest.compare.rounding.tolerance import measure
 from tests.compare.support import TESTED, WITNESS, answer, compare
 
 PARAMS = "x: f32[n, 16], w: f32[16, 16]"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import irtest
-from irtest.compare.picture import picture
+from irtest.views.html.picture.model import picture
 from tests.compare.support import graph
 from tests.views.html.support import deep
 
@@ -79,7 +79,7 @@ def test_values_pair_by_what_they_hold_and_not_by_name_or_place():
 
 
 def test_one_jittered_run_accuses_no_single_element(monkeypatch):
-    monkeypatch.setattr("irtest.compare.picture_errors._NOISE_WORK", 0)
+    monkeypatch.setattr("irtest.views.html.picture.errors._NOISE_WORK", 0)
     a = graph("x: f32[4000]", "s = divide(x, 3.0)", "subtract(s, 0.1)")
     b = graph("x: f32[4000]", "s = subtract(x, 0.3)", "multiply(s, 0.33333334)")
     profile = picture_of(a, b, trials=1).profile

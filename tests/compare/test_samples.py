@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import irtest
-from irtest.compare.samples import read_samples, write_arrays
+from irtest.arrays.samples import read_samples, write_arrays
 from tests.compare.support import graph
 
 MAIN = graph("x: f32[n, 2], ids: i64[n]", "gather(x, ids)").main

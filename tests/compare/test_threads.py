@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import irtest
-from irtest.ir import collector
-from irtest.ir.quiet import no_warnings
+from irtest.base import gc_pause
+from irtest.base.warnings import no_warnings
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAIRS = [
@@ -86,7 +86,7 @@ def test_the_settings_of_the_process_are_neither_changed_nor_heeded(options):
 
 
 def test_the_collector_runs_again_when_the_last_pause_ends():
-    first, second = collector.paused(), collector.paused()
+    first, second = gc_pause.paused(), gc_pause.paused()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)

@@ -9,7 +9,7 @@ import pytest
 
 import irtest
 from irtest.ir import files
-from irtest.testing.kinds import in_memory
+from irtest.testing.model_adapters import in_memory
 from tests.cli.files_support import IRT, npy, npz, onnx_with, zipped
 
 W = np.arange(100, dtype=np.float32)

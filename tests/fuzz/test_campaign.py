@@ -11,8 +11,8 @@ import pytest
 import irtest
 from irtest.cli import main
 from irtest.fuzz import assert_fixed, fuzz
+from irtest.fuzz.campaign.summary import Summary
 from irtest.fuzz.generator import generate
-from irtest.fuzz.summary import Summary
 from tests.fuzz import subjects
 
 IRTEST = [sys.executable, "-m", "irtest"]

@@ -1,13 +1,13 @@
 from random import Random
 
 from irtest import parse
-from irtest.fuzz.causes import MOST_RELATED, Causes, cause_of
-from irtest.fuzz.ledger import Sequence
+from irtest.fuzz.campaign.state import Sequence
+from irtest.fuzz.campaign.tasks import Job
+from irtest.fuzz.campaign.triage import Triage
 from irtest.fuzz.models import packed
 from irtest.fuzz.outcomes import SELF_CONTAINED, Cause, Failure
+from irtest.fuzz.reduction.causes import MOST_RELATED, Causes, cause_of
 from irtest.fuzz.targets import Target
-from irtest.fuzz.tasks import Job
-from irtest.fuzz.triage import Triage
 
 
 def wrong(ops, code=(), pattern=""):

@@ -6,7 +6,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from irtest import Error
-from irtest.fuzz import crews, fuzz
+from irtest.fuzz import fuzz
+from irtest.fuzz.campaign import executors
 from tests.fuzz import subjects
 
 
@@ -32,7 +33,7 @@ def test_a_dask_campaign_loses_no_case_when_a_worker_is_killed(tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer_is_bad_input(tmp_path, monkeypatch):
-    monkeypatch.setattr(crews, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(Error, match="cannot reach a Dask scheduler"):

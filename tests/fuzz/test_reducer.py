@@ -7,7 +7,7 @@ import irtest
 from irtest.fuzz import reduce
 from irtest.fuzz.generator import generate
 from irtest.fuzz.models import nets_of, outline
-from irtest.fuzz.reducer import Reducer
+from irtest.fuzz.reduction.reducer import Reducer
 from irtest.ir import Builder, tensor
 from tests.fuzz import subjects
 

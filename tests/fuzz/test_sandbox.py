@@ -2,8 +2,8 @@ import onnx.parser
 import pytest
 
 from irtest import Error, parse
-from irtest.fuzz.sandbox import Sandbox
-from irtest.fuzz.sites import frames_in_dump
+from irtest.fuzz.running.crash_site import frames_in_dump
+from irtest.fuzz.running.sandbox import Sandbox
 from irtest.fuzz.targets import target_of
 
 

@@ -6,9 +6,9 @@ import pytest
 from irtest import Error, parse
 from irtest.fuzz.adapters import ADAPTERS, OURS, Refused
 from irtest.fuzz.confirming import second_opinion
-from irtest.fuzz.judging import check_proof, judge
 from irtest.fuzz.models import packed, unpacked
 from irtest.fuzz.outcomes import Failure
+from irtest.fuzz.running.judging import check_proof, judge
 from irtest.fuzz.targets import load_target, target_of
 from irtest.passes import canonicalize
 from tests.fuzz import subjects

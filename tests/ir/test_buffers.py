@@ -5,7 +5,9 @@ import weakref
 import numpy as np
 import pytest
 
-from irtest.ir import Builder, Constant, buffers, collector, tensor
+from irtest.base import gc_pause
+from irtest.io import buffers
+from irtest.ir import Builder, Constant, tensor
 
 DATA = np.random.default_rng(0).bytes(300_001)
 
@@ -65,8 +67,8 @@ def test_a_transposed_matrix_is_copied_faithfully(shape):
 
 
 def test_the_collector_is_left_as_it_was_found():
-    with pytest.raises(KeyError), collector.paused():
-        with collector.paused():
+    with pytest.raises(KeyError), gc_pause.paused():
+        with gc_pause.paused():
             pass
         assert not gc.isenabled()
         raise KeyError

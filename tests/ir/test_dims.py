@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irtest.ir import dims, parse, symbol
-from irtest.ir.spelling import dim_text
+from irtest.ir.text.literals import dim_text
 from tests.ir.strategies import Undefined, as_dim, as_integer, seeded, trees
 
 n, m = symbol("n"), symbol("m")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from irtest.io.writing import write_whole
 from irtest.ir import Builder, Constant, Error, files, parse
 from irtest.ir.dtypes import to_numpy
 from irtest.ir.structure import structural_equal
@@ -207,15 +208,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         yield b"half"
         raise KeyboardInterrupt
 
-    files.write_whole(tmp_path / "f", "old")
+    write_whole(tmp_path / "f", "old")
     with pytest.raises(KeyboardInterrupt):
-        files.write_whole(tmp_path / "f", pieces())
+        write_whole(tmp_path / "f", pieces())
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
 
 
 def test_writing_into_a_missing_folder_is_our_error(tmp_path):
     with pytest.raises(Error, match=r"cannot write .*No such file"):
-        files.write_whole(tmp_path / "missing" / "f", b"")
+        write_whole(tmp_path / "missing" / "f", b"")
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from irtest import ops
-from irtest.ir import Error, LimitExceeded, limits, machine
+from irtest.base import free_memory
+from irtest.ir import Error, LimitExceeded, limits
 
 MEGABYTE = np.ones(250_000, np.float32)
 
@@ -91,6 +92,6 @@ def test_a_view_keeps_its_tensor_counted():
 
 
 def test_what_the_machine_lacks_is_refused_whatever_the_limit(monkeypatch):
-    monkeypatch.setattr(machine, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(free_memory, "free_memory", lambda: 10**9)
     with limits.applied(max_memory="1TB"), pytest.raises(LimitExceeded, match="has 1 GB free"):
         ops.tile(MEGABYTE, np.array([2000]))

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from irtest.ir.machine import free_memory
+from irtest.base.free_memory import free_memory
 
 MACHINE = {"proc/meminfo": "MemTotal:  9000 kB\nMemAvailable:  8000 kB\nHugePages_Free: 0\n"}
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from irtest.ir import Builder, Constant, Module, parse, tensor, verify, walk
 from irtest.ir.dtypes import to_numpy
 from irtest.ir.op import registry
-from irtest.ir.printer import print_bindings, print_module
 from irtest.ir.structure import structural_diff
+from irtest.ir.text.printer import print_bindings, print_module
 from tests.ir.strategies import DTYPES, constants, modules, seeded
 
 

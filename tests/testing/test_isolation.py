@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from irtest.testing.isolation import Crashed, Pool, TimedOut
+from irtest.isolation.pool import Crashed, Pool, TimedOut
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

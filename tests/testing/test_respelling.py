@@ -9,7 +9,7 @@ import pytest
 import irtest
 from irtest.ir import verify
 from irtest.testing import onnx_respelling, respelling
-from irtest.testing.essence import essential_difference
+from irtest.testing.fingerprint import essential_difference
 from tests.passes.support import inputs_for, outcome
 from tests.random_graphs import Recipe
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from irtest.base.errors import CannotRun
+from irtest.base.warnings import no_warnings
 from irtest.codegen.torch.kernels.extents import larger, smaller
 from irtest.frontends.torch import opaque as torch_calls
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.ir.dtypes import Array
-from irtest.ir.errors import CannotRun
 from irtest.ir.op import lookup
-from irtest.ir.quiet import no_warnings
 from irtest.ops.conversion import is_numpy_own
 
 __all__ = [

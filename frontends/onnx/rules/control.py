@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.library import GraphProto
+from irtest.frontends.onnx.fast_import import GraphProto
 from irtest.frontends.onnx.node import Node, Unsupported, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.topology import describe

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -17,7 +18,6 @@ from irtest.fuzz.generator.draws import (
     tempting,
     usually_last,
 )
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
 from irtest.ir.dtypes import float_format

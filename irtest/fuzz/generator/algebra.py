@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -16,8 +17,7 @@ from irtest.fuzz.generator.draws import (
     sibling,
     tempting,
 )
-from irtest.fuzz.generator.grower import Grower
-from irtest.fuzz.generator.records import within
+from irtest.fuzz.generator.from_registry import within
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
 from irtest.ir.op import Interval, lookup

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from irtest.fuzz.generator import activations, draws, layouts, norms, products, slices, windows
+from irtest.fuzz.generator.builder import Grower, Unfit, is_plain
 from irtest.fuzz.generator.draws import dtype_of, rank_of, shape_of, some_axis
-from irtest.fuzz.generator.grower import Grower, Unfit, is_plain
-from irtest.fuzz.generator.records import within
+from irtest.fuzz.generator.from_registry import within
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, TypeMismatch
 from irtest.ir.op import Interval

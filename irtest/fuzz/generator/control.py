@@ -8,8 +8,8 @@ import numpy as np
 from attrs import evolve
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import constant, dtype_of, operand, rank_of, shape_of
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.layouts import size_along
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, Builder, symbol

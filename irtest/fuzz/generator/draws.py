@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.fuzz.generator.grower import Grower
+from irtest.fuzz.generator.builder import Grower
 from irtest.ir import Atom, Constant, symbol
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import is_float, is_integer, to_numpy

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     constant,
     dtype_of,
@@ -19,7 +20,6 @@ from irtest.fuzz.generator.draws import (
     some_axis,
     weights,
 )
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.norms import REDUCTIONS
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims, symbol

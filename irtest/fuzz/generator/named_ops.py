@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import constant, operand, rank_of, shape_of, weights
-from irtest.fuzz.generator.grower import Grower
+from irtest.fuzz.generator.from_registry import within
 from irtest.fuzz.generator.norms import some_epsilon
-from irtest.fuzz.generator.records import within
 from irtest.fuzz.generator.slices import indices
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.fuzz.generator.windows import image

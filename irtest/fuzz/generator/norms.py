@@ -6,6 +6,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.algebra import square
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     commuted,
     operand,
@@ -16,7 +17,6 @@ from irtest.fuzz.generator.draws import (
     usually_last,
     weights,
 )
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims
 

@@ -14,9 +14,9 @@ from irtest.codegen.onnx.dtypes import element_type
 from irtest.codegen.onnx.export import drafted, written
 from irtest.codegen.onnx.lowering import Lowering, Nested, Scope
 from irtest.codegen.onnx.table import CONVERTERS
-from irtest.fuzz.generator import onnx_habits
+from irtest.fuzz.generator import exporter_quirks
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import dtype_of
-from irtest.fuzz.generator.grower import Grower
 from irtest.ir import Binding, Body, Call, Module, Op, Var
 from irtest.ir.op import lookup
 
@@ -33,13 +33,13 @@ def has_converter(op: Op) -> bool:
 def as_onnx(g: Grower, module: Module) -> onnx.ModelProto:
     """Unlike the exporter, this folds nothing: that is left to the pass under test."""
     draft = drafted(lambda draft: _Idiomatic(module, draft, g).main(module.main), g.one(*_OPSETS))
-    onnx_habits.leave_out_defaults(g, draft)
+    exporter_quirks.leave_out_defaults(g, draft)
     if g.chance(0.15):
-        onnx_habits.use_old_opset(g, draft)
+        exporter_quirks.use_old_opset(g, draft)
     model = written(draft, module.main).with_weights()
-    onnx_habits.move_constants_into_branches(g, model.graph)
+    exporter_quirks.move_constants_into_branches(g, model.graph)
     if g.chance(0.08):
-        onnx_habits.write_constants_as_nodes(model.graph)
+        exporter_quirks.write_constants_as_nodes(model.graph)
     return onnx.shape_inference.infer_shapes(model) if g.chance(0.85) else model
 
 

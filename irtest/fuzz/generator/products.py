@@ -8,6 +8,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.activations import masked
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -18,7 +19,6 @@ from irtest.fuzz.generator.draws import (
     sibling,
     weights,
 )
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.norms import batch_normalised
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom

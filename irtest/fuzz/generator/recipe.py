@@ -25,8 +25,8 @@ from irtest.fuzz.generator import (  # noqa: F401
     slices,
     windows,
 )
-from irtest.fuzz.generator.grower import Grower, Unfit, is_plain
-from irtest.fuzz.generator.records import apply_op, ops_for
+from irtest.fuzz.generator.builder import Grower, Unfit, is_plain
+from irtest.fuzz.generator.from_registry import apply_op, ops_for
 from irtest.fuzz.generator.steps import MOTIFS, Step
 from irtest.ir import (
     Atom,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import (
     constant,
     operand,
@@ -16,7 +17,6 @@ from irtest.fuzz.generator.draws import (
     sibling,
     some_axis,
 )
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.layouts import batch, size_along
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom

@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from attrs import frozen
 
-from irtest.fuzz.generator.grower import Grower
+from irtest.fuzz.generator.builder import Grower
 from irtest.ir import Atom
 
 Made: TypeAlias = Atom | Sequence[Atom]

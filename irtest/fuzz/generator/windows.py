@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
+from irtest.fuzz.generator.builder import Grower
 from irtest.fuzz.generator.draws import constant, operand, rank_of, shape_of, sibling, weights
-from irtest.fuzz.generator.grower import Grower
 from irtest.fuzz.generator.norms import batch_normalised
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, symbol

@@ -98,7 +98,7 @@ def _selects(config: pytest.Config) -> bool:
 
 @contextmanager
 def _as_usage() -> Iterator[None]:
-    from irtest.ir.errors import Error
+    from irtest.base.errors import Error
 
     try:
         yield

@@ -8,7 +8,7 @@ from types import FrameType, TracebackType
 
 def is_ours(error: BaseException) -> bool:
     """A failed check or bad input. Any other exception of ours is a bug, and keeps its stack."""
-    homes = {"irtest.testing.assertions": "CheckFailed", "irtest.ir.errors": "Error"}
+    homes = {"irtest.testing.assertions": "CheckFailed", "irtest.base.errors": "Error"}
     return any(
         isinstance(error, getattr(sys.modules.get(home), name, ())) for home, name in homes.items()
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.testing.artifacts import PAGE, failure_folder
 from irtest.testing.plugin.options import artifacts_folder
 from irtest.testing.plugin.results import Result, notes_of

@@ -87,7 +87,7 @@ class Records:
 
     def _guarded(self, write: Any, *arguments: Any) -> None:
         """A full disk must not end the tests, and must not go unnoticed either."""
-        from irtest.ir.errors import Error
+        from irtest.base.errors import Error
 
         try:
             write(*arguments)
@@ -109,7 +109,7 @@ class Records:
             file.write(f"{text}\n".encode())
 
     def _write_times(self) -> None:
-        from irtest.ir.errors import Error
+        from irtest.base.errors import Error
         from irtest.testing.suite.shards import read_times, write_times
 
         read, times = options.times_files(self._config), dict(self._times)
@@ -126,7 +126,7 @@ class Records:
         write_times(target, times)
 
     def _write_timings(self) -> None:
-        from irtest.ir.files import write_whole
+        from irtest.io.writing import write_whole
 
         timings = {test: result.timings for test, result in self.results.items() if result.timings}
         if timings:
@@ -134,7 +134,7 @@ class Records:
             write_whole(run_folder(self._config) / "bench.json", text + "\n")
 
     def _write_page(self, path: Path) -> None:
-        from irtest.ir.files import write_whole
+        from irtest.io.writing import write_whole
         from irtest.views.html import Cell, suite_page
 
         results: list[Any] = list(self.results.values())

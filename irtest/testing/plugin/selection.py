@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.testing.plugin import options
 from irtest.testing.plugin.items import SuiteItem
 from irtest.testing.plugin.watch import DISABLED

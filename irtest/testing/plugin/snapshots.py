@@ -11,6 +11,7 @@ from irtest import compare
 from irtest.compare.options import Options
 from irtest.compare.report import Report
 from irtest.frontends import load
+from irtest.io.reading import read_text
 from irtest.ir import Module, files
 from irtest.testing.artifacts import distinct_slug, make_folder, slug
 from irtest.testing.assertions import CheckFailed
@@ -70,5 +71,5 @@ def _store(module: Module, path: Path) -> None:
     make_folder(path.parent)
     files.write(module, path)
     weights = path.with_name(f"{path.name}.safetensors")
-    if weights.name not in files.read_text(path):
+    if weights.name not in read_text(path):
         weights.unlink(missing_ok=True)

@@ -8,12 +8,12 @@ from collections.abc import Generator
 
 import pytest
 
+from irtest.base.watching import Comparison, verdict_of, watching
 from irtest.testing.artifacts import failure_folder, forget_failure, save_failure
 from irtest.testing.plugin.frames import hide_our_frames, is_ours
 from irtest.testing.plugin.options import artifacts_folder
 from irtest.testing.plugin.reruns import Attempts
 from irtest.testing.plugin.results import notes_of
-from irtest.watching import Comparison, verdict_of, watching
 
 DISABLED = pytest.StashKey[str]()
 """Why the disabled-tests file lists a test."""

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from attrs import evolve
 
+from irtest.isolation.pool import Crashed, Pool, TimedOut
 from irtest.testing.artifacts import forget_failure
-from irtest.testing.isolation import Crashed, Pool, TimedOut
 from irtest.testing.suite import worker
 from irtest.testing.suite.outcomes import Outcome, Status
 from irtest.testing.suite.plan import Job

@@ -10,21 +10,19 @@ from typing import Any
 import numpy as np
 
 from irtest import codegen, compare, testing
-from irtest.compare.interface import output_names
+from irtest.arrays.samples import read_samples
 from irtest.compare.options import Options
 from irtest.compare.report import Report
-from irtest.compare.samples import read_samples
-from irtest.compare.search import cast_floats
-from irtest.compare.signature import tensor_type
 from irtest.ir import Module
-from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.dtypes import Array, cast_floats, holds_floats
+from irtest.ir.signatures import output_names, tensor_type
 from irtest.passes import inline_functions
 from irtest.passes.catalog import load_object
-from irtest.testing.kinds import in_memory
+from irtest.testing.model_adapters import in_memory
 from irtest.testing.sources import Source, find, find_pair
 from irtest.testing.suite.outcomes import Outcome
 from irtest.testing.suite.plan import Job
-from irtest.testing.suite.precision import in_precision
+from irtest.testing.suite.retyping import in_precision
 from irtest.testing.suite.settings import DIFF_OPTIONS, HEEDED, PASS_OPTIONS
 
 Call = tuple[codegen.Compiled, list[Array]]

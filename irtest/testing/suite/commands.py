@@ -8,8 +8,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from irtest.ir.errors import Error
-from irtest.testing.isolation import Crashed
+from irtest.base.errors import Error
+from irtest.isolation.pool import Crashed
 from irtest.testing.suite.outcomes import Outcome
 
 _PR_SET_CHILD_SUBREAPER = 36

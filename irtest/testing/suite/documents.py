@@ -12,8 +12,8 @@ from typing import Any
 
 from attrs import frozen
 
-from irtest.ir.errors import Error
-from irtest.ir.files import read_text
+from irtest.base.errors import Error
+from irtest.io.reading import read_text
 
 Route = tuple[str | int, ...]
 """The keys and positions that lead from the top of a file to a value."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.testing.artifacts import DEFAULT_FOLDER
 from irtest.testing.suite import templates
 from irtest.testing.suite.documents import near_miss, read_document, unknown

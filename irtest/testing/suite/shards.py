@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from irtest.ir.errors import Error
-from irtest.ir.files import write_whole
+from irtest.base.errors import Error
+from irtest.io.writing import write_whole
 from irtest.testing.suite.documents import read_document
 
 VERSION = 1

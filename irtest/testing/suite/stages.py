@@ -133,7 +133,7 @@ def _check_names(
             raise nodes["runtime"].error(typo)
         warnings += [nodes["runtime"].placed(typo)] if typo else []
     if ":" not in settings.get("via", ":"):
-        from irtest.testing.routes import ROUTES
+        from irtest.testing.roundtrip_routes import ROUTES
 
         nodes["via"].choice("route", ROUTES)
     for name in settings.get("passes", ()):

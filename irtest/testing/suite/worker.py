@@ -13,15 +13,15 @@ from pathlib import Path
 
 from attrs import evolve
 
+from irtest.base.errors import Error
+from irtest.base.watching import Comparison, verdict_of, watching
 from irtest.ir import limits
-from irtest.ir.errors import Error
 from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
-from irtest.testing.suite.absence import what_is_absent
 from irtest.testing.suite.commands import adopt_orphans, run_command
 from irtest.testing.suite.outcomes import Outcome
 from irtest.testing.suite.plan import Job
-from irtest.watching import Comparison, verdict_of, watching
+from irtest.testing.suite.requirements import what_is_absent
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

@@ -10,10 +10,10 @@ from attrs import frozen
 from irtest.views.html.rendering import render
 
 if TYPE_CHECKING:
-    from irtest.compare.picture import Picture
     from irtest.compare.report import Drift, Lossy, Report
     from irtest.ir.dtypes import Array
     from irtest.ir.structure import StructuralDiff
+    from irtest.views.html.picture.model import Picture
 
 _MAX_INPUTS, _MAX_ELEMENTS, _MAX_LAYERS = 40, 96, 60
 
@@ -59,8 +59,8 @@ def structure_page(
 def _page(
     report: Report, a: Any, b: Any, names: Sequence[str], options: dict[str, Any], structural: bool
 ) -> str:
-    from irtest.compare.picture import Picture, explained, picture
     from irtest.ir import limits
+    from irtest.views.html.picture.model import Picture, explained, picture
 
     if a is None or b is None:
         return _rendered(report, Picture(), names, structural)
@@ -74,9 +74,9 @@ def _page(
 
 
 def _rendered(report: Report, picture: Picture, names: Sequence[str], structural: bool) -> str:
-    from irtest.compare.text import coverage_text
     from irtest.views.html.layout import draw
     from irtest.views.html.plot import NARROW, WIDE, plot
+    from irtest.views.text import coverage_text
 
     profile, witness = picture.profile, list((report.witness or {}).items())
     return render(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from irtest.compare.picture_graphs import Excerpt
+from irtest.views.html.picture.panels import Excerpt
 
 Key = tuple[int, int]
 """A side, and the number of a box on it."""

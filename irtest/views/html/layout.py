@@ -9,8 +9,8 @@ from statistics import fmean, median
 
 from attrs import define, evolve, field, frozen
 
-from irtest.compare.picture_graphs import Box, Excerpt, Place
 from irtest.views.html.layers import rows_of
+from irtest.views.html.picture.panels import Box, Excerpt, Place
 from irtest.views.html.rendering import columns, fit
 
 # In pixels. A column is the width of a character in the boxes' font.

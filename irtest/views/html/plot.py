@@ -7,7 +7,7 @@ from itertools import groupby
 
 from attrs import frozen
 
-from irtest.compare.picture_errors import Point, Profile
+from irtest.views.html.picture.errors import Point, Profile
 from irtest.views.html.rendering import columns, fit
 
 WIDE, NARROW = 1080, 360

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from attrs import frozen
 
-from irtest.ir.errors import Error
+from irtest.base.errors import Error
 from irtest.views.html.rendering import render
 
 Status = Literal["failed", "polluted", "flaky", "passed", "skipped", "not run"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import irtest
-from irtest.testing.suite.precision import in_precision
+from irtest.testing.suite.retyping import in_precision
 
 PAIRS = sorted((Path(__file__).parents[2] / "pairs").glob("*/a.onnxtxt"))
 

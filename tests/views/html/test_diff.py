@@ -112,9 +112,9 @@ def test_a_lossy_comparison_shows_its_measures():
 @pytest.mark.parametrize(
     ("broken", "still_drawn"),
     [
-        ("irtest.compare.picture.load", False),
-        ("irtest.compare.picture.places", False),
-        ("irtest.compare.picture.profile", True),
+        ("irtest.views.html.picture.model.load", False),
+        ("irtest.views.html.picture.model.places", False),
+        ("irtest.views.html.picture.model.profile", True),
         ("irtest.views.html.layout.draw", False),
     ],
 )

@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
-from irtest.compare.picture_graphs import Box, Excerpt, Place
 from irtest.views.html.layout import draw
+from irtest.views.html.picture.panels import Box, Excerpt, Place
 from irtest.views.html.rendering import columns, fit
 
 

@@ -1,0 +1,1 @@
+"""The arrays that users bring as inputs or recorded outputs, and witnesses."""

@@ -1,0 +1,169 @@
+"""A `b` that we cannot see into: a callable, another runtime, or outputs recorded on a device."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irtest import codegen
+from irtest.arrays.files import holds_arrays, read_arrays
+from irtest.arrays.samples import as_array, by_name, cast
+from irtest.base.errors import Error, RunError
+from irtest.compare.options import Options
+from irtest.compare.proof.graph import Pair
+from irtest.compare.proof.interface import InterfaceMismatch, Matching
+from irtest.compare.rounding.distances import Finding, distance, first_mismatch, is_finite
+from irtest.compare.rounding.judge import Abstention, Case, Judge
+from irtest.compare.rounding.mismatches import Outputs, disputes
+from irtest.compare.rounding.noise import RuntimeNoise
+from irtest.compare.rounding.runs import Meter
+from irtest.compare.search.trials import Runner
+from irtest.frontends import frontend_of
+from irtest.ir import types
+from irtest.ir.dtypes import SHORT_NAMES, Array, cast_floats, holds_floats, to_numpy
+from irtest.ir.expr import Body
+from irtest.ir.op import Value
+from irtest.ir.signatures import entry, tensor_type
+from irtest.ir.types import TensorType
+from irtest.ops.conversion import is_numpy_own
+
+
+def is_recording(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and holds_arrays(Path(model), "output")
+
+
+def is_plain_callable(model: Any, example_inputs: Any) -> bool:
+    return callable(model) and frontend_of(model, example_inputs) is None
+
+
+def _picked(
+    result: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
+) -> list[Any]:
+    """The outputs being compared, out of a result that has all of `a`'s or just those."""
+    if result is None:
+        raise InterfaceMismatch("b returned None")
+    if isinstance(result, Mapping):
+        wanted = [renamed.get(name, name) for name in matching.outputs]
+        if all(name in result for name in wanted):
+            return [result[name] for name in wanted]
+    try:
+        items = by_name(result, declared, "outputs")
+    except Error as error:
+        raise InterfaceMismatch(f"from b, {error}") from None
+    return [items[at] for at in matching.b_outputs]
+
+
+def calling(
+    function: Callable[..., Any],
+    declared: Sequence[str],
+    matching: Matching,
+    renamed: Mapping[str, str],
+) -> Runner:
+    """`function` takes the inputs of `a` in order. If it raises, it does not run on them."""
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*(array.copy() for array in arrays))
+        except Exception as error:
+            raise RunError(f"{type(error).__name__}: {error}") from error
+        return list(map(as_array, _picked(result, declared, matching, renamed), matching.outputs))
+
+    return run
+
+
+def replaying(
+    path: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
+) -> Runner:
+    recorded, *more = read_arrays(Path(path), "output")
+    if more:
+        raise Error(f"{path} holds the outputs for {len(more) + 1} samples; give those for one")
+    wanted = types.leaves(entry(matching.a).result.type)
+    try:
+        items = _picked(recorded, declared, matching, renamed)
+        outputs = list(map(_as_recorded, items, wanted, matching.outputs))
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from None
+    return lambda arrays: outputs
+
+
+def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
+    """A recording keeps its dtype, unless its format could not say the one that `a` declares."""
+    array = as_array(item, name)
+    has_dtype = "dtype" in item if isinstance(item, Mapping) else isinstance(item, np.ndarray)
+    if array.dtype.kind in "OUSmM" or array.dtype.type is np.void:
+        return cast(array, wanted.dtype, name, [])
+    if array.dtype.name not in SHORT_NAMES:
+        raise Error(f"{name} has the dtype {array.dtype.name}, which no model gives")
+    if has_dtype and is_numpy_own(to_numpy(wanted.dtype)):
+        return array
+    rounded: list[str] = []
+    # Numbers that the dtype cannot hold are a difference, and not a broken file.
+    with suppress(Error):
+        narrow = cast(array, wanted.dtype, name, rounded)
+        return array if has_dtype and rounded else narrow
+    return array
+
+
+def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
+    """`model` is `b` as the user gave it, so that a runtime can run its own format untouched."""
+    function = entry(matching.b)
+    compiled = codegen.compile(
+        model, options.runtime, function=function.name, example_inputs=options.example_inputs
+    )
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        dtypes = [tensor_type(param).dtype for param in function.params]
+        results = compiled(*(cast_floats(arrays[at], dtypes[at]) for at in matching.b_inputs))
+        return [results[at] for at in matching.b_outputs]
+
+    return run
+
+
+class BlackBoxJudge(Judge):
+    """With no oracle for `b`, its outputs must lie where a sound way of computing `a` could."""
+
+    def __init__(self, pair: Pair, meter: Meter, nonfinite: bool, run_b: Runner) -> None:
+        super().__init__(pair, meter, nonfinite)
+        self.run_b = run_b
+
+    def against_b(
+        self, case: Case, taken: set[Body], worth_measuring: Callable[[Outputs, Outputs], bool]
+    ) -> Finding | None:
+        try:
+            b = self.run_b(case.trial.arrays)
+        except RunError as error:
+            return Finding(0, "fails", message=str(error))
+        if mismatch := first_mismatch(case.a, b):
+            return mismatch
+        disputed = disputes(case.a, b, self.nonfinite)
+        if not disputed:
+            return None
+        oracle = case.run_oracle_of_a()
+        if case.is_beyond_judging:
+            raise Abstention("the values are too near overflow to be judged")
+        exact = [(item, a) for item in disputed if (a := item.pick(oracle)) is not None]
+        errors = [
+            np.where(
+                is_finite(a) == is_finite(item.a), np.minimum(item.gap, distance(item.b, a)), 0
+            )
+            for item, a in exact
+        ]
+        spreads = case.beyond_spread(RuntimeNoise, exact, errors) or []
+        for (item, _), (guilty, allowed) in zip(exact, spreads, strict=False):
+            if guilty.any():
+                return case.unless_unmeasured(item.finding("values", guilty, allowed), disputed)
+        for (item, _), error in zip(exact, errors, strict=True):
+            gross = holds_floats(item.dtype) and np.median(error) > item.typical / 4
+            if gross and 2 * len(error) > np.prod(item.shape):
+                raise Abstention("rounding could move the outputs by as much as their own size")
+        return case.unless_unmeasured(None, disputed)
+
+
+def is_black_box(b: Any, example_inputs: Any) -> bool:
+    return is_recording(b) or is_plain_callable(b, example_inputs)

@@ -1,0 +1,280 @@
+"""Finds the first region whose inputs agree and whose result does not.
+
+The test of a guess is a repair: give `b` the value that `a` has at that place, and see whether the
+difference at the output goes away. The culprit is the smallest region whose repair does that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from attrs import evolve, frozen
+
+from irtest.compare.proof.graph import Graph
+from irtest.compare.rounding.distances import distance, flat, form_mismatch
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.pairing import Sweep, roughly_equal
+from irtest.compare.search.regions import Region
+from irtest.ir import walk
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Atom, Binding, Call, Var
+from irtest.ir.op import Value
+from irtest.ops.evaluator import Env
+
+_FIRST_FEW = 24
+# A right repair soon leads to a value that `a` has too, so a wrong one need not run to the end.
+_PATIENCE = 16
+_REPAIRED = 0.25
+_REPAIR_WORK = 8_000_000
+_SMALL_REGION = 10
+_UNLIKELY = 7
+
+
+@frozen(eq=False)
+class Site:
+    """Where `b` has `theirs` and should have `mine`."""
+
+    mine: Atom
+    theirs: Atom
+    a: list[Binding]
+    """The ops that compute `mine` from values that agree."""
+    b: list[Binding]
+    reader: Binding | None = None
+    """The op of `b` that reads the wrong value, when no op of `b` computes it."""
+    a_reader: Binding | None = None
+    region: Region | None = None
+    """The site as a pair of its own, if repairing it was seen to work."""
+
+
+def site_of(region: Region) -> Site:
+    """A region that is known to differ, as a whole."""
+    own = [binding for binding in region.pair.differing if not isinstance(binding.value, Var)]
+    in_a = {binding.var for binding in region.pair.a.bindings}
+    a, b = ([x for x in own if (x.var in in_a) == side] for side in (True, False))
+    return Site(region.mine, region.theirs, a, b)
+
+
+def site_within(region: Region, trial: Trial, meter: Meter) -> Site | None:
+    """The culprit inside a region that differs on `trial`, if ops of `b` in it are to blame."""
+    site = localise(Graph.of(region.pair), region.mine, region.theirs, None, [trial], meter)
+    computing = [binding for binding in site.b if not isinstance(binding.value, Var)]
+    return evolve(site, b=computing) if computing or site.reader else None
+
+
+def _gap(p: Value, q: Value, where: Array | None) -> float:
+    if p is None or q is None or form_mismatch(0, p, q, any_float=True):
+        return np.inf
+    if not isinstance(p, np.ndarray):
+        return 0.0
+    return float(distance(flat(p, where), flat(q, where)).max(initial=0))
+
+
+def localise(
+    graph: Graph,
+    mine: Atom,
+    theirs: Atom,
+    where: Array | None,
+    trials: Sequence[Trial],
+    meter: Meter,
+) -> Site:
+    """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
+    sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True)
+    if not _finished(sweep):
+        # So many values are equal by chance that the faulty one may have found a partner too.
+        sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True, far_pairs=0)
+        _finished(sweep)
+    witness = sweep.probes[0]
+
+    def gap_with(merged: int) -> float:
+        values, known = dict(witness.values), {b: a for a, b in sweep.merges[:merged]}
+        for binding in sweep.theirs:
+            witness.compute(Binding(binding.var, known.get(binding.var, binding.value)), values)
+        return _gap(witness.value(mine), witness.value(theirs, values), where)
+
+    whole = gap_with(0) if sweep.merges else np.inf
+    left = _gap(witness.value(mine), witness.value(theirs), where)
+    if not sweep.merges or not _is_repaired(left, whole):
+        return _Repairs(sweep, mine, theirs, where, meter).smallest()
+    # The difference is small enough to pass for rounding, and one of the merges has hidden it.
+    low, high = 0, len(sweep.merges)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _is_repaired(gap_with(middle), whole) else (middle, high)
+    mine, theirs = sweep.merges[low]
+    sweep.graph.define(theirs, graph.bindings[theirs].value)
+    sweep.agreeing.discard(theirs)
+    if mine not in _sources(sweep, theirs):
+        sweep.agreeing.discard(mine)
+    for probe in sweep.probes:
+        probe.compute(sweep.graph.bindings[theirs])
+    return _Repairs(sweep, mine, theirs, None, meter).smallest()
+
+
+def _finished(sweep: Sweep) -> bool:
+    """Run a sweep, but give up once it has used all the far pairs that it was allowed."""
+    allowed = sweep.far_pairs_left
+    # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
+    steps = sweep.run(lambda p, q: p not in sweep.graph.cut([p], [q]))
+    return not any(allowed and sweep.far_pairs_left < 0 for _ in steps)
+
+
+def _sources(sweep: Sweep, var: Var) -> set[Atom]:
+    """The agreeing values that `var` is computed from."""
+    graph = sweep.graph
+    return {
+        graph.resolve(read)
+        for x in graph.cone([var], sweep.agreeing)
+        for read in graph.reads[x.var]
+    }
+
+
+def _is_repaired(gap: float, before: float) -> bool:
+    return gap < np.inf if np.isinf(before) else gap <= _REPAIRED * before
+
+
+class _Repairs:
+    """The repairs that could be made to what is left unpaired before `mine` and `theirs`."""
+
+    def __init__(
+        self, sweep: Sweep, mine: Atom, theirs: Atom, where: Array | None, meter: Meter
+    ) -> None:
+        self.sweep, self.graph, self.meter = sweep, sweep.graph, meter
+        self.mine, self.theirs, self.where = mine, theirs, where
+        self.a, self.b = self._unpaired(mine), self._unpaired(theirs)
+        self.witness = sweep.probes[0]
+        self.before = _gap(self.witness.value(mine), self.witness.value(theirs), where)
+        self._right = [p for p in sweep.probes[1:] if roughly_equal(p.value(mine), p.value(theirs))]
+
+    def _unpaired(self, atom: Atom) -> list[Binding]:
+        return self.graph.cone([atom], self.sweep.agreeing)
+
+    def _earliest(self, root: Atom, bindings: list[Binding]) -> list[Binding]:
+        """The first few on the longest way to `root`, each with the side branches that it joins."""
+        depths: dict[Var, int] = {}
+        for binding in bindings:
+            reads = self.graph.reads[binding.var]
+            steps = binding.var in self.graph.varying
+            depths[binding.var] = steps + max((depths.get(read, 0) for read in reads), default=0)
+        found: list[Binding] = []
+        stack = [(root, False)] if isinstance(root, Var) else []
+        while stack and len(found) < _FIRST_FEW:
+            var, done = stack.pop()
+            if done:
+                found.append(self.graph.bindings[var])
+            elif depths.pop(var, None) is not None:
+                reads = sorted(self.graph.reads[var], key=lambda read: depths.get(read, -1))
+                stack += [(var, True), *((read, False) for read in reads)]
+        return found
+
+    def _sites(self) -> Iterator[Site]:
+        first_a, first_b = self._earliest(self.mine, self.a), self._earliest(self.theirs, self.b)
+        offers: dict[Atom, Binding | None] = {}
+        for binding in first_a:
+            offers.update(
+                (atom, binding) for atom in walk.reads(binding.value) if offers.get(atom) is None
+            )
+            offers.setdefault(binding.var, None)
+        offers.setdefault(self.mine, None)
+        unpaired = {binding.var for binding in self.b}
+        places: list[tuple[Atom, Binding | None]] = [(binding.var, None) for binding in first_b]
+        for binding in first_b:
+            if isinstance(binding.value, Call):
+                places += [
+                    (atom, binding) for atom in binding.value.operands if atom not in unpaired
+                ]
+        regions = {atom: self._unpaired(atom) for atom in (*offers, *(atom for atom, _ in places))}
+        for theirs, reader in places:
+            for mine, a_reader in offers.items():
+                if self._may_replace(mine, theirs):
+                    a, b = regions[mine], regions[theirs]
+                    yield Site(mine, theirs, a, b, reader, a_reader if reader else None)
+
+    def _may_replace(self, mine: Atom, theirs: Atom) -> bool:
+        p, q = self.witness.value(mine), self.witness.value(theirs)
+        if not isinstance(p, np.ndarray) or mine == self.graph.resolve(theirs):
+            return False
+        if (mine in self.graph.varying) != (theirs in self.graph.varying):
+            return False
+        if not isinstance(q, np.ndarray):
+            return q is None and mine.type == theirs.type
+        same_form = p.dtype == q.dtype and (p.shape == q.shape or np.isinf(self.before))
+        return same_form and (p.shape != q.shape or p.size > 4096 or p.tobytes() != q.tobytes())
+
+    def _extent(self, site: Site) -> int:
+        """The size of a site. Where `b` is right on a probe, the true culprit is most often too."""
+        spared = (
+            p for p in self._right if not roughly_equal(p.value(site.mine), p.value(site.theirs))
+        )
+        return len(site.a) + len(site.b) + _UNLIKELY * any(spared)
+
+    def smallest(self) -> Site:
+        whole = Site(self.mine, self.theirs, self.a, self.b)
+        start = self.meter.spent
+        sites = sorted(self._sites(), key=self._extent)
+        for site in sites if self.before > 0 else ():
+            if self.meter.spent - start > _REPAIR_WORK:
+                break
+            if self._works(site):
+                return evolve(site, region=self._region(site))
+        if len(self.b) <= _SMALL_REGION:
+            return whole
+        # No one repair is enough, so there are several faults. These ops lead to the first.
+        a, b = self._earliest(self.mine, self.a), self._earliest(self.theirs, self.b)
+        return evolve(whole, a=a[:4], b=b[:4])
+
+    def _region(self, site: Site) -> Region | None:
+        if isinstance(site.mine, Var) and isinstance(site.theirs, Var):
+            return Region.between(self.graph, site.mine, site.theirs)
+        if site.reader is None or site.a_reader is None:
+            return None
+        # A constant has no place of its own, so the region is the op that reads it.
+        mine, theirs = site.a_reader, site.reader
+        same_op = getattr(mine.value, "op", None) is getattr(theirs.value, "op", None)
+        return Region.between(self.graph, mine.var, theirs.var) if same_op else None
+
+    def _works(self, site: Site) -> bool:
+        envs = [dict(probe.values) for probe in self.sweep.probes]
+        stand_in = Var("repaired", site.mine.type)
+        target = site.theirs if site.reader is None else stand_in
+        assert isinstance(target, Var)
+        for probe, env in zip(self.sweep.probes, envs, strict=True):
+            probe.compute(Binding(target, site.mine), env)
+        dirty, on_track = {target}, False
+        for binding in self.b:
+            if binding is site.reader:
+                binding = _reading(binding, site.theirs, stand_in)
+            elif dirty.isdisjoint(self.graph.reads[binding.var]):
+                continue
+            dirty.add(binding.var)
+            for probe, env in zip(self.sweep.probes, envs, strict=True):
+                probe.compute(binding, env)
+            if not on_track and len(self.b) > _PATIENCE:
+                on_track = self._meets_a(binding.var, envs)
+                if not on_track and len(dirty) > _PATIENCE:
+                    return False
+        return self._agrees(envs)
+
+    def _meets_a(self, var: Var, envs: Sequence[Env]) -> bool:
+        return any(mine not in self.sweep.agreeing for mine in self.sweep.partners(var, envs))
+
+    def _agrees(self, envs: Sequence[Env]) -> bool:
+        """Whether the disputed elements are repaired, and no probe is left far off."""
+        mine, theirs = self.mine, self.theirs
+        gap = _gap(self.witness.value(mine), self.witness.value(theirs, envs[0]), self.where)
+        if not _is_repaired(gap, self.before):
+            return False
+        for probe, env in zip(self.sweep.probes, envs, strict=True):
+            p, q = probe.value(mine), probe.value(theirs, env)
+            before = _gap(p, probe.value(theirs), None)
+            if not roughly_equal(p, q) and not _gap(p, q, None) <= _REPAIRED * before < np.inf:
+                return False
+        return True
+
+
+def _reading(binding: Binding, old: Atom, new: Var) -> Binding:
+    call = binding.value
+    assert isinstance(call, Call)
+    at = call.operands.index(old)
+    operands = (*call.operands[:at], new, *call.operands[at + 1 :])
+    return Binding(binding.var, evolve(call, operands=operands))

@@ -1,0 +1,103 @@
+"""Whether a difference is only what a narrower dtype rounds away."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.proof.graph import Pair
+from irtest.compare.rounding.distances import first_mismatch, is_finite
+from irtest.compare.rounding.jitter import rounding_format
+from irtest.compare.rounding.judge import Case, Judge
+from irtest.compare.rounding.mismatches import disputes
+from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise
+from irtest.compare.rounding.oracle import Oracle
+from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.ir import walk
+from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer
+from irtest.ir.expr import Body, Call
+from irtest.ir.types import leaves
+
+
+def _narrowings(body: Body) -> dict[str, int]:
+    """The dtypes that a side stores floats in, each with the bits that it keeps."""
+    found = {}
+    for binding in walk.all_bindings(body.bindings):
+        call = binding.value
+        if isinstance(call, Call) and call.op.name == "cast":
+            source, target = leaves(call.operands[0].type)[0].dtype, call.attrs["dtype"]
+            for dtype in (source, target):
+                if is_float(dtype):
+                    found[dtype] = rounding_format(dtype).mantissa_bits
+            if is_float(source) and is_integer(target) and integer_range(target)[1] < 2**16:
+                low, high = integer_range(target)
+                found[target] = (high - low).bit_length() - 1
+    return found
+
+
+def _dtypes(body: Body) -> set[str]:
+    values = (*body.params, *(binding.var for binding in walk.all_bindings(body.bindings)))
+    return {leaf.dtype for var in values for leaf in leaves(var.type)}
+
+
+class _Coarse(AccuracyNoise):
+    """`a`, as if every number in it were kept with only `bits` bits."""
+
+    ulps = VALUE_ULPS
+
+    def __init__(
+        self, dtype: str, bits: int, meter: Meter, base: Oracle, pair: Pair, run: int
+    ) -> None:
+        super().__init__(meter, base, pair, run)
+        self.fixed_point = not is_float(dtype)
+        self.format = FloatFormat(bits, 0.0, np.inf) if self.fixed_point else rounding_format(dtype)
+
+    def grid(self, dtype: str) -> FloatFormat:
+        return self.format
+
+    def floor(self, value: Array) -> float:
+        sizes = np.abs(value)
+        return float(sizes.max(where=sizes < 1e30, initial=0)) / 4 if self.fixed_point else 0.0
+
+
+def narrower_dtype(pair: Pair) -> str | None:
+    """The narrowest dtype that `b` stores floats in, if it keeps fewer bits than any of `a`."""
+    theirs = _narrowings(pair.b)
+    dtype = min(theirs, key=theirs.__getitem__, default=None)
+    least = min(_narrowings(pair.a).values(), default=rounding_format("float32").mantissa_bits)
+    return dtype if dtype is not None and theirs[dtype] < least else None
+
+
+def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
+    """The narrow dtype, used by one side alone, that explains the whole gap on `trial`, if any."""
+    mine, theirs = _narrowings(pair.a), _narrowings(pair.b)
+    common = _dtypes(pair.a) & _dtypes(pair.b)
+    own = {
+        dtype: bits
+        for dtype, bits in (mine | theirs).items()
+        if (dtype in mine) != (dtype in theirs) and not (is_float(dtype) and dtype in common)
+    }
+    if not own:
+        return None
+    dtype = min(own, key=own.__getitem__)
+    try:
+        with np.errstate(all="ignore"):
+            a, b = (
+                Declared(meter).run(side, trial.arrays, trial.sizes) for side in (pair.a, pair.b)
+            )
+            if first_mismatch(a, b):
+                return None
+            case = Case(Judge(pair, meter), trial, trial.arrays, a)
+            oracle = case.run_oracle_of_a()
+            exact = [
+                (item, x) for item in disputes(a, b, False) if (x := item.pick(oracle)) is not None
+            ]
+            if not all(is_finite(item.b).all() for item, _ in exact):
+                return None
+            noise = partial(_Coarse, dtype, own[dtype])
+            beyond = case.beyond_spread(noise, exact, [item.gap for item, _ in exact])
+    except (RunError, CannotRun):
+        return None
+    return dtype if beyond is None else None

@@ -1,0 +1,143 @@
+"""Follows each input to the ops that constrain it, so that generated inputs are valid."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from attrs import define, field, frozen
+
+from irtest.compare.proof.graph import Pair
+from irtest.ir import types, walk
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import is_float, is_integer
+from irtest.ir.expr import Atom, Binding, Call, Constant, Expr, Loop, TupleItem, Var
+from irtest.ir.op import Domain, IndexInto, Interval, Role, Structure
+from irtest.ir.signatures import tensor_type
+
+_MAX_STEPS = 200
+# attention_mask and keyMask, but not masked_image.
+_MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
+
+
+@frozen
+class Link:
+    """Some value is `scale * param + shift`, element for element."""
+
+    param: Var
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def input_for(self, value: float) -> float:
+        return (value - self.shift) / self.scale
+
+
+@define
+class Constraint:
+    """What the ops downstream ask of one input."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    nonzero: bool = False
+    tables: list[tuple[tuple[Dim, ...], Link]] = field(factory=list)
+    """The sizes that it indexes."""
+    structural: bool = False
+    mask: bool = False
+
+    @property
+    def has_domain(self) -> bool:
+        return self.nonzero or math.isfinite(self.low) or math.isfinite(self.high)
+
+    def add(self, domain: Domain, link: Link, sizes: tuple[Dim, ...] = ()) -> None:
+        if isinstance(domain, Interval):
+            low, high = sorted(map(link.input_for, (domain.low, domain.high)))
+            if max(self.low, low) < min(self.high, high):
+                self.low, self.high = max(self.low, low), min(self.high, high)
+            self.nonzero |= domain.nonzero and link.shift == 0
+        elif isinstance(domain, IndexInto):
+            self.tables.append((sizes, link))
+        else:
+            self.structural = True
+
+
+class Links:
+    """Traces values back to inputs through ops that only move, scale or shift."""
+
+    def __init__(self, params: Iterable[Var], bindings: Iterable[Binding]) -> None:
+        self.params = set(params)
+        self.bindings = list(walk.all_bindings(bindings))
+        self._exprs = {binding.var: binding.value for binding in self.bindings}
+
+    def to_inputs(self, atom: Atom) -> Iterator[Link]:
+        stack = [Link(atom)] if isinstance(atom, Var) else []
+        for _ in range(_MAX_STEPS):
+            if not stack:
+                return
+            link = stack.pop()
+            if link.param in self.params:
+                yield link
+            elif link.param in self._exprs:
+                for source, scale, shift in _linear_sources(self._exprs[link.param]):
+                    combined = link.scale * scale
+                    if isinstance(source, Var) and combined and math.isfinite(combined + shift):
+                        stack.append(Link(source, combined, link.shift + link.scale * shift))
+
+
+def _linear_sources(expr: Expr) -> list[tuple[Atom, float, float]]:
+    if isinstance(expr, Var | TupleItem):
+        return [(walk.operands_of(expr)[0], 1, 0)]
+    if not isinstance(expr, Call) or expr.op.name in ("where", "shape_of"):
+        return []
+    name = expr.op.name
+    if expr.op.role is Role.MOVES or name == "cast":
+        return [(x, 1, 0) for at, x in enumerate(expr.operands) if at not in expr.op.domains]
+    if name == "negative":
+        return [(expr.operands[0], -1, 0)]
+    if name not in ("add", "subtract", "multiply", "divide"):
+        return []
+    for position, atom in enumerate(expr.operands):
+        if isinstance(atom, Constant) and atom.data.size == 1:
+            other, number = expr.operands[1 - position], float(atom.data.item())
+            if name == "subtract":
+                return [(other, 1, -number) if position else (other, -1, number)]
+            if name == "divide":
+                return [(other, 1 / number, 0)] if position and number else []
+            return [(other, 1, number) if name == "add" else (other, number, 0)]
+    return []
+
+
+def find_constraints(pair: Pair) -> Mapping[Var, Constraint]:
+    """Only `a` is asked: where it runs, `b` has to."""
+    found = {param: Constraint(mask=_is_mask(param)) for param in pair.params}
+    links = Links(pair.params, (*pair.prefix.bindings, *pair.a.bindings))
+    for binding in links.bindings:
+        expr = binding.value
+        if isinstance(expr, Loop):
+            for link in links.to_inputs(expr.trips):
+                found[link.param].add(Structure(), link)
+        elif isinstance(expr, Call):
+            for position, domain in expr.op.domains.items():
+                if expr.op.name == "power" and _is_whole(expr.operands[1]):
+                    continue
+                for link in links.to_inputs(expr.operands[position]):
+                    found[link.param].add(domain, link, _indexed_sizes(expr, domain))
+    for constraint in found.values():
+        constraint.mask &= not constraint.tables
+    return found
+
+
+def _indexed_sizes(call: Call, domain: Domain) -> tuple[Dim, ...]:
+    if not isinstance(domain, IndexInto):
+        return ()
+    return domain.sizes(*(types.leaves(atom.type)[0] for atom in call.operands), **call.attrs)
+
+
+def _is_whole(atom: Atom) -> bool:
+    return isinstance(atom, Constant) and all(float(n).is_integer() for n in atom.data.flat[:64])
+
+
+def _is_mask(param: Var) -> bool:
+    dtype = tensor_type(param).dtype
+    named = bool(_MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
+    return dtype == "bool" or named

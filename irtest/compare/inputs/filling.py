@@ -1,0 +1,207 @@
+"""Fills one input with a kind of values, within what the graph and the user allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from irtest.compare.inputs.constraints import Constraint
+from irtest.compare.inputs.distributions import Draw, Kind
+from irtest.ir import dims
+from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
+
+_MAX_COUNT, _MAX_LONE_COUNT = 128, 1025
+_UNKNOWN_TABLE = 2
+_WORDS = ("a", "b", "ab", "A b", "", "1", "é")
+
+
+class Care(IntEnum):
+    """How hard a draw tries to be valid. More care costs variety."""
+
+    NONE = 0
+    """Indices and sizes are valid; the rest is as the kind has it."""
+    DOMAINS = 1
+    """Also inside the domains of the ops that read the input directly."""
+    BLIND = 2
+    """For constraints that could not be traced: floats are positive, integers 0 or 1."""
+
+
+def fill(
+    draw: Draw,
+    kind: Kind,
+    constraint: Constraint,
+    sizes: Mapping[str, int],
+    care: Care,
+    limits: tuple[float, float] | None = None,
+    rows: Mapping[int, Sequence[int]] | None = None,
+    words: Sequence[str] = (),
+) -> Array:
+    """`limits` is the user's range; `rows` and `words` are the table rows and strings to aim at."""
+    dtype = draw.dtype
+    if dtype == "string":
+        return np.asarray(draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape), object)
+    with np.errstate(all="ignore"):
+        values = np.asarray(_values(draw, kind, constraint, sizes, care, rows or {}))
+        if limits is not None:
+            values = _within(draw, values, kind, *limits)
+        if is_float(dtype):
+            largest = float_format(dtype).largest
+            if not np.abs(values).max(initial=0) <= largest:
+                values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
+        elif is_integer(dtype):
+            values = _as_integers(values, dtype, asked_for=limits is not None or kind.at_numbers)
+        elif dtype.startswith("complex"):
+            values = values + 1j * kind.floats(draw)
+        return np.asarray(values).astype(to_numpy("float32" if dtype == "any" else dtype))
+
+
+def echoed(array: Array, rng: np.random.Generator) -> Array:
+    """`array` with some elements moved to their nearest neighbour."""
+    steps = rng.integers(-1, 2, array.shape)
+    if array.dtype.kind == "f":
+        return np.asarray(np.nextafter(array, (array + steps).astype(array.dtype)))
+    return np.asarray(array + steps.astype(array.dtype)) if array.dtype.kind in "iu" else array
+
+
+def _values(
+    draw: Draw,
+    kind: Kind,
+    constraint: Constraint,
+    sizes: Mapping[str, int],
+    care: Care,
+    rows: Mapping[int, Sequence[int]],
+) -> Array:
+    integral = is_integer(draw.dtype)
+    if constraint.mask and not draw.shape:
+        return draw.unit() < 0.5
+    # A float mask may just as well be additive, so it gets other values too.
+    if constraint.mask and (not is_float(draw.dtype) or kind.ordinary or draw.rng.random() < 0.5):
+        return np.asarray(kind.masks(draw)) != 0
+    if constraint.tables:
+        return _indices(draw, kind, constraint, sizes, care, rows)
+    values = kind.integers(draw) if integral else kind.floats(draw)
+    if constraint.structural:
+        values = _counts(np.asarray(values), kind) if integral else 0.5 + np.abs(values) % 2.5
+    if care >= Care.BLIND:
+        values = np.abs(values) % 2 if integral else np.abs(values)
+    if care >= Care.DOMAINS and constraint.has_domain:
+        values = _folded_into(np.asarray(values, np.float64), constraint, integral)
+    return values
+
+
+def _counts(values: Array, kind: Kind) -> Array:
+    # Several counts multiply, as the sizes of a shape do.
+    most = _MAX_LONE_COUNT if values.size == 1 and kind.at_numbers else _MAX_COUNT
+    small = (values >= -1) & (values <= most) & (not kind.ordinary)
+    return np.where(small, values, 1 + np.abs(values) % 5)
+
+
+def _folded_into(values: Array, constraint: Constraint, integral: bool) -> Array:
+    """Values outside the domain mirrored into it, which keeps their sizes and their ties."""
+    low, high = constraint.low, constraint.high
+    if math.isfinite(low) and math.isfinite(high):
+        mirrored = low + np.abs(values - low) % (high - low)
+    else:
+        mirrored = 2 * (low if math.isfinite(low) else high if math.isfinite(high) else 0) - values
+    values = np.where((values < low) | (values > high), mirrored, values)
+    if constraint.nonzero:
+        values = np.where(np.abs(values) < 1 if integral else values == 0, min(1, high), values)
+    return values
+
+
+def index_range(constraint: Constraint, sizes: Mapping[str, int]) -> tuple[Array, Array]:
+    """The least index and the number of them, for the whole input or for each of its columns."""
+    starts, stops = [], []
+    for table, link in constraint.tables:
+        known = [dims.substitute(dim, sizes) for dim in table]
+        lengths = np.array([n if isinstance(n, int) else _UNKNOWN_TABLE for n in known] or [1])
+        ends = link.input_for(0.0) + 0 * lengths, link.input_for(lengths - 1)
+        starts.append(np.ceil(np.minimum(*ends)))
+        stops.append(np.floor(np.maximum(*ends)) + 1)
+    if len({len(start) for start in starts}) > 1:
+        starts, stops = (
+            [x.max(keepdims=True) for x in starts],
+            [x.min(keepdims=True) for x in stops],
+        )
+    first = np.max(starts, axis=0)
+    return first, np.maximum(np.min(stops, axis=0) - first, 1)
+
+
+def _indices(
+    draw: Draw,
+    kind: Kind,
+    constraint: Constraint,
+    sizes: Mapping[str, int],
+    care: Care,
+    rows: Mapping[int, Sequence[int]],
+) -> Array:
+    first, count = index_range(constraint, sizes)
+    if draw.shape[-1:] != count.shape or len(count) == 1:
+        first, count = first.max(), count.min()
+    places = kind.indices(draw)
+    values = first + np.floor((np.abs(places) % 1 if care else places) * count)
+    if care >= Care.BLIND:
+        values = first + np.abs(values) % np.minimum(count, 2)
+    aimed = [
+        link.input_for(row)
+        for table, link in constraint.tables
+        for dim in table[:1]
+        for row in rows.get(dim, ())  # type: ignore[arg-type]
+    ]
+    if kind.at_numbers:
+        aimed += [n for n in draw.numbers if n == int(n)]
+    aimed = [n for n in aimed if np.max(first) <= n < np.min(first + count)]
+    return np.resize(aimed, draw.shape) if aimed else values
+
+
+def _within(draw: Draw, values: Array, kind: Kind, low: float, high: float) -> Array:
+    """Values inside the user's range: spread over it if ordinary, else pressed against its ends."""
+    if not is_float(draw.dtype):
+        low, high = np.ceil(low), np.floor(high)
+    values = np.asarray(values, np.float64)
+    inside = (low <= values) & (values <= high)
+    if math.isfinite(high - low):
+        spread = low + draw.unit() * (high - low + (not is_float(draw.dtype)))
+        spread = spread if is_float(draw.dtype) else np.floor(spread)
+        keep = inside & (draw.unit() < 0.5 if kind.ordinary else True)
+        keep |= ~inside & (not kind.ordinary) & (draw.unit() < 0.5)
+        keep |= inside.all() & (high - low <= 1)
+        values = np.where(keep, values, spread)
+    else:
+        values = np.where(
+            inside, values, low + np.abs(values) if low > -np.inf else high - np.abs(values)
+        )
+    if is_float(draw.dtype):
+        low, high = _inner_end(low, high, draw.dtype), _inner_end(high, low, draw.dtype)
+    return np.clip(values, low, high)
+
+
+def _inner_end(end: float, other: float, dtype: str) -> float:
+    """`end` as a number of `dtype`, rounded into the range."""
+    rounded = np.array(end).astype(to_numpy(dtype))
+    if (float(rounded) - end) * (other - end) < 0:
+        rounded = np.nextafter(rounded, np.array(other).astype(rounded.dtype))
+    return float(rounded)
+
+
+def _as_integers(values: Array, dtype: str, asked_for: bool) -> Array:
+    low, high = integer_range(dtype)
+    if values.dtype.kind == "f":
+        values = np.rint(np.clip(np.nan_to_num(values), -(2.0**62), 2.0**62))
+    values = values.astype(np.int64)
+    if low == 0:
+        values = np.abs(values)
+    if high >= 2**62:
+        return values
+    if asked_for:
+        return values.clip(low, high)
+    # At the very ends of a wide dtype, even `x + 1 > x` is false, and no optimiser cares.
+    span = high + 1 if high < 2**31 - 1 else (high + 1) // 16
+    return np.where(
+        (values < -span) | (values >= span),
+        np.fmod(values, span - 1) + span // 2 * np.sign(values),
+        values,
+    ).clip(low, high)

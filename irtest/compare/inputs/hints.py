@@ -1,0 +1,161 @@
+"""What the graphs themselves suggest trying: their constants, their limits, rows that differ."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+from attrs import frozen
+
+from irtest.compare.inputs.constraints import Links
+from irtest.compare.proof.graph import Pair, results_of
+from irtest.ir import dims, types, walk
+from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.expr import Binding, Body, Call, Constant, ShapeExpr, Var
+from irtest.ir.op import Role
+from irtest.ir.walk import constants_in
+
+_SMALL_CONSTANT = 16
+_MAX_NUMBERS = 64
+_MAX_ROWS = 6
+# Where each narrow dtype stops holding every integer.
+_CAST_LIMITS = {
+    "int8": (127,),
+    "uint8": (255,),
+    "int16": (32767,),
+    "uint16": (65535,),
+    "bfloat16": (256,),
+    "float16": (2048,),
+}
+_ROUNDING_EDGES = (0.5, 1.0, 1.5, 2.5, -0.5, -1.0)
+
+
+@frozen(eq=False)
+class Aims:
+    own_numbers: list[float]
+    """The numbers that only one side has."""
+    shared_numbers: list[float]
+    edges: Mapping[Var, list[float]]
+    """For each input, the values at which some comparison or rounding downstream tips over."""
+    rows: Mapping[int, list[int]]
+    """By the length of a table, where the two sides' versions of it differ most."""
+    words: list[str]
+
+
+def find_aims(pair: Pair) -> Aims:
+    mine, theirs = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
+    own = [n for n in (*theirs, *mine) if (n in mine) != (n in theirs)]
+    shared = [n for n in (*mine, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
+    return Aims(
+        own[:_MAX_NUMBERS],
+        list(dict.fromkeys(shared))[:_MAX_NUMBERS],
+        _edges(pair),
+        _differing_rows(pair),
+        _words(pair),
+    )
+
+
+def _words(pair: Pair) -> list[str]:
+    constants = constants_in((*pair.a.bindings, *pair.b.bindings))
+    texts = (constant.data for constant in constants if constant.type.dtype == "string")
+    return [word for data in texts for word in data.flat[:_MAX_NUMBERS]]
+
+
+def _numbers(body: Body) -> Iterator[float]:
+    for binding in walk.all_bindings(body.bindings):
+        found: list[object] = []
+        for atom in walk.flatten(walk.operands_of(binding.value)):
+            if isinstance(atom, Constant) and atom.data.size <= _SMALL_CONSTANT:
+                found.extend(_as_numbers(atom.data))
+            elif isinstance(atom, ShapeExpr):
+                for dim in atom.dims:
+                    dims.interpret(dim, found.append, lambda _: None, lambda *_: None)
+        if isinstance(binding.value, Call):
+            found.extend(n for n in binding.value.attrs.values() if isinstance(n, float))
+            if binding.value.op.name == "cast":
+                found.extend(_CAST_LIMITS.get(binding.value.attrs["dtype"], ()))
+        yield from (n for n in found if isinstance(n, int | float) and math.isfinite(n))
+
+
+def _as_numbers(data: Array) -> list[float]:
+    if holds_floats(data.dtype):
+        return data.astype(np.float64).reshape(-1).tolist()
+    return data.reshape(-1).tolist() if data.dtype.kind in "iu" else []
+
+
+def _edges(pair: Pair) -> Mapping[Var, list[float]]:
+    links = Links(pair.params, (*pair.prefix.bindings, *pair.a.bindings, *pair.b.bindings))
+    found: dict[Var, dict[float, None]] = defaultdict(dict)
+    for binding in walk.all_bindings(pair.differing):
+        call = binding.value
+        if not isinstance(call, Call) or not call.op.elementwise or call.op.role is Role.MOVES:
+            continue
+        if call.op.role is Role.EXACT or call.op.domains or call.op.name == "cast":
+            small = (c for c in constants_in([binding]) if c.data.size <= _SMALL_CONSTANT)
+            tipping = [n for constant in small for n in _as_numbers(constant.data)] + [0.0]
+            if call.op.name in ("floor", "ceil", "rint", "cast"):
+                tipping += _ROUNDING_EDGES
+            for link in (link for atom in call.operands for link in links.to_inputs(atom)):
+                inputs = (link.input_for(n) for n in tipping)
+                found[link.param].update(dict.fromkeys(filter(math.isfinite, inputs)))
+    return {param: list(values)[:_MAX_NUMBERS] for param, values in found.items()}
+
+
+def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[Array, int]]]:
+    """The one-sided constants that rows are picked from, by type, each with its axis."""
+    found: dict[object, list[tuple[Array, int]]] = defaultdict(list)
+    for binding in walk.all_bindings(bindings):
+        call = binding.value
+        if isinstance(call, Call) and call.op.role is Role.MOVES and call.op.domains:
+            table = call.operands[0]
+            if isinstance(table, Constant) and table in pair.own_constants:
+                axes = call.operands[3] if call.op.name == "slice" else None
+                axis = (
+                    int(axes.data.flat[0])
+                    if isinstance(axes, Constant)
+                    else call.attrs.get("axis", 0)
+                )
+                if table.data.ndim and table.data.size and table.data.dtype.kind not in "OUS":
+                    found[table.type].append((table.data, axis))
+    return found
+
+
+def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
+    mine, theirs = (_tables(side.bindings, pair) for side in (pair.a, pair.b))
+    found: dict[int, list[int]] = defaultdict(list)
+    for type_ in (type_ for type_ in mine if type_ in theirs):
+        for (p, axis), (q, _) in zip(mine[type_], theirs[type_], strict=False):
+            found[p.shape[axis]].extend(_odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
+    return dict(found)
+
+
+def _odd_rows(p: Array, q: Array) -> list[int]:
+    """The rows whose change stands out; a scale folded into the table changes them all alike."""
+    changes = []
+    step = max((1 << 18) // max(p[0].size, 1), 1)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(p), step):
+            x, y = (t[start : start + step].astype(np.float64) for t in (p, q))
+            x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
+            changes.append(np.abs(x - y).sum(1) / (np.abs(x).sum(1) + 1e-30))
+        change = np.nan_to_num(np.concatenate(changes), nan=0.0)
+        oddness = np.abs(change - np.median(change))
+    return [int(row) for row in np.argsort(-oddness, stable=True)[:_MAX_ROWS] if oddness[row] > 0]
+
+
+def size_hints(pair: Pair, aims: Aims, largest: int) -> tuple[list[int], list[int]]:
+    """Sizes at which behaviour may change: those that one side suggests, and those both do."""
+    limits: list[object] = []
+    for atom in (*(binding.var for binding in pair.differing), *results_of(pair.b)):
+        for dim in types.leaves(atom.type)[0].shape or () if types.leaves(atom.type) else ():
+            if isinstance(dim, dims.Sym):
+                dims.interpret(dim, limits.append, lambda _: None, lambda *_: None)
+
+    def sizes(numbers: Iterable[object]) -> list[int]:
+        whole = (abs(n) for n in numbers if isinstance(n, int | float) and n == int(n))
+        return list(dict.fromkeys(int(n) for n in whole if 2 <= n <= largest))
+
+    rows = [row + 1 for found in aims.rows.values() for row in found[:1]]
+    return sizes([*rows, *aims.own_numbers]), sizes([*limits, *aims.shared_numbers])

@@ -1,0 +1,302 @@
+"""Decides which trials to make, and in which order."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from irtest.compare.inputs import distributions
+from irtest.compare.inputs.constraints import Constraint, find_constraints
+from irtest.compare.inputs.distributions import Draw, Kind
+from irtest.compare.inputs.filling import Care, echoed, fill
+from irtest.compare.inputs.hints import find_aims, size_hints
+from irtest.compare.inputs.sizes import MAX_HINT, Sizes, SizeSpace, element_count
+from irtest.compare.options import Options
+from irtest.compare.proof.graph import Pair
+from irtest.compare.rounding.distances import Outcome
+from irtest.compare.rounding.runs import WORKING_BYTES, Trial
+from irtest.ir import dims, limits
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Var
+from irtest.ir.operand import Condition
+from irtest.ir.signatures import symbols_in, tensor_type
+
+_MIXED_TRIALS = 48
+_AIMED_NUMBERS = 8
+_EDGE_TRIALS = 8
+# A larger number is less likely to be a size, and so is worth less work.
+_LONG = 1024
+# Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
+_HEAVY, _ROOM_IF_SHARED, _ROOM_IF_OWN = 4_000_000, 1_000_000, 40_000_000
+
+T = TypeVar("T")
+Attempt = Callable[[Trial], Outcome]
+
+
+@frozen(eq=False)
+class Step:
+    """A trial to be drawn. With several `kinds`, each input takes one of them."""
+
+    kinds: Sequence[Kind]
+    sizes: Sizes
+    numbers: Sequence[float] | None = None
+    """The constants to aim at, if not all."""
+    at_rows: bool = False
+    at_edges: bool = False
+    unconstrained: bool = False
+
+
+@frozen(eq=False)
+class Setting:
+    """What a planner has to keep to, beyond the graph itself."""
+
+    space: SizeSpace
+    ranges: Mapping[Var, tuple[float, float]] = field(factory=dict)
+    doubtful: Sequence[Condition] = ()
+    """What `b` needs of the sizes and `a` may not."""
+    sizes: Sizes | None = None
+    """Sizes known to be valid, to start from."""
+    shapes: Mapping[Var, tuple[int, ...]] | None = None
+    """The shapes of all inputs, when they must not vary."""
+    held: Mapping[Var, Array] = field(factory=dict)
+    """Inputs whose values must not vary."""
+
+
+class Planner:
+    def __init__(self, pair: Pair, setting: Setting, options: Options) -> None:
+        self.pair, self.setting, self.options = pair, setting, options
+        self.constraints = find_constraints(pair)
+        self.aims = find_aims(pair)
+        self.base: Sizes | None = None
+        """The first sizes at which `a` ran."""
+        self.planned = 0
+        """How many trials the plan has before it only mixes what it has tried."""
+        self._elements = element_count(pair)
+        self._drawn = 0
+        self._care = Care.NONE
+        self._only_blocked = False
+        """Whether even harmless inputs have all met a limit, which takes long to find out."""
+
+    def trials(
+        self, attempt: Attempt, ordinary_only: bool = False
+    ) -> Iterator[tuple[Trial, Outcome]]:
+        """Attempts trials without end, more carefully where `a` does not accept them."""
+        yield from self._find_base(attempt)
+        sizes = self.base if self.base is not None else next(self._starts(), None)
+        if sizes is None or self._only_blocked:
+            return
+        for at, step in enumerate(self._steps(sizes, ordinary_only)):
+            # Now and then we drop the care that the first trial needed, as it may hide a fault.
+            first = self._care if at % 4 != 3 else Care.NONE
+            for care in Care:
+                if care < first or (care is Care.DOMAINS and not self._has_domains):
+                    continue
+                trial = self.draw(step, care)
+                outcome = attempt(trial)
+                yield trial, outcome
+                good_enough = min(outcome.finite, default=0) > (0 if care else 0.5)
+                if good_enough or outcome.blocked or step.unconstrained:
+                    break
+
+    @property
+    def _has_domains(self) -> bool:
+        return any(c.has_domain or c.tables for c in self.constraints.values())
+
+    def _starts(self) -> Iterator[Sizes]:
+        if self.setting.sizes is not None:
+            yield self.setting.sizes
+        if self.setting.shapes is None:
+            yield from map(self._lean, self.setting.space.starts())
+
+    def _lean(self, sizes: Sizes) -> Sizes:
+        """`sizes`, with the first symbol (the batch, as a rule) at 1 if a trial is heavy."""
+        space = self.setting.space
+        if space.symbols and self._elements(sizes) > _HEAVY:
+            return space.with_size(sizes, space.symbols[0], 1) or sizes
+        return sizes
+
+    def _find_base(self, attempt: Attempt) -> Iterator[tuple[Trial, Outcome]]:
+        if self.base is not None:
+            return
+        tries = [(distributions.NORMAL, care) for care in Care] + [
+            (distributions.HARMLESS, Care.DOMAINS)
+        ]
+        blocked: list[bool] = []
+        for sizes in self._starts():
+            for kind, care in tries:
+                if kind is distributions.NORMAL and care is not Care.NONE and blocked[-1]:
+                    continue
+                if care is Care.DOMAINS and kind is distributions.NORMAL and not self._has_domains:
+                    continue
+                trial = self.draw(Step([kind], sizes), care)
+                outcome = attempt(trial)
+                blocked.append(outcome.blocked)
+                self._only_blocked = all(blocked)
+                if outcome.finite and self.base is None:
+                    self.base = sizes
+                if outcome.valid:
+                    self._care = care
+                yield trial, outcome
+                share = min(outcome.finite, default=0)
+                if share == 1 or (share > 0.5 and (care or not self._has_domains)):
+                    return
+            if self.base is not None:
+                return
+
+    def _steps(self, base: Sizes, ordinary_only: bool) -> Iterator[Step]:
+        table = list(distributions.KINDS)
+        if self.options.nonfinite:
+            table[1:1] = distributions.NONFINITE_KINDS
+        aimed, later = self._size_variations(base)
+        second = later[0] if later and self._elements(later[0]) <= _HEAVY else base
+        by_kind = [Step([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)]
+        by_kind[5:5] = [Step([distributions.AT_NUMBERS], base)]
+        if any(self.aims.edges.values()):
+            by_kind += [Step([distributions.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
+        for number in self.aims.own_numbers[:_AIMED_NUMBERS]:
+            by_kind += [Step([k], base, [number]) for k in distributions.AROUND_A_NUMBER]
+        by_kind += [
+            Step([distributions.ONE_NUMBER], base)
+            for _ in self.aims.shared_numbers[:_AIMED_NUMBERS]
+        ]
+        if any(constraint.tables for constraint in self.constraints.values()):
+            by_kind += [Step([kind], base, unconstrained=True) for kind in table[:2]]
+        steps = [Step([distributions.UNMASKED], later[0] if later else base)]
+        steps += [Step([distributions.UNMASKED], base, at_rows=True)] if self.aims.rows else []
+        by_size = _interleaved(
+            [Step([distributions.UNMASKED], sizes) for sizes in aimed]
+            + [Step([distributions.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]],
+            [Step([distributions.NORMAL], sizes) for sizes in later[1:]],
+            2,
+        )
+        steps += _interleaved(by_kind, by_size, 2)
+        if ordinary_only:
+            table = [distributions.NORMAL, distributions.UNMASKED]
+            steps = [step for step in steps if step.kinds[0] in table or step.kinds[0].ordinary]
+            steps = [step for step in steps if not step.unconstrained]
+        self.planned = 1 + len(steps) + (4 if ordinary_only else _MIXED_TRIALS)
+        yield from steps
+        small = [base, *(s for s in later if self._elements(s) <= 4 * self._elements(base))]
+        calm = [distributions.NORMAL, *(kind for kind in table if not kind.strained)]
+        rng = np.random.default_rng(self.options.seed)
+        while True:
+            chosen = [calm[at] for at in rng.integers(len(calm), size=rng.integers(1, 3))]
+            yield Step(chosen, small[rng.integers(len(small))])
+
+    def _size_variations(self, base: Sizes) -> tuple[list[Sizes], list[Sizes]]:
+        """The sizes that the difference between the graphs suggests, and those always tried."""
+        space = self.setting.space
+        names = symbols_in(self.pair.params)
+        if self.setting.shapes is not None or not space.symbols:
+            return [], []
+        own, shared = size_hints(self.pair, self.aims, MAX_HINT)
+        seen = [base]
+
+        def fitting(found: Iterator[Sizes | None], room: int) -> list[Sizes]:
+            start, most = len(seen), max(room, 3.5 * self._elements(base))
+            for sizes in found:
+                if sizes is not None and sizes not in seen and self._elements(sizes) <= most:
+                    seen.append(sizes)
+            return seen[start:]
+
+        heavy = self._elements(base) > _HEAVY
+        second = space.with_size(base, space.symbols[0], 2) if heavy else space.second()
+        later = fitting(
+            itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
+        )
+        aimed = fitting(space.breaking(base, self.setting.doubtful), 10 * _ROOM_IF_OWN)
+        short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
+        aimed += fitting(space.around(base, names, short), _ROOM_IF_OWN)
+        aimed += fitting(space.around(base, names, long), _HEAVY)
+        shared = [n for n in shared if n <= _LONG]
+        return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
+
+    def fresh_pair(self, sizes: Sizes) -> list[Trial]:
+        """Two more ordinary trials, unlike in sizes and values, with the care that worked first."""
+        base = self.base or sizes
+        other = next(iter(self._size_variations(base)[1]), base)
+        steps = Step([distributions.NORMAL], base), Step([distributions.KINDS[0]], other)
+        return [self.draw(step, self._care) for step in steps]
+
+    def draw(self, step: Step, care: Care = Care.NONE) -> Trial:
+        self._drawn += 1
+        rng = np.random.default_rng([self.options.seed, self._drawn])
+        shapes = [self._shape(param, step.sizes) for param in self.pair.params]
+        for shape in shapes:
+            limits.check_size(shape)
+        limits.require(sum(map(math.prod, shapes)) * WORKING_BYTES, "a trial's inputs")
+        arrays: list[Array] = []
+        used = []
+        for param, shape in zip(self.pair.params, shapes, strict=True):
+            if param in self.setting.held:
+                arrays.append(self.setting.held[param])
+                continue
+            kind = step.kinds[int(rng.integers(len(step.kinds)))]
+            draw = Draw(rng, shape, tensor_type(param).dtype, self._numbers(param, step))
+            constraint = self.constraints[param]
+            if step.unconstrained:
+                constraint = evolve(constraint, tables=[])
+            rows = self.aims.rows if step.at_rows else None
+            ends = self.setting.ranges.get(param)
+            array = fill(draw, kind, constraint, step.sizes, care, ends, rows, self.aims.words)
+            if kind.echoes and ends is None and constraint == Constraint():
+                alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
+                array = echoed(next(alike, array), rng)
+            if array.nbytes > limits.LARGE_BYTES:
+                limits.hold(array)
+            arrays.append(array)
+            used.append(kind)
+        used = used or [distributions.NORMAL]
+        name = " and ".join(dict.fromkeys(kind.name for kind in used))
+        ordinary = all(kind.ordinary for kind in used) and not step.unconstrained
+        strained = any(kind.strained for kind in used) or any(map(_is_astronomical, arrays))
+        # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
+        strained |= not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
+        return Trial(tuple(arrays), step.sizes, name, ordinary, strained)
+
+    def _numbers(self, param: Var, step: Step) -> Sequence[float]:
+        if step.numbers is not None:
+            return step.numbers
+        if step.at_edges and self.aims.edges.get(param):
+            return self.aims.edges[param]
+        pointed = [*self.aims.edges.get(param, ()), *self.aims.own_numbers]
+        return pointed * 2 + self.aims.shared_numbers[: len(pointed) + 8]
+
+    def _shape(self, param: Var, sizes: Sizes) -> tuple[int, ...]:
+        if self.setting.shapes is not None:
+            return self.setting.shapes[param]
+        shape = tensor_type(param).shape
+        if shape is None:
+            # Nothing says what the rank is, so each comes in its turn.
+            return (2, 3, 4, 5)[: (2, 1, 3, 4)[(self._drawn - 1) % 4]]
+        return tuple(
+            max(size, 0) if isinstance(size := dims.substitute(dim, sizes), int) else 1
+            for dim in shape
+        )
+
+
+def _is_astronomical(array: Array) -> bool:
+    """Whether squares overflow or vanish, as when a graph's constants are the ends of the range."""
+    if array.dtype != np.float32 or not array.size:
+        return False
+    sizes = np.abs(array)
+    if not np.isfinite(largest := sizes.max()):
+        largest = sizes.max(where=np.isfinite(sizes), initial=0)
+    return bool(largest > 1e12 or 0 < largest < 1e-10)
+
+
+def _is_large_for_half(array: Array) -> bool:
+    return array.dtype == np.float16 and bool((np.abs(array) > 32).any())
+
+
+def _interleaved(major: list[T], minor: list[T], stride: int) -> list[T]:
+    """`stride` of `major`, then one of `minor`, and so on until both run out."""
+    merged: list[T] = []
+    for at in range(max(math.ceil(len(major) / stride), len(minor))):
+        merged += major[at * stride : (at + 1) * stride] + minor[at : at + 1]
+    return merged

@@ -1,0 +1,180 @@
+"""Chooses sizes for the symbolic dims, within the equations that hold between them."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from irtest.compare.proof.graph import Pair
+from irtest.ir import dims, types
+from irtest.ir.dims import Known
+from irtest.ir.operand import Condition
+
+Sizes = dict[str, int]
+Formula = Callable[[Mapping[str, int]], Any]
+
+MAX_HINT = 1 << 20
+"""The largest number in a graph that is tried as a size."""
+
+_MAX_SOLUTION = 4096
+_FIRST = (2, 9, 5, 7, 3, 11, 4, 13, 6, 8)
+_SECOND = (3, 4, 6, 10, 8, 2, 12, 5, 7, 9)
+_ALL_ALIKE = (4, 1, 8, 16, 32, 64, 2, 224)
+_ALONE = (1, 2, 3, 4, 5, 6, 7, 8, 17, 33, 64)
+_PAIR_RANGE = range(1, 17)
+_MAX_HINTS = 6
+
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "multiply": operator.mul,
+    "floordiv": lambda p, q: p // q if q else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda p, q: q if p == 1 else p,
+}
+_RELATIONS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "<=": operator.le,
+    "broadcasts with": lambda p, q: p == q or 1 in (p, q),
+}
+
+
+def formula(dim: Known) -> Formula:
+    """`dim` as a function of the sizes, which is far quicker to call than substituting."""
+
+    def constant(number: int) -> Formula:
+        return lambda sizes: number
+
+    def apply(name: str, p: Formula, q: Formula) -> Formula:
+        return lambda sizes: _ARITHMETIC[name](p(sizes), q(sizes))
+
+    def named(symbol: dims.Symbol) -> Formula:
+        return operator.itemgetter(symbol.name)
+
+    return dims.interpret(dim, constant, named, apply)
+
+
+class _Equation:
+    def __init__(self, condition: Condition) -> None:
+        self.symbols = dims.symbols_of([condition.left, condition.right])
+        self._sides = formula(condition.left), formula(condition.right)
+        self._relation = _RELATIONS[condition.relation]
+        # A size of 1 broadcasts, but is not what the graph was made for.
+        self._intended = operator.eq if condition.relation == "broadcasts with" else self._relation
+
+    def holds(self, sizes: Mapping[str, int], as_intended: bool = False) -> bool:
+        relation = self._intended if as_intended else self._relation
+        return relation(self._sides[0](sizes), self._sides[1](sizes))
+
+
+class SizeSpace:
+    """The assignments of sizes under which `a` runs."""
+
+    def __init__(self, symbols: Sequence[str], conditions: Iterable[Condition]) -> None:
+        self.symbols = list(symbols)
+        self._equations = [_Equation(condition) for condition in conditions]
+        self._solved: dict[tuple[Any, ...], Sizes | None] = {}
+
+    def admits(self, sizes: Mapping[str, int]) -> bool:
+        return all(equation.holds(sizes) for equation in self._equations)
+
+    def nearest(self, wanted: Sizes, pinned: str = "") -> Sizes | None:
+        """Valid sizes close to `wanted`, leaving the `pinned` symbol as it is."""
+        key = (*wanted.values(), pinned)
+        if key not in self._solved:
+            loose_first = (False,) if pinned and wanted[pinned] == 1 else (True, False)
+            repaired = (self._repair(dict(wanted), pinned, intended) for intended in loose_first)
+            self._solved[key] = next((sizes for sizes in repaired if sizes is not None), None)
+        return self._solved[key]
+
+    def _repair(self, sizes: Sizes, pinned: str, intended: bool) -> Sizes | None:
+        def broken(candidate: Sizes) -> list[_Equation]:
+            return [e for e in self._equations if not e.holds(candidate, intended)]
+
+        while failing := broken(sizes):
+            free = [name for name in reversed(failing[0].symbols) if name != pinned]
+            mending = (move for move in _moves(sizes, free) if failing[0].holds(move, intended))
+            better = (m for m in itertools.islice(mending, 64) if len(broken(m)) < len(failing))
+            if (found := next(better, None)) is None:
+                return None
+            sizes = found
+        return sizes
+
+    def starts(self) -> Iterator[Sizes]:
+        """Assignments to try until `a` runs, since not every op can state what it needs."""
+        wanted = [dict(zip(self.symbols, itertools.cycle(row))) for row in (_FIRST, _SECOND)]
+        wanted += [dict.fromkeys(self.symbols, size) for size in _ALL_ALIKE]
+        wanted += [{**sizes, self.symbols[0]: 1} for sizes in wanted[2:] if self.symbols]
+        return _distinct(map(self.nearest, wanted))
+
+    def second(self) -> Sizes | None:
+        return self.nearest(dict(zip(self.symbols, itertools.cycle(_SECOND))))
+
+    def with_size(self, base: Sizes, name: str, size: int) -> Sizes | None:
+        return self.nearest({**base, name: size}, name)
+
+    def plain_variations(self, base: Sizes, names: Sequence[str]) -> Iterator[Sizes]:
+        """Each symbol at 1 alone, all alike, then odd, even and longer ones."""
+        first = [self.with_size(base, name, 1) for name in names]
+        alike = [self.nearest(dict.fromkeys(self.symbols, size)) for size in _ALL_ALIKE[:2]]
+        alone = (self.with_size(base, name, size) for size in _ALONE[1:] for name in names)
+        together = (self.nearest(dict.fromkeys(self.symbols, size)) for size in _ALONE[-3:])
+        return _distinct(itertools.chain(first, alike, alone, together))
+
+    def around(self, base: Sizes, names: Sequence[str], hints: Sequence[int]) -> Iterator[Sizes]:
+        """Each symbol just past, well past, at and just short of each hint."""
+        small = dict.fromkeys(self.symbols, 1)
+        return _distinct(
+            self.with_size(base if hint <= _ALONE[-1] else small, name, hint * times + offset)
+            for times, offset in ((1, 1), (2, 3), (1, 0), (1, -1))
+            for hint in hints[:_MAX_HINTS]
+            for name in reversed(names)
+        )
+
+    def breaking(self, base: Sizes, conditions: Iterable[Condition]) -> Iterator[Sizes]:
+        """For each of `conditions`, valid sizes at which it fails, if there are any near."""
+        for equation in map(_Equation, conditions):
+            moves = itertools.chain([base], _moves(base, equation.symbols))
+            breaking = (move for move in moves if not equation.holds(move))
+            for move in itertools.islice(breaking, 16):
+                changed = next((name for name in move if move[name] != base[name]), "")
+                found = move if self.admits(move) else self.nearest(move, changed)
+                if found is not None and not equation.holds(found):
+                    yield found
+                    break
+
+
+def _moves(sizes: Sizes, free: Sequence[str]) -> Iterator[Sizes]:
+    """Changes of one symbol, nearest first, then of two. Falling to 1 comes last."""
+    for distance in range(1, _MAX_SOLUTION):
+        for name in free:
+            for size in (sizes[name] + distance, sizes[name] - distance):
+                if 1 < size <= _MAX_SOLUTION:
+                    yield {**sizes, name: size}
+    for name in free:
+        yield {**sizes, name: 1}
+    for p, q in itertools.combinations(free, 2):
+        for m, n in itertools.product(_PAIR_RANGE, repeat=2):
+            yield {**sizes, p: m, q: n}
+
+
+def _distinct(found: Iterable[Sizes | None]) -> Iterator[Sizes]:
+    seen = []
+    for sizes in found:
+        if sizes is not None and sizes not in seen:
+            seen.append(sizes)
+            yield sizes
+
+
+def element_count(pair: Pair) -> Formula:
+    """Roughly how many elements one run of `a` makes, as a function of the sizes."""
+    values = [*pair.params, *(b.var for b in (*pair.prefix.bindings, *pair.a.bindings))]
+    shapes = Counter(leaf.shape for var in values for leaf in types.leaves(var.type))
+    terms = []
+    for shape, count in shapes.items():
+        size = dims.product(dim for dim in shape or () if dim is not None)
+        terms.append((count, formula(1 if size is None else size)))
+    return lambda sizes: sum(count * size(sizes) for count, size in terms)

@@ -1,0 +1,296 @@
+"""`diff`: structure first, then proof, then trials."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from irtest.arrays.samples import read_samples
+from irtest.base import gc_pause
+from irtest.base.errors import Error, LimitExceeded
+from irtest.base.watching import watched
+from irtest.compare import black_box
+from irtest.compare.explain.culprits import locate_mismatch
+from irtest.compare.options import Options
+from irtest.compare.proof.interface import (
+    InterfaceMismatch,
+    Matching,
+    check_names,
+    match,
+    match_functions,
+)
+from irtest.compare.proof.miter import Miter, build_miter, inlined, output_mismatch, unfolded
+from irtest.compare.proof.random_streams import align_streams, draws
+from irtest.compare.proof.signature import joint_signature
+from irtest.compare.report import Coverage, Report
+from irtest.compare.search.trials import Runner, Search, check_ranges
+from irtest.compare.testing import Trying
+from irtest.frontends import load
+from irtest.ir import limits, types
+from irtest.ir.expr import Function, Module
+from irtest.ir.signatures import entry, output_names
+from irtest.ir.structure import StructuralDiff, structural_diff
+from irtest.ir.walk import opaque_calls
+
+_SEVERITY = ("structural", "proved", "tested", None, "witness", "interface")
+
+
+@watched
+def diff(a: Any, b: Any, **options: Any) -> Report:
+    """Compare the candidate `b` with the reference `a`, by structure and by meaning.
+
+    Both are anything that `load` takes; `b` may also be a callable on arrays, or the path of an
+    .npz of recorded outputs. The options are `example_inputs`, `inputs`, `dims`, `ranges`,
+    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map`, `only`,
+    `grad`, and the limits `max_nesting`, `max_trips`, `max_elements` and `max_memory`.
+    """
+    settings = Options.of(options)
+    with limits.applied(**settings.limits):
+        try:
+            return _diff(a, b, settings)
+        except MemoryError as error:
+            raise limits.out_of_memory("the comparison") from error
+
+
+def _diff(a: Any, b: Any, settings: Options) -> Report:
+    mine = load(a, settings.example_inputs)
+    unseen = black_box.is_recording(b) or black_box.is_plain_callable(b, settings.example_inputs)
+    if unseen:
+        return _with_gradients(
+            _against_black_box(mine, b, settings), (a, b), mine, None, [], settings
+        )
+    theirs = mine if b is a else load(b, settings.example_inputs)
+    try:
+        pairs = _function_pairs(mine, theirs, settings)
+    except InterfaceMismatch as mismatch:
+        return _interface_report(mismatch, structural_diff(mine, theirs))
+    each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
+    reports = [_compare(mine, fa, theirs, fb, b, own) for (fa, fb), own in each]
+    forward = reports[0] if len(reports) == 1 else _combined(pairs, reports)
+    return _with_gradients(forward, (a, b), mine, theirs, pairs, settings)
+
+
+def _with_gradients(
+    forward: Report,
+    sources: tuple[Any, Any],
+    a: Module,
+    b: Module | None,
+    pairs: Sequence[tuple[Function, Function]],
+    options: Options,
+) -> Report:
+    if not options.grad or forward.verdict != "equivalent":
+        return forward
+    from irtest.gradients.compare.models import compare_gradients
+
+    return compare_gradients(sources, a, b, pairs, forward, options)
+
+
+def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:
+    """The structural answer alone, once inputs and outputs are matched."""
+    settings = Options.of(options)
+    with limits.applied(**settings.limits):
+        return _structure(a, b, settings)
+
+
+def _structure(a: Any, b: Any, settings: Options) -> StructuralDiff:
+    mine, theirs = (load(model, settings.example_inputs) for model in (a, b))
+    try:
+        pairs = _function_pairs(mine, theirs, settings)
+        matchings = [match(mine, fa, theirs, fb, settings) for fa, fb in pairs]
+    except InterfaceMismatch as mismatch:
+        return _unequal(structural_diff(mine, theirs), str(mismatch))
+    found = [structural_diff(m.a, align_streams(m.a, m.b)) for m in matchings]
+    return next((structure for structure in found if not structure.equal), found[0])
+
+
+def _function_pairs(a: Module, b: Module, options: Options) -> list[tuple[Function, Function]]:
+    pairs = match_functions(a, b)
+    check_names(pairs, options)
+    check_ranges([param for fa, _ in pairs for param in fa.params], options)
+    return [
+        pair for pair in pairs if not options.only or set(options.only) & set(output_names(pair[0]))
+    ]
+
+
+def _options_for_each(functions: Sequence[Function], options: Options) -> list[Options]:
+    """Samples and dims go to the functions that they fit, and have to fit at least one."""
+    if len(functions) == 1:
+        return [options]
+    symbols = [types.symbol_sites(param.type for param in f.params) for f in functions]
+    fits = [options.inputs is not None and _accepts(f, options.inputs) for f in functions]
+    return [
+        evolve(
+            options,
+            inputs=options.inputs if fit or not any(fits) else None,
+            dims={
+                name: size
+                for name, size in options.dims.items()
+                if name in own or not any(name in other for other in symbols)
+            },
+        )
+        for own, fit in zip(symbols, fits, strict=True)
+    ]
+
+
+def _accepts(function: Function, inputs: Any) -> bool:
+    try:
+        return bool(read_samples(inputs, function))
+    except Error:
+        return False
+
+
+def _unequal(structure: StructuralDiff, why: str) -> StructuralDiff:
+    return (
+        evolve(structure, equal=False, summary=why, first_mismatch=why)
+        if structure.equal
+        else structure
+    )
+
+
+def _interface_report(
+    mismatch: InterfaceMismatch, structure: StructuralDiff, **fields: Any
+) -> Report:
+    return Report(
+        "different", "interface", str(mismatch), _unequal(structure, str(mismatch)), **fields
+    )
+
+
+def _compare(
+    a: Module, fa: Function, b: Module, fb: Function, source: Any, options: Options
+) -> Report:
+    try:
+        matching = match(a, fa, b, fb, options)
+    except InterfaceMismatch as mismatch:
+        return _interface_report(mismatch, structural_diff(a, b))
+    with gc_pause.paused():
+        structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
+    run_b = None
+    if options.runtime != "numpy":
+        run_b = black_box.on_runtime(source, matching, options)
+    notes = _notes(a, b, matching, options)
+    flat = evolve(matching, a=inlined(matching.a), b=inlined(matching.b))
+    aligned = evolve(flat, b=align_streams(flat.a, flat.b))
+    report = _decide(aligned, structure, options, lambda: run_b, list(notes))
+    if report.evidence == "witness" and aligned.b is not flat.b:
+        # The alignment was a guess, and the numbering as written may be the right one.
+        unaligned = _decide(flat, structure, options, lambda: run_b, notes)
+        return unaligned if unaligned.verdict == "equivalent" else report
+    return report
+
+
+def _against_black_box(a: Module, b: Any, options: Options) -> Report:
+    if options.runtime != "numpy":
+        raise Error("`runtime` says where to run a model, but b is already run elsewhere")
+    function = a.main
+    unmapped = evolve(options, map={})
+    check_names([(function, function)], unmapped)
+    check_ranges(function.params, options)
+    matching = match(a, function, a, function, unmapped)
+    arguments = (b, output_names(function), matching, options.map)
+    make: Callable[..., Runner]
+    if black_box.is_recording(b):
+        if (
+            options.inputs is None
+            or options.trials
+            or len(read_samples(options.inputs, function)) != 1
+        ):
+            raise Error(
+                f"{b} holds recorded outputs: give their one input with --inputs, and no --trials"
+            )
+        what, make = "a recording", black_box.replaying
+    else:
+        what, make = "a callable", black_box.calling
+    structure = _unequal(structural_diff(a, a), f"b is {what}, and has none")
+    notes = [*a.notes, *matching.notes]
+    notes += [f"only the function {function.name} is compared"] * (len(a.public) > 1)
+    matching = evolve(matching, a=(flat := inlined(matching.a)), b=flat)
+    return _decide(matching, structure, options, lambda: make(*arguments), notes)
+
+
+def _notes(a: Module, b: Module, matching: Matching, options: Options) -> list[str]:
+    notes = [f"{side}: {note}" for side, module in (("a", a), ("b", b)) for note in module.notes]
+    if options.runtime != "numpy":
+        notes.append(f"b is run by {options.runtime}")
+    for side, module in (("a", matching.a), ("b", matching.b)):
+        calls = opaque_calls(x for function in module.functions for x in function.bindings)
+        if labels := dict.fromkeys(call.attrs["label"] for call in calls):
+            notes.append(
+                f"{side} has opaque ops, which their own runtime runs: {', '.join(labels)}"
+            )
+    return [*notes, *matching.notes]
+
+
+def _decide(
+    matching: Matching,
+    structure: StructuralDiff,
+    options: Options,
+    black_box: Callable[[], Runner | None],
+    notes: list[str],
+) -> Report:
+    fa, fb = entry(matching.a), entry(matching.b)
+    try:
+        samples = _samples(matching, options, notes)
+        has_empty = any(0 in array.shape for arrays in samples for array in arrays)
+        signature = joint_signature(fa, fb, options, least=0 if has_empty else 1)
+        notes += signature.notes
+        run_b = black_box()
+        if structure.equal and run_b is None:
+            return Report("equivalent", "structural", "the same graph", structure, notes=notes)
+        with gc_pause.paused():
+            miter = build_miter(matching.a, matching.b, signature)
+        if miter.proved and run_b is None:
+            coverage = Coverage(proved_ops=miter.live_count)
+            reason = "proved, the canonical forms are equal"
+            return Report("equivalent", "proved", reason, structure, notes=notes, coverage=coverage)
+        draft = Report("inconclusive", None, "", structure, notes=notes)
+        if run_b is not None and draws(fa):
+            return evolve(
+                draft, reason="a draws random numbers, which a b run elsewhere cannot draw alike"
+            )
+        miter = unfolded(miter)
+        search = Search(miter, matching, samples, options, run_b)
+        if (output := output_mismatch(miter, options.lossy)) is not None:
+            mismatch = _output_mismatch(miter, matching.outputs, output)
+            return _interface_report(
+                mismatch, structure, notes=notes, culprit=locate_mismatch(search, output)
+            )
+        return Trying(search, draft, run_b).report()
+    except InterfaceMismatch as mismatch:
+        return _interface_report(mismatch, structure, notes=notes)
+    except (LimitExceeded, MemoryError) as error:
+        cause = limits.out_of_memory("a trial") if isinstance(error, MemoryError) else error
+        return Report("inconclusive", None, str(cause), structure, notes=notes)
+
+
+def _samples(matching: Matching, options: Options, notes: list[str]) -> list[list[Any]]:
+    if options.inputs is None:
+        return []
+    # The samples have to fit what both sides accept.
+    signature = joint_signature(entry(matching.a), entry(matching.b), options, least=0)
+    function = evolve(entry(matching.a), params=signature.params)
+    return [list(sample.values()) for sample in read_samples(options.inputs, function, notes)]
+
+
+def _output_mismatch(miter: Miter, names: Sequence[str], output: int) -> InterfaceMismatch:
+    mine, theirs = miter.a.outputs[output].type, miter.b.outputs[output].type
+    return InterfaceMismatch(f"the output {names[output]} is {mine} in a and {theirs} in b")
+
+
+def _combined(pairs: Sequence[tuple[Function, Function]], reports: Sequence[Report]) -> Report:
+    """The report of the function that fares worst, with a line on each of the others."""
+    names = [function.name for function, _ in pairs]
+    worst = max(range(len(reports)), key=lambda at: _SEVERITY.index(reports[at].evidence))
+    notes = [
+        f"function {name}: {r.verdict} ({r.reason})" for name, r in zip(names, reports, strict=True)
+    ]
+    notes += dict.fromkeys(note for report in reports for note in report.notes)
+    unequal = (
+        report.structure for report in (reports[worst], *reports) if not report.structural_equal
+    )
+    chosen = reports[worst]
+    reason = (
+        chosen.reason if chosen.verdict == "equivalent" else f"in {names[worst]}, {chosen.reason}"
+    )
+    return evolve(chosen, reason=reason, notes=notes, structure=next(unequal, chosen.structure))

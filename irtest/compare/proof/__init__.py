@@ -1,0 +1,1 @@
+"""Step 1: matches the two models, and proves what is only a respelling."""

@@ -1,0 +1,276 @@
+"""The values of both sides in one table, and the ways of cutting pieces out of it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+from attrs import field, frozen
+
+from irtest.ir import walk
+from irtest.ir.dtypes import float_format, is_float
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.op import Role
+from irtest.ir.types import TensorType, leaves
+from irtest.ir.walk import constants_in, opaque_calls
+
+_A, _B, _BOTH = 1, 2, 3
+_INEXACT = ("float", "bfloat", "complex", "any")
+
+
+def body_of(params: Iterable[Var], bindings: Iterable[Binding], results: Iterable[Atom]) -> Body:
+    return Body(tuple(params), (Block(tuple(bindings)),), TupleExpr(tuple(results)))
+
+
+def results_of(body: Body) -> tuple[Atom, ...]:
+    assert isinstance(body.result, TupleExpr)
+    return body.result.fields
+
+
+@frozen(eq=False)
+class Pair:
+    """Two computations to be told apart.
+
+    A trial's arrays go through `prefix`, once and at the declared precision; `a` and `b` both take
+    what it gives.
+    """
+
+    prefix: Body
+    a: Body
+    b: Body
+    noisy: frozenset[Var] | None = None
+    """The values whose rounding may explain a difference; `None` for all in `a` and `b`."""
+    own_constants: frozenset[Constant] = field()
+    """The constants that only one side has."""
+
+    @property
+    def params(self) -> tuple[Var, ...]:
+        return self.prefix.params
+
+    @own_constants.default
+    def _one_sided_constants(self) -> frozenset[Constant]:
+        mine, theirs = (
+            set(constants_in(side.bindings, results_of(side))) for side in (self.a, self.b)
+        )
+        return frozenset(mine ^ theirs)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(constant.data.size for constant in constants_in(self.a.bindings))
+
+    @cached_property
+    def differing(self) -> list[Binding]:
+        """The bindings that only one side runs."""
+        mine, theirs = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
+        return [
+            binding
+            for binding in (*self.a.bindings, *self.b.bindings)
+            if (binding.var in mine) != (binding.var in theirs)
+        ]
+
+    @cached_property
+    def exact_outputs(self) -> list[bool]:
+        """For each output, whether `a` computes it without any float, and so without rounding."""
+        floating: set[Atom] = set()
+
+        def floats(atom: Atom) -> bool:
+            return atom in floating or any(
+                leaf.dtype.startswith(_INEXACT) for leaf in leaves(atom.type)
+            )
+
+        for binding in walk.all_bindings(self.a.bindings):
+            inner = [body.result for body in walk.bodies_of(binding.value)]
+            if any(map(floats, (*walk.reads(binding.value), *walk.flatten(inner)))):
+                floating.add(binding.var)
+        return [not floats(atom) for atom in results_of(self.a)]
+
+    @cached_property
+    def b_is_narrower(self) -> bool:
+        """Whether `b` computes in a float dtype with fewer bits than any of `a`."""
+
+        def fewest_bits(side: Body) -> int:
+            dtypes = {leaf.dtype for x in side.bindings for leaf in leaves(x.var.type)}
+            return min((float_format(d).mantissa_bits for d in dtypes if is_float(d)), default=64)
+
+        return fewest_bits(self.b) < fewest_bits(self.a)
+
+    @cached_property
+    def has_own_opaque(self) -> bool:
+        """Whether one side has an opaque call that the other has not."""
+        mine, theirs = (
+            {call.attrs for call in opaque_calls(side.bindings)} for side in (self.a, self.b)
+        )
+        return mine != theirs
+
+    @cached_property
+    def computed_constants(self) -> frozenset[Var]:
+        """The values that depend on no input, which someone may have folded."""
+        found: set[Var] = set()
+        for binding in (*self.a.bindings, *self.b.bindings):
+            reads = walk.reads(binding.value)
+            if all(isinstance(atom, Constant) or atom in found for atom in reads):
+                found.add(binding.var)
+        return frozenset(found)
+
+
+class Graph:
+    """Bindings in dependency order: all of `a`'s, then those that only `b` has."""
+
+    def __init__(self, params: Sequence[Var], bindings: Iterable[Binding]) -> None:
+        self.params = tuple(params)
+        self.bindings: dict[Var, Binding] = {}
+        self.reads: dict[Var, list[Var]] = {param: [] for param in params}
+        self.varying = set(params)
+        """The values that depend on the contents of an input, or on chance."""
+        for binding in bindings:
+            var, expr = binding.var, binding.value
+            self.define(var, expr)
+            draws = isinstance(expr, Call) and expr.op.role is Role.DRAWS
+            if draws or not self.varying.isdisjoint(self.reads[var]):
+                self.varying.add(var)
+        self.order = {var: at for at, var in enumerate(self.reads)}
+
+    @classmethod
+    def of(cls, pair: Pair) -> Graph:
+        """The two sides of a pair, without what comes before them."""
+        return cls(pair.a.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
+
+    def copy(self) -> Graph:
+        return Graph(self.params, self.bindings.values())
+
+    def define(self, var: Var, expr: Expr) -> None:
+        """Define `var`, or redefine it in terms of earlier values."""
+        self.bindings[var] = Binding(var, expr)
+        self.reads[var] = walk.free_vars(expr)
+
+    def resolve(self, atom: Atom) -> Atom:
+        """What `atom` is another name for."""
+        if isinstance(atom, Var) and atom in self.bindings:
+            value = self.bindings[atom].value
+            return value if isinstance(value, Var) else atom
+        return atom
+
+    def spelling(self, binding: Binding) -> Hashable:
+        """Equal for the same op on the same values; `None` for what is not one op."""
+        expr = binding.value
+        if isinstance(expr, TupleItem):
+            return self.resolve(expr.value), expr.index
+        if not isinstance(expr, Call):
+            return None
+        operands = tuple(map(self.resolve, expr.operands))
+        return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
+
+    def by_spelling(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
+        return {key: x.var for x in bindings if (key := self.spelling(x)) is not None}
+
+    def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
+        """The bindings that `roots` need, in order, given the values in `stop`."""
+        stop = set(stop)
+        seen: set[Var] = set()
+        stack = [atom for atom in roots if isinstance(atom, Var)]
+        while stack:
+            var = stack.pop()
+            if var not in seen and var not in stop and var in self.bindings:
+                seen.add(var)
+                stack.extend(self.reads[var])
+        return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
+
+    def _can_cut(self, var: Var) -> bool:
+        return var in self.varying and isinstance(var.type, TensorType)
+
+    def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
+        """The latest values from which both `a` and `b` are computed, with any inputs left over."""
+        return [var for var, is_last in self._walk_back(a, b) if is_last][::-1]
+
+    def meet_within(self, a: Atom, b: Atom, steps: int) -> bool:
+        """Whether their cut is at most `steps` values away."""
+        return next(islice(self._walk_back([a], [b]), steps, None), None) is None
+
+    def _walk_back(self, a: Iterable[Atom], b: Iterable[Atom]) -> Iterator[tuple[Var, bool]]:
+        sides: dict[Var, int] = {}
+        heap: list[tuple[int, Var]] = []
+
+        def reach(atoms: Iterable[Atom], side: int) -> None:
+            for atom in atoms:
+                if isinstance(atom, Var):
+                    if atom not in sides:
+                        heapq.heappush(heap, (-self.order[atom], atom))
+                    sides[atom] = sides.get(atom, 0) | side
+
+        reach(a, _A)
+        reach(b, _B)
+        while heap:
+            _, var = heapq.heappop(heap)
+            is_last = var not in self.bindings or (sides[var] == _BOTH and self._can_cut(var))
+            yield var, is_last
+            if not is_last:
+                reach(self.reads[var], sides[var])
+
+    def widen(self, frontier: Sequence[Var], steps: int) -> list[Var]:
+        """A frontier that lies `steps` ops earlier."""
+        current, passed = set(frontier), set()
+        for _ in range(steps):
+            stack, current = list(current), current.intersection(self.params)
+            while stack:
+                var = stack.pop()
+                if var in self.bindings and var not in passed:
+                    passed.add(var)
+                    for read in self.reads[var]:
+                        (current.add if self._can_cut(read) else stack.append)(read)
+        return sorted(current - passed, key=self.order.__getitem__)
+
+    def pair(
+        self,
+        a: Sequence[Atom],
+        b: Sequence[Atom],
+        frontier: Sequence[Var] | None = None,
+        params: Sequence[Var] | None = None,
+    ) -> Pair:
+        """`a` against `b` from `frontier` on, the frontier being computed from `params`.
+
+        Both default to the graph's inputs.
+        """
+        params = self.params if params is None else params
+        frontier = params if frontier is None else frontier
+        return Pair(
+            body_of(params, self.cone(frontier, params), frontier),
+            body_of(frontier, self.cone(a, frontier), a),
+            body_of(frontier, self.cone(b, frontier), b),
+        )
+
+    def spliced(self, outputs: Sequence[Atom], mine: Var, theirs: Var, region: Pair) -> Pair:
+        """`outputs` against themselves with `theirs` in the place of `mine`.
+
+        Everything but `region` is then the same on both sides, so only its rounding is noise.
+        """
+        local = {binding.var: binding for binding in (*region.a.bindings, *region.b.bindings)}
+        after, changed = [], {mine}
+        for binding in self.cone(outputs):
+            if not changed.isdisjoint(self.reads[binding.var]):
+                changed.add(binding.var)
+                after.append(binding)
+        inner = local | {binding.var: binding for binding in after}
+        needed = {var for binding in inner.values() for var in walk.free_vars(binding.value)}
+        needed.update(atom for atom in (*outputs, mine) if isinstance(atom, Var))
+        frontier = sorted(needed - inner.keys(), key=self.order.__getitem__)
+        before = sorted(local.values(), key=lambda binding: self.order[binding.var])
+        return Pair(
+            body_of(self.params, self.cone(frontier), frontier),
+            body_of(frontier, [*before, *after], outputs),
+            body_of(frontier, [*before, Binding(mine, theirs), *after], outputs),
+            frozenset(local),
+            region.own_constants,
+        )

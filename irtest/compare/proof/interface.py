@@ -1,0 +1,188 @@
+"""Matches the functions, inputs and outputs of two modules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve, frozen
+
+from irtest.base.errors import Error
+from irtest.compare.options import Options
+from irtest.ir import walk
+from irtest.ir.builder import Builder
+from irtest.ir.expr import Atom, Function, Module, TupleExpr, Var
+from irtest.ir.signatures import entry, output_names
+from irtest.ir.types import TupleType
+
+
+class InterfaceMismatch(Exception):
+    """The declared inputs or outputs cannot be matched, which is a verdict and not an error."""
+
+
+@frozen(eq=False)
+class Matching:
+    """Two modules, each with one public function, whose inputs and outputs line up by position."""
+
+    a: Module
+    b: Module
+    outputs: tuple[str, ...]
+    b_inputs: tuple[int, ...]
+    """For each input that `b` declared, its position now."""
+    b_outputs: tuple[int, ...]
+    """For each output compared, where `b` declared it."""
+    notes: tuple[str, ...]
+
+
+def match_functions(a: Module, b: Module) -> list[tuple[Function, Function]]:
+    for side, module in (("a", a), ("b", b)):
+        if not module.public:
+            raise Error(f"{side} has no public function to compare")
+    if len(a.public) == len(b.public) == 1:
+        return [(entry(a), entry(b))]
+    mine, theirs = ([function.name for function in module.public] for module in (a, b))
+    if set(mine) != set(theirs):
+        raise InterfaceMismatch(f"a has the functions {_listed(mine)}; b has {_listed(theirs)}")
+    return [(function, b.by_name[function.name]) for function in a.public]
+
+
+def check_names(pairs: Sequence[tuple[Function, Function]], options: Options) -> None:
+    """Refuse a `map` or `only` that names nothing, since it would be silently ignored."""
+    mine, theirs = (
+        [name for function in side for name in (*_input_names(function), *output_names(function))]
+        for side in zip(*pairs, strict=True)
+    )
+    for side, wanted, known in (("a", options.map, mine), ("b", options.map.values(), theirs)):
+        for name in wanted:
+            if name not in known:
+                raise Error(f"map: {side} has no input or output {name!r}, only {_listed(known)}")
+    outputs = [name for function, _ in pairs for name in output_names(function)]
+    for name in options.only:
+        if name not in outputs:
+            raise Error(f"only: a has no output {name!r}, only {_listed(outputs)}")
+
+
+def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) -> Matching:
+    notes: list[str] = []
+    for param in (*fa.params, *fb.params):
+        if isinstance(param.type, TupleType):
+            raise Error(f"the input {param.name} is a tuple; only tensor inputs can be compared")
+    inputs = _match_inputs(fa, fb, options, notes)
+    mine, theirs = output_names(fa), output_names(fb)
+    chosen = [at for at, name in enumerate(mine) if not options.only or name in options.only]
+    # Outputs that are left out need not agree for the chosen ones to be matched by name.
+    explicit = {**{name: name for name in options.only if name in theirs}, **options.map}
+    partners = _pair_names(
+        mine, theirs, explicit, "outputs", notes, bool(fa.outputs and fb.outputs)
+    )
+    if any(at not in partners for at in chosen) or (len(theirs) > len(mine) and not options.only):
+        raise InterfaceMismatch(
+            f"a has the outputs {_listed(mine)}; b has {_listed(theirs)} "
+            "(--map pairs them, --only picks some)"
+        )
+    if len(chosen) < len(mine):
+        notes.append(f"only {_listed([mine[at] for at in chosen])} compared")
+    b_outputs = tuple(partners[at] for at in chosen)
+    b_params = [theirs for _, theirs in inputs]
+    return Matching(
+        _with_entry(a, fa, [param for param, _ in inputs], chosen),
+        _with_entry(b, fb, b_params, b_outputs),
+        tuple(mine[at] for at in chosen),
+        tuple(b_params.index(param) for param in fb.params),
+        b_outputs,
+        tuple(notes),
+    )
+
+
+def _input_names(function: Function) -> list[str]:
+    return [param.name for param in function.params]
+
+
+def _match_inputs(
+    fa: Function, fb: Function, options: Options, notes: list[str]
+) -> list[tuple[Var, Var]]:
+    mine, theirs = _input_names(fa), _input_names(fb)
+    partners = _pair_names(mine, theirs, options.map, "inputs", notes, True)
+    pairs = []
+    for at, param in enumerate(fa.params):
+        pairs.append((param, fb.params[partners[at]] if at in partners else evolve(param)))
+    spare_a = [param for at, param in enumerate(fa.params) if at not in partners]
+    spare_b = [param for at, param in enumerate(fb.params) if at not in partners.values()]
+    for side, function, spare in (("a", fa, spare_a), ("b", fb, spare_b)):
+        if spare and not _read_by(function).isdisjoint(spare):
+            raise InterfaceMismatch(f"a has the inputs {_listed(mine)}; b has {_listed(theirs)}")
+        notes.extend(f"only {side} declares the input {p.name}, and never reads it" for p in spare)
+    return pairs + [(evolve(param), param) for param in spare_b]
+
+
+def _read_by(function: Function) -> set[Var]:
+    exprs = [function.result, *(binding.value for binding in walk.live_bindings(function))]
+    return {var for expr in exprs for var in walk.free_vars(expr)}
+
+
+def _pair_names(
+    mine: Sequence[str],
+    theirs: Sequence[str],
+    explicit: Mapping[str, str],
+    what: str,
+    notes: list[str],
+    named: bool,
+) -> dict[int, int]:
+    """Positions in `mine` to positions in `theirs`: as told, else by name, else by position."""
+    pairs = {
+        at: theirs.index(explicit[name])
+        for at, name in enumerate(mine)
+        if explicit.get(name) in theirs
+    }
+    if len(set(pairs.values())) < len(pairs):
+        raise Error(f"map pairs two {what} of a with the same one of b")
+    left = [at for at in range(len(mine)) if at not in pairs]
+    right = [at for at in range(len(theirs)) if at not in pairs.values()]
+    by_name = {theirs[at]: at for at in right}
+    agree = len(by_name) == len(right) and sorted(mine[at] for at in left) == sorted(by_name)
+    if len(left) == len(right) and not agree:
+        renamed = [
+            f"{mine[p]}={theirs[q]}"
+            for p, q in zip(left, right, strict=True)
+            if mine[p] != theirs[q]
+        ]
+        if named and renamed:
+            notes.append(f"{what} matched by position: {_listed(renamed)}")
+        return pairs | dict(zip(left, right, strict=True))
+    found = {at: by_name[mine[at]] for at in left if mine[at] in by_name}
+    if list(found.values()) != sorted(found.values()):
+        notes.append(f"{what} matched by name; b declares them in another order")
+    return pairs | found
+
+
+def _with_entry(
+    module: Module, function: Function, params: Sequence[Var], outputs: Sequence[int]
+) -> Module:
+    """`module` with `function` as its only public one, taking `params` and giving `outputs`."""
+    names = output_names(function)
+    chosen = evolve(function, params=tuple(params), public=True)
+    if list(outputs) != list(range(len(names))):
+        builder = Builder()
+        leaves = result_leaves(builder, function.result)
+        picked = builder.function(tuple(leaves[at] for at in outputs))
+        chosen = evolve(
+            chosen,
+            blocks=(*function.blocks, *picked.blocks),
+            result=picked.result,
+            outputs=tuple(names[at] for at in outputs),
+        )
+    # Only functions before it can be its callees.
+    earlier = module.functions[: module.functions.index(function)]
+    return Module((*(evolve(other, public=False) for other in earlier), chosen), module.notes)
+
+
+def result_leaves(builder: Builder, atom: Atom) -> list[Atom]:
+    """The tensors of a possibly nested result, emitting the items that it takes."""
+    if not isinstance(atom.type, TupleType):
+        return [atom]
+    fields = atom.fields if isinstance(atom, TupleExpr) else builder.items(atom)
+    return [leaf for item in fields for leaf in result_leaves(builder, item)]
+
+
+def _listed(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more or "none"

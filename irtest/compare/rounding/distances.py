@@ -1,0 +1,157 @@
+"""What judging a trial gives, and the arithmetic of distances that all judges share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from irtest.compare.report import Gap, Problem
+from irtest.compare.rounding.jitter import rounding_format, ulp
+from irtest.ir.dtypes import Array, holds_floats, name_of
+from irtest.ir.op import Value
+
+
+def _no_elements() -> Array:
+    return np.zeros(0, np.int64)
+
+
+@frozen(eq=False)
+class Finding:
+    """One output on which the two sides differ."""
+
+    output: int
+    problem: Problem
+    where: Array = field(factory=_no_elements)
+    """The flat indices of the elements that count."""
+    allowed: Array = field(factory=_no_elements)
+    """What rounding explains at each of them."""
+    message: str = ""
+    gaps: Array = field(factory=_no_elements)
+    """The gap that the judge saw at each of them."""
+
+
+@frozen(eq=False)
+class Outcome:
+    finite: tuple[float, ...] = ()
+    """For each output of `a`, the share of elements that count. Empty if `a` did not run."""
+    finding: Finding | None = None
+    reason: str = ""
+    """Why `a` did not run."""
+    blocked: bool = False
+    """Whether the reason is ours (a limit, an op we cannot run) and not the input's."""
+    a_ran: bool = False
+    """Whether it was only `b` that we could not run."""
+
+    @property
+    def valid(self) -> bool:
+        return any(self.finite)
+
+
+def is_numeric(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind not in "OUS"
+
+
+def flat(value: Array, where: Array | None = None) -> Array:
+    """Elements as a vector, with floats as float64."""
+    picked = value.reshape(-1) if where is None else value.reshape(-1)[where]
+    return picked.astype(np.float64, copy=False) if holds_floats(value.dtype) else picked
+
+
+def is_finite(values: Array) -> Array:
+    return np.isfinite(values) if values.dtype.kind in "fc" else np.ones(values.shape, bool)
+
+
+def finite_share(value: Value, nonfinite: bool) -> float:
+    if nonfinite or not is_numeric(value) or not value.size or not holds_floats(value.dtype):
+        return 1.0
+    return np.count_nonzero(np.isfinite(value)) / value.size
+
+
+def distance(p: Array, q: Array) -> Array:
+    """|p - q| for two vectors: 0 where they are equal or both NaN, infinite where one is NaN."""
+    if p.dtype.kind in "OUS":
+        return np.where(p == q, 0.0, 1.0)
+    if p.dtype.kind in "iu" and p.itemsize == 8 and p.dtype == q.dtype:
+        # Large neighbours would be equal as floats.
+        return (np.maximum(p, q) - np.minimum(p, q)).view(np.uint64).astype(np.float64)
+    if p.dtype.kind != "c":
+        p, q = p.astype(np.float64, copy=False), q.astype(np.float64, copy=False)
+    with np.errstate(all="ignore"):
+        gap = np.abs(p - q)
+    unclear = np.flatnonzero(np.isnan(gap))
+    mine, theirs = p[unclear], q[unclear]
+    gap[unclear] = np.where((mine == theirs) | (np.isnan(mine) & np.isnan(theirs)), 0, np.inf)
+    return gap
+
+
+def spacing(values: Array, dtype: np.dtype[Any]) -> Array:
+    """One ulp of `dtype` at each value; 0 for dtypes that do not round."""
+    if dtype.kind == "c":
+        return ulp(np.abs(values).astype(np.float64), rounding_format(f"float{dtype.itemsize * 4}"))
+    if not holds_floats(dtype):
+        return np.zeros(len(values))
+    return ulp(values, rounding_format(name_of(dtype)))
+
+
+def same_objects(p: Value, q: Value) -> bool:
+    """Equality for what is not an array: an opaque runtime's sequences and maps."""
+    if isinstance(p, list | tuple) and isinstance(q, list | tuple):
+        return len(p) == len(q) and all(map(same_objects, p, q))
+    if isinstance(p, np.ndarray) and isinstance(q, np.ndarray):
+        return form_mismatch(0, p, q) is None and not distance(flat(p), flat(q)).any()
+    return type(p) is type(q) and bool(p == q)
+
+
+def form_mismatch(output: int, p: Value, q: Value, any_float: bool = False) -> Finding | None:
+    """A difference in dtype or shape. With `any_float`, all float dtypes are alike."""
+    if not (isinstance(p, np.ndarray) and isinstance(q, np.ndarray)):
+        message = "the two values are not the same"
+        return None if same_objects(p, q) else Finding(output, "shape", message=message)
+    mine, theirs = name_of(p.dtype), name_of(q.dtype)
+    if mine != theirs and not (any_float and holds_floats(p.dtype) and holds_floats(q.dtype)):
+        return Finding(output, "dtype", message=f"{mine} in a, {theirs} in b")
+    if p.shape != q.shape:
+        return Finding(output, "shape", message=f"shape {list(p.shape)} in a, {list(q.shape)} in b")
+    return None
+
+
+def first_mismatch(
+    a: Sequence[Value], b: Sequence[Value], any_float: bool = False
+) -> Finding | None:
+    pairs = enumerate(zip(a, b, strict=True))
+    return next(filter(None, (form_mismatch(at, p, q, any_float) for at, (p, q) in pairs)), None)
+
+
+def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
+    """The gap between two real outputs, or `None` if they do not bear the finding out."""
+    if mismatch := form_mismatch(finding.output, p, q, finding.problem == "tolerance"):
+        return Gap(name, mismatch.problem, mismatch.message)
+    if not len(finding.where) or not isinstance(p, np.ndarray) or finding.where.max() >= p.size:
+        return None
+    mine, theirs = flat(p, finding.where), flat(q, finding.where)
+    gaps = distance(mine, theirs)
+    beyond = gaps > finding.allowed
+    # A judge may have seen a stand-in for `b`, whose gap the real one has to show too.
+    top = np.argmax(finding.gaps) if len(finding.gaps) else None
+    if not beyond.any() or (top is not None and gaps[top] < finding.gaps[top] / 2):
+        return None
+    worst = int(np.argmax(np.where(beyond, gaps, -1)))
+    index = [int(at) for at in np.unravel_index(finding.where[worst], p.shape)]
+    x, y, allowed = mine[worst], theirs[worst], float(finding.allowed[worst])
+    place = f" at {index}" if index else ""
+    if mine.dtype.kind != "f":
+        detail = f"{x} in a, {y} in b{place}"
+    elif np.isinf(gaps[worst]):
+        detail = f"{x:.7g} in a, {y:.7g} in b{place}"
+    else:
+        excuse = "the tolerance is" if finding.problem == "tolerance" else "rounding explains"
+        detail = f"max error {gaps[worst]:.2g}{place} ({x:.7g} in a, {y:.7g} in b); "
+        detail += f"{excuse} {allowed:.1g}"
+    count = int(beyond.sum())
+    detail += f"; {count:,} of {p.size:,} elements differ" if p.size > 1 else ""
+    problem: Problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
+    in_a, in_b = (float(x), float(y)) if mine.dtype.kind in "fiub" else (None, None)
+    return Gap(name, problem, finding.message or detail, index, in_a, in_b, allowed, count)

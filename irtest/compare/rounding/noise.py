@@ -1,0 +1,228 @@
+"""Jittered runs of the oracle, which measure how far rounding can move each result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from irtest.compare.proof.graph import Pair
+from irtest.compare.rounding.jitter import is_short, jitter
+from irtest.compare.rounding.oracle import (
+    LARGE_CONSTANT,
+    PICKS_ROWS,
+    Oracle,
+    grid_of,
+    is_float_array,
+)
+from irtest.compare.rounding.runs import Meter, terms_per_result
+from irtest.ir import types
+from irtest.ir.dtypes import Array, FloatFormat
+from irtest.ir.expr import Atom, Call, Constant, Var
+from irtest.ir.op import ARITHMETIC, Role, Value
+
+VALUE_ULPS = 2
+ACCURACY_ULPS = 32
+
+_OPAQUE_ULPS = 4
+_SINGLE_RANGE = 1e38
+
+
+class _Perturbed(Oracle):
+    weight = 7.0
+    ulps: float
+    source: int | np.random.Generator
+
+    def __init__(self, meter: Meter, base: Oracle, pair: Pair, run: int) -> None:
+        super().__init__(meter, base.cache)
+        self.base = base
+        self.pair = pair
+        self.index = run
+
+    def is_noisy(self, var: Var) -> bool:
+        return self.pair.noisy is None or var in self.pair.noisy
+
+    def is_own(self, atom: Atom) -> bool:
+        return isinstance(atom, Constant) and atom in self.pair.own_constants
+
+    def stays(self, call: Call, atom: Atom) -> bool:
+        """A whole exponent is exact. Shared weights are costly, and their factor moves instead."""
+        if any(atom is call.operands[at] for at in call.op.exact_operands):
+            return not isinstance(atom, Constant) or bool((atom.data % 1 == 0).all())
+        is_weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
+        is_factor = call.op.name in ("matmul", "conv") and any(
+            isinstance(x, Var) for x in call.operands
+        )
+        return is_weight and is_factor and not self.is_own(atom)
+
+    def saturated(self, x: Array, result: Array, grid: FloatFormat) -> Array:
+        """`result` moved by ulps of at least 1, also where it has underflowed to 0."""
+        result = np.where(result == 0, grid.smallest_normal * (x != 0), result)
+        return jitter(result, grid, self.ulps, self.source, floor=1.0)
+
+    def grid(self, dtype: str) -> FloatFormat:
+        return grid_of(dtype)
+
+    def equality(self, site: tuple[Var, int], signs: Array, result: Array) -> Array:
+        # Jitter never lands on equality, but it shows where rounding could have.
+        before = self.base.signs.get(site)
+        if before is None or before.shape != signs.shape:
+            return result
+        return np.asarray(result | (before * signs < 0))
+
+    def result(self, var: Var, call: Call, operands: Sequence[Value], result: Value) -> Value:
+        if not self.is_noisy(var):
+            return result
+        items = result if isinstance(result, tuple) else (result,)
+        moved = tuple(
+            self.moved_result(var, call, operands, item, self.grid(leaf.dtype))
+            if is_float_array(item) and item.size
+            else item
+            for item, leaf in zip(items, types.leaves(var.type), strict=True)
+        )
+        return moved if isinstance(result, tuple) else moved[0]
+
+    def moved_result(
+        self, var: Var, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        role = call.op.role
+        if role is Role.OPAQUE:
+            # Its inner rounding is in the oracle too, and nothing says how large that is.
+            typical = np.abs(result[np.isfinite(result)]).sum() / result.size
+            return jitter(result, grid, _OPAQUE_ULPS * self.ulps, self.source, floor=typical)
+        if role is Role.SUMS and var in self.pair.computed_constants:
+            # Someone may have folded this sum in a plain loop.
+            terms = terms_per_result(call, operands, result)
+            absolute = [np.abs(x) if is_float_array(x) else x for x in operands]
+            term = np.nan_to_num(np.abs(self.compute(call, absolute)) / terms, posinf=0)
+            return jitter(result, grid, max(self.ulps, terms / 2), self.source, floor=term)
+        return self.rounded(call, operands, result, grid)
+
+    def rounded(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        raise NotImplementedError
+
+
+class ValueNoise(_Perturbed):
+    """Moves each rounded number by two ulps, as a hash of the number and the run."""
+
+    ulps = VALUE_ULPS
+
+    def __init__(self, meter: Meter, base: Oracle, pair: Pair, run: int) -> None:
+        super().__init__(meter, base, pair, run)
+        self.source = run
+
+    def _long_ones_moved(self, value: Array, grid: FloatFormat) -> Array:
+        return jitter(value, grid, self.ulps, self.source, keep=is_short(value, grid))
+
+    def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
+        role = call.op.role
+        rounds = role in ARITHMETIC or role is Role.OPAQUE
+        rounds |= role is Role.CONVERTS and call.op.name != "cast"
+        if not self.is_noisy(var) or not (rounds or self.is_own(atom)) or self.stays(call, atom):
+            return value
+        grid = self.grid(types.leaves(atom.type)[0].dtype)
+        return self.cache.get(atom, self.index, lambda: self._long_ones_moved(value, grid))
+
+    def rounded(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        op = call.op
+        if op.name in PICKS_ROWS and self.is_own(call.operands[0]):
+            return self._long_ones_moved(result, grid)
+        if op.role not in ARITHMETIC:
+            return result
+        if op.role is Role.SATURATES and self.pair.has_own_opaque:
+            # The opaque twin of this op has no oracle, so its usual error has to be allowed here.
+            return self.saturated(operands[0], result, grid)
+        exact = is_short(result, grid)
+        if op.role is Role.SATURATES:
+            # tanh(30) is 1 in float64 too, but only by rounding.
+            exact = exact & (operands[0] == 0)
+        elif op.name in ("softmax", "log_softmax"):
+            # So is a share of 1 beside others of 1e-22, however short the scores.
+            exact = np.zeros_like(exact)
+        elif np.any(exact, where=result != 0):
+            # 1 + 1e-20 is short, but only because the small term was absorbed.
+            for operand in filter(is_float_array, operands):
+                short = is_short(operand, grid)
+                exact = exact & (short if op.elementwise else short.all())
+        return jitter(result, grid, self.ulps, self.source, keep=exact)
+
+
+class AccuracyNoise(_Perturbed):
+    """Moves every number on its own, far enough to span any reasonable way of computing `a`."""
+
+    ulps: float = ACCURACY_ULPS
+
+    def __init__(self, meter: Meter, base: Oracle, pair: Pair, run: int) -> None:
+        super().__init__(meter, base, pair, run)
+        self.source = np.random.default_rng(run)
+
+    def floor(self, value: Array) -> float:
+        """The size below which numbers move as if they were this large."""
+        return 0.0
+
+    def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
+        if not self.is_noisy(var) or call.op.role is Role.MOVES or self.stays(call, atom):
+            return value
+        grid = self.grid(types.leaves(atom.type)[0].dtype)
+
+        def move() -> Array:
+            # Weights draw from a source of their own, so that caching them changes no other draw.
+            weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
+            source = np.random.default_rng([self.index, value.size]) if weight else self.source
+            return jitter(value, grid, self.ulps, source, floor=self.floor(value))
+
+        return self.cache.get(atom, (type(self).__name__, self.index), move)
+
+    def rounded(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        if call.op.role not in ARITHMETIC:
+            return result
+        if call.op.role is Role.SATURATES:
+            return self.saturated(operands[0], result, grid)
+        ulps = self.result_ulps(call, operands, result)
+        return jitter(result, grid, ulps, self.source, floor=self.floor(result))
+
+    def result_ulps(self, call: Call, operands: Sequence[Value], result: Array) -> float:
+        return self.ulps
+
+
+class RuntimeNoise(AccuracyNoise):
+    """For a `b` that we cannot see into, and that may take long sums in any order."""
+
+    in_blocks: tuple[str, ...] = ("matmul", "conv", "conv_transpose", "einsum")
+    """The ops that are trusted to sum as BLAS does."""
+
+    def result_ulps(self, call: Call, operands: Sequence[Value], result: Array) -> float:
+        if call.op.role is not Role.SUMS:
+            return self.ulps
+        terms = terms_per_result(call, operands, result)
+        # A plain loop over like terms errs in proportion to their number.
+        return max(self.ulps, 2 * math.sqrt(terms) if call.op.name in self.in_blocks else terms / 4)
+
+    def rounded(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> Array:
+        moved = super().rounded(call, operands, result, grid)
+        if self.index % 2 or call.op.role not in ARITHMETIC or grid.largest < _SINGLE_RANGE:
+            return moved
+        # Many runtimes flush what is subnormal, or nearly so, to zero.
+        return np.where(np.abs(moved) < 16 * grid.smallest_normal, 0, moved)
+
+    def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
+        if call.op.name != "layer_norm" or not self.is_noisy(var):
+            return super().moved(var, call, atom, value)
+        # An error in its mean acts like one in its operand.
+        grid = self.grid(types.leaves(atom.type)[0].dtype)
+        return jitter(value, grid, self.result_ulps(call, [value], value), self.source)
+
+
+class LoopNoise(RuntimeNoise):
+    """For opaque kernels, which may take every sum in a plain loop."""
+
+    in_blocks = ()

@@ -1,0 +1,176 @@
+"""The part between cut points in which the two sides differ, as a small pair of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from attrs import evolve, frozen
+
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.proof.graph import Graph, Pair, results_of
+from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
+from irtest.compare.rounding.oracle import PICKS_ROWS, is_float_array
+from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.search.pairing import Probe
+from irtest.ir import walk
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Atom, Binding, Call, Constant, TupleItem, Var
+from irtest.ir.signatures import tensor_type
+from irtest.ir.walk import constants_in
+
+POINTS = 1 << 14
+"""How many numbers of an activation are judged in one trial."""
+
+_WEIGHT_SIZE = 1024
+
+
+@frozen(eq=False)
+class Region:
+    mine: Atom
+    theirs: Atom
+    pair: Pair
+    """Its parameters are the cut points before it."""
+
+    @classmethod
+    def between(cls, graph: Graph, mine: Atom, theirs: Atom) -> Region:
+        frontier = graph.cut([mine], [theirs])
+        return cls(mine, theirs, graph.pair([mine], [theirs], frontier, frontier))
+
+    def widened(self, graph: Graph, steps: int) -> Region:
+        """The same region, fed by the ops before it instead of by free inputs."""
+        frontier = self.pair.a.params
+        earlier = graph.widen(frontier, steps)
+        return evolve(self, pair=graph.pair([self.mine], [self.theirs], frontier, earlier))
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether it computes with large constants, and does not just pick rows from them."""
+        computing = (
+            x
+            for x in self.pair.differing
+            if not isinstance(x.value, Call) or x.value.op.name not in PICKS_ROWS
+        )
+        return any(constant.data.size > _WEIGHT_SIZE for constant in constants_in(computing))
+
+    @cached_property
+    def is_pointwise(self) -> bool:
+        """Whether it does the same to each element of its one input, whatever the shape."""
+        exprs = [x.value for x in self._bindings if not isinstance(x.value, Var)]
+        return len(self.pair.params) == 1 and all(
+            isinstance(call, Call)
+            and call.op.elementwise
+            and all(isinstance(atom, Var) or _is_scalar(atom) for atom in call.operands)
+            for call in exprs
+        )
+
+    @property
+    def _bindings(self) -> Iterator[Binding]:
+        return chain(self.pair.prefix.bindings, self.pair.a.bindings, self.pair.b.bindings)
+
+    def contains(self, other: Region) -> bool:
+        return any(binding.var is other.theirs for binding in self.pair.b.bindings)
+
+    def signature(self) -> Hashable:
+        """Equal for regions that compute the same from their inputs, such as one in every layer."""
+        places: dict[Atom, Hashable] = {
+            param: (at, tensor_type(param).dtype if self.is_pointwise else param.type)
+            for at, param in enumerate(self.pair.params)
+        }
+        steps: list[Hashable] = []
+        for body in (self.pair.prefix, self.pair.a, self.pair.b):
+            for binding in body.bindings:
+                expr = binding.value
+                operands = tuple(places.get(atom, atom) for atom in walk.operands_of(expr))
+                if isinstance(expr, Call):
+                    steps.append((expr.op, expr.attrs, operands))
+                elif isinstance(expr, TupleItem):
+                    steps.append((expr.index, operands))
+                else:
+                    steps.append(operands if isinstance(expr, Var) else expr)
+                places[binding.var] = len(steps)
+            steps.append(tuple(places.get(atom, atom) for atom in results_of(body)))
+        return tuple(steps)
+
+    def reached_by(self, probe: Probe) -> Trial | None:
+        """What arrives at the region in a whole-graph run."""
+        if any(param not in probe.values for param in self.pair.params):
+            return None
+        return evolve(probe.trial, arrays=tuple(probe.values[p] for p in self.pair.params))
+
+    def is_wide_activation(self, trial: Trial) -> bool:
+        return self.is_pointwise and is_float_array(x := trial.arrays[0]) and x.size > POINTS
+
+    def thinned(self, trial: Trial, meter: Meter) -> Trial:
+        """Of a wide activation's input: where the sides are furthest apart, and some all over."""
+        if not self.is_wide_activation(trial):
+            return trial
+        (array,), pair, run = trial.arrays, self.pair, Declared(meter).run
+        try:
+            inputs = run(pair.prefix, trial.arrays, trial.sizes)
+            (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))
+        except (RunError, CannotRun):
+            return trial
+        if form_mismatch(0, p, q) or p.shape != array.shape:
+            return trial
+        gaps = distance(flat(p), flat(q))
+        with np.errstate(all="ignore"):
+            measures = gaps, np.nan_to_num(gaps / spacing(flat(p), p.dtype))
+        worst = (np.argpartition(measure, -POINTS // 4)[-POINTS // 4 :] for measure in measures)
+        spread = np.linspace(0, array.size - 1, POINTS // 2, dtype=np.int64)
+        picked = array.reshape(-1)[np.concatenate([*worst, spread])]
+        return evolve(trial, arrays=(picked.reshape(points_shape(array.ndim)),))
+
+    def cropped(self, trial: Trial) -> Trial:
+        """`trial` cut down to a few pixels, if the region treats all pixels alike."""
+        calls = [
+            binding.value
+            for binding in self._bindings
+            if binding.var not in self.pair.computed_constants
+            and not isinstance(binding.value, Var)
+        ]
+        if not all(isinstance(call, Call) and _is_local(call) for call in calls):
+            return trial
+        convs = [call for call in calls if isinstance(call, Call) and call.op.name == "conv"]
+        spaces = {array.shape[2:] for array in trial.arrays}
+        if (
+            not convs
+            or len(spaces) != 1
+            or any(call.operands[1] in self.pair.params for call in convs)
+        ):
+            return trial
+        # Both sides have their convolutions in the list, so this errs on the large side.
+        period = math.lcm(*(math.prod(set(call.attrs["strides"])) for call in convs))
+        period **= max(len(convs) // 2, 1)
+        least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
+        return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def points_shape(rank: int) -> tuple[int, ...]:
+    return (*[1] * (rank - 1), POINTS)
+
+
+def _is_scalar(atom: Atom) -> bool:
+    return isinstance(atom, Constant) and atom.data.ndim == 0
+
+
+def _is_local(call: Call) -> bool:
+    constants: Sequence[Array] = [c.data for c in walk.flatten(call.operands) if hasattr(c, "data")]
+    if call.op.elementwise:
+        return all(data.ndim == 0 or data.shape[-1] == 1 for data in constants)
+    return call.op.name == "conv" or (call.op.name == "batch_norm" and call.attrs["axis"] == 1)
+
+
+def _reach(conv: Call) -> int:
+    window = walk.operands_of(conv)[1].type.shape[2:]  # type: ignore[union-attr, index]
+    taps = max(size if isinstance(size, int) else 1 for size in window)
+    return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1
+
+
+def _crop(array: Array, least: int, period: int) -> Array:
+    """Sizes shrink by whole strides, so that the last window meets the edge as it did."""
+    sizes = (size - max(size - least, 0) // period * period for size in array.shape[2:])
+    return array[(slice(1), slice(None), *map(slice, sizes))].copy()

@@ -1,0 +1,1 @@
+"""Models as nodes and wires, and the edits that make them smaller."""

@@ -1,0 +1,198 @@
+"""Our IR as a net. The wires are its variables, and its constants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+from attrs import evolve, frozen
+
+from irtest.compare import ordinary_inputs
+from irtest.fuzz.editing.edit_graph import Net, Node, Wire
+from irtest.ir import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Builder,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    Var,
+    dims,
+    types,
+    verify,
+    walk,
+)
+from irtest.ir.dtypes import Array
+from irtest.ir.names import Hint
+from irtest.ops.evaluator import Evaluator, symbol_sizes
+from irtest.passes import inline_functions
+from irtest.passes.rebuild import with_parts
+
+
+@frozen(eq=False)
+class _Placed:
+    binding: Binding
+    block: Block
+
+
+class IrNets:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._function = module.public[0]
+        self._names: dict[Wire, str] = {}
+        self.first = self._open(self._function)
+
+    def _open(self, function: Function) -> Net:
+        nodes = [_node(binding, block) for block in function.blocks for binding in block.bindings]
+        outputs = tuple(walk.flatten([function.result]))
+        for wire, name in zip(outputs, function.outputs, strict=False):
+            self._names.setdefault(wire, name)
+        wires: list[Any] = [*outputs, *(w for node in nodes for w in (*node.inputs, *node.outputs))]
+        return Net(
+            inputs={param: param.type for param in function.params},
+            constants={wire: wire.data for wire in wires if isinstance(wire, Constant)},
+            nodes=tuple(nodes),
+            outputs=outputs,
+            types={wire: wire.type for wire in (*function.params, *wires)},
+        )
+
+    def build(self, net: Net) -> tuple[Module, Net]:
+        module = self._assembled(net)[0]
+        verify(module)
+        return module, self._open(module.by_name[self._function.name])
+
+    def _assembled(self, net: Net) -> tuple[Module, _Copier]:
+        copier = _Copier(net)
+        b = copier.builder
+        b.functions.update((f.name, f) for f in self._called(net))
+        for wire, type_ in net.inputs.items():
+            assert isinstance(wire, Var)
+            taken = {param.name for param in copier.values.values() if isinstance(param, Var)}
+            name = "x" if isinstance(wire.name, Hint) else wire.name
+            while name in taken:
+                name += "_"
+            copier.values[wire] = b.param(name, types.substitute(type_, net.sizes))
+        for block, nodes in groupby(net.nodes, lambda node: node.source.block):
+            with b.block(block.dataflow):
+                for node in nodes:
+                    copier.bind(node.source.binding)
+        wires: Any = net.outputs
+        results = tuple(map(copier.atom, wires))
+        names = _distinct([self._names.get(wire, "y") for wire in wires])
+        b.function(
+            results[0] if len(results) == 1 else results,
+            self._function.name,
+            names if self._function.outputs and len(names) == _leaf_count(results) else (),
+            attrs=self._function.attrs,
+        )
+        return b.module(), copier
+
+    def _called(self, net: Net) -> list[Function]:
+        pending: list[Any] = [[node.source.binding for node in net.nodes]]
+        called = set()
+        while pending:
+            for binding in walk.all_bindings(pending.pop()):
+                call = binding.value
+                if isinstance(call, FunctionCall) and call.function not in called:
+                    called.add(call.function)
+                    pending.append(self._module.by_name[call.function].bindings)
+        return [evolve(f, public=False) for f in self._module.functions if f.name in called]
+
+    def sample(self, net: Net) -> Mapping[Wire, Array]:
+        module, copier = self._assembled(net)
+        function, evaluator = module.main, Evaluator(module)
+        arguments = list(ordinary_inputs(module).values())
+        sizes = symbol_sizes(function.params, arguments)
+        env = dict(zip(function.params, arguments, strict=True))
+        for binding in function.bindings:
+            env[binding.var] = evaluator.evaluate(binding.var, binding.value, env, sizes)
+        return {wire: env[var] for wire, var in copier.values.items() if var in env}
+
+    def unwrapped(self, net: Net) -> Iterator[Net]:
+        if self._called(net):
+            yield self._open(inline_functions(self.build(net)[0]).main)
+        for at, node in enumerate(net.nodes):
+            binding, block = node.source.binding, node.source.block
+            for body in walk.bodies_of(binding.value) if isinstance(binding.value, If) else ():
+                inner = [*body.bindings, Binding(binding.var, body.result)]
+                spliced = [_node(item, block) for item in inner]
+                yield evolve(net, nodes=(*net.nodes[:at], *spliced, *net.nodes[at + 1 :]))
+
+
+def _leaf_count(atoms: tuple[Atom, ...]) -> int:
+    return len(types.leaves(TupleExpr(atoms).type))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "_"
+        found[name] = None
+    return list(found)
+
+
+def _node(binding: Binding, block: Block) -> Node:
+    expr = binding.value
+    is_call = isinstance(expr, Call)
+    name = expr.op.name if isinstance(expr, Call) else type(expr).__name__.lower()
+    return Node(
+        name,
+        tuple(walk.reads(expr)),
+        (binding.var,),
+        _Placed(binding, block),
+        settings=expr.attrs if isinstance(expr, Call) else None,
+        reads_only_shapes=name == "shape_of",
+        is_op=is_call or isinstance(expr, If | Loop | FunctionCall),
+    )
+
+
+class _Copier:
+    """Emits bindings anew, with the net's edits carried out."""
+
+    def __init__(self, net: Net) -> None:
+        self.builder = Builder()
+        self.values: dict[Wire, Any] = {}
+        self._net = net
+
+    def atom(self, atom: Atom) -> Atom:
+        if isinstance(atom, TupleExpr):
+            return TupleExpr(tuple(map(self.atom, atom.fields)))
+        wire: Any = self._net.resolved(atom)
+        if wire in self._net.constants:
+            return Constant(self._net.constants[wire], wire.name)
+        if isinstance(wire, ShapeExpr):
+            return self.builder.atom([dims.substitute(size, self._net.sizes) for size in wire.dims])
+        return self.values[wire] if isinstance(wire, Var) else wire
+
+    def bind(self, binding: Binding) -> None:
+        self.values[binding.var] = self._emit(binding.value, binding.var.name)
+
+    def _emit(self, expr: Expr, name: str) -> Atom:
+        b, operands = self.builder, list(map(self.atom, walk.operands_of(expr)))
+        if isinstance(expr, If):
+            then, otherwise = expr.then, expr.otherwise
+            return b.if_(operands[0], lambda: self._body(then), lambda: self._body(otherwise), name)
+        if isinstance(expr, Loop):
+            trips, condition, *state = operands
+            body = expr.body
+            return b.loop(trips, condition, state, lambda *given: self._body(body, *given), name)
+        return b.emit(with_parts(expr, operands), name)
+
+    def _body(self, body: Body, *arguments: Atom) -> Atom:
+        self.values.update(zip(body.params, arguments, strict=True))
+        for block in body.blocks:
+            with self.builder.block(block.dataflow):
+                for binding in block.bindings:
+                    self.bind(binding)
+        return self.atom(body.result)

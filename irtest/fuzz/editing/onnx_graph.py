@@ -1,0 +1,227 @@
+"""An ONNX model as a net. The wires are its names, and every node that stays is copied as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+from attrs import evolve
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+
+from irtest.codegen import compile
+from irtest.compare import ordinary_inputs
+from irtest.frontends import load
+from irtest.frontends.onnx.tensors import code_of
+from irtest.fuzz.editing.edit_graph import Net, Node, Wire
+from irtest.ir import Module, Sym, TensorType, Type, types
+from irtest.ir.dtypes import ANY, Array, name_of
+
+# Before this version every initializer had to be listed as an input.
+_FIRST_IR_WITH_OVERRIDES = 4
+
+
+class OnnxNets:
+    def __init__(self, model: ModelProto) -> None:
+        self._model = model
+        graph = model.graph
+        self._as_nodes = {node.output[0]: node for node in graph.node if _is_constant(node)}
+        self._listed = {item.name for item in graph.input} & {t.name for t in graph.initializer}
+
+    @cached_property
+    def untyped(self) -> Net:
+        """The net without its types, which take time to infer."""
+        return _opened(self._model)
+
+    @cached_property
+    def first(self) -> Net:
+        return self._typed(self.untyped, self._model)
+
+    def _typed(self, net: Net, model: ModelProto) -> Net:
+        function = self._exposed(model).main
+        found: dict[Wire, Type] = {param.name: param.type for param in function.params}
+        inputs = dict(found)
+        found.update(zip(function.outputs, types.leaves(function.result.type), strict=True))
+        for wire, data in net.constants.items():
+            found[wire] = TensorType(name_of(data.dtype), data.shape)
+        return evolve(net, inputs=inputs, types=found)
+
+    def _exposed(self, model: ModelProto) -> Module:
+        """The model lowered, with every value as an output."""
+        graph, count = model.graph, len(model.graph.output)
+        shown = {item.name for item in graph.output}
+        for node in graph.node:
+            for name in node.output if not _is_constant(node) else ():
+                if name and name not in shown:
+                    graph.output.add(name=name)
+        try:
+            return load(model)
+        finally:
+            del graph.output[count:]
+
+    def build(self, net: Net) -> tuple[ModelProto, Net]:
+        model = self._assembled(net)
+        built = self._typed(_opened(model), model)
+        for output in model.graph.output:
+            type_ = built.types[output.name]
+            if not isinstance(type_, TensorType) or type_.dtype == ANY or type_.shape is None:
+                type_ = net.types[output.name]
+            output.CopyFrom(_declared(output.name, type_))
+        if self._model.graph.value_info:
+            # The pass may go by the shapes that the model declares.
+            model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        for check in self._checks:
+            check(model)
+        return model, built
+
+    @cached_property
+    def _checks(self) -> list[Callable[[ModelProto], None]]:
+        """The strictest check that the user's own model passes."""
+        for full in (True, False):
+            with suppress(Exception):
+                onnx.checker.check_model(self._model, full_check=full)
+                return [lambda model, full=full: onnx.checker.check_model(model, full)]  # type: ignore[misc]
+        return []
+
+    def _assembled(self, net: Net) -> ModelProto:
+        source = self._model
+        model = ModelProto(
+            ir_version=source.ir_version,
+            opset_import=source.opset_import,
+            producer_name=source.producer_name,
+            producer_version=source.producer_version,
+        )
+        graph = model.graph
+        graph.name = source.graph.name or "main"
+        for wire, type_ in net.inputs.items():
+            graph.input.append(_declared(str(wire), types.substitute(type_, net.sizes)))
+        for wire, data in net.constants.items():
+            self._add_constant(graph, str(wire), data)
+        for node in net.nodes:
+            graph.node.append(node.source)
+            if net.aliases:
+                _rewire(graph.node[-1], net)
+        computed = {wire for node in net.nodes for wire in node.outputs}
+        for wire in net.outputs:
+            name = net.resolved(wire)
+            if name != wire and (name not in computed or name in net.outputs):
+                graph.node.append(helper.make_node("Identity", [str(name)], [str(wire)]))
+                name = wire
+            if all(item.name != name for item in graph.output):
+                graph.output.add(name=str(name))
+        called = {node.op_type for node in graph.node}
+        if any(f.name in called for f in source.functions) or any(map(_bodies, graph.node)):
+            model.functions.extend(source.functions)
+        return model
+
+    def _add_constant(self, graph: GraphProto, name: str, data: Array) -> None:
+        if name in self._as_nodes:
+            unchanged = self.untyped.constants[name]
+            if data.shape == unchanged.shape and data.tobytes() == unchanged.tobytes():
+                graph.node.append(self._as_nodes[name])
+            else:
+                value = numpy_helper.from_array(data)
+                graph.node.append(helper.make_node("Constant", [], [name], value=value))
+            return
+        graph.initializer.append(numpy_helper.from_array(data, name))
+        if name in self._listed or self._model.ir_version < _FIRST_IR_WITH_OVERRIDES:
+            graph.input.append(_declared(name, TensorType(name_of(data.dtype), data.shape)))
+
+    def sample(self, net: Net) -> Mapping[Wire, Array]:
+        model = self._assembled(net)
+        inputs, module = ordinary_inputs(load(model)), self._exposed(model)
+        return dict(zip(module.main.outputs, compile(module)(*inputs.values()), strict=True))
+
+    def unwrapped(self, net: Net) -> Iterator[Net]:
+        if any(f.name in net.ops for f in self._model.functions):
+            from onnx.inliner import inline_local_functions
+
+            model = inline_local_functions(self.build(net)[0])
+            yield self._typed(_opened(model), model)
+        for at, node in enumerate(net.nodes):
+            for body in _bodies(node.source) if node.op == "If" else ():
+                results = zip(body.output, node.source.output, strict=True)
+                joins = [helper.make_node("Identity", [item.name], [to]) for item, to in results]
+                spliced = map(_node, [*body.node, *joins])
+                weights: dict[Wire, Array] = {
+                    tensor.name: numpy_helper.to_array(tensor) for tensor in body.initializer
+                }
+                yield evolve(
+                    net,
+                    nodes=(*net.nodes[:at], *spliced, *net.nodes[at + 1 :]),
+                    constants={**net.constants, **weights},
+                )
+
+
+def _opened(model: ModelProto) -> Net:
+    graph = model.graph
+    constants: dict[Wire, Array] = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
+    constants.update((n.output[0], _value_of(n)) for n in graph.node if _is_constant(n))
+    return Net(
+        inputs={i.name: TensorType(ANY, None) for i in graph.input if i.name not in constants},
+        constants=constants,
+        nodes=tuple(_node(node) for node in graph.node if not _is_constant(node)),
+        outputs=tuple(item.name for item in graph.output),
+        types={},
+    )
+
+
+def _is_constant(node: NodeProto) -> bool:
+    plain = ("value", "value_float", "value_floats", "value_int", "value_ints")
+    return node.op_type == "Constant" and any(item.name in plain for item in node.attribute)
+
+
+def _value_of(node: NodeProto) -> Array:
+    (attribute,) = node.attribute
+    if attribute.name == "value":
+        return numpy_helper.to_array(attribute.t)
+    dtype = np.float32 if "float" in attribute.name else np.int64
+    return np.array(helper.get_attribute_value(attribute), dtype)
+
+
+def _node(node: NodeProto) -> Node:
+    # A message that is part of a model would keep all of the model's weights alive.
+    own = NodeProto()
+    own.CopyFrom(node)
+    return Node(
+        node.op_type,
+        tuple(_reads(node)),
+        tuple(filter(None, node.output)),
+        own,
+        settings=frozenset(item.SerializeToString() for item in node.attribute),
+        reads_only_shapes=node.op_type in ("Shape", "Size"),
+    )
+
+
+def _bodies(node: NodeProto) -> list[GraphProto]:
+    return [g for item in node.attribute for g in ([item.g] if item.HasField("g") else item.graphs)]
+
+
+def _reads(node: NodeProto) -> list[str]:
+    found = list(filter(None, node.input))
+    for body in _bodies(node):
+        items: list[Any] = [*body.input, *body.initializer]
+        local = {item.name for item in items} | {name for n in body.node for name in n.output}
+        inner = [*(name for n in body.node for name in _reads(n)), *(o.name for o in body.output)]
+        found += (name for name in inner if name not in local)
+    return found
+
+
+def _rewire(node: NodeProto, net: Net) -> None:
+    node.input[:] = [str(net.resolved(name)) for name in node.input]
+    for body in _bodies(node):
+        for inner in body.node:
+            _rewire(inner, net)
+
+
+def _declared(name: str, type_: Type) -> onnx.ValueInfoProto:
+    assert isinstance(type_, TensorType)
+    shape = [
+        (str(size) if size.symbol else None) if isinstance(size, Sym) else size
+        for size in type_.shape or ()
+    ]
+    code = code_of(type_.dtype)
+    return helper.make_tensor_value_info(name, code, None if type_.shape is None else shape)

@@ -1,0 +1,197 @@
+"""From a failure to a small model that fails in the same way."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from attrs import evolve, frozen
+
+from irtest.compare import ordinary_inputs
+from irtest.frontends import load
+from irtest.fuzz.confirming import Opinion
+from irtest.fuzz.editing.ir_graph import IrNets
+from irtest.fuzz.models import outline, packed, trivial, unpacked
+from irtest.fuzz.outcomes import Cause, Failure
+from irtest.fuzz.reduction.causes import Causes, cause_of
+from irtest.fuzz.reduction.reducer import Reducer, Stop
+from irtest.fuzz.running.sandbox import Sandbox
+from irtest.ir import Error, Module
+
+_NEAR_MISSES = 16
+_TRIES = 3
+_FEW_NODES = 64
+# What a step costs, in ordinary steps, when it restarts the process or waits out a hang.
+COSTS = {"crash": 40, "hang": 40}
+
+
+@frozen(eq=False)
+class Evidence:
+    """A failure, with all that its folder needs."""
+
+    model: bytes
+    failure: Failure
+    cause: Cause
+    ops: tuple[str, ...]
+    reduced: bool
+    routine: frozenset[int] = frozenset()
+    opinion: Opinion | None = None
+    repeats: bool = True
+    cost: int = 0
+    trouble: str = ""
+    """How the reducer itself failed, if it did."""
+
+
+class Investigation:
+    """Reduces `model`, on which the target gave `failure`.
+
+    With `strict` the kind of failure has to stay; otherwise one wrong result is as good as another.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        model: Any,
+        failure: Failure,
+        *,
+        strict: bool,
+        seconds: float = float("inf"),
+        on_step: Callable[[Investigation], None] = lambda _: None,
+    ) -> None:
+        self.model, self.failure = model, failure
+        self.steps = self.cost = 0
+        self.finished = True
+        self.near_misses: deque[Any] = deque(maxlen=_NEAR_MISSES)
+        self._sandbox, self._strict, self._on_step = sandbox, strict, on_step
+        self._deadline = time.monotonic() + seconds
+        self._hurry = failure.kind == "hang"
+        self._first = model, failure
+        self._changed: tuple[frozenset[str], bool] | None = None
+        self._reducer = Reducer(model, self._fails)
+        self._must_run = failure.witness is not None or _runs(model)
+
+    def cut(self) -> None:
+        self._run(self._pick_function)
+        self._run(self._reducer.cut)
+
+    def _pick_function(self) -> None:
+        module = self.model
+        for chosen in module.public if isinstance(module, Module) and module.public[1:] else ():
+            functions = tuple(evolve(f, public=f is chosen) for f in module.functions)
+            nets = IrNets(Module(functions))
+            if self._fails(alone := nets.build(nets.first)[0]):
+                self._reducer = Reducer(alone, self._fails)
+                return
+
+    def polish(self) -> None:
+        """Plainer constants invite other rewrites, so from here on the changed ops have to stay."""
+        if self.failure.key == "wrong":
+            self._changed = _what_changed(self.model, self.failure)
+        self._run(self._reducer.polish)
+
+    def _run(self, stage: Callable[[], None]) -> None:
+        try:
+            stage()
+        except Stop:
+            self.finished = False
+
+    def confirm_hang(self) -> None:
+        """Steps wait only briefly, so the result may be just slow. If so, start again."""
+        if not self._hurry or self.model is self._first[0]:
+            return
+        self._hurry = False
+        if self._fails(self.model, final=True):
+            return
+        self.model, self.failure = self._first
+        self._reducer = Reducer(self.model, self._fails)
+        self.cut()
+
+    def _fails(self, model: Any, final: bool = False) -> bool:
+        if time.monotonic() > self._deadline and not final:
+            raise Stop
+        outcome = self._sandbox.attempt(model, self._sandbox.hurried if self._hurry else None)
+        found = outcome.failure
+        self.steps += 1
+        self.cost += COSTS.get(found.kind, 1) if found else 1
+        untouched = not outcome.fired and outcome.message in ("", "structural")
+        if outcome.status == "passed" and untouched and not self._strict:
+            self.near_misses.append(model)
+        same = False
+        if found is not None and (same := self._is_same(model, found)):
+            self.model, self.failure = model, found
+        self._on_step(self)
+        return same
+
+    def _is_same(self, model: Any, found: Failure) -> bool:
+        if found.key != self.failure.key or (self._strict and found.kind != self.failure.kind):
+            return False
+        if self._changed is not None and _what_changed(model, found) != self._changed:
+            return False
+        # A pass is not to blame for what it does to a model that never runs.
+        return not self._must_run or found.witness is not None or _runs(model)
+
+
+def _what_changed(model: Any, failure: Failure) -> tuple[frozenset[str], bool]:
+    cause = cause_of(model, failure)
+    return cause.ops, cause.near_zero
+
+
+def _runs(model: Any) -> bool:
+    """Running a large model at every step would take longer than all else."""
+    with suppress(Error):
+        return len(outline(model).nodes) > _FEW_NODES or ordinary_inputs(load(model)) is not None
+    return False
+
+
+def investigate(
+    sandbox: Sandbox,
+    data: bytes,
+    failure: Failure,
+    causes: Causes,
+    sizes: dict[str, int],
+    seconds: float,
+) -> Evidence:
+    """Stops early at a duplicate, unless it has fewer ops than `sizes` gives for its finding."""
+    model = unpacked(data)
+    found = Investigation(sandbox, model, failure, strict=False, seconds=seconds)
+    found.cut()
+    if found.model is model and failure.kind != "hang" and not _repeats(sandbox, model, failure):
+        return evolve(unreduced(data, failure), repeats=False)
+    evidence = _evidence(sandbox, found)
+    known = evolve(causes, routine=causes.routine | evidence.routine).finding_for(evidence.cause)
+    if known is not None and len(evidence.ops) >= sizes[known]:
+        return evidence
+    if failure.kind not in COSTS:
+        found.polish()
+    found.confirm_hang()
+    if found.model is model and failure.kind == "hang" and not _repeats(sandbox, model, failure):
+        return evolve(unreduced(data, failure), repeats=False)
+    evidence = _evidence(sandbox, found)
+    if sandbox.target.format == "onnx":
+        return evolve(evidence, opinion=sandbox.confirm(found.model, found.failure))
+    return evidence
+
+
+def _repeats(sandbox: Sandbox, model: Any, failure: Failure) -> bool:
+    again = (sandbox.attempt(model).failure for _ in range(_TRIES))
+    return any(found is not None and found.key == failure.key for found in again)
+
+
+def _evidence(sandbox: Sandbox, found: Investigation) -> Evidence:
+    code = routine = frozenset[int]()
+    if found.failure.key == "wrong":
+        code = sandbox.trace([found.model])
+        routine = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
+    cause = cause_of(found.model, found.failure, code)
+    ops = tuple(outline(found.model).ops)
+    return Evidence(
+        packed(found.model), found.failure, cause, ops, found.finished, routine, cost=found.cost
+    )
+
+
+def unreduced(data: bytes, failure: Failure) -> Evidence:
+    model = unpacked(data)
+    return Evidence(data, failure, cause_of(model, failure), tuple(outline(model).ops), False)

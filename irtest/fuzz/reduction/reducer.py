@@ -1,0 +1,147 @@
+"""Makes a model smaller for as long as it still fails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from irtest.fuzz.editing import edits
+from irtest.fuzz.editing.edit_graph import Net, Node, Wire
+from irtest.fuzz.models import nets_of, packed
+from irtest.ir.dtypes import Array
+
+Edit = Callable[[], Net]
+
+# Edits of single nodes are too many, and too slow to judge, on a graph of more nodes than this.
+_SMALL = 64
+
+
+class Stop(Exception):
+    """Raise this from the test to end with the smallest model so far."""
+
+
+class Reducer:
+    """`model` is always the smallest one seen for which `fails` holds. ONNX stays ONNX."""
+
+    def __init__(self, model: Any, fails: Callable[[Any], bool]) -> None:
+        self.model = model
+        self._nets = nets_of(model)
+        self.net = self._nets.first
+        self._fails = fails
+        self._tried: set[int] = set()
+        self._sample: Mapping[Wire, Array] | None = None
+
+    def cut(self) -> None:
+        """Remove ops, inputs and outputs, until no more can go."""
+        while True:
+            before = self.net
+            self._attempt(partial(edits.without_dead_nodes, self.net))
+            self._in_chunks(self._data_nodes, self._without)
+            self._in_chunks(lambda: self.net.outputs, lambda w: edits.without_outputs(self.net, w))
+            self._repeat(lambda: edits.without_idle(self.net))
+            if self._other_nodes():
+                # Arithmetic on sizes can become constants once the sizes are numbers.
+                self._first(edits.with_fixed_sizes(self.net))
+                self._in_chunks(self._other_nodes, self._without)
+            self._repeat(lambda: self._nets.unwrapped(self.net), may_grow=True)
+            self._each_node()
+            if self.net is before:
+                return
+
+    def polish(self) -> None:
+        """Shrink dims and constants, and cut whatever that has freed."""
+        while True:
+            before = self.net
+            self._repeat(lambda: edits.with_fixed_sizes(self.net))
+            self._repeat(lambda: edits.with_smaller_sizes(self.net))
+            for at in range(min(len(self.net.constants), _SMALL)):
+                for wire in islice(self.net.constants, at, at + 1):
+                    self._first(edits.with_simpler_constant(self.net, wire))
+            if self.net is before:
+                return
+            self.cut()
+
+    def _data_nodes(self) -> list[Node]:
+        varying = self.net.dependent(on_sizes=False)
+        return [node for node in self.net.nodes if not varying.isdisjoint(node.outputs)]
+
+    def _other_nodes(self) -> list[Node]:
+        varying = self.net.dependent(on_sizes=False)
+        return [node for node in self.net.nodes if varying.isdisjoint(node.outputs)]
+
+    def _without(self, nodes: Sequence[Node], expose: bool = False) -> Net:
+        return edits.without(self.net, nodes, self._sampled, expose)
+
+    def _sampled(self) -> Mapping[Wire, Array]:
+        if self._sample is None:
+            self._sample = {}
+            self._sample = self._nets.sample(self.net)
+        return self._sample
+
+    def _in_chunks(self, items: Callable[[], Sequence[Any]], remove: Callable[[Any], Net]) -> None:
+        """Remove halves, then quarters and so on: a few steps for each doubling of the size."""
+        size = len(items())
+        while size:
+            size = (min(size, len(items())) + 1) // 2
+            end = len(items())
+            while end > 0:
+                start = max(0, end - size)
+                self._attempt(partial(remove, items()[start:end]))
+                end = min(start, len(items()))
+            size *= size > 1
+
+    def _each_node(self) -> None:
+        at = len(self.net.nodes) if len(self.net.nodes) <= _SMALL else 0
+        while (at := min(at, len(self.net.nodes)) - 1) >= 0:
+            node = self.net.nodes[at]
+            if not self._first(edits.bypasses(self.net, node)):
+                self._attempt(partial(self._without, [node], expose=True))
+
+    def _repeat(self, nets: Callable[[], Iterable[Net]], may_grow: bool = False) -> None:
+        while self._first(nets(), may_grow):
+            pass
+
+    def _first(self, nets: Iterable[Net], may_grow: bool = False) -> bool:
+        return any(self._attempt(partial(_same, net), may_grow) for net in _until_error(nets))
+
+    def _attempt(self, edit: Edit, may_grow: bool = False) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                net = edit()
+                if not net.outputs or not (may_grow or _is_edited(self.net, net)):
+                    return False
+                model, net = self._nets.build(net)
+                if not may_grow and edits.weight(net) >= edits.weight(self.net):
+                    return False
+        except Exception:
+            # Edits are blind to types, and any library may be the one to refuse the result.
+            return False
+        digest = xxhash.xxh3_128_intdigest(packed(model))
+        if digest in self._tried:
+            return False
+        self._tried.add(digest)
+        if not self._fails(model):
+            return False
+        self.model, self.net, self._sample = model, net, None
+        return True
+
+
+def _same(net: Net) -> Net:
+    return net
+
+
+def _is_edited(old: Net, new: Net) -> bool:
+    """A quick test that spares the build of a large model."""
+    return bool(new.sizes or new.aliases) or edits.weight(new) != edits.weight(old)
+
+
+def _until_error(nets: Iterable[Net]) -> Iterator[Net]:
+    try:
+        yield from nets
+    except Exception:
+        return

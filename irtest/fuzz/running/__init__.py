@@ -1,0 +1,1 @@
+"""Runs a pass in an isolated process, and judges what it returns."""

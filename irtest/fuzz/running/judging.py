@@ -1,0 +1,189 @@
+"""Judges what a pass has returned."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from attrs import evolve
+
+from irtest.codegen import compile
+from irtest.compare import Report, diff, ordinary_inputs
+from irtest.frontends import load
+from irtest.fuzz.adapters import Executable
+from irtest.fuzz.confirming import runs_in_onnxruntime
+from irtest.fuzz.models import packed
+from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, Outcome
+from irtest.fuzz.running.onnx_fingerprint import wiring
+from irtest.ir import Error, Module, TypeMismatch, types, verify
+from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.signatures import output_names
+from irtest.passes.manager import differs
+from irtest.testing.model_adapters import kind_of
+
+_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-9, 3.0, 1e4, -1e4)
+
+
+def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
+    """`witness` is tried first: an input that showed the fault before."""
+    if isinstance(b, Executable):
+        return _judge_executable(a, b, witness)
+    if not isinstance(b, type(a)):
+        found = "None" if b is None else f"a value of type {type(b).__name__}"
+        summary = f"returned {found}, and not a {type(a).__name__}"
+        return failed(Failure("invalid", summary, site=f"returned {type(b).__name__}"))
+    if not isinstance(a, Module) and a == b:
+        return Outcome("passed")
+    if (flaw := _flaw(a, b)) is not None:
+        return _invalid(b, flaw)
+    if isinstance(a, Module):
+        changed = differs(a, b) or _names(a) != _names(b)
+        return _compared(a, b, b, witness, fired=True) if changed else Outcome("passed")
+    mine = load(a)
+    try:
+        theirs = load(b)
+    except Error as error:
+        # The gap may be our frontend's. Where onnxruntime cannot tell, only types are trusted.
+        runs = runs_in_onnxruntime(a, b)
+        if runs is False or (runs is None and isinstance(error, TypeMismatch)):
+            return _invalid(b, error)
+        raise
+    return _compared(mine, theirs, b, witness, fired=wiring(a) != wiring(b))
+
+
+def failed(failure: Failure) -> Outcome:
+    return Outcome("failed", failure.result is not None, failure.summary, failure)
+
+
+def _names(module: Module) -> list[object]:
+    """Callers go by these names, so swapping two changes the meaning."""
+    return [(f.name, [param.name for param in f.params], f.outputs) for f in module.public]
+
+
+def _flaw(a: Any, b: Any) -> Exception | None:
+    """A pass is not to blame for failing a check that its input fails too."""
+
+    def error_of(validate: Any, model: Any) -> Exception | None:
+        try:
+            validate(model)
+        except Exception as error:
+            return error
+        return None
+
+    for validate in kind_of(a).validators():
+        if (error := error_of(validate, b)) is not None and error_of(validate, a) is None:
+            # onnxruntime has ops of its own in ONNX's domain.
+            is_runtime_op = "No Op registered" in str(error) and runs_in_onnxruntime(a, b)
+            return None if is_runtime_op else error
+    return None
+
+
+def _invalid(b: Any, error: Exception) -> Outcome:
+    result = None
+    with suppress(Exception):
+        result = packed(b)
+    first = str(error).strip().partition("\n")[0]
+    failure = Failure("invalid", f"returned an invalid model: {first}", str(error), result=result)
+    return evolve(failed(failure), fired=True)
+
+
+def _report(a: Module, b: Any, witness: dict[str, Array] | None) -> Report:
+    if witness is not None:
+        with suppress(Error):
+            if (report := diff(a, b, inputs=witness)).verdict == "different":
+                return report
+    return diff(a, b)
+
+
+def _compared(
+    a: Module, b: Any, result: Any, witness: dict[str, Array] | None, fired: bool
+) -> Outcome:
+    report = _report(a, b, witness)
+    if report.verdict == "equivalent":
+        return Outcome("passed", fired or report.evidence == "tested", str(report.evidence))
+    if report.verdict == "inconclusive":
+        return Outcome("inconclusive", True, report.reason)
+    summary, spot = report.reason, None
+    for gap in report.gaps[:1]:
+        summary = f"output {gap.output}: {gap.detail}"
+        if gap.index is not None and gap.a is not None and gap.b is not None:
+            spot = gap.output, tuple(gap.index), abs(gap.a - gap.b)
+    # An optimiser that drops the inputs it has no more use for does so whatever the ops.
+    drops_inputs = report.evidence == "interface" and _input_count(b) < _input_count(a)
+    site = DROPPED_INPUTS if drops_inputs else ""
+    return failed(
+        Failure("different", summary, str(report), site, report.witness, spot, packed(result))
+    )
+
+
+def _input_count(model: Any) -> float:
+    return sum(len(f.params) for f in model.public) if isinstance(model, Module) else math.inf
+
+
+def _judge_executable(a: Any, b: Executable, witness: dict[str, Array] | None) -> Outcome:
+    module = load(a)
+    outcome = _compared(module, b.run, None, witness, fired=True)
+    if outcome.failure is None:
+        return outcome
+    recorded = None
+    with suppress(Exception):
+        outputs = b.run(*(outcome.failure.witness or {}).values())
+        recorded = packed(dict(zip(output_names(module.main), outputs, strict=True)))
+    return evolve(outcome, failure=evolve(outcome.failure, result=recorded))
+
+
+def check_proof(a: Module, b: Module) -> Failure | None:
+    """Run both as they are written. A proof says that they give the same bits.
+
+    Proofs use the rules of our own passes, so `diff` alone would approve of any fault in those.
+    """
+    verify(b)
+    run_a, run_b = compile(a), compile(b)
+    for inputs in _probes(a):
+        try:
+            expected = run_a(*inputs.values())
+        except Error:
+            continue
+        try:
+            pairs = zip(output_names(a.main), expected, run_b(*inputs.values()), strict=True)
+            wrong = next((f"output {n} differs" for n, p, q in pairs if not _same_bits(p, q)), "")
+        except Error as error:
+            wrong = f"b fails: {error}"
+        if wrong:
+            summary = f"proved equivalent, but run as written, {wrong}"
+            return Failure("different", summary, summary, witness=inputs, result=packed(b))
+    return None
+
+
+def _probes(module: Module) -> Iterator[dict[str, Array]]:
+    rng = np.random.default_rng(0)
+    symbols = types.symbol_sites(param.type for param in module.main.params)
+    for sizes in (None, dict.fromkeys(symbols, 1))[: 1 + bool(symbols)]:
+        try:
+            inputs = ordinary_inputs(module, sizes)
+        except Error:
+            continue
+        yield inputs
+        for scale in (1, math.pi, 300):
+            with np.errstate(all="ignore"):
+                edgy = {name: _at_edges(array, scale, rng) for name, array in inputs.items()}
+            yield edgy
+
+
+def _at_edges(array: Array, scale: float, rng: np.random.Generator) -> Array:
+    values = rng.choice(_EDGES, array.shape) * scale
+    if holds_floats(array.dtype):
+        return np.asarray(np.clip(values, -6e4, 6e4)).astype(array.dtype)
+    return np.asarray(values).astype(np.int64).astype(array.dtype) if scale > 1 else array
+
+
+def _same_bits(a: Array, b: Array) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    if not holds_floats(a.dtype):
+        return bool(np.array_equal(a, b))
+    finite = np.isfinite(a)
+    return a[finite].tobytes() == b[finite].tobytes()

@@ -1,0 +1,179 @@
+"""What runs in the isolated process: the generator, the pass and the judge."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from irtest.codegen import to_onnx
+from irtest.frontends import load
+from irtest.fuzz.adapters import Executable, Refused
+from irtest.fuzz.confirming import Opinion, second_opinion
+from irtest.fuzz.generator import generate
+from irtest.fuzz.models import packed, trivial, unpacked
+from irtest.fuzz.outcomes import Failure, Outcome
+from irtest.fuzz.running import crash_site
+from irtest.fuzz.running.judging import check_proof, failed, judge
+from irtest.fuzz.running.watchdog import LONGEST_IMPORT, Hung, Watchdog
+from irtest.fuzz.targets import Format, Target, load_target
+from irtest.ir import Module
+from irtest.ir.dtypes import Array
+
+# How long irtest itself may take on one model, in multiples of what the pass may.
+_OWN_SHARE = 3
+_LEAST_OWN_SECONDS = 30.0
+
+
+class Worker:
+    def __init__(self, target: Target, folder: Path) -> None:
+        from threadpoolctl import threadpool_limits
+
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        self._target = target
+        self._watchdog = Watchdog(folder)
+        with self._watchdog.limit("import", LONGEST_IMPORT):
+            self._loaded = load_target(target)
+        threadpool_limits(1)
+
+    def describe(self) -> tuple[str, str]:
+        return self._loaded.root, self._loaded.version
+
+    def be_patient(self, patient: bool) -> None:
+        self._watchdog.patient = patient
+
+    def accepts(self, format: str, seconds: float) -> bool:
+        with suppress(BaseException):
+            model = trivial(format)
+            with self._watchdog.limit("pass", seconds):
+                result = self._loaded.transform(model)
+            return result is None or isinstance(result, type(model))
+        return False
+
+    def case(
+        self, format: Format, seed: int, favour: Mapping[str, float], seconds: float
+    ) -> tuple[Outcome, tuple[str, ...]]:
+        try:
+            with self._watchdog.limit("generator", _own_seconds(seconds)):
+                case = generate(seed, format=format, favour=favour)
+        except (Exception, Hung) as error:
+            return _trouble("generator", error), ()
+        return self._attempt(case.model, packed(case.model), seconds, None), case.features
+
+    def attempt(self, model: bytes, seconds: float, witness: dict[str, Array] | None) -> Outcome:
+        return self._attempt(unpacked(model), model, seconds, witness)
+
+    def _attempt(
+        self, a: Any, data: bytes, seconds: float, witness: dict[str, Array] | None
+    ) -> Outcome:
+        self._watchdog.forget_output()
+        try:
+            run = self._prepared(data)
+        except Exception as error:
+            return _trouble("frontend", error)
+        try:
+            with self._watchdog.limit("pass", seconds):
+                b = run()
+        except Refused as refusal:
+            return Outcome("refused", message=str(refusal))
+        except Hung as hung:
+            return failed(hang(crash_site.frames_of(hung.stack), seconds, _listed(hung.stack)))
+        except BaseException as error:
+            return failed(_exception(error))
+        try:
+            with self._watchdog.limit("judge", _own_seconds(seconds)):
+                return self._judged(a, b, witness)
+        except (Exception, Hung) as error:
+            return evolve(_trouble("judge", error), fired=True)
+
+    def _prepared(self, data: bytes) -> Callable[[], Any]:
+        """The pass gets a copy, since it may edit its argument."""
+        model = unpacked(data)
+        transform = self._loaded.transform
+        if isinstance(model, Module):
+            return partial(transform, model)
+        if self._target.is_ours:
+            return partial(transform, load(model))
+        return lambda: model if (result := transform(model)) is None else result
+
+    def _judged(self, a: Any, b: Any, witness: dict[str, Array] | None) -> Outcome:
+        if isinstance(b, Executable):
+            b = Executable(partial(self._as_the_pass, b.run))
+        if not self._target.is_ours:
+            return judge(a, b, witness)
+        module = load(a)
+        outcome = judge(module, b, witness)
+        if outcome.status == "passed" and outcome.message == "proved":
+            outcome = failed(failure) if (failure := check_proof(module, b)) else outcome
+        if self._target.name.startswith("roundtrip-"):
+            # A round trip has done its work even if the graph comes back as it went.
+            outcome = evolve(outcome, fired=True)
+        if outcome.failure is not None and module is not a:
+            result = packed(to_onnx(b)) if outcome.failure.kind == "different" else None
+            return evolve(outcome, failure=evolve(outcome.failure, result=result))
+        return outcome
+
+    def _as_the_pass(self, run: Callable[..., Any], *arrays: Array) -> Any:
+        self._watchdog.enter("pass")
+        try:
+            return run(*arrays)
+        finally:
+            self._watchdog.enter("judge")
+
+    def trace(self, models: list[bytes], seconds: float) -> frozenset[int]:
+        """The instructions that the pass runs on any of these models."""
+        found: set[int] = set()
+        for model in models if ":" in self._target.name else ():
+            with suppress(BaseException), self._watchdog.limit("tracer", seconds):
+                found |= crash_site.instructions_run(self._prepared(model), self._loaded.home)
+        return frozenset(found)
+
+    def confirm(self, model: bytes, failure: Failure, seconds: float) -> Opinion | None:
+        try:
+            with self._watchdog.limit("onnxruntime", _own_seconds(seconds)):
+                return second_opinion(unpacked(model), failure)
+        except (Exception, Hung) as error:
+            return Opinion(None, f"asking it failed ({type(error).__name__}: {error})")
+
+
+def hang(frames: list[crash_site.Frame], seconds: float, details: str) -> Failure:
+    site = crash_site.site_of(frames, with_line=False)
+    return Failure("hang", f"gave no answer in {seconds:g} s, in {site}", details, site)
+
+
+def _exception(error: BaseException) -> Failure:
+    below_us = error.__traceback__ and error.__traceback__.tb_next
+    details = "".join(traceback.format_exception(type(error), error, below_us))
+    first = (traceback.format_exception_only(error) or [""])[0].strip().partition("\n")[0]
+    return Failure("exception", f"raised {first}", details, crash_site.site_of_error(error))
+
+
+def _listed(stack: list[traceback.FrameSummary]) -> str:
+    ours = max((at for at, frame in enumerate(stack) if frame.filename == __file__), default=-1)
+    return "".join(traceback.format_list(stack[ours + 1 :]))
+
+
+def _own_seconds(seconds: float) -> float:
+    return max(_LEAST_OWN_SECONDS, _OWN_SHARE * seconds)
+
+
+def _trouble(part: str, error: BaseException) -> Outcome:
+    what = "took too long" if isinstance(error, Hung) else f"raised {type(error).__name__}: {error}"
+    return Outcome("trouble", message=f"the {part} {what}")
+
+
+_worker: list[Worker] = []
+
+
+def start(target: Target, folder: Path) -> None:
+    _worker.append(Worker(target, folder))
+
+
+def call(method: str, *arguments: Any) -> Any:
+    return getattr(_worker[0], method)(*arguments)

@@ -1,0 +1,275 @@
+"""Equality up to inner names: both modules are walked in step until they first part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from attrs import frozen
+
+from irtest.ir import dims, types, walk
+from irtest.ir.dims import Dim, Sym
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    Loop,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.text.literals import type_text
+from irtest.ir.text.printer import ShortPrinter, shown
+from irtest.ir.types import TupleType, Type
+
+_MAX_SHOWN_PARAMS = 4
+
+
+class Symbols:
+    """Names the symbols of a function by where they stand, so that their own names do not count."""
+
+    def __init__(self, function: Function) -> None:
+        self._renamed: dict[str, Dim] = {}
+        self._keys: dict[Sym, Hashable] = {}
+        sites = types.symbol_sites(param.type for param in function.params)
+        for name, (position, axis) in sites.items():
+            size = (types.leaves(function.params[position].type)[0].shape or ())[axis]
+            assert isinstance(size, Sym) and size.symbol is not None
+            self._renamed[name] = dims.symbol(f"{position}.{axis}", size.symbol.least)
+
+    def dim(self, dim: Dim) -> Hashable:
+        if not isinstance(dim, Sym):
+            return dim
+        if dim not in self._keys:
+            free = (name for name in dims.symbols_of([dim]) if name not in self._renamed)
+            renamed = dims.substitute(dim, self._renamed | {n: dims.symbol(f"?{n}") for n in free})
+            # What is too complex to rename must not pass for an unknown size.
+            self._keys[dim] = object() if renamed is None else renamed
+        return self._keys[dim]
+
+    def type(self, type_: Type) -> Hashable:
+        if isinstance(type_, TupleType):
+            return tuple(map(self.type, type_.fields))
+        return type_.dtype, None if type_.shape is None else tuple(map(self.dim, type_.shape))
+
+
+@frozen
+class Mismatch:
+    """The first place where two modules part, and how each side reads there."""
+
+    reason: str
+    a: list[str]
+    b: list[str]
+    function: str = ""
+
+    def __str__(self) -> str:
+        where = f"in {shown(self.function)}, " if self.function else ""
+        a, b = (f"`{lines[0]}`" if lines else "nothing" for lines in (self.a, self.b))
+        return f"{where}{self.reason}: a has {a}, b has {b}"
+
+
+class _Parted(Exception):
+    def __init__(self, reason: str, a: Sequence[str] = (), b: Sequence[str] = ()) -> None:
+        self.reason, self.a, self.b = reason, list(a), list(b)
+
+
+def public_pairs(a: Module, b: Module) -> list[tuple[Function, Function]]:
+    """Public functions by name, or directly when each side has just one."""
+    mine, theirs = a.public, {function.name: function for function in b.public}
+    if len(mine) == len(theirs) == 1:
+        return [(mine[0], b.public[0])]
+    return [(function, theirs[function.name]) for function in mine if function.name in theirs]
+
+
+def signature(function: Function, unlike: Function | None = None) -> str:
+    """The first line of a function. A long one keeps only the parameters that `unlike` lacks."""
+    printer = ShortPrinter()
+    params = [f"{printer.var(p)}: {type_text(p.type)}" for p in function.params]
+    if len(params) > _MAX_SHOWN_PARAMS:
+        mine, theirs = param_types(function), param_types(unlike) if unlike else []
+        kept = [text for at, text in enumerate(params) if [mine[at]] != theirs[at : at + 1]]
+        params = [*kept[:_MAX_SHOWN_PARAMS], *["..."] * (kept[:_MAX_SHOWN_PARAMS] != params)]
+    return f"def {shown(function.name)}({', '.join(params)})"
+
+
+def param_types(function: Function) -> list[Hashable]:
+    symbols = Symbols(function)
+    return [symbols.type(param.type) for param in function.params]
+
+
+def attrs_line(function: Function) -> str:
+    return f"@attrs({', '.join(f'{shown(k)}={v!r}' for k, v in function.attrs.items())})"
+
+
+def first_mismatch(a: Module, b: Module) -> Mismatch | None:
+    """`None` if the modules are equal up to inner names."""
+    return _Modules(a, b).compare()
+
+
+class _Modules:
+    def __init__(self, a: Module, b: Module) -> None:
+        self._a, self._b = a, b
+        self._pending = public_pairs(a, b)[::-1]
+        self._partners = dict(self._pending)
+        self._taken = set(self._partners.values())
+        self._equal_constants: set[tuple[int, int]] = set()
+
+    def compare(self) -> Mismatch | None:
+        mine = (f for f in self._a.functions if f not in self._partners)
+        theirs = (g for g in self._b.functions if g not in self._taken)
+        # Functions that nothing calls are paired in order, callers first.
+        spare = list(mine)[::-1], list(theirs)[::-1]
+        left, right = iter(spare[0]), iter(spare[1])
+        while True:
+            while self._pending:
+                f, g = self._pending.pop()
+                try:
+                    _Functions(f, g, self).compare()
+                except _Parted as parted:
+                    return Mismatch(parted.reason, parted.a, parted.b, f.name)
+            p = next((f for f in left if f not in self._partners), None)
+            q = next((g for g in right if g not in self._taken), None)
+            if p is None and q is None:
+                return None
+            if p is None or q is None or not self._pair(p, q):
+                lines = ([] if f is None else [signature(f)] for f in (p, q))
+                return Mismatch("the functions differ", *lines)  # type: ignore[arg-type]
+
+    def _pair(self, f: Function, g: Function) -> bool:
+        if f not in self._partners and g not in self._taken and not (f.public or g.public):
+            self._partners[f] = g
+            self._taken.add(g)
+            self._pending.append((f, g))
+        return self._partners.get(f) is g
+
+    def same_callee(self, p: str, q: str) -> bool:
+        f, g = self._a.by_name.get(p), self._b.by_name.get(q)
+        return f is not None and g is not None and self._pair(f, g)
+
+    def same_constant(self, p: Constant, q: Constant) -> bool:
+        if (id(p), id(q)) not in self._equal_constants:
+            if p != q:
+                return False
+            self._equal_constants.add((id(p), id(q)))
+        return True
+
+
+class _Functions:
+    def __init__(self, f: Function, g: Function, modules: _Modules) -> None:
+        self._f, self._g, self._modules = f, g, modules
+        self._mine, self._theirs = Symbols(f), Symbols(g)
+        self._forward: dict[Var, Var] = {}
+        self._backward: dict[Var, Var] = {}
+
+    def compare(self) -> None:
+        f, g = self._f, self._g
+        if not self._params(f, g):
+            raise _Parted("the parameters differ", [signature(f, g)], [signature(g, f)])
+        if f.attrs != g.attrs:
+            raise _Parted("the function's attributes differ", [attrs_line(f)], [attrs_line(g)])
+        self._body(f, g)
+
+    def _params(self, p: Body, q: Body) -> bool:
+        self._forward.update(zip(p.params, q.params, strict=False))
+        self._backward.update(zip(q.params, p.params, strict=False))
+        return _pairwise(self._same_type, p.params, q.params)
+
+    def _same_type(self, p: Var, q: Var) -> bool:
+        return self._mine.type(p.type) == self._theirs.type(q.type)
+
+    def _body(self, p: Body, q: Body) -> None:
+        mine, theirs = _placed(p), _placed(q)
+        for (x, x_opens), (y, y_opens) in zip(mine, theirs, strict=False):
+            if reason := self._why_not(x, y):
+                raise _Parted(reason, _first_line(x), _first_line(y))
+            if x_opens != y_opens:
+                a, b = (
+                    [f"{_OPENINGS[o]}{_first_line(z)[0]}"] for z, o in ((x, x_opens), (y, y_opens))
+                )
+                raise _Parted("the blocks differ", a, b)
+            self._forward[x.var], self._backward[y.var] = y.var, x.var
+        shared = min(len(mine), len(theirs))
+        if len(mine) != len(theirs) or not self._atom(p.result, q.result):
+            a, b = (
+                _first_line(rest[0][0]) if rest else [f"return {ShortPrinter().atom(body.result)}"]
+                for rest, body in ((mine[shared:], p), (theirs[shared:], q))
+            )
+            count = (
+                "the results differ" if len(mine) == len(theirs) else "one side has more bindings"
+            )
+            raise _Parted(count, a, b)
+
+    def _why_not(self, x: Binding, y: Binding) -> str:
+        p, q = x.value, y.value
+        if type(p) is not type(q):
+            return "the bindings are of different kinds"
+        if isinstance(p, Call) and isinstance(q, Call):
+            if p.op is not q.op:
+                return "the ops differ"
+            if p.attrs is not q.attrs and p.attrs != q.attrs:
+                return "the attributes differ"
+            return self._operands(p.operands, q.operands)
+        if not self._same_head(p, q):
+            return "the items differ" if isinstance(p, TupleItem) else "the callees differ"
+        if reason := self._operands(walk.operands_of(p), walk.operands_of(q)):
+            return reason
+        for mine, theirs in zip(walk.bodies_of(p), walk.bodies_of(q), strict=True):
+            if not self._params(mine, theirs):
+                return "the loops' parameters differ"
+            self._body(mine, theirs)
+        # A loop's type gives the shapes of its results when it takes no trip.
+        return (
+            "the loops' types differ"
+            if isinstance(p, Loop) and not self._same_type(x.var, y.var)
+            else ""
+        )
+
+    def _same_head(self, p: Expr, q: Expr) -> bool:
+        if isinstance(p, FunctionCall) and isinstance(q, FunctionCall):
+            return self._modules.same_callee(p.function, q.function)
+        return not (isinstance(p, TupleItem) and isinstance(q, TupleItem)) or p.index == q.index
+
+    def _operands(self, mine: Sequence[Atom], theirs: Sequence[Atom]) -> str:
+        for p, q in zip(mine, theirs, strict=False):
+            if not self._atom(p, q):
+                both = isinstance(p, Constant) and isinstance(q, Constant)
+                return "the constants differ" if both else "the operands differ"
+        return "" if len(mine) == len(theirs) else "the operands differ"
+
+    def _atom(self, p: Atom, q: Atom) -> bool:
+        if isinstance(p, Var) and isinstance(q, Var):
+            return self._forward.get(p) is q and self._backward.get(q) is p
+        if isinstance(p, Constant) and isinstance(q, Constant):
+            return self._modules.same_constant(p, q)
+        if isinstance(p, ShapeExpr) and isinstance(q, ShapeExpr):
+            return list(map(self._mine.dim, p.dims)) == list(map(self._theirs.dim, q.dims))
+        if isinstance(p, TupleExpr) and isinstance(q, TupleExpr):
+            return _pairwise(self._atom, p.fields, q.fields)
+        return False
+
+
+_OPENINGS = {None: "", False: "with block(): ", True: "with dataflow(): "}
+
+
+def _placed(body: Body) -> list[tuple[Binding, bool | None]]:
+    """Each binding and, if it opens a block, whether that is a dataflow block."""
+    return [
+        (binding, None if position else block.dataflow)
+        for block in body.blocks
+        for position, binding in enumerate(block.bindings)
+    ]
+
+
+def _first_line(binding: Binding) -> list[str]:
+    return [next(ShortPrinter().binding(binding))]
+
+
+def _pairwise(same: Callable[..., bool], mine: Iterable[object], theirs: Iterable[object]) -> bool:
+    p, q = list(mine), list(theirs)
+    return len(p) == len(q) and all(map(same, p, q))

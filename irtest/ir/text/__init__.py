@@ -1,0 +1,1 @@
+"""The text form: reading and printing it, and the weights beside it."""

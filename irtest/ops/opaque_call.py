@@ -1,0 +1,60 @@
+"""The call that stands for an op we do not lower."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from irtest.base.errors import CannotRun
+from irtest.ir.dims import Dim
+from irtest.ir.dtypes import to_numpy
+from irtest.ir.op import NoGradient, Role, Value
+from irtest.ir.operand import Check, Operand
+from irtest.ir.types import TensorType, TupleType, Type
+from irtest.ops.define import define
+
+Results = tuple[tuple[str, tuple[int | None, ...] | None], ...]
+"""The dtype and the fixed sizes of each result."""
+
+# A closed table, so that no file can make us import a module of its choosing. Each of these has
+# `run(payload, operands, results) -> tuple`.
+_RUNNERS = {
+    "onnx": "irtest.frontends.onnx.opaque",
+    "tensorflow": "irtest.frontends.tensorflow.opaque",
+    "torch": "irtest.frontends.torch.opaque",
+    "tvm": "irtest.frontends.relax.opaque",
+}
+
+
+def _fixed(dim: Dim) -> int | None:
+    return dim if isinstance(dim, int) else None
+
+
+def describe_results(types: Iterable[TensorType]) -> Results:
+    """The `results` attribute for these types."""
+    return tuple((t.dtype, None if t.shape is None else tuple(map(_fixed, t.shape))) for t in types)
+
+
+def _opaque_type(check: Check, *operands: Operand, results: Results, **attrs: Any) -> Type:
+    check.may_fail()
+    for dtype, _ in results:
+        to_numpy(dtype)
+    return TupleType(tuple(TensorType(dtype, shape) for dtype, shape in results))
+
+
+@define(_opaque_type, Role.OPAQUE, lambda rng: [], grad=NoGradient("only its own runtime knows it"))
+def opaque(
+    *operands: Value, home: str, label: str, payload: bytes, results: Results, pure: bool = True
+) -> tuple[Value, ...]:
+    """An op that its `home` runtime runs from `payload`; it gives a tuple.
+
+    `label` names it in reports. Two calls are the same when all attributes are. One that is not
+    `pure` is never dropped, merged or moved past another.
+    """
+    if home not in _RUNNERS:
+        raise CannotRun(f"nothing can run {label}: there is no runtime called {home!r}")
+    try:
+        return import_module(_RUNNERS[home]).run(payload, operands, results)
+    except ImportError as error:
+        raise CannotRun(f"nothing can run {label} without {home}: {error}") from error

@@ -1,0 +1,1 @@
+"""What a page draws and plots, as plain data."""

@@ -1,0 +1,249 @@
+"""Both graphs as written, laid flat for drawing, with each op's partner on the other side."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Literal
+
+from attrs import define, field
+
+from irtest.ir import dims, types, walk
+from irtest.ir.dtypes import is_float
+from irtest.ir.expr import (
+    Atom,
+    Binding,
+    Call,
+    Constant,
+    Expr,
+    Function,
+    FunctionCall,
+    If,
+    Loop,
+    ShapeExpr,
+    TupleItem,
+    Var,
+)
+from irtest.ir.signatures import output_names
+from irtest.ir.structure import alignment
+from irtest.ir.types import TensorType
+
+State = Literal["same", "changed", "alone"]
+
+_FEW = 6
+_PARTS: dict[type, tuple[str, ...]] = {If: ("if true", "if false"), Loop: ("in the loop",)}
+
+
+@define(eq=False)
+class Vertex:
+    position: int
+    op: str
+    name: str
+    atom: Atom
+    expr: Expr | None = None
+    operands: list[Vertex] = field(factory=list)
+    literals: list[Constant | ShapeExpr] = field(factory=list)
+    names: set[str] = field(factory=set)
+    """Every name by which a report may mean it."""
+    within: str = ""
+    """The branch or loop that it is in."""
+    users: list[Vertex] = field(factory=list)
+    partner: Vertex | None = None
+    state: State = "alone"
+    culprit: bool = False
+
+    @property
+    def is_output(self) -> bool:
+        return self.expr is None and self.op == "output"
+
+    @property
+    def holds_floats(self) -> bool:
+        return any(is_float(leaf.dtype) for leaf in types.leaves(self.atom.type))
+
+
+class Outline:
+    """A function laid flat, with each constant inside the op that reads it."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.vertices: list[Vertex] = []
+        self.by_var: dict[Var, Vertex] = {}
+        self._bound: dict[Var, Constant | ShapeExpr] = {}
+        self.inputs = [self._add("input", param) for param in function.params]
+        self._add_all(function.bindings)
+        results: list[Atom] = list(walk.flatten([function.result]))
+        names = output_names(function)
+        if len(names) != len(results):
+            results, names = [function.result], (", ".join(names),)
+        self.outputs = [
+            self._link(Vertex(len(self.vertices), "output", name, atom), [atom])
+            for name, atom in zip(names, results, strict=True)
+        ]
+
+    def _add_all(self, bindings: Iterable[Binding]) -> None:
+        for binding in bindings:
+            expr = binding.value
+            if isinstance(expr, Constant | ShapeExpr):
+                self._bound[binding.var] = expr
+                continue
+            bodies = walk.bodies_of(expr)
+            for body, part in zip(bodies, _PARTS.get(type(expr), ()), strict=True):
+                start = len(self.vertices)
+                for param in body.params:
+                    self._add("loop state", param)
+                self._add_all(body.bindings)
+                for vertex in self.vertices[start:]:
+                    vertex.within = vertex.within or part
+            atoms = [*walk.operands_of(expr), *(body.result for body in bodies)]
+            self._add(_op_name(expr), binding.var, expr, atoms)
+
+    def _add(
+        self, op: str, var: Var, expr: Expr | None = None, atoms: Sequence[Atom] = ()
+    ) -> Vertex:
+        name = var.name if var.name in var.sources or not var.sources else var.sources[-1]
+        vertex = Vertex(len(self.vertices), op, name, var, expr, names=set(var.sources or [name]))
+        self.by_var[var] = vertex
+        return self._link(vertex, atoms)
+
+    def _link(self, vertex: Vertex, atoms: Sequence[Atom]) -> Vertex:
+        for atom in walk.flatten(atoms):
+            if isinstance(atom, Var) and atom in self.by_var:
+                vertex.operands.append(self.by_var[atom])
+                self.by_var[atom].users.append(vertex)
+            else:
+                vertex.literals.append(self._bound[atom] if isinstance(atom, Var) else atom)
+        self.vertices.append(vertex)
+        return vertex
+
+    def mark(self, names: Collection[str]) -> list[Vertex]:
+        """Mark the values so named, or else the ops that read a constant so named."""
+        wanted = set(names)
+        bearers: dict[str, list[Vertex]] = {}
+        for vertex in self.vertices:
+            for name in vertex.names & wanted:
+                bearers.setdefault(name, []).append(vertex)
+        meant = {vertex for group in bearers.values() for vertex in _likeliest(group)}
+        found = [vertex for vertex in self.vertices if vertex in meant]
+        if not found:
+            bound = {id(c) for var, c in self._bound.items() if wanted & {var.name, *var.sources}}
+            found = [
+                vertex
+                for vertex in self.vertices
+                if any(
+                    id(c) in bound or getattr(c, "name", None) in wanted for c in vertex.literals
+                )
+            ]
+        for vertex in found:
+            vertex.culprit = True
+        return found
+
+
+def _likeliest(namesakes: list[Vertex]) -> list[Vertex]:
+    """Of values with one name, those that differ, or else those that read one that does."""
+    differing = [vertex for vertex in namesakes if vertex.state != "same"]
+    readers = [
+        vertex
+        for vertex in namesakes
+        if vertex.partner is not None
+        if any(x.state != "same" for x in (*vertex.operands, *vertex.partner.operands))
+    ]
+    return differing or readers or namesakes
+
+
+def _op_name(expr: Expr) -> str:
+    if isinstance(expr, Call):
+        return str(expr.attrs["label"]) if "label" in expr.attrs else expr.op.name
+    if isinstance(expr, FunctionCall):
+        return expr.function
+    if isinstance(expr, TupleItem):
+        return f"item {expr.index}"
+    return "alias" if isinstance(expr, Var) else type(expr).__name__.lower().removesuffix("expr")
+
+
+_Pairs = list[tuple[Vertex, Vertex, bool]]
+"""Partners, and whether they are the same."""
+
+
+def pair_up(a: Outline, b: Outline) -> None:
+    """Set each vertex's partner and state, as the structural diff would.
+
+    Names may mislead, so they decide only where they make the graphs more alike.
+    """
+    pairs = _aligned(a, b, by_name=False)
+    if max(len(a.vertices), len(b.vertices)) - _likeness(pairs) > _FEW:
+        pairs = max(pairs, _aligned(a, b, by_name=True), key=_likeness)
+    for p, q, same in pairs:
+        p.partner, q.partner = q, p
+        p.state = q.state = "same" if same and _types_agree(p, q) else "changed"
+
+
+def _likeness(pairs: _Pairs) -> int:
+    return sum(same for _, _, same in pairs)
+
+
+def _aligned(a: Outline, b: Outline, by_name: bool) -> _Pairs:
+    labels = alignment.Labels()
+    mine, theirs = (alignment.Graph(side.function, labels) for side in (a, b))
+    if by_name:
+        named = _uniquely_named(theirs)
+        for key, node in _uniquely_named(mine).items():
+            if key in named:
+                node.partner, named[key].partner = named[key], node
+    alignment.align(mine, theirs)
+    pairs = [
+        (p, q, not _rewired(_resolved(p.atom, mine), _resolved(q.atom, theirs)))
+        for p, q in zip(a.outputs, b.outputs, strict=False)
+    ]
+    in_b = _vertices(b, theirs)
+    for node, p in _vertices(a, mine).items():
+        if (other := node.partner) is not None and other in in_b:
+            same = node.label == other.label and not _rewired(node.operands, other.operands)
+            pairs.append((p, in_b[other], same))
+    # The alignment sees through aliases and tuples, so these pair by what they hold.
+    spare: dict[Hashable, list[Vertex]] = {}
+    for var in reversed(theirs.aliases):
+        if var in b.by_var:
+            spare.setdefault(tuple(theirs.values[var]), []).append(b.by_var[var])
+    for var in mine.aliases:
+        held = tuple(x if isinstance(x, int) else x.partner for x in mine.values[var])
+        if var in a.by_var and spare.get(held):
+            pairs.append((a.by_var[var], spare[held].pop(), True))
+    return pairs
+
+
+def _uniquely_named(graph: alignment.Graph) -> dict[Hashable, alignment.Node]:
+    keyed = [((n.head, n.binding.var.sources), n) for n in graph.nodes if n.binding is not None]
+    counts = Counter(key for key, _ in keyed)
+    return {key: node for key, node in keyed if key[1] and counts[key] == 1}
+
+
+def _vertices(side: Outline, graph: alignment.Graph) -> dict[alignment.Node, Vertex]:
+    own = ((graph.values[var][0], v) for var, v in side.by_var.items() if var not in graph.aliases)
+    return {node: vertex for node, vertex in own if isinstance(node, alignment.Node)}
+
+
+def _resolved(atom: Atom, graph: alignment.Graph) -> list[alignment.Node | int]:
+    if isinstance(atom, Var):
+        return graph.values[atom]
+    return [atom.digest] if isinstance(atom, Constant) else []
+
+
+def _types_agree(p: Vertex, q: Vertex) -> bool:
+    """Whether nothing that both types state for certain differs."""
+    mine, theirs = p.atom.type, q.atom.type
+    if not isinstance(mine, TensorType) or not isinstance(theirs, TensorType):
+        return True
+    if mine.shape is None or theirs.shape is None or mine.shape == theirs.shape:
+        return mine.dtype == theirs.dtype
+    same_rank = mine.dtype == theirs.dtype and mine.rank == theirs.rank
+    return same_rank and not any(map(dims.differ, mine.shape, theirs.shape))
+
+
+def _rewired(mine: Sequence[alignment.Node | int], theirs: Sequence[alignment.Node | int]) -> bool:
+    """Whether an op reads other values, and not just ones that a new op or a lost one gave."""
+    return len(mine) != len(theirs) or any(
+        p != q
+        if isinstance(p, int) or isinstance(q, int)
+        else p.partner is not q and p.partner is not None and q.partner is not None
+        for p, q in zip(mine, theirs, strict=True)
+    )

@@ -1,0 +1,190 @@
+"""What a page draws and plots, as plain data. It is computed after the verdict, and on request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from attrs import define, evolve, field
+
+from irtest.arrays.samples import read_samples
+from irtest.base import gc_pause
+from irtest.base.errors import Error, RunError
+from irtest.compare import black_box
+from irtest.compare.black_box import is_black_box
+from irtest.compare.options import Options
+from irtest.compare.proof.interface import InterfaceMismatch, Matching, match, match_functions
+from irtest.compare.proof.miter import build_miter, inlined
+from irtest.compare.proof.random_streams import align_streams
+from irtest.compare.proof.signature import joint_signature
+from irtest.compare.report import Report
+from irtest.compare.rounding.judge import Judge
+from irtest.compare.search.trials import Budget, Runner, Search
+from irtest.frontends import load
+from irtest.ir.dtypes import Array
+from irtest.ir.expr import Function, Module
+from irtest.ir.signatures import entry, output_names, symbols_in
+from irtest.ir.structure import structural_equal
+from irtest.passes.canonical import folding
+from irtest.views.html.picture.drawn_graph import Outline, Vertex, pair_up
+from irtest.views.html.picture.errors import Profile, black_box_profile, profile
+from irtest.views.html.picture.panels import Place, differences, places
+
+_PATIENCE = Budget(2_000_000, 4)
+
+
+@define
+class Picture:
+    places: list[Place] = field(factory=list)
+    around: str = ""
+    """What the first place surrounds."""
+    undrawn: int = 0
+    """How many ops differ and are in none of the places."""
+    function: str | None = None
+    """Which function is shown, if there are several."""
+    profile: Profile | None = None
+    measured_on: str = ""
+    forward_only: bool = False
+    """Whether the verdict is also about gradients, which the profile is not."""
+    why_no_places: str = ""
+    why_no_profile: str = ""
+
+
+@gc_pause.paused()
+def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any) -> Picture:
+    """`a`, `b` and `options` are those that gave `report`. Without `measure`, nothing is run.
+
+    A part that cannot be made is left out, with the reason.
+    """
+    # Whatever goes wrong here, the verdict stands and its page has to be written.
+    try:
+        subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
+    except Exception as error:
+        return Picture(why_no_places=explained(error), why_no_profile=explained(error) * measure)
+    found = Picture(
+        function=subject.function, around=subject.around, forward_only=subject.options.grad
+    )
+    try:
+        found.places, found.undrawn = places(subject.a, subject.b, subject.focus)
+    except Exception as error:
+        found.why_no_places = explained(error)
+    try:
+        if measure:
+            found.measured_on, arrays = subject.input()
+            found.profile = subject.profile(arrays)
+    except Exception as error:
+        found.why_no_profile = explained(error)
+    return found
+
+
+def explained(error: Exception) -> str:
+    expected = isinstance(error, Error | InterfaceMismatch)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
+
+
+class _Subject:
+    """The two functions that a report is about, matched as they were for the verdict."""
+
+    def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
+        self.report, self.source, self.options = report, b, options
+        self.unseen = is_black_box(b, options.example_inputs)
+        mine = load(a, options.example_inputs)
+        theirs = mine if self.unseen or b is a else load(b, options.example_inputs)
+        fa, fb = (mine.main,) * 2 if self.unseen else self._functions(mine, theirs)
+        self.declared = output_names(fa)
+        self.function = fa.name if len(mine.public) > 1 else None
+        self.matching: Matching | None = None
+        with suppress(InterfaceMismatch):
+            matching = match(
+                mine, fa, theirs, fb, evolve(options, map={}) if self.unseen else options
+            )
+            p, q = (inlined(side) if flat else side for side in (matching.a, matching.b))
+            self.matching = evolve(matching, a=p, b=align_streams(p, q))
+            fa, fb = entry(self.matching.a), entry(self.matching.b)
+        self.a, self.b = Outline(fa), None if self.unseen else Outline(fb)
+        if self.b is None:
+            for vertex in self.a.vertices:
+                vertex.state = "same"
+        else:
+            pair_up(self.a, self.b)
+        self.around, self.focus = self._focus()
+
+    def _focus(self) -> tuple[str, list[Vertex]]:
+        a, b, culprit, lossy = self.a, self.b, self.report.culprit, self.report.lossy
+        if b is not None:
+            if culprit and (marked := [*a.mark(culprit.a), *b.mark(culprit.b)]):
+                return "the culprit", marked
+            if lossy and (jump := [v for v in b.vertices if lossy.largest_jump in v.names]):
+                return "the largest jump in error", jump
+            if differing := differences([a, b]):
+                return "a difference", differing[:1]
+        wrong = {gap.output for gap in self.report.gaps}
+        return "an output", [v for v in a.outputs if v.name in wrong] or a.outputs[:1]
+
+    def _functions(self, a: Module, b: Module) -> tuple[Function, Function]:
+        """The pair that fared worst, or else the first that differs at all."""
+        try:
+            pairs = match_functions(a, b)
+        except InterfaceMismatch:
+            return entry(a), entry(b)
+        only = set(self.options.only)
+        pairs = [pair for pair in pairs if not only or only & set(output_names(pair[0]))]
+        if len(pairs) == 1:
+            return pairs[0]
+        blamed = (p for p in pairs if self.report.reason.startswith(f"in {p[0].name}, "))
+        changed = (p for p in pairs if not structural_equal(_alone(a, p[0]), _alone(b, p[1])))
+        return next(blamed, None) or next(changed, pairs[0])
+
+    def input(self) -> tuple[str, Sequence[Array]]:
+        """The input to measure on, and what to call it."""
+        if self.matching is None:
+            raise Error("the inputs or outputs cannot be matched")
+        fa, fb = entry(self.matching.a), entry(self.matching.b)
+        if (witness := self.report.witness) is not None:
+            return "the witness", [witness[param.name] for param in fa.params]
+        options = self.options
+        if self.function is not None:
+            own = {*symbols_in(fa.params), *symbols_in(fb.params)}
+            options = evolve(options, dims={k: v for k, v in options.dims.items() if k in own})
+        if options.inputs is not None:
+            # Of several functions, the samples may be for another.
+            with suppress(*([Error] if self.function else [])):
+                shared = evolve(fa, params=joint_signature(fa, fb, options, least=0).params)
+                first, *others = read_samples(options.inputs, shared)
+                return f"the {'first ' * bool(others)}given input", list(first.values())
+        return "an ordinary input", _ordinary(self.matching, options)
+
+    def profile(self, arrays: Sequence[Array]) -> Profile:
+        if self.b is not None and self.options.runtime == "numpy":
+            return profile(self.a, self.b, arrays, self.report, self.options.nonfinite)
+        outputs = {}
+        with suppress(RunError, InterfaceMismatch):
+            outputs = dict(zip(self.a.outputs, self._runner()(arrays), strict=False))
+        return black_box_profile(self.a, arrays, outputs, self.options.nonfinite)
+
+    def _runner(self) -> Runner:
+        assert self.matching is not None
+        if not self.unseen:
+            return black_box.on_runtime(self.source, self.matching, self.options)
+        make = black_box.replaying if black_box.is_recording(self.source) else black_box.calling
+        return make(self.source, self.declared, self.matching, self.options.map)
+
+
+def _alone(module: Module, function: Function) -> Module:
+    return Module(tuple(f for f in module.functions if f is function or not f.public))
+
+
+def _ordinary(matching: Matching, options: Options) -> Sequence[Array]:
+    """An input that both sides declare, within the user's dims and ranges, on which `a` runs."""
+    signature = joint_signature(entry(matching.a), entry(matching.b), options)
+    of_a = evolve(signature, b_symbols=signature.a_symbols)
+    only_a = build_miter(matching.a, matching.a, of_a, rules=folding.RULES)
+    search = Search(only_a, matching, [], options)
+    graph, outputs = only_a.graph, only_a.a.outputs
+    judge = Judge(graph.pair(outputs, outputs, graph.cut(outputs, outputs)), search.meter)
+    trials = search.limited(search.planner.trials(judge, True), search.planner, _PATIENCE)
+    for trial, outcome in trials:
+        if outcome.valid:
+            return trial.arrays
+    raise Error("no ordinary input was found on which a gives a finite value")
