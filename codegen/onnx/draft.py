@@ -26,7 +26,7 @@ class Value:
     shape: Shape | None = None
     data: Array | None = None
     """The contents of an initializer."""
-    producer: Node | None = None
+    producer: DraftNode | None = None
     wishes: tuple[str, ...] = ()
     """The names that it should have, best first."""
     stem: str = ""
@@ -47,7 +47,7 @@ class Value:
 
 
 @define(eq=False, repr=False)
-class Node:
+class DraftNode:
     op_type: str
     inputs: list[Value | None]
     outputs: list[Value]
@@ -58,17 +58,17 @@ class Node:
 
 
 @define(eq=False, repr=False)
-class Graph:
+class DraftGraph:
     inputs: list[Value] = field(factory=list)
-    nodes: list[Node] = field(factory=list)
+    nodes: list[DraftNode] = field(factory=list)
     outputs: list[Value] = field(factory=list)
 
-    def walk(self) -> Iterator[Graph]:
+    def walk(self) -> Iterator[DraftGraph]:
         """This graph, then those nested in it."""
         yield self
         for node in self.nodes:
             for attr in node.attrs.values():
-                if isinstance(attr, Graph):
+                if isinstance(attr, DraftGraph):
                     yield from attr.walk()
 
 
@@ -86,7 +86,7 @@ class Draft:
         self.opset = opset
         self.needed = opset
         """The lowest opset that has everything used so far. Above `opset`, the draft is void."""
-        self.graph = Graph()
+        self.graph = DraftGraph()
         self.stem = ""
         """The source name of what is being converted."""
         self.bypassed: list[Value] = []
@@ -130,9 +130,11 @@ class Draft:
         inputs: Sequence[Value | None],
         dtypes: Sequence[str],
         attrs: dict[str, Any],
-    ) -> Node:
+    ) -> DraftNode:
         """A node exactly as given."""
-        node = Node(op_type, list(inputs), [], {k: v for k, v in attrs.items() if v is not None})
+        node = DraftNode(
+            op_type, list(inputs), [], {k: v for k, v in attrs.items() if v is not None}
+        )
         stem = f"{self.stem}_{op_type}" if self.stem else op_type
         node.outputs = [Value(dtype, producer=node, stem=stem) for dtype in dtypes]
         self.graph.nodes.append(node)
@@ -158,9 +160,9 @@ class Draft:
         return self._small.setdefault((value.dtype, data.shape, data.tobytes()), value)
 
     @contextmanager
-    def nested(self) -> Iterator[Graph]:
+    def nested(self) -> Iterator[DraftGraph]:
         outer = self.graph, self._made
-        self.graph, self._made = Graph(), self._made.new_child()
+        self.graph, self._made = DraftGraph(), self._made.new_child()
         try:
             yield self.graph
         finally:

@@ -8,10 +8,10 @@ import onnx
 from onnx import helper
 
 from irtest.base.errors import Error
-from irtest.codegen.onnx.draft import Draft, Graph
+from irtest.codegen.onnx.draft import Draft, DraftGraph
 from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
 from irtest.codegen.onnx.fusion import tidy
-from irtest.codegen.onnx.lowering import Lowering, NotExportable
+from irtest.codegen.onnx.lowering import Exporter, NotExportable
 from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
 from irtest.codegen.onnx.saving import Exported
 from irtest.ir import types
@@ -26,7 +26,7 @@ _LOCAL_FUNCTIONS_IR_VERSION = 10
 
 
 def export(module: Module, function: Function) -> Exported:
-    draft = drafted(lambda draft: Lowering(module, draft).main(function))
+    draft = drafted(lambda draft: Exporter(module, draft).main(function))
     if not draft.graph.outputs:
         raise NotExportable(f"cannot export {function.name}: an ONNX graph must have an output")
     tidy(draft.graph, draft.bypassed)
@@ -56,7 +56,7 @@ def written(draft: Draft, function: Function) -> Exported:
     return Exported(model, writer.weights)
 
 
-def drafted(lower: Callable[[Draft], Graph], opset: int = LOWEST_OPSET) -> Draft:
+def drafted(lower: Callable[[Draft], DraftGraph], opset: int = LOWEST_OPSET) -> Draft:
     """Draft at `opset`, and again at a higher one if something needed it."""
     while True:
         draft = Draft(opset)

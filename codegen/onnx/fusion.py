@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from attrs import evolve
 
-from irtest.codegen.onnx.draft import Graph, Node, Value
+from irtest.codegen.onnx.draft import DraftGraph, DraftNode, Value
 from irtest.ir.dtypes import to_numpy
 
 _RESHAPES = ("Reshape", "Unsqueeze")
 
 
-def tidy(main: Graph, bypassed: Iterable[Value]) -> None:
+def tidy(main: DraftGraph, bypassed: Iterable[Value]) -> None:
     """Fold what can be folded, and drop the nodes that only fed `bypassed` operands."""
     graphs = list(main.walk())
     folder = _Folder(graphs)
@@ -29,12 +29,12 @@ def tidy(main: Graph, bypassed: Iterable[Value]) -> None:
 
 
 class _Folder:
-    def __init__(self, graphs: Sequence[Graph]) -> None:
-        self.gone: set[Node] = set()
+    def __init__(self, graphs: Sequence[DraftGraph]) -> None:
+        self.gone: set[DraftNode] = set()
         self._uses = Counter(v for graph in graphs for node in graph.nodes for v in node.inputs)
         self._uses.update(value for graph in graphs for value in graph.outputs)
 
-    def fold(self, node: Node, neighbours: set[Node]) -> None:
+    def fold(self, node: DraftNode, neighbours: set[DraftNode]) -> None:
         """Make an `Add` or a `Mul` take the place of the layer before it, where that can be."""
         for result, other in (node.inputs, node.inputs[::-1]):
             assert result is not None and other is not None
@@ -62,11 +62,11 @@ class _Folder:
                 pending.extend(node.inputs)
 
 
-def _is_plain(node: Node) -> bool:
+def _is_plain(node: DraftNode) -> bool:
     return len(node.outputs) == 1 and node.payload is None and node.op_type not in ("If", "Loop")
 
 
-def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | None:
+def _absorbed(layer: DraftNode, op_type: str, result: Value, other: Value) -> DraftNode | None:
     """`layer` as it would be if it also did `op_type` with `other`."""
     if not layer.inputs:
         return None
@@ -88,7 +88,7 @@ def _absorbed(layer: Node, op_type: str, result: Value, other: Value) -> Node | 
     if scales and is_per_instance and (scale := _per_channel(result, other)):
         zeros = np.zeros(result.sizes(slice(1, 2)) or (), to_numpy(scale.dtype))
         inputs = [x, scale, Value(scale.dtype, zeros.shape, zeros, stem="zeros")]
-        return Node("InstanceNormalization", inputs, [], {"epsilon": layer.attrs["epsilon"]})
+        return DraftNode("InstanceNormalization", inputs, [], {"epsilon": layer.attrs["epsilon"]})
     return None
 
 

@@ -13,7 +13,7 @@ from irtest.base.errors import CannotRun, Error
 
 # Importing a family of converters puts them in the table.
 from irtest.codegen.onnx import elementwise, layers, movement, opaque, spatial  # noqa: F401
-from irtest.codegen.onnx.draft import Draft, Graph, Value
+from irtest.codegen.onnx.draft import Draft, DraftGraph, Value
 from irtest.codegen.onnx.dtypes import carrying_opset
 from irtest.codegen.onnx.table import CONVERTERS
 from irtest.ir import dims, types, walk
@@ -45,7 +45,7 @@ class NotExportable(CannotRun):
 
 
 @define
-class Scope:
+class ExportScope:
     """One inlined copy of a function."""
 
     sites: dict[str, tuple[Value, int]]
@@ -78,7 +78,7 @@ def _inputs(param: Var) -> list[Value]:
     return [Value(leaf.dtype, leaf.shape, wishes=(name,), stem=name) for leaf, name in pairs]
 
 
-class Lowering:
+class Exporter:
     def __init__(self, module: Module, draft: Draft) -> None:
         self._module = module
         self._g = draft
@@ -88,13 +88,13 @@ class Lowering:
             b.value.function for b in bindings if isinstance(b.value, FunctionCall)
         )
 
-    def main(self, function: Function) -> Graph:
+    def main(self, function: Function) -> DraftGraph:
         graph = self._g.graph
         result = self._function(function, self._parameters(function, graph), keeps_names=True)
         graph.outputs = list(flatten(result))
         return graph
 
-    def _parameters(self, body: Body, graph: Graph) -> list[Nested]:
+    def _parameters(self, body: Body, graph: DraftGraph) -> list[Nested]:
         arguments = [_nest(param.type, iter(_inputs(param))) for param in body.params]
         graph.inputs = list(flatten(arguments))
         return arguments
@@ -104,9 +104,9 @@ class Lowering:
     ) -> Nested:
         found = types.symbol_sites(param.type for param in function.params)
         sites = {name: (arguments[position], axis) for name, (position, axis) in found.items()}
-        return self._body(function, arguments, Scope(sites, keeps_names))
+        return self._body(function, arguments, ExportScope(sites, keeps_names))
 
-    def _body(self, body: Body, arguments: Sequence[Nested], scope: Scope) -> Nested:
+    def _body(self, body: Body, arguments: Sequence[Nested], scope: ExportScope) -> Nested:
         for param, argument in zip(body.params, arguments, strict=True):
             _learn_shapes(argument, param.type)
             scope.values[param] = argument
@@ -128,7 +128,7 @@ class Lowering:
         """The bindings to convert. A subclass that writes several as one node leaves some out."""
         return body.bindings
 
-    def _binding(self, binding: Binding, scope: Scope) -> Nested:
+    def _binding(self, binding: Binding, scope: ExportScope) -> Nested:
         expr, var = binding.value, binding.var
         operands = [self._atom(atom, scope) for atom in walk.operands_of(expr)]
         if isinstance(expr, Call):
@@ -155,14 +155,16 @@ class Lowering:
             where = f"{call.op.name} at {', '.join(var.sources) or var.name}"
             raise NotExportable(f"cannot export {where}: {error}") from error
 
-    def _if(self, expr: If, condition: Value, type_: Type, scope: Scope) -> Nested:
+    def _if(self, expr: If, condition: Value, type_: Type, scope: ExportScope) -> Nested:
         branches = {}
         for name, body in (("then_branch", expr.then), ("else_branch", expr.otherwise)):
             with self._g.nested() as branches[name]:
                 self._finish(flatten(self._body(body, (), scope)))
         return self._control("If", [condition], branches, type_)
 
-    def _loop(self, loop: Loop, operands: Sequence[Nested], type_: Type, scope: Scope) -> Nested:
+    def _loop(
+        self, loop: Loop, operands: Sequence[Nested], type_: Type, scope: ExportScope
+    ) -> Nested:
         g = self._g
         trips, condition = g.cast(g.scalar(operands[0]), "int64"), g.scalar(operands[1])
         with g.nested() as graph:
@@ -182,7 +184,7 @@ class Lowering:
             unused.discard(value)
 
     def _control(
-        self, op_type: str, inputs: Sequence[Value], graphs: dict[str, Graph], type_: Type
+        self, op_type: str, inputs: Sequence[Value], graphs: dict[str, DraftGraph], type_: Type
     ) -> Nested:
         dtypes = [leaf.dtype for leaf in types.leaves(type_)]
         for dtype in dtypes:
@@ -190,7 +192,7 @@ class Lowering:
         outputs = self._g.append(op_type, inputs, dtypes, graphs).outputs if dtypes else []
         return _nest(type_, iter(outputs))
 
-    def _atom(self, atom: Atom, scope: Scope) -> Nested:
+    def _atom(self, atom: Atom, scope: ExportScope) -> Nested:
         if isinstance(atom, Var):
             return scope.values[atom]
         if isinstance(atom, Constant):
@@ -208,7 +210,7 @@ class Lowering:
             self._constants[id(constant)] = Value(dtype, shape, constant.data, None, wishes, stem)
         return self._constants[id(constant)]
 
-    def _shape(self, shape: ShapeExpr, scope: Scope) -> Value:
+    def _shape(self, shape: ShapeExpr, scope: ExportScope) -> Value:
         g = self._g
 
         def named(symbol: dims.Symbol) -> Value:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper, numpy_helper
 
-from irtest.codegen.onnx.draft import Graph, Node, Value
+from irtest.codegen.onnx.draft import DraftGraph, DraftNode, Value
 from irtest.codegen.onnx.dtypes import element_type, tensor_type
 from irtest.codegen.onnx.opaque import Splicer
 from irtest.ir.dtypes import ANY, Array
@@ -54,7 +54,7 @@ class Names:
 
 
 class ProtoWriter:
-    def __init__(self, main: Graph, names: Names, opset: int) -> None:
+    def __init__(self, main: DraftGraph, names: Names, opset: int) -> None:
         self.model = onnx.ModelProto()
         self.weights: list[tuple[int, Array]] = []
         """The initializers that are still without their data, by position."""
@@ -88,7 +88,7 @@ class ProtoWriter:
         kind = element_type(value.dtype)
         initializers.add(name=self._names[value], data_type=kind, dims=data.shape)
 
-    def _graph(self, graph: Graph, into: onnx.GraphProto) -> None:
+    def _graph(self, graph: DraftGraph, into: onnx.GraphProto) -> None:
         into.input.extend(map(self._value_info, graph.inputs))
         for node in graph.nodes:
             self._node(node, into)
@@ -102,7 +102,7 @@ class ProtoWriter:
             info.type.CopyFrom(value.foreign_type)
         return info
 
-    def _node(self, node: Node, into: onnx.GraphProto) -> None:
+    def _node(self, node: DraftNode, into: onnx.GraphProto) -> None:
         inputs = [self._names[value] for value in node.inputs]
         outputs = [self._names[value] for value in node.outputs]
         if node.payload is not None:
@@ -114,7 +114,7 @@ class ProtoWriter:
         if node.doc:
             proto.doc_string = node.doc
         for name, attr in node.attrs.items():
-            if isinstance(attr, Graph):
+            if isinstance(attr, DraftGraph):
                 inner = proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
                 inner.name = name
                 self._graph(attr, inner)

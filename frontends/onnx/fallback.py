@@ -9,7 +9,7 @@ from onnx import TypeProto, helper, shape_inference
 
 from irtest.frontends.onnx import opaque, payload, signature, topology
 from irtest.frontends.onnx.functions import declared_type
-from irtest.frontends.onnx.node import Foreign, Node, TensorList, Value
+from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value
 from irtest.frontends.onnx.tensors import code_of
 from irtest.ir import Atom, Error
 from irtest.ops.opaque_call import describe_results
@@ -18,7 +18,7 @@ from irtest.ops.opaque_call import describe_results
 _MAX_SHOWN_SIZE = 64
 
 
-def opaque_call(node: Node, inputs: Sequence[Value | None], reason: str) -> list[Value | None]:
+def opaque_call(node: OnnxNode, inputs: Sequence[Value | None], reason: str) -> list[Value | None]:
     captured = topology.captured(node.proto)
     values = [value for value in inputs if value is not None]
     for name in captured:
@@ -36,7 +36,7 @@ def opaque_call(node: Node, inputs: Sequence[Value | None], reason: str) -> list
 
 
 def _emit(
-    node: Node,
+    node: OnnxNode,
     label: str,
     model: onnx.ModelProto,
     operands: Sequence[Atom],
@@ -59,7 +59,7 @@ def _emit(
     return [item if signature.is_tensor(t) else Foreign(item, t) for item, t in items]
 
 
-def _as_operand(node: Node, value: Value, reason: str) -> Atom:
+def _as_operand(node: OnnxNode, value: Value, reason: str) -> Atom:
     """A sequence that we took apart is put together again by an opaque call of its own."""
     if isinstance(value, TensorList):
         declared = declared_type(node, value)
@@ -82,7 +82,7 @@ def _is_stated(declared: TypeProto) -> bool:
     return not signature.is_tensor(declared) or bool(declared.tensor_type.elem_type)
 
 
-def _completed(node: Node, name: str, inferred: TypeProto) -> TypeProto:
+def _completed(node: OnnxNode, name: str, inferred: TypeProto) -> TypeProto:
     """Adds the dtype and rank that the model declares. Its sizes are too often stale to go by."""
     if not signature.is_tensor(inferred) or inferred.tensor_type.HasField("shape"):
         return inferred
@@ -95,7 +95,7 @@ def _completed(node: Node, name: str, inferred: TypeProto) -> TypeProto:
 
 
 def _result_types(
-    node: Node, model: onnx.ModelProto, values: Sequence[Value], types: Sequence[TypeProto]
+    node: OnnxNode, model: onnx.ModelProto, values: Sequence[Value], types: Sequence[TypeProto]
 ) -> list[TypeProto]:
     """What onnx, or else onnxruntime, can tell of the results."""
     probe = onnx.ModelProto()

@@ -9,7 +9,7 @@ from irtest.frontends.onnx import signature, topology
 from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, NodeProto, TypeProto
 from irtest.frontends.onnx.node import (
     Foreign,
-    Node,
+    OnnxNode,
     TensorList,
     Unsupported,
     Value,
@@ -19,7 +19,7 @@ from irtest.ir.dtypes import ANY
 from irtest.ir.types import TensorType
 
 
-def declared_type(node: Node, value: Value | None) -> TypeProto:
+def declared_type(node: OnnxNode, value: Value | None) -> TypeProto:
     from onnx import helper
 
     if value is None:
@@ -31,7 +31,7 @@ def declared_type(node: Node, value: Value | None) -> TypeProto:
     return signature.declare(node.b.operand(value).type)
 
 
-def standard_body(node: Node, inputs: Sequence[Value | None]) -> FunctionProto:
+def standard_body(node: OnnxNode, inputs: Sequence[Value | None]) -> FunctionProto:
     """The function that defines a standard op, for this node's attributes and input types."""
     schema = node.schema
     if schema is None or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
@@ -50,7 +50,7 @@ def standard_body(node: Node, inputs: Sequence[Value | None]) -> FunctionProto:
     return FunctionProto.FromString(body)
 
 
-def _build_body(node: Node, schema: Any, inputs: Sequence[Value | None]) -> bytes:
+def _build_body(node: OnnxNode, schema: Any, inputs: Sequence[Value | None]) -> bytes:
     dependent = schema.has_context_dependent_function
     versions = (
         schema.context_dependent_function_opset_versions
@@ -73,7 +73,7 @@ def _build_body(node: Node, schema: Any, inputs: Sequence[Value | None]) -> byte
     )
 
 
-def instantiate(function: FunctionProto, caller: Node) -> list[NodeProto]:
+def instantiate(function: FunctionProto, caller: OnnxNode) -> list[NodeProto]:
     """The function's nodes, with the caller's attributes in place of references to them."""
     given = {attribute.name: attribute for attribute in function.attribute_proto}
     for name, declared in declared_attributes(caller.schema).items() if caller.schema else ():

@@ -17,8 +17,8 @@ from irtest.frontends.onnx.node import (
     OLDEST_OPSET,
     RULES,
     Foreign,
-    Node,
-    Rule,
+    OnnxNode,
+    OnnxRule,
     TensorList,
     Unsupported,
     Value,
@@ -37,7 +37,7 @@ _NO_TENSOR = "no tensor"
 
 
 @define
-class Model:
+class OnnxModel:
     """What the graphs of one model share."""
 
     tensors: TensorReader
@@ -54,10 +54,10 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 
 @define
-class Scope:
+class OnnxScope:
     """The values in sight of one graph or function body."""
 
-    model: Model
+    model: OnnxModel
     opsets: Mapping[str, int]
     values: ChainMap[str, Value | None] = field(factory=ChainMap)
     declared: Mapping[str, TypeProto] = field(factory=dict)
@@ -90,13 +90,13 @@ class Scope:
         inner = evolve(self, values=self.values.new_child(given), declared=declared)
         return inner._lower_nodes(graph.node, [output.name for output in graph.output])
 
-    def in_loop(self, trip: Atom) -> Scope:
+    def in_loop(self, trip: Atom) -> OnnxScope:
         return evolve(self, trips=(*self.trips, trip))
 
     def _lower_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
         for proto in topology.in_order(nodes, self.values.maps[0], self.values.parents):
             try:
-                self._lower_node(Node(proto, self))
+                self._lower_node(OnnxNode(proto, self))
             except Error as error:
                 raise type(error)(f"{topology.describe(proto)}: {error}") from error
         results = []
@@ -106,7 +106,7 @@ class Scope:
             results.append(value)
         return results
 
-    def _lower_node(self, node: Node) -> None:
+    def _lower_node(self, node: OnnxNode) -> None:
         # This runs for every node, so it does without context managers and the chain's own lookup.
         b, names, own = node.b, node.outputs, self.values.maps[0]
         inputs = [
@@ -134,7 +134,7 @@ class Scope:
             b.sources = outer
 
     def _lower_opaquely(
-        self, node: Node, inputs: Sequence[Value | None], reason: Unsupported
+        self, node: OnnxNode, inputs: Sequence[Value | None], reason: Unsupported
     ) -> list[Any]:
         if self.strict:
             raise Unsupported(f"its definition uses {node.label}, where {reason}") from None
@@ -158,7 +158,7 @@ class Scope:
         b.christen(var, name, self.sources or (name,))
         return var
 
-    def _lower_natively(self, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
+    def _lower_natively(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Any]:
         known = self.model.functions
         local = known.get((node.domain, node.op_type, node.proto.overload)) if known else None
         if local is not None:
@@ -179,14 +179,14 @@ class Scope:
         return results
 
     def _inline(
-        self, node: Node, function: FunctionProto, inputs: Sequence[Value | None], strict: bool
+        self, node: OnnxNode, function: FunctionProto, inputs: Sequence[Value | None], strict: bool
     ) -> list[Any]:
         if len(inputs) > len(function.input) or len(node.proto.output) > len(function.output):
             raise Error(
                 f"the function has {len(function.input)} inputs and {len(function.output)} outputs"
             )
         arguments = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
-        inner = Scope(
+        inner = OnnxScope(
             self.model,
             {**self.opsets, **opsets_of(function.opset_import)},
             ChainMap(arguments),
@@ -200,7 +200,7 @@ class Scope:
         return [next(results) if name else None for name in node.proto.output]
 
 
-def _apply(rule: Rule, node: Node, inputs: Sequence[Value | None]) -> list[Any]:
+def _apply(rule: OnnxRule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Any]:
     if node.domain == "" and node.schema is None and node.op_type not in rules.BEFORE_THEIR_OPSET:
         raise Unsupported(f"it is not part of opset {node.opset}")
     if len(inputs) < rule.required or NoneType in map(type, inputs[: rule.required]):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from irtest.base import gc_pause
 from irtest.frontends.onnx import signature, validation
 from irtest.frontends.onnx.fast_import import ModelProto
-from irtest.frontends.onnx.graph import Model, Scope, opsets_of
+from irtest.frontends.onnx.graph import OnnxModel, OnnxScope, opsets_of
 from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, walk
@@ -22,7 +22,7 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     graph, opsets = proto.graph, opsets_of(proto.opset_import)
     validation.check(proto, opsets)
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
-    model = Model(tensors, functions)
+    model = OnnxModel(tensors, functions)
     b = model.builder
 
     constants = {tensor.name for tensor in graph.initializer}
@@ -39,7 +39,7 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
             param if signature.is_tensor(item.type) else Foreign(param, item.type)
         )
 
-    values = Scope(model, opsets).lower_graph(graph, arguments)
+    values = OnnxScope(model, opsets).lower_graph(graph, arguments)
     named = list(zip((output.name for output in graph.output), values, strict=True))
     results = tuple(map(_as_atom, values))
     b.function(results[0] if len(results) == 1 else results, outputs=list(_leaf_names(named)))
@@ -73,7 +73,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(map(str, names[:_NAMES_SHOWN])) + more
 
 
-def _refuse_opaque_calls(module: Module, model: Model) -> None:
+def _refuse_opaque_calls(module: Module, model: OnnxModel) -> None:
     places: dict[str, list[str]] = {}
     for binding in walk.all_bindings(module.main.bindings):
         if isinstance(binding.value, Call) and binding.value.op.role is Role.OPAQUE:

@@ -23,7 +23,7 @@ from irtest.ir.types import Shape
 if TYPE_CHECKING:
     from onnx import defs
 
-    from irtest.frontends.onnx.graph import Scope
+    from irtest.frontends.onnx.graph import OnnxScope
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -75,7 +75,7 @@ Value: TypeAlias = Atom | TensorList | Foreign
 
 
 @frozen
-class Rule:
+class OnnxRule:
     """`lower(node, *inputs)` gives the node's output, or a list of its outputs."""
 
     lower: Callable[..., Any]
@@ -84,7 +84,7 @@ class Rule:
     takes_any_value: bool
 
 
-RULES: dict[tuple[str, str], Rule] = {}
+RULES: dict[tuple[str, str], OnnxRule] = {}
 """By domain and op type."""
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -99,7 +99,7 @@ def lowers(*op_types: str, domain: str = "", any_value: bool = False) -> Callabl
         required = sum(item.default is item.empty for item in named)
         variadic = any(item.kind is item.VAR_POSITIONAL for item in inputs)
         for op_type in op_types:
-            RULES[domain, op_type] = Rule(
+            RULES[domain, op_type] = OnnxRule(
                 lower, required, None if variadic else len(named), any_value
             )
         return lower
@@ -119,7 +119,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
         return None
 
 
-class Declared(NamedTuple):
+class DeclaredAttribute(NamedTuple):
     """What a schema says of one attribute."""
 
     type: int
@@ -128,17 +128,17 @@ class Declared(NamedTuple):
 
 
 @cache
-def declared_attributes(schema: Any) -> dict[str, Declared]:
+def declared_attributes(schema: Any) -> dict[str, DeclaredAttribute]:
     return {
-        name: Declared(int(item.type), item.required, default_of(item))
+        name: DeclaredAttribute(int(item.type), item.required, default_of(item))
         for name, item in schema.attributes.items()
     }
 
 
-class Node:
+class OnnxNode:
     """One node being lowered. It records which attributes its rule reads."""
 
-    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+    def __init__(self, proto: NodeProto, scope: OnnxScope) -> None:
         self.proto, self.scope = proto, scope
         self.b = scope.model.builder
         self.op = self.b.op

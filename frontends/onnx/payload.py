@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
 from irtest.frontends.onnx import topology
 from irtest.frontends.onnx.node import (
     OLDEST_OPSET,
-    Node,
+    OnnxNode,
     declared_attributes,
     domain_of,
     find_schema,
@@ -42,7 +42,7 @@ def without_sizes(declared: TypeProto) -> TypeProto:
     return bare
 
 
-def pack(node: Node, captured: Sequence[str], types: Sequence[TypeProto]) -> onnx.ModelProto:
+def pack(node: OnnxNode, captured: Sequence[str], types: Sequence[TypeProto]) -> onnx.ModelProto:
     """A model that takes the node's inputs, then what it captures, and gives its outputs."""
     packer = _Packer(node)
     inputs = [f"x{position}" for position in range(len(types))]
@@ -68,7 +68,7 @@ def pack(node: Node, captured: Sequence[str], types: Sequence[TypeProto]) -> onn
     )
 
 
-def _functions_called(node: Node, only: NodeProto) -> list[FunctionProto]:
+def _functions_called(node: OnnxNode, only: NodeProto) -> list[FunctionProto]:
     known, found, pending = node.scope.model.functions, {}, [only]
     while pending:
         for inner in topology.all_nodes([pending.pop()]):
@@ -80,7 +80,7 @@ def _functions_called(node: Node, only: NodeProto) -> list[FunctionProto]:
 
 
 def _opsets(
-    node: Node, only: NodeProto, functions: Sequence[FunctionProto]
+    node: OnnxNode, only: NodeProto, functions: Sequence[FunctionProto]
 ) -> list[onnx.OperatorSetIdProto]:
     """The oldest opsets in which the ops mean the same, so that an upgrade is no difference."""
     versions: dict[str, int] = {}
@@ -98,7 +98,7 @@ def _opsets(
 class _Packer:
     """Copies nodes with their values numbered and their tensors inline."""
 
-    def __init__(self, origin: Node) -> None:
+    def __init__(self, origin: OnnxNode) -> None:
         self._scope = origin.scope
         self._fresh = (f"v{number}" for number in count())
 

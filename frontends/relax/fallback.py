@@ -21,7 +21,7 @@ from irtest.ir import Atom, TupleExpr, TupleType, Type, types
 from irtest.ops.opaque_call import describe_results
 
 if TYPE_CHECKING:
-    from irtest.frontends.relax.scope import Scope
+    from irtest.frontends.relax.scope import RelaxScope
 
 _ONLY_READ = ("relax.print", "relax.assert_op")
 # TVM calls some of these pure, but two allocations are not one buffer.
@@ -29,7 +29,7 @@ _HANDLE_MEMORY = ("relax.builtin.alloc", "relax.memory.alloc", "relax.memory.kil
 _IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
 
 
-def opaque(scope: Scope, expr: Any, reason: str) -> Atom:
+def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
     call, label, pure = _Extraction(scope), type(expr).__name__, True
     result_type, written = lower_type(expr.ty), []
     if isinstance(expr, tvm.ir.Call):
@@ -52,7 +52,7 @@ def opaque(scope: Scope, expr: Any, reason: str) -> Atom:
     return _nested(typed, result_type)
 
 
-def _with_symbols(scope: Scope, result: Atom, type_: Any) -> Atom:
+def _with_symbols(scope: RelaxScope, result: Atom, type_: Any) -> Atom:
     """An opaque call declares only fixed sizes; a reshape says what TVM knows of the others."""
     sizes = scope.sizes.of_type(type_) if isinstance(type_, relax.TensorType) else None
     if not sizes or all(isinstance(n, int) for n in sizes) or any(map(scope.sizes.is_local, sizes)):
@@ -60,7 +60,7 @@ def _with_symbols(scope: Scope, result: Atom, type_: Any) -> Atom:
     return scope.b.op.reshape(result, sizes)
 
 
-def checked_object(scope: Scope, value: Atom, want: Any) -> Atom:
+def checked_object(scope: RelaxScope, value: Atom, want: Any) -> Atom:
     """`value` if it is of the wanted kind, dtype and rank, which only TVM can tell of an object."""
     if isinstance(want, relax.TensorType):
         want = relax.TensorType(dtype=want.dtype, ndim=want.ndim)
@@ -78,7 +78,7 @@ def _is_impure(call: Any) -> bool:
     return not getattr(call.op.ty, "purity", False)
 
 
-def _label(scope: Scope, call: Any, name: str) -> str:
+def _label(scope: RelaxScope, call: Any, name: str) -> str:
     """Labels are compared, so a kernel's name, which means nothing, stays out of them."""
     externs = [
         str(extern.global_symbol) for extern in (call.op, *call.args[:1]) if _is_extern(extern)
@@ -93,7 +93,7 @@ def _is_extern(expr: Any) -> bool:
 
 
 def _overwrite_in_place(
-    scope: Scope, expr: Any, call: _Extraction, results: Sequence[Atom]
+    scope: RelaxScope, expr: Any, call: _Extraction, results: Sequence[Atom]
 ) -> None:
     is_kernel = expr.op.name == "relax.call_tir_inplace"
     arguments = expr.args[1].fields if is_kernel else expr.args[1:]
@@ -112,7 +112,7 @@ def _nested(leaves: Iterator[Atom], type_: Type) -> Atom:
 class _Extraction:
     """Takes one expression out of its function: what it reads becomes parameters."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: RelaxScope) -> None:
         self._scope = scope
         self.params: list[tuple[Any, Atom]] = []
 

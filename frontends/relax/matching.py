@@ -20,7 +20,7 @@ from irtest.ir import Atom, Dim, TensorType, TupleExpr, TupleType, dims
 from irtest.ir.dtypes import ANY
 
 if TYPE_CHECKING:
-    from irtest.frontends.relax.scope import Scope
+    from irtest.frontends.relax.scope import RelaxScope
 
 _TENSOR_LIKE = (relax.TensorType, relax.ShapeType, tvm.ir.PrimType)
 
@@ -28,7 +28,7 @@ _TENSOR_LIKE = (relax.TensorType, relax.ShapeType, tvm.ir.PrimType)
 class Matcher:
     """The types that values have are read in `scope`, the wanted ones with `sizes`."""
 
-    def __init__(self, scope: Scope, sizes: Sizes) -> None:
+    def __init__(self, scope: RelaxScope, sizes: Sizes) -> None:
         self._scope, self._sizes, self._b = scope, sizes, scope.b
         self._read_at: dict[Dim, tuple[Atom, int]] = {}
         self._opened: dict[Atom, list[Atom]] = {}

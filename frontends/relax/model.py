@@ -8,7 +8,7 @@ from typing import Any
 from irtest.frontends.relax import rules  # noqa: F401
 from irtest.frontends.relax.library import Library, as_module
 from irtest.frontends.relax.objects import Unsupported, array_from, identity, plain
-from irtest.frontends.relax.scope import Callee, Scope
+from irtest.frontends.relax.scope import Callee, RelaxScope
 from irtest.ir import Constant, Error, Function, Module
 from irtest.ir.names import Namer
 
@@ -16,7 +16,7 @@ _SHOWN_PLACES = 3
 
 
 def lower_model(source: Any, opaque: bool) -> Module:
-    model = Model(Library(as_module(source)))
+    model = RelaxModel(Library(as_module(source)))
     for name in model.library.relax_names:
         model.callee(name)
     if model.unlowered and not opaque:
@@ -33,7 +33,7 @@ def lower_model(source: Any, opaque: bool) -> Module:
     return Module(tuple(model.functions.values()), tuple(model.notes))
 
 
-class Model:
+class RelaxModel:
     """What the functions of one module share while they are lowered."""
 
     def __init__(self, library: Library) -> None:
@@ -51,7 +51,7 @@ class Model:
         name = plain(name)
         if name not in self._callees:
             self._callees[name] = None
-            scope = Scope(self, name, name in self._public)
+            scope = RelaxScope(self, name, name in self._public)
             self._callees[name] = scope.lower(self.library.sources[name])
         if (found := self._callees[name]) is None:
             raise Unsupported(f"{name} is recursive, which irtest cannot express")

@@ -16,11 +16,11 @@ from irtest.ir.dims import Known
 from irtest.ir.dtypes import ANY, is_float
 
 if TYPE_CHECKING:
-    from irtest.frontends.relax.scope import Scope
+    from irtest.frontends.relax.scope import RelaxScope
 
 
 @frozen
-class Rule:
+class RelaxRule:
     """`lower(node, *arguments)` gives the call's value."""
 
     lower: Callable[..., Any]
@@ -29,7 +29,7 @@ class Rule:
     """How many arguments it gets as atoms. The others are numbers, and stay TVM's expressions."""
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, RelaxRule] = {}
 """By the op's name, without `relax.`."""
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,27 +37,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def lowers(*names: str, values: int | None = None) -> Callable[[F], F]:
     def register(lower: F) -> F:
-        RULES.update(dict.fromkeys(names, Rule(lower, inspect.signature(lower), values)))
+        RULES.update(dict.fromkeys(names, RelaxRule(lower, inspect.signature(lower), values)))
         return lower
 
     return register
 
 
-def lower_call(scope: Scope, call: Any) -> Atom:
+def lower_call(scope: RelaxScope, call: Any) -> Atom:
     """Lower the call of an op by its rule, or else make it opaque."""
     checks = len(scope.checks)
     try:
         with scope.b.attempt():
-            return Node(scope, call).lower()
+            return RelaxNode(scope, call).lower()
     except (Unsupported, TypeMismatch) as error:
         del scope.checks[checks:]
         return fallback.opaque(scope, call, str(error))
 
 
-class Node:
+class RelaxNode:
     """One call being lowered. It records which attributes its rule reads."""
 
-    def __init__(self, scope: Scope, call: Any) -> None:
+    def __init__(self, scope: RelaxScope, call: Any) -> None:
         self.scope, self.call, self.sizes = scope, call, scope.sizes
         self.b, self.op = scope.b, scope.b.op
         self.name = str(call.op.name).removeprefix("relax.")

@@ -31,7 +31,7 @@ from irtest.frontends.relax.writes import Writes
 from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var
 
 if TYPE_CHECKING:
-    from irtest.frontends.relax.model import Model
+    from irtest.frontends.relax.model import RelaxModel
 
 _UNFOLLOWED_WRITE = (
     "a call that may write to its arguments is taken not to affect what is outside its branch "
@@ -57,10 +57,12 @@ class Misplaced(Error):
     """An error whose message already says where."""
 
 
-class Scope:
+class RelaxScope:
     """A function being lowered. `outer` is the function around a local one."""
 
-    def __init__(self, model: Model, name: str, public: bool, outer: Scope | None = None) -> None:
+    def __init__(
+        self, model: RelaxModel, name: str, public: bool, outer: RelaxScope | None = None
+    ) -> None:
         self.model, self.name, self._public, self._outer = model, name, public, outer
         self.b = FunctionBuilder(model.functions)
         self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
@@ -189,9 +191,9 @@ class Scope:
         if isinstance(expr, relax.SeqExpr):
             return self._sequence(expr)
         if isinstance(expr, relax.Function):
-            return Scope(self.model, self.model.local_name(self.name, name), False, self).lower(
-                expr
-            )
+            return RelaxScope(
+                self.model, self.model.local_name(self.name, name), False, self
+            ).lower(expr)
         if isinstance(expr, tvm.ir.GlobalVar) and self.model.library.is_relax(expr):
             return self.model.callee(expr.name_hint)
         if tvm.ir.is_prim_expr(expr):

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from irtest.frontends.tensorflow import opaque, signatures, tensors
-from irtest.frontends.tensorflow.node import Node
+from irtest.frontends.tensorflow.node import TfNode
 from irtest.frontends.tensorflow.values import Value
 from irtest.ir import TypeMismatch
 from irtest.ir.operand import Operand
@@ -18,7 +18,7 @@ from irtest.ops.opaque_call import describe_results
 _MAX_SHOWN_SIZE = 64
 
 
-def opaque_call(node: Node, inputs: Sequence[Value]) -> list[Value]:
+def opaque_call(node: TfNode, inputs: Sequence[Value]) -> list[Value]:
     for dtype in (*signatures.input_dtypes(node.proto), *signatures.output_dtypes(node.proto)):
         tensors.tensor_dtype(dtype)
     atoms: Any = inputs

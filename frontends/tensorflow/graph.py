@@ -9,14 +9,14 @@ from attrs import define, field, frozen
 
 from irtest.frontends.tensorflow import allowed, fallback, signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
-from irtest.frontends.tensorflow.node import RULES, Node
+from irtest.frontends.tensorflow.node import RULES, TfNode
 from irtest.frontends.tensorflow.tensors import Unsupported
-from irtest.frontends.tensorflow.topology import Graph, Port
+from irtest.frontends.tensorflow.topology import Port, TfGraph
 from irtest.frontends.tensorflow.values import (
     NOT_TENSORS,
     Incomplete,
     Missing,
-    TensorList,
+    TfList,
     Value,
     Variable,
 )
@@ -32,12 +32,12 @@ _NOT_REAL = frozenset({"string", "complex64", "complex128"})
 
 
 @define
-class Lowering:
+class TfModel:
     """What the graphs of one model share."""
 
     library: Mapping[str, Any]
     builder: CheckingBuilder = field(factory=CheckingBuilder)
-    functions: dict[str, Graph] = field(factory=dict)
+    functions: dict[str, TfGraph] = field(factory=dict)
     opaque: dict[str, str] = field(factory=dict)
     """By node, the op that became an opaque call and why."""
     refused: dict[str, str] = field(factory=dict)
@@ -45,20 +45,20 @@ class Lowering:
     notes: dict[str, None] = field(factory=dict)
     nodes: int = 0
 
-    def function(self, name: str) -> Graph:
+    def function(self, name: str) -> TfGraph:
         if name not in self.library:
             raise Error(f"the model has no function called {name!r}")
         if name not in self.functions:
-            self.functions[name] = Graph.of_function(self.library[name])
+            self.functions[name] = TfGraph.of_function(self.library[name])
         return self.functions[name]
 
 
 @frozen
-class Scope:
+class TfScope:
     """One use of a graph or function."""
 
-    lowering: Lowering
-    graph: Graph
+    lowering: TfModel
+    graph: TfGraph
     prefix: str = ""
     """The path of the calls that led here, which starts the source name of each value."""
     callers: tuple[str, ...] = ()
@@ -82,7 +82,7 @@ class Scope:
 
         for proto, inputs in graph.steps:
             try:
-                results = self._lower_node(Node(proto, self), list(map(value_at, inputs)))
+                results = self._lower_node(TfNode(proto, self), list(map(value_at, inputs)))
             except Error as error:
                 raise type(error)(f"node {proto.name!r} ({proto.op}): {error}") from error
             if results is None:
@@ -91,7 +91,7 @@ class Scope:
         return list(map(value_at, graph.results))
 
     def call(
-        self, node: Node, function: str, arguments: Sequence[Value], trip: Atom | None = None
+        self, node: TfNode, function: str, arguments: Sequence[Value], trip: Atom | None = None
     ) -> list[Value]:
         """Inline a function of the model's library."""
         if function in self.callers:
@@ -100,10 +100,10 @@ class Scope:
             raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
         graph = self.lowering.function(function)
         trips = self.trips if trip is None else (*self.trips, trip)
-        inner = Scope(self.lowering, graph, f"{node.name}/", (*self.callers, function), trips)
+        inner = TfScope(self.lowering, graph, f"{node.name}/", (*self.callers, function), trips)
         return inner.lower(arguments)
 
-    def _lower_node(self, node: Node, inputs: Sequence[Value]) -> list[Value] | None:
+    def _lower_node(self, node: TfNode, inputs: Sequence[Value]) -> list[Value] | None:
         b = node.b
         if signatures.definition_of(node.kind) is None and node.kind in self.lowering.library:
             return self.call(node, node.kind, inputs)
@@ -125,7 +125,7 @@ class Scope:
                 made.discard(result)
         return results
 
-    def _by_rule_or_opaque(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+    def _by_rule_or_opaque(self, node: TfNode, inputs: Sequence[Value]) -> list[Value]:
         if node.kind not in RULES:
             allowed.check(node.kind)
         stated = signatures.stated_attributes(node.proto)
@@ -143,7 +143,7 @@ class Scope:
             return results
 
 
-def _by_rule(node: Node, inputs: Sequence[Value], stated: Sequence[str]) -> list[Value]:
+def _by_rule(node: TfNode, inputs: Sequence[Value], stated: Sequence[str]) -> list[Value]:
     node.require(node.kind in RULES, "it has no lowering")
     rule, dtypes = RULES[node.kind], signatures.output_dtypes(node.proto)
     if rule.numeric:
@@ -161,7 +161,9 @@ def _by_rule(node: Node, inputs: Sequence[Value], stated: Sequence[str]) -> list
     return results
 
 
-def _check_dtypes(node: Node, what: str, values: Sequence[Value], declared: Sequence[str]) -> None:
+def _check_dtypes(
+    node: TfNode, what: str, values: Sequence[Value], declared: Sequence[str]
+) -> None:
     """This is what consumes the attributes that state dtypes and counts."""
     if any(isinstance(value, Missing) for value in values):
         raise Incomplete
@@ -170,7 +172,7 @@ def _check_dtypes(node: Node, what: str, values: Sequence[Value], declared: Sequ
         raise Error(f"it declares the {what} ({', '.join(declared)}), found ({', '.join(found)})")
 
 
-def _dtype_of(node: Node, value: Value) -> str:
+def _dtype_of(node: TfNode, value: Value) -> str:
     if isinstance(value, NOT_TENSORS):
-        return {Variable: "resource", TensorList: "variant"}[type(value)]
+        return {Variable: "resource", TfList: "variant"}[type(value)]
     return node.dtype(value)

@@ -16,11 +16,11 @@ from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.types import Shape
 
 if TYPE_CHECKING:
-    from irtest.frontends.tensorflow.graph import Scope
+    from irtest.frontends.tensorflow.graph import TfScope
 
 
 @frozen
-class Rule:
+class TfRule:
     """`lower(node, *inputs)` gives the node's output, or a list of its first outputs."""
 
     lower: Callable[..., Any]
@@ -28,23 +28,23 @@ class Rule:
     """Whether it takes only tensors of real numbers. TensorFlow can run such an op in its place."""
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, TfRule] = {}
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def lowers(*ops: str, numeric: bool = True) -> Callable[[F], F]:
     def register(lower: F) -> F:
-        RULES.update(dict.fromkeys(ops, Rule(lower, numeric)))
+        RULES.update(dict.fromkeys(ops, TfRule(lower, numeric)))
         return lower
 
     return register
 
 
-class Node:
+class TfNode:
     """One node being lowered. It records which attributes its rule reads."""
 
-    def __init__(self, proto: Any, scope: Scope) -> None:
+    def __init__(self, proto: Any, scope: TfScope) -> None:
         self.proto, self.scope = proto, scope
         self.kind: str = proto.op
         self.name: str = scope.prefix + proto.name

@@ -7,8 +7,8 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from irtest.frontends.tensorflow.graph import Lowering, Scope
-from irtest.frontends.tensorflow.topology import Graph, Port
+from irtest.frontends.tensorflow.graph import TfModel, TfScope
+from irtest.frontends.tensorflow.topology import Port, TfGraph
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
 from irtest.ir import Error, Function, Module, TensorType, symbol
 from irtest.ir.dtypes import SHORT_NAMES
@@ -46,7 +46,7 @@ def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
     unsupported: dict[str, str] = {}
     refused = False
     for name, program in programs.items():
-        lowering = Lowering({item.signature.name: item for item in program.library.function})
+        lowering = TfModel({item.signature.name: item for item in program.library.function})
         function = _lower(program, lowering)
         notes |= dict.fromkeys(program.notes) | lowering.notes
         unsupported |= lowering.refused | ({} if opaque else lowering.opaque)
@@ -59,14 +59,14 @@ def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
     return Module(tuple(functions), tuple(notes))
 
 
-def _lower(program: Program, lowering: Lowering) -> Function | None:
+def _lower(program: Program, lowering: TfModel) -> Function | None:
     if not program.outputs:
         raise Error("the model gives no tensors")
     b, symbols = lowering.builder, Namer()
     params = [b.param(item.name, _param_type(item, symbols)) for item in program.inputs]
     fed = (*(item.port for item in program.inputs), *program.captures)
-    graph = Graph(program.nodes, fed, tuple(port for _, port in program.outputs), program.effects)
-    results = Scope(lowering, graph).lower([*params, *program.captures.values()])
+    graph = TfGraph(program.nodes, fed, tuple(port for _, port in program.outputs), program.effects)
+    results = TfScope(lowering, graph).lower([*params, *program.captures.values()])
     if lowering.refused:
         return None
     names = [name for name, _ in program.outputs]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from irtest.frontends.tensorflow import graph_defs, signatures, tensors
 from irtest.frontends.tensorflow.program import Input, Program
-from irtest.frontends.tensorflow.topology import Graph, Port, by_name, port_of, producer
+from irtest.frontends.tensorflow.topology import Port, TfGraph, by_name, port_of, producer
 from irtest.frontends.tensorflow.values import Value, Variable
 from irtest.ir import Constant, Error, TensorType
 
@@ -99,7 +99,7 @@ def _checkpoint_keys(meta: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Port
     restore = nodes.get(producer(meta.saver_def.restore_op_name))
     if restore is None:
         return
-    outer = Graph(nodes, (), (), (restore.name,))
+    outer = TfGraph(nodes, (), (), (restore.name,))
     if restore.op != "StatefulPartitionedCall":
         found = dict(_assignments(outer))
     else:
@@ -107,13 +107,13 @@ def _checkpoint_keys(meta: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Port
         name = signatures.attribute(restore, "f").name
         if name not in library:
             raise Error(f"the function {name} that restores its variables is missing")
-        inner = Graph.of_function(library[name])
+        inner = TfGraph.of_function(library[name])
         passed = dict(zip(inner.arguments, outer.inputs_of(restore), strict=False))
         found = {passed[port]: key for port, key in _assignments(inner) if port in passed}
     yield from ((port, key) for port, key in found.items() if port.node in nodes)
 
 
-def _assignments(graph: Graph) -> Iterator[tuple[Port, str]]:
+def _assignments(graph: TfGraph) -> Iterator[tuple[Port, str]]:
     """Each variable that is assigned a whole tensor of the checkpoint, and that tensor's key."""
     listings: dict[str, list[tuple[bytes, bytes]]] = {}
     for proto, inputs in graph.steps:
@@ -127,7 +127,7 @@ def _assignments(graph: Graph) -> Iterator[tuple[Port, str]]:
                     yield inputs[0], key.decode(errors="replace")
 
 
-def _strings(graph: Graph, port: Port) -> list[bytes]:
+def _strings(graph: TfGraph, port: Port) -> list[bytes]:
     proto = graph.nodes.get(graph.origin(port).node)
     is_constant = proto is not None and proto.op == "Const"
     if not is_constant or signatures.attribute(proto, "dtype") != "string":

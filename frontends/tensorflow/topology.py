@@ -58,13 +58,13 @@ def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
     raise Error(f"the node {name!r} has no output called {rest[0]!r}")
 
 
-class Step(NamedTuple):
+class WiredNode(NamedTuple):
     proto: Any
     inputs: list[Port]
 
 
 @frozen(eq=False)
-class Graph:
+class TfGraph:
     """Nodes, the ports that are fed, those that are fetched, and nodes that run for effect."""
 
     nodes: Mapping[str, Any]
@@ -73,7 +73,7 @@ class Graph:
     effects: tuple[str, ...] = ()
 
     @classmethod
-    def of_function(cls, function: Any) -> Graph:
+    def of_function(cls, function: Any) -> TfGraph:
         nodes, signature = by_name(function.node_def), function.signature
         if unset := [arg.name for arg in signature.output_arg if arg.name not in function.ret]:
             raise Error(f"the function {signature.name} does not give its result {unset[0]!r}")
@@ -88,14 +88,14 @@ class Graph:
         return [port_of(name, self.nodes) for name in proto.input if not name.startswith("^")]
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[WiredNode]:
         """The nodes that TensorFlow would run, each after its inputs and else in their order."""
         fed = {port.node for port in self.arguments}
         needed = set(
             self._after_inputs([*(port.node for port in self.results), *self.effects], fed)
         )
         names = self._after_inputs([name for name in self.nodes if name in needed], fed)
-        return [Step(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
+        return [WiredNode(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
 
     @cached_property
     def used(self) -> frozenset[Port]:

@@ -17,7 +17,7 @@ class Variable:
 
 
 @frozen(eq=False)
-class TensorList:
+class TfList:
     """A list of tensors of one shape, stacked. `stack` is `None` until that shape is known."""
 
     dtype: str
@@ -34,5 +34,5 @@ class Incomplete(Exception):
     """A node needs a result that is `Missing`."""
 
 
-Value: TypeAlias = Atom | Variable | TensorList | Missing
-NOT_TENSORS = (Variable, TensorList, Missing)
+Value: TypeAlias = Atom | Variable | TfList | Missing
+NOT_TENSORS = (Variable, TfList, Missing)

@@ -9,22 +9,22 @@ import torch
 from attrs import evolve
 
 from irtest.frontends.torch import schemas, values
-from irtest.frontends.torch.call import Call, Example
+from irtest.frontends.torch.call import AtenCall, Example
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.memory import Step, Storage, Tensor, share_memory
-from irtest.frontends.torch.node import Node, Rule, View, is_tensor
+from irtest.frontends.torch.memory import Storage, Tensor, ViewStep, share_memory
+from irtest.frontends.torch.node import AtenNode, AtenRule, View, is_tensor
 from irtest.frontends.torch.tensors import dtype_name, is_narrow_float
 from irtest.ir import Atom, Builder, TensorType
 
 
-def lower_by_rule(builder: Builder, call: Call, rule: Rule, example: Example) -> Any:
+def lower_by_rule(builder: Builder, call: AtenCall, rule: AtenRule, example: Example) -> Any:
     taken = schemas.for_rule(rule, call.op, values.current(dict(call.arguments)))
     given = {schemas.rule_name(call.op, name): value for name, value in call.arguments.items()}
     expected, examples, source = example.result, values.examples(given), given.get("x")
     shown = [x for x in values.leaves([expected, examples]) if torch.is_tensor(x)]
     require(rule.view or not any(x.is_complex() for x in shown), "it works on complex numbers")
     dtype = dtype_name(shown[0].dtype) if shown else "int64"
-    n = Node(builder, call.name, dtype, examples, call.unused)
+    n = AtenNode(builder, call.name, dtype, examples, call.unused)
     if rule.view is View.STRIDED:
         is_fixed = n.type(taken["x"]).is_static and n.type(given["x"].storage.contents).is_static
         is_placed = taken.get("storage_offset") is not None or not examples["x"].storage_offset()
@@ -43,7 +43,7 @@ def lower_by_rule(builder: Builder, call: Call, rule: Rule, example: Example) ->
             return values.number(result, like)
         if isinstance(source, Tensor) and share_memory(source.example, like):
             if rule.view is View.SAME_ORDER or like is source.example:
-                step = Step(source.step, lambda x: n.reshape(x, n.shape(result)), True)
+                step = ViewStep(source.step, lambda x: n.reshape(x, n.shape(result)), True)
                 return source.view(result, like, step)
             if rule.view is not None:
                 return source.view(
@@ -56,8 +56,8 @@ def lower_by_rule(builder: Builder, call: Call, rule: Rule, example: Example) ->
 
 
 def _selection(
-    n: Node, rule: Rule, taken: Mapping[str, Any], source: Tensor, at: int | None
-) -> Step:
+    n: AtenNode, rule: AtenRule, taken: Mapping[str, Any], source: Tensor, at: int | None
+) -> ViewStep:
     storage = source.storage
 
     def select(x: Atom) -> Atom:
@@ -65,10 +65,10 @@ def _selection(
         picked = rule.lower(n, **{**taken, "x": x})
         return picked if at is None else picked[at]
 
-    return Step(None if rule.view is View.STRIDED else source.step, select, False)
+    return ViewStep(None if rule.view is View.STRIDED else source.step, select, False)
 
 
-def _memory(n: Node, storage: Storage, contents: Atom) -> Atom:
+def _memory(n: AtenNode, storage: Storage, contents: Atom) -> Atom:
     """A storage's elements in the order of their addresses."""
     strides = storage.strides
     require(strides is not None, "that is not known here")
@@ -77,7 +77,7 @@ def _memory(n: Node, storage: Storage, contents: Atom) -> Atom:
     return n.op.reshape(n.moved(contents, order, 0), [-1])
 
 
-def _widely(n: Node, rule: Rule, taken: Mapping[str, Any], example: Any) -> Any:
+def _widely(n: AtenNode, rule: AtenRule, taken: Mapping[str, Any], example: Any) -> Any:
     def widened(x: Any) -> Any:
         return n.cast(x, "float32") if is_tensor(x) and is_narrow_float(n.dtype_of(x)) else x
 

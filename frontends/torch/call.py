@@ -22,7 +22,7 @@ class Example:
 
 
 @frozen(eq=False)
-class Call:
+class AtenCall:
     op: Any
     arguments: Mapping[str, Any]
     recorded: Any = None

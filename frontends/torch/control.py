@@ -10,7 +10,7 @@ from torch.fx import GraphModule
 
 from irtest.frontends.torch import scalars, values
 from irtest.frontends.torch.memory import Tensor
-from irtest.frontends.torch.node import Node
+from irtest.frontends.torch.node import AtenNode
 from irtest.ir import Atom, Error
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _nested(lowerer: Lowerer, graph: GraphModule, operands: Any) -> tuple[list[A
 
 
 def _truth(lowerer: Lowerer, atom: Atom) -> Atom:
-    n = Node(lowerer.builder, "", "bool")
+    n = AtenNode(lowerer.builder, "", "bool")
     return n.cast(n.reshape(atom, []) if n.rank(atom) else atom)
 
 
@@ -98,7 +98,7 @@ def _while_loop(lowerer: Lowerer, test: Any, step: Any, carried: Any, others: An
 
 
 def _scan(lowerer: Lowerer, step: Any, carried: Any, rows: Any, others: Any) -> list[Any]:
-    n, others, rows = Node(lowerer.builder, "", "int64"), _sealed(others), _sealed(rows)
+    n, others, rows = AtenNode(lowerer.builder, "", "int64"), _sealed(others), _sealed(rows)
     before = values.examples(carried)
     after: list[Any] = []
     with lowerer.fake_mode:

@@ -9,11 +9,11 @@ from attrs import evolve
 
 from irtest.frontends.torch import decomposition, rules, schemas, values
 from irtest.frontends.torch.by_rule import lower_by_rule
-from irtest.frontends.torch.call import Call
+from irtest.frontends.torch.call import AtenCall
 from irtest.frontends.torch.errors import Unsupported
 from irtest.frontends.torch.fallback import lower_as_opaque
 from irtest.frontends.torch.memory import Tensor
-from irtest.frontends.torch.node import Node, View, rule_for
+from irtest.frontends.torch.node import AtenNode, View, rule_for
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Error, TypeMismatch
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from irtest.frontends.torch.graph import Lowerer
 
 
-def lower_call(lowerer: Lowerer, call: Call) -> Any:
+def lower_call(lowerer: Lowerer, call: AtenCall) -> Any:
     functional = schemas.functional_form(call.op)
     if functional is None:
         return _lower(lowerer, call)
@@ -46,7 +46,7 @@ def lower_call(lowerer: Lowerer, call: Call) -> Any:
 
 def _assign(lowerer: Lowerer, target: Tensor, result: Tensor) -> None:
     dtype = target.example.dtype
-    value = Node(lowerer.builder, "", dtype_name(dtype)).cast(result.read())
+    value = AtenNode(lowerer.builder, "", dtype_name(dtype)).cast(result.read())
     if target.example.shape == result.example.shape:
         target.write(lowerer.builder, value)
     elif target.example.numel() == 0:
@@ -57,7 +57,7 @@ def _assign(lowerer: Lowerer, target: Tensor, result: Tensor) -> None:
         raise Error(f"cannot write a tensor of shape {sizes}")
 
 
-def _lower(lowerer: Lowerer, call: Call) -> Any:
+def _lower(lowerer: Lowerer, call: AtenCall) -> Any:
     builder, rule, reason = lowerer.builder, rule_for(call.op), ""
     # Views are brought up to date first: a rule that declines takes back all that it emitted.
     values.current(dict(call.arguments))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from irtest.frontends.torch import opaque, scalars, schemas, values
-from irtest.frontends.torch.call import Call, Example
+from irtest.frontends.torch.call import AtenCall, Example
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Builder, Error, TensorType
@@ -16,7 +16,7 @@ from irtest.ops.opaque_call import describe_results
 _READ_STRIDES = ("as_strided", "_reshape_alias", "resize", "set")
 
 
-def lower_as_opaque(builder: Builder, call: Call, found: Example, seed: int | None) -> Any:
+def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int | None) -> Any:
     example, is_exact = found.result, found.is_exact
     if call.name.startswith(_READ_STRIDES) and not all(
         map(_is_plain, values.tensors_in(dict(call.arguments)))

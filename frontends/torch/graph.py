@@ -14,11 +14,11 @@ from torch.fx import GraphModule
 
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.torch import control, decomposition, python_ops, schemas, values
-from irtest.frontends.torch.call import Call
+from irtest.frontends.torch.call import AtenCall
 from irtest.frontends.torch.dispatch import lower_call
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.memory import Tensor
-from irtest.frontends.torch.node import Node
+from irtest.frontends.torch.node import AtenNode
 from irtest.frontends.torch.sources import source_name
 from irtest.frontends.torch.tensors import to_array
 from irtest.ir import Atom, Constant, Error, Var
@@ -87,7 +87,7 @@ class Lowerer:
 
     def checked(self, results: Sequence[Atom]) -> list[Atom]:
         """`results`, made to fail where an assertion does not hold."""
-        n, assertions, self.assertions = Node(self.builder, "", "bool"), self.assertions, []
+        n, assertions, self.assertions = AtenNode(self.builder, "", "bool"), self.assertions, []
         if not assertions:
             return list(results)
         with self.builder.source("an assertion in the model"):
@@ -125,7 +125,9 @@ class Lowerer:
                 arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
             except TypeError as error:
                 raise Error(str(error)) from error
-            return lower_call(self, Call(target, arguments, node.meta.get("val"), _unused(node)))
+            return lower_call(
+                self, AtenCall(target, arguments, node.meta.get("val"), _unused(node))
+            )
         if isinstance(target, torch._ops.HigherOrderOperator):
             return control.lower(self, target, args, kwargs)
         if target is operator.getitem and isinstance(args[0], list | tuple):

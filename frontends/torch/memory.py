@@ -15,10 +15,10 @@ from irtest.ir import Atom, Builder, Error
 
 
 @frozen(eq=False)
-class Step:
+class ViewStep:
     """A view of a view. `take` works on any dtype, and so also on a tensor of positions."""
 
-    previous: Step | None
+    previous: ViewStep | None
     take: Callable[[Atom], Atom]
     keeps_order: bool
 
@@ -46,7 +46,7 @@ class Tensor:
 
     example: Any
     storage: Storage
-    step: Step | None
+    step: ViewStep | None
     latest: Atom
     version: int
 
@@ -55,7 +55,7 @@ class Tensor:
         fills = example.untyped_storage().nbytes() == example.numel() * example.element_size()
         return cls(example, Storage(value, example.stride() if fills else None), None, value, 0)
 
-    def view(self, value: Atom, example: Any, step: Step) -> Tensor:
+    def view(self, value: Atom, example: Any, step: ViewStep) -> Tensor:
         return Tensor(example, self.storage, step, value, self.storage.version)
 
     def become(self, other: Tensor) -> None:
@@ -87,7 +87,7 @@ class Tensor:
                 other.lost = True
                 pending += other.overlaps
 
-    def _steps(self) -> list[Step]:
+    def _steps(self) -> list[ViewStep]:
         steps, step = [], self.step
         while step is not None:
             steps.append(step)

@@ -35,7 +35,7 @@ class View(Enum):
 
 
 @frozen(eq=False)
-class Rule:
+class AtenRule:
     """`lower(n, **arguments)` takes arguments by their names in the op's schema; `self` is `x`.
 
     An argument that it does not name must be at its default.
@@ -51,7 +51,7 @@ class Rule:
         return dict(list(inspect.signature(self.lower).parameters.items())[1:])
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, AtenRule] = {}
 
 
 def lowers(
@@ -65,13 +65,13 @@ def lowers(
     def register(lower: Lowering) -> Lowering:
         for name in names.split():
             assert name not in RULES, name
-            RULES[name] = Rule(lower, view, widens)
+            RULES[name] = AtenRule(lower, view, widens)
         return lower
 
     return register
 
 
-def rule_for(op: Any) -> Rule | None:
+def rule_for(op: Any) -> AtenRule | None:
     name = op.overloadpacket.__name__
     if op.namespace != "aten":
         return RULES.get(f"{op.namespace}::{name}")
@@ -83,7 +83,7 @@ def rule_for(op: Any) -> Rule | None:
 
 
 @frozen(eq=False)
-class Node:
+class AtenNode:
     """One call being lowered. Tensors are atoms, and numbers are Python's or `Symbolic`."""
 
     b: Builder

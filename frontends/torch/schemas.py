@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Rule
+from irtest.frontends.torch.node import AtenRule
 
 _FIRST_OPERAND = ("self", "input")
 # Where and how a tensor is stored, which changes none of its values.
@@ -39,7 +39,7 @@ def rule_name(op: Any, argument: str) -> str:
     return "x" if first else argument
 
 
-def for_rule(rule: Rule, op: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def for_rule(rule: AtenRule, op: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that a rule takes. It is refused if it would ignore one that matters."""
     taken = {}
     for item in op._schema.arguments:

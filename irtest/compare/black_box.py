@@ -17,9 +17,9 @@ from irtest.base.errors import Error, RunError
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
-from irtest.compare.rounding.distances import Finding, distance, first_mismatch, is_finite
-from irtest.compare.rounding.judge import Abstention, Case, Judge
-from irtest.compare.rounding.mismatches import Outputs, disputes
+from irtest.compare.rounding.distances import Discrepancy, distance, first_mismatch, is_finite
+from irtest.compare.rounding.judge import Abstention, Judge, Measurement
+from irtest.compare.rounding.mismatches import Outputs, mismatches
 from irtest.compare.rounding.noise import RuntimeNoise
 from irtest.compare.rounding.runs import Meter
 from irtest.compare.search.trials import Runner
@@ -133,21 +133,24 @@ class BlackBoxJudge(Judge):
         self.run_b = run_b
 
     def against_b(
-        self, case: Case, taken: set[Body], worth_measuring: Callable[[Outputs, Outputs], bool]
-    ) -> Finding | None:
+        self,
+        case: Measurement,
+        taken: set[Body],
+        worth_measuring: Callable[[Outputs, Outputs], bool],
+    ) -> Discrepancy | None:
         try:
             b = self.run_b(case.trial.arrays)
         except RunError as error:
-            return Finding(0, "fails", message=str(error))
+            return Discrepancy(0, "fails", message=str(error))
         if mismatch := first_mismatch(case.a, b):
             return mismatch
-        disputed = disputes(case.a, b, self.nonfinite)
-        if not disputed:
+        apart = mismatches(case.a, b, self.nonfinite)
+        if not apart:
             return None
         oracle = case.run_oracle_of_a()
         if case.is_beyond_judging:
             raise Abstention("the values are too near overflow to be judged")
-        exact = [(item, a) for item in disputed if (a := item.pick(oracle)) is not None]
+        exact = [(item, a) for item in apart if (a := item.pick(oracle)) is not None]
         errors = [
             np.where(
                 is_finite(a) == is_finite(item.a), np.minimum(item.gap, distance(item.b, a)), 0
@@ -155,14 +158,14 @@ class BlackBoxJudge(Judge):
             for item, a in exact
         ]
         spreads = case.beyond_spread(RuntimeNoise, exact, errors) or []
-        for (item, _), (guilty, allowed) in zip(exact, spreads, strict=False):
-            if guilty.any():
-                return case.unless_unmeasured(item.finding("values", guilty, allowed), disputed)
+        for (item, _), (exceeds, allowed) in zip(exact, spreads, strict=False):
+            if exceeds.any():
+                return case.unless_unmeasured(item.finding("values", exceeds, allowed), apart)
         for (item, _), error in zip(exact, errors, strict=True):
             gross = holds_floats(item.dtype) and np.median(error) > item.typical / 4
             if gross and 2 * len(error) > np.prod(item.shape):
                 raise Abstention("rounding could move the outputs by as much as their own size")
-        return case.unless_unmeasured(None, disputed)
+        return case.unless_unmeasured(None, apart)
 
 
 def is_black_box(b: Any, example_inputs: Any) -> bool:

@@ -26,7 +26,7 @@ from irtest.compare.proof.random_streams import align_streams, draws
 from irtest.compare.proof.signature import joint_signature
 from irtest.compare.report import Coverage, Report
 from irtest.compare.search.trials import Runner, Search, check_ranges
-from irtest.compare.testing import Trying
+from irtest.compare.testing import Testing
 from irtest.frontends import load
 from irtest.ir import limits, types
 from irtest.ir.expr import Function, Module
@@ -55,21 +55,21 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
 
 
 def _diff(a: Any, b: Any, settings: Options) -> Report:
-    mine = load(a, settings.example_inputs)
+    in_a = load(a, settings.example_inputs)
     unseen = black_box.is_recording(b) or black_box.is_plain_callable(b, settings.example_inputs)
     if unseen:
         return _with_gradients(
-            _against_black_box(mine, b, settings), (a, b), mine, None, [], settings
+            _against_black_box(in_a, b, settings), (a, b), in_a, None, [], settings
         )
-    theirs = mine if b is a else load(b, settings.example_inputs)
+    in_b = in_a if b is a else load(b, settings.example_inputs)
     try:
-        pairs = _function_pairs(mine, theirs, settings)
+        pairs = _function_pairs(in_a, in_b, settings)
     except InterfaceMismatch as mismatch:
-        return _interface_report(mismatch, structural_diff(mine, theirs))
+        return _interface_report(mismatch, structural_diff(in_a, in_b))
     each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
-    reports = [_compare(mine, fa, theirs, fb, b, own) for (fa, fb), own in each]
+    reports = [_compare(in_a, fa, in_b, fb, b, own) for (fa, fb), own in each]
     forward = reports[0] if len(reports) == 1 else _combined(pairs, reports)
-    return _with_gradients(forward, (a, b), mine, theirs, pairs, settings)
+    return _with_gradients(forward, (a, b), in_a, in_b, pairs, settings)
 
 
 def _with_gradients(
@@ -95,12 +95,12 @@ def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:
 
 
 def _structure(a: Any, b: Any, settings: Options) -> StructuralDiff:
-    mine, theirs = (load(model, settings.example_inputs) for model in (a, b))
+    in_a, in_b = (load(model, settings.example_inputs) for model in (a, b))
     try:
-        pairs = _function_pairs(mine, theirs, settings)
-        matchings = [match(mine, fa, theirs, fb, settings) for fa, fb in pairs]
+        pairs = _function_pairs(in_a, in_b, settings)
+        matchings = [match(in_a, fa, in_b, fb, settings) for fa, fb in pairs]
     except InterfaceMismatch as mismatch:
-        return _unequal(structural_diff(mine, theirs), str(mismatch))
+        return _unequal(structural_diff(in_a, in_b), str(mismatch))
     found = [structural_diff(m.a, align_streams(m.a, m.b)) for m in matchings]
     return next((structure for structure in found if not structure.equal), found[0])
 
@@ -256,7 +256,7 @@ def _decide(
             return _interface_report(
                 mismatch, structure, notes=notes, culprit=locate_mismatch(search, output)
             )
-        return Trying(search, draft, run_b).report()
+        return Testing(search, draft, run_b).report()
     except InterfaceMismatch as mismatch:
         return _interface_report(mismatch, structure, notes=notes)
     except (LimitExceeded, MemoryError) as error:
@@ -274,8 +274,8 @@ def _samples(matching: Matching, options: Options, notes: list[str]) -> list[lis
 
 
 def _output_mismatch(miter: Miter, names: Sequence[str], output: int) -> InterfaceMismatch:
-    mine, theirs = miter.a.outputs[output].type, miter.b.outputs[output].type
-    return InterfaceMismatch(f"the output {names[output]} is {mine} in a and {theirs} in b")
+    in_a, in_b = miter.a.outputs[output].type, miter.b.outputs[output].type
+    return InterfaceMismatch(f"the output {names[output]} is {in_a} in a and {in_b} in b")
 
 
 def _combined(pairs: Sequence[tuple[Function, Function]], reports: Sequence[Report]) -> Report:

@@ -30,7 +30,7 @@ _ONE_SIDED = Budget(4_000_000, 5)
 _AFTER_FOLDS = Budget(6_000, 2)
 
 
-class Trying:
+class Testing:
     """`draft` is the report so far. `black_box` runs `b` where we cannot see into it."""
 
     def __init__(self, search: Search, draft: Report, black_box: Runner | None) -> None:
@@ -86,7 +86,7 @@ class Trying:
     def _folded_ops(self) -> list[Binding]:
         """The ops with folded constants, where they leave nothing for trials to find."""
         miter = self.miter
-        if self.options.nonfinite or self.search.doubtful or miter.hidden_failures:
+        if self.options.nonfinite or self.search.extra_size_conditions or miter.hidden_failures:
             return []
         return folded_ops(miter.graph, miter.a.outputs, miter.b.outputs)
 
@@ -109,9 +109,9 @@ class Trying:
 
     def _coverage(self) -> Coverage:
         search, cut_points = self.search, self.cut_points
-        in_a = {binding.var for binding in self.miter.pair.a.bindings}
+        a_values = {binding.var for binding in self.miter.pair.a.bindings}
         ops = [x.var for x in self.miter.pair.b.bindings if isinstance(x.value, Call)]
-        tested = set(ops) if self.black_box else set(ops) - in_a
+        tested = set(ops) if self.black_box else set(ops) - a_values
         if self.folded:
             tested &= {binding.var for binding in self.folded}
         elif cut_points is not None and cut_points.regions:

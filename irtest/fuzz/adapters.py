@@ -16,7 +16,7 @@ from irtest.base.wording import install_hint
 from irtest.compare.options import Options
 from irtest.compare.proof.miter import build_miter, inlined
 from irtest.compare.proof.signature import joint_signature
-from irtest.fuzz.editing.ir_graph import IrNets
+from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
 from irtest.testing.roundtrip_routes import ROUTES
 
@@ -153,9 +153,11 @@ def _canonical_form(module: Module) -> Module:
         blocks=(Block(tuple(miter.graph.cone(outputs))),),
         result=outputs[0] if len(outputs) == 1 else TupleExpr(outputs),
     )
-    nets = IrNets(Module((function,)))
+    editor = IrEditor(Module((function,)))
     symbols = types.symbol_sites(param.type for param in function.params)
-    return nets.build(evolve(nets.first, sizes={name: dims.symbol(name) for name in symbols}))[0]
+    return editor.build(evolve(editor.first, sizes={name: dims.symbol(name) for name in symbols}))[
+        0
+    ]
 
 
 OURS: Mapping[str, Transform] = {

@@ -16,7 +16,7 @@ from attrs import frozen
 
 from irtest.codegen import to_onnx
 from irtest.frontends import frontend_of, load
-from irtest.fuzz.campaign.executors import DaskCrew, LocalCrew
+from irtest.fuzz.campaign.executors import DaskExecutor, LocalExecutor
 from irtest.fuzz.campaign.loop import Campaign, Progress
 from irtest.fuzz.campaign.summary import Summary
 from irtest.fuzz.campaign.tasks import Job
@@ -69,10 +69,10 @@ def fuzz(
     target = target_of(transform, format)
     job = Job(uuid.uuid4().hex, target, timeout_for(target, timeout))
     with ExitStack() as stack:
-        crew = LocalCrew(jobs) if scheduler is None else DaskCrew(scheduler, jobs)
-        stack.callback(crew.dismiss, job.token)
+        executor = LocalExecutor(jobs) if scheduler is None else DaskExecutor(scheduler, jobs)
+        stack.callback(executor.shutdown, job.token)
         stack.enter_context(_claimed(Path(out)))
-        campaign = Campaign(job, crew, Path(out), seed, progress)
+        campaign = Campaign(job, executor, Path(out), seed, progress)
         stack.enter_context(_stopping_on_signals(campaign.stop))
         summary = campaign.run(cases, DEFAULT_SECONDS if cases is seconds is None else seconds)
     if summary.interrupted:
@@ -152,9 +152,9 @@ def reduce(
     model = in_memory(model)
     is_onnx = frontend_of(model) == "onnx"
     module = load(model, example_inputs)
-    net = outline(model if is_onnx else module)
-    weights = sum(data.nbytes for data in net.constants.values())
-    extra = len(net.nodes) // _NODES_PER_SECOND + weights // _BYTES_PER_SECOND
+    graph = outline(model if is_onnx else module)
+    weights = sum(data.nbytes for data in graph.constants.values())
+    extra = len(graph.nodes) // _NODES_PER_SECOND + weights // _BYTES_PER_SECOND
     with Sandbox(target, timeout_for(target, timeout, extra)) as sandbox:
         target = sandbox.settled(prefer="onnx" if is_onnx else "ir")[0]
         model = module if target.format == "ir" else model if is_onnx else to_onnx(module)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from irtest.codegen import to_onnx
-from irtest.fuzz.editing.edit_graph import Net, Nets
-from irtest.fuzz.editing.ir_graph import IrNets
+from irtest.fuzz.editing.edit_graph import EditGraph, Editor
+from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.io.writing import write_whole
 from irtest.ir import Module, Op, files, parse
 from irtest.ir.op import lookup
@@ -38,18 +38,18 @@ def trivial(format: str | None) -> Any:
     return to_onnx(parse(_TRIVIAL)) if format == "onnx" else parse(_TRIVIAL)
 
 
-def nets_of(model: Any) -> Nets:
+def editor_of(model: Any) -> Editor:
     if isinstance(model, Module):
-        return IrNets(model)
-    from irtest.fuzz.editing.onnx_graph import OnnxNets
+        return IrEditor(model)
+    from irtest.fuzz.editing.onnx_graph import OnnxEditor
 
-    return OnnxNets(model)
+    return OnnxEditor(model)
 
 
-def outline(model: Any) -> Net:
-    """The net of a model, without the work of inferring types."""
-    nets: Any = nets_of(model)
-    return nets.first if isinstance(model, Module) else nets.untyped
+def outline(model: Any) -> EditGraph:
+    """The graph of a model, without the work of inferring types."""
+    editor: Any = editor_of(model)
+    return editor.first if isinstance(model, Module) else editor.untyped
 
 
 def suffix_of(model: Any) -> str:

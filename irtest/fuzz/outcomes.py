@@ -40,7 +40,7 @@ class Failure:
 
 
 @frozen(eq=False)
-class Outcome:
+class PassOutcome:
     status: Status
     fired: bool = False
     message: str = ""
@@ -65,7 +65,7 @@ class Cause:
 @frozen(eq=False)
 class CaseResult:
     index: int
-    outcome: Outcome
+    outcome: PassOutcome
     features: tuple[str, ...] = ()
     model: bytes | None = None
     """The packed model, and what may be its `cause`, are there only if it failed."""

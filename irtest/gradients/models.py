@@ -32,7 +32,7 @@ _BENDS_AT_ZERO = ("relu", "leaky_relu", "absolute")
 _PICKS = ("maximum", "minimum", "clip", "reduce_max", "reduce_min", "max_pool")
 
 
-def model_subjects(module: Module, function: Function, options: Options) -> list[Model]:
+def model_subjects(module: Module, function: Function, options: Options) -> list[ModelSubject]:
     """One for each sample of the inputs."""
     alone = inlined(match(module, function, module, function, Options()).a)
     notes = list(module.notes)
@@ -45,10 +45,10 @@ def model_subjects(module: Module, function: Function, options: Options) -> list
     else:
         samples = read_samples(options.inputs, function, notes)
     wide = in_dtype(alone, "float64")
-    return [Model(alone, wide, list(sample.values()), notes) for sample in samples]
+    return [ModelSubject(alone, wide, list(sample.values()), notes) for sample in samples]
 
 
-class Model(Subject):
+class ModelSubject(Subject):
     always_widens = True
 
     def __init__(

@@ -27,7 +27,7 @@ _RESHAPING = ("reshape", "squeeze", "unsqueeze", "transpose")
 _MAX_RESHAPING_STEPS = 8
 
 
-class Graph(Protocol):
+class SearchedGraph(Protocol):
     """What a pattern is matched against."""
 
     def definition(self, atom: Atom) -> Expr | None: ...
@@ -39,7 +39,7 @@ class Graph(Protocol):
 class Match:
     """What the named parts of a pattern matched. `match["x"]` is the atom called x."""
 
-    graph: Graph
+    graph: SearchedGraph
     root: Var
     """The value that the whole pattern matched. A replacement cannot read it."""
     root_expr: Expr
@@ -139,7 +139,7 @@ class Pattern:
 
         return Pattern(filtering, self.roots)
 
-    def matches(self, graph: Graph, root: Var, expr: Expr) -> Iterator[Match]:
+    def matches(self, graph: SearchedGraph, root: Var, expr: Expr) -> Iterator[Match]:
         """Every way in which the pattern matches `root`, whose definition is `expr`."""
         return self.matcher(root, Match(graph, root, expr))
 
@@ -167,7 +167,9 @@ def _holds_only(array: Array, number: float) -> bool:
         return array.size > 0 and array.tobytes() == np.full_like(array, number).tobytes()
 
 
-def constant_value(graph: Graph, atom: Atom, steps: int = _MAX_RESHAPING_STEPS) -> Array | None:
+def constant_value(
+    graph: SearchedGraph, atom: Atom, steps: int = _MAX_RESHAPING_STEPS
+) -> Array | None:
     fact, call = graph.fact(atom), graph.definition(atom)
     if isinstance(fact, tuple):
         return None

@@ -37,16 +37,16 @@ _Made: TypeAlias = tuple[Hashable, Binding]
 _LINES_SHOWN = 6
 
 
-def essential_difference(a: Module, b: Module) -> list[str]:
+def fingerprint_difference(a: Module, b: Module) -> list[str]:
     """Lines that show the ops which only one module has, or groups differently; none if alike."""
     table: dict[Hashable, int] = {}
-    mine, theirs = _Essence(a, table), _Essence(b, table)
+    mine, theirs = _Fingerprint(a, table), _Fingerprint(b, table)
     lines = [f"  - {line}" for line in mine.beyond(theirs)]
     lines += [f"  + {line}" for line in theirs.beyond(mine)]
     return lines or ([] if mine.results == theirs.results else ["  they return different values"])
 
 
-class _Essence:
+class _Fingerprint:
     """Every op that a module runs, known by its operands and by the function that holds it."""
 
     def __init__(self, module: Module, table: dict[Hashable, int]) -> None:
@@ -61,7 +61,7 @@ class _Essence:
             self._symbols = {name: dims.symbol(str(site)) for name, site in sites.items()}
             self.results[function.name] = self._enter(function, function.name)
 
-    def beyond(self, other: _Essence) -> list[str]:
+    def beyond(self, other: _Fingerprint) -> list[str]:
         """The first few bindings that `other` has no counterpart for."""
         spare = Counter(key for key, _ in other._made)
         extra = []

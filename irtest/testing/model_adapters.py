@@ -24,7 +24,7 @@ Respell: TypeAlias = Callable[[Any, Random, float], Any]
 Validator: TypeAlias = Callable[[Any], object]
 
 
-class Kind:
+class ModelAdapter:
     """A model of which nothing is known but that `irtest.load` takes it."""
 
     names_outputs = False
@@ -59,7 +59,7 @@ class Kind:
         return {}
 
 
-class _IR(Kind):
+class _IR(ModelAdapter):
     names_outputs = True
 
     def copy(self, model: Any) -> Any:
@@ -79,7 +79,7 @@ class _IR(Kind):
         return respelling.RESPELLINGS
 
 
-class _Onnx(Kind):
+class _Onnx(ModelAdapter):
     names_outputs = True
     _IDLE = ("Identity", "Constant")
 
@@ -109,7 +109,7 @@ class _Onnx(Kind):
         return RESPELLINGS
 
 
-class _Torch(Kind):
+class _Torch(ModelAdapter):
     def result(self, returned: Any, given: Any) -> Any:
         # The passes of `torch.fx.passes` return a PassResult, which is a named tuple.
         model = super().result(returned[0] if hasattr(returned, "modified") else returned, given)
@@ -133,7 +133,7 @@ class _Torch(Kind):
         )
 
 
-class _Relax(Kind):
+class _Relax(ModelAdapter):
     def copy(self, model: Any) -> Any:
         # Functions are immutable; only the module's table of them can be edited.
         return model.clone() if hasattr(model, "clone") else model
@@ -157,10 +157,10 @@ _IR_KIND = _IR()
 _BY_FRONTEND = {"onnx": _Onnx(), "torch": _Torch(), "relax": _Relax()}
 
 
-def kind_of(model: Any, example_inputs: Any = None) -> Kind:
+def adapter_of(model: Any, example_inputs: Any = None) -> ModelAdapter:
     if isinstance(model, Module):
         return _IR_KIND
-    return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", Kind())
+    return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", ModelAdapter())
 
 
 def in_memory(model: Any) -> Any:

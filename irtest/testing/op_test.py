@@ -16,7 +16,7 @@ from attrs import define, field
 from irtest.base.errors import Error
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
 from irtest.testing.gradients import ON_CHECK, check_grad
-from irtest.testing.op_test_target import Target
+from irtest.testing.op_test_target import OpUnderTest
 
 if TYPE_CHECKING:
     from irtest.gradients import GradReport
@@ -165,11 +165,11 @@ class OpTest(unittest.TestCase):
         except Error:
             return True
 
-    def _target(self) -> Target:
+    def _target(self) -> OpUnderTest:
         name = type(self).__name__
         if (op := self._unbound("op")) is None:
             raise Error(f"{name} needs `op`: the name of an op, a model, or a function")
-        return Target(op, self.inputs, self.attrs, self._unbound("grad"))
+        return OpUnderTest(op, self.inputs, self.attrs, self._unbound("grad"))
 
     def _unbound(self, name: str) -> Any:
         """A function in a class body, even np.dot, is a method only if it asks for `self`."""

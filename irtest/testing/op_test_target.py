@@ -11,7 +11,7 @@ import numpy as np
 from irtest.arrays.samples import as_array
 from irtest.compare.options import Options
 from irtest.gradients.functions import named_arguments
-from irtest.gradients.models import Model
+from irtest.gradients.models import ModelSubject
 from irtest.gradients.report import subscripted
 from irtest.gradients.sources import is_numpy_function, subjects_of
 from irtest.gradients.subject import NoGradientHere, Subject
@@ -25,7 +25,7 @@ __tracebackhide__ = hide_from_pytest
 _RELATIVE_ULPS, _ABSOLUTE_ULPS, _NARROW_ULPS = 64, 8, 4
 
 
-class Target:
+class OpUnderTest:
     """`source`, `inputs` and `grad` are as `check_grad` takes them."""
 
     def __init__(self, op: Any, inputs: Any, attrs: Mapping[str, Any], grad: Any) -> None:
@@ -103,7 +103,7 @@ def _has_gradient(subject: Subject) -> bool:
         if not any(holds_floats(y.dtype) for y in subject.as_declared()):
             return False
     try:
-        return not isinstance(subject, Model) or subject.backward is not None
+        return not isinstance(subject, ModelSubject) or subject.backward is not None
     except NoGradientHere:
         return False
 

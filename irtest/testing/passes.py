@@ -20,10 +20,10 @@ from irtest.testing.assertions import (
     structure_text,
     within_limits,
 )
-from irtest.testing.fingerprint import essential_difference
+from irtest.testing.fingerprint import fingerprint_difference
 from irtest.testing.instruments import CheckSemantics
 from irtest.testing.signatures import signature_change
-from irtest.testing.stages import Stage, Version, name_of, pass_stages
+from irtest.testing.stages import PassStage, Version, name_of, pass_stages
 
 __tracebackhide__ = hide_from_pytest
 
@@ -81,7 +81,9 @@ def check_pass(
     return report
 
 
-def check_meaning(stage: Stage, before: Version, after: Version, options: dict[str, Any]) -> Report:
+def check_meaning(
+    stage: PassStage, before: Version, after: Version, options: dict[str, Any]
+) -> Report:
     report = before.diff(after, options)
     if report.verdict == "different" and isinstance(stage.transform, Pipeline):
         # This raises if it can name the guilty pass inside.
@@ -90,14 +92,14 @@ def check_meaning(stage: Stage, before: Version, after: Version, options: dict[s
     return require_meaning_kept(report, stage.title, stage.name)
 
 
-def _check_signature(stage: Stage, before: Version, after: Version) -> None:
+def _check_signature(stage: PassStage, before: Version, after: Version) -> None:
     if change := signature_change(before.module, after.module, before.kind.names_outputs):
         raise stage.failure(
             f"changed the signature: {change}\nIf it is meant to, pass keeps_signature=False."
         )
 
 
-def _check_repeat(stage: Stage, given: Version, expected: Version, problem: str) -> None:
+def _check_repeat(stage: PassStage, given: Version, expected: Version, problem: str) -> None:
     again = evolve(stage, title=f"{stage.title}, when run again,").run(given)
     if (difference := _difference(expected, again)) is not None:
         raise stage.failure(f"{problem}\n{difference}")
@@ -120,12 +122,12 @@ def _outline_difference(old: Version, new: Version) -> list[str]:
     return [f"  {sign} {count} x {op}" for sign, extra in sides for op, count in extra.items()]
 
 
-def _check_spelling(stage: Stage, before: Version, expected: Version, seed: int) -> None:
+def _check_spelling(stage: PassStage, before: Version, expected: Version, seed: int) -> None:
     for how, model in _respelled(before, seed):
         title = f"{stage.title} is not indifferent to spelling: with {how} (seed {seed}), it"
         on_copy = evolve(stage, title=title)
         found = on_copy.run(Version.of(model))
-        lines = essential_difference(expected.module, found.module)
+        lines = fingerprint_difference(expected.module, found.module)
         if lines := lines or _outline_difference(expected, found):
             raise on_copy.failure("\n".join(["gives another result (+) than before (-)", *lines]))
 
@@ -142,7 +144,7 @@ def _respelled(version: Version, seed: int) -> Iterator[tuple[str, Any]]:
         yield "a mixture of respellings", model
 
 
-def _check_predicate(stage: Stage, predicate: Predicate, result: Version) -> None:
+def _check_predicate(stage: PassStage, predicate: Predicate, result: Version) -> None:
     problem = f"gave a result that fails the predicate {name_of(predicate)}"
     try:
         answer = predicate(result.native)

@@ -15,7 +15,7 @@ from irtest.ir import Error, Module, verify
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.passes import check_meaning
 from irtest.testing.roundtrip_routes import ROUTES
-from irtest.testing.stages import Stage, Version, name_of, pass_stages
+from irtest.testing.stages import PassStage, Version, name_of, pass_stages
 
 __tracebackhide__ = hide_from_pytest
 
@@ -37,7 +37,7 @@ def assert_roundtrip(
         verify(versions[0].module)
         for done, stage in enumerate(stages):
             settings.report_progress(stage.title, done, len(stages))
-            travel = _travel if stage is stages[-1] else Stage.run
+            travel = _travel if stage is stages[-1] else PassStage.run
             versions.append(travel(stage, versions[-1]))
         report = versions[0].diff(versions[-1], options)
         if report.verdict == "equivalent" or len(stages) == 1:
@@ -48,17 +48,17 @@ def assert_roundtrip(
         return require_meaning_kept(report, f"together, the stages {names}", "")
 
 
-def _route(via: Any, folder: Path) -> Stage:
+def _route(via: Any, folder: Path) -> PassStage:
     if callable(via):
-        return Stage(via, name_of(via), f"the round trip via {name_of(via)}")
+        return PassStage(via, name_of(via), f"the round trip via {name_of(via)}")
     if not isinstance(via, str) or via not in ROUTES:
         raise Error(f"via must be a function or one of {', '.join(ROUTES)}, not {via!r:.80}")
     if via == "torch" and find_spec("torch") is None:
         raise Error(f"this round trip needs torch; {install_hint('torch')}")
-    return Stage(lambda module: ROUTES[via](module, folder), via, f"the round trip via {via}")
+    return PassStage(lambda module: ROUTES[via](module, folder), via, f"the round trip via {via}")
 
 
-def _travel(route: Stage, version: Version) -> Version:
+def _travel(route: PassStage, version: Version) -> Version:
     with route.blamed("raised"):
         returned = route.transform(version.module)
     with route.blamed("gave no valid model:"):

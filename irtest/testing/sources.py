@@ -19,7 +19,7 @@ from irtest.frontends import frontend_of, load
 from irtest.ir import Error, Module
 
 
-class Source(NamedTuple):
+class NamedModel(NamedTuple):
     model: Any
     example_inputs: Any = None
 
@@ -27,10 +27,10 @@ class Source(NamedTuple):
         return load(self.model, self.example_inputs)
 
 
-def find(argument: str) -> Source:
+def find(argument: str) -> NamedModel:
     named = re.fullmatch(r"(.+\.py)(?::([^:/\\]*))?", argument, re.IGNORECASE | re.DOTALL)
     if named is None:
-        return Source(argument)
+        return NamedModel(argument)
     path, name = Path(named[1]), named[2]
     if not name:
         raise Error(f"{path}: say which model in it is meant, as in {path}:model")
@@ -43,7 +43,9 @@ def find(argument: str) -> Source:
     if _is_factory(found):
         with _blaming(path, f"{argument} raised"):
             found = found()
-    source = Source(*found) if isinstance(found, tuple) and len(found) == 2 else Source(found)
+    source = (
+        NamedModel(*found) if isinstance(found, tuple) and len(found) == 2 else NamedModel(found)
+    )
     if not _may_be_model(source.model):
         raise Error(
             f"{argument} gives a value of type {type(source.model).__name__}: expected a model, "

@@ -15,7 +15,7 @@ from irtest.frontends import load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
 from irtest.testing.assertions import CheckFailed, error_text, hide_from_pytest
-from irtest.testing.model_adapters import Kind, Validator, in_memory, kind_of
+from irtest.testing.model_adapters import ModelAdapter, Validator, adapter_of, in_memory
 
 __tracebackhide__ = hide_from_pytest
 
@@ -37,8 +37,8 @@ class Version:
         return in_memory(self.model)
 
     @cached_property
-    def kind(self) -> Kind:
-        return kind_of(self.native, self.example_inputs)
+    def kind(self) -> ModelAdapter:
+        return adapter_of(self.native, self.example_inputs)
 
     def lowered(self) -> Version:
         return evolve(self, model=self.module)
@@ -60,7 +60,7 @@ class Version:
 
 
 @frozen(eq=False)
-class Stage:
+class PassStage:
     """One pass or route, and how a failure speaks of it."""
 
     transform: Callable[..., Any]
@@ -111,14 +111,14 @@ def _validate(validate: Validator, result: Any, original: Any) -> None:
         raise
 
 
-def pass_stages(passes: Any) -> list[Stage]:
+def pass_stages(passes: Any) -> list[PassStage]:
     """The stages for a function, a name, names with commas between them, or a list of any."""
     transforms = list(_flattened(passes))
     stages = []
     for at, transform in enumerate(transforms, 1):
         name = name_of(transform)
         place = f" ({at} of {len(transforms)})" if len(transforms) > 1 else ""
-        stages.append(Stage(transform, name, f"pass {name}{place}"))
+        stages.append(PassStage(transform, name, f"pass {name}{place}"))
     return stages
 
 

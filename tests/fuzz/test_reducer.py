@@ -6,7 +6,7 @@ import pytest
 import irtest
 from irtest.fuzz import reduce
 from irtest.fuzz.generator import generate
-from irtest.fuzz.models import nets_of, outline
+from irtest.fuzz.models import editor_of, outline
 from irtest.fuzz.reduction.reducer import Reducer
 from irtest.ir import Builder, tensor
 from tests.fuzz import subjects
@@ -72,12 +72,12 @@ def test_an_op_is_taken_out_of_its_branch():
 def test_any_generated_graph_is_rebuilt_as_it_is_and_cut_to_one_op(format):
     for seed in range(25):
         model = generate(seed, format=format).model
-        nets = nets_of(model)
-        assert irtest.diff(model, nets.build(nets.first)[0]).verdict == "equivalent", seed
-        last = nets.first.ops[-1]
+        editor = editor_of(model)
+        assert irtest.diff(model, editor.build(editor.first)[0]).verdict == "equivalent", seed
+        last = editor.first.ops[-1]
         reducer = Reducer(model, lambda m, last=last: last in outline(m).ops)
         reducer.cut()
-        assert len(reducer.net.ops) <= 2, seed
+        assert len(reducer.editable.ops) <= 2, seed
 
 
 def test_the_failure_stays_the_same():

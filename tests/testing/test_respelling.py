@@ -9,7 +9,7 @@ import pytest
 import irtest
 from irtest.ir import verify
 from irtest.testing import onnx_respelling, respelling
-from irtest.testing.fingerprint import essential_difference
+from irtest.testing.fingerprint import fingerprint_difference
 from tests.passes.support import inputs_for, outcome
 from tests.random_graphs import Recipe
 
@@ -29,7 +29,7 @@ def test_modules(how):
         start = respelling.bind_constants(module, rng, 0.5)
         other = respelling.RESPELLINGS[how](start, rng, 0.7)
         verify(other)
-        assert essential_difference(module, other) == []
+        assert fingerprint_difference(module, other) == []
         assert outcome(other, inputs_for(module)) == outcome(module, inputs_for(module))
         changed += str(other) != str(start)
     assert changed >= 5
@@ -43,7 +43,7 @@ def test_onnx_models(how):
         model = onnx_respelling.bind_constants(original, rng, 0.5)
         other = onnx_respelling.RESPELLINGS[how](model, rng, 0.7)
         onnx.checker.check_model(other, full_check=True)
-        assert essential_difference(irtest.load(original), irtest.load(other)) == [], path
+        assert fingerprint_difference(irtest.load(original), irtest.load(other)) == [], path
         changed += other != model
     assert changed >= 5
 
@@ -63,4 +63,4 @@ def test_pinned_steps_keep_their_order():
 )
 def test_more_than_spelling_is_a_difference(other):
     bodies = "a = relu(x)\n    return subtract(a, exp(a))", other
-    assert essential_difference(*(irtest.parse(f"def main(x: f32[2]):\n    {b}") for b in bodies))
+    assert fingerprint_difference(*(irtest.parse(f"def main(x: f32[2]):\n    {b}") for b in bodies))

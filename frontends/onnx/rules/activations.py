@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
@@ -43,23 +43,23 @@ FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
 
 
 @lowers(*FORMULAS)
-def by_formula(n: Node, x: Atom) -> Atom:
+def by_formula(n: OnnxNode, x: Atom) -> Atom:
     formula, names = FORMULAS[n.op_type]
     return formula(n.op, x, *map(n.attr, names))
 
 
 @lowers("Gelu")
-def gelu(n: Node, x: Atom) -> Atom:
+def gelu(n: OnnxNode, x: Atom) -> Atom:
     return n.op.gelu(x, tanh=n.choice("approximate", ("none", "tanh")) == "tanh")
 
 
 @lowers("PRelu")
-def prelu(n: Node, x: Atom, slope: Atom) -> Atom:
+def prelu(n: OnnxNode, x: Atom, slope: Atom) -> Atom:
     return n.op.where(n.op.less(x, 0), n.op.multiply(x, slope), x)
 
 
 @lowers("Shrink")
-def shrink(n: Node, x: Atom) -> Atom:
+def shrink(n: OnnxNode, x: Atom) -> Atom:
     n.require(is_float(n.dtype(x)), "it has no lowering for integers")
     bias, limit = n.attr("bias"), n.attr("lambd")
     above = n.op.where(n.op.greater(x, limit), n.op.subtract(x, bias), 0)
@@ -67,7 +67,7 @@ def shrink(n: Node, x: Atom) -> Atom:
 
 
 @lowers("Clip")
-def clip(n: Node, x: Atom, low: Any = None, high: Any = None) -> Atom:
+def clip(n: OnnxNode, x: Atom, low: Any = None, high: Any = None) -> Atom:
     if n.version < 11:
         low, high = (n.attr(name) if name in n.attributes else None for name in ("min", "max"))
     else:
@@ -79,17 +79,17 @@ def clip(n: Node, x: Atom, low: Any = None, high: Any = None) -> Atom:
     return x if high is None else n.op.minimum(x, high)
 
 
-def _as_bound(n: Node, bound: Atom | None) -> Atom | None:
+def _as_bound(n: OnnxNode, bound: Atom | None) -> Atom | None:
     """Exporters also write bounds of shape [1], which must not broadcast a scalar."""
     return bound if bound is None or n.b.operand(bound).rank == 0 else n.op.reshape(bound, [])
 
 
-def _hardmax(n: Node, x: Atom, axis: int) -> Atom:
+def _hardmax(n: OnnxNode, x: Atom, axis: int) -> Atom:
     places = sizes.along(n, sizes.positions(n, sizes.size_of(n, x, axis)), axis, n.rank(x))
     return n.cast(n.op.equal(n.op.argmax(x, axis=axis, keepdims=True), places), n.dtype(x))
 
 
-_ALONG_AN_AXIS: dict[str, Callable[[Node, Atom, int], Atom]] = {
+_ALONG_AN_AXIS: dict[str, Callable[[OnnxNode, Atom, int], Atom]] = {
     "Softmax": lambda n, x, axis: n.op.softmax(x, axis=axis),
     "LogSoftmax": lambda n, x, axis: n.op.log_softmax(x, axis=axis),
     "Hardmax": _hardmax,
@@ -97,7 +97,7 @@ _ALONG_AN_AXIS: dict[str, Callable[[Node, Atom, int], Atom]] = {
 
 
 @lowers(*_ALONG_AN_AXIS)
-def softmax(n: Node, x: Atom) -> Atom:
+def softmax(n: OnnxNode, x: Atom) -> Atom:
     apply, axis = _ALONG_AN_AXIS[n.op_type], n.attr("axis")
     if n.version >= 13 or axis == -1 or n.axis(axis, n.rank(x)) == n.rank(x) - 1:
         return apply(n, x, axis)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float, is_integer, is_lossless
@@ -43,44 +43,44 @@ VARIADIC = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Sum": "add"}
 
 
 @lowers(*UNARY)
-def unary(n: Node, x: Atom) -> Atom:
+def unary(n: OnnxNode, x: Atom) -> Atom:
     return n.b.call(UNARY[n.op_type], x)
 
 
 @lowers(*BINARY)
-def binary(n: Node, x: Atom, y: Atom) -> Atom:
+def binary(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     return n.b.call(BINARY[n.op_type], x, y)
 
 
 @lowers(*VARIADIC)
-def variadic(n: Node, first: Atom, *others: Atom) -> Atom:
+def variadic(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
     result = reduce(lambda p, q: n.b.call(VARIADIC[n.op_type], p, q), others, first)
     return n.op.divide(result, len(others) + 1) if n.op_type == "Mean" else result
 
 
 @lowers("Erf")
-def erf(n: Node, x: Atom) -> Atom:
+def erf(n: OnnxNode, x: Atom) -> Atom:
     n.require(is_float(n.dtype(x)), "it has no lowering for integers")
     return n.op.erf(x)
 
 
 @lowers("Where")
-def where(n: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
+def where(n: OnnxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
     return n.op.where(condition, x, y)
 
 
 @lowers("Mod")
-def mod(n: Node, x: Atom, y: Atom) -> Atom:
+def mod(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     return n.b.call("fmod" if n.flag("fmod") else "mod", x, y)
 
 
 @lowers("BitShift")
-def bit_shift(n: Node, x: Atom, y: Atom) -> Atom:
+def bit_shift(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     return n.b.call(f"{n.choice('direction', ('LEFT', 'RIGHT')).lower()}_shift", x, y)
 
 
 @lowers("Pow")
-def power(n: Node, x: Atom, y: Atom) -> Atom:
+def power(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     base, exponent = n.dtype(x), n.dtype(y)
     if is_integer(exponent) or is_lossless(exponent, base):
         return n.op.power(x, n.cast(y, base))
@@ -89,7 +89,7 @@ def power(n: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("IsInf")
-def is_inf(n: Node, x: Atom) -> Atom:
+def is_inf(n: OnnxNode, x: Atom) -> Atom:
     negative, positive = n.flag("detect_negative"), n.flag("detect_positive")
     infinite = n.op.isinf(x)
     if negative and positive:
@@ -100,7 +100,7 @@ def is_inf(n: Node, x: Atom) -> Atom:
 
 
 @lowers("Cast", "CastLike")
-def cast(n: Node, x: Atom, like: Atom | None = None) -> Atom:
+def cast(n: OnnxNode, x: Atom, like: Atom | None = None) -> Atom:
     n.require(like is not None or n.op_type == "Cast", "the type to cast to is missing")
     dtype = dtype_of(n.attr("to")) if like is None else n.dtype(like)
     n.require((dtype == "string") == (n.dtype(x) == "string"), "it converts to or from text")
@@ -110,14 +110,14 @@ def cast(n: Node, x: Atom, like: Atom | None = None) -> Atom:
     return n.op.cast(x, dtype=dtype, saturate=saturates(n, dtype))
 
 
-def saturates(n: Node, dtype: str) -> bool:
+def saturates(n: OnnxNode, dtype: str) -> bool:
     """Whether a conversion clamps. The attribute is for float8; narrower floats always do."""
     asked = n.flag("saturate", True)
     return asked if dtype.startswith("float8") else dtype.startswith(("float4", "float6_"))
 
 
 @lowers("BitCast")
-def bit_cast(n: Node, x: Atom) -> Atom:
+def bit_cast(n: OnnxNode, x: Atom) -> Atom:
     dtype = dtype_of(n.attr("to"))
     n.require(is_whole_bytes(dtype) and is_whole_bytes(n.dtype(x)), "a type is under a byte wide")
     return n.op.bitcast(x, dtype=dtype)

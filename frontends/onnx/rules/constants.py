@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, Value, lowers
+from irtest.frontends.onnx.node import OnnxNode, Value, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Constant, Error
@@ -22,12 +22,12 @@ _VALUE_DTYPES = {
 
 
 @lowers("Identity", any_value=True)
-def identity(n: Node, x: Value) -> Value:
+def identity(n: OnnxNode, x: Value) -> Value:
     return x
 
 
 @lowers("Constant")
-def constant(n: Node) -> Atom:
+def constant(n: OnnxNode) -> Atom:
     given = [name for name in n.attributes if name in _VALUE_DTYPES]
     if len(given) != 1:
         raise Error(f"expected one attribute that holds the value, found {len(given)}")
@@ -37,7 +37,7 @@ def constant(n: Node) -> Atom:
 
 
 @lowers("ConstantOfShape")
-def constant_of_shape(n: Node, shape: Atom) -> Atom:
+def constant_of_shape(n: OnnxNode, shape: Atom) -> Atom:
     value = n.attr("value", np.zeros((), np.float32))
     if value.size != 1:
         raise Error(f"the value must be one element, found the shape {list(value.shape)}")
@@ -45,39 +45,39 @@ def constant_of_shape(n: Node, shape: Atom) -> Atom:
 
 
 @lowers("Range")
-def range_(n: Node, start: Atom, stop: Atom, step: Atom) -> Atom:
+def range_(n: OnnxNode, start: Atom, stop: Atom, step: Atom) -> Atom:
     # Narrow floats are always computed in float32.
     n.choice("stash_type", (1,), 1)
     return n.op.arange(start, stop, step)
 
 
 @lowers("Shape")
-def shape(n: Node, x: Atom) -> Atom:
+def shape(n: OnnxNode, x: Atom) -> Atom:
     start, stop = n.attr("start", 0), n.attr("end", sizes.END)
     whole = n.op.shape_of(x)
     return whole if (start, stop) == (0, sizes.END) else sizes.cut(n, whole, 0, start, stop)
 
 
 @lowers("Size")
-def size(n: Node, x: Atom) -> Atom:
+def size(n: OnnxNode, x: Atom) -> Atom:
     return n.op.reduce_prod(n.op.shape_of(x), [0])
 
 
-def _diagonals(n: Node, x: Atom) -> Atom:
+def _diagonals(n: OnnxNode, x: Atom) -> Atom:
     """For each place in the last two axes, its column minus its row."""
     rows, columns = (sizes.positions(n, sizes.size_of(n, x, axis)) for axis in (-2, -1))
     return n.op.subtract(columns, n.op.unsqueeze(rows, [1]))
 
 
 @lowers("EyeLike")
-def eye_like(n: Node, x: Atom) -> Atom:
+def eye_like(n: OnnxNode, x: Atom) -> Atom:
     n.expect_rank(x, 2, "the input")
     code = n.attr("dtype")
     return n.cast(n.op.equal(_diagonals(n, x), n.attr("k")), dtype_of(code) if code else n.dtype(x))
 
 
 @lowers("Trilu")
-def trilu(n: Node, x: Atom, k: Atom | None = None) -> Atom:
+def trilu(n: OnnxNode, x: Atom, k: Atom | None = None) -> Atom:
     n.require(n.dtype(x) != "string", "it has no lowering for string")
     compare = "greater_equal" if n.flag("upper") else "less_equal"
     kept = n.b.call(compare, _diagonals(n, x), 0 if k is None else k)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import MICROSOFT, Node, Unsupported, lowers
+from irtest.frontends.onnx.node import MICROSOFT, OnnxNode, Unsupported, lowers
 from irtest.frontends.onnx.rules import quantization, sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
@@ -28,16 +28,16 @@ contrib("DequantizeLinear")(quantization.dequantize)
 
 
 @contrib("Gelu", "BiasGelu", "FastGelu")
-def gelu(n: Node, x: Atom, bias: Atom | None = None) -> Atom:
+def gelu(n: OnnxNode, x: Atom, bias: Atom | None = None) -> Atom:
     return n.op.gelu(n.plus(x, bias), tanh=n.op_type == "FastGelu")
 
 
 @contrib("QuickGelu")
-def quick_gelu(n: Node, x: Atom) -> Atom:
+def quick_gelu(n: OnnxNode, x: Atom) -> Atom:
     return FORMULAS["Swish"][0](n.op, x, n.attr("alpha", _QUICK_GELU_ALPHA))
 
 
-def _arranged(n: Node, x: Atom, side: str) -> Atom:
+def _arranged(n: OnnxNode, x: Atom, side: str) -> Atom:
     rolled, swapped = n.attr(f"transBatch{side}", 0), n.attr(f"trans{side}", 0)
     if not (rolled or swapped) or n.rank(x) < 2:
         return x
@@ -50,11 +50,11 @@ def _arranged(n: Node, x: Atom, side: str) -> Atom:
 
 
 @contrib("FusedMatMul", "TransposeMatMul")
-def fused_matmul(n: Node, x: Atom, y: Atom) -> Atom:
+def fused_matmul(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     return n.scaled(n.op.matmul(_arranged(n, x, "A"), _arranged(n, y, "B")), n.attr("alpha", 1.0))
 
 
-def _activated(n: Node, x: Atom, parameters: Any) -> Atom:
+def _activated(n: OnnxNode, x: Atom, parameters: Any) -> Atom:
     name = n.attr("activation", "")
     if name in ("", *_PLAIN_ACTIVATIONS) and not parameters:
         return n.b.call(name.lower(), x) if name else x
@@ -66,20 +66,20 @@ def _activated(n: Node, x: Atom, parameters: Any) -> Atom:
 
 
 @contrib("FusedGemm")
-def fused_gemm(n: Node, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
+def fused_gemm(n: OnnxNode, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
     names = FORMULAS[n.attr("activation")][1] if n.attr("activation") in FORMULAS else ()
     given = (n.attr(f"activation_{name}") for name in names)
     return _activated(n, gemm(n, x, y, addend), [value for value in given if value is not None])
 
 
 @contrib("FusedConv")
-def fused_conv(n: Node, x: Atom, weight: Atom, bias: Any = None, addend: Any = None) -> Atom:
+def fused_conv(n: OnnxNode, x: Atom, weight: Atom, bias: Any = None, addend: Any = None) -> Atom:
     return _activated(n, n.plus(conv(n, x, weight, bias), addend), n.attr("activation_params", ()))
 
 
 @contrib("SkipLayerNormalization")
 def skip_layer_norm(
-    n: Node, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
+    n: OnnxNode, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
 ) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
     normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", CONTRIB_EPSILON))
@@ -87,7 +87,9 @@ def skip_layer_norm(
 
 
 @contrib("SkipSimplifiedLayerNormalization")
-def skip_rms_norm(n: Node, x: Atom, skip: Atom, scale: Atom, bias: Any = None) -> list[Atom | None]:
+def skip_rms_norm(
+    n: OnnxNode, x: Atom, skip: Atom, scale: Atom, bias: Any = None
+) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
     return [
         rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON)),
@@ -99,7 +101,7 @@ def skip_rms_norm(n: Node, x: Atom, skip: Atom, scale: Atom, bias: Any = None) -
 
 @contrib("MatMulIntegerToFloat")
 def integer_matmul_to_float(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     y: Atom,
     x_scale: Atom,
@@ -115,13 +117,13 @@ def integer_matmul_to_float(
 
 @contrib("DynamicQuantizeMatMul")
 def dynamic_quantize_matmul(
-    n: Node, x: Atom, y: Atom, y_scale: Atom, y_zero: Any = None, bias: Any = None
+    n: OnnxNode, x: Atom, y: Atom, y_scale: Atom, y_zero: Any = None, bias: Any = None
 ) -> Atom:
     quantised, scale, zero = quantization.dynamic_quantize(n, x)
     return integer_matmul_to_float(n, quantised, y, scale, y_scale, zero, y_zero, bias)
 
 
-def _unpacked(n: Node, packed: Atom, bits: int, rows: int, columns: int) -> Atom:
+def _unpacked(n: OnnxNode, packed: Atom, bits: int, rows: int, columns: int) -> Atom:
     """A matrix whose rows are packed into bytes, lowest bits first."""
     n.require(n.dtype(packed) == "uint8", f"it packs into {n.dtype(packed)}")
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
@@ -132,7 +134,7 @@ def _unpacked(n: Node, packed: Atom, bits: int, rows: int, columns: int) -> Atom
 
 @contrib("MatMulNBits")
 def block_quantized_matmul(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     packed: Atom,
     scales: Atom,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from irtest.frontends.onnx.fast_import import GraphProto
-from irtest.frontends.onnx.node import Node, Unsupported, Value, lowers, tensors_in
+from irtest.frontends.onnx.node import OnnxNode, Unsupported, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.topology import describe
 from irtest.ir import Atom, Body, Error, If, TensorType, TypeMismatch, types
@@ -17,7 +17,7 @@ from irtest.ir.dtypes import to_numpy
 
 
 def _run(
-    n: Node, graph: GraphProto, arguments: Sequence[Atom], trip: Atom | None = None
+    n: OnnxNode, graph: GraphProto, arguments: Sequence[Atom], trip: Atom | None = None
 ) -> list[Value]:
     if len(arguments) != len(graph.input):
         raise Error(f"its subgraph must take {len(arguments)} inputs, found {len(graph.input)}")
@@ -32,7 +32,7 @@ def _packed(values: Sequence[Atom]) -> Any:
 
 
 @lowers("If")
-def if_(n: Node, condition: Atom) -> list[Any]:
+def if_(n: OnnxNode, condition: Atom) -> list[Any]:
     graphs = [n.attr("then_branch"), n.attr("else_branch")]
     if any(len(graph.output) != len(n.proto.output) for graph in graphs):
         raise Error(f"each branch must give {len(n.proto.output)} outputs")
@@ -47,16 +47,16 @@ def if_(n: Node, condition: Atom) -> list[Any]:
     return _run(n, graphs[0 if known.item() else 1], [])
 
 
-def _branch(n: Node, condition: Atom, then: Body, otherwise: Body) -> list[Atom]:
+def _branch(n: OnnxNode, condition: Atom, then: Body, otherwise: Body) -> list[Atom]:
     result = n.b.emit(If(condition, then, otherwise))
     return [result] if len(n.proto.output) == 1 else n.b.items(result)
 
 
-def _body(n: Node, graph: GraphProto) -> Body:
+def _body(n: OnnxNode, graph: GraphProto) -> Body:
     return n.b.body(lambda: _packed(list(tensors_in(_run(n, graph, [])))))
 
 
-def _either_body(n: Node, graphs: Sequence[GraphProto]) -> tuple[Body, Body]:
+def _either_body(n: OnnxNode, graphs: Sequence[GraphProto]) -> tuple[Body, Body]:
     """Both branches. One whose shapes can never fit is replaced by one that fails when taken."""
     try:
         then = _body(n, graphs[0])
@@ -69,7 +69,7 @@ def _either_body(n: Node, graphs: Sequence[GraphProto]) -> tuple[Body, Body]:
         return then, _failing_like(n, then, cause)
 
 
-def _failing_like(n: Node, body: Body, cause: Error) -> Body:
+def _failing_like(n: OnnxNode, body: Body, cause: Error) -> Body:
     where = describe(n.proto)
     n.scope.model.notes[where] = f"a branch of the {where} fails whenever it is taken: {cause}"
 
@@ -81,7 +81,7 @@ def _failing_like(n: Node, body: Body, cause: Error) -> Body:
 
 
 @lowers("Loop")
-def loop(n: Node, trips: Any = None, condition: Any = None, *state: Atom) -> list[Atom]:
+def loop(n: OnnxNode, trips: Any = None, condition: Any = None, *state: Atom) -> list[Atom]:
     graph = n.attr("body")
     if len(graph.input) != len(state) + 2 or len(graph.output) <= len(state):
         raise Error(f"its body must take and give a condition and {len(state)} carried values")
@@ -103,7 +103,7 @@ def loop(n: Node, trips: Any = None, condition: Any = None, *state: Atom) -> lis
 Step = Callable[[Atom, Sequence[Atom]], Sequence[Atom]]
 
 
-def repeat(n: Node, count: sizes.Size, state: Sequence[Atom], step: Step) -> list[Atom]:
+def repeat(n: OnnxNode, count: sizes.Size, state: Sequence[Atom], step: Step) -> list[Atom]:
     """A loop of `count` trips. `step(trip, state)` gives the next state, then what is stacked."""
     scanned: list[Any] = []
 
@@ -121,7 +121,7 @@ def repeat(n: Node, count: sizes.Size, state: Sequence[Atom], step: Step) -> lis
 
 
 @lowers("Scan")
-def scan(n: Node, *inputs: Any) -> list[Atom]:
+def scan(n: OnnxNode, *inputs: Any) -> list[Atom]:
     if n.version >= 9:
         return _scan(n, inputs, n.attr("scan_input_directions"))
     n.require(inputs and inputs[0] is None and len(inputs) > 1, "it has sequence_lens")
@@ -139,7 +139,9 @@ def _per_item(values: Sequence[int] | None, count: int, what: str) -> Sequence[i
     return values or [0] * count
 
 
-def _scan(n: Node, inputs: Sequence[Atom], backwards: Any, row: Atom | None = None) -> list[Atom]:
+def _scan(
+    n: OnnxNode, inputs: Sequence[Atom], backwards: Any, row: Atom | None = None
+) -> list[Atom]:
     graph, count = n.attr("body"), n.attr("num_scan_inputs")
     if not 0 < count <= len(inputs) or any(x is None for x in inputs):
         raise Error(f"num_scan_inputs is {count}, but there are {len(inputs)} inputs")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.frontends.onnx.node import Node, Unsupported, lowers
+from irtest.frontends.onnx.node import OnnxNode, Unsupported, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom, TypeMismatch, dims
 
 _AUTO_PADS = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def window_attrs(n: Node) -> dict[str, Any]:
+def window_attrs(n: OnnxNode) -> dict[str, Any]:
     """The strides, pads and dilations of a convolution or pool."""
     auto, pads = n.choice("auto_pad", _AUTO_PADS, "NOTSET"), n.attr("pads", ())
     if auto not in ("", "NOTSET"):
@@ -20,25 +20,25 @@ def window_attrs(n: Node) -> dict[str, Any]:
     return {"strides": n.attr("strides", ()), "pads": pads, "dilations": n.attr("dilations", ())}
 
 
-def _check_kernel_shape(n: Node, weight: Atom) -> None:
+def _check_kernel_shape(n: OnnxNode, weight: Atom) -> None:
     if stated := n.attr("kernel_shape"):
         taps = n.shape(weight)[2:]
         if len(stated) != len(taps) or any(map(dims.differ, stated, taps)):
             raise TypeMismatch(f"kernel_shape is {list(stated)}, but the weight is {weight.type}")
 
 
-def with_bias(n: Node, x: Atom, bias: Atom | None) -> Atom:
+def with_bias(n: OnnxNode, x: Atom, bias: Atom | None) -> Atom:
     return x if bias is None else n.op.add(x, sizes.per_channel(n, bias, x))
 
 
 @lowers("Conv")
-def conv(n: Node, x: Atom, weight: Atom, bias: Atom | None = None) -> Atom:
+def conv(n: OnnxNode, x: Atom, weight: Atom, bias: Atom | None = None) -> Atom:
     _check_kernel_shape(n, weight)
     return with_bias(n, n.op.conv(x, weight, groups=n.attr("group", 1), **window_attrs(n)), bias)
 
 
 @lowers("ConvTranspose")
-def conv_transpose(n: Node, x: Atom, weight: Atom, bias: Atom | None = None) -> Atom:
+def conv_transpose(n: OnnxNode, x: Atom, weight: Atom, bias: Atom | None = None) -> Atom:
     _check_kernel_shape(n, weight)
     attrs = {**window_attrs(n), "output_padding": n.attr("output_padding", ())}
     if n.attr("output_shape") or isinstance(attrs["pads"], str):
@@ -46,7 +46,7 @@ def conv_transpose(n: Node, x: Atom, weight: Atom, bias: Atom | None = None) -> 
     return with_bias(n, n.op.conv_transpose(x, weight, groups=n.attr("group"), **attrs), bias)
 
 
-def _implied_pads(n: Node, x: Atom, weight: Atom, attrs: dict[str, Any]) -> tuple[int, ...]:
+def _implied_pads(n: OnnxNode, x: Atom, weight: Atom, attrs: dict[str, Any]) -> tuple[int, ...]:
     """The pads that give the result the size that `output_shape` or `auto_pad` asks for."""
     rank = n.rank(weight) - 2
     strides, dilations = (attrs[name] or (1,) * rank for name in ("strides", "dilations"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom
 
@@ -10,42 +10,42 @@ _REDUCTIONS = {"none": "none", "add": "add", "mul": "multiply", "max": "max", "m
 
 
 @lowers("Gather")
-def gather(n: Node, x: Atom, indices: Atom) -> Atom:
+def gather(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
     return n.op.gather(x, indices, axis=n.attr("axis"))
 
 
 @lowers("GatherElements")
-def gather_elements(n: Node, x: Atom, indices: Atom) -> Atom:
+def gather_elements(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
     return n.op.gather_elements(x, indices, axis=n.attr("axis"))
 
 
 @lowers("GatherND")
-def gather_nd(n: Node, x: Atom, indices: Atom) -> Atom:
+def gather_nd(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
     return n.op.gather_nd(x, indices, batch_dims=n.attr("batch_dims", 0))
 
 
-def _reduction(n: Node) -> str:
+def _reduction(n: OnnxNode) -> str:
     return _REDUCTIONS[n.choice("reduction", _REDUCTIONS, "none")]
 
 
 @lowers("Scatter", "ScatterElements")
-def scatter_elements(n: Node, x: Atom, indices: Atom, updates: Atom) -> Atom:
+def scatter_elements(n: OnnxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
     return n.op.scatter_elements(x, indices, updates, axis=n.attr("axis"), reduction=_reduction(n))
 
 
 @lowers("ScatterND")
-def scatter_nd(n: Node, x: Atom, indices: Atom, updates: Atom) -> Atom:
+def scatter_nd(n: OnnxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
     return n.op.scatter_nd(x, indices, updates, reduction=_reduction(n))
 
 
 @lowers("NonZero")
-def nonzero(n: Node, x: Atom) -> Atom:
+def nonzero(n: OnnxNode, x: Atom) -> Atom:
     n.require(n.b.operand(x).rank != 0, "runtimes disagree on its result for a scalar")
     return n.op.nonzero(x)
 
 
 @lowers("Compress")
-def compress(n: Node, x: Atom, condition: Atom) -> Atom:
+def compress(n: OnnxNode, x: Atom, condition: Atom) -> Atom:
     chosen, axis = n.op.squeeze(n.op.nonzero(condition), [0]), n.attr("axis")
     if axis is None:
         return n.op.gather(n.op.reshape(x, [-1]), chosen)
@@ -53,7 +53,7 @@ def compress(n: Node, x: Atom, condition: Atom) -> Atom:
 
 
 @lowers("OneHot")
-def one_hot(n: Node, indices: Atom, depth: Atom, values: Atom) -> Atom:
+def one_hot(n: OnnxNode, indices: Atom, depth: Atom, values: Atom) -> Atom:
     rank = n.rank(indices) + 1
     axis = n.axis(n.attr("axis"), rank)
     count = n.op.reshape(n.cast(depth, "int64"), [])
@@ -65,7 +65,7 @@ def one_hot(n: Node, indices: Atom, depth: Atom, values: Atom) -> Atom:
 
 
 @lowers("ReverseSequence")
-def reverse_sequence(n: Node, x: Atom, lengths: Atom) -> Atom:
+def reverse_sequence(n: OnnxNode, x: Atom, lengths: Atom) -> Atom:
     time, batch = n.choice("time_axis", (0, 1)), n.choice("batch_axis", (0, 1))
     n.require(time != batch, "time_axis is also batch_axis")
     steps = sizes.along(n, sizes.positions(n, sizes.size_of(n, x, time)), time, n.rank(x))
@@ -75,7 +75,7 @@ def reverse_sequence(n: Node, x: Atom, lengths: Atom) -> Atom:
 
 
 @lowers("TensorScatter")
-def tensor_scatter(n: Node, cache: Atom, update: Atom, starts: Atom | None = None) -> Atom:
+def tensor_scatter(n: OnnxNode, cache: Atom, update: Atom, starts: Atom | None = None) -> Atom:
     rank = n.rank(cache)
     axis = n.axis(n.attr("axis"), rank)
     places = sizes.along(n, sizes.positions(n, sizes.size_of(n, update, axis)), axis, rank)

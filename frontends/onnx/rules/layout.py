@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom, Constant, Error, TypeMismatch, dims
 
 
 @lowers("Reshape")
-def reshape(n: Node, x: Atom, shape: Atom) -> Atom:
+def reshape(n: OnnxNode, x: Atom, shape: Atom) -> Atom:
     return n.op.reshape(x, shape, zero_copies=not n.flag("allowzero"))
 
 
 @lowers("Flatten")
-def flatten(n: Node, x: Atom) -> Atom:
+def flatten(n: OnnxNode, x: Atom) -> Atom:
     axis = n.attr("axis")
     if axis != n.rank(x):
         axis = n.axis(axis, n.rank(x))
@@ -25,7 +25,7 @@ def flatten(n: Node, x: Atom) -> Atom:
     return sizes.reshape(n, x, [sizes.product(n, half) for half in halves])
 
 
-def axes_of(n: Node, operand: Atom | None) -> Atom | None:
+def axes_of(n: OnnxNode, operand: Atom | None) -> Atom | None:
     """Axes, which were an attribute before they became an input. `None` if there are none."""
     if operand is not None:
         return operand if n.length(operand) else None
@@ -34,7 +34,7 @@ def axes_of(n: Node, operand: Atom | None) -> Atom | None:
 
 
 @lowers("Squeeze")
-def squeeze(n: Node, x: Atom, axes: Atom | None = None) -> Atom:
+def squeeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
     if (given := axes_of(n, axes)) is not None:
         return n.op.squeeze(x, given)
     n.require(axes is None, "runtimes disagree on what empty axes mean")
@@ -46,29 +46,29 @@ def squeeze(n: Node, x: Atom, axes: Atom | None = None) -> Atom:
 
 
 @lowers("Unsqueeze")
-def unsqueeze(n: Node, x: Atom, axes: Atom | None = None) -> Atom:
+def unsqueeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
     if axes is None and n.version >= 13:
         raise Error("from opset 13 on, the axes must be an input")
     return n.op.unsqueeze(x, list(n.attr("axes")) if axes is None else axes)
 
 
 @lowers("Transpose")
-def transpose(n: Node, x: Atom) -> Atom:
+def transpose(n: OnnxNode, x: Atom) -> Atom:
     return n.op.transpose(x, perm=n.attr("perm") or tuple(reversed(range(n.rank(x)))))
 
 
 @lowers("Expand", "Tile")
-def repeat(n: Node, x: Atom, counts: Atom) -> Atom:
+def repeat(n: OnnxNode, x: Atom, counts: Atom) -> Atom:
     return n.b.call(n.op_type.lower(), x, counts)
 
 
 @lowers("Concat")
-def concat(n: Node, first: Atom, *others: Atom) -> Atom:
+def concat(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
     return n.op.concat(first, *others, axis=n.attr("axis"))
 
 
 @lowers("Split")
-def split(n: Node, x: Atom, lengths: Any = None) -> list[Atom]:
+def split(n: OnnxNode, x: Atom, lengths: Any = None) -> list[Atom]:
     axis, count = n.attr("axis"), len(n.proto.output)
     if n.attr("num_outputs", count) != count or not count:
         raise Error(f"num_outputs is {n.attr('num_outputs')}, but there are {count} outputs")
@@ -82,7 +82,7 @@ def split(n: Node, x: Atom, lengths: Any = None) -> list[Atom]:
     return parts
 
 
-def _even_lengths(n: Node, total: sizes.Size, count: int) -> Atom:
+def _even_lengths(n: OnnxNode, total: sizes.Size, count: int) -> Atom:
     if "num_outputs" not in n.attributes:
         return sizes.vector(n, [sizes.floordiv(n, total, count)] * count)
     length = sizes.floordiv(n, sizes.add(n, total, count - 1), count)
@@ -92,7 +92,7 @@ def _even_lengths(n: Node, total: sizes.Size, count: int) -> Atom:
 
 @lowers("Slice")
 def slice_(
-    n: Node, x: Atom, starts: Any = None, stops: Any = None, axes: Any = None, steps: Any = None
+    n: OnnxNode, x: Atom, starts: Any = None, stops: Any = None, axes: Any = None, steps: Any = None
 ) -> Atom:
     if n.version < 10:
         starts, stops = (n.b.atom(list(n.attr(name))) for name in ("starts", "ends"))
@@ -104,7 +104,9 @@ def slice_(
 
 
 @lowers("Pad")
-def pad(n: Node, x: Atom, pads: Any = None, value: Any = None, axes: Atom | None = None) -> Atom:
+def pad(
+    n: OnnxNode, x: Atom, pads: Any = None, value: Any = None, axes: Atom | None = None
+) -> Atom:
     mode = n.choice("mode", ("constant", "reflect", "edge", "wrap"))
     if n.version < 11:
         pads, value = n.b.atom(list(n.attr("pads"))), n.number(n.attr("value"), x)
@@ -125,7 +127,7 @@ def pad(n: Node, x: Atom, pads: Any = None, value: Any = None, axes: Atom | None
     return n.op.pad(x, *halves, value, mode=mode)
 
 
-def _block_size(n: Node, x: Atom) -> int:
+def _block_size(n: OnnxNode, x: Atom) -> int:
     n.expect_rank(x, 4, "the input")
     if n.attr("blocksize") < 1:
         raise Error(f"blocksize must be at least 1, found {n.attr('blocksize')}")
@@ -133,7 +135,7 @@ def _block_size(n: Node, x: Atom) -> int:
 
 
 @lowers("DepthToSpace")
-def depth_to_space(n: Node, x: Atom) -> Atom:
+def depth_to_space(n: OnnxNode, x: Atom) -> Atom:
     block = _block_size(n, x)
     batch, channels, *space = sizes.sizes_of(n, x)
     depth = sizes.floordiv(n, channels, block * block)
@@ -146,7 +148,7 @@ def depth_to_space(n: Node, x: Atom) -> Atom:
 
 
 @lowers("SpaceToDepth")
-def space_to_depth(n: Node, x: Atom) -> Atom:
+def space_to_depth(n: OnnxNode, x: Atom) -> Atom:
     block = _block_size(n, x)
     batch, channels, *space = sizes.sizes_of(n, x)
     height, width = (sizes.floordiv(n, size, block) for size in space)

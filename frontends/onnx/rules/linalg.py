@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.sizes import onto
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
 
 @lowers("MatMul")
-def matmul(n: Node, x: Atom, y: Atom) -> Atom:
+def matmul(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     return n.op.matmul(x, y)
 
 
-def transposed(n: Node, x: Atom) -> Atom:
+def transposed(n: OnnxNode, x: Atom) -> Atom:
     """x with its last two axes swapped. A vector stays as it is."""
     rank = n.rank(x)
     return x if rank < 2 else n.op.transpose(x, perm=(*range(rank - 2), rank - 1, rank - 2))
 
 
 @lowers("Gemm")
-def gemm(n: Node, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
+def gemm(n: OnnxNode, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
     alpha, beta = n.attr("alpha", 1.0), n.attr("beta", 1.0)
     whole = float(alpha).is_integer() and float(beta).is_integer() and min(alpha, beta) >= 0
     n.require(whole or is_float(n.dtype(x)), "it scales integers by a float")
@@ -37,5 +37,5 @@ def gemm(n: Node, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
 
 
 @lowers("Einsum")
-def einsum(n: Node, first: Atom, *others: Atom) -> Atom:
+def einsum(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
     return n.op.einsum(first, *others, equation=n.attr("equation"))

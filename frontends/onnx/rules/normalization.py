@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.reductions import REDUCERS
 from irtest.frontends.onnx.tensors import dtype_of
@@ -15,35 +15,35 @@ from irtest.ir import Atom
 DEFAULT_EPSILON = float(np.float32(1e-5))
 
 
-def _stash_dtype(n: Node) -> str:
+def _stash_dtype(n: OnnxNode) -> str:
     """The dtype of the statistics. Nothing is computed in less than float32 or than its input."""
     dtype = dtype_of(n.attr("stash_type", 1))
     n.require(dtype in ("float32", "float64"), f"it computes in {dtype}")
     return dtype
 
 
-def _stashed(n: Node, x: Atom) -> Atom:
+def _stashed(n: OnnxNode, x: Atom) -> Atom:
     """x for one op that needs the precision of the stash; each op has that of float32 already."""
     return n.cast(x, "float64") if _stash_dtype(n) == "float64" else x
 
 
-def _moments(n: Node, x: Atom, axes: list[int]) -> tuple[Atom, Atom, Atom]:
+def _moments(n: OnnxNode, x: Atom, axes: list[int]) -> tuple[Atom, Atom, Atom]:
     """The mean, x without it, and the variance."""
     mean = n.op.reduce_mean(x, axes, keepdims=True)
     centred = n.op.subtract(x, mean)
     return mean, centred, n.op.reduce_mean(n.op.multiply(centred, centred), axes, keepdims=True)
 
 
-def _from_axis(n: Node, x: Atom, axis: int) -> list[int]:
+def _from_axis(n: OnnxNode, x: Atom, axis: int) -> list[int]:
     return list(range(axis, 0 if axis < 0 else n.rank(x)))
 
 
-def scaled_and_shifted(n: Node, x: Atom, scale: Atom, bias: Atom | None) -> Atom:
+def scaled_and_shifted(n: OnnxNode, x: Atom, scale: Atom, bias: Atom | None) -> Atom:
     return sizes.onto(n, "add", sizes.onto(n, "multiply", x, scale), bias)
 
 
 @lowers("LayerNormalization")
-def layer_norm(n: Node, x: Atom, scale: Atom, bias: Atom | None = None) -> list[Atom]:
+def layer_norm(n: OnnxNode, x: Atom, scale: Atom, bias: Atom | None = None) -> list[Atom]:
     axis, epsilon = n.attr("axis", -1), n.attr("epsilon", DEFAULT_EPSILON)
     normal = n.cast(n.op.layer_norm(_stashed(n, x), axis=axis, epsilon=epsilon), n.dtype(scale))
     result = scaled_and_shifted(n, normal, scale, bias)
@@ -55,7 +55,7 @@ def layer_norm(n: Node, x: Atom, scale: Atom, bias: Atom | None = None) -> list[
     return [result, n.cast(mean, stash), n.cast(inverse, stash)]
 
 
-def rms_normalised(n: Node, x: Atom, scale: Atom, axis: int, epsilon: float) -> Atom:
+def rms_normalised(n: OnnxNode, x: Atom, scale: Atom, axis: int, epsilon: float) -> Atom:
     wide = n.widened(x, _stash_dtype(n))
     power = n.op.reduce_mean(n.op.multiply(wide, wide), _from_axis(n, x, axis), keepdims=True)
     normal = n.op.divide(wide, n.op.sqrt(n.op.add(power, epsilon)))
@@ -63,22 +63,22 @@ def rms_normalised(n: Node, x: Atom, scale: Atom, axis: int, epsilon: float) -> 
 
 
 @lowers("RMSNormalization", "SimplifiedLayerNormalization")
-def rms_norm(n: Node, x: Atom, scale: Atom) -> Atom:
+def rms_norm(n: OnnxNode, x: Atom, scale: Atom) -> Atom:
     return rms_normalised(n, x, scale, n.attr("axis", -1), n.attr("epsilon", DEFAULT_EPSILON))
 
 
-def _per_channel(n: Node, x: Atom, scale: Atom, bias: Atom) -> Atom:
+def _per_channel(n: OnnxNode, x: Atom, scale: Atom, bias: Atom) -> Atom:
     scale, bias = (sizes.per_channel(n, vector, x) for vector in (scale, bias))
     return n.op.add(n.op.multiply(x, scale), bias)
 
 
 @lowers("InstanceNormalization")
-def instance_norm(n: Node, x: Atom, scale: Atom, bias: Atom) -> Atom:
+def instance_norm(n: OnnxNode, x: Atom, scale: Atom, bias: Atom) -> Atom:
     return _per_channel(n, n.op.layer_norm(x, axis=2, epsilon=n.attr("epsilon")), scale, bias)
 
 
 @lowers("GroupNormalization")
-def group_norm(n: Node, x: Atom, scale: Atom, bias: Atom) -> Atom:
+def group_norm(n: OnnxNode, x: Atom, scale: Atom, bias: Atom) -> Atom:
     groups = n.attr("num_groups")
     n.require(groups >= 1, "there are no groups")
     batch, channels = sizes.size_of(n, x, 0), sizes.size_of(n, x, 1)
@@ -92,7 +92,9 @@ def group_norm(n: Node, x: Atom, scale: Atom, bias: Atom) -> Atom:
 
 
 @lowers("BatchNormalization")
-def batch_norm(n: Node, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom) -> list[Any]:
+def batch_norm(
+    n: OnnxNode, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom
+) -> list[Any]:
     epsilon, momentum = n.attr("epsilon"), n.attr("momentum")
     n.require(n.flag("spatial", True), "its statistics are per element")
     operands = [x, scale, bias, mean, variance]
@@ -113,7 +115,7 @@ def batch_norm(n: Node, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: 
 
 
 @lowers("MeanVarianceNormalization")
-def mean_variance_norm(n: Node, x: Atom) -> Atom:
+def mean_variance_norm(n: OnnxNode, x: Atom) -> Atom:
     axes = list(n.attr("axes") or range(n.rank(x)))
     _, centred, variance = _moments(n, n.widened(x), axes)
     epsilon = n.attr("epsilon", float(np.float32(1e-9)))
@@ -121,14 +123,14 @@ def mean_variance_norm(n: Node, x: Atom) -> Atom:
 
 
 @lowers("LpNormalization")
-def lp_norm(n: Node, x: Atom) -> Atom:
+def lp_norm(n: OnnxNode, x: Atom) -> Atom:
     wide = n.widened(x)
     norm = REDUCERS[f"ReduceL{n.choice('p', (1, 2))}"](n.op, wide, [n.attr("axis")], True)
     return n.cast(n.op.where(n.op.equal(norm, 0), 0, n.op.divide(wide, norm)), n.dtype(x))
 
 
 @lowers("LRN")
-def local_response_norm(n: Node, x: Atom) -> Atom:
+def local_response_norm(n: OnnxNode, x: Atom) -> Atom:
     size, rest = n.attr("size"), n.rank(x) - 2
     wide = n.widened(x)
     squares = n.op.unsqueeze(n.op.multiply(wide, wide), [1])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.convolution import window_attrs
 from irtest.ir import Atom, Error
@@ -16,12 +16,12 @@ from irtest.ir.dtypes import is_float
 from irtest.ops.resizing import ASPECTS, COORDINATES, MODES, ROUNDINGS
 
 
-def _pool_attrs(n: Node) -> dict[str, Any]:
+def _pool_attrs(n: OnnxNode) -> dict[str, Any]:
     return {"window": n.attr("kernel_shape"), "ceil_mode": n.flag("ceil_mode"), **window_attrs(n)}
 
 
 @lowers("MaxPool")
-def max_pool(n: Node, x: Atom) -> list[Atom]:
+def max_pool(n: OnnxNode, x: Atom) -> list[Atom]:
     attrs, column_major = _pool_attrs(n), n.flag("storage_order")
     if not n.wants(1):
         return [n.op.max_pool(x, **attrs)]
@@ -30,14 +30,14 @@ def max_pool(n: Node, x: Atom) -> list[Atom]:
 
 
 @lowers("AveragePool")
-def average_pool(n: Node, x: Atom) -> Atom:
+def average_pool(n: OnnxNode, x: Atom) -> Atom:
     attrs, count_pads = _pool_attrs(n), n.flag("count_include_pad")
     disputed = count_pads and attrs["ceil_mode"] and max(attrs["dilations"], default=1) > 1
     n.require(not disputed, "runtimes disagree on how to count a dilated window that overhangs")
     return n.op.average_pool(x, count_pads=count_pads, **attrs)
 
 
-def _p_norm(n: Node, x: Atom, summed: Callable[[Atom], Atom]) -> Atom:
+def _p_norm(n: OnnxNode, x: Atom, summed: Callable[[Atom], Atom]) -> Atom:
     p = n.attr("p")
     n.require(p >= 1, "p is below 1")
     total = summed(n.op.power(n.op.absolute(n.widened(x)), p))
@@ -45,11 +45,11 @@ def _p_norm(n: Node, x: Atom, summed: Callable[[Atom], Atom]) -> Atom:
 
 
 @lowers("LpPool")
-def lp_pool(n: Node, x: Atom) -> Atom:
+def lp_pool(n: OnnxNode, x: Atom) -> Atom:
     return _p_norm(n, x, lambda powers: _window_sums(n, powers, _pool_attrs(n)))
 
 
-def _window_sums(n: Node, x: Atom, attrs: dict[str, Any]) -> Atom:
+def _window_sums(n: OnnxNode, x: Atom, attrs: dict[str, Any]) -> Atom:
     window, rank = attrs["window"], len(attrs["window"])
     mean = n.op.average_pool(x, count_pads=True, **attrs)
     if attrs["ceil_mode"] and not isinstance(attrs["pads"], str):
@@ -63,7 +63,7 @@ def _window_sums(n: Node, x: Atom, attrs: dict[str, Any]) -> Atom:
 
 
 @lowers("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
-def global_pool(n: Node, x: Atom) -> Atom:
+def global_pool(n: OnnxNode, x: Atom) -> Atom:
     space = list(range(2, n.rank(x)))
     if n.op_type == "GlobalLpPool":
         return _p_norm(n, x, lambda powers: n.op.reduce_sum(powers, space, keepdims=True))
@@ -75,7 +75,7 @@ _NO_REGION = np.zeros(0, np.float32)
 
 
 @lowers("Upsample")
-def upsample(n: Node, x: Atom, scales: Any = None) -> Atom:
+def upsample(n: OnnxNode, x: Atom, scales: Any = None) -> Atom:
     if n.version < 9:
         scales = np.array(n.attr("scales"), np.float32)
     elif scales is None:
@@ -94,7 +94,7 @@ def upsample(n: Node, x: Atom, scales: Any = None) -> Atom:
 
 
 @lowers("Resize")
-def resize(n: Node, x: Atom, roi: Any = None, scales: Any = None, lengths: Any = None) -> Atom:
+def resize(n: OnnxNode, x: Atom, roi: Any = None, scales: Any = None, lengths: Any = None) -> Atom:
     if n.version < 11:
         return upsample(n, x, roi)
     targets = [given for given in (scales, lengths) if given is not None and n.length(given)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.arithmetic import saturates
 from irtest.frontends.onnx.rules.convolution import conv
@@ -15,7 +15,7 @@ from irtest.ir.dtypes import integer_range, is_float
 _WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
-def _laid_over(n: Node, parameter: Atom, x: Atom, axis: int, block: int = 0) -> Atom:
+def _laid_over(n: OnnxNode, parameter: Atom, x: Atom, axis: int, block: int = 0) -> Atom:
     """A scale or zero point per tensor, per axis or per block, shaped to broadcast against x."""
     # Without such an axis, the default one, there can only be one number for the whole tensor.
     if n.b.operand(parameter).size == 1 or not -n.rank(x) <= axis < n.rank(x):
@@ -27,17 +27,17 @@ def _laid_over(n: Node, parameter: Atom, x: Atom, axis: int, block: int = 0) -> 
     return sizes.along(n, parameter, axis, n.rank(x))
 
 
-def _parameter(n: Node, parameter: Atom, x: Atom, dtype: str) -> Atom:
+def _parameter(n: OnnxNode, parameter: Atom, x: Atom, dtype: str) -> Atom:
     return _laid_over(n, n.cast(parameter, dtype), x, n.attr("axis", 1), n.attr("block_size", 0))
 
 
-def _to_integers(n: Node, steps: Atom, zero: Atom | None, dtype: str) -> Atom:
+def _to_integers(n: OnnxNode, steps: Atom, zero: Atom | None, dtype: str) -> Atom:
     rounded = n.plus(n.cast(n.op.rint(steps), "float32"), zero)
     return n.op.cast(n.op.clip(rounded, *integer_range(dtype)), dtype=dtype)
 
 
 @lowers("QuantizeLinear")
-def quantize(n: Node, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
+def quantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
     asked, precision = n.attr("output_dtype", 0), n.attr("precision", 0)
     dtype = n.dtype(zero) if zero else dtype_of(asked) if asked else "uint8"
     n.require(not asked or dtype_of(asked) == dtype, "output_dtype is not that of the zero point")
@@ -53,7 +53,7 @@ def quantize(n: Node, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
 
 
 @lowers("DequantizeLinear")
-def dequantize(n: Node, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
+def dequantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
     asked = n.attr("output_dtype", 0)
     dtype = dtype_of(asked) if asked else n.dtype(scale)
     n.require(dtype in _WIDE_FLOATS, f"it multiplies in {dtype}")
@@ -64,7 +64,7 @@ def dequantize(n: Node, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
 
 
 @lowers("DynamicQuantizeLinear")
-def dynamic_quantize(n: Node, x: Atom) -> list[Atom]:
+def dynamic_quantize(n: OnnxNode, x: Atom) -> list[Atom]:
     axes = list(range(n.rank(x)))
     low = n.op.minimum(n.op.reduce_min(x, axes), 0)
     span = n.op.subtract(n.op.maximum(n.op.reduce_max(x, axes), 0), low)
@@ -75,29 +75,29 @@ def dynamic_quantize(n: Node, x: Atom) -> list[Atom]:
     return [quantised, scale, n.op.cast(zero, dtype="uint8")]
 
 
-def _centred(n: Node, x: Atom, zero: Atom | None, axis: int) -> Atom:
+def _centred(n: OnnxNode, x: Atom, zero: Atom | None, axis: int) -> Atom:
     """x minus its zero point, in int32."""
     n.require(not is_float(n.dtype(x)), f"it has no lowering for {n.dtype(x)}")
     wide = n.cast(x, "int32")
     return wide if zero is None else n.op.subtract(wide, _factor(n, n.cast(zero, "int32"), x, axis))
 
 
-def _factor(n: Node, parameter: Atom, x: Atom, axis: int) -> Atom:
+def _factor(n: OnnxNode, parameter: Atom, x: Atom, axis: int) -> Atom:
     """A parameter of a product's operand. One of rank 2 or more broadcasts as it is."""
     return parameter if n.rank(parameter) > 1 else _laid_over(n, parameter, x, axis)
 
 
 @lowers("MatMulInteger")
-def integer_matmul(n: Node, x: Atom, y: Atom, x_zero: Any = None, y_zero: Any = None) -> Atom:
+def integer_matmul(n: OnnxNode, x: Atom, y: Atom, x_zero: Any = None, y_zero: Any = None) -> Atom:
     return n.op.matmul(_centred(n, x, x_zero, -2), _centred(n, y, y_zero, -1))
 
 
 @lowers("ConvInteger")
-def integer_conv(n: Node, x: Atom, weight: Atom, x_zero: Any = None, zero: Any = None) -> Atom:
+def integer_conv(n: OnnxNode, x: Atom, weight: Atom, x_zero: Any = None, zero: Any = None) -> Atom:
     return conv(n, _centred(n, x, x_zero, 1), _centred(n, weight, zero, 0))
 
 
-def _requantised(n: Node, total: Atom, scales: list[Atom], zero: Atom) -> Atom:
+def _requantised(n: OnnxNode, total: Atom, scales: list[Atom], zero: Atom) -> Atom:
     n.require(not is_float(n.dtype(zero)), f"it has no lowering for {n.dtype(zero)}")
     first, second, result = (n.cast(scale, "float32") for scale in scales)
     ratio = n.op.divide(n.op.multiply(first, second), result)
@@ -107,7 +107,7 @@ def _requantised(n: Node, total: Atom, scales: list[Atom], zero: Atom) -> Atom:
 
 @lowers("QLinearMatMul")
 def quantized_matmul(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     x_scale: Atom,
     x_zero: Atom,
@@ -124,7 +124,7 @@ def quantized_matmul(
 
 @lowers("QLinearConv")
 def quantized_conv(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     x_scale: Atom,
     x_zero: Atom,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
@@ -16,7 +16,7 @@ from irtest.ir import Atom
 _EXPORTED_STREAM = re.compile(r"irtest\.stream=(\d{1,9})(?: key=(-?\d{1,19}(?:,-?\d{1,19})*))?")
 
 
-def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
+def _draw(n: OnnxNode, op: str, shape: Any, dtype: str) -> Atom:
     """Each trip of a loop draws other numbers, and so does each seed."""
     parts: list[sizes.Size] = [n.op.reshape(trip, [1]) for trip in n.scope.trips]
     if (seed := n.attr("seed")) is not None:
@@ -28,7 +28,7 @@ def _draw(n: Node, op: str, shape: Any, dtype: str) -> Atom:
     return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype, **stream)
 
 
-def _shape_and_dtype(n: Node, like: Atom | None) -> tuple[Any, str]:
+def _shape_and_dtype(n: OnnxNode, like: Atom | None) -> tuple[Any, str]:
     n.require((like is None) != n.op_type.endswith("Like"), "its input is missing")
     code = n.attr("dtype")
     if like is None:
@@ -36,24 +36,24 @@ def _shape_and_dtype(n: Node, like: Atom | None) -> tuple[Any, str]:
     return n.op.shape_of(like), dtype_of(code) if code else n.dtype(like)
 
 
-def _moved(n: Node, x: Atom, scale: float, shift: float) -> Atom:
+def _moved(n: OnnxNode, x: Atom, scale: float, shift: float) -> Atom:
     return n.op.add(n.scaled(x, scale), shift) if shift else n.scaled(x, scale)
 
 
 @lowers("RandomNormal", "RandomNormalLike")
-def normal(n: Node, like: Atom | None = None) -> Atom:
+def normal(n: OnnxNode, like: Atom | None = None) -> Atom:
     drawn = _draw(n, "random_normal", *_shape_and_dtype(n, like))
     return _moved(n, drawn, n.attr("scale"), n.attr("mean"))
 
 
 @lowers("RandomUniform", "RandomUniformLike")
-def uniform(n: Node, like: Atom | None = None) -> Atom:
+def uniform(n: OnnxNode, like: Atom | None = None) -> Atom:
     drawn = _draw(n, "random_uniform", *_shape_and_dtype(n, like))
     return _moved(n, drawn, n.attr("high") - n.attr("low"), n.attr("low"))
 
 
 @lowers("Bernoulli")
-def bernoulli(n: Node, chance: Atom) -> Atom:
+def bernoulli(n: OnnxNode, chance: Atom) -> Atom:
     drawn, code = (
         _draw(n, "random_uniform", n.op.shape_of(chance), n.dtype(chance)),
         n.attr("dtype"),
@@ -62,7 +62,7 @@ def bernoulli(n: Node, chance: Atom) -> Atom:
 
 
 @lowers("Multinomial")
-def multinomial(n: Node, logits: Atom) -> Atom:
+def multinomial(n: OnnxNode, logits: Atom) -> Atom:
     n.expect_rank(logits, 2, "the input")
     shape = sizes.vector(n, [sizes.size_of(n, logits, 0), n.attr("sample_size"), 1])
     drawn = _draw(n, "random_uniform", shape, n.dtype(logits))
@@ -72,7 +72,9 @@ def multinomial(n: Node, logits: Atom) -> Atom:
 
 
 @lowers("Dropout")
-def dropout(n: Node, x: Atom, ratio: Atom | None = None, training: Atom | None = None) -> list[Any]:
+def dropout(
+    n: OnnxNode, x: Atom, ratio: Atom | None = None, training: Atom | None = None
+) -> list[Any]:
     if training is None or not any(n.integers(training, "training_mode")):
         # Outside training, neither has any effect.
         n.attr("ratio"), n.attr("seed")

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from irtest.frontends.onnx.node import Node, Unsupported, lowers
+from irtest.frontends.onnx.node import OnnxNode, Unsupported, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.control import repeat
@@ -31,7 +31,7 @@ _FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
 }
 
 
-def _activations(n: Node, defaults: Sequence[str], directions: int) -> list[Activation]:
+def _activations(n: OnnxNode, defaults: Sequence[str], directions: int) -> list[Activation]:
     """The activations of all directions. Each takes the next alpha and beta, if it needs them."""
     names = n.attr("activations") or tuple(defaults) * directions
     if n.op_type == "RNN":
@@ -57,7 +57,7 @@ def _activations(n: Node, defaults: Sequence[str], directions: int) -> list[Acti
 class _Cell:
     """One direction of a layer. Each step takes `x @ W` plus its bias, and gives the next state."""
 
-    n: Node
+    n: OnnxNode
     size: int
     recurrence: Atom
     bias: Atom | None
@@ -118,7 +118,7 @@ _BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, Tr
 
 @lowers(*_LAYERS)
 def layer(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     weights: Atom,
     recurrence: Atom,
@@ -157,7 +157,7 @@ def layer(
     return [history, *map(swapped, stacked)]
 
 
-def _hidden_size(n: Node, recurrence: Atom, directions: int, gates: int) -> int:
+def _hidden_size(n: OnnxNode, recurrence: Atom, directions: int, gates: int) -> int:
     n.expect_rank(recurrence, 3, "the recurrence weights")
     size = n.attr("hidden_size", n.shape(recurrence)[2])
     n.require(isinstance(size, int), "the hidden size is only known at run time")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from irtest.frontends.onnx.node import Node, lowers
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.layout import axes_of
 from irtest.ir import Atom, Error
@@ -43,7 +43,7 @@ REDUCERS = {**_OF_ANY_NUMBER, **_OF_FLOATS}
 
 
 @lowers(*REDUCERS)
-def reduce(n: Node, x: Atom, axes: Any = None) -> Atom:
+def reduce(n: OnnxNode, x: Atom, axes: Any = None) -> Atom:
     axes, idle = axes_of(n, axes), n.flag("noop_with_empty_axes")
     if axes is None:
         axes = [] if idle else list(range(n.rank(x)))
@@ -54,19 +54,19 @@ def reduce(n: Node, x: Atom, axes: Any = None) -> Atom:
 
 
 @lowers("ArgMax", "ArgMin")
-def position(n: Node, x: Atom) -> Atom:
+def position(n: OnnxNode, x: Atom) -> Atom:
     flags: dict[str, Any] = {"keepdims": n.flag("keepdims"), "last": n.flag("select_last_index")}
     return n.b.call(n.op_type.lower(), x, axis=n.attr("axis"), **flags)
 
 
 @lowers("CumSum", "CumProd")
-def running(n: Node, x: Atom, axis: Atom) -> Atom:
+def running(n: OnnxNode, x: Atom, axis: Atom) -> Atom:
     flags: dict[str, Any] = {name: n.flag(name) for name in ("exclusive", "reverse")}
     return n.b.call(n.op_type.lower(), x, axis, **flags)
 
 
 @lowers("TopK")
-def top_k(n: Node, x: Atom, k: Any = None) -> list[Atom]:
+def top_k(n: OnnxNode, x: Atom, k: Any = None) -> list[Atom]:
     if n.version < 10:
         k = sizes.vector(n, [n.attr("k")])
     elif k is None:

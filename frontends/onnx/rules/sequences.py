@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irtest.frontends.onnx.node import Node, TensorList, Unsupported, Value, lowers, tensors_in
+from irtest.frontends.onnx.node import OnnxNode, TensorList, Unsupported, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Error, TypeMismatch
@@ -19,7 +19,7 @@ def _listed(value: Value) -> TensorList:
     return value
 
 
-def _position(n: Node, position: Value, length: int, past_the_end: bool = False) -> int:
+def _position(n: OnnxNode, position: Value, length: int, past_the_end: bool = False) -> int:
     (atom,) = tensors_in([position])
     found = n.integers(atom, "the position")
     if len(found) != 1 or not -length <= found[0] < length + past_the_end:
@@ -32,28 +32,28 @@ def _like(sequence: TensorList, items: Sequence[Atom]) -> TensorList:
 
 
 @lowers("SequenceEmpty")
-def empty(n: Node) -> TensorList:
+def empty(n: OnnxNode) -> TensorList:
     return TensorList((), dtype_of(n.attr("dtype", 1)))
 
 
 @lowers("SequenceConstruct")
-def construct(n: Node, first: Atom, *others: Atom) -> TensorList:
+def construct(n: OnnxNode, first: Atom, *others: Atom) -> TensorList:
     return TensorList((first, *others), n.dtype(first))
 
 
 @lowers("SequenceLength", any_value=True)
-def length(n: Node, sequence: Value) -> Atom:
+def length(n: OnnxNode, sequence: Value) -> Atom:
     return n.b.atom(len(_listed(sequence).items))
 
 
 @lowers("SequenceAt", any_value=True)
-def at(n: Node, sequence: Value, position: Value) -> Atom:
+def at(n: OnnxNode, sequence: Value, position: Value) -> Atom:
     items = _listed(sequence).items
     return items[_position(n, position, len(items))]
 
 
 @lowers("SequenceInsert", any_value=True)
-def insert(n: Node, sequence: Value, item: Value, position: Value | None = None) -> TensorList:
+def insert(n: OnnxNode, sequence: Value, item: Value, position: Value | None = None) -> TensorList:
     items = list(_listed(sequence).items)
     place = len(items) if position is None else _position(n, position, len(items), True)
     items[place:place] = tensors_in([item])
@@ -61,14 +61,14 @@ def insert(n: Node, sequence: Value, item: Value, position: Value | None = None)
 
 
 @lowers("SequenceErase", any_value=True)
-def erase(n: Node, sequence: Value, position: Value | None = None) -> TensorList:
+def erase(n: OnnxNode, sequence: Value, position: Value | None = None) -> TensorList:
     items = list(_listed(sequence).items)
     del items[_position(n, n.b.atom(-1) if position is None else position, len(items))]
     return _like(_listed(sequence), items)
 
 
 @lowers("ConcatFromSequence", any_value=True)
-def concat(n: Node, sequence: Value) -> Atom:
+def concat(n: OnnxNode, sequence: Value) -> Atom:
     items, axis = _listed(sequence).items, n.attr("axis")
     if n.flag("new_axis"):
         items = tuple(n.op.unsqueeze(item, [axis]) for item in items)
@@ -76,7 +76,7 @@ def concat(n: Node, sequence: Value) -> Atom:
 
 
 @lowers("SplitToSequence")
-def split(n: Node, x: Atom, lengths: Atom | None = None) -> TensorList:
+def split(n: OnnxNode, x: Atom, lengths: Atom | None = None) -> TensorList:
     axis, keepdims = n.attr("axis"), n.flag("keepdims")
     if lengths is not None and n.rank(lengths):
         n.length(lengths)
@@ -95,7 +95,7 @@ def split(n: Node, x: Atom, lengths: Atom | None = None) -> TensorList:
 
 
 @lowers("SequenceMap", any_value=True)
-def map_(n: Node, sequence: Value, *others: Value) -> list[TensorList]:
+def map_(n: OnnxNode, sequence: Value, *others: Value) -> list[TensorList]:
     body, count = n.attr("body"), len(_listed(sequence).items)
     n.require(count, "the sequence is empty")
     columns = [
@@ -113,12 +113,12 @@ def map_(n: Node, sequence: Value, *others: Value) -> list[TensorList]:
 
 
 @lowers("OptionalHasElement", any_value=True)
-def has_element(n: Node, value: Value | None = None) -> Atom:
+def has_element(n: OnnxNode, value: Value | None = None) -> Atom:
     if value is not None and not isinstance(value, TensorList):
         n.require(n.dtype(*tensors_in([value])) != "any", "the type of an input is unknown")
     return n.b.atom(value is not None)
 
 
 @lowers("OptionalGetElement")
-def get_element(n: Node, x: Atom) -> Atom:
+def get_element(n: OnnxNode, x: Atom) -> Atom:
     return x

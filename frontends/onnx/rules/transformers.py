@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import Node, Unsupported
+from irtest.frontends.onnx.node import OnnxNode, Unsupported
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.contrib import CONTRIB_EPSILON, contrib
 from irtest.frontends.onnx.rules.linalg import transposed
@@ -17,20 +17,20 @@ from irtest.ir import Atom, TupleExpr
 _HEADS_FIRST = (0, 2, 1, 3)
 
 
-def _width(n: Node, x: Atom) -> int:
+def _width(n: OnnxNode, x: Atom) -> int:
     width = n.shape(x)[-1]
     if not isinstance(width, int):
         raise Unsupported("its hidden size is only known at run time")
     return width
 
 
-def _natural(n: Node, x: Atom) -> Atom:
+def _natural(n: OnnxNode, x: Atom) -> Atom:
     """x, but the graph fails if any of it is negative. Our gather would count from the end."""
     check = n.op.gather(np.ones(1, bool), n.cast(n.op.less(x, 0), "int64"))
     return n.b.item(TupleExpr((x, check)), 0)
 
 
-def _in_heads(n: Node, x: Atom) -> Atom:
+def _in_heads(n: OnnxNode, x: Atom) -> Atom:
     """[batch, length, hidden] as [batch, head, length, width]."""
     heads = n.attr("num_heads", 0)
     n.require(n.rank(x) == 3, "its query, key and value are packed")
@@ -39,13 +39,13 @@ def _in_heads(n: Node, x: Atom) -> Atom:
     return n.op.transpose(sizes.reshape(n, x, shape), perm=_HEADS_FIRST)
 
 
-def _thirds(n: Node, x: Atom, widths: list[int]) -> list[Atom]:
+def _thirds(n: OnnxNode, x: Atom, widths: list[int]) -> list[Atom]:
     n.require(len(widths) == 3 and sum(widths) == _width(n, x), "its hidden sizes do not add up")
     ends = [0, widths[0], widths[0] + widths[1], sum(widths)]
     return [sizes.cut(n, x, -1, ends[at], ends[at + 1]) for at in range(3)]
 
 
-def _unpadded(n: Node, mask: Atom, scores: Atom) -> Atom:
+def _unpadded(n: OnnxNode, mask: Atom, scores: Atom) -> Atom:
     """Where the scores count. A vector holds each row's length; in other masks, 1 keeps a key."""
     batch, _, queries, keys = sizes.sizes_of(n, scores)
     if n.rank(mask) == 1:
@@ -60,7 +60,7 @@ def _unpadded(n: Node, mask: Atom, scores: Atom) -> Atom:
     return n.op.greater(sizes.reshape(n, mask, [batch, 1, rows, keys]), 0)
 
 
-def _causal(n: Node, scores: Atom) -> Atom:
+def _causal(n: OnnxNode, scores: Atom) -> Atom:
     """The queries stand for the last of the keys, and see none that follows them."""
     queries, keys = sizes.sizes_of(n, scores, 2)
     past = sizes.vector(n, [sizes.subtract(n, keys, queries)])
@@ -68,7 +68,7 @@ def _causal(n: Node, scores: Atom) -> Atom:
     return n.op.less_equal(sizes.positions(n, keys), places)
 
 
-def _attended(n: Node, query: Atom, key: Atom, value: Atom, mask: Any, addend: Any) -> Atom:
+def _attended(n: OnnxNode, query: Atom, key: Atom, value: Atom, mask: Any, addend: Any) -> Atom:
     dtype = n.dtype(query)
     query, key, value = (n.widened(x) for x in (query, key, value))
     scale = n.attr("scale", 0.0) or 1 / math.sqrt(_width(n, query))
@@ -90,7 +90,7 @@ def _attended(n: Node, query: Atom, key: Atom, value: Atom, mask: Any, addend: A
 
 @contrib("Attention")
 def attention(
-    n: Node,
+    n: OnnxNode,
     x: Atom,
     weights: Atom,
     bias: Atom | None = None,
@@ -120,7 +120,7 @@ def attention(
 
 @contrib("MultiHeadAttention")
 def multi_head_attention(
-    n: Node,
+    n: OnnxNode,
     query: Atom,
     key: Any = None,
     value: Any = None,
@@ -154,7 +154,7 @@ def multi_head_attention(
 
 @contrib("EmbedLayerNormalization")
 def embed_layer_norm(
-    n: Node,
+    n: OnnxNode,
     ids: Atom,
     segments: Any = None,
     word_table: Any = None,
@@ -178,7 +178,7 @@ def embed_layer_norm(
     return [scaled_and_shifted(n, normal, scale, shift), lengths, total]
 
 
-def _lengths(n: Node, ids: Atom, mask: Atom | None) -> Atom:
+def _lengths(n: OnnxNode, ids: Atom, mask: Atom | None) -> Atom:
     if mask is None:
         return n.op.expand(np.int32(0), sizes.vector(n, [sizes.size_of(n, ids, 0)]))
     return n.op.reduce_sum(n.cast(n.op.equal(mask, 1), "int32"), [1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom
 
 _SELU_ALPHA = 1.6732632423543772
@@ -10,39 +10,39 @@ _SELU_SCALE = 1.0507009873554805
 
 
 @lowers("nn.relu")
-def relu(node: Node, x: Atom) -> Atom:
+def relu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.relu(x)
 
 
 @lowers("nn.leakyrelu")
-def leaky_relu(node: Node, x: Atom) -> Atom:
+def leaky_relu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.leaky_relu(x, alpha=node.coefficient("alpha", x))
 
 
 @lowers("nn.prelu")
-def prelu(node: Node, x: Atom, slope: Atom) -> Atom:
+def prelu(node: RelaxNode, x: Atom, slope: Atom) -> Atom:
     after = node.rank(x) - node.axis(node.attr("axis"), node.rank(x)) - 1
     scaled = node.op.multiply(x, node.reshape(slope, [-1, *[1] * after]))
     return node.op.where(node.op.greater(x, 0), x, scaled)
 
 
 @lowers("nn.gelu", "nn.gelu_tanh")
-def gelu(node: Node, x: Atom) -> Atom:
+def gelu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.gelu(x, tanh=node.name == "nn.gelu_tanh")
 
 
 @lowers("nn.selu")
-def selu(node: Node, x: Atom) -> Atom:
+def selu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.multiply(node.op.elu(x, alpha=_SELU_ALPHA), _SELU_SCALE)
 
 
 @lowers("nn.silu")
-def silu(node: Node, x: Atom) -> Atom:
+def silu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.multiply(x, node.op.sigmoid(x))
 
 
 @lowers("nn.softplus")
-def softplus(node: Node, x: Atom) -> Atom:
+def softplus(node: RelaxNode, x: Atom) -> Atom:
     beta = node.attr("beta")
     scaled = x if beta == 1 else node.op.multiply(x, beta)
     smooth = node.op.softplus(scaled)
@@ -51,12 +51,12 @@ def softplus(node: Node, x: Atom) -> Atom:
 
 
 @lowers("nn.softmax", "nn.log_softmax")
-def softmax(node: Node, x: Atom) -> Atom:
+def softmax(node: RelaxNode, x: Atom) -> Atom:
     return node.b.call(node.name.removeprefix("nn."), x, axis=node.attr("axis"))
 
 
 @lowers("nn.dropout")
-def dropout(node: Node, x: Atom) -> tuple[Atom, Atom]:
+def dropout(node: RelaxNode, x: Atom) -> tuple[Atom, Atom]:
     """TVM drops nothing, whatever the rate. The second result is the mask."""
     node.attr("rate")
     return x, node.op.expand(node.number(1, x), node.op.shape_of(x))

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvm.ir import prim
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
@@ -29,17 +29,17 @@ _BINARY = {
 
 
 @lowers(*_UNARY)
-def unary(node: Node, x: Atom) -> Atom:
+def unary(node: RelaxNode, x: Atom) -> Atom:
     return node.b.call(_UNARY[node.name], x)
 
 
 @lowers(*_BINARY)
-def binary(node: Node, x: Atom, y: Atom) -> Atom:
+def binary(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     return node.b.call(_BINARY[node.name], x, y)
 
 
 @lowers("bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor")
-def bitwise(node: Node, x: Atom, *others: Atom) -> Atom:
+def bitwise(node: RelaxNode, x: Atom, *others: Atom) -> Atom:
     is_logic = node.dtype(x) == "bool"
     return node.b.call(
         node.name.replace("bitwise", "logical") if is_logic else node.name, x, *others
@@ -47,7 +47,7 @@ def bitwise(node: Node, x: Atom, *others: Atom) -> Atom:
 
 
 @lowers("left_shift", "right_shift")
-def shift(node: Node, x: Atom, count: Atom) -> Atom:
+def shift(node: RelaxNode, x: Atom, count: Atom) -> Atom:
     """TVM leaves a shift past the width undefined, so here it fails."""
     node.require(is_integer(node.dtype(x)), f"it is given {node.dtype(x)}")
     bits, known = to_numpy(node.dtype(x)).itemsize * 8, node.b.operand(count).value
@@ -57,7 +57,7 @@ def shift(node: Node, x: Atom, count: Atom) -> Atom:
 
 
 @lowers("not_equal")
-def not_equal(node: Node, x: Atom, y: Atom) -> Atom:
+def not_equal(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     if is_float(node.dtype(x)):
         # TVM's comparison is the ordered one: NaN is not unequal to anything.
         return node.op.logical_or(node.op.less(x, y), node.op.greater(x, y))
@@ -65,7 +65,7 @@ def not_equal(node: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("floor_divide")
-def floor_divide(node: Node, x: Atom, y: Atom) -> Atom:
+def floor_divide(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     """Unlike NumPy, TVM floors the rounded quotient: 1 // 0.1 is 10."""
     if is_float(node.dtype(x)):
         return node.op.floor(node.op.divide(x, y))
@@ -73,50 +73,50 @@ def floor_divide(node: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("floor_mod")
-def floor_mod(node: Node, x: Atom, y: Atom) -> Atom:
+def floor_mod(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     if is_float(node.dtype(x)):
         return node.op.subtract(x, node.op.multiply(floor_divide(node, x, y), y))
     return node.op.mod(x, y)
 
 
 @lowers("power")
-def power(node: Node, x: Atom, y: Atom) -> Atom:
+def power(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     node.require_float(x)
     return node.op.power(x, y)
 
 
 @lowers("square")
-def square(node: Node, x: Atom) -> Atom:
+def square(node: RelaxNode, x: Atom) -> Atom:
     return node.op.multiply(x, x)
 
 
 @lowers("rsqrt")
-def rsqrt(node: Node, x: Atom) -> Atom:
+def rsqrt(node: RelaxNode, x: Atom) -> Atom:
     return node.op.reciprocal(node.op.sqrt(x))
 
 
 @lowers("trunc")
-def trunc(node: Node, x: Atom) -> Atom:
+def trunc(node: RelaxNode, x: Atom) -> Atom:
     node.require_float(x)
     return node.op.where(node.op.less(x, 0), node.op.ceil(x), node.op.floor(x))
 
 
 @lowers("isfinite")
-def isfinite(node: Node, x: Atom) -> Atom:
+def isfinite(node: RelaxNode, x: Atom) -> Atom:
     return node.op.logical_not(node.op.logical_or(node.op.isinf(x), node.op.isnan(x)))
 
 
 @lowers("ewise_fma")
-def ewise_fma(node: Node, x: Atom, y: Atom, z: Atom) -> Atom:
+def ewise_fma(node: RelaxNode, x: Atom, y: Atom, z: Atom) -> Atom:
     return node.op.add(node.op.multiply(x, y), z)
 
 
 @lowers("where")
-def where(node: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
+def where(node: RelaxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
     return node.op.where(condition, x, y)
 
 
-def number_as(node: Node, expr: Any, dtype: str) -> Atom:
+def number_as(node: RelaxNode, expr: Any, dtype: str) -> Atom:
     """An argument that is a plain number, in the dtype of the tensor that it meets."""
     if isinstance(expr, prim.IntImm | prim.FloatImm) and (is_float(dtype) or str(expr.ty) == dtype):
         return scalar(expr.value, dtype)
@@ -124,7 +124,7 @@ def number_as(node: Node, expr: Any, dtype: str) -> Atom:
 
 
 @lowers("clip", values=1)
-def clip(node: Node, x: Atom, low: Any, high: Any) -> Atom:
+def clip(node: RelaxNode, x: Atom, low: Any, high: Any) -> Atom:
     bounds = [number_as(node, bound, node.dtype(x)) for bound in (low, high)]
     least, most = (node.b.operand(bound).value for bound in bounds)
     if least is not None and most is not None and least <= most:
@@ -134,7 +134,7 @@ def clip(node: Node, x: Atom, low: Any, high: Any) -> Atom:
 
 
 @lowers("astype", "wrap_param")
-def astype(node: Node, x: Atom) -> Atom:
+def astype(node: RelaxNode, x: Atom) -> Atom:
     dtype = node.attr("dtype")
     node.require(dtype, "it has no dtype")
     node.require(node.name == "astype" or dtype == node.dtype(x), "it changes the dtype")
@@ -142,12 +142,12 @@ def astype(node: Node, x: Atom) -> Atom:
 
 
 @lowers("builtin.stop_lift_params", "grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint")
-def marker(node: Node, x: Atom) -> Atom:
+def marker(node: RelaxNode, x: Atom) -> Atom:
     return x
 
 
 @lowers("hint_on_device", "to_vdevice")
-def placement(node: Node, x: Atom) -> Atom:
+def placement(node: RelaxNode, x: Atom) -> Atom:
     """Where a tensor lives does not change what it holds."""
     is_hint = node.name == "hint_on_device"
     for name in ("device_type", "index", "memory_scope") if is_hint else ("dst_vdevice",):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tvm.ir import prim
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.frontends.relax.rules.arithmetic import number_as
 from irtest.ir import Atom, Constant, scalar
 from irtest.ir.dims import Known
@@ -15,7 +15,7 @@ from irtest.ir.dtypes import is_integer, to_numpy
 from irtest.ops.define import check_size
 
 
-def _fill(node: Node, like: Atom, value: Atom | int) -> Atom:
+def _fill(node: RelaxNode, like: Atom, value: Atom | int) -> Atom:
     is_like = node.name.endswith("_like")
     source = like if is_like or isinstance(value, int) else value
     dtype = node.attr("dtype") or node.dtype(source)
@@ -24,17 +24,17 @@ def _fill(node: Node, like: Atom, value: Atom | int) -> Atom:
 
 
 @lowers("full", "full_like")
-def full(node: Node, like: Atom, value: Atom) -> Atom:
+def full(node: RelaxNode, like: Atom, value: Atom) -> Atom:
     return _fill(node, like, value)
 
 
 @lowers("zeros", "zeros_like", "ones", "ones_like")
-def zeros_or_ones(node: Node, like: Atom) -> Atom:
+def zeros_or_ones(node: RelaxNode, like: Atom) -> Atom:
     return _fill(node, like, int(node.name.startswith("ones")))
 
 
 @lowers("arange", values=0)
-def arange(node: Node, start: Any, stop: Any, step: Any) -> Atom:
+def arange(node: RelaxNode, start: Any, stop: Any, step: Any) -> Atom:
     bounds, dtype = (start, stop, step), node.attr("dtype")
     if all(is_integer(str(bound.ty)) for bound in bounds):
         numbers = (node.sizes.scalar(node.sizes.dim(bound)) for bound in bounds)
@@ -46,40 +46,40 @@ def arange(node: Node, start: Any, stop: Any, step: Any) -> Atom:
     return Constant(np.arange(start.value, stop.value, step.value, dtype=to_numpy(dtype)))
 
 
-def positions(node: Node, size: Known) -> Atom:
+def positions(node: RelaxNode, size: Known) -> Atom:
     return node.op.arange(0, node.sizes.scalar(size), 1)
 
 
-def diagonals(node: Node, rows: Known, columns: Known) -> Atom:
+def diagonals(node: RelaxNode, rows: Known, columns: Known) -> Atom:
     """For each element of a matrix, how far right of the main diagonal it is."""
     return node.op.subtract(positions(node, columns), node.op.unsqueeze(positions(node, rows), [1]))
 
 
 @lowers("tril", "triu", values=1)
-def triangle(node: Node, x: Atom, offset: Any) -> Atom:
+def triangle(node: RelaxNode, x: Atom, offset: Any) -> Atom:
     compare = node.op.less_equal if node.name == "tril" else node.op.greater_equal
     kept = compare(diagonals(node, *node.shape(x)[-2:]), number_as(node, offset, "int64"))
     return node.op.where(kept, x, node.number(0, x))
 
 
-def _eye(node: Node, offset: Any, dtype: str) -> Atom:
+def _eye(node: RelaxNode, offset: Any, dtype: str) -> Atom:
     ones = node.op.equal(diagonals(node, *node.result_shape()), number_as(node, offset, "int64"))
     return node.cast(ones, dtype)
 
 
 @lowers("eye", values=0)
-def eye(node: Node, rows: Any, columns: Any, offset: Any) -> Atom:
+def eye(node: RelaxNode, rows: Any, columns: Any, offset: Any) -> Atom:
     return _eye(node, offset, node.attr("dtype"))
 
 
 @lowers("eye_like", values=1)
-def eye_like(node: Node, x: Atom, offset: Any) -> Atom:
+def eye_like(node: RelaxNode, x: Atom, offset: Any) -> Atom:
     node.choice("dtype", (None, node.dtype(x)))
     return _eye(node, offset, node.dtype(x))
 
 
 @lowers("one_hot")
-def one_hot(node: Node, indices: Atom, on: Atom, off: Atom) -> Atom:
+def one_hot(node: RelaxNode, indices: Atom, on: Atom, off: Atom) -> Atom:
     node.require(node.dtype(indices) in ("int32", "int64"), "its indices are not int32 or int64")
     rank = node.rank(indices) + 1
     axis = node.axis(node.attr("axis"), rank)
@@ -89,15 +89,15 @@ def one_hot(node: Node, indices: Atom, on: Atom, off: Atom) -> Atom:
 
 
 @lowers("shape_of")
-def shape_of(node: Node, x: Atom) -> Atom:
+def shape_of(node: RelaxNode, x: Atom) -> Atom:
     return node.op.shape_of(x)
 
 
 @lowers("size")
-def size(node: Node, x: Atom) -> Atom:
+def size(node: RelaxNode, x: Atom) -> Atom:
     return node.op.reduce_prod(node.op.shape_of(x), [0])
 
 
 @lowers("shape_to_tensor", "tensor_to_shape")
-def as_vector(node: Node, vector: Atom) -> Atom:
+def as_vector(node: RelaxNode, vector: Atom) -> Atom:
     return node.cast(vector, "int64")

@@ -6,21 +6,21 @@ from typing import Any
 
 import tvm
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom, dims
 from irtest.ir.dims import Known
 
 _REDUCTIONS = {"update": "none", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
 
 
-def _numbers(node: Node, argument: Any) -> list[Known]:
+def _numbers(node: RelaxNode, argument: Any) -> list[Known]:
     node.require(isinstance(argument, tvm.ir.Tuple), "its bounds are not written in place")
     return list(map(node.sizes.dim, argument.fields))
 
 
 @lowers("strided_slice", values=1)
 def strided_slice(
-    node: Node, x: Atom, axes: Any, begin: Any, end: Any, strides: Any = None
+    node: RelaxNode, x: Atom, axes: Any, begin: Any, end: Any, strides: Any = None
 ) -> Atom:
     cut = [node.axis(node.integer(at, "an axis"), node.rank(x)) for at in _numbers(node, axes)]
     steps = [1] * len(cut) if strides is None else _numbers(node, strides)
@@ -36,14 +36,14 @@ def strided_slice(
     return node.op.slice(x, node.sizes.vector(starts), node.sizes.vector(stops), cut, steps)
 
 
-def _require_order(node: Node, low: Known, high: Known) -> None:
+def _require_order(node: RelaxNode, low: Known, high: Known) -> None:
     node.require(not dims.at_most(high + 1, low), "it assumes bounds that do not hold")
     if not dims.at_most(low, high):
         node.scope.require(node.op.less_equal(node.sizes.scalar(low), node.sizes.scalar(high)))
 
 
 @lowers("dynamic_strided_slice")
-def dynamic_strided_slice(node: Node, x: Atom, begin: Atom, end: Atom, strides: Atom) -> Atom:
+def dynamic_strided_slice(node: RelaxNode, x: Atom, begin: Atom, end: Atom, strides: Atom) -> Atom:
     steps = node.b.operand(strides).integers()
     node.require(steps is not None and min(steps, default=1) > 0, "a stride may be negative")
     op, shape = node.op, node.op.shape_of(x)
@@ -56,7 +56,7 @@ def dynamic_strided_slice(node: Node, x: Atom, begin: Atom, end: Atom, strides: 
     return op.slice(x, begin, end, list(range(node.rank(x))), strides)
 
 
-def _from_front(node: Node, indices: Atom) -> Atom:
+def _from_front(node: RelaxNode, indices: Atom) -> Atom:
     """TVM does not count a negative index from the end: it reads outside the tensor."""
     known = node.b.operand(indices).value
     if not node.dtype(indices).startswith("u") and (known is None or (known < 0).any()):
@@ -65,7 +65,7 @@ def _from_front(node: Node, indices: Atom) -> Atom:
 
 
 @lowers("take")
-def take(node: Node, x: Atom, indices: Atom) -> Atom:
+def take(node: RelaxNode, x: Atom, indices: Atom) -> Atom:
     axis, mode = node.attr("axis"), node.choice("mode", ("fast", "wrap", "clip"))
     node.require(axis is not None or node.rank(x) == 1, "it has no axis")
     if mode == "fast":
@@ -80,17 +80,17 @@ def take(node: Node, x: Atom, indices: Atom) -> Atom:
 
 
 @lowers("gather_elements")
-def gather_elements(node: Node, x: Atom, indices: Atom) -> Atom:
+def gather_elements(node: RelaxNode, x: Atom, indices: Atom) -> Atom:
     return node.op.gather_elements(x, _from_front(node, indices), axis=node.attr("axis"))
 
 
 @lowers("gather_nd")
-def gather_nd(node: Node, x: Atom, indices: Atom) -> Atom:
+def gather_nd(node: RelaxNode, x: Atom, indices: Atom) -> Atom:
     return node.op.gather_nd(x, _from_front(node, indices), batch_dims=node.attr("batch_dims"))
 
 
 @lowers("index_tensor")
-def index_tensor(node: Node, x: Atom, indices: Atom) -> Atom:
+def index_tensor(node: RelaxNode, x: Atom, indices: Atom) -> Atom:
     """NumPy's indexing of the first axes by arrays."""
     arrays = [node.cast(array, "int64") for array in node.scope.fields(indices)]
     if len(arrays) == 1:
@@ -102,7 +102,7 @@ def index_tensor(node: Node, x: Atom, indices: Atom) -> Atom:
 
 
 @lowers("scatter_elements")
-def scatter_elements(node: Node, x: Atom, indices: Atom, updates: Atom) -> Atom:
+def scatter_elements(node: RelaxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
     reduction = _REDUCTIONS[node.choice("reduction", _REDUCTIONS)]
     node.require(node.shape(indices) == node.shape(updates), "there are more updates than indices")
     return node.op.scatter_elements(
@@ -111,6 +111,6 @@ def scatter_elements(node: Node, x: Atom, indices: Atom, updates: Atom) -> Atom:
 
 
 @lowers("scatter_nd")
-def scatter_nd(node: Node, x: Atom, indices: Atom, updates: Atom) -> Atom:
+def scatter_nd(node: RelaxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
     reduction = _REDUCTIONS[node.choice("reduction", _REDUCTIONS)]
     return node.op.scatter_nd(x, _from_front(node, indices), updates, reduction=reduction)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom, Dim, dims
 
 END = 2**63 - 1
@@ -14,17 +14,17 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 
 
 @lowers("reshape")
-def reshape(node: Node, x: Atom, shape: Atom) -> Atom:
+def reshape(node: RelaxNode, x: Atom, shape: Atom) -> Atom:
     return node.op.reshape(x, shape)
 
 
 @lowers("flatten", "nn.batch_flatten")
-def flatten(node: Node, x: Atom) -> Atom:
+def flatten(node: RelaxNode, x: Atom) -> Atom:
     return node.reshape(x, [-1] if node.name == "flatten" else node.result_shape())
 
 
 @lowers("broadcast_to")
-def broadcast_to(node: Node, x: Atom, shape: Atom) -> Atom:
+def broadcast_to(node: RelaxNode, x: Atom, shape: Atom) -> Atom:
     """Unlike `expand`, the shape does not broadcast against x."""
     sizes = zip(reversed(node.shape(x)), reversed(node.result_shape()), strict=False)
     node.require(all(size in (1, wanted) for size, wanted in sizes), "the sizes may not fit")
@@ -32,19 +32,19 @@ def broadcast_to(node: Node, x: Atom, shape: Atom) -> Atom:
 
 
 @lowers("permute_dims")
-def permute_dims(node: Node, x: Atom) -> Atom:
+def permute_dims(node: RelaxNode, x: Atom) -> Atom:
     axes = node.attr("axes")
     axes = range(node.rank(x))[::-1] if axes is None else axes
     return node.op.transpose(x, perm=tuple(node.axis(axis, len(axes)) for axis in axes))
 
 
 @lowers("expand_dims")
-def expand_dims(node: Node, x: Atom) -> Atom:
+def expand_dims(node: RelaxNode, x: Atom) -> Atom:
     return node.op.unsqueeze(x, list(node.attr("axis")))
 
 
 @lowers("squeeze")
-def squeeze(node: Node, x: Atom) -> Atom:
+def squeeze(node: RelaxNode, x: Atom) -> Atom:
     """TVM passes over an axis that it is asked to squeeze but whose size is not 1."""
     axes, shape = node.attr("axis"), node.shape(x)
     axes = range(len(shape)) if axes is None else axes
@@ -52,14 +52,14 @@ def squeeze(node: Node, x: Atom) -> Atom:
 
 
 @lowers("concat")
-def concat(node: Node, parts: Atom) -> Atom:
+def concat(node: RelaxNode, parts: Atom) -> Atom:
     axis = node.attr("axis")
     node.require(axis is not None, "it has no axis")
     return node.op.concat(*node.scope.fields(parts), axis=axis)
 
 
 @lowers("stack")
-def stack(node: Node, parts: Atom) -> Atom:
+def stack(node: RelaxNode, parts: Atom) -> Atom:
     axis = node.attr("axis") or 0
     return node.op.concat(
         *(node.op.unsqueeze(x, [axis]) for x in node.scope.fields(parts)), axis=axis
@@ -67,7 +67,7 @@ def stack(node: Node, parts: Atom) -> Atom:
 
 
 @lowers("split")
-def split(node: Node, x: Atom) -> Atom:
+def split(node: RelaxNode, x: Atom) -> Atom:
     axis, cuts = node.attr("axis"), node.attr("indices_or_sections")
     size = node.shape(x)[axis]
     if isinstance(cuts, int):
@@ -82,7 +82,7 @@ def split(node: Node, x: Atom) -> Atom:
 
 
 @lowers("tile")
-def tile(node: Node, x: Atom) -> Atom:
+def tile(node: RelaxNode, x: Atom) -> Atom:
     repeats = list(node.attr("repeats"))
     missing = len(repeats) - node.rank(x)
     if missing > 0:
@@ -91,7 +91,7 @@ def tile(node: Node, x: Atom) -> Atom:
 
 
 @lowers("repeat")
-def repeat(node: Node, x: Atom) -> Atom:
+def repeat(node: RelaxNode, x: Atom) -> Atom:
     axis, count = node.attr("axis"), node.attr("repeats")
     if axis is None:
         x, axis = node.reshape(x, [-1]), 0
@@ -101,12 +101,12 @@ def repeat(node: Node, x: Atom) -> Atom:
 
 
 @lowers("flip")
-def flip(node: Node, x: Atom) -> Atom:
+def flip(node: RelaxNode, x: Atom) -> Atom:
     return node.op.slice(x, [-1], [-END], [node.attr("axis")], [-1])
 
 
 @lowers("nn.pad")
-def pad(node: Node, x: Atom) -> Atom:
+def pad(node: RelaxNode, x: Atom) -> Atom:
     widths, mode = node.attr("pad_width"), node.choice("pad_mode", _PAD_MODES)
     before, after, value = list(widths[::2]), list(widths[1::2]), node.attr("pad_value")
     node.require(min(widths, default=0) >= 0, "a width is negative")
@@ -117,7 +117,7 @@ def pad(node: Node, x: Atom) -> Atom:
 
 
 @lowers("nn.pixel_shuffle")
-def pixel_shuffle(node: Node, x: Atom) -> Atom:
+def pixel_shuffle(node: RelaxNode, x: Atom) -> Atom:
     factor, (*batch, _, height, width) = node.attr("upscale_factor"), node.shape(x)
     shape, first = node.result_shape(), len(batch)
     blocks = node.reshape(x, [*batch, shape[-3], factor, factor, height, width])

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import math
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.frontends.relax.rules.creation import diagonals
 from irtest.ir import Atom, dims
 
 
 @lowers("matmul")
-def matmul(node: Node, x: Atom, y: Atom) -> Atom:
+def matmul(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     dtype = node.attr("out_dtype")
     return node.op.matmul(node.cast(x, dtype), node.cast(y, dtype))
 
 
 @lowers("einsum")
-def einsum(node: Node, operands: Atom) -> Atom:
+def einsum(node: RelaxNode, operands: Atom) -> Atom:
     return node.op.einsum(*node.scope.fields(operands), equation=node.attr("subscripts"))
 
 
 @lowers("outer")
-def outer(node: Node, x: Atom, y: Atom) -> Atom:
+def outer(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     return node.op.multiply(node.op.unsqueeze(x, [1]), y)
 
 
 @lowers("nn.attention", "nn.attention_bias")
-def attention(node: Node, query: Atom, key: Atom, value: Atom, bias: Atom | None = None) -> Atom:
+def attention(
+    node: RelaxNode, query: Atom, key: Atom, value: Atom, bias: Atom | None = None
+) -> Atom:
     """The operands are [batch, sequence, heads, features]."""
     node.choice("window_size", (None,))
     (_, rows, heads, features), (_, columns, key_heads, _) = node.shape(query), node.shape(key)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.frontends.relax.rules.reductions import variance_of
 from irtest.ir import Atom
 
 
-def _along(node: Node, weight: Atom, axes: list[int], rank: int) -> Atom:
+def _along(node: RelaxNode, weight: Atom, axes: list[int], rank: int) -> Atom:
     """A weight with one axis for each of `axes`, made to broadcast against the data."""
     node.require(axes == sorted(axes) and axes, "its axes are not in order")
     added = [at - axes[0] for at in range(axes[0], rank) if at not in axes]
     return node.op.unsqueeze(weight, added) if added else weight
 
 
-def _axes(node: Node, x: Atom) -> list[int]:
+def _axes(node: RelaxNode, x: Atom) -> list[int]:
     return [node.axis(axis, node.rank(x)) for axis in node.attr("axes")]
 
 
-def _standardised(node: Node, x: Atom, axes: list[int]) -> Atom:
+def _standardised(node: RelaxNode, x: Atom, axes: list[int]) -> Atom:
     rank = node.rank(x)
     order = [*(at for at in range(rank) if at not in axes), *axes]
     moved = node.transpose(x, order)
@@ -26,7 +26,7 @@ def _standardised(node: Node, x: Atom, axes: list[int]) -> Atom:
     return node.transpose(result, [order.index(at) for at in range(rank)])
 
 
-def _affine(node: Node, x: Atom, gamma: Atom, beta: Atom, axes: list[int]) -> Atom:
+def _affine(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom, axes: list[int]) -> Atom:
     # TVM's kernels apply both even where these are off, so only TVM can say what that means.
     node.choice("center", (True,))
     node.choice("scale", (True,))
@@ -35,20 +35,20 @@ def _affine(node: Node, x: Atom, gamma: Atom, beta: Atom, axes: list[int]) -> At
 
 
 @lowers("nn.layer_norm")
-def layer_norm(node: Node, x: Atom, gamma: Atom, beta: Atom) -> Atom:
+def layer_norm(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom) -> Atom:
     axes = _axes(node, x)
     return _affine(node, _standardised(node, x, axes), gamma, beta, axes)
 
 
 @lowers("nn.instance_norm")
-def instance_norm(node: Node, x: Atom, gamma: Atom, beta: Atom) -> Atom:
+def instance_norm(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom) -> Atom:
     channel, axes = node.axis(node.attr("channel_axis"), node.rank(x)), _axes(node, x)
     node.require(channel not in axes, "it reduces over the channels")
     return _affine(node, _standardised(node, x, axes), gamma, beta, [channel])
 
 
 @lowers("nn.group_norm")
-def group_norm(node: Node, x: Atom, gamma: Atom, beta: Atom) -> Atom:
+def group_norm(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom) -> Atom:
     shape, groups = node.shape(x), node.attr("num_groups")
     channel = node.axis(node.attr("channel_axis"), len(shape))
     size = node.integer(shape[channel], "the number of channels") // groups
@@ -59,7 +59,7 @@ def group_norm(node: Node, x: Atom, gamma: Atom, beta: Atom) -> Atom:
 
 
 @lowers("nn.rms_norm")
-def rms_norm(node: Node, x: Atom, weight: Atom) -> Atom:
+def rms_norm(node: RelaxNode, x: Atom, weight: Atom) -> Atom:
     op, axes, dtype = node.op, _axes(node, x), node.dtype(x)
     node.require(dtype in ("float16", "bfloat16", "float32"), "TVM computes it in float32")
     x, weight = node.cast(x, "float32"), node.cast(weight, "float32")
@@ -70,7 +70,7 @@ def rms_norm(node: Node, x: Atom, weight: Atom) -> Atom:
 
 @lowers("nn.batch_norm")
 def batch_norm(
-    node: Node, x: Atom, gamma: Atom, beta: Atom, mean: Atom, variance: Atom
+    node: RelaxNode, x: Atom, gamma: Atom, beta: Atom, mean: Atom, variance: Atom
 ) -> tuple[Atom, ...]:
     """Gives the result, then the running mean and variance."""
     op, axis, momentum = node.op, node.attr("axis"), node.attr("momentum")

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom
 
 
-def _axes(node: Node, x: Atom) -> list[int]:
+def _axes(node: RelaxNode, x: Atom) -> list[int]:
     axes = node.attr("axis")
     node.require(axes != (), "TVM's types and kernels disagree on an empty list of axes")
     return list(range(node.rank(x)) if axes is None else axes)
 
 
 @lowers("sum", "prod", "max", "min", "mean")
-def reduce(node: Node, x: Atom) -> Atom:
+def reduce(node: RelaxNode, x: Atom) -> Atom:
     if node.name == "mean":
         node.require_float(x)
     return node.b.call(f"reduce_{node.name}", x, _axes(node, x), keepdims=node.attr("keepdims"))
 
 
-def variance_of(node: Node, x: Atom, mean: Atom, axes: list[int], keepdims: bool) -> Atom:
+def variance_of(node: RelaxNode, x: Atom, mean: Atom, axes: list[int], keepdims: bool) -> Atom:
     centred = node.op.subtract(x, mean)
     return node.op.reduce_mean(node.op.multiply(centred, centred), axes, keepdims=keepdims)
 
 
 @lowers("variance", "std")
-def spread(node: Node, x: Atom) -> Atom:
+def spread(node: RelaxNode, x: Atom) -> Atom:
     node.require_float(x)
     axes = _axes(node, x)
     mean = node.op.reduce_mean(x, axes, keepdims=True)
@@ -34,7 +34,7 @@ def spread(node: Node, x: Atom) -> Atom:
 
 
 @lowers("argmax", "argmin")
-def position(node: Node, x: Atom) -> Atom:
+def position(node: RelaxNode, x: Atom) -> Atom:
     axis, keepdims = node.attr("axis"), node.attr("keepdims")
     if axis is not None:
         return node.b.call(node.name, x, axis=axis, keepdims=keepdims)
@@ -43,7 +43,7 @@ def position(node: Node, x: Atom) -> Atom:
 
 
 @lowers("cumsum", "cumprod")
-def running(node: Node, x: Atom) -> Atom:
+def running(node: RelaxNode, x: Atom) -> Atom:
     axis, x = node.attr("axis"), node.cast(x, node.attr("dtype"))
     if axis is None:
         x, axis = node.reshape(x, [-1]), 0
@@ -51,7 +51,7 @@ def running(node: Node, x: Atom) -> Atom:
 
 
 @lowers("collapse_sum_like", "collapse_sum_to")
-def collapse_sum(node: Node, x: Atom, target: Atom) -> Atom:
+def collapse_sum(node: RelaxNode, x: Atom, target: Atom) -> Atom:
     """Undoes a broadcast."""
     shape, wanted = node.shape(x), node.result_shape()
     padded = [1] * (len(shape) - len(wanted)) + wanted

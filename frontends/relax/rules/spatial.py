@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.frontends.relax.node import Node, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom
 
 _RANKS = ("1d", "2d", "3d")
 
 
-def _space(node: Node) -> str:
+def _space(node: RelaxNode) -> str:
     """The letters of the spatial axes."""
     return "DHW"[-next(at for at, rank in enumerate(_RANKS, 1) if rank in node.name) :]
 
 
-def _order(node: Node, source: str, target: str) -> list[int]:
+def _order(node: RelaxNode, source: str, target: str) -> list[int]:
     node.require(sorted(source) == sorted(target), f"{source} or {target} splits an axis")
     return list(map(source.index, target))
 
 
-def _entering(node: Node, x: Atom, attribute: str, front: str = "NC") -> Atom:
+def _entering(node: RelaxNode, x: Atom, attribute: str, front: str = "NC") -> Atom:
     return node.transpose(x, _order(node, node.attr(attribute), front + _space(node)))
 
 
-def _leaving(node: Node, x: Atom) -> Atom:
+def _leaving(node: RelaxNode, x: Atom) -> Atom:
     return node.transpose(x, _order(node, "NC" + _space(node), node.attr("out_layout")))
 
 
-def _window(node: Node, *layouts: str) -> dict[str, Any]:
+def _window(node: RelaxNode, *layouts: str) -> dict[str, Any]:
     for layout in map(node.attr, layouts):
         # TVM's kernels then pair strides with axes otherwise than its types do.
         space = "".join(letter for letter in layout if letter in "DHW")
@@ -38,7 +38,7 @@ def _window(node: Node, *layouts: str) -> dict[str, Any]:
 
 
 @lowers(*(f"nn.conv{rank}{kind}" for rank in _RANKS for kind in ("", "_transpose")))
-def conv(node: Node, x: Atom, weight: Atom) -> Atom:
+def conv(node: RelaxNode, x: Atom, weight: Atom) -> Atom:
     dtype, is_transposed = node.attr("out_dtype"), node.name.endswith("_transpose")
     x = _entering(node, node.cast(x, dtype), "data_layout")
     weight = _entering(
@@ -53,7 +53,7 @@ def conv(node: Node, x: Atom, weight: Atom) -> Atom:
 
 
 @lowers(*(f"nn.{kind}_pool{rank}" for rank in _RANKS for kind in ("max", "avg")))
-def pool(node: Node, x: Atom) -> Atom:
+def pool(node: RelaxNode, x: Atom) -> Atom:
     x, counts_pads = _entering(node, x, "layout"), node.attr("count_include_pad")
     attrs = _window(node, "layout")
     attrs.update(window=node.attr("pool_size"), ceil_mode=node.attr("ceil_mode"))
@@ -64,7 +64,7 @@ def pool(node: Node, x: Atom) -> Atom:
 
 
 @lowers(*(f"nn.adaptive_avg_pool{rank}" for rank in _RANKS))
-def adaptive_pool(node: Node, x: Atom) -> Atom:
+def adaptive_pool(node: RelaxNode, x: Atom) -> Atom:
     node.require_float(x)
     shape, layout, counts = node.shape(x), node.attr("layout"), node.attr("output_size")
     x = _entering(node, x, "layout")

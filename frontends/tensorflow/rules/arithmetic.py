@@ -6,7 +6,7 @@ import math
 from functools import reduce
 from typing import Any
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.ir import Atom
@@ -47,7 +47,7 @@ DIRECT = {op: op.lower() for op in _SAME_NAME.split()} | {
 
 
 @lowers(*DIRECT)
-def direct(n: Node, *inputs: Atom) -> Atom:
+def direct(n: TfNode, *inputs: Atom) -> Atom:
     return n.b.call(DIRECT[n.kind], *inputs)
 
 
@@ -88,18 +88,18 @@ FORMULAS: dict[str, Any] = {
 
 
 @lowers(*FORMULAS)
-def by_formula(n: Node, *inputs: Atom) -> Atom:
+def by_formula(n: TfNode, *inputs: Atom) -> Atom:
     return FORMULAS[n.kind](n.op, *inputs)
 
 
 @lowers("FloorDiv")
-def floor_divide(n: Node, x: Atom, y: Atom) -> Atom:
+def floor_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
     # TensorFlow floors the rounded quotient: 1 // 0.1 is 10 there, and 9 in NumPy.
     return n.op.floor(n.op.divide(x, y)) if is_float(n.dtype(x)) else n.op.floor_divide(x, y)
 
 
 @lowers("TruncateDiv")
-def truncate_divide(n: Node, x: Atom, y: Atom) -> Atom:
+def truncate_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
     quotient = n.op.divide(x, y)
     if not is_float(n.dtype(x)):
         return quotient
@@ -107,13 +107,13 @@ def truncate_divide(n: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("LeftShift", "RightShift")
-def shift(n: Node, x: Atom, count: Atom) -> Atom:
+def shift(n: TfNode, x: Atom, count: Atom) -> Atom:
     clamped = n.op.clip(count, 0, 8 * to_numpy(n.dtype(x)).itemsize - 1)
     return n.b.call("left_shift" if n.kind == "LeftShift" else "right_shift", x, clamped)
 
 
 @lowers("Equal", "NotEqual")
-def equal(n: Node, x: Atom, y: Atom) -> Atom:
+def equal(n: TfNode, x: Atom, y: Atom) -> Atom:
     result, check = n.op.equal(x, y), Check()
     check.broadcast(n.shape(x), n.shape(y))
     # Without the error, as with `x == y`, shapes that do not broadcast give a scalar.
@@ -123,7 +123,7 @@ def equal(n: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("Select")
-def select(n: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
+def select(n: TfNode, condition: Atom, x: Atom, y: Atom) -> Atom:
     """Nothing broadcasts, but a vector picks whole rows."""
     rank, wanted = n.rank(x), sizes.sizes_of(n, x)
     n.expect_rank(y, rank)
@@ -137,20 +137,20 @@ def select(n: Node, condition: Atom, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("LeakyRelu")
-def leaky_relu(n: Node, x: Atom) -> Atom:
+def leaky_relu(n: TfNode, x: Atom) -> Atom:
     # The kernel holds alpha in the dtype of x.
     alpha = float(to_numpy(n.dtype(x)).type(n.attr("alpha")))
     return n.op.leaky_relu(x, alpha=alpha)
 
 
 @lowers("Cast")
-def cast(n: Node, x: Atom) -> Atom:
+def cast(n: TfNode, x: Atom) -> Atom:
     n.require(not n.attr("Truncate"), "it truncates mantissas")
     return n.op.cast(x, dtype=tensor_dtype(n.attr("DstT")))
 
 
 @lowers("Bitcast")
-def bitcast(n: Node, x: Atom) -> Atom:
+def bitcast(n: TfNode, x: Atom) -> Atom:
     dtype = tensor_dtype(n.attr("type"))
     n.require(to_numpy(dtype).itemsize == to_numpy(n.dtype(x)).itemsize, "the widths differ")
     return n.op.bitcast(x, dtype=dtype)

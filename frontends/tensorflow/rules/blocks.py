@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from itertools import chain
 
-from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.layout import widths
 from irtest.frontends.tensorflow.rules.sizes import Size
 from irtest.ir import Atom, TypeMismatch
 
 
-def _block_shape(n: Node, x: Atom, block_shape: Atom) -> list[int]:
+def _block_shape(n: TfNode, x: Atom, block_shape: Atom) -> list[int]:
     block = n.integers(block_shape, "the block shape")
     if min(block, default=0) < 1 or len(block) >= n.rank(x):
         raise TypeMismatch(f"{block} is no block shape for {x.type}")
@@ -20,7 +20,7 @@ def _block_shape(n: Node, x: Atom, block_shape: Atom) -> list[int]:
 
 
 @lowers("SpaceToBatchND")
-def space_to_batch(n: Node, x: Atom, block_shape: Atom, paddings: Atom) -> Atom:
+def space_to_batch(n: TfNode, x: Atom, block_shape: Atom, paddings: Atom) -> Atom:
     block = _block_shape(n, x, block_shape)
     rank, others = len(block), n.rank(x) - 1 - len(block)
     before, after = (sizes.vector(n, [0, *w, *[0] * others]) for w in widths(n, paddings, rank))
@@ -36,7 +36,7 @@ def space_to_batch(n: Node, x: Atom, block_shape: Atom, paddings: Atom) -> Atom:
 
 
 @lowers("BatchToSpaceND")
-def batch_to_space(n: Node, x: Atom, block_shape: Atom, crops: Atom) -> Atom:
+def batch_to_space(n: TfNode, x: Atom, block_shape: Atom, crops: Atom) -> Atom:
     block = _block_shape(n, x, block_shape)
     rank, others = len(block), n.rank(x) - 1 - len(block)
     stacked, *rest = sizes.sizes_of(n, x)
@@ -54,7 +54,7 @@ def batch_to_space(n: Node, x: Atom, block_shape: Atom, crops: Atom) -> Atom:
 
 
 @lowers("SpaceToDepth", "DepthToSpace")
-def space_and_depth(n: Node, x: Atom) -> Atom:
+def space_and_depth(n: TfNode, x: Atom) -> Atom:
     n.expect_rank(x, 4)
     step, first = n.attr("block_size"), n.choice("data_format", ("NHWC", "NCHW")) == "NCHW"
     if step < 2:

@@ -7,14 +7,16 @@ from typing import Any
 
 from attrs import evolve
 
-from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import lists, sizes
 from irtest.frontends.tensorflow.tensors import Unsupported
-from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TensorList, Value
+from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TfList, Value
 from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
 
 
-def _call(n: Node, function: Any, inputs: Sequence[Value], trip: Atom | None = None) -> list[Value]:
+def _call(
+    n: TfNode, function: Any, inputs: Sequence[Value], trip: Atom | None = None
+) -> list[Value]:
     n.require(all(name.startswith("_") for name in function.attr), "its function is a template")
     return n.scope.call(n, function.name, inputs, trip)
 
@@ -27,20 +29,20 @@ def _tensor(value: Value) -> Atom:
     return value
 
 
-def _truth(n: Node, value: Value) -> Atom:
+def _truth(n: TfNode, value: Value) -> Atom:
     x = _tensor(value)
     n.require(n.rank(x) == 0 and n.dtype(x) != "string", "its condition is no scalar number")
     return x if n.dtype(x) == "bool" else n.op.logical_not(n.op.equal(x, zero(n.dtype(x))))
 
 
 @lowers("PartitionedCall", "StatefulPartitionedCall", numeric=False)
-def call(n: Node, *inputs: Value) -> list[Value]:
+def call(n: TfNode, *inputs: Value) -> list[Value]:
     n.hints("config", "config_proto", "executor_type")
     return _call(n, n.attr("f"), inputs)
 
 
 def _first_that_holds(
-    n: Node, conditions: Sequence[Atom], branches: Sequence[Any], inputs: Sequence[Value]
+    n: TfNode, conditions: Sequence[Atom], branches: Sequence[Any], inputs: Sequence[Value]
 ) -> list[Value]:
     """The results of the first branch whose condition holds; the last one has none."""
     if not conditions:
@@ -61,20 +63,20 @@ def _first_that_holds(
     return list(n.b.items(n.b.emit(If(conditions[0], bodies[0][0], bodies[1][0]))))
 
 
-def _branch(n: Node, way: Callable[[], list[Value]]) -> tuple[Body, bool]:
+def _branch(n: TfNode, way: Callable[[], list[Value]]) -> tuple[Body, bool]:
     """A body, and whether it has checks, whose token is then its last result."""
     with n.b.own_tokens():
         body = n.b.body(lambda: (*map(_tensor, way()), *n.b.joined_tokens()))
         return body, bool(n.b.tokens)
 
 
-def _with_token(n: Node, body: Body, has_one: bool) -> Body:
+def _with_token(n: TfNode, body: Body, has_one: bool) -> Body:
     assert isinstance(body.result, TupleExpr)
     return body if has_one else evolve(body, result=n.b.atom((*body.result.fields, 0)))
 
 
 @lowers("If", "StatelessIf", numeric=False)
-def if_(n: Node, condition: Atom, *inputs: Value) -> list[Value]:
+def if_(n: TfNode, condition: Atom, *inputs: Value) -> list[Value]:
     n.hints("output_shapes")
     branches = [n.attr("then_branch"), n.attr("else_branch")]
     if _only_guards_an_assertion(n, condition, branches, inputs):
@@ -83,7 +85,7 @@ def if_(n: Node, condition: Atom, *inputs: Value) -> list[Value]:
 
 
 def _only_guards_an_assertion(
-    n: Node, condition: Atom, branches: Sequence[Any], inputs: Sequence[Value]
+    n: TfNode, condition: Atom, branches: Sequence[Any], inputs: Sequence[Value]
 ) -> bool:
     """`tf.Assert` is "if not c: assert c", whose second branch no valid input could ever test."""
     given = []
@@ -101,7 +103,7 @@ def _only_guards_an_assertion(
 
 
 @lowers("Case", "StatelessCase", numeric=False)
-def case(n: Node, index: Atom, *inputs: Value) -> list[Value]:
+def case(n: TfNode, index: Atom, *inputs: Value) -> list[Value]:
     """An index out of range takes the last branch."""
     n.hints("output_shapes")
     if not (branches := n.attr("branches")):
@@ -111,7 +113,7 @@ def case(n: Node, index: Atom, *inputs: Value) -> list[Value]:
 
 
 @lowers("While", "StatelessWhile", numeric=False)
-def while_(n: Node, *inputs: Value) -> list[Value]:
+def while_(n: TfNode, *inputs: Value) -> list[Value]:
     """What the body merely passes on stays outside the loop, with all that is known of it."""
     n.hints("output_shapes", "parallel_iterations")
     test, body = n.attr("cond"), n.attr("body")
@@ -132,7 +134,7 @@ def while_(n: Node, *inputs: Value) -> list[Value]:
     def state_of(values: Sequence[Value]) -> list[Atom]:
         for at in carried:
             old, new = initial[at], values[at]
-            if isinstance(old, TensorList) and isinstance(new, TensorList):
+            if isinstance(old, TfList) and isinstance(new, TfList):
                 n.require(old.length is new.length, "the length of a list may change")
         return [_tensor(getattr(values[at], "stack", None) or values[at]) for at in carried]
 
@@ -140,7 +142,7 @@ def while_(n: Node, *inputs: Value) -> list[Value]:
         values = list(initial)
         for at, x in zip(carried, state, strict=True):
             old = values[at]
-            values[at] = evolve(old, stack=x) if isinstance(old, TensorList) else x
+            values[at] = evolve(old, stack=x) if isinstance(old, TfList) else x
         return values
 
     def trip(index: Atom, *state: Atom) -> tuple[Atom, ...]:
@@ -153,10 +155,10 @@ def while_(n: Node, *inputs: Value) -> list[Value]:
     return with_state(results[: len(carried)])
 
 
-def _with_stacks(n: Node, body: Any, inputs: Sequence[Value], carried: list[int]) -> list[Value]:
+def _with_stacks(n: TfNode, body: Any, inputs: Sequence[Value], carried: list[int]) -> list[Value]:
     """`inputs`, where each empty list is given the element shape that a trial trip finds."""
     values = list(inputs)
-    empty = [at for at in carried if isinstance(x := values[at], TensorList) and x.stack is None]
+    empty = [at for at in carried if isinstance(x := values[at], TfList) and x.stack is None]
     if not empty:
         return values
     after: list[Value] = []
@@ -169,7 +171,7 @@ def _with_stacks(n: Node, body: Any, inputs: Sequence[Value], carried: list[int]
         n.b.body(trial)
     for at in empty:
         items = values[at]
-        assert isinstance(items, TensorList)
+        assert isinstance(items, TfList)
         shape = n.shape(_tensor(getattr(after[at], "stack", None) or after[at]))[1:]
         n.require(None not in shape, "the shape of a list's elements is unknown")
         values[at] = lists.with_zeros(n, items, [size for size in shape if size is not None])

@@ -6,40 +6,40 @@ import math
 
 import numpy as np
 
-from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float
 
 
 @lowers("Shape", "ShapeN")
-def shape(n: Node, *tensors: Atom) -> list[Atom]:
+def shape(n: TfNode, *tensors: Atom) -> list[Atom]:
     return [n.cast(n.op.shape_of(x), n.attr("out_type")) for x in tensors]
 
 
 @lowers("Size")
-def size(n: Node, x: Atom) -> Atom:
+def size(n: TfNode, x: Atom) -> Atom:
     return n.cast(n.op.reduce_prod(n.op.shape_of(x), [0]), n.attr("out_type"))
 
 
 @lowers("Rank")
-def rank(n: Node, x: Atom) -> Atom:
+def rank(n: TfNode, x: Atom) -> Atom:
     return scalar(n.rank(x), "int32")
 
 
 @lowers("Fill")
-def fill(n: Node, shape: Atom, value: Atom) -> Atom:
+def fill(n: TfNode, shape: Atom, value: Atom) -> Atom:
     n.expect_rank(value, 0)
     return n.op.expand(value, shape)
 
 
 @lowers("ZerosLike", "OnesLike")
-def filled_like(n: Node, x: Atom) -> Atom:
+def filled_like(n: TfNode, x: Atom) -> Atom:
     return n.op.expand(scalar(int(n.kind == "OnesLike"), n.dtype(x)), n.op.shape_of(x))
 
 
 @lowers("Range")
-def range_(n: Node, start: Atom, stop: Atom, step: Atom) -> Atom:
+def range_(n: TfNode, start: Atom, stop: Atom, step: Atom) -> Atom:
     """Unlike ours, TensorFlow's range fails when the step leads away from the stop."""
     result, stride = n.op.arange(start, stop, step), n.known(step)
     if is_float(n.dtype(start)):
@@ -56,7 +56,7 @@ def range_(n: Node, start: Atom, stop: Atom, step: Atom) -> Atom:
     return result
 
 
-def _require_same_length(n: Node, start: Atom, stop: Atom, step: Atom, result: Atom) -> None:
+def _require_same_length(n: TfNode, start: Atom, stop: Atom, step: Atom, result: Atom) -> None:
     """TensorFlow counts the elements in the range's own dtype, and we do in float64."""
     first, last, stride = map(n.known, (start, stop, step))
     if first is not None and last is not None and stride is not None:
@@ -67,7 +67,7 @@ def _require_same_length(n: Node, start: Atom, stop: Atom, step: Atom, result: A
 
 
 @lowers("OneHot")
-def one_hot(n: Node, indices: Atom, depth: Atom, on: Atom, off: Atom) -> Atom:
+def one_hot(n: TfNode, indices: Atom, depth: Atom, on: Atom, off: Atom) -> Atom:
     rank = n.rank(indices) + 1
     axis = n.axis(n.attr("axis"), rank)
     (count,) = sizes.entries(n, depth, 1)
@@ -77,7 +77,7 @@ def one_hot(n: Node, indices: Atom, depth: Atom, on: Atom, off: Atom) -> Atom:
 
 
 @lowers("MatrixBandPart")
-def band_part(n: Node, x: Atom, below: Atom, above: Atom) -> Atom:
+def band_part(n: TfNode, x: Atom, below: Atom, above: Atom) -> Atom:
     rows, columns = sizes.size_of(n, x, -2), sizes.size_of(n, x, -1)
     offsets = n.op.subtract(sizes.positions(n, columns), sizes.positions(n, rows, 1))
     lower, upper = n.integer(below, "num_lower"), n.integer(above, "num_upper")
@@ -91,7 +91,7 @@ def band_part(n: Node, x: Atom, below: Atom, above: Atom) -> Atom:
 
 
 @lowers("RandomUniform", "RandomStandardNormal")
-def random(n: Node, shape: Atom) -> Atom:
+def random(n: TfNode, shape: Atom) -> Atom:
     seeds = np.array([n.attr("seed"), n.attr("seed2")], np.int64)
     parts = [n.op.unsqueeze(trip, [0]) for trip in n.scope.trips]
     key = n.op.concat(seeds, *parts) if parts else seeds if seeds.any() else 0

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.values import Variable
 from irtest.ir import Atom, TypeMismatch
 from irtest.ir.dtypes import integer_range
 
 
-def from_the_front(n: Node, indices: Atom) -> Atom:
+def from_the_front(n: TfNode, indices: Atom) -> Atom:
     """`indices`, with each negative one out of range: ours would count it from the end."""
     known = n.known(indices)
     if n.dtype(indices).startswith("u") or (known is not None and (known >= 0).all()):
@@ -20,7 +20,7 @@ def from_the_front(n: Node, indices: Atom) -> Atom:
 
 
 @lowers("Gather", "GatherV2")
-def gather(n: Node, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
+def gather(n: TfNode, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
     n.hints("validate_indices")
     batch = n.attr("batch_dims") or 0
     batch += n.rank(indices) if batch < 0 else 0
@@ -38,23 +38,23 @@ def gather(n: Node, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
 
 
 @lowers("ResourceGather", numeric=False)
-def gather_from_variable(n: Node, variable: Variable, indices: Atom) -> Atom:
+def gather_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
     return gather(n, variable.contents, indices)
 
 
-def _coordinates(n: Node, indices: Atom) -> Atom:
+def _coordinates(n: TfNode, indices: Atom) -> Atom:
     n.choice("bad_indices_policy", (None, "", "DEFAULT", "ERROR"))
     n.require(n.rank(indices) and n.shape(indices)[-1] != 0, "its indices have no coordinates")
     return from_the_front(n, indices)
 
 
 @lowers("GatherNd")
-def gather_nd(n: Node, x: Atom, indices: Atom) -> Atom:
+def gather_nd(n: TfNode, x: Atom, indices: Atom) -> Atom:
     return n.op.gather_nd(x, _coordinates(n, indices))
 
 
 @lowers("ResourceGatherNd", numeric=False)
-def gather_nd_from_variable(n: Node, variable: Variable, indices: Atom) -> Atom:
+def gather_nd_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
     return gather_nd(n, variable.contents, indices)
 
 
@@ -69,7 +69,7 @@ _REDUCTIONS = {
 
 
 @lowers(*_REDUCTIONS)
-def scatter(n: Node, *inputs: Atom) -> Atom:
+def scatter(n: TfNode, *inputs: Atom) -> Atom:
     if n.kind == "ScatterNd":
         indices, updates, shape = inputs
         x = n.op.expand(zero(n.dtype(updates)), shape)
@@ -82,5 +82,5 @@ def scatter(n: Node, *inputs: Atom) -> Atom:
 
 
 @lowers("Where")
-def where(n: Node, x: Atom) -> Atom:
+def where(n: TfNode, x: Atom) -> Atom:
     return n.op.transpose(n.op.nonzero(x), perm=(1, 0))

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
-from irtest.frontends.tensorflow.node import Node, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom, TypeMismatch, dims
 
 
 @lowers("Reshape")
-def reshape(n: Node, x: Atom, shape: Atom) -> Atom:
+def reshape(n: TfNode, x: Atom, shape: Atom) -> Atom:
     return n.op.reshape(x, shape)
 
 
 @lowers("Tile")
-def tile(n: Node, x: Atom, repeats: Atom) -> Atom:
+def tile(n: TfNode, x: Atom, repeats: Atom) -> Atom:
     return n.op.tile(x, repeats)
 
 
 @lowers("ExpandDims")
-def expand_dims(n: Node, x: Atom, axis: Atom) -> Atom:
+def expand_dims(n: TfNode, x: Atom, axis: Atom) -> Atom:
     return n.op.unsqueeze(x, [n.integer(axis, "the axis")])
 
 
 @lowers("Squeeze")
-def squeeze(n: Node, x: Atom) -> Atom:
+def squeeze(n: TfNode, x: Atom) -> Atom:
     axes = sorted({n.axis(axis, n.rank(x)) for axis in n.attr("squeeze_dims")})
     if not axes:
         decided = all(size == 1 or dims.differ(size, 1) for size in n.shape(x))
@@ -35,12 +35,12 @@ def squeeze(n: Node, x: Atom) -> Atom:
 
 
 @lowers("Transpose")
-def transpose(n: Node, x: Atom, perm: Atom) -> Atom:
+def transpose(n: TfNode, x: Atom, perm: Atom) -> Atom:
     return n.op.transpose(x, perm=n.integers(perm, "the permutation"))
 
 
 @lowers("BroadcastTo")
-def broadcast_to(n: Node, x: Atom, shape: Atom) -> Atom:
+def broadcast_to(n: TfNode, x: Atom, shape: Atom) -> Atom:
     """Ours also lets a 1 in the shape give way to the size of x."""
     wanted, result = sizes.entries(n, shape), n.op.expand(x, shape)
     n.expect_rank(result, len(wanted))
@@ -51,26 +51,26 @@ def broadcast_to(n: Node, x: Atom, shape: Atom) -> Atom:
 
 
 @lowers("ConcatV2", "Concat")
-def concat(n: Node, *inputs: Atom) -> Atom:
+def concat(n: TfNode, *inputs: Atom) -> Atom:
     axis, *parts = inputs if n.kind == "Concat" else (inputs[-1], *inputs[:-1])
     return n.op.concat(*parts, axis=n.integer(axis, "the axis"))
 
 
 @lowers("Pack")
-def pack(n: Node, *parts: Atom) -> Atom:
+def pack(n: TfNode, *parts: Atom) -> Atom:
     axis = n.attr("axis")
     return n.op.concat(*(n.op.unsqueeze(part, [axis]) for part in parts), axis=axis)
 
 
 @lowers("Unpack")
-def unpack(n: Node, x: Atom) -> list[Atom]:
+def unpack(n: TfNode, x: Atom) -> list[Atom]:
     axis = n.attr("axis")
     parts = n.b.items(n.op.split(x, [1] * n.attr("num"), axis=axis))
     return [n.op.squeeze(part, [axis]) for part in parts]
 
 
 @lowers("Split")
-def split_evenly(n: Node, split_dim: Atom, x: Atom) -> list[Atom]:
+def split_evenly(n: TfNode, split_dim: Atom, x: Atom) -> list[Atom]:
     axis, count = n.integer(split_dim, "the axis"), n.attr("num_split")
     if count < 1:
         raise TypeMismatch(f"cannot split into {count} parts")
@@ -79,7 +79,7 @@ def split_evenly(n: Node, split_dim: Atom, x: Atom) -> list[Atom]:
 
 
 @lowers("SplitV")
-def split(n: Node, x: Atom, size_splits: Atom, split_dim: Atom) -> list[Atom]:
+def split(n: TfNode, x: Atom, size_splits: Atom, split_dim: Atom) -> list[Atom]:
     axis, lengths = n.integer(split_dim, "the axis"), sizes.entries(n, size_splits)
     stated = [length for length in lengths if length != -1]
     n.require(all(sizes.at_most(0, length) for length in stated), "a size may be -1 at run time")
@@ -89,7 +89,7 @@ def split(n: Node, x: Atom, size_splits: Atom, split_dim: Atom) -> list[Atom]:
     return n.b.items(n.op.split(x, sizes.vector(n, lengths), axis=axis))
 
 
-def widths(n: Node, paddings: Atom, axes: int) -> tuple[list[sizes.Size], list[sizes.Size]]:
+def widths(n: TfNode, paddings: Atom, axes: int) -> tuple[list[sizes.Size], list[sizes.Size]]:
     """The widths before and after, from a matrix with a row for each axis."""
     flat = sizes.entries(n, paddings, 2 * axes)
     for width in flat:
@@ -98,7 +98,7 @@ def widths(n: Node, paddings: Atom, axes: int) -> tuple[list[sizes.Size], list[s
 
 
 @lowers("Pad", "PadV2", "MirrorPad")
-def pad(n: Node, x: Atom, paddings: Atom, value: Atom | None = None) -> Atom:
+def pad(n: TfNode, x: Atom, paddings: Atom, value: Atom | None = None) -> Atom:
     before, after = widths(n, paddings, n.rank(x))
     mode = (n.choice("mode", (None, "REFLECT", "SYMMETRIC")) or "constant").lower()
     if mode != "constant":

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.ir import Atom, TypeMismatch
 
 
-def _matrices(n: Node, x: Atom, transposed: bool) -> Atom:
+def _matrices(n: TfNode, x: Atom, transposed: bool) -> Atom:
     rank = n.rank(x)
     if rank < 2 or (n.kind == "MatMul" and rank > 2):
         raise TypeMismatch(f"expected a matrix, found {x.type}")
@@ -14,7 +14,7 @@ def _matrices(n: Node, x: Atom, transposed: bool) -> Atom:
 
 
 @lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-def matmul(n: Node, x: Atom, y: Atom) -> Atom:
+def matmul(n: TfNode, x: Atom, y: Atom) -> Atom:
     n.hints("grad_a", "grad_b", "grad_x", "grad_y")
     left, right = ("transpose_a", "transpose_b") if n.kind == "MatMul" else ("adj_x", "adj_y")
     dtype = n.attr("Tout") or n.dtype(x)
@@ -23,7 +23,7 @@ def matmul(n: Node, x: Atom, y: Atom) -> Atom:
 
 
 @lowers("Einsum")
-def einsum(n: Node, *operands: Atom) -> Atom:
+def einsum(n: TfNode, *operands: Atom) -> Atom:
     equation = n.attr("equation")
     result = equation.partition("->")[2].replace("...", "")
     n.require(len(set(result)) == len(result), "its result repeats a subscript")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.windows import channels_first
 from irtest.ir import Atom
 
 
 @lowers("BiasAdd", "BiasAddV1")
-def bias_add(n: Node, x: Atom, bias: Atom) -> Atom:
+def bias_add(n: TfNode, x: Atom, bias: Atom) -> Atom:
     n.expect_rank(bias, 1)
     axis = 1 if channels_first(n) else -1
     sizes.insist_equal(n, sizes.size_of(n, x, axis), sizes.size_of(n, bias, 0))
@@ -19,7 +19,9 @@ def bias_add(n: Node, x: Atom, bias: Atom) -> Atom:
 
 
 @lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-def batch_norm(n: Node, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom) -> list[Atom]:
+def batch_norm(
+    n: TfNode, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom
+) -> list[Atom]:
     """Only the first output, on which the averaging factor has no bearing."""
     n.hints("exponential_avg_factor")
     axis = 1 if channels_first(n) else n.rank(x) - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irtest.frontends.tensorflow import tensors
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
@@ -13,61 +13,61 @@ from irtest.ir import Atom
 
 
 @lowers("Const", numeric=False)
-def constant(n: Node) -> Atom:
+def constant(n: TfNode) -> Atom:
     return tensors.constant_of(n.attr("value"), n.name)
 
 
 @lowers("Placeholder", "PlaceholderV2", numeric=False)
-def unfed(n: Node) -> Atom:
+def unfed(n: TfNode) -> Atom:
     if n.attr("dtype") == "resource":
         raise Unsupported("it stands for a table or another resource that is no variable")
     raise Unsupported("it is not among the model's inputs")
 
 
 @lowers("PlaceholderWithDefault", numeric=False)
-def default(n: Node, x: Value) -> list[Value]:
+def default(n: TfNode, x: Value) -> list[Value]:
     n.hints("shape")
     n.note(f"the optional input {n.name} keeps its default")
     return identity(n, x)
 
 
 @lowers("Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", numeric=False)
-def identity(n: Node, *values: Value) -> list[Value]:
+def identity(n: TfNode, *values: Value) -> list[Value]:
     n.hints("message")
     return [x if isinstance(x, NOT_TENSORS) else n.b.bind(x) for x in values]
 
 
 @lowers("NoOp", "DisableCopyOnRead", numeric=False)
-def nothing(n: Node, *handles: Value) -> list[Value]:
+def nothing(n: TfNode, *handles: Value) -> list[Value]:
     return []
 
 
 @lowers("ReadVariableOp", numeric=False)
-def read_variable(n: Node, variable: Variable) -> Atom:
+def read_variable(n: TfNode, variable: Variable) -> Atom:
     return variable.contents
 
 
 @lowers("VariableShape", numeric=False)
-def variable_shape(n: Node, variable: Variable) -> Atom:
+def variable_shape(n: TfNode, variable: Variable) -> Atom:
     return n.cast(n.op.shape_of(variable.contents), n.attr("out_type"))
 
 
 @lowers("Assert", numeric=False)
-def assert_(n: Node, condition: Atom, *shown: Any) -> list[Value]:
+def assert_(n: TfNode, condition: Atom, *shown: Any) -> list[Value]:
     n.hints("summarize")
     n.b.insist(condition)
     return []
 
 
 @lowers("CheckNumerics", "CheckNumericsV2")
-def check_numerics(n: Node, x: Atom) -> Atom:
+def check_numerics(n: TfNode, x: Atom) -> Atom:
     n.hints("message")
     n.b.insist(n.op.less(n.op.absolute(x), float("inf")))
     return n.b.bind(x)
 
 
 @lowers("EnsureShape")
-def ensure_shape(n: Node, x: Atom) -> Atom:
+def ensure_shape(n: TfNode, x: Atom) -> Atom:
     if (shape := n.attr("shape")) is not None:
         n.expect_rank(x, len(shape))
         for axis, size in enumerate(shape):

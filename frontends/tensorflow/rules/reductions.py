@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_integer
@@ -19,7 +19,7 @@ _REDUCERS = {
 
 
 @lowers(*_REDUCERS)
-def reduction(n: Node, x: Atom, axes: Atom) -> Atom:
+def reduction(n: TfNode, x: Atom, axes: Atom) -> Atom:
     if n.rank(axes) != 1:
         axes = n.op.reshape(axes, [-1])
     keepdims = n.attr("keep_dims")
@@ -33,19 +33,19 @@ def reduction(n: Node, x: Atom, axes: Atom) -> Atom:
 
 
 @lowers("ArgMax", "ArgMin")
-def position(n: Node, x: Atom, axis: Atom) -> Atom:
+def position(n: TfNode, x: Atom, axis: Atom) -> Atom:
     found = n.b.call(n.kind.lower(), x, axis=n.integer(axis, "the axis"))
     return n.cast(found, n.attr("output_type"))
 
 
 @lowers("Cumsum", "Cumprod")
-def running(n: Node, x: Atom, axis: Atom) -> Atom:
+def running(n: TfNode, x: Atom, axis: Atom) -> Atom:
     flags = {name: n.attr(name) for name in ("exclusive", "reverse")}
     return n.b.call(n.kind.lower(), x, axis, **flags)
 
 
 @lowers("TopKV2")
-def top_k(n: Node, x: Atom, k: Atom) -> list[Atom]:
+def top_k(n: TfNode, x: Atom, k: Atom) -> list[Atom]:
     n.require(n.attr("sorted"), "its order is left open")
     values, indices = n.b.items(n.op.top_k(x, sizes.vector(n, sizes.entries(n, k, 1))))
     return [values, n.cast(indices, n.attr("index_type") or "int32")]

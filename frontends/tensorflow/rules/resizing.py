@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import Array
@@ -14,7 +14,7 @@ from irtest.ops.resizing import resize
 _WHOLE = np.zeros(0, np.float32)
 
 
-def _coordinates(n: Node, x: Atom, size: Atom) -> str:
+def _coordinates(n: TfNode, x: Atom, size: Atom) -> str:
     n.expect_rank(x, 4)
     n.require(0 not in sizes.entries(n, size, 2), "its result is empty")
     corners, centres = n.attr("align_corners"), n.attr("half_pixel_centers")
@@ -23,13 +23,13 @@ def _coordinates(n: Node, x: Atom, size: Atom) -> str:
 
 
 @lowers("ResizeBilinear")
-def bilinear(n: Node, x: Atom, size: Atom) -> Atom:
+def bilinear(n: TfNode, x: Atom, size: Atom) -> Atom:
     attrs = {"axes": (1, 2), "mode": "linear", "coordinates": _coordinates(n, x, size)}
     return n.op.resize(n.cast(x, "float32"), n.cast(size, "int64"), _WHOLE, **attrs)
 
 
 @lowers("ResizeNearestNeighbor")
-def nearest(n: Node, x: Atom, size: Atom) -> Atom:
+def nearest(n: TfNode, x: Atom, size: Atom) -> Atom:
     """TensorFlow finds the sources in float32, which at some sizes picks another pixel."""
     coordinates = _coordinates(n, x, size)
     attrs = {

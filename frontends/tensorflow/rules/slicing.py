@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.sizes import END, Size
 from irtest.ir import Atom, TypeMismatch
@@ -18,14 +18,14 @@ class _Cut(NamedTuple):
     step: int
 
 
-def _sliced(n: Node, x: Atom, cuts: Sequence[_Cut]) -> Atom:
+def _sliced(n: TfNode, x: Atom, cuts: Sequence[_Cut]) -> Atom:
     if not cuts:
         return x
     return n.op.slice(x, *(sizes.vector(n, column) for column in zip(*cuts, strict=True)))
 
 
 @lowers("Slice")
-def slice_(n: Node, x: Atom, begin: Atom, size: Atom) -> Atom:
+def slice_(n: TfNode, x: Atom, begin: Atom, size: Atom) -> Atom:
     """Bounds outside the tensor are an error, and a length of -1 takes the rest."""
     starts, lengths = (sizes.entries(n, vector, n.rank(x)) for vector in (begin, size))
     cuts = []
@@ -43,12 +43,12 @@ def slice_(n: Node, x: Atom, begin: Atom, size: Atom) -> Atom:
 
 
 @lowers("ReverseV2")
-def reverse(n: Node, x: Atom, axes: Atom) -> Atom:
+def reverse(n: TfNode, x: Atom, axes: Atom) -> Atom:
     return _sliced(n, x, [_Cut(-1, -END, axis, -1) for axis in n.integers(axes, "the axes")])
 
 
 @lowers("StridedSlice")
-def strided_slice(n: Node, x: Atom, begin: Atom, end: Atom, strides: Atom) -> Atom:
+def strided_slice(n: TfNode, x: Atom, begin: Atom, end: Atom, strides: Atom) -> Atom:
     """One entry per item of a Python index. Bit i of each mask says what kind item i is."""
     steps = n.integers(strides, "a stride")
     starts, stops = (sizes.entries(n, vector, len(steps)) for vector in (begin, end))
@@ -89,7 +89,7 @@ def strided_slice(n: Node, x: Atom, begin: Atom, end: Atom, strides: Atom) -> At
     return n.op.unsqueeze(x, added) if added else x
 
 
-def _backward_stop(n: Node, size: Size, start: Size, stop: Size) -> Size:
+def _backward_stop(n: TfNode, size: Size, start: Size, stop: Size) -> Size:
     """A backward slice from before the front is empty, where ours would start at the front."""
     if sizes.at_most(-1, start):
         return stop

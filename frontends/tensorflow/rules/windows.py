@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from irtest.frontends.tensorflow.node import Node, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.ir import Atom, TypeMismatch
@@ -16,26 +16,26 @@ _FIRST = ("NCHW", "NCDHW", "CHANNELS_FIRST")
 _LAST = (None, "NHWC", "NDHWC", "CHANNELS_LAST")
 
 
-def channels_first(n: Node) -> bool:
+def channels_first(n: TfNode) -> bool:
     return n.choice("data_format", _FIRST + _LAST) in _FIRST
 
 
-def _to_ours(n: Node, x: Atom) -> Atom:
+def _to_ours(n: TfNode, x: Atom) -> Atom:
     rank = n.rank(x)
     return x if channels_first(n) else n.op.transpose(x, perm=[0, rank - 1, *range(1, rank - 1)])
 
 
-def _to_theirs(n: Node, x: Atom) -> Atom:
+def _to_theirs(n: TfNode, x: Atom) -> Atom:
     return x if channels_first(n) else n.op.transpose(x, perm=[0, *range(2, n.rank(x)), 1])
 
 
-def _filters(n: Node, weight: Atom) -> Atom:
+def _filters(n: TfNode, weight: Atom) -> Atom:
     """[*window, p, q] as [q, p, *window]."""
     rank = n.rank(weight)
     return n.op.transpose(weight, perm=[rank - 1, rank - 2, *range(rank - 2)])
 
 
-def _by_role(n: Node, values: Sequence[T], rank: int, what: str) -> tuple[T, T, Sequence[T]]:
+def _by_role(n: TfNode, values: Sequence[T], rank: int, what: str) -> tuple[T, T, Sequence[T]]:
     """The entries for the batch, the channels and the space, out of one for each axis."""
     if len(values) != rank or rank < 3:
         raise TypeMismatch(f"expected {what} for {rank} axes, found {len(values)}")
@@ -44,13 +44,13 @@ def _by_role(n: Node, values: Sequence[T], rank: int, what: str) -> tuple[T, T, 
     return values[0], values[-1], values[1:-1]
 
 
-def _spatial(n: Node, values: Sequence[int], rank: int, what: str, idle: int = 1) -> list[int]:
+def _spatial(n: TfNode, values: Sequence[int], rank: int, what: str, idle: int = 1) -> list[int]:
     batch, channels, space = _by_role(n, values, rank, what)
     n.require(batch == channels == idle, f"it has {what} along the batch or the channels")
     return list(space)
 
 
-def _geometry(n: Node, rank: int, strides: Sequence[int] | None = None) -> dict[str, Any]:
+def _geometry(n: TfNode, rank: int, strides: Sequence[int] | None = None) -> dict[str, Any]:
     padding = n.choice("padding", ("VALID", "SAME", "EXPLICIT"))
     pads: Any = "same_upper" if padding == "SAME" else ()
     if padding == "EXPLICIT":
@@ -70,7 +70,7 @@ def _fixed(size: Any, what: str) -> int:
 
 
 @lowers("Conv2D", "Conv3D", "Conv", "DepthwiseConv2dNative")
-def conv(n: Node, x: Atom, weight: Atom) -> Atom:
+def conv(n: TfNode, x: Atom, weight: Atom) -> Atom:
     n.hints("use_cudnn_on_gpu")
     n.choice("batch_dims", (None, 1))
     n.expect_rank(weight, n.rank(x))
@@ -88,7 +88,7 @@ def conv(n: Node, x: Atom, weight: Atom) -> Atom:
 
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
-def conv_transpose(n: Node, shape: Atom, weight: Atom, x: Atom) -> Atom:
+def conv_transpose(n: TfNode, shape: Atom, weight: Atom, x: Atom) -> Atom:
     """The pads are those of the convolution that would take `shape` to the shape of x."""
     n.hints("use_cudnn_on_gpu")
     rank = n.rank(x)
@@ -119,7 +119,7 @@ def conv_transpose(n: Node, shape: Atom, weight: Atom, x: Atom) -> Atom:
 
 
 @lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
-def pool(n: Node, x: Atom, *given: Atom) -> Atom:
+def pool(n: TfNode, x: Atom, *given: Atom) -> Atom:
     ksize, strides = [n.integers(item, "the window") for item in given] or (n.attr("ksize"), None)
     window = _spatial(n, ksize, n.rank(x), "a window")
     geometry = _geometry(n, n.rank(x), strides)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, is_tensor, lowers
+from irtest.frontends.torch.node import AtenNode, is_tensor, lowers
 from irtest.frontends.torch.tensors import is_narrow_float
 from irtest.ir import Atom
 from irtest.ir.dtypes import float_format, is_float
@@ -28,16 +28,16 @@ _ON_BOOLEANS = {
 }
 
 
-def unary(op: str) -> Callable[[Node, Atom], Atom]:
+def unary(op: str) -> Callable[[AtenNode, Atom], Atom]:
     return lambda n, x: n.b.call(op, n.cast(x))
 
 
-def binary(n: Node, op: str, x: Any, y: Any) -> Atom:
+def binary(n: AtenNode, op: str, x: Any, y: Any) -> Atom:
     op = _ON_BOOLEANS.get(op, op) if n.dtype == "bool" else op
     return n.b.call(op, n.cast(x), n.cast(y))
 
 
-def _binary_rule(op: str) -> Callable[[Node, Any, Any], Atom]:
+def _binary_rule(op: str) -> Callable[[AtenNode, Any, Any], Atom]:
     return lambda n, x, other: binary(n, op, x, other)
 
 
@@ -47,26 +47,26 @@ for _names, _op in {**_BINARY, "max.other": "maximum", "min.other": "minimum"}.i
     lowers(_names)(_binary_rule(_op))
 
 
-def _times(n: Node, x: Any, factor: Any) -> Any:
+def _times(n: AtenNode, x: Any, factor: Any) -> Any:
     return x if factor == 1 else binary(n, "multiply", x, factor)
 
 
 @lowers("add")
-def add(n: Node, x: Any, other: Any, alpha: Any = 1) -> Atom:
+def add(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
     return binary(n, "add", x, _times(n, other, alpha))
 
 
 @lowers("sub subtract")
-def subtract(n: Node, x: Any, other: Any, alpha: Any = 1) -> Atom:
+def subtract(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
     return binary(n, "subtract", x, _times(n, other, alpha))
 
 
 @lowers("rsub")
-def subtract_from(n: Node, x: Any, other: Any, alpha: Any = 1) -> Atom:
+def subtract_from(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
     return subtract(n, other, x, alpha)
 
 
-def _scaling(n: Node, op: str, x: Any, y: Any) -> Atom:
+def _scaling(n: AtenNode, op: str, x: Any, y: Any) -> Atom:
     """PyTorch scales a narrow float by a scalar in float32, so the scalar need not fit."""
     if is_narrow_float(n.dtype) and n.dtype_of(y) != n.dtype and not (is_tensor(y) and n.rank(y)):
         limits = float_format(n.dtype)
@@ -76,41 +76,41 @@ def _scaling(n: Node, op: str, x: Any, y: Any) -> Atom:
 
 
 @lowers("mul multiply")
-def multiply(n: Node, x: Any, other: Any) -> Atom:
+def multiply(n: AtenNode, x: Any, other: Any) -> Atom:
     return _scaling(n, "multiply", x, other)
 
 
 @lowers("div divide true_divide")
-def divide(n: Node, x: Any, other: Any, rounding_mode: str | None = None) -> Atom:
+def divide(n: AtenNode, x: Any, other: Any, rounding_mode: str | None = None) -> Atom:
     require(rounding_mode in (None, "floor", "trunc"), f"it rounds by {rounding_mode!r}")
     quotient = _scaling(n, "floor_divide" if rounding_mode == "floor" else "divide", x, other)
     return trunc(n, quotient) if rounding_mode == "trunc" else quotient
 
 
 @lowers("floor_divide")
-def floor_divide(n: Node, x: Any, other: Any) -> Atom:
+def floor_divide(n: AtenNode, x: Any, other: Any) -> Atom:
     return divide(n, x, other, "floor")
 
 
 @lowers("trunc fix")
-def trunc(n: Node, x: Atom) -> Atom:
+def trunc(n: AtenNode, x: Atom) -> Atom:
     return n.op.where(n.op.less(x, 0), n.op.ceil(x), n.op.floor(x)) if is_float(n.dtype) else x
 
 
 @lowers("frac")
-def frac(n: Node, x: Atom) -> Atom:
+def frac(n: AtenNode, x: Atom) -> Atom:
     return n.op.subtract(x, trunc(n, x))
 
 
 @lowers("sign sgn")
-def sign(n: Node, x: Atom) -> Atom:
+def sign(n: AtenNode, x: Atom) -> Atom:
     if not is_float(n.dtype):
         return x if n.dtype == "bool" else n.op.sign(x)
     return n.op.where(n.op.isnan(x), 0, n.op.sign(x))
 
 
 @lowers("pow", widens=True)
-def power(n: Node, x: Any, exponent: Any) -> Atom:
+def power(n: AtenNode, x: Any, exponent: Any) -> Atom:
     base, raised = n.cast(x), n.cast(exponent)
     if is_float(n.dtype):
         # These take a square root, which unlike a power is NaN at minus infinity.
@@ -127,32 +127,32 @@ def power(n: Node, x: Any, exponent: Any) -> Atom:
 
 
 @lowers("square")
-def square(n: Node, x: Atom) -> Atom:
+def square(n: AtenNode, x: Atom) -> Atom:
     return n.op.power(n.cast(x), 2)
 
 
 @lowers("rsqrt", widens=True)
-def rsqrt(n: Node, x: Atom) -> Atom:
+def rsqrt(n: AtenNode, x: Atom) -> Atom:
     return n.op.reciprocal(n.op.sqrt(n.cast(x)))
 
 
 @lowers("log2 log10", widens=True)
-def logarithm(n: Node, x: Atom) -> Atom:
+def logarithm(n: AtenNode, x: Atom) -> Atom:
     return n.op.divide(n.op.log(n.cast(x)), math.log(int(n.name.removeprefix("log"))))
 
 
 @lowers("exp2")
-def exp2(n: Node, x: Atom) -> Atom:
+def exp2(n: AtenNode, x: Atom) -> Atom:
     return n.op.power(2, n.cast(x))
 
 
-def _is_negative(n: Node, x: Atom) -> Atom:
+def _is_negative(n: AtenNode, x: Atom) -> Atom:
     """Unlike a comparison, this tells -0.0 from 0.0."""
     return n.op.less(n.op.add(x, n.op.reciprocal(x)), 0)
 
 
 @lowers("atan2 arctan2", widens=True)
-def atan2(n: Node, x: Atom, other: Atom) -> Atom:
+def atan2(n: AtenNode, x: Atom, other: Atom) -> Atom:
     op, rise, run = n.op, n.cast(x), n.cast(other)
     up, across = op.absolute(rise), op.absolute(run)
     # 0 / 0 and inf / inf have angles too.
@@ -163,7 +163,7 @@ def atan2(n: Node, x: Atom, other: Atom) -> Atom:
 
 
 @lowers("clamp clip clamp_min clamp_max")
-def clamp(n: Node, x: Atom, min: Any = None, max: Any = None) -> Atom:
+def clamp(n: AtenNode, x: Atom, min: Any = None, max: Any = None) -> Atom:
     if min is not None and max is not None and n.dtype != "bool":
         return n.op.clip(n.cast(x), n.cast(min), n.cast(max))
     x = x if min is None else binary(n, "maximum", x, min)
@@ -171,13 +171,13 @@ def clamp(n: Node, x: Atom, min: Any = None, max: Any = None) -> Atom:
 
 
 @lowers("addcmul addcdiv", widens=True)
-def add_combined(n: Node, x: Atom, tensor1: Atom, tensor2: Atom, value: Any) -> Atom:
+def add_combined(n: AtenNode, x: Atom, tensor1: Atom, tensor2: Atom, value: Any) -> Atom:
     op = "multiply" if n.name == "addcmul" else "divide"
     return binary(n, "add", x, binary(n, op, _times(n, tensor1, value), tensor2))
 
 
 @lowers("lerp", widens=True)
-def lerp(n: Node, x: Atom, end: Atom, weight: Any) -> Atom:
+def lerp(n: AtenNode, x: Atom, end: Atom, weight: Any) -> Atom:
     op, share, gap = n.op, n.cast(weight), binary(n, "subtract", end, x)
     forward = op.add(n.cast(x), op.multiply(share, gap))
     backward = op.subtract(n.cast(end), op.multiply(gap, op.subtract(1, share)))
@@ -185,7 +185,7 @@ def lerp(n: Node, x: Atom, end: Atom, weight: Any) -> Atom:
 
 
 @lowers("nan_to_num")
-def nan_to_num(n: Node, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom:
+def nan_to_num(n: AtenNode, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom:
     if not is_float(n.dtype):
         return x
     largest = float_format(n.dtype).largest
@@ -196,7 +196,7 @@ def nan_to_num(n: Node, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom:
 
 
 @lowers("fmax fmin")
-def extreme_number(n: Node, x: Atom, other: Atom) -> Atom:
+def extreme_number(n: AtenNode, x: Atom, other: Atom) -> Atom:
     """NaN loses here."""
     x, other = n.cast(x), n.cast(other)
     result = binary(n, "maximum" if n.name == "fmax" else "minimum", x, other)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.activations import safe_softmax
 from irtest.frontends.torch.rules.joining import repeat_each
 from irtest.frontends.torch.rules.logic import triangle
@@ -17,7 +17,7 @@ from irtest.ir import Atom
 
 @lowers("scaled_dot_product_attention", widens=True)
 def attention(
-    n: Node,
+    n: AtenNode,
     query: Atom,
     key: Atom,
     value: Atom,
@@ -42,11 +42,11 @@ def attention(
     return op.matmul(dropout(n, weights, dropout_p, True), value)
 
 
-def _for_each_head(n: Node, x: Atom, heads: Any) -> Atom:
+def _for_each_head(n: AtenNode, x: Atom, heads: Any) -> Atom:
     return x if n.size(x, -3) == heads else repeat_each(n, x, heads // n.size(x, -3), -3)
 
 
-def _scale(n: Node, query: Atom, given: float | None) -> Any:
+def _scale(n: AtenNode, query: Atom, given: float | None) -> Any:
     if given is not None:
         return given
     width = n.size(query, -1)
@@ -57,7 +57,7 @@ def _scale(n: Node, query: Atom, given: float | None) -> Any:
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu", widens=True)
 def flash_attention(
-    n: Node,
+    n: AtenNode,
     query: Atom,
     key: Atom,
     value: Atom,

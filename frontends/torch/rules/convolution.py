@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.ir import Atom
 
 Ints = Sequence[int]
@@ -18,7 +18,7 @@ def per_axis(given: Any, rank: int) -> tuple[int, ...]:
     return numbers * rank if len(numbers) == 1 else numbers
 
 
-def batched(n: Node, x: Atom, rank: int, compute: Callable[[Atom], Atom]) -> Atom:
+def batched(n: AtenNode, x: Atom, rank: int, compute: Callable[[Atom], Atom]) -> Atom:
     """`compute(x)`, also for an x with `rank` spatial axes and no batch axis."""
     if n.rank(x) == rank + 2:
         return compute(x)
@@ -27,7 +27,7 @@ def batched(n: Node, x: Atom, rank: int, compute: Callable[[Atom], Atom]) -> Ato
 
 @lowers("convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
 def convolution(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     weight: Atom,
     bias: Atom | None,
@@ -58,7 +58,7 @@ def convolution(
 
 @lowers("convolution_backward")
 def convolution_backward(
-    n: Node,
+    n: AtenNode,
     grad_output: Atom,
     x: Atom,
     weight: Atom,

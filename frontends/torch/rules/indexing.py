@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules import views
 from irtest.frontends.torch.rules.creation import fitted
 from irtest.frontends.torch.scalars import Size
@@ -25,16 +25,16 @@ _REDUCTIONS = {
 }
 
 
-def _vector(n: Node, x: Atom) -> Atom:
+def _vector(n: AtenNode, x: Atom) -> Atom:
     """These ops take a scalar for a vector of one element."""
     return x if n.rank(x) else n.reshape(x, [1])
 
 
-def _ranked_like(n: Node, result: Atom, like: Atom) -> Atom:
+def _ranked_like(n: AtenNode, result: Atom, like: Atom) -> Atom:
     return result if n.rank(like) else n.reshape(result, [])
 
 
-def _natural(n: Node, indices: Atom) -> Atom:
+def _natural(n: AtenNode, indices: Atom) -> Atom:
     """Some ops refuse negative indices, where ours count from the end."""
     known = n.b.operand(indices).value
     if known is not None and not (known < 0).any():
@@ -44,42 +44,47 @@ def _natural(n: Node, indices: Atom) -> Atom:
 
 @lowers("embedding")
 def embedding(
-    n: Node, weight: Atom, indices: Atom, padding_idx: int, scale_grad_by_freq: bool, sparse: bool
+    n: AtenNode,
+    weight: Atom,
+    indices: Atom,
+    padding_idx: int,
+    scale_grad_by_freq: bool,
+    sparse: bool,
 ) -> Atom:
     """The last three arguments only concern the gradient."""
     return n.op.gather(weight, _natural(n, indices))
 
 
 @lowers("index_select")
-def index_select(n: Node, x: Atom, dim: int, index: Atom) -> Atom:
+def index_select(n: AtenNode, x: Atom, dim: int, index: Atom) -> Atom:
     index = _vector(n, _natural(n, index))
     return _ranked_like(n, n.op.gather(_vector(n, x), index, axis=dim), x)
 
 
 @lowers("gather")
-def gather(n: Node, x: Atom, dim: int, index: Atom, sparse_grad: bool) -> Atom:
+def gather(n: AtenNode, x: Atom, dim: int, index: Atom, sparse_grad: bool) -> Atom:
     picked = n.op.gather_elements(_vector(n, x), _vector(n, _natural(n, index)), axis=dim)
     return _ranked_like(n, picked, index)
 
 
 @lowers("take")
-def take(n: Node, x: Atom, index: Atom) -> Atom:
+def take(n: AtenNode, x: Atom, index: Atom) -> Atom:
     return n.op.gather(views.flatten(n, x), index)
 
 
 @lowers("nonzero")
-def nonzero(n: Node, x: Atom) -> Atom:
+def nonzero(n: AtenNode, x: Atom) -> Atom:
     return n.op.transpose(n.op.nonzero(x), perm=(1, 0))
 
 
 @lowers("masked_select")
-def masked_select(n: Node, x: Atom, mask: Atom) -> Atom:
+def masked_select(n: AtenNode, x: Atom, mask: Atom) -> Atom:
     x = n.op.expand(x, n.op.shape_of(mask))
     return index(n, views.flatten(n, x), [views.flatten(n, n.op.expand(mask, n.op.shape_of(x)))])
 
 
 @lowers("one_hot")
-def one_hot(n: Node, x: Atom, num_classes: Size) -> Atom:
+def one_hot(n: AtenNode, x: Atom, num_classes: Size) -> Atom:
     require(num_classes != -1, "the number of classes depends on the data")
     classes = n.arange(num_classes)
     # Looking the class up makes one that is out of range a failure.
@@ -87,7 +92,7 @@ def one_hot(n: Node, x: Atom, num_classes: Size) -> Atom:
     return n.cast(n.op.equal(n.op.unsqueeze(found, [-1]), classes))
 
 
-def _by_axis(n: Node, indices: Sequence[Atom | None]) -> dict[int, Atom]:
+def _by_axis(n: AtenNode, indices: Sequence[Atom | None]) -> dict[int, Atom]:
     """The integer indices of each axis that has some. A mask stands for several."""
     found: dict[int, Atom] = {}
     axis = 0
@@ -104,7 +109,7 @@ def _by_axis(n: Node, indices: Sequence[Atom | None]) -> dict[int, Atom]:
     return found
 
 
-def _coordinates(n: Node, columns: Sequence[Atom]) -> Atom:
+def _coordinates(n: AtenNode, columns: Sequence[Atom]) -> Atom:
     columns = [n.cast(column, "int64") for column in columns]
     if len(columns) > 1:
         widest = columns[0]
@@ -120,7 +125,7 @@ def _place(axes: Sequence[int]) -> int:
 
 
 @lowers("index _unsafe_index")
-def index(n: Node, x: Atom, indices: Sequence[Atom | None]) -> Atom:
+def index(n: AtenNode, x: Atom, indices: Sequence[Atom | None]) -> Atom:
     columns = _by_axis(n, indices)
     axes = list(columns)
     if len(axes) == 1:
@@ -132,7 +137,7 @@ def index(n: Node, x: Atom, indices: Sequence[Atom | None]) -> Atom:
 
 @lowers("index_put _unsafe_index_put")
 def index_put(
-    n: Node, x: Atom, indices: Sequence[Atom | None], values: Atom, accumulate: bool
+    n: AtenNode, x: Atom, indices: Sequence[Atom | None], values: Atom, accumulate: bool
 ) -> Atom:
     values, mask = n.cast(values), indices[0]
     is_masked = len(indices) == 1 and mask is not None and n.dtype_of(mask) == "bool"
@@ -152,7 +157,7 @@ def index_put(
 
 @lowers("scatter scatter_add scatter_reduce")
 def scatter(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     dim: int,
     index: Atom,
@@ -185,30 +190,32 @@ def scatter(
     return _ranked_like(n, result, x)
 
 
-def _put_along(n: Node, x: Atom, dim: int, index: Atom, values: Atom, add: bool = False) -> Atom:
+def _put_along(
+    n: AtenNode, x: Atom, dim: int, index: Atom, values: Atom, add: bool = False
+) -> Atom:
     indices = [*[None] * n.axis(x, dim), _vector(n, index)]
     return _ranked_like(n, index_put(n, _vector(n, x), indices, values, add), x)
 
 
 @lowers("index_add index_copy")
-def index_update(n: Node, x: Atom, dim: int, index: Atom, source: Atom, alpha: Any = 1) -> Atom:
+def index_update(n: AtenNode, x: Atom, dim: int, index: Atom, source: Atom, alpha: Any = 1) -> Atom:
     values = n.scaled(source, alpha)
     return _put_along(n, x, dim, _natural(n, index), values, n.name == "index_add")
 
 
 @lowers("index_fill")
-def index_fill(n: Node, x: Atom, dim: int, index: Atom, value: Any) -> Atom:
+def index_fill(n: AtenNode, x: Atom, dim: int, index: Atom, value: Any) -> Atom:
     return _put_along(n, x, dim, index, n.cast(value))
 
 
 @lowers("select_scatter")
-def select_scatter(n: Node, x: Atom, src: Atom, dim: int, index: Size) -> Atom:
+def select_scatter(n: AtenNode, x: Atom, src: Atom, dim: int, index: Size) -> Atom:
     return _put_along(n, x, dim, n.cast(index, "int64"), n.op.unsqueeze(src, [dim]))
 
 
 @lowers("slice_scatter")
 def slice_scatter(
-    n: Node, x: Atom, src: Atom, dim: int, start: Size, end: Size, step: Size
+    n: AtenNode, x: Atom, src: Atom, dim: int, start: Size, end: Size, step: Size
 ) -> Atom:
     return _put_along(
         n, x, dim, views.slice_(n, n.arange(n.size(x, dim)), 0, start, end, step), src
@@ -216,14 +223,14 @@ def slice_scatter(
 
 
 @lowers("diagonal_scatter")
-def diagonal_scatter(n: Node, x: Atom, src: Atom, offset: int, dim1: int, dim2: int) -> Atom:
+def diagonal_scatter(n: AtenNode, x: Atom, src: Atom, offset: int, dim1: int, dim2: int) -> Atom:
     places = views.diagonal(n, n.reshape(n.arange(n.count(x)), n.shape(x)), offset, dim1, dim2)
     flat = (views.flatten(n, item) for item in (x, places, n.cast(src)))
     return n.reshape(n.op.scatter_elements(*flat), n.shape(x))
 
 
 @lowers("masked_scatter")
-def masked_scatter(n: Node, x: Atom, mask: Atom, source: Atom) -> Atom:
+def masked_scatter(n: AtenNode, x: Atom, mask: Atom, source: Atom) -> Atom:
     x = n.op.expand(x, n.op.shape_of(mask))
     chosen = views.flatten(n, n.expand(mask, n.shape(x)))
     # Position 0 is a spare, for the elements that stay.
@@ -234,7 +241,7 @@ def masked_scatter(n: Node, x: Atom, mask: Atom, source: Atom) -> Atom:
 
 @lowers("_embedding_bag _embedding_bag_forward_only embedding_bag")
 def embedding_bag(
-    n: Node,
+    n: AtenNode,
     weight: Atom,
     indices: Atom,
     offsets: Atom,

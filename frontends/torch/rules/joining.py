@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.views import END, flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
@@ -15,19 +15,19 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 
 
 @lowers("cat concat concatenate")
-def cat(n: Node, tensors: Sequence[Atom], dim: int) -> Atom:
+def cat(n: AtenNode, tensors: Sequence[Atom], dim: int) -> Atom:
     # An empty vector joins tensors of any rank.
     parts = [n.cast(part) for part in tensors if n.type(part).shape != (0,)]
     return n.op.concat(*parts, axis=dim) if parts else n.cast(tensors[0])
 
 
 @lowers("stack")
-def stack(n: Node, tensors: Sequence[Atom], dim: int) -> Atom:
+def stack(n: AtenNode, tensors: Sequence[Atom], dim: int) -> Atom:
     return n.op.concat(*(n.op.unsqueeze(n.cast(part), [dim]) for part in tensors), axis=dim)
 
 
 @lowers("diff")
-def differences(node: Node, x: Atom, n: int, dim: int, prepend: Any, append: Any) -> Atom:
+def differences(node: AtenNode, x: Atom, n: int, dim: int, prepend: Any, append: Any) -> Atom:
     parts = [part for part in (prepend, x, append) if part is not None]
     x = cat(node, parts, dim) if n and len(parts) > 1 else x
     op = "logical_xor" if node.dtype == "bool" else "subtract"
@@ -37,20 +37,22 @@ def differences(node: Node, x: Atom, n: int, dim: int, prepend: Any, append: Any
 
 
 @lowers("repeat")
-def repeat(n: Node, x: Atom, repeats: Sequence[Size]) -> Atom:
+def repeat(n: AtenNode, x: Atom, repeats: Sequence[Size]) -> Atom:
     added = list(range(len(repeats) - n.rank(x)))
     return n.op.tile(n.op.unsqueeze(x, added) if added else x, n.vector(repeats))
 
 
 @lowers("repeat_interleave.self_int")
-def repeat_each(n: Node, x: Atom, repeats: Size, dim: int | None, output_size: Size = None) -> Atom:
+def repeat_each(
+    n: AtenNode, x: Atom, repeats: Size, dim: int | None, output_size: Size = None
+) -> Atom:
     x, axis = (flatten(n, x), 0) if dim is None else (x, n.axis(x, dim))
     counts = [repeats if at == axis + 1 else 1 for at in range(n.rank(x) + 1)]
     return flatten(n, n.op.expand(n.op.unsqueeze(x, [axis + 1]), n.vector(counts)), axis, axis + 1)
 
 
 @lowers("flip")
-def flip(n: Node, x: Atom, dims: Sequence[int]) -> Atom:
+def flip(n: AtenNode, x: Atom, dims: Sequence[int]) -> Atom:
     count = len(dims)
     if not count or not n.rank(x):
         return x
@@ -58,7 +60,7 @@ def flip(n: Node, x: Atom, dims: Sequence[int]) -> Atom:
 
 
 @lowers("roll")
-def roll(n: Node, x: Atom, shifts: Sequence[Size], dims: Sequence[int]) -> Atom:
+def roll(n: AtenNode, x: Atom, shifts: Sequence[Size], dims: Sequence[int]) -> Atom:
     if not dims:
         return n.reshape(roll(n, flatten(n, x), shifts, [0]), n.shape(x))
     for shift, dim in zip(shifts, dims, strict=True):
@@ -68,7 +70,9 @@ def roll(n: Node, x: Atom, shifts: Sequence[Size], dims: Sequence[int]) -> Atom:
 
 
 @lowers("pad constant_pad_nd")
-def pad(n: Node, x: Atom, pad: Sequence[Size], mode: str = "constant", value: Any = None) -> Atom:
+def pad(
+    n: AtenNode, x: Atom, pad: Sequence[Size], mode: str = "constant", value: Any = None
+) -> Atom:
     """The widths come in pairs, from the last axis backwards."""
     require(mode in _PAD_MODES, f"its mode is {mode!r}")
     untouched = [0] * (n.rank(x) - len(pad) // 2)
@@ -87,17 +91,17 @@ def pad(n: Node, x: Atom, pad: Sequence[Size], mode: str = "constant", value: An
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
-def reflection_pad(n: Node, x: Atom, padding: Sequence[Size]) -> Atom:
+def reflection_pad(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
     return pad(n, x, padding, "reflect")
 
 
 @lowers("replication_pad1d replication_pad2d replication_pad3d")
-def replication_pad(n: Node, x: Atom, padding: Sequence[Size]) -> Atom:
+def replication_pad(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
     return pad(n, x, padding, "replicate")
 
 
 @lowers("pixel_shuffle")
-def pixel_shuffle(n: Node, x: Atom, upscale_factor: int) -> Atom:
+def pixel_shuffle(n: AtenNode, x: Atom, upscale_factor: int) -> Atom:
     (*batch, channels, height, width), k = n.shape(x), upscale_factor
     cells = n.reshape(x, [*batch, channels // k**2, k, k, height, width])
     woven = n.moved(cells, [len(batch) + axis for axis in (3, 1, 4, 2)], len(batch) + 1)
@@ -105,7 +109,7 @@ def pixel_shuffle(n: Node, x: Atom, upscale_factor: int) -> Atom:
 
 
 @lowers("pixel_unshuffle")
-def pixel_unshuffle(n: Node, x: Atom, downscale_factor: int) -> Atom:
+def pixel_unshuffle(n: AtenNode, x: Atom, downscale_factor: int) -> Atom:
     (*batch, channels, height, width), k = n.shape(x), downscale_factor
     cells = n.reshape(x, [*batch, channels, height // k, k, width // k, k])
     sorted_out = n.moved(cells, [len(batch) + 2, len(batch) + 4], len(batch) + 1)

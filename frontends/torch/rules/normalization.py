@@ -9,33 +9,33 @@ from typing import Any
 import numpy as np
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 
 
-def _moments(n: Node, x: Atom, axes: list[int], keepdims: bool = True) -> tuple[Atom, Atom]:
+def _moments(n: AtenNode, x: Atom, axes: list[int], keepdims: bool = True) -> tuple[Atom, Atom]:
     mean = n.op.reduce_mean(x, axes, keepdims=True)
     centred = n.op.subtract(x, mean)
     variance = n.op.reduce_mean(n.op.multiply(centred, centred), axes, keepdims=keepdims)
     return mean if keepdims else n.op.squeeze(mean, axes), variance
 
 
-def _inverse_deviation(n: Node, variance: Atom, eps: float) -> Atom:
+def _inverse_deviation(n: AtenNode, variance: Atom, eps: float) -> Atom:
     return n.op.reciprocal(n.op.sqrt(n.op.add(variance, float(eps))))
 
 
-def _affine(n: Node, x: Atom, weight: Atom | None, bias: Atom | None) -> Atom:
+def _affine(n: AtenNode, x: Atom, weight: Atom | None, bias: Atom | None) -> Atom:
     return n.plus(x if weight is None else n.op.multiply(x, n.cast(weight)), bias)
 
 
-def _per_channel(n: Node, x: Atom, *vectors: Atom | None) -> Atom:
+def _per_channel(n: AtenNode, x: Atom, *vectors: Atom | None) -> Atom:
     return _affine(n, x, *(vector and n.along(vector, 1, n.rank(x)) for vector in vectors))
 
 
 @lowers("layer_norm native_layer_norm", widens=True)
 def layer_norm(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     normalized_shape: Sequence[Size],
     weight: Atom | None,
@@ -55,7 +55,7 @@ def layer_norm(
 
 @lowers("rms_norm", widens=True)
 def rms_norm(
-    n: Node, x: Atom, normalized_shape: Sequence[Size], weight: Atom | None, eps: float | None
+    n: AtenNode, x: Atom, normalized_shape: Sequence[Size], weight: Atom | None, eps: float | None
 ) -> Atom:
     eps = float(np.finfo(n.dtype).eps) if eps is None else eps
     axes = list(range(-len(normalized_shape), 0))
@@ -63,13 +63,13 @@ def rms_norm(
     return _affine(n, n.op.divide(x, n.op.sqrt(n.op.add(power, float(eps)))), weight, None)
 
 
-def _grouped(n: Node, x: Atom, groups: int) -> Atom:
+def _grouped(n: AtenNode, x: Atom, groups: int) -> Atom:
     return n.reshape(x, [n.size(x, 0), groups, n.size(x, 1) // groups, *n.shape(x, 2)])
 
 
 @lowers("group_norm", widens=True)
 def group_norm(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     num_groups: int,
     weight: Atom | None,
@@ -83,7 +83,7 @@ def group_norm(
 
 @lowers("native_group_norm", widens=True)
 def group_norm_with_moments(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     weight: Atom | None,
     bias: Atom | None,
@@ -103,7 +103,7 @@ def group_norm_with_moments(
 
 @lowers("instance_norm", widens=True)
 def instance_norm(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     weight: Atom | None,
     bias: Atom | None,
@@ -126,7 +126,7 @@ def instance_norm(
     widens=True,
 )
 def any_batch_norm(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     weight: Atom | None,
     bias: Atom | None,
@@ -148,7 +148,7 @@ def any_batch_norm(
 
 
 def batch_norm(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     weight: Atom | None,
     bias: Atom | None,

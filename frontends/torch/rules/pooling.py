@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.convolution import Ints, batched, per_axis
 from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 
 
-def spatial_rank(n: Node) -> int:
+def spatial_rank(n: AtenNode) -> int:
     """The digit in the op's name."""
     return next(int(letter) for letter in n.name if letter.isdigit())
 
 
-def _window(n: Node, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool) -> dict[str, Any]:
+def _window(
+    n: AtenNode, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool
+) -> dict[str, Any]:
     rank = spatial_rank(n)
     return {
         "window": per_axis(size, rank),
@@ -34,7 +36,7 @@ def _window(n: Node, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool) -
 @lowers("max_pool1d max_pool2d max_pool3d")
 @lowers("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices")
 def max_pool(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     kernel_size: Ints,
     stride: Ints,
@@ -57,7 +59,7 @@ def max_pool(
 
 @lowers("max_pool2d_with_indices_backward")
 def max_pool_backward(
-    n: Node,
+    n: AtenNode,
     grad_output: Atom,
     x: Atom,
     kernel_size: Ints,
@@ -74,7 +76,7 @@ def max_pool_backward(
 
 @lowers("avg_pool1d avg_pool2d avg_pool3d")
 def average_pool(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     kernel_size: Ints,
     stride: Ints,
@@ -108,14 +110,14 @@ def _room_after(size: int, window: int, stride: int, pad: int) -> int:
     return max(_starts(size, window, stride, pad, True)[-1] + window - size, 0)
 
 
-def _along(n: Node, x: Atom, axis: int, matrix: Atom) -> Atom:
+def _along(n: AtenNode, x: Atom, axis: int, matrix: Atom) -> Atom:
     last = n.rank(x) - 1
     return n.moved(n.op.matmul(n.moved(x, [axis], last), matrix), [last], axis)
 
 
 @lowers("avg_pool2d_backward")
 def average_pool_backward(
-    n: Node,
+    n: AtenNode,
     grad_output: Atom,
     x: Atom,
     kernel_size: Ints,
@@ -138,7 +140,7 @@ def average_pool_backward(
     return result if divisor_override is None else n.op.divide(result, divisor_override)
 
 
-def _bins(n: Node, size: Size, count: Size) -> Atom:
+def _bins(n: AtenNode, size: Size, count: Size) -> Atom:
     """A mask [count, size] of the elements that each output of an adaptive pool covers."""
     op, length, parts = n.op, n.cast(size, "int64"), n.cast(count, "int64")
     begins = op.multiply(op.unsqueeze(n.arange(count), [1]), length)
@@ -147,7 +149,7 @@ def _bins(n: Node, size: Size, count: Size) -> Atom:
     return op.logical_and(after_start, op.less(scaled, op.add(begins, length)))
 
 
-def _adaptive(n: Node, x: Atom, output_size: Sequence[Size], largest: bool) -> Atom:
+def _adaptive(n: AtenNode, x: Atom, output_size: Sequence[Size], largest: bool) -> Atom:
     op, rank = n.op, spatial_rank(n)
     counts = list(output_size) * rank if len(output_size) == 1 else list(output_size)
     axes, sizes = list(range(n.rank(x))[-rank:]), n.shape(x, -rank)
@@ -170,18 +172,18 @@ def _adaptive(n: Node, x: Atom, output_size: Sequence[Size], largest: bool) -> A
 
 @lowers("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
 @lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
-def adaptive_average_pool(n: Node, x: Atom, output_size: Sequence[Size]) -> Atom:
+def adaptive_average_pool(n: AtenNode, x: Atom, output_size: Sequence[Size]) -> Atom:
     return _adaptive(n, x, output_size, largest=False)
 
 
 @lowers("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
-def adaptive_max_pool(n: Node, x: Atom, output_size: Sequence[Size]) -> list[Atom | None]:
+def adaptive_max_pool(n: AtenNode, x: Atom, output_size: Sequence[Size]) -> list[Atom | None]:
     require(not n.wants(1), "its indices are read")
     return [_adaptive(n, x, output_size, largest=True), None]
 
 
 @lowers("_adaptive_avg_pool2d_backward")
-def adaptive_average_pool_backward(n: Node, grad_output: Atom, x: Atom) -> Atom:
+def adaptive_average_pool_backward(n: AtenNode, grad_output: Atom, x: Atom) -> Atom:
     result = grad_output
     for axis in range(n.rank(x))[-2:]:
         bins = n.cast(_bins(n, n.size(x, axis), n.size(grad_output, axis)))

@@ -7,20 +7,22 @@ from collections.abc import Callable
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 
 
-def _axes(n: Node, x: Atom, dim: Any) -> list[int]:
+def _axes(n: AtenNode, x: Atom, dim: Any) -> list[int]:
     """No axes at all means every axis."""
     named = [dim] if isinstance(dim, int) else dim or range(n.rank(x))
     return sorted(n.axis(x, axis) for axis in named) if n.rank(x) else []
 
 
 def _reduction(op: str, on_booleans: str = "") -> Callable[..., Atom]:
-    def lower(n: Node, x: Atom, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Atom:
+    def lower(
+        n: AtenNode, x: Atom, dim: Any = None, keepdim: bool = False, dtype: Any = None
+    ) -> Atom:
         chosen = on_booleans if n.dtype == "bool" and on_booleans else op
         return n.b.call(chosen, n.cast(x), _axes(n, x, dim), keepdims=keepdim)
 
@@ -35,17 +37,17 @@ lowers("amin min.default")(_reduction("reduce_min"))
 
 
 @lowers("any all")
-def quantifier(n: Node, x: Atom, dim: Any = None, keepdim: bool = False) -> Atom:
+def quantifier(n: AtenNode, x: Atom, dim: Any = None, keepdim: bool = False) -> Atom:
     op, axes = "reduce_max" if n.name == "any" else "reduce_min", _axes(n, x, dim)
     return n.cast(n.b.call(op, n.cast(x, "bool"), [] if dim == [] else axes, keepdims=keepdim))
 
 
 @lowers("count_nonzero")
-def count_nonzero(n: Node, x: Atom, dim: Any) -> Atom:
+def count_nonzero(n: AtenNode, x: Atom, dim: Any) -> Atom:
     return n.op.reduce_sum(n.cast(n.cast(x, "bool")), _axes(n, x, dim))
 
 
-def _position(n: Node, op: str, x: Atom, dim: int | None, keepdim: bool) -> Atom:
+def _position(n: AtenNode, op: str, x: Atom, dim: int | None, keepdim: bool) -> Atom:
     if dim is not None and n.rank(x):
         return n.b.call(op, x, axis=dim, keepdims=keepdim)
     found = n.b.call(op, flatten(n, x), axis=0)
@@ -53,19 +55,19 @@ def _position(n: Node, op: str, x: Atom, dim: int | None, keepdim: bool) -> Atom
 
 
 @lowers("argmax argmin")
-def position(n: Node, x: Atom, dim: int | None, keepdim: bool) -> Atom:
+def position(n: AtenNode, x: Atom, dim: int | None, keepdim: bool) -> Atom:
     return _position(n, n.name, x, dim, keepdim)
 
 
 @lowers("max.dim min.dim")
-def extreme(n: Node, x: Atom, dim: int, keepdim: bool) -> list[Atom | None]:
+def extreme(n: AtenNode, x: Atom, dim: int, keepdim: bool) -> list[Atom | None]:
     value = n.b.call(f"reduce_{n.name}", x, _axes(n, x, dim), keepdims=keepdim)
     return [value, _position(n, f"arg{n.name}", x, dim, keepdim) if n.wants(1) else None]
 
 
 @lowers("var std var_mean std_mean", widens=True)
 def variance(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     dim: Any = None,
     correction: Any = None,
@@ -86,7 +88,7 @@ def variance(
 
 
 @lowers("logsumexp", widens=True)
-def logsumexp(n: Node, x: Atom, dim: Any, keepdim: bool) -> Atom:
+def logsumexp(n: AtenNode, x: Atom, dim: Any, keepdim: bool) -> Atom:
     op, x, axes = n.op, n.cast(x), _axes(n, x, dim)
     peak = op.reduce_max(x, axes, keepdims=True)
     peak = op.where(op.isinf(peak), 0, peak)
@@ -95,7 +97,7 @@ def logsumexp(n: Node, x: Atom, dim: Any, keepdim: bool) -> Atom:
 
 
 @lowers("linalg_vector_norm", widens=True)
-def vector_norm(n: Node, x: Atom, ord: Any, dim: Any, keepdim: bool, dtype: Any = None) -> Atom:
+def vector_norm(n: AtenNode, x: Atom, ord: Any, dim: Any, keepdim: bool, dtype: Any = None) -> Atom:
     op, x, axes = n.op, n.cast(x), _axes(n, x, dim)
     if ord == 2:
         return op.sqrt(op.reduce_sum(op.multiply(x, x), axes, keepdims=keepdim))
@@ -110,12 +112,14 @@ def vector_norm(n: Node, x: Atom, ord: Any, dim: Any, keepdim: bool, dtype: Any 
 
 
 @lowers("cumsum cumprod")
-def running(n: Node, x: Atom, dim: int, dtype: Any) -> Atom:
+def running(n: AtenNode, x: Atom, dim: int, dtype: Any) -> Atom:
     return n.b.call(n.name, n.cast(x), dim) if n.rank(x) else n.cast(x)
 
 
 @lowers("topk")
-def top_k(n: Node, x: Atom, k: Size, dim: int, largest: bool, sorted: bool = True) -> list[Atom]:
+def top_k(
+    n: AtenNode, x: Atom, k: Size, dim: int, largest: bool, sorted: bool = True
+) -> list[Atom]:
     require(sorted, "the order of its results is up to PyTorch")
     if n.rank(x) == 0:
         return [x, n.cast(0, "int64")]
@@ -126,7 +130,7 @@ def top_k(n: Node, x: Atom, k: Size, dim: int, largest: bool, sorted: bool = Tru
 
 
 @lowers("sort argsort")
-def sort(n: Node, x: Atom, dim: int, descending: bool, stable: bool | None = None) -> Any:
+def sort(n: AtenNode, x: Atom, dim: int, descending: bool, stable: bool | None = None) -> Any:
     """Equal elements always keep their order, which an unstable sort is free to do."""
     results = top_k(n, x, n.size(x, dim), dim, descending)
     return results if n.name == "sort" else results[1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from irtest import ops
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, lowers
+from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 from irtest.ir.dtypes import Array, is_float
@@ -21,7 +21,7 @@ _WHOLE = np.zeros(0, np.float32)
 @lowers("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d")
 @lowers("upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d")
 def upsample(
-    n: Node,
+    n: AtenNode,
     x: Atom,
     output_size: Sequence[Size] | None,
     align_corners: bool = False,
@@ -70,11 +70,11 @@ def _is_exact(size: Size, length: Size, factor: float) -> bool:
     return float(factor).is_integer() and bool(size * int(factor) == length)
 
 
-def _resize(n: Node, x: Atom, lengths: Sequence[Size], attrs: dict[str, str]) -> Atom:
+def _resize(n: AtenNode, x: Atom, lengths: Sequence[Size], attrs: dict[str, str]) -> Atom:
     return n.op.resize(x, n.vector(lengths), _WHOLE, axes=list(range(2, n.rank(x))), **attrs)
 
 
-def _nearest(n: Node, x: Atom, lengths: Sequence[Size], factors: Sequence[Any]) -> Atom:
+def _nearest(n: AtenNode, x: Atom, lengths: Sequence[Size], factors: Sequence[Any]) -> Atom:
     is_centred, sizes = "exact" in n.name, n.shape(x, 2)
     attrs = {"coordinates": "tf_half_pixel_for_nn" if is_centred else "asymmetric"}
     attrs["nearest"] = "floor"

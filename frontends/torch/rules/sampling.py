@@ -6,37 +6,37 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, View, lowers
+from irtest.frontends.torch.node import AtenNode, View, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 
 
-def _draw(n: Node, op: str, sizes: Sequence[Size], dtype: str = "") -> Atom:
+def _draw(n: AtenNode, op: str, sizes: Sequence[Size], dtype: str = "") -> Atom:
     return n.b.call(op, n.vector(sizes), 0, dtype=dtype or n.dtype)
 
 
 @lowers("rand randn rand_like randn_like")
-def random(n: Node, size: Any = None, x: Any = None, dtype: Any = None) -> Atom:
+def random(n: AtenNode, size: Any = None, x: Any = None, dtype: Any = None) -> Atom:
     op = "random_normal" if n.name.startswith("randn") else "random_uniform"
     return _draw(n, op, n.shape(x) if size is None else size)
 
 
 @lowers("randperm")
-def permutation(node: Node, n: Size, dtype: Any) -> Atom:
+def permutation(node: AtenNode, n: Size, dtype: Any) -> Atom:
     keys = _draw(node, "random_uniform", [n], "float32")
     return node.cast(node.b.item(node.op.top_k(keys, node.cast(n, "int64")), 1))
 
 
-def _kept(n: Node, sizes: Sequence[Size], p: float) -> Atom:
+def _kept(n: AtenNode, sizes: Sequence[Size], p: float) -> Atom:
     return n.op.greater_equal(_draw(n, "random_uniform", sizes, "float32"), float(p))
 
 
-def _thinned(n: Node, x: Atom, kept: Atom, p: float) -> Atom:
+def _thinned(n: AtenNode, x: Atom, kept: Atom, p: float) -> Atom:
     return n.scaled(n.op.multiply(x, n.cast(kept)), 1 / (1 - p) if p < 1 else 0)
 
 
 @lowers("dropout feature_dropout", View.SAME_ORDER)
-def dropout(n: Node, x: Atom, p: float, train: bool) -> Atom:
+def dropout(n: AtenNode, x: Atom, p: float, train: bool) -> Atom:
     if not train or p == 0:
         return x
     sizes = n.shape(x)
@@ -46,13 +46,13 @@ def dropout(n: Node, x: Atom, p: float, train: bool) -> Atom:
 
 
 @lowers("alpha_dropout feature_alpha_dropout", View.SAME_ORDER)
-def alpha_dropout(n: Node, x: Atom, p: float, train: bool) -> Atom:
+def alpha_dropout(n: AtenNode, x: Atom, p: float, train: bool) -> Atom:
     require(not train or p == 0, "it is in training mode")
     return x
 
 
 @lowers("native_dropout")
-def dropout_with_mask(n: Node, x: Atom, p: float, train: bool | None) -> list[Atom]:
+def dropout_with_mask(n: AtenNode, x: Atom, p: float, train: bool | None) -> list[Atom]:
     if train is False or p == 0:
         return [x, n.full(n.shape(x), True, "bool")]
     kept = _kept(n, n.shape(x), p)

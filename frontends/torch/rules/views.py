@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.torch.errors import require
-from irtest.frontends.torch.node import Node, View, lowers
+from irtest.frontends.torch.node import AtenNode, View, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 from irtest.ir.dtypes import to_numpy
@@ -16,30 +16,30 @@ END = 2**63 - 1
 
 
 @lowers("view _unsafe_view reshape", View.SAME_ORDER)
-def reshape(n: Node, x: Atom, size: Any = None, shape: Any = None) -> Atom:
+def reshape(n: AtenNode, x: Atom, size: Any = None, shape: Any = None) -> Atom:
     return n.reshape(x, shape if size is None else size)
 
 
 @lowers("view_as reshape_as", View.SAME_ORDER)
-def reshape_as(n: Node, x: Atom, other: Atom) -> Atom:
+def reshape_as(n: AtenNode, x: Atom, other: Atom) -> Atom:
     return n.reshape(x, n.shape(other))
 
 
 @lowers("view.dtype")
-def reinterpret(n: Node, x: Atom, dtype: Any) -> Atom:
+def reinterpret(n: AtenNode, x: Atom, dtype: Any) -> Atom:
     widths = {to_numpy(name).itemsize for name in (n.dtype, n.dtype_of(x))}
     require(len(widths) == 1, "it changes the width of the elements")
     return n.op.bitcast(x, dtype=n.dtype)
 
 
 @lowers("flatten", View.SAME_ORDER)
-def flatten(n: Node, x: Atom, start_dim: int = 0, end_dim: int = -1) -> Atom:
+def flatten(n: AtenNode, x: Atom, start_dim: int = 0, end_dim: int = -1) -> Atom:
     sizes, start, stop = n.shape(x), n.axis(x, start_dim), n.axis(x, end_dim) + 1
     return n.reshape(x, [*sizes[:start], math.prod(sizes[start:stop]), *sizes[stop:]])
 
 
 @lowers("unflatten", View.SAME_ORDER)
-def unflatten(n: Node, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
+def unflatten(n: AtenNode, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
     axis = n.axis(x, dim)
     rest = n.size(x, axis) // math.prod(size for size in sizes if size != -1) if -1 in sizes else 0
     parts = [rest if size == -1 else size for size in sizes]
@@ -47,7 +47,7 @@ def unflatten(n: Node, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
 
 
 @lowers("squeeze", View.SAME_ORDER)
-def squeeze(n: Node, x: Atom, dim: Any = None) -> Atom:
+def squeeze(n: AtenNode, x: Atom, dim: Any = None) -> Atom:
     """It goes by the example, since the rest of the graph was traced for the rank that gives."""
     named = range(n.rank(x)) if dim is None else dim if isinstance(dim, list) else [dim]
     sizes = n.examples["x"].shape
@@ -56,59 +56,59 @@ def squeeze(n: Node, x: Atom, dim: Any = None) -> Atom:
 
 
 @lowers("unsqueeze", View.SAME_ORDER)
-def unsqueeze(n: Node, x: Atom, dim: int) -> Atom:
+def unsqueeze(n: AtenNode, x: Atom, dim: int) -> Atom:
     return n.op.unsqueeze(x, [dim])
 
 
 @lowers("permute", View.SELECTS)
-def permute(n: Node, x: Atom, dims: Sequence[int]) -> Atom:
+def permute(n: AtenNode, x: Atom, dims: Sequence[int]) -> Atom:
     return n.op.transpose(x, perm=[n.axis(x, dim) for dim in dims])
 
 
 @lowers("transpose t mT", View.SELECTS)
-def transpose(n: Node, x: Atom, dim0: int = -2, dim1: int = -1) -> Atom:
+def transpose(n: AtenNode, x: Atom, dim0: int = -2, dim1: int = -1) -> Atom:
     first, second = n.axis(x, dim0), n.axis(x, dim1)
     swapped = {first: second, second: first}
     return permute(n, x, [swapped.get(axis, axis) for axis in range(n.rank(x))])
 
 
 @lowers("expand broadcast_to", View.SELECTS)
-def expand(n: Node, x: Atom, size: Sequence[Size], implicit: bool = False) -> Atom:
+def expand(n: AtenNode, x: Atom, size: Sequence[Size], implicit: bool = False) -> Atom:
     return n.op.expand(x, n.vector([1 if length == -1 else length for length in size]))
 
 
 @lowers("expand_as", View.SELECTS)
-def expand_as(n: Node, x: Atom, other: Atom) -> Atom:
+def expand_as(n: AtenNode, x: Atom, other: Atom) -> Atom:
     return expand(n, x, n.shape(other))
 
 
 @lowers("slice", View.SELECTS)
-def slice_(n: Node, x: Atom, dim: int, start: Size, end: Size, step: Size) -> Atom:
+def slice_(n: AtenNode, x: Atom, dim: int, start: Size, end: Size, step: Size) -> Atom:
     return n.cut(x, dim, 0 if start is None else start, END if end is None else end, step)
 
 
 @lowers("narrow.default", View.SELECTS)
-def narrow(n: Node, x: Atom, dim: int, start: Size, length: Size) -> Atom:
+def narrow(n: AtenNode, x: Atom, dim: int, start: Size, length: Size) -> Atom:
     return n.cut(n.cut(x, dim, start, END), dim, 0, length)
 
 
 @lowers("select", View.SELECTS)
-def select(n: Node, x: Atom, dim: int, index: Size) -> Atom:
+def select(n: AtenNode, x: Atom, dim: int, index: Size) -> Atom:
     return n.op.gather(x, n.cast(index, "int64"), axis=dim)
 
 
 @lowers("unbind", View.SELECTS)
-def unbind(n: Node, x: Atom, dim: int) -> list[Atom]:
+def unbind(n: AtenNode, x: Atom, dim: int) -> list[Atom]:
     return [select(n, x, dim, index) for index in range(n.size(x, dim))]
 
 
 @lowers("split_with_sizes unsafe_split_with_sizes", View.SELECTS)
-def split_with_sizes(n: Node, x: Atom, split_sizes: Sequence[Size], dim: int) -> list[Atom]:
+def split_with_sizes(n: AtenNode, x: Atom, split_sizes: Sequence[Size], dim: int) -> list[Atom]:
     return n.b.items(n.op.split(x, n.vector(split_sizes), axis=dim))
 
 
 @lowers("split unsafe_split", View.SELECTS)
-def split(n: Node, x: Atom, split_size: Any, dim: int) -> list[Atom]:
+def split(n: AtenNode, x: Atom, split_size: Any, dim: int) -> list[Atom]:
     if isinstance(split_size, list):
         return split_with_sizes(n, x, split_size, dim)
     # The graph takes a fixed number of parts, however long the axis.
@@ -117,19 +117,19 @@ def split(n: Node, x: Atom, split_size: Any, dim: int) -> list[Atom]:
 
 
 @lowers("chunk unsafe_chunk", View.SELECTS)
-def chunk(n: Node, x: Atom, chunks: int, dim: int) -> list[Atom]:
+def chunk(n: AtenNode, x: Atom, chunks: int, dim: int) -> list[Atom]:
     length = n.examples["x"].shape[dim]
     count = -(-length // -(-length // chunks)) if length else chunks
     return _in_parts(n, x, (n.size(x, dim) + chunks - 1) // chunks, count, dim)
 
 
-def _in_parts(n: Node, x: Atom, each: Size, count: int, dim: int) -> list[Atom]:
+def _in_parts(n: AtenNode, x: Atom, each: Size, count: int, dim: int) -> list[Atom]:
     last = n.size(x, dim) - each * (count - 1)
     return split_with_sizes(n, x, [*[each] * (count - 1), last], dim)
 
 
 @lowers("diagonal", View.SELECTS)
-def diagonal(n: Node, x: Atom, offset: int, dim1: int, dim2: int) -> Atom:
+def diagonal(n: AtenNode, x: Atom, offset: int, dim1: int, dim2: int) -> Atom:
     planes = n.moved(x, [n.axis(x, dim1), n.axis(x, dim2)], n.rank(x) - 2)
     rows, columns = n.shape(planes, -2)
     down, across = max(-offset, 0), max(offset, 0)
@@ -139,7 +139,7 @@ def diagonal(n: Node, x: Atom, offset: int, dim1: int, dim2: int) -> Atom:
     return n.op.gather(flatten(n, planes, -2, -1), positions, axis=-1)
 
 
-def _lattice(n: Node, sizes: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> Atom:
+def _lattice(n: AtenNode, sizes: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> Atom:
     positions = n.cast(offset, "int64")
     for size, stride in zip(sizes, strides, strict=True):
         steps = n.op.multiply(n.arange(size), n.cast(stride, "int64"))
@@ -148,7 +148,7 @@ def _lattice(n: Node, sizes: Sequence[Size], strides: Sequence[Size], offset: Si
 
 
 @lowers("unfold", View.SELECTS)
-def unfold(n: Node, x: Atom, dimension: int, size: int, step: int) -> Atom:
+def unfold(n: AtenNode, x: Atom, dimension: int, size: int, step: int) -> Atom:
     if n.rank(x) == 0:
         return n.expand(x, [size])
     axis = n.axis(x, dimension)
@@ -157,13 +157,13 @@ def unfold(n: Node, x: Atom, dimension: int, size: int, step: int) -> Atom:
 
 
 @lowers("as_strided", View.STRIDED)
-def as_strided(n: Node, x: Atom, size: Any, stride: Any, storage_offset: Size = None) -> Atom:
+def as_strided(n: AtenNode, x: Atom, size: Any, stride: Any, storage_offset: Size = None) -> Atom:
     offset = n.examples["x"].storage_offset() if storage_offset is None else storage_offset
     return n.op.gather(x, _lattice(n, size, stride, offset))
 
 
 @lowers("resize_", View.STRIDED)
-def resize(n: Node, x: Atom, size: Sequence[Size], memory_format: Any) -> Atom:
+def resize(n: AtenNode, x: Atom, size: Sequence[Size], memory_format: Any) -> Atom:
     require(memory_format is None, "it asks for a memory format")
     start = n.examples["x"].storage_offset()
     stop = start + math.prod(size)

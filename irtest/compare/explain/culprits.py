@@ -29,8 +29,8 @@ def locate(search: Search, witness: Witness, output: int | None = None) -> Culpr
     elif output is None:
         output, where = finding.output, finding.where if len(finding.where) else None
     trials = [witness.trial, *_other_trials(search, witness.trial)]
-    mine, theirs = miter.a.outputs[output], miter.b.outputs[output]
-    return name_culprit(localise(miter.graph, mine, theirs, where, trials, search.meter), miter)
+    in_a, in_b = miter.a.outputs[output], miter.b.outputs[output]
+    return name_culprit(localise(miter.graph, in_a, in_b, where, trials, search.meter), miter)
 
 
 def locate_mismatch(search: Search, output: int) -> Culprit | None:

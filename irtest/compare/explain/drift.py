@@ -26,8 +26,8 @@ _ROUNDING_DB = 130.0
 
 @frozen(eq=False)
 class Layer:
-    mine: Var
-    theirs: Var
+    in_a: Var
+    in_b: Var
     drift: Drift
 
 
@@ -36,7 +36,7 @@ def layers(miter: Miter, trial: Trial, meter: Meter) -> list[Layer]:
     probe = Probe(miter.graph, trial, meter)
     for binding in miter.graph.bindings.values():
         probe.compute(binding)
-    in_a = {binding.var for binding in miter.pair.a.bindings}
+    a_values = {binding.var for binding in miter.pair.a.bindings}
     groups: dict[tuple[int, ...], tuple[list[Var], list[Var]]] = defaultdict(lambda: ([], []))
     for var, value in probe.values.items():
         if (
@@ -45,21 +45,20 @@ def layers(miter: Miter, trial: Trial, meter: Meter) -> list[Layer]:
             and holds_floats(value.dtype)
             and value.size
         ):
-            groups[value.shape][var not in in_a and var not in miter.graph.params].append(var)
+            groups[value.shape][var not in a_values and var not in miter.graph.params].append(var)
     found = []
-    for mine, theirs in groups.values():
-        if mine and theirs:
+    for in_a, in_b in groups.values():
+        if in_a and in_b:
             p, q = (
-                np.stack([sketch(probe.values[v], _SKETCH) for v in side])
-                for side in (mine, theirs)
+                np.stack([sketch(probe.values[v], _SKETCH) for v in side]) for side in (in_a, in_b)
             )
             errors = _relative_errors(p, q)
             for column, row in enumerate(errors.argmin(axis=0)):
                 if errors[row, column] < _RELATED and errors[row].argmin() == column:
-                    x, y = mine[row], theirs[column]
+                    x, y = in_a[row], in_b[column]
                     name = (y.sources or (y.name,))[0]
                     found.append(Layer(x, y, measure(name, probe.values[x], probe.values[y])))
-    found.sort(key=lambda layer: miter.graph.order[layer.theirs])
+    found.sort(key=lambda layer: miter.graph.order[layer.in_b])
     return list({layer.drift.name: layer for layer in found}.values())
 
 

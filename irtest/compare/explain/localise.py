@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.distances import distance, flat, form_mismatch
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.pairing import Sweep, roughly_equal
+from irtest.compare.search.pairing import Pairing, roughly_equal
 from irtest.compare.search.regions import Region
 from irtest.ir import walk
 from irtest.ir.dtypes import Array
@@ -35,8 +35,8 @@ _UNLIKELY = 7
 class Site:
     """Where `b` has `theirs` and should have `mine`."""
 
-    mine: Atom
-    theirs: Atom
+    in_a: Atom
+    in_b: Atom
     a: list[Binding]
     """The ops that compute `mine` from values that agree."""
     b: list[Binding]
@@ -50,14 +50,14 @@ class Site:
 def site_of(region: Region) -> Site:
     """A region that is known to differ, as a whole."""
     own = [binding for binding in region.pair.differing if not isinstance(binding.value, Var)]
-    in_a = {binding.var for binding in region.pair.a.bindings}
-    a, b = ([x for x in own if (x.var in in_a) == side] for side in (True, False))
-    return Site(region.mine, region.theirs, a, b)
+    a_values = {binding.var for binding in region.pair.a.bindings}
+    a, b = ([x for x in own if (x.var in a_values) == side] for side in (True, False))
+    return Site(region.in_a, region.in_b, a, b)
 
 
 def site_within(region: Region, trial: Trial, meter: Meter) -> Site | None:
     """The culprit inside a region that differs on `trial`, if ops of `b` in it are to blame."""
-    site = localise(Graph.of(region.pair), region.mine, region.theirs, None, [trial], meter)
+    site = localise(Graph.of(region.pair), region.in_a, region.in_b, None, [trial], meter)
     computing = [binding for binding in site.b if not isinstance(binding.value, Var)]
     return evolve(site, b=computing) if computing or site.reader else None
 
@@ -72,46 +72,46 @@ def _gap(p: Value, q: Value, where: Array | None) -> float:
 
 def localise(
     graph: Graph,
-    mine: Atom,
-    theirs: Atom,
+    in_a: Atom,
+    in_b: Atom,
     where: Array | None,
     trials: Sequence[Trial],
     meter: Meter,
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
-    sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True)
+    sweep = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True)
     if not _finished(sweep):
         # So many values are equal by chance that the faulty one may have found a partner too.
-        sweep = Sweep(graph, [mine], [theirs], trials, meter, pairs_integers=True, far_pairs=0)
+        sweep = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True, far_pairs=0)
         _finished(sweep)
     witness = sweep.probes[0]
 
     def gap_with(merged: int) -> float:
         values, known = dict(witness.values), {b: a for a, b in sweep.merges[:merged]}
-        for binding in sweep.theirs:
+        for binding in sweep.in_b:
             witness.compute(Binding(binding.var, known.get(binding.var, binding.value)), values)
-        return _gap(witness.value(mine), witness.value(theirs, values), where)
+        return _gap(witness.value(in_a), witness.value(in_b, values), where)
 
     whole = gap_with(0) if sweep.merges else np.inf
-    left = _gap(witness.value(mine), witness.value(theirs), where)
+    left = _gap(witness.value(in_a), witness.value(in_b), where)
     if not sweep.merges or not _is_repaired(left, whole):
-        return _Repairs(sweep, mine, theirs, where, meter).smallest()
+        return _Repairs(sweep, in_a, in_b, where, meter).smallest()
     # The difference is small enough to pass for rounding, and one of the merges has hidden it.
     low, high = 0, len(sweep.merges)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if _is_repaired(gap_with(middle), whole) else (middle, high)
-    mine, theirs = sweep.merges[low]
-    sweep.graph.define(theirs, graph.bindings[theirs].value)
-    sweep.agreeing.discard(theirs)
-    if mine not in _sources(sweep, theirs):
-        sweep.agreeing.discard(mine)
+    in_a, in_b = sweep.merges[low]
+    sweep.graph.define(in_b, graph.bindings[in_b].value)
+    sweep.agreeing.discard(in_b)
+    if in_a not in _sources(sweep, in_b):
+        sweep.agreeing.discard(in_a)
     for probe in sweep.probes:
-        probe.compute(sweep.graph.bindings[theirs])
-    return _Repairs(sweep, mine, theirs, None, meter).smallest()
+        probe.compute(sweep.graph.bindings[in_b])
+    return _Repairs(sweep, in_a, in_b, None, meter).smallest()
 
 
-def _finished(sweep: Sweep) -> bool:
+def _finished(sweep: Pairing) -> bool:
     """Run a sweep, but give up once it has used all the far pairs that it was allowed."""
     allowed = sweep.far_pairs_left
     # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
@@ -119,7 +119,7 @@ def _finished(sweep: Sweep) -> bool:
     return not any(allowed and sweep.far_pairs_left < 0 for _ in steps)
 
 
-def _sources(sweep: Sweep, var: Var) -> set[Atom]:
+def _sources(sweep: Pairing, var: Var) -> set[Atom]:
     """The agreeing values that `var` is computed from."""
     graph = sweep.graph
     return {
@@ -137,14 +137,14 @@ class _Repairs:
     """The repairs that could be made to what is left unpaired before `mine` and `theirs`."""
 
     def __init__(
-        self, sweep: Sweep, mine: Atom, theirs: Atom, where: Array | None, meter: Meter
+        self, sweep: Pairing, in_a: Atom, in_b: Atom, where: Array | None, meter: Meter
     ) -> None:
         self.sweep, self.graph, self.meter = sweep, sweep.graph, meter
-        self.mine, self.theirs, self.where = mine, theirs, where
-        self.a, self.b = self._unpaired(mine), self._unpaired(theirs)
+        self.in_a, self.in_b, self.where = in_a, in_b, where
+        self.a, self.b = self._unpaired(in_a), self._unpaired(in_b)
         self.witness = sweep.probes[0]
-        self.before = _gap(self.witness.value(mine), self.witness.value(theirs), where)
-        self._right = [p for p in sweep.probes[1:] if roughly_equal(p.value(mine), p.value(theirs))]
+        self.before = _gap(self.witness.value(in_a), self.witness.value(in_b), where)
+        self._right = [p for p in sweep.probes[1:] if roughly_equal(p.value(in_a), p.value(in_b))]
 
     def _unpaired(self, atom: Atom) -> list[Binding]:
         return self.graph.cone([atom], self.sweep.agreeing)
@@ -168,14 +168,14 @@ class _Repairs:
         return found
 
     def _sites(self) -> Iterator[Site]:
-        first_a, first_b = self._earliest(self.mine, self.a), self._earliest(self.theirs, self.b)
+        first_a, first_b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
         offers: dict[Atom, Binding | None] = {}
         for binding in first_a:
             offers.update(
                 (atom, binding) for atom in walk.reads(binding.value) if offers.get(atom) is None
             )
             offers.setdefault(binding.var, None)
-        offers.setdefault(self.mine, None)
+        offers.setdefault(self.in_a, None)
         unpaired = {binding.var for binding in self.b}
         places: list[tuple[Atom, Binding | None]] = [(binding.var, None) for binding in first_b]
         for binding in first_b:
@@ -184,32 +184,32 @@ class _Repairs:
                     (atom, binding) for atom in binding.value.operands if atom not in unpaired
                 ]
         regions = {atom: self._unpaired(atom) for atom in (*offers, *(atom for atom, _ in places))}
-        for theirs, reader in places:
-            for mine, a_reader in offers.items():
-                if self._may_replace(mine, theirs):
-                    a, b = regions[mine], regions[theirs]
-                    yield Site(mine, theirs, a, b, reader, a_reader if reader else None)
+        for in_b, reader in places:
+            for in_a, a_reader in offers.items():
+                if self._may_replace(in_a, in_b):
+                    a, b = regions[in_a], regions[in_b]
+                    yield Site(in_a, in_b, a, b, reader, a_reader if reader else None)
 
-    def _may_replace(self, mine: Atom, theirs: Atom) -> bool:
-        p, q = self.witness.value(mine), self.witness.value(theirs)
-        if not isinstance(p, np.ndarray) or mine == self.graph.resolve(theirs):
+    def _may_replace(self, in_a: Atom, in_b: Atom) -> bool:
+        p, q = self.witness.value(in_a), self.witness.value(in_b)
+        if not isinstance(p, np.ndarray) or in_a == self.graph.resolve(in_b):
             return False
-        if (mine in self.graph.varying) != (theirs in self.graph.varying):
+        if (in_a in self.graph.varying) != (in_b in self.graph.varying):
             return False
         if not isinstance(q, np.ndarray):
-            return q is None and mine.type == theirs.type
+            return q is None and in_a.type == in_b.type
         same_form = p.dtype == q.dtype and (p.shape == q.shape or np.isinf(self.before))
         return same_form and (p.shape != q.shape or p.size > 4096 or p.tobytes() != q.tobytes())
 
     def _extent(self, site: Site) -> int:
         """The size of a site. Where `b` is right on a probe, the true culprit is most often too."""
         spared = (
-            p for p in self._right if not roughly_equal(p.value(site.mine), p.value(site.theirs))
+            p for p in self._right if not roughly_equal(p.value(site.in_a), p.value(site.in_b))
         )
         return len(site.a) + len(site.b) + _UNLIKELY * any(spared)
 
     def smallest(self) -> Site:
-        whole = Site(self.mine, self.theirs, self.a, self.b)
+        whole = Site(self.in_a, self.in_b, self.a, self.b)
         start = self.meter.spent
         sites = sorted(self._sites(), key=self._extent)
         for site in sites if self.before > 0 else ():
@@ -220,30 +220,30 @@ class _Repairs:
         if len(self.b) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
-        a, b = self._earliest(self.mine, self.a), self._earliest(self.theirs, self.b)
+        a, b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
         return evolve(whole, a=a[:4], b=b[:4])
 
     def _region(self, site: Site) -> Region | None:
-        if isinstance(site.mine, Var) and isinstance(site.theirs, Var):
-            return Region.between(self.graph, site.mine, site.theirs)
+        if isinstance(site.in_a, Var) and isinstance(site.in_b, Var):
+            return Region.between(self.graph, site.in_a, site.in_b)
         if site.reader is None or site.a_reader is None:
             return None
         # A constant has no place of its own, so the region is the op that reads it.
-        mine, theirs = site.a_reader, site.reader
-        same_op = getattr(mine.value, "op", None) is getattr(theirs.value, "op", None)
-        return Region.between(self.graph, mine.var, theirs.var) if same_op else None
+        in_a, in_b = site.a_reader, site.reader
+        same_op = getattr(in_a.value, "op", None) is getattr(in_b.value, "op", None)
+        return Region.between(self.graph, in_a.var, in_b.var) if same_op else None
 
     def _works(self, site: Site) -> bool:
         envs = [dict(probe.values) for probe in self.sweep.probes]
-        stand_in = Var("repaired", site.mine.type)
-        target = site.theirs if site.reader is None else stand_in
+        stand_in = Var("repaired", site.in_a.type)
+        target = site.in_b if site.reader is None else stand_in
         assert isinstance(target, Var)
         for probe, env in zip(self.sweep.probes, envs, strict=True):
-            probe.compute(Binding(target, site.mine), env)
+            probe.compute(Binding(target, site.in_a), env)
         dirty, on_track = {target}, False
         for binding in self.b:
             if binding is site.reader:
-                binding = _reading(binding, site.theirs, stand_in)
+                binding = _reading(binding, site.in_b, stand_in)
             elif dirty.isdisjoint(self.graph.reads[binding.var]):
                 continue
             dirty.add(binding.var)
@@ -256,17 +256,17 @@ class _Repairs:
         return self._agrees(envs)
 
     def _meets_a(self, var: Var, envs: Sequence[Env]) -> bool:
-        return any(mine not in self.sweep.agreeing for mine in self.sweep.partners(var, envs))
+        return any(in_a not in self.sweep.agreeing for in_a in self.sweep.partners(var, envs))
 
     def _agrees(self, envs: Sequence[Env]) -> bool:
         """Whether the disputed elements are repaired, and no probe is left far off."""
-        mine, theirs = self.mine, self.theirs
-        gap = _gap(self.witness.value(mine), self.witness.value(theirs, envs[0]), self.where)
+        in_a, in_b = self.in_a, self.in_b
+        gap = _gap(self.witness.value(in_a), self.witness.value(in_b, envs[0]), self.where)
         if not _is_repaired(gap, self.before):
             return False
         for probe, env in zip(self.sweep.probes, envs, strict=True):
-            p, q = probe.value(mine), probe.value(theirs, env)
-            before = _gap(p, probe.value(theirs), None)
+            p, q = probe.value(in_a), probe.value(in_b, env)
+            before = _gap(p, probe.value(in_b), None)
             if not roughly_equal(p, q) and not _gap(p, q, None) <= _REPAIRED * before < np.inf:
                 return False
         return True

@@ -10,11 +10,11 @@ from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.distances import first_mismatch, is_finite
 from irtest.compare.rounding.jitter import rounding_format
-from irtest.compare.rounding.judge import Case, Judge
-from irtest.compare.rounding.mismatches import disputes
+from irtest.compare.rounding.judge import Judge, Measurement
+from irtest.compare.rounding.mismatches import mismatches
 from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle
-from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer
 from irtest.ir.expr import Body, Call
@@ -64,20 +64,20 @@ class _Coarse(AccuracyNoise):
 
 def narrower_dtype(pair: Pair) -> str | None:
     """The narrowest dtype that `b` stores floats in, if it keeps fewer bits than any of `a`."""
-    theirs = _narrowings(pair.b)
-    dtype = min(theirs, key=theirs.__getitem__, default=None)
+    in_b = _narrowings(pair.b)
+    dtype = min(in_b, key=in_b.__getitem__, default=None)
     least = min(_narrowings(pair.a).values(), default=rounding_format("float32").mantissa_bits)
-    return dtype if dtype is not None and theirs[dtype] < least else None
+    return dtype if dtype is not None and in_b[dtype] < least else None
 
 
 def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
     """The narrow dtype, used by one side alone, that explains the whole gap on `trial`, if any."""
-    mine, theirs = _narrowings(pair.a), _narrowings(pair.b)
+    in_a, in_b = _narrowings(pair.a), _narrowings(pair.b)
     common = _dtypes(pair.a) & _dtypes(pair.b)
     own = {
         dtype: bits
-        for dtype, bits in (mine | theirs).items()
-        if (dtype in mine) != (dtype in theirs) and not (is_float(dtype) and dtype in common)
+        for dtype, bits in (in_a | in_b).items()
+        if (dtype in in_a) != (dtype in in_b) and not (is_float(dtype) and dtype in common)
     }
     if not own:
         return None
@@ -85,14 +85,16 @@ def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
     try:
         with np.errstate(all="ignore"):
             a, b = (
-                Declared(meter).run(side, trial.arrays, trial.sizes) for side in (pair.a, pair.b)
+                PlainRun(meter).run(side, trial.arrays, trial.sizes) for side in (pair.a, pair.b)
             )
             if first_mismatch(a, b):
                 return None
-            case = Case(Judge(pair, meter), trial, trial.arrays, a)
+            case = Measurement(Judge(pair, meter), trial, trial.arrays, a)
             oracle = case.run_oracle_of_a()
             exact = [
-                (item, x) for item in disputes(a, b, False) if (x := item.pick(oracle)) is not None
+                (item, x)
+                for item in mismatches(a, b, False)
+                if (x := item.pick(oracle)) is not None
             ]
             if not all(is_finite(item.b).all() for item, _ in exact):
                 return None

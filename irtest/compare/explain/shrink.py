@@ -10,7 +10,7 @@ from attrs import evolve
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.rounding.distances import Outcome, distance, flat, form_mismatch, is_finite
-from irtest.compare.rounding.runs import Declared, Trial
+from irtest.compare.rounding.runs import PlainRun, Trial
 from irtest.compare.search.trials import Budget, Search, Witness
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, holds_floats
@@ -40,7 +40,7 @@ class Shrinker:
     def _gap(self, trial: Trial) -> tuple[float, float]:
         """The largest gap on the witness's output, and that against the size of the output."""
         pair, output = self.witness.judge.pair, self.witness.finding.output
-        run = Declared(self.search.meter, strict=True).run
+        run = PlainRun(self.search.meter, strict=True).run
         try:
             inputs = run(pair.prefix, trial.arrays, trial.sizes)
             p = run(pair.a, inputs, trial.sizes)[output]

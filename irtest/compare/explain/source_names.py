@@ -77,27 +77,27 @@ def _names(values: Iterable[Atom]) -> list[str]:
 
 def name_culprit(site: Site, miter: Miter) -> Culprit:
     a, b = _Written(miter.a, miter.graph), _Written(miter.b, miter.graph)
-    mine: list[Atom] = [*a.behind(site.a, b)]
-    theirs: list[Atom] = [*b.behind(site.b, a)]
+    in_a: list[Atom] = [*a.behind(site.a, b)]
+    in_b: list[Atom] = [*b.behind(site.b, a)]
     a_ops, b_ops = site.a, site.b
     if not site.b:
-        theirs = _without_ops(b, a, site.reader, site.theirs, site.mine)
+        in_b = _without_ops(b, a, site.reader, site.in_b, site.in_a)
         b_ops = [site.reader] if site.reader else []
     if not site.a:
-        reader = site.a_reader or _reader_of(site.mine, site, miter)
-        mine = _without_ops(a, b, reader, site.mine, site.theirs)
+        reader = site.a_reader or _reader_of(site.in_a, site, miter)
+        in_a = _without_ops(a, b, reader, site.in_a, site.in_b)
         a_ops = [reader] if reader and not site.b else []
     elif site.reader and site.a_reader:
         a_ops = [*site.a, site.a_reader]
-        mine += a.behind([site.a_reader], b)
-    return Culprit(_names(mine), _names(theirs), _lines(a_ops), _lines(b_ops))
+        in_a += a.behind([site.a_reader], b)
+    return Culprit(_names(in_a), _names(in_b), _lines(a_ops), _lines(b_ops))
 
 
 def _reader_of(value: Atom, site: Site, miter: Miter) -> Binding | None:
     """An op of `a` that reads `value` where `b` reads what it has made of it."""
-    in_b = {binding.var for binding in miter.pair.b.bindings}
+    b_values = {binding.var for binding in miter.pair.b.bindings}
     readers = (
-        x for x in miter.pair.a.bindings if x.var not in in_b and value in walk.reads(x.value)
+        x for x in miter.pair.a.bindings if x.var not in b_values and value in walk.reads(x.value)
     )
     return None if value in miter.a.outputs else next(readers, None)
 

@@ -182,7 +182,7 @@ _DIGITS = _between(-9, 9)
 
 
 @frozen
-class Kind:
+class Distribution:
     name: str
     floats: Maker
     integers: Maker = _DIGITS
@@ -190,7 +190,7 @@ class Kind:
     indices: Maker = Draw.unit
     """Positions as fractions of the table, negative ones counting from the end."""
     ordinary: bool = False
-    strained: bool = False
+    near_float_limits: bool = False
     at_numbers: bool = False
     echoes: bool = False
     """Whether an input repeats an earlier one of its type, give or take a last bit."""
@@ -203,12 +203,12 @@ def _anywhere(d: Draw) -> Array:
 _LAST = 1 - 1e-12
 _ALL, _NONE = _filled(1), _filled(0)
 
-NORMAL = Kind("normal values", Draw.normal, ordinary=True)
-UNMASKED = Kind("normal values", Draw.normal, _between(0, 9), _ALL, ordinary=True)
+NORMAL = Distribution("normal values", Draw.normal, ordinary=True)
+UNMASKED = Distribution("normal values", Draw.normal, _between(0, 9), _ALL, ordinary=True)
 
 
-def _numbers_kind(name: str, maker: Maker, masks: Maker = _coin) -> Kind:
-    return Kind(name, maker, maker, masks, at_numbers=True)
+def _numbers_kind(name: str, maker: Maker, masks: Maker = _coin) -> Distribution:
+    return Distribution(name, maker, maker, masks, at_numbers=True)
 
 
 NEAR_NUMBERS = _numbers_kind("values near the graphs' constants", _near_numbers)
@@ -219,7 +219,7 @@ AROUND_A_NUMBER = (
     _numbers_kind("values just above a constant", _beside_numbers(1), _ALL),
     _numbers_kind("values just below a constant", _beside_numbers(-1), _ALL),
 )
-RISING = Kind(
+RISING = Distribution(
     "rising values",
     lambda d: 4 * d.ramp() - 2,
     lambda d: 20 * d.ramp(),
@@ -228,22 +228,24 @@ RISING = Kind(
     ordinary=True,
 )
 NEARLY_TIED = tuple(
-    Kind("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
+    Distribution("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
     for power in (24, 53)
 )
-HARMLESS = Kind("unit values", lambda d: 0.1 + 0.8 * d.unit(), _ALL, _ALL, _NONE, ordinary=True)
+HARMLESS = Distribution(
+    "unit values", lambda d: 0.1 + 0.8 * d.unit(), _ALL, _ALL, _NONE, ordinary=True
+)
 
-KINDS = (
-    Kind("values of about 10", _scaled(10), _between(-100, 100), _scattered, ordinary=True),
-    Kind("tiny values", _scaled(1e-3), _between(0, 1), _left_padded, _anywhere),
-    Kind(
+DISTRIBUTIONS = (
+    Distribution("values of about 10", _scaled(10), _between(-100, 100), _scattered, ordinary=True),
+    Distribution("tiny values", _scaled(1e-3), _between(0, 1), _left_padded, _anywhere),
+    Distribution(
         "ties and halves",
         lambda d: d.whole(-7, 7) / 2,
         _few(_between(-3, 3)),
         _NONE,
         _few(Draw.unit),
     ),
-    Kind(
+    Distribution(
         "large values",
         _scaled(1e3),
         _between(-100_000, 100_000),
@@ -251,66 +253,80 @@ KINDS = (
         lambda d: d.among(0, _LAST),
     ),
     NEAR_NUMBERS,
-    Kind("a large offset", _offset(1e3, 1), _around(24), _some_rows(0, _coin), _alike(Draw.unit)),
-    Kind("negative values", _signed(-1), _between(-9, -1), _scattered, ordinary=True),
-    Kind("zeros", _NONE, _NONE, _NONE, _NONE),
-    Kind("values of about 0.1", _scaled(0.1), _between(0, 3), _ALL, Draw.ramp, ordinary=True),
-    Kind("huge values", _scaled(1e6), _around(31), _coin, lambda d: -d.unit()),
-    Kind("unit values", Draw.unit, _between(1, 4), _scattered, _few(Draw.unit), ordinary=True),
-    Kind("some zeros", _sparse, _between(-1, 1), _coin, _filled(_LAST)),
-    Kind("very tiny values", _scaled(1e-7), _between(-300, 300), _left_padded, _filled(-1e-12)),
-    Kind("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True),
-    Kind("a spike at the end", _spike(-1, 50), _spike(-1, 50), _spike(-1, 0), _filled(-1)),
-    Kind("a spike at the start", _spike(0, 50), _spike(0, 50), _spike(0, 0)),
-    Kind(
+    Distribution(
+        "a large offset", _offset(1e3, 1), _around(24), _some_rows(0, _coin), _alike(Draw.unit)
+    ),
+    Distribution("negative values", _signed(-1), _between(-9, -1), _scattered, ordinary=True),
+    Distribution("zeros", _NONE, _NONE, _NONE, _NONE),
+    Distribution(
+        "values of about 0.1", _scaled(0.1), _between(0, 3), _ALL, Draw.ramp, ordinary=True
+    ),
+    Distribution("huge values", _scaled(1e6), _around(31), _coin, lambda d: -d.unit()),
+    Distribution(
+        "unit values", Draw.unit, _between(1, 4), _scattered, _few(Draw.unit), ordinary=True
+    ),
+    Distribution("some zeros", _sparse, _between(-1, 1), _coin, _filled(_LAST)),
+    Distribution(
+        "very tiny values", _scaled(1e-7), _between(-300, 300), _left_padded, _filled(-1e-12)
+    ),
+    Distribution("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True),
+    Distribution("a spike at the end", _spike(-1, 50), _spike(-1, 50), _spike(-1, 0), _filled(-1)),
+    Distribution("a spike at the start", _spike(0, 50), _spike(0, 50), _spike(0, 0)),
+    Distribution(
         "rows of zeros",
         _some_rows(0, Draw.normal),
         _some_rows(0, _between(-9, 9)),
         _some_rows(0, _ALL),
     ),
-    Kind("ones", _ALL, _ALL, _ALL),
-    Kind("repeated values", _few(Draw.normal), _few(_between(-99, 99)), _coin, _few(_anywhere)),
-    Kind("values of about 100", _scaled(100), _between(-40_000, 40_000), _coin),
-    Kind("negative whole numbers", _between(-4, -1), _between(-2, 0), _NONE),
-    Kind("positive whole numbers", _between(1, 4), _between(0, 2), _ALL),
+    Distribution("ones", _ALL, _ALL, _ALL),
+    Distribution(
+        "repeated values", _few(Draw.normal), _few(_between(-99, 99)), _coin, _few(_anywhere)
+    ),
+    Distribution("values of about 100", _scaled(100), _between(-40_000, 40_000), _coin),
+    Distribution("negative whole numbers", _between(-4, -1), _between(-2, 0), _NONE),
+    Distribution("positive whole numbers", _between(1, 4), _between(0, 2), _ALL),
     *(
-        Kind("large and small values", _any_size, _large_or_small(power), _coin)
+        Distribution("large and small values", _any_size, _large_or_small(power), _coin)
         for power in (24, 25, 53)
     ),
-    Kind("small whole numbers", _between(-2, 2), _between(-2, 2), _scattered),
-    Kind(
+    Distribution("small whole numbers", _between(-2, 2), _between(-2, 2), _scattered),
+    Distribution(
         "values of every size",
         _any_size,
         lambda d: d.whole(-9, 9) * 8 ** d.whole(0, 12) + d.whole(-9, 9),
         _coin,
     ),
-    Kind("large positive values", _signed(1, 1e5), _around(16), _ALL),
-    Kind("large negative values", _signed(-1, 1e5), _around(33), _NONE),
-    Kind(
+    Distribution("large positive values", _signed(1, 1e5), _around(16), _ALL),
+    Distribution("large negative values", _signed(-1, 1e5), _around(33), _NONE),
+    Distribution(
         "equal values",
         _alike(Draw.normal),
         _alike(_between(-9, 9)),
         _alike(_coin),
         _alike(_anywhere),
     ),
-    Kind("a large negative offset", _offset(-3e4, 1), _between(-1000, -100), _left_padded),
-    Kind("a narrow spread", _offset(1, 1e-3), _between(250, 260), _scattered),
-    Kind("a dip at the end", _spike(-1, -50), _spike(-1, -50), _coin),
-    Kind("a dip at the start", _spike(0, -50), _spike(0, -50), _coin),
-    Kind("one huge value", _spike(None, 1e5), _spike(None, 1e5), _coin),
+    Distribution("a large negative offset", _offset(-3e4, 1), _between(-1000, -100), _left_padded),
+    Distribution("a narrow spread", _offset(1, 1e-3), _between(250, 260), _scattered),
+    Distribution("a dip at the end", _spike(-1, -50), _spike(-1, -50), _coin),
+    Distribution("a dip at the start", _spike(0, -50), _spike(0, -50), _coin),
+    Distribution("one huge value", _spike(None, 1e5), _spike(None, 1e5), _coin),
     RISING,
-    Kind("negative zeros", _filled(-0.0), _between(-1, 0), _NONE),
+    Distribution("negative zeros", _filled(-0.0), _between(-1, 0), _NONE),
     *NEARLY_TIED,
-    Kind("falling values", lambda d: 2 - 4 * d.ramp(), lambda d: -20 * d.ramp(), _coin),
-    Kind("values near 1e9", _scaled(1e9), _around(53), _coin),
-    Kind("values near 1e-12", _scaled(1e-12), _between(0, 255), _coin, strained=True),
-    Kind("values near 1e25", _scaled(1e25), _around(20), _coin, strained=True),
-    Kind("values near 1e-25", _scaled(1e-25), _around(8), _coin, strained=True),
+    Distribution("falling values", lambda d: 2 - 4 * d.ramp(), lambda d: -20 * d.ramp(), _coin),
+    Distribution("values near 1e9", _scaled(1e9), _around(53), _coin),
+    Distribution(
+        "values near 1e-12", _scaled(1e-12), _between(0, 255), _coin, near_float_limits=True
+    ),
+    Distribution("values near 1e25", _scaled(1e25), _around(20), _coin, near_float_limits=True),
+    Distribution("values near 1e-25", _scaled(1e-25), _around(8), _coin, near_float_limits=True),
 )
 
-NONFINITE_KINDS = (
-    Kind("NaN among the inputs", _with_nonfinite(np.nan)),
-    Kind("infinite inputs", _with_nonfinite(np.inf)),
-    Kind("infinite inputs", _with_nonfinite(-np.inf)),
-    Kind("NaN and infinite inputs", lambda d: d.among(np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0)),
+NONFINITE = (
+    Distribution("NaN among the inputs", _with_nonfinite(np.nan)),
+    Distribution("infinite inputs", _with_nonfinite(np.inf)),
+    Distribution("infinite inputs", _with_nonfinite(-np.inf)),
+    Distribution(
+        "NaN and infinite inputs", lambda d: d.among(np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0)
+    ),
 )

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from irtest.compare.inputs.constraints import Constraint
-from irtest.compare.inputs.distributions import Draw, Kind
+from irtest.compare.inputs.distributions import Distribution, Draw
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
@@ -18,7 +18,7 @@ _UNKNOWN_TABLE = 2
 _WORDS = ("a", "b", "ab", "A b", "", "1", "é")
 
 
-class Care(IntEnum):
+class Validity(IntEnum):
     """How hard a draw tries to be valid. More care costs variety."""
 
     NONE = 0
@@ -31,10 +31,10 @@ class Care(IntEnum):
 
 def fill(
     draw: Draw,
-    kind: Kind,
+    kind: Distribution,
     constraint: Constraint,
     sizes: Mapping[str, int],
-    care: Care,
+    validity: Validity,
     limits: tuple[float, float] | None = None,
     rows: Mapping[int, Sequence[int]] | None = None,
     words: Sequence[str] = (),
@@ -44,7 +44,7 @@ def fill(
     if dtype == "string":
         return np.asarray(draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape), object)
     with np.errstate(all="ignore"):
-        values = np.asarray(_values(draw, kind, constraint, sizes, care, rows or {}))
+        values = np.asarray(_values(draw, kind, constraint, sizes, validity, rows or {}))
         if limits is not None:
             values = _within(draw, values, kind, *limits)
         if is_float(dtype):
@@ -68,10 +68,10 @@ def echoed(array: Array, rng: np.random.Generator) -> Array:
 
 def _values(
     draw: Draw,
-    kind: Kind,
+    kind: Distribution,
     constraint: Constraint,
     sizes: Mapping[str, int],
-    care: Care,
+    validity: Validity,
     rows: Mapping[int, Sequence[int]],
 ) -> Array:
     integral = is_integer(draw.dtype)
@@ -81,18 +81,18 @@ def _values(
     if constraint.mask and (not is_float(draw.dtype) or kind.ordinary or draw.rng.random() < 0.5):
         return np.asarray(kind.masks(draw)) != 0
     if constraint.tables:
-        return _indices(draw, kind, constraint, sizes, care, rows)
+        return _indices(draw, kind, constraint, sizes, validity, rows)
     values = kind.integers(draw) if integral else kind.floats(draw)
     if constraint.structural:
         values = _counts(np.asarray(values), kind) if integral else 0.5 + np.abs(values) % 2.5
-    if care >= Care.BLIND:
+    if validity >= Validity.BLIND:
         values = np.abs(values) % 2 if integral else np.abs(values)
-    if care >= Care.DOMAINS and constraint.has_domain:
+    if validity >= Validity.DOMAINS and constraint.has_domain:
         values = _folded_into(np.asarray(values, np.float64), constraint, integral)
     return values
 
 
-def _counts(values: Array, kind: Kind) -> Array:
+def _counts(values: Array, kind: Distribution) -> Array:
     # Several counts multiply, as the sizes of a shape do.
     most = _MAX_LONE_COUNT if values.size == 1 and kind.at_numbers else _MAX_COUNT
     small = (values >= -1) & (values <= most) & (not kind.ordinary)
@@ -132,18 +132,18 @@ def index_range(constraint: Constraint, sizes: Mapping[str, int]) -> tuple[Array
 
 def _indices(
     draw: Draw,
-    kind: Kind,
+    kind: Distribution,
     constraint: Constraint,
     sizes: Mapping[str, int],
-    care: Care,
+    validity: Validity,
     rows: Mapping[int, Sequence[int]],
 ) -> Array:
     first, count = index_range(constraint, sizes)
     if draw.shape[-1:] != count.shape or len(count) == 1:
         first, count = first.max(), count.min()
     places = kind.indices(draw)
-    values = first + np.floor((np.abs(places) % 1 if care else places) * count)
-    if care >= Care.BLIND:
+    values = first + np.floor((np.abs(places) % 1 if validity else places) * count)
+    if validity >= Validity.BLIND:
         values = first + np.abs(values) % np.minimum(count, 2)
     aimed = [
         link.input_for(row)
@@ -157,7 +157,7 @@ def _indices(
     return np.resize(aimed, draw.shape) if aimed else values
 
 
-def _within(draw: Draw, values: Array, kind: Kind, low: float, high: float) -> Array:
+def _within(draw: Draw, values: Array, kind: Distribution, low: float, high: float) -> Array:
     """Values inside the user's range: spread over it if ordinary, else pressed against its ends."""
     if not is_float(draw.dtype):
         low, high = np.ceil(low), np.floor(high)

@@ -33,7 +33,7 @@ _ROUNDING_EDGES = (0.5, 1.0, 1.5, 2.5, -0.5, -1.0)
 
 
 @frozen(eq=False)
-class Aims:
+class Hints:
     own_numbers: list[float]
     """The numbers that only one side has."""
     shared_numbers: list[float]
@@ -44,11 +44,11 @@ class Aims:
     words: list[str]
 
 
-def find_aims(pair: Pair) -> Aims:
-    mine, theirs = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
-    own = [n for n in (*theirs, *mine) if (n in mine) != (n in theirs)]
-    shared = [n for n in (*mine, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
-    return Aims(
+def find_hints(pair: Pair) -> Hints:
+    in_a, in_b = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
+    own = [n for n in (*in_b, *in_a) if (n in in_a) != (n in in_b)]
+    shared = [n for n in (*in_a, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
+    return Hints(
         own[:_MAX_NUMBERS],
         list(dict.fromkeys(shared))[:_MAX_NUMBERS],
         _edges(pair),
@@ -123,10 +123,10 @@ def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[
 
 
 def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
-    mine, theirs = (_tables(side.bindings, pair) for side in (pair.a, pair.b))
+    in_a, in_b = (_tables(side.bindings, pair) for side in (pair.a, pair.b))
     found: dict[int, list[int]] = defaultdict(list)
-    for type_ in (type_ for type_ in mine if type_ in theirs):
-        for (p, axis), (q, _) in zip(mine[type_], theirs[type_], strict=False):
+    for type_ in (type_ for type_ in in_a if type_ in in_b):
+        for (p, axis), (q, _) in zip(in_a[type_], in_b[type_], strict=False):
             found[p.shape[axis]].extend(_odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
     return dict(found)
 
@@ -145,7 +145,7 @@ def _odd_rows(p: Array, q: Array) -> list[int]:
     return [int(row) for row in np.argsort(-oddness, stable=True)[:_MAX_ROWS] if oddness[row] > 0]
 
 
-def size_hints(pair: Pair, aims: Aims, largest: int) -> tuple[list[int], list[int]]:
+def size_hints(pair: Pair, hints: Hints, largest: int) -> tuple[list[int], list[int]]:
     """Sizes at which behaviour may change: those that one side suggests, and those both do."""
     limits: list[object] = []
     for atom in (*(binding.var for binding in pair.differing), *results_of(pair.b)):
@@ -157,5 +157,5 @@ def size_hints(pair: Pair, aims: Aims, largest: int) -> tuple[list[int], list[in
         whole = (abs(n) for n in numbers if isinstance(n, int | float) and n == int(n))
         return list(dict.fromkeys(int(n) for n in whole if 2 <= n <= largest))
 
-    rows = [row + 1 for found in aims.rows.values() for row in found[:1]]
-    return sizes([*rows, *aims.own_numbers]), sizes([*limits, *aims.shared_numbers])
+    rows = [row + 1 for found in hints.rows.values() for row in found[:1]]
+    return sizes([*rows, *hints.own_numbers]), sizes([*limits, *hints.shared_numbers])

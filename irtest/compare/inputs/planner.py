@@ -12,9 +12,9 @@ from attrs import evolve, field, frozen
 
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.constraints import Constraint, find_constraints
-from irtest.compare.inputs.distributions import Draw, Kind
-from irtest.compare.inputs.filling import Care, echoed, fill
-from irtest.compare.inputs.hints import find_aims, size_hints
+from irtest.compare.inputs.distributions import Distribution, Draw
+from irtest.compare.inputs.filling import Validity, echoed, fill
+from irtest.compare.inputs.hints import find_hints, size_hints
 from irtest.compare.inputs.sizes import MAX_HINT, Sizes, SizeSpace, element_count
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
@@ -39,10 +39,10 @@ Attempt = Callable[[Trial], Outcome]
 
 
 @frozen(eq=False)
-class Step:
+class TrialPlan:
     """A trial to be drawn. With several `kinds`, each input takes one of them."""
 
-    kinds: Sequence[Kind]
+    kinds: Sequence[Distribution]
     sizes: Sizes
     numbers: Sequence[float] | None = None
     """The constants to aim at, if not all."""
@@ -57,7 +57,7 @@ class Setting:
 
     space: SizeSpace
     ranges: Mapping[Var, tuple[float, float]] = field(factory=dict)
-    doubtful: Sequence[Condition] = ()
+    extra_size_conditions: Sequence[Condition] = ()
     """What `b` needs of the sizes and `a` may not."""
     sizes: Sizes | None = None
     """Sizes known to be valid, to start from."""
@@ -71,14 +71,14 @@ class Planner:
     def __init__(self, pair: Pair, setting: Setting, options: Options) -> None:
         self.pair, self.setting, self.options = pair, setting, options
         self.constraints = find_constraints(pair)
-        self.aims = find_aims(pair)
+        self.hints = find_hints(pair)
         self.base: Sizes | None = None
         """The first sizes at which `a` ran."""
         self.planned = 0
         """How many trials the plan has before it only mixes what it has tried."""
         self._elements = element_count(pair)
         self._drawn = 0
-        self._care = Care.NONE
+        self._validity = Validity.NONE
         self._only_blocked = False
         """Whether even harmless inputs have all met a limit, which takes long to find out."""
 
@@ -92,14 +92,14 @@ class Planner:
             return
         for at, step in enumerate(self._steps(sizes, ordinary_only)):
             # Now and then we drop the care that the first trial needed, as it may hide a fault.
-            first = self._care if at % 4 != 3 else Care.NONE
-            for care in Care:
-                if care < first or (care is Care.DOMAINS and not self._has_domains):
+            first = self._validity if at % 4 != 3 else Validity.NONE
+            for validity in Validity:
+                if validity < first or (validity is Validity.DOMAINS and not self._has_domains):
                     continue
-                trial = self.draw(step, care)
+                trial = self.draw(step, validity)
                 outcome = attempt(trial)
                 yield trial, outcome
-                good_enough = min(outcome.finite, default=0) > (0 if care else 0.5)
+                good_enough = min(outcome.finite, default=0) > (0 if validity else 0.5)
                 if good_enough or outcome.blocked or step.unconstrained:
                     break
 
@@ -123,55 +123,63 @@ class Planner:
     def _find_base(self, attempt: Attempt) -> Iterator[tuple[Trial, Outcome]]:
         if self.base is not None:
             return
-        tries = [(distributions.NORMAL, care) for care in Care] + [
-            (distributions.HARMLESS, Care.DOMAINS)
+        tries = [(distributions.NORMAL, validity) for validity in Validity] + [
+            (distributions.HARMLESS, Validity.DOMAINS)
         ]
         blocked: list[bool] = []
         for sizes in self._starts():
-            for kind, care in tries:
-                if kind is distributions.NORMAL and care is not Care.NONE and blocked[-1]:
+            for kind, validity in tries:
+                if kind is distributions.NORMAL and validity is not Validity.NONE and blocked[-1]:
                     continue
-                if care is Care.DOMAINS and kind is distributions.NORMAL and not self._has_domains:
+                if (
+                    validity is Validity.DOMAINS
+                    and kind is distributions.NORMAL
+                    and not self._has_domains
+                ):
                     continue
-                trial = self.draw(Step([kind], sizes), care)
+                trial = self.draw(TrialPlan([kind], sizes), validity)
                 outcome = attempt(trial)
                 blocked.append(outcome.blocked)
                 self._only_blocked = all(blocked)
                 if outcome.finite and self.base is None:
                     self.base = sizes
                 if outcome.valid:
-                    self._care = care
+                    self._validity = validity
                 yield trial, outcome
                 share = min(outcome.finite, default=0)
-                if share == 1 or (share > 0.5 and (care or not self._has_domains)):
+                if share == 1 or (share > 0.5 and (validity or not self._has_domains)):
                     return
             if self.base is not None:
                 return
 
-    def _steps(self, base: Sizes, ordinary_only: bool) -> Iterator[Step]:
-        table = list(distributions.KINDS)
+    def _steps(self, base: Sizes, ordinary_only: bool) -> Iterator[TrialPlan]:
+        table = list(distributions.DISTRIBUTIONS)
         if self.options.nonfinite:
-            table[1:1] = distributions.NONFINITE_KINDS
+            table[1:1] = distributions.NONFINITE
         aimed, later = self._size_variations(base)
         second = later[0] if later and self._elements(later[0]) <= _HEAVY else base
-        by_kind = [Step([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)]
-        by_kind[5:5] = [Step([distributions.AT_NUMBERS], base)]
-        if any(self.aims.edges.values()):
-            by_kind += [Step([distributions.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
-        for number in self.aims.own_numbers[:_AIMED_NUMBERS]:
-            by_kind += [Step([k], base, [number]) for k in distributions.AROUND_A_NUMBER]
+        by_kind = [
+            TrialPlan([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)
+        ]
+        by_kind[5:5] = [TrialPlan([distributions.AT_NUMBERS], base)]
+        if any(self.hints.edges.values()):
+            by_kind += [TrialPlan([distributions.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
+        for number in self.hints.own_numbers[:_AIMED_NUMBERS]:
+            by_kind += [TrialPlan([k], base, [number]) for k in distributions.AROUND_A_NUMBER]
         by_kind += [
-            Step([distributions.ONE_NUMBER], base)
-            for _ in self.aims.shared_numbers[:_AIMED_NUMBERS]
+            TrialPlan([distributions.ONE_NUMBER], base)
+            for _ in self.hints.shared_numbers[:_AIMED_NUMBERS]
         ]
         if any(constraint.tables for constraint in self.constraints.values()):
-            by_kind += [Step([kind], base, unconstrained=True) for kind in table[:2]]
-        steps = [Step([distributions.UNMASKED], later[0] if later else base)]
-        steps += [Step([distributions.UNMASKED], base, at_rows=True)] if self.aims.rows else []
+            by_kind += [TrialPlan([kind], base, unconstrained=True) for kind in table[:2]]
+        steps = [TrialPlan([distributions.UNMASKED], later[0] if later else base)]
+        steps += (
+            [TrialPlan([distributions.UNMASKED], base, at_rows=True)] if self.hints.rows else []
+        )
         by_size = _interleaved(
-            [Step([distributions.UNMASKED], sizes) for sizes in aimed]
-            + [Step([distributions.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]],
-            [Step([distributions.NORMAL], sizes) for sizes in later[1:]],
+            [TrialPlan([distributions.UNMASKED], sizes) for sizes in aimed]
+            + [TrialPlan([distributions.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]],
+            [TrialPlan([distributions.NORMAL], sizes) for sizes in later[1:]],
             2,
         )
         steps += _interleaved(by_kind, by_size, 2)
@@ -182,11 +190,11 @@ class Planner:
         self.planned = 1 + len(steps) + (4 if ordinary_only else _MIXED_TRIALS)
         yield from steps
         small = [base, *(s for s in later if self._elements(s) <= 4 * self._elements(base))]
-        calm = [distributions.NORMAL, *(kind for kind in table if not kind.strained)]
+        calm = [distributions.NORMAL, *(kind for kind in table if not kind.near_float_limits)]
         rng = np.random.default_rng(self.options.seed)
         while True:
             chosen = [calm[at] for at in rng.integers(len(calm), size=rng.integers(1, 3))]
-            yield Step(chosen, small[rng.integers(len(small))])
+            yield TrialPlan(chosen, small[rng.integers(len(small))])
 
     def _size_variations(self, base: Sizes) -> tuple[list[Sizes], list[Sizes]]:
         """The sizes that the difference between the graphs suggests, and those always tried."""
@@ -194,7 +202,7 @@ class Planner:
         names = symbols_in(self.pair.params)
         if self.setting.shapes is not None or not space.symbols:
             return [], []
-        own, shared = size_hints(self.pair, self.aims, MAX_HINT)
+        own, shared = size_hints(self.pair, self.hints, MAX_HINT)
         seen = [base]
 
         def fitting(found: Iterator[Sizes | None], room: int) -> list[Sizes]:
@@ -209,7 +217,7 @@ class Planner:
         later = fitting(
             itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
         )
-        aimed = fitting(space.breaking(base, self.setting.doubtful), 10 * _ROOM_IF_OWN)
+        aimed = fitting(space.breaking(base, self.setting.extra_size_conditions), 10 * _ROOM_IF_OWN)
         short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
         aimed += fitting(space.around(base, names, short), _ROOM_IF_OWN)
         aimed += fitting(space.around(base, names, long), _HEAVY)
@@ -220,10 +228,13 @@ class Planner:
         """Two more ordinary trials, unlike in sizes and values, with the care that worked first."""
         base = self.base or sizes
         other = next(iter(self._size_variations(base)[1]), base)
-        steps = Step([distributions.NORMAL], base), Step([distributions.KINDS[0]], other)
-        return [self.draw(step, self._care) for step in steps]
+        steps = (
+            TrialPlan([distributions.NORMAL], base),
+            TrialPlan([distributions.DISTRIBUTIONS[0]], other),
+        )
+        return [self.draw(step, self._validity) for step in steps]
 
-    def draw(self, step: Step, care: Care = Care.NONE) -> Trial:
+    def draw(self, step: TrialPlan, validity: Validity = Validity.NONE) -> Trial:
         self._drawn += 1
         rng = np.random.default_rng([self.options.seed, self._drawn])
         shapes = [self._shape(param, step.sizes) for param in self.pair.params]
@@ -241,9 +252,9 @@ class Planner:
             constraint = self.constraints[param]
             if step.unconstrained:
                 constraint = evolve(constraint, tables=[])
-            rows = self.aims.rows if step.at_rows else None
+            rows = self.hints.rows if step.at_rows else None
             ends = self.setting.ranges.get(param)
-            array = fill(draw, kind, constraint, step.sizes, care, ends, rows, self.aims.words)
+            array = fill(draw, kind, constraint, step.sizes, validity, ends, rows, self.hints.words)
             if kind.echoes and ends is None and constraint == Constraint():
                 alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
                 array = echoed(next(alike, array), rng)
@@ -254,18 +265,22 @@ class Planner:
         used = used or [distributions.NORMAL]
         name = " and ".join(dict.fromkeys(kind.name for kind in used))
         ordinary = all(kind.ordinary for kind in used) and not step.unconstrained
-        strained = any(kind.strained for kind in used) or any(map(_is_astronomical, arrays))
+        near_float_limits = any(kind.near_float_limits for kind in used) or any(
+            map(_is_astronomical, arrays)
+        )
         # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
-        strained |= not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
-        return Trial(tuple(arrays), step.sizes, name, ordinary, strained)
+        near_float_limits |= (
+            not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
+        )
+        return Trial(tuple(arrays), step.sizes, name, ordinary, near_float_limits)
 
-    def _numbers(self, param: Var, step: Step) -> Sequence[float]:
+    def _numbers(self, param: Var, step: TrialPlan) -> Sequence[float]:
         if step.numbers is not None:
             return step.numbers
-        if step.at_edges and self.aims.edges.get(param):
-            return self.aims.edges[param]
-        pointed = [*self.aims.edges.get(param, ()), *self.aims.own_numbers]
-        return pointed * 2 + self.aims.shared_numbers[: len(pointed) + 8]
+        if step.at_edges and self.hints.edges.get(param):
+            return self.hints.edges[param]
+        pointed = [*self.hints.edges.get(param, ()), *self.hints.own_numbers]
+        return pointed * 2 + self.hints.shared_numbers[: len(pointed) + 8]
 
     def _shape(self, param: Var, sizes: Sizes) -> tuple[int, ...]:
         if self.setting.shapes is not None:

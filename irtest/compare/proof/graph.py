@@ -62,10 +62,10 @@ class Pair:
 
     @own_constants.default
     def _one_sided_constants(self) -> frozenset[Constant]:
-        mine, theirs = (
+        in_a, in_b = (
             set(constants_in(side.bindings, results_of(side))) for side in (self.a, self.b)
         )
-        return frozenset(mine ^ theirs)
+        return frozenset(in_a ^ in_b)
 
     @property
     def weight_count(self) -> int:
@@ -74,11 +74,11 @@ class Pair:
     @cached_property
     def differing(self) -> list[Binding]:
         """The bindings that only one side runs."""
-        mine, theirs = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
+        in_a, in_b = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
         return [
             binding
             for binding in (*self.a.bindings, *self.b.bindings)
-            if (binding.var in mine) != (binding.var in theirs)
+            if (binding.var in in_a) != (binding.var in in_b)
         ]
 
     @cached_property
@@ -110,10 +110,10 @@ class Pair:
     @cached_property
     def has_own_opaque(self) -> bool:
         """Whether one side has an opaque call that the other has not."""
-        mine, theirs = (
+        in_a, in_b = (
             {call.attrs for call in opaque_calls(side.bindings)} for side in (self.a, self.b)
         )
-        return mine != theirs
+        return in_a != in_b
 
     @cached_property
     def computed_constants(self) -> frozenset[Var]:
@@ -251,26 +251,26 @@ class Graph:
             body_of(frontier, self.cone(b, frontier), b),
         )
 
-    def spliced(self, outputs: Sequence[Atom], mine: Var, theirs: Var, region: Pair) -> Pair:
+    def spliced(self, outputs: Sequence[Atom], in_a: Var, in_b: Var, region: Pair) -> Pair:
         """`outputs` against themselves with `theirs` in the place of `mine`.
 
         Everything but `region` is then the same on both sides, so only its rounding is noise.
         """
         local = {binding.var: binding for binding in (*region.a.bindings, *region.b.bindings)}
-        after, changed = [], {mine}
+        after, changed = [], {in_a}
         for binding in self.cone(outputs):
             if not changed.isdisjoint(self.reads[binding.var]):
                 changed.add(binding.var)
                 after.append(binding)
         inner = local | {binding.var: binding for binding in after}
         needed = {var for binding in inner.values() for var in walk.free_vars(binding.value)}
-        needed.update(atom for atom in (*outputs, mine) if isinstance(atom, Var))
+        needed.update(atom for atom in (*outputs, in_a) if isinstance(atom, Var))
         frontier = sorted(needed - inner.keys(), key=self.order.__getitem__)
         before = sorted(local.values(), key=lambda binding: self.order[binding.var])
         return Pair(
             body_of(self.params, self.cone(frontier), frontier),
             body_of(frontier, [*before, *after], outputs),
-            body_of(frontier, [*before, Binding(mine, theirs), *after], outputs),
+            body_of(frontier, [*before, Binding(in_a, in_b), *after], outputs),
             frozenset(local),
             region.own_constants,
         )

@@ -39,19 +39,19 @@ def match_functions(a: Module, b: Module) -> list[tuple[Function, Function]]:
             raise Error(f"{side} has no public function to compare")
     if len(a.public) == len(b.public) == 1:
         return [(entry(a), entry(b))]
-    mine, theirs = ([function.name for function in module.public] for module in (a, b))
-    if set(mine) != set(theirs):
-        raise InterfaceMismatch(f"a has the functions {_listed(mine)}; b has {_listed(theirs)}")
+    in_a, in_b = ([function.name for function in module.public] for module in (a, b))
+    if set(in_a) != set(in_b):
+        raise InterfaceMismatch(f"a has the functions {_listed(in_a)}; b has {_listed(in_b)}")
     return [(function, b.by_name[function.name]) for function in a.public]
 
 
 def check_names(pairs: Sequence[tuple[Function, Function]], options: Options) -> None:
     """Refuse a `map` or `only` that names nothing, since it would be silently ignored."""
-    mine, theirs = (
+    in_a, in_b = (
         [name for function in side for name in (*_input_names(function), *output_names(function))]
         for side in zip(*pairs, strict=True)
     )
-    for side, wanted, known in (("a", options.map, mine), ("b", options.map.values(), theirs)):
+    for side, wanted, known in (("a", options.map, in_a), ("b", options.map.values(), in_b)):
         for name in wanted:
             if name not in known:
                 raise Error(f"map: {side} has no input or output {name!r}, only {_listed(known)}")
@@ -67,26 +67,24 @@ def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) ->
         if isinstance(param.type, TupleType):
             raise Error(f"the input {param.name} is a tuple; only tensor inputs can be compared")
     inputs = _match_inputs(fa, fb, options, notes)
-    mine, theirs = output_names(fa), output_names(fb)
-    chosen = [at for at, name in enumerate(mine) if not options.only or name in options.only]
+    in_a, in_b = output_names(fa), output_names(fb)
+    chosen = [at for at, name in enumerate(in_a) if not options.only or name in options.only]
     # Outputs that are left out need not agree for the chosen ones to be matched by name.
-    explicit = {**{name: name for name in options.only if name in theirs}, **options.map}
-    partners = _pair_names(
-        mine, theirs, explicit, "outputs", notes, bool(fa.outputs and fb.outputs)
-    )
-    if any(at not in partners for at in chosen) or (len(theirs) > len(mine) and not options.only):
+    explicit = {**{name: name for name in options.only if name in in_b}, **options.map}
+    partners = _pair_names(in_a, in_b, explicit, "outputs", notes, bool(fa.outputs and fb.outputs))
+    if any(at not in partners for at in chosen) or (len(in_b) > len(in_a) and not options.only):
         raise InterfaceMismatch(
-            f"a has the outputs {_listed(mine)}; b has {_listed(theirs)} "
+            f"a has the outputs {_listed(in_a)}; b has {_listed(in_b)} "
             "(--map pairs them, --only picks some)"
         )
-    if len(chosen) < len(mine):
-        notes.append(f"only {_listed([mine[at] for at in chosen])} compared")
+    if len(chosen) < len(in_a):
+        notes.append(f"only {_listed([in_a[at] for at in chosen])} compared")
     b_outputs = tuple(partners[at] for at in chosen)
-    b_params = [theirs for _, theirs in inputs]
+    b_params = [in_b for _, in_b in inputs]
     return Matching(
         _with_entry(a, fa, [param for param, _ in inputs], chosen),
         _with_entry(b, fb, b_params, b_outputs),
-        tuple(mine[at] for at in chosen),
+        tuple(in_a[at] for at in chosen),
         tuple(b_params.index(param) for param in fb.params),
         b_outputs,
         tuple(notes),
@@ -100,8 +98,8 @@ def _input_names(function: Function) -> list[str]:
 def _match_inputs(
     fa: Function, fb: Function, options: Options, notes: list[str]
 ) -> list[tuple[Var, Var]]:
-    mine, theirs = _input_names(fa), _input_names(fb)
-    partners = _pair_names(mine, theirs, options.map, "inputs", notes, True)
+    in_a, in_b = _input_names(fa), _input_names(fb)
+    partners = _pair_names(in_a, in_b, options.map, "inputs", notes, True)
     pairs = []
     for at, param in enumerate(fa.params):
         pairs.append((param, fb.params[partners[at]] if at in partners else evolve(param)))
@@ -109,7 +107,7 @@ def _match_inputs(
     spare_b = [param for at, param in enumerate(fb.params) if at not in partners.values()]
     for side, function, spare in (("a", fa, spare_a), ("b", fb, spare_b)):
         if spare and not _read_by(function).isdisjoint(spare):
-            raise InterfaceMismatch(f"a has the inputs {_listed(mine)}; b has {_listed(theirs)}")
+            raise InterfaceMismatch(f"a has the inputs {_listed(in_a)}; b has {_listed(in_b)}")
         notes.extend(f"only {side} declares the input {p.name}, and never reads it" for p in spare)
     return pairs + [(evolve(param), param) for param in spare_b]
 
@@ -120,8 +118,8 @@ def _read_by(function: Function) -> set[Var]:
 
 
 def _pair_names(
-    mine: Sequence[str],
-    theirs: Sequence[str],
+    in_a: Sequence[str],
+    in_b: Sequence[str],
     explicit: Mapping[str, str],
     what: str,
     notes: list[str],
@@ -129,26 +127,22 @@ def _pair_names(
 ) -> dict[int, int]:
     """Positions in `mine` to positions in `theirs`: as told, else by name, else by position."""
     pairs = {
-        at: theirs.index(explicit[name])
-        for at, name in enumerate(mine)
-        if explicit.get(name) in theirs
+        at: in_b.index(explicit[name]) for at, name in enumerate(in_a) if explicit.get(name) in in_b
     }
     if len(set(pairs.values())) < len(pairs):
         raise Error(f"map pairs two {what} of a with the same one of b")
-    left = [at for at in range(len(mine)) if at not in pairs]
-    right = [at for at in range(len(theirs)) if at not in pairs.values()]
-    by_name = {theirs[at]: at for at in right}
-    agree = len(by_name) == len(right) and sorted(mine[at] for at in left) == sorted(by_name)
+    left = [at for at in range(len(in_a)) if at not in pairs]
+    right = [at for at in range(len(in_b)) if at not in pairs.values()]
+    by_name = {in_b[at]: at for at in right}
+    agree = len(by_name) == len(right) and sorted(in_a[at] for at in left) == sorted(by_name)
     if len(left) == len(right) and not agree:
         renamed = [
-            f"{mine[p]}={theirs[q]}"
-            for p, q in zip(left, right, strict=True)
-            if mine[p] != theirs[q]
+            f"{in_a[p]}={in_b[q]}" for p, q in zip(left, right, strict=True) if in_a[p] != in_b[q]
         ]
         if named and renamed:
             notes.append(f"{what} matched by position: {_listed(renamed)}")
         return pairs | dict(zip(left, right, strict=True))
-    found = {at: by_name[mine[at]] for at in left if mine[at] in by_name}
+    found = {at: by_name[in_a[at]] for at in left if in_a[at] in by_name}
     if list(found.values()) != sorted(found.values()):
         notes.append(f"{what} matched by name; b declares them in another order")
     return pairs | found

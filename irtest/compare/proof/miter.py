@@ -176,12 +176,12 @@ def build_miter(
     """`a` and `b` must have no calls left."""
     joining = _Joining(rules, folded)
     params = [joining.adopt(param) for param in signature.params]
-    mine = joining.side(a, params, signature.a_symbols)
-    theirs = joining.side(b, params, signature.b_symbols)
-    outputs = zip(mine.outputs, theirs.outputs, strict=True)
+    in_a = joining.side(a, params, signature.a_symbols)
+    in_b = joining.side(b, params, signature.b_symbols)
+    outputs = zip(in_a.outputs, in_b.outputs, strict=True)
     same = tuple(joining.number(p) == joining.number(q) for p, q in outputs)
     bindings = tuple(joining.function(()).bindings)
-    return Miter(params, bindings, mine, theirs, same, signature, joining.number)
+    return Miter(params, bindings, in_a, in_b, same, signature, joining.number)
 
 
 def barely_rewritten(miter: Miter) -> Miter:
@@ -223,13 +223,13 @@ def _constants(side: Side) -> set[Constant]:
 def output_mismatch(miter: Miter, lossy: bool) -> int | None:
     """The first output whose dtype or shape is certain to differ."""
     for at, (p, q) in enumerate(zip(miter.a.outputs, miter.b.outputs, strict=True)):
-        mine, theirs = types.leaves(p.type)[0], types.leaves(q.type)[0]
-        unknown = ANY in (mine.dtype, theirs.dtype)
-        castable = lossy and is_float(mine.dtype) and is_float(theirs.dtype)
-        if mine.dtype != theirs.dtype and not (unknown or castable):
+        in_a, in_b = types.leaves(p.type)[0], types.leaves(q.type)[0]
+        unknown = ANY in (in_a.dtype, in_b.dtype)
+        castable = lossy and is_float(in_a.dtype) and is_float(in_b.dtype)
+        if in_a.dtype != in_b.dtype and not (unknown or castable):
             return at
-        if mine.shape is None or theirs.shape is None:
+        if in_a.shape is None or in_b.shape is None:
             continue
-        if mine.rank != theirs.rank or any(map(dims.differ, mine.shape, theirs.shape)):
+        if in_a.rank != in_b.rank or any(map(dims.differ, in_a.shape, in_b.shape)):
             return at
     return None

@@ -48,16 +48,16 @@ def _stream(binding: Binding) -> int:
 
 def align_streams(a: Module, b: Module) -> Module:
     """`b`, drawing what `a` draws: by source name where all agree, else in order of use."""
-    mine, theirs = draws(entry(a)), draws(entry(b))
-    if not mine or not theirs:
+    in_a, in_b = draws(entry(a)), draws(entry(b))
+    if not in_a or not in_b:
         return b
-    names = [sorted(binding.var.sources for binding in side) for side in (mine, theirs)]
-    if names[0] == names[1] and len(set(names[0])) == len(mine):
-        mine, theirs = (sorted(side, key=lambda x: x.var.sources) for side in (mine, theirs))
+    names = [sorted(binding.var.sources for binding in side) for side in (in_a, in_b)]
+    if names[0] == names[1] and len(set(names[0])) == len(in_a):
+        in_a, in_b = (sorted(side, key=lambda x: x.var.sources) for side in (in_a, in_b))
     # Calls that share a stream in `b` go on sharing one.
-    wanted = list(dict.fromkeys(map(_stream, mine)))
-    wanted += range(max(wanted) + 1, max(wanted) + 1 + len(theirs))
-    renamed = dict(zip(dict.fromkeys(map(_stream, theirs)), wanted, strict=False))
+    wanted = list(dict.fromkeys(map(_stream, in_a)))
+    wanted += range(max(wanted) + 1, max(wanted) + 1 + len(in_b))
+    renamed = dict(zip(dict.fromkeys(map(_stream, in_b)), wanted, strict=False))
     if all(old == new for old, new in renamed.items()):
         return b
-    return _Renumbering({binding: renamed[_stream(binding)] for binding in theirs}).rewrite(b)
+    return _Renumbering({binding: renamed[_stream(binding)] for binding in in_b}).rewrite(b)

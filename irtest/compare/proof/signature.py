@@ -44,16 +44,16 @@ class _Narrowing:
             return None
         if dims.differ(p, q):
             raise ValueError
-        for mine, other in ((p, q), (q, p)):
+        for in_a, other in ((p, q), (q, p)):
             if (
-                isinstance(mine, Sym)
-                and mine.symbol
-                and mine.symbol.name not in dims.symbols_of([other])
+                isinstance(in_a, Sym)
+                and in_a.symbol
+                and in_a.symbol.name not in dims.symbols_of([other])
             ):
-                solved = {mine.symbol.name: other}
+                solved = {in_a.symbol.name: other}
                 self.values = {name: dims.substitute(v, solved) for name, v in self.values.items()}
                 self.values.update(solved)
-                return f"{mine} = {other}"
+                return f"{in_a} = {other}"
         match p - q:
             case Sym(terms=(((dims.Symbol() as unknown,), times), ((), offset))):
                 if offset % times:
@@ -94,12 +94,12 @@ def joint_signature(fa: Function, fb: Function, options: Options, least: int = 1
         params.append(Var(param.name, TensorType(dtype, sizes), param.sources))
     a_symbols = {name: final(dims.symbol(name)) for name in symbols_in(fa.params)}
     b_symbols = {name: final(dim) for name, dim in b_symbols.items()}
-    mine, theirs = _bounds(fa, a_symbols), _bounds(fb, b_symbols)
-    narrower = [bound for bound in theirs if bound not in mine]
+    in_a, in_b = _bounds(fa, a_symbols), _bounds(fb, b_symbols)
+    narrower = [bound for bound in in_b if bound not in in_a]
     notes.extend(f"b accepts only {bound}, so both are compared there" for bound in narrower)
     sides = ((final(p), final(q)) for p, q in narrowing.unsolved)
     equations = [Condition("==", p, q) for p, q in sides if p is not None and q is not None]
-    bounds = (*mine, *narrower, *equations)
+    bounds = (*in_a, *narrower, *equations)
     for bound in bounds:
         if not dims.symbols_of([bound.left, bound.right]) and not bound.holds({}):
             problem = f"no size suits both models: it would take {bound}"
@@ -123,12 +123,12 @@ def _mismatch(param: Var, other: Var) -> InterfaceMismatch:
 
 def _named_shape(param: Var, other: Var, taken: set[str]) -> Shape | None:
     """The shape of an input of `a`, with a fresh symbol for each unknown size."""
-    mine, theirs = tensor_type(param), tensor_type(other)
-    if None not in (mine.rank, theirs.rank) and mine.rank != theirs.rank:
+    in_a, in_b = tensor_type(param), tensor_type(other)
+    if None not in (in_a.rank, in_b.rank) and in_a.rank != in_b.rank:
         raise _mismatch(param, other)
-    if mine.shape is None and theirs.shape is None:
+    if in_a.shape is None and in_b.shape is None:
         return None
-    sizes = list(mine.shape or [None] * (theirs.rank or 0))
+    sizes = list(in_a.shape or [None] * (in_b.rank or 0))
     for axis, size in enumerate(sizes):
         if size is None:
             name = f"{param.name}_{axis}"
@@ -154,12 +154,12 @@ def _fix_dims(
 
 
 def _joint_dtype(param: Var, other: Var, options: Options, notes: list[str]) -> str:
-    mine, theirs = tensor_type(param).dtype, tensor_type(other).dtype
-    if mine == theirs or ANY in (mine, theirs):
-        return theirs if mine == ANY else mine
-    if not (is_float(mine) and is_float(theirs)):
+    in_a, in_b = tensor_type(param).dtype, tensor_type(other).dtype
+    if in_a == in_b or ANY in (in_a, in_b):
+        return in_b if in_a == ANY else in_a
+    if not (is_float(in_a) and is_float(in_b)):
         raise _mismatch(param, other)
     if not options.lossy:
         raise InterfaceMismatch(f"{_mismatch(param, other)} (--min-cosine or --rtol would cast it)")
-    notes.append(f"the input {param.name} is cast to {theirs} for b")
-    return mine
+    notes.append(f"the input {param.name} is cast to {in_b} for b")
+    return in_a

@@ -19,7 +19,7 @@ def _no_elements() -> Array:
 
 
 @frozen(eq=False)
-class Finding:
+class Discrepancy:
     """One output on which the two sides differ."""
 
     output: int
@@ -37,7 +37,7 @@ class Finding:
 class Outcome:
     finite: tuple[float, ...] = ()
     """For each output of `a`, the share of elements that count. Empty if `a` did not run."""
-    finding: Finding | None = None
+    finding: Discrepancy | None = None
     reason: str = ""
     """Why `a` did not run."""
     blocked: bool = False
@@ -82,8 +82,8 @@ def distance(p: Array, q: Array) -> Array:
     with np.errstate(all="ignore"):
         gap = np.abs(p - q)
     unclear = np.flatnonzero(np.isnan(gap))
-    mine, theirs = p[unclear], q[unclear]
-    gap[unclear] = np.where((mine == theirs) | (np.isnan(mine) & np.isnan(theirs)), 0, np.inf)
+    in_a, in_b = p[unclear], q[unclear]
+    gap[unclear] = np.where((in_a == in_b) | (np.isnan(in_a) & np.isnan(in_b)), 0, np.inf)
     return gap
 
 
@@ -105,34 +105,36 @@ def same_objects(p: Value, q: Value) -> bool:
     return type(p) is type(q) and bool(p == q)
 
 
-def form_mismatch(output: int, p: Value, q: Value, any_float: bool = False) -> Finding | None:
+def form_mismatch(output: int, p: Value, q: Value, any_float: bool = False) -> Discrepancy | None:
     """A difference in dtype or shape. With `any_float`, all float dtypes are alike."""
     if not (isinstance(p, np.ndarray) and isinstance(q, np.ndarray)):
         message = "the two values are not the same"
-        return None if same_objects(p, q) else Finding(output, "shape", message=message)
-    mine, theirs = name_of(p.dtype), name_of(q.dtype)
-    if mine != theirs and not (any_float and holds_floats(p.dtype) and holds_floats(q.dtype)):
-        return Finding(output, "dtype", message=f"{mine} in a, {theirs} in b")
+        return None if same_objects(p, q) else Discrepancy(output, "shape", message=message)
+    in_a, in_b = name_of(p.dtype), name_of(q.dtype)
+    if in_a != in_b and not (any_float and holds_floats(p.dtype) and holds_floats(q.dtype)):
+        return Discrepancy(output, "dtype", message=f"{in_a} in a, {in_b} in b")
     if p.shape != q.shape:
-        return Finding(output, "shape", message=f"shape {list(p.shape)} in a, {list(q.shape)} in b")
+        return Discrepancy(
+            output, "shape", message=f"shape {list(p.shape)} in a, {list(q.shape)} in b"
+        )
     return None
 
 
 def first_mismatch(
     a: Sequence[Value], b: Sequence[Value], any_float: bool = False
-) -> Finding | None:
+) -> Discrepancy | None:
     pairs = enumerate(zip(a, b, strict=True))
     return next(filter(None, (form_mismatch(at, p, q, any_float) for at, (p, q) in pairs)), None)
 
 
-def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
+def describe(finding: Discrepancy, name: str, p: Value, q: Value) -> Gap | None:
     """The gap between two real outputs, or `None` if they do not bear the finding out."""
     if mismatch := form_mismatch(finding.output, p, q, finding.problem == "tolerance"):
         return Gap(name, mismatch.problem, mismatch.message)
     if not len(finding.where) or not isinstance(p, np.ndarray) or finding.where.max() >= p.size:
         return None
-    mine, theirs = flat(p, finding.where), flat(q, finding.where)
-    gaps = distance(mine, theirs)
+    in_a, in_b = flat(p, finding.where), flat(q, finding.where)
+    gaps = distance(in_a, in_b)
     beyond = gaps > finding.allowed
     # A judge may have seen a stand-in for `b`, whose gap the real one has to show too.
     top = np.argmax(finding.gaps) if len(finding.gaps) else None
@@ -140,9 +142,9 @@ def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
         return None
     worst = int(np.argmax(np.where(beyond, gaps, -1)))
     index = [int(at) for at in np.unravel_index(finding.where[worst], p.shape)]
-    x, y, allowed = mine[worst], theirs[worst], float(finding.allowed[worst])
+    x, y, allowed = in_a[worst], in_b[worst], float(finding.allowed[worst])
     place = f" at {index}" if index else ""
-    if mine.dtype.kind != "f":
+    if in_a.dtype.kind != "f":
         detail = f"{x} in a, {y} in b{place}"
     elif np.isinf(gaps[worst]):
         detail = f"{x:.7g} in a, {y:.7g} in b{place}"
@@ -153,5 +155,5 @@ def describe(finding: Finding, name: str, p: Value, q: Value) -> Gap | None:
     count = int(beyond.sum())
     detail += f"; {count:,} of {p.size:,} elements differ" if p.size > 1 else ""
     problem: Problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
-    in_a, in_b = (float(x), float(y)) if mine.dtype.kind in "fiub" else (None, None)
-    return Gap(name, problem, finding.message or detail, index, in_a, in_b, allowed, count)
+    a_values, b_values = (float(x), float(y)) if in_a.dtype.kind in "fiub" else (None, None)
+    return Gap(name, problem, finding.message or detail, index, a_values, b_values, allowed, count)

@@ -10,14 +10,14 @@ import numpy as np
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.distances import (
-    Finding,
+    Discrepancy,
     Outcome,
     distance,
     finite_share,
     first_mismatch,
     is_finite,
 )
-from irtest.compare.rounding.mismatches import Disputed, Outputs, disputes
+from irtest.compare.rounding.mismatches import Mismatch, Outputs, mismatches
 from irtest.compare.rounding.noise import (
     ACCURACY_ULPS,
     VALUE_ULPS,
@@ -25,8 +25,14 @@ from irtest.compare.rounding.noise import (
     LoopNoise,
     ValueNoise,
 )
-from irtest.compare.rounding.oracle import Headroom, Oracle, RoundedOnce, WeightCache, widened
-from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.rounding.oracle import (
+    Oracle,
+    RangeTrackingOracle,
+    RoundedOnce,
+    WeightCache,
+    widened,
+)
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, holds_floats, is_float
 from irtest.ir.expr import Body, Call, Var
@@ -76,7 +82,7 @@ class Judge:
     ) -> Outcome:
         """`worth_measuring` sees the declared outputs, and may spare the oracle."""
         taken: set[Body] = set()
-        strict = Declared(self.meter, taken, strict=True)
+        strict = PlainRun(self.meter, taken, strict=True)
         try:
             inputs = strict.run(self.pair.prefix, trial.arrays, trial.sizes)
             a = strict.run(self.pair.a, inputs, trial.sizes)
@@ -90,7 +96,7 @@ class Judge:
             return Outcome(finite, reason="a gave nothing but NaN and infinities")
         try:
             with np.errstate(all="ignore"):
-                case = Case(self, trial, inputs, a)
+                case = Measurement(self, trial, inputs, a)
                 finding = self.against_b(case, taken, worth_measuring)
         except CannotRun as error:
             return Outcome(reason=str(error), blocked=True, a_ran=True)
@@ -100,27 +106,30 @@ class Judge:
         return Outcome(finite, finding)
 
     def against_b(
-        self, case: Case, taken: set[Body], worth_measuring: Callable[[Outputs, Outputs], bool]
-    ) -> Finding | None:
+        self,
+        case: Measurement,
+        taken: set[Body],
+        worth_measuring: Callable[[Outputs, Outputs], bool],
+    ) -> Discrepancy | None:
         try:
-            b = Declared(self.meter, taken).run(self.pair.b, case.inputs, case.trial.sizes)
+            b = PlainRun(self.meter, taken).run(self.pair.b, case.inputs, case.trial.sizes)
         except RunError as error:
-            return case.unless_rounding(Finding(0, "fails", message=str(error)))
+            return case.unless_rounding(Discrepancy(0, "fails", message=str(error)))
         if mismatch := first_mismatch(case.a, b):
             return case.unless_rounding(mismatch)
-        disputed = (
-            disputes(case.a, b, self.nonfinite, self.inner) if worth_measuring(case.a, b) else []
+        apart = (
+            mismatches(case.a, b, self.nonfinite, self.inner) if worth_measuring(case.a, b) else []
         )
-        return case.measure(disputed) if disputed else None
+        return case.measure(apart) if apart else None
 
 
-class Case:
+class Measurement:
     """One trial whose declared runs disagree."""
 
     def __init__(self, judge: Judge, trial: Trial, inputs: Outputs, a: Outputs) -> None:
         self.judge, self.pair, self.meter = judge, judge.pair, judge.meter
         self.trial, self.inputs, self.a = trial, inputs, a
-        self.oracle_a = Headroom(judge.meter, judge.cache)
+        self.oracle_a = RangeTrackingOracle(judge.meter, judge.cache)
         self.oracle_b = Oracle(judge.meter, judge.cache)
         self.costly = False
 
@@ -133,7 +142,7 @@ class Case:
     @property
     def is_at_the_edge(self) -> bool:
         """Whether numbers are so near the ends of their range that any reordering may overflow."""
-        return self.trial.strained or self.oracle_a.near_overflow
+        return self.trial.near_float_limits or self.oracle_a.near_overflow
 
     @property
     def is_beyond_judging(self) -> bool:
@@ -159,7 +168,7 @@ class Case:
                 self.run(ValueNoise(self.meter, self.oracle_b, self.pair, ~run), self.pair.b),
             )
 
-    def unless_rounding(self, finding: Finding) -> Finding | None:
+    def unless_rounding(self, finding: Discrepancy) -> Discrepancy | None:
         """A failure or another shape counts, unless a last bit decides an index or a count."""
         if finding.problem == "dtype" or not _has_steps(self.pair):
             return finding
@@ -174,28 +183,28 @@ class Case:
         runs = zip(range(_RUNS_IF_STEPPED), self._jittered(), strict=False)
         return None if any(agree(a, b) for _, (a, b) in runs) else finding
 
-    def measure(self, disputed: list[Disputed]) -> Finding | None:
-        for item in disputed:
+    def measure(self, apart: list[Mismatch]) -> Discrepancy | None:
+        for item in apart:
             # Where `a` is integer arithmetic, nothing that `b` rounds is an excuse.
             if self.pair.exact_outputs[item.output]:
                 return item.finding("values", item.gap > 0, np.zeros(len(item.gap)))
         a, b = self.run_oracle_of_a(), self.run(self.oracle_b, self.pair.b)
         if self.oracle_a.saturated and not self.trial.ordinary:
-            disputed = [item for item in disputed if holds_floats(item.dtype)]
+            apart = [item for item in apart if holds_floats(item.dtype)]
         exact = [
-            (item, mine, theirs)
-            for item in disputed
-            if (mine := item.pick(a)) is not None and (theirs := item.pick(b)) is not None
+            (item, in_a, in_b)
+            for item in apart
+            if (in_a := item.pick(a)) is not None and (in_b := item.pick(b)) is not None
         ]
         # The noise of a narrower `b` is large, and it takes many runs to find a value beyond it.
         steps = (self._values, self._accuracy)[:: -1 if self.pair.b_is_narrower else 1]
-        return self.unless_unmeasured(steps[0](exact) or steps[1](exact), disputed)
+        return self.unless_unmeasured(steps[0](exact) or steps[1](exact), apart)
 
     def unless_unmeasured(
-        self, finding: Finding | None, disputed: list[Disputed]
-    ) -> Finding | None:
+        self, finding: Discrepancy | None, apart: list[Mismatch]
+    ) -> Discrepancy | None:
         """Abstain where too few of the wider runs had the declared shapes to measure anything."""
-        needed = (item for item in disputed if finding is None or item.output == finding.output)
+        needed = (item for item in apart if finding is None or item.output == finding.output)
         if any(item.lost > 3 * item.measured for item in needed):
             raise Abstention("rounding decides the shape of an output")
         return finding
@@ -209,7 +218,7 @@ class Case:
             gap.max() > _DWARFS * moved.max() for gap, moved in zip(gaps, noise, strict=True)
         )
 
-    def _values(self, exact: list[tuple[Disputed, Array, Array]]) -> Finding | None:
+    def _values(self, exact: list[tuple[Mismatch, Array, Array]]) -> Discrepancy | None:
         """A difference beyond the noise of both sides, in the oracle and as declared."""
         gaps = []
         for item, a, b in exact:
@@ -230,16 +239,16 @@ class Case:
             if self._enough(run, gaps, allowed):
                 break
         for (item, a, _), gap, limit in zip(exact, gaps, allowed, strict=True):
-            guilty = gap > limit
-            if guilty.any() and (self.pair.has_own_opaque or self.trial.strained):
+            exceeds = gap > limit
+            if exceeds.any() and (self.pair.has_own_opaque or self.trial.near_float_limits):
                 # Rounding is in the oracle too: an opaque call's own, or that of exp(1e-25) to 1.
-                spread = self.beyond_spread(LoopNoise, [(item, a)], [np.where(guilty, gap, 0)])
-                guilty = spread[0][0] if spread else guilty & False
-            if guilty.any():
-                return item.finding("values", guilty, limit)
+                spread = self.beyond_spread(LoopNoise, [(item, a)], [np.where(exceeds, gap, 0)])
+                exceeds = spread[0][0] if spread else exceeds & False
+            if exceeds.any():
+                return item.finding("values", exceeds, limit)
         return None
 
-    def _accuracy(self, exact: list[tuple[Disputed, Array, Array]]) -> Finding | None:
+    def _accuracy(self, exact: list[tuple[Mismatch, Array, Array]]) -> Discrepancy | None:
         """An error of `b` against its own oracle that no reasonable way of computing `a` has."""
         if self.is_beyond_judging:
             return None
@@ -252,16 +261,16 @@ class Case:
             return None
         # The order within one sum belongs to the runtime, not to the graph.
         best = self.run(RoundedOnce(self.meter, self.judge.cache), self.pair.b)
-        for (item, _, b), (guilty, allowed) in zip(exact, spreads, strict=True):
-            guilty &= item.deviation(best, b) > allowed
-            if guilty.any():
-                return item.finding("accuracy", guilty, allowed)
+        for (item, _, b), (exceeds, allowed) in zip(exact, spreads, strict=True):
+            exceeds &= item.deviation(best, b) > allowed
+            if exceeds.any():
+                return item.finding("accuracy", exceeds, allowed)
         return None
 
     def beyond_spread(
         self,
         noise: Callable[[Meter, Oracle, Pair, int], Evaluator],
-        exact: list[tuple[Disputed, Array]],
+        exact: list[tuple[Mismatch, Array]],
         errors: list[Array],
     ) -> list[tuple[Array, Array]] | None:
         """For each output, which `errors` exceed what `a` could have, and that bound."""
@@ -287,7 +296,7 @@ class Case:
                         allowed,
                     )
                 )
-            if not any(guilty.any() for guilty, _ in found):
+            if not any(exceeds.any() for exceeds, _ in found):
                 return None
             if run == self._most_runs or self._enough(
                 run - 1, errors, [limit for _, limit in found]

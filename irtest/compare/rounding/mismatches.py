@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from irtest.compare.report import Problem
-from irtest.compare.rounding.distances import Finding, distance, flat, is_finite, spacing
+from irtest.compare.rounding.distances import Discrepancy, distance, flat, is_finite, spacing
 from irtest.compare.rounding.noise import VALUE_ULPS
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
@@ -16,7 +16,7 @@ from irtest.ir.op import Value
 Outputs = Sequence[Value]
 
 
-class Disputed:
+class Mismatch:
     """The elements of one output on which the declared runs disagree."""
 
     def __init__(self, output: int, a: Array, b: Array, where: Array) -> None:
@@ -52,21 +52,21 @@ class Disputed:
             return np.where(moved == centre, 0, np.inf)
         return np.where(is_finite(moved) | is_finite(centre), distance(moved, centre), 0)
 
-    def finding(self, problem: Problem, guilty: Array, allowed: Array) -> Finding:
-        return Finding(
-            self.output, problem, self.where[guilty], allowed[guilty], "", self.gap[guilty]
+    def finding(self, problem: Problem, exceeds: Array, allowed: Array) -> Discrepancy:
+        return Discrepancy(
+            self.output, problem, self.where[exceeds], allowed[exceeds], "", self.gap[exceeds]
         )
 
 
-def disputes(a: Outputs, b: Outputs, nonfinite: bool, infinities: bool = False) -> list[Disputed]:
+def mismatches(a: Outputs, b: Outputs, nonfinite: bool, infinities: bool = False) -> list[Mismatch]:
     """The outputs, all of matching shapes, that are more than two ulps apart somewhere."""
     found = []
     for output, (p, q) in enumerate(zip(a, b, strict=True)):
         if not isinstance(p, np.ndarray) or not len(where := np.flatnonzero(p != q)):
             continue
-        mine = flat(p, where)
-        apart = distance(mine, flat(q, where)) > VALUE_ULPS * spacing(mine, p.dtype)
-        apart &= nonfinite | is_finite(mine) | (infinities & (mine == mine))
+        in_a = flat(p, where)
+        apart = distance(in_a, flat(q, where)) > VALUE_ULPS * spacing(in_a, p.dtype)
+        apart &= nonfinite | is_finite(in_a) | (infinities & (in_a == in_a))
         if apart.any():
-            found.append(Disputed(output, p, q, where[apart]))
+            found.append(Mismatch(output, p, q, where[apart]))
     return found

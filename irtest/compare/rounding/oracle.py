@@ -119,7 +119,7 @@ def _only_widens(call: Call) -> bool:
     return is_float(source) and is_lossless(source, call.attrs["dtype"])
 
 
-class Headroom(Oracle):
+class RangeTrackingOracle(Oracle):
     """An oracle that also finds out whether the declared precision comes near to overflow."""
 
     near_overflow = False

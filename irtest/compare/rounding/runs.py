@@ -32,7 +32,7 @@ class Trial:
     sizes: Mapping[str, int]
     kind: str
     ordinary: bool = True
-    strained: bool = False
+    near_float_limits: bool = False
     """Whether it is so near the ends of the float range that only values are judged."""
     given: bool = False
 
@@ -83,7 +83,7 @@ class Metered(Evaluator):
         return self.compute(call, operands)
 
 
-class Declared(Metered):
+class PlainRun(Metered):
     """A plain run that notes the branches it takes.
 
     With `strict`, a cast whose result no runtime defines is a failure.

@@ -12,16 +12,16 @@ from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
 from irtest.compare.report import Drift
 from irtest.compare.rounding.distances import (
-    Finding,
+    Discrepancy,
     distance,
     first_mismatch,
     flat,
     is_finite,
     is_numeric,
 )
-from irtest.compare.rounding.judge import Case, Judge
+from irtest.compare.rounding.judge import Judge, Measurement
 from irtest.compare.rounding.mismatches import Outputs
-from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.trials import Runner
 from irtest.ir.dtypes import Array
 from irtest.ir.expr import Body
@@ -73,27 +73,30 @@ class ToleranceJudge(Judge):
         self.options, self.names, self.run_b = options, names, run_b
         self.drifts: dict[int, Drift] = {}
         self.needed_atol = 0.0
-        self.failures: list[tuple[Trial, Finding]] = []
+        self.failures: list[tuple[Trial, Discrepancy]] = []
         """Trials past the tolerance. They do not end the search, so that the measures cover all."""
         self.worst_trial: Trial | None = None
 
     def against_b(
-        self, case: Case, taken: set[Body], worth_measuring: Callable[[Outputs, Outputs], bool]
-    ) -> Finding | None:
+        self,
+        case: Measurement,
+        taken: set[Body],
+        worth_measuring: Callable[[Outputs, Outputs], bool],
+    ) -> Discrepancy | None:
         trial = case.trial
         try:
             if self.run_b is None:
-                b = Declared(self.meter, taken).run(self.pair.b, case.inputs, trial.sizes)
+                b = PlainRun(self.meter, taken).run(self.pair.b, case.inputs, trial.sizes)
             else:
                 b = self.run_b(trial.arrays)
         except RunError as error:
-            return Finding(0, "fails", message=str(error))
+            return Discrepancy(0, "fails", message=str(error))
         if mismatch := first_mismatch(case.a, b, any_float=True):
             return mismatch
         for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
             if not is_numeric(p):
                 if isinstance(p, np.ndarray) and len(where := np.flatnonzero(p != q)):
-                    return Finding(output, "values", where, np.zeros(len(where)))
+                    return Discrepancy(output, "values", where, np.zeros(len(where)))
                 continue
             drift = measure(self.names[output], p, q, self.nonfinite)
             if drift.sqnr_db <= min((d.sqnr_db for d in self.drifts.values()), default=math.inf):
@@ -103,7 +106,7 @@ class ToleranceJudge(Judge):
                 self.failures.append((trial, finding))
         return None
 
-    def _past_tolerance(self, output: int, p: Array, q: Array, drift: Drift) -> Finding | None:
+    def _past_tolerance(self, output: int, p: Array, q: Array, drift: Drift) -> Discrepancy | None:
         options = self.options
         finite = is_finite(flat(p))
         gaps = np.where(finite | self.nonfinite, distance(flat(p), flat(q)), 0)
@@ -112,13 +115,13 @@ class ToleranceJudge(Judge):
         if (options.rtol, options.atol) != (None, None):
             allowed = relative + (options.atol or 0)
             if len(where := np.flatnonzero(gaps > allowed)):
-                return Finding(output, "tolerance", where, allowed[where])
+                return Discrepancy(output, "tolerance", where, allowed[where])
         if options.min_cosine is not None and (
             drift.cosine < options.min_cosine or math.isinf(drift.max_error)
         ):
             where = np.flatnonzero(gaps)
             message = f"cosine {drift.cosine:.9g} is below {options.min_cosine:g}"
-            return Finding(output, "tolerance", where, np.zeros(len(where)), message)
+            return Discrepancy(output, "tolerance", where, np.zeros(len(where)), message)
         return None
 
     def passing(self) -> dict[str, float]:

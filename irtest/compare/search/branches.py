@@ -10,7 +10,7 @@ from attrs import evolve
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph, body_of
 from irtest.compare.rounding.distances import flat
-from irtest.compare.rounding.runs import Declared, Trial
+from irtest.compare.rounding.runs import PlainRun, Trial
 from irtest.compare.search.thresholds import COMPARISONS
 from irtest.compare.search.trials import Search
 from irtest.ir.dtypes import Array, holds_floats
@@ -50,7 +50,7 @@ def _tip_over(search: Search, comparison: Call) -> Trial | None:
 
     def margin(trial: Trial) -> tuple[float, bytes]:
         try:
-            p, q = Declared(search.meter).run(body, trial.arrays, trial.sizes)
+            p, q = PlainRun(search.meter).run(body, trial.arrays, trial.sizes)
         except (RunError, CannotRun):
             return np.inf, b""
         outcome = comparison.op(p, q)

@@ -8,7 +8,7 @@ import numpy as np
 
 from irtest.base.errors import CannotRun, Error, LimitExceeded
 from irtest.compare.proof.graph import Graph
-from irtest.compare.search.pairing import Sweep
+from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.trials import Search
 from irtest.ir import limits, types, walk
 from irtest.ir.dtypes import ANY, Array, to_numpy
@@ -51,23 +51,23 @@ def untaken(search: Search, taken: Collection[Body]) -> list[tuple[str, Binding,
     """The branches and loop bodies that no trial entered, and the other side has no copy of."""
     miter = search.miter
     differing = {binding.var for binding in miter.pair.differing}
-    mine, theirs = (
+    in_a, in_b = (
         list(_bodies(x for x in side.bindings if x.var in differing))
         for side in (miter.pair.a, miter.pair.b)
     )
-    if all(body in taken for _, body in (*mine, *theirs)):
+    if all(body in taken for _, body in (*in_a, *in_b)):
         return []
     # What a copy reads from outside may be spelled otherwise, as long as it holds the same.
-    sweep = Sweep(miter.graph, miter.a.outputs, miter.b.outputs, search.valid[:3], search.meter)
+    sweep = Pairing(miter.graph, miter.a.outputs, miter.b.outputs, search.valid[:3], search.meter)
     for _ in sweep.run():
         pass
     spelled = {
         body: (walk.bodies_of(binding.value).index(body), _spelling(body, sweep.graph, {}))
-        for binding, body in (*mine, *theirs)
+        for binding, body in (*in_a, *in_b)
     }
     return [
         (name, binding, body)
-        for name, own, other in (("a", mine, theirs), ("b", theirs, mine))
+        for name, own, other in (("a", in_a, in_b), ("b", in_b, in_a))
         for binding, body in own
         if body not in taken and all(spelled[body] != spelled[twin] for _, twin in other)
     ]

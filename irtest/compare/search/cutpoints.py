@@ -12,7 +12,7 @@ from attrs import define, evolve
 
 from irtest.compare.explain.localise import localise, site_within
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.planner import Step
+from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import element_count
 from irtest.compare.proof.graph import Graph, Pair
 from irtest.compare.rounding.distances import Outcome
@@ -21,9 +21,9 @@ from irtest.compare.rounding.mismatches import Outputs
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.free_inputs import FreeTrials
-from irtest.compare.search.pairing import Probe, Sweep, roughly_equal
+from irtest.compare.search.pairing import Pairing, Probe, roughly_equal
 from irtest.compare.search.regions import Region
-from irtest.compare.search.schedule import Turns
+from irtest.compare.search.schedule import Schedule
 from irtest.compare.search.trials import Budget, Search, Witness
 from irtest.ir.expr import Atom, Var
 
@@ -68,7 +68,7 @@ class CutPoints:
 
     def _region_judge(self, region: Region) -> Judge:
         judge = self._judge(region.pair)
-        judge.inner = region.mine not in self.search.miter.a.outputs
+        judge.inner = region.in_a not in self.search.miter.a.outputs
         return judge
 
     def run(self) -> Witness | None:
@@ -78,12 +78,12 @@ class CutPoints:
             return evolve(self.witness or found, number=found.number)
         if self.witness is None and search.valid:
             probes = self._probes_wanted(search.valid[0])
-            turns = self._sweep(search.valid[:probes])
+            schedule = self._sweep(search.valid[:probes])
             for trial in search.valid[probes:]:
                 if self.witness is None:
-                    self._revisit(trial, turns)
+                    self._revisit(trial, schedule)
         if self.witness is None and self.suspects and search.generates:
-            self._hunt()
+            self._find_reaching_input()
         return self.witness
 
     def _probes_wanted(self, trial: Trial) -> int:
@@ -115,9 +115,9 @@ class CutPoints:
         if not apart:
             return outcome
         miter = self.search.miter
-        mine, theirs = miter.a.outputs[apart[0]], miter.b.outputs[apart[0]]
+        in_a, in_b = miter.a.outputs[apart[0]], miter.b.outputs[apart[0]]
         trials = [trial, *([] if trial.ordinary else self.search.valid[:1])]
-        site = localise(miter.graph, mine, theirs, None, trials, self.search.meter)
+        site = localise(miter.graph, in_a, in_b, None, trials, self.search.meter)
         if (region := site.region) is not None:
             self._test_reached(region, self._region_judge(region), self._probe(trial, [region]))
         if self.witness is None:
@@ -131,27 +131,27 @@ class CutPoints:
         self.witness = evolve(self.witness, site=site)
         return evolve(outcome, finding=self.witness.finding)
 
-    def _sweep(self, trials: Sequence[Trial]) -> Turns:
+    def _sweep(self, trials: Sequence[Trial]) -> Schedule:
         """Find the cut points, testing the regions between them on the way."""
         search, miter = self.search, self.search.miter
-        self.sweep = Sweep(miter.graph, miter.a.outputs, miter.b.outputs, trials, search.meter)
+        self.sweep = Pairing(miter.graph, miter.a.outputs, miter.b.outputs, trials, search.meter)
         for done in self.sweep.run(self._accept):
-            search.options.report_progress("regions", done, len(self.sweep.theirs))
+            search.options.report_progress("regions", done, len(self.sweep.in_b))
             if self.witness is not None:
                 break
-        for mine, theirs in zip(miter.a.outputs, miter.b.outputs, strict=True):
-            unpaired = self.witness is None and mine != self.sweep.graph.resolve(theirs)
-            if unpaired and not self._accept(mine, theirs):
+        for in_a, in_b in zip(miter.a.outputs, miter.b.outputs, strict=True):
+            unpaired = self.witness is None and in_a != self.sweep.graph.resolve(in_b)
+            if unpaired and not self._accept(in_a, in_b):
                 # An output stays a suspect even if a later one, computed from it, agrees.
                 self.suspects.append(evolve(self._pending.pop(), alone=True))
         self.suspects += self._pending
         self.sweep.probes.clear()
         every = [*self.regions, *(suspect.region for suspect in self.suspects)]
-        return Turns([region for region in every if region not in self._folded], search.meter)
+        return Schedule([region for region in every if region not in self._folded], search.meter)
 
-    def _accept(self, mine: Atom, theirs: Atom) -> bool:
+    def _accept(self, in_a: Atom, in_b: Atom) -> bool:
         graph = self.sweep.graph
-        region = Region.between(graph, mine, theirs)
+        region = Region.between(graph, in_a, in_b)
         inside = [suspect for suspect in self._pending if region.contains(suspect.region)]
         suspect = self._test(region, graph)
         if suspect is not None and len(inside) < _MAX_EXTENSIONS:
@@ -161,7 +161,7 @@ class CutPoints:
         self.suspects += [*inside, suspect] if suspect else []
         for earlier in inside if suspect else ():
             # Left apart, it would drag its other readers, and all after them, into one region.
-            p, q = earlier.region.mine, earlier.region.theirs
+            p, q = earlier.region.in_a, earlier.region.in_b
             if isinstance(p, Var) and isinstance(q, Var):
                 self.sweep.merge(p, q)
                 earlier.alone = True
@@ -169,7 +169,7 @@ class CutPoints:
         return True
 
     def _test(self, region: Region, graph: Graph) -> Suspect | None:
-        sides = [region.mine], [region.theirs]
+        sides = [region.in_a], [region.in_b]
         if not self.search.options.nonfinite and folded_ops(Graph.of(region.pair), *sides):
             self._folded.add(region)
             return None
@@ -203,9 +203,9 @@ class CutPoints:
             return None
         if small is not trial and judge(trial).finding is None:
             return Suspect(region, small)
-        outputs, mine, theirs = self.search.miter.a.outputs, region.mine, region.theirs
-        if isinstance(mine, Var) and isinstance(theirs, Var):
-            whole = self._judge(self.search.miter.graph.spliced(outputs, mine, theirs, region.pair))
+        outputs, in_a, in_b = self.search.miter.a.outputs, region.in_a, region.in_b
+        if isinstance(in_a, Var) and isinstance(in_b, Var):
+            whole = self._judge(self.search.miter.graph.spliced(outputs, in_a, in_b, region.pair))
             # The difference is known to be real. All that is left to see is whether it gets out.
             whole.max_runs = _RUNS_TO_OUTPUTS
         else:
@@ -225,10 +225,10 @@ class CutPoints:
             probe.compute(binding)
         return probe
 
-    def _revisit(self, trial: Trial, turns: Turns) -> None:
+    def _revisit(self, trial: Trial, schedule: Schedule) -> None:
         """Judge the regions on what another whole-graph trial brings them."""
         unexplained = False
-        for region, probe in turns.take(trial, self._probe):
+        for region, probe in schedule.take(trial, self._probe):
             suspect = self._test_reached(region, self._region_judge(region), probe)
             if self.witness is not None:
                 return
@@ -237,7 +237,7 @@ class CutPoints:
         if unexplained and (finding := self.judge(trial).finding) is not None:
             self.witness = self.search.confirm(trial, finding, self.judge)
 
-    def _hunt(self) -> None:
+    def _find_reaching_input(self) -> None:
         """Look for a real input that reaches a suspect where its two sides differ."""
         search = self.search
         judges = {suspect: self._region_judge(suspect.region) for suspect in self.suspects}
@@ -254,7 +254,7 @@ class CutPoints:
         planner = search.planner
         for sizes in [s.trial.sizes for s in self.suspects if s.trial is not None][:4]:
             if self.witness is None and sizes != planner.base and not search.samples:
-                attempt(planner.draw(Step([distributions.NORMAL], dict(sizes))))
+                attempt(planner.draw(TrialPlan([distributions.NORMAL], dict(sizes))))
         for _ in search.limited(planner.trials(attempt), planner, _HUNT, "suspects"):
             if self.witness is not None:
                 return

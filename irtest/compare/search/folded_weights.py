@@ -53,20 +53,20 @@ class _Affine:
 
 def folded_ops(graph: Graph, a: Sequence[Atom], b: Sequence[Atom]) -> list[Binding]:
     """The ops of `b` that have constants of `a` folded in, provided that nothing else differs."""
-    mine = graph.cone(a)
-    if not any(_is_product(binding) for binding in mine):
+    in_a = graph.cone(a)
+    if not any(_is_product(binding) for binding in in_a):
         return []
     graph = graph.copy()
     forms: dict[Atom, _Affine] = {}
     by_product: dict[Hashable, list[Var]] = defaultdict(list)
     folded = []
     with np.errstate(all="ignore"):
-        for binding in mine:
+        for binding in in_a:
             if form := _affine(graph, binding, forms):
                 forms[binding.var] = form
                 by_product[form.product].append(binding.var)
-        by_spelling = graph.by_spelling(mine)
-        for binding in graph.cone(b, [binding.var for binding in mine]):
+        by_spelling = graph.by_spelling(in_a)
+        for binding in graph.cone(b, [binding.var for binding in in_a]):
             twin = by_spelling.get(graph.spelling(binding))
             if form := _affine(graph, binding, forms):
                 forms[binding.var] = form

@@ -12,7 +12,7 @@ from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, is_finite, is_numeric
 from irtest.compare.rounding.jitter import rounding_format
-from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.ir.dtypes import Array, holds_floats, name_of
 from irtest.ir.expr import Atom, Binding, Var
 from irtest.ir.op import Value
@@ -49,13 +49,13 @@ def roughly_equal(p: Value, q: Value) -> bool:
         return False
     if not is_numeric(p) or not holds_floats(p.dtype):
         return not isinstance(p, np.ndarray) or bool(np.array_equal(p, q))
-    mine, theirs = (x.reshape(-1) if x.itemsize >= 4 else flat(x) for x in (p, q))
+    in_a, in_b = (x.reshape(-1) if x.itemsize >= 4 else flat(x) for x in (p, q))
     with np.errstate(all="ignore"):
-        limit = tolerance(p.dtype) * _scale(mine)
-        apart = np.flatnonzero(~(np.abs(mine - theirs) <= limit))
-        mine, theirs = flat(mine, apart), flat(theirs, apart)
-        relative = np.where(is_finite(mine), np.abs(mine), 0) * tolerance(p.dtype)
-        return bool((distance(mine, theirs) <= relative).all())
+        limit = tolerance(p.dtype) * _scale(in_a)
+        apart = np.flatnonzero(~(np.abs(in_a - in_b) <= limit))
+        in_a, in_b = flat(in_a, apart), flat(in_b, apart)
+        relative = np.where(is_finite(in_a), np.abs(in_a), 0) * tolerance(p.dtype)
+        return bool((distance(in_a, in_b) <= relative).all())
 
 
 class Probe:
@@ -64,7 +64,7 @@ class Probe:
     def __init__(self, graph: Graph, trial: Trial, meter: Meter) -> None:
         self.trial = trial
         self.values: Env = dict(zip(graph.params, trial.arrays, strict=True))
-        self._evaluator = Declared(meter)
+        self._evaluator = PlainRun(meter)
 
     def value(self, atom: Atom, values: Env | None = None) -> Value:
         try:
@@ -108,7 +108,7 @@ class _Sketches:
         return [self._vars[at] for at in best]
 
 
-class Sweep:
+class Pairing:
     """Walks `b` in order. Each value found equal to one of `a` becomes another name for it.
 
     What follows is then computed from `a`'s value, so rounding never piles up, and the same op on
@@ -126,38 +126,38 @@ class Sweep:
         far_pairs: int = _MAX_FAR_PAIRS,
     ) -> None:
         self.graph, self.pairs_integers = graph.copy(), pairs_integers
-        self.mine = graph.cone(a)
-        self.in_a = {*graph.params, *(binding.var for binding in self.mine)}
+        self.in_a = graph.cone(a)
+        self.a_values = {*graph.params, *(binding.var for binding in self.in_a)}
         both = graph.cone(b)
-        self.theirs = [binding for binding in both if binding.var not in self.in_a]
-        self.agreeing = {*graph.params, *(x.var for x in both if x.var in self.in_a)}
+        self.in_b = [binding for binding in both if binding.var not in self.a_values]
+        self.agreeing = {*graph.params, *(x.var for x in both if x.var in self.a_values)}
         """The values of either side that the other is known to have too."""
         self.merges: list[tuple[Var, Var]] = []
         """The values paired by their contents, as (a's, b's)."""
         self.far_pairs_left = far_pairs
         self.probes = [Probe(graph, trial, meter) for trial in trials]
         for probe in self.probes:
-            for binding in self.mine:
+            for binding in self.in_a:
                 probe.compute(binding)
-        self._by_spelling = self.graph.by_spelling(self.mine)
+        self._by_spelling = self.graph.by_spelling(self.in_a)
         by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
-        for var in (*graph.params, *(binding.var for binding in self.mine)):
+        for var in (*graph.params, *(binding.var for binding in self.in_a)):
             if look := self._look(var, [probe.values for probe in self.probes]):
                 by_look[look[0]].append((var, look[1]))
         self._sketches = {key: _Sketches(found) for key, found in by_look.items()}
 
-    def run(self, accept: Callable[[Var, Var], bool] = lambda mine, theirs: True) -> Iterator[int]:
+    def run(self, accept: Callable[[Var, Var], bool] = lambda in_a, in_b: True) -> Iterator[int]:
         """Merge what `accept` allows, yielding the number of values done after each."""
-        for done, binding in enumerate(self.theirs, 1):
+        for done, binding in enumerate(self.in_b, 1):
             var = binding.var
             twin = self._by_spelling.get(self.graph.spelling(binding))
             if twin is None:
                 for probe in self.probes:
                     probe.compute(binding)
                 partners = self.partners(var, [probe.values for probe in self.probes])
-                partners = [mine for mine in partners if self._is_affordable(mine, var)]
+                partners = [in_a for in_a in partners if self._is_affordable(in_a, var)]
                 if len(partners) > 1:
-                    partners.sort(key=lambda mine: self._extent(mine, var))
+                    partners.sort(key=lambda in_a: self._extent(in_a, var))
                 if partners and accept(partners[0], var):
                     twin = partners[0]
                     self.merges.append((twin, var))
@@ -165,20 +165,20 @@ class Sweep:
                 self.merge(twin, var)
             yield done
 
-    def merge(self, mine: Var, theirs: Var) -> None:
-        self.graph.define(theirs, mine)
-        self.agreeing |= {mine, theirs}
+    def merge(self, in_a: Var, in_b: Var) -> None:
+        self.graph.define(in_b, in_a)
+        self.agreeing |= {in_a, in_b}
         for probe in self.probes:
-            probe.compute(self.graph.bindings[theirs])
+            probe.compute(self.graph.bindings[in_b])
 
-    def _is_affordable(self, mine: Var, theirs: Var) -> bool:
-        if self.graph.meet_within(mine, theirs, _NEAR):
+    def _is_affordable(self, in_a: Var, in_b: Var) -> bool:
+        if self.graph.meet_within(in_a, in_b, _NEAR):
             return True
         self.far_pairs_left -= 1
         return self.far_pairs_left >= 0
 
-    def _extent(self, mine: Var, theirs: Var) -> int:
-        return len(self.graph.cone([mine, theirs], self.graph.cut([mine], [theirs])))
+    def _extent(self, in_a: Var, in_b: Var) -> int:
+        return len(self.graph.cone([in_a, in_b], self.graph.cut([in_a], [in_b])))
 
     def _look(self, var: Var, envs: Sequence[Env]) -> tuple[Hashable, Array] | None:
         """The dtype and shapes of a value that is worth pairing, and a few of its elements."""
@@ -209,10 +209,10 @@ class Sweep:
         # A few elements may all be far smaller than the largest, which sets the tolerance.
         limit = 64 * tolerance(envs[0][var].dtype) * np.abs(elements).max()
         found = []
-        for mine in self._sketches[key].nearest(elements, limit):
+        for in_a in self._sketches[key].nearest(elements, limit):
             if all(
-                roughly_equal(p.values[mine], env[var])
+                roughly_equal(p.values[in_a], env[var])
                 for p, env in zip(self.probes, envs, strict=True)
             ):
-                found.append(mine)
+                found.append(in_a)
         return found

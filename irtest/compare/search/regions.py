@@ -14,7 +14,7 @@ from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
 from irtest.compare.rounding.oracle import PICKS_ROWS, is_float_array
-from irtest.compare.rounding.runs import Declared, Meter, Trial
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.pairing import Probe
 from irtest.ir import walk
 from irtest.ir.dtypes import Array
@@ -30,21 +30,21 @@ _WEIGHT_SIZE = 1024
 
 @frozen(eq=False)
 class Region:
-    mine: Atom
-    theirs: Atom
+    in_a: Atom
+    in_b: Atom
     pair: Pair
     """Its parameters are the cut points before it."""
 
     @classmethod
-    def between(cls, graph: Graph, mine: Atom, theirs: Atom) -> Region:
-        frontier = graph.cut([mine], [theirs])
-        return cls(mine, theirs, graph.pair([mine], [theirs], frontier, frontier))
+    def between(cls, graph: Graph, in_a: Atom, in_b: Atom) -> Region:
+        frontier = graph.cut([in_a], [in_b])
+        return cls(in_a, in_b, graph.pair([in_a], [in_b], frontier, frontier))
 
     def widened(self, graph: Graph, steps: int) -> Region:
         """The same region, fed by the ops before it instead of by free inputs."""
         frontier = self.pair.a.params
         earlier = graph.widen(frontier, steps)
-        return evolve(self, pair=graph.pair([self.mine], [self.theirs], frontier, earlier))
+        return evolve(self, pair=graph.pair([self.in_a], [self.in_b], frontier, earlier))
 
     @property
     def has_weights(self) -> bool:
@@ -72,7 +72,7 @@ class Region:
         return chain(self.pair.prefix.bindings, self.pair.a.bindings, self.pair.b.bindings)
 
     def contains(self, other: Region) -> bool:
-        return any(binding.var is other.theirs for binding in self.pair.b.bindings)
+        return any(binding.var is other.in_b for binding in self.pair.b.bindings)
 
     def signature(self) -> Hashable:
         """Equal for regions that compute the same from their inputs, such as one in every layer."""
@@ -108,7 +108,7 @@ class Region:
         """Of a wide activation's input: where the sides are furthest apart, and some all over."""
         if not self.is_wide_activation(trial):
             return trial
-        (array,), pair, run = trial.arrays, self.pair, Declared(meter).run
+        (array,), pair, run = trial.arrays, self.pair, PlainRun(meter).run
         try:
             inputs = run(pair.prefix, trial.arrays, trial.sizes)
             (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))

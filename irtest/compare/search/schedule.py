@@ -19,7 +19,7 @@ _CHEAP = 2_000
 _MASK_SIZE = 1e4
 
 
-class Turns:
+class Schedule:
     def __init__(self, regions: Sequence[Region], meter: Meter) -> None:
         self.regions, self.meter = regions, meter
         self._spent = 0.0

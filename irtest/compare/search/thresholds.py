@@ -10,7 +10,7 @@ from attrs import evolve
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair, body_of
-from irtest.compare.rounding.runs import Declared, Trial
+from irtest.compare.rounding.runs import PlainRun, Trial
 from irtest.compare.search.trials import Search
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.expr import Atom, Body, Call, Constant
@@ -50,8 +50,8 @@ def _thresholds(pair: Pair) -> list[tuple[Atom, Atom]]:
                     steps.setdefault((call.op, edge), (call.operands[0], Constant(np.array(edge))))
         return found | steps
 
-    mine, theirs = of(pair.a), of(pair.b)
-    own = [ends for key, ends in (mine | theirs).items() if (key in mine) != (key in theirs)]
+    in_a, in_b = of(pair.a), of(pair.b)
+    own = [ends for key, ends in (in_a | in_b).items() if (key in in_a) != (key in in_b)]
     return own[:_MAX_THRESHOLDS]
 
 
@@ -131,7 +131,7 @@ def _signs_along(search: Search, body: Body, line: Line) -> Callable[[float], Ar
     def signs(distance: float) -> Array | None:
         trial = line(distance)
         try:
-            p, q = Declared(search.meter).run(body, trial.arrays, trial.sizes)
+            p, q = PlainRun(search.meter).run(body, trial.arrays, trial.sizes)
         except (RunError, CannotRun):
             return None
         if p.dtype.kind in "OUS":

@@ -16,7 +16,7 @@ from irtest.compare.options import Options
 from irtest.compare.proof.interface import Matching
 from irtest.compare.proof.miter import Miter
 from irtest.compare.report import Gap
-from irtest.compare.rounding.distances import Finding, Outcome, describe
+from irtest.compare.rounding.distances import Discrepancy, Outcome, describe
 from irtest.compare.rounding.judge import Judge
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.ir import walk
@@ -46,7 +46,7 @@ class Budget:
 @frozen(eq=False)
 class Witness:
     trial: Trial
-    finding: Finding
+    finding: Discrepancy
     gap: Gap
     judge: Judge
     """The judge that found it, and so can judge smaller versions of it."""
@@ -95,7 +95,7 @@ class Search:
         ]
         self.conditions = [*miter.a.conditions, *miter.signature.bounds]
         assumed = set(miter.a.conditions)
-        self.doubtful = [c for c in miter.b.conditions if c not in assumed]
+        self.extra_size_conditions = [c for c in miter.b.conditions if c not in assumed]
         """What `b` needs of the sizes and `a` may not."""
         self.meter = Meter()
         self.made = 0
@@ -122,7 +122,7 @@ class Search:
 
     @cached_property
     def planner(self) -> Planner:
-        setting = Setting(self.space, self.ranges, self.doubtful)
+        setting = Setting(self.space, self.ranges, self.extra_size_conditions)
         if self.samples:
             first = self.samples[0]
             shapes = {p: array.shape for p, array in zip(self.params, first.arrays, strict=True)}
@@ -197,13 +197,13 @@ class Search:
                 broken = next(c for c in self.conditions if not c.holds(trial.sizes))
                 return Outcome(reason=f"the sizes must satisfy {broken}")
             outcome = attempt(trial)
-            sizes_suit_b = all(c.holds(trial.sizes) for c in self.doubtful)
+            sizes_suit_b = all(c.holds(trial.sizes) for c in self.extra_size_conditions)
             at_risk = self.miter.hidden_failures or not sizes_suit_b
             try:
                 if outcome.valid and outcome.finding is None and at_risk:
                     self.run_b(trial.arrays)
             except RunError as error:
-                outcome = Outcome(outcome.finite, Finding(0, "fails", message=str(error)))
+                outcome = Outcome(outcome.finite, Discrepancy(0, "fails", message=str(error)))
             except CannotRun as error:
                 return Outcome(reason=str(error), blocked=True, a_ran=True)
             try:
@@ -244,7 +244,7 @@ class Search:
             if trial.given or len(self.valid) < 32:
                 self.valid.append(trial)
 
-    def confirm(self, trial: Trial, finding: Finding, judge: Judge) -> Witness | None:
+    def confirm(self, trial: Trial, finding: Discrepancy, judge: Judge) -> Witness | None:
         """A finding counts only if the graphs as written bear it out, at the declared precision."""
         number = self.valid.index(trial) + 1 if trial in self.valid else self.valid_count
         a = None
@@ -255,7 +255,7 @@ class Search:
             if a is None:
                 return None
             gap = Gap(self.outputs[finding.output], "fails", f"b fails where a runs: {error}")
-            return Witness(trial, Finding(finding.output, "fails"), gap, judge, number)
+            return Witness(trial, Discrepancy(finding.output, "fails"), gap, judge, number)
         except CannotRun as error:
             self.unfinished = f"a difference could not be confirmed: {error}"
             return None

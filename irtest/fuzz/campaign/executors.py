@@ -17,7 +17,7 @@ _RECOUNT_SECONDS = 2
 _SECONDS_WITHOUT_WORKERS = 60
 
 
-class LocalCrew:
+class LocalExecutor:
     """Each thread only waits for its own isolated process."""
 
     def __init__(self, jobs: int | None) -> None:
@@ -32,12 +32,12 @@ class LocalCrew:
         """Whether a task failed because its machine did, and should be run again."""
         return False
 
-    def dismiss(self, token: str) -> None:
+    def shutdown(self, token: str) -> None:
         tasks.end(token)
         self.executor.shutdown(cancel_futures=True)
 
 
-class DaskCrew:
+class DaskExecutor:
     def __init__(self, address: str, jobs: int | None) -> None:
         try:
             from distributed import Client
@@ -71,7 +71,7 @@ class DaskCrew:
     def is_lost(self, error: BaseException) -> bool:
         return type(error).__name__ in ("KilledWorker", "CancelledError", "FutureCancelledError")
 
-    def dismiss(self, token: str) -> None:
+    def shutdown(self, token: str) -> None:
         with suppress(Exception):
             if self._client.status == "running":
                 self._client.run(tasks.end, token, on_error="ignore")

@@ -16,15 +16,15 @@ from typing import Any
 from attrs import evolve
 
 from irtest.fuzz.campaign import tasks
-from irtest.fuzz.campaign.executors import DaskCrew, LocalCrew
-from irtest.fuzz.campaign.state import LEDGER, Ledger, Sequence, seed_of
+from irtest.fuzz.campaign.executors import DaskExecutor, LocalExecutor
+from irtest.fuzz.campaign.state import STATE_FILE, CampaignState, Sequence, seed_of
 from irtest.fuzz.campaign.summary import Summary, Unjudged
-from irtest.fuzz.campaign.tasks import Draw, Job
+from irtest.fuzz.campaign.tasks import CaseSeed, Job
 from irtest.fuzz.campaign.triage import Triage
 from irtest.fuzz.findings import Finding, Record, read_findings
 from irtest.fuzz.generator import features
 from irtest.fuzz.models import packed
-from irtest.fuzz.outcomes import CaseResult, Cause, Outcome
+from irtest.fuzz.outcomes import CaseResult, Cause, PassOutcome
 from irtest.fuzz.reduction.minimise import Evidence, unreduced
 from irtest.fuzz.stored import read_record, write_record
 from irtest.ir import Error
@@ -41,18 +41,23 @@ Progress = Callable[[Summary], None]
 
 class Campaign:
     def __init__(
-        self, job: Job, crew: LocalCrew | DaskCrew, out: Path, seed: int, progress: Progress
+        self,
+        job: Job,
+        executor: LocalExecutor | DaskExecutor,
+        out: Path,
+        seed: int,
+        progress: Progress,
     ) -> None:
         self.summary = Summary(job.target.name)
         self.stop = threading.Event()
-        self._job, self._crew, self._out, self._seed = job, crew, out, seed
+        self._job, self._executor, self._out, self._seed = job, executor, out, seed
         self._progress = progress
         self._running: dict[Future[Any], tuple[Callable[[], Any], Callable[[Any], None], int]] = {}
         self._early: dict[int, CaseResult] = {}
         """Results that wait for those of earlier cases."""
         self._queue: deque[CaseResult] = deque()
         self._reducing: dict[int, CaseResult] = {}
-        self._favours: dict[int, dict[str, float]] = {}
+        self._weights: dict[int, dict[str, float]] = {}
         self._began = self._saved = time.monotonic()
         self._end = math.inf
 
@@ -74,25 +79,30 @@ class Campaign:
         target, version = settled
         self._job = evolve(self._job, target=target)
         self.summary.format = target.format
-        path = self._out / LEDGER
-        self._ledger = read_record(Ledger, path) if path.exists() else Ledger(*target.identity)
+        path = self._out / STATE_FILE
+        self._state = (
+            read_record(CampaignState, path) if path.exists() else CampaignState(*target.identity)
+        )
         self._earlier = read_findings(self._out)
-        records: list[Ledger | Record] = [self._ledger, *(item.record for item in self._earlier)]
+        records: list[CampaignState | Record] = [
+            self._state,
+            *(item.record for item in self._earlier),
+        ]
         for record in records:
             if (record.target, record.format) != target.identity:
                 raise Error(
                     f"{self._out} holds a campaign against {record.target} ({record.format}), and "
                     f"not {target.name} ({target.format}); choose another folder"
                 )
-        self._sequence = self._ledger.sequences.setdefault(str(self._seed), Sequence())
+        self._sequence = self._state.sequences.setdefault(str(self._seed), Sequence())
         self._next = self.summary.continued_at = self._sequence.done
         self._again = sorted(self._sequence.waiting)
         """A heap of the cases to hand out once more."""
         self._revisits = set(self._again)
-        self._triage = Triage(self._out, self._job, version, frozenset(self._ledger.routine))
+        self._triage = Triage(self._out, self._job, version, frozenset(self._state.routine))
 
     def _recheck(self) -> None:
-        def rechecked(finding: Finding, answer: tuple[Outcome, Cause | None]) -> None:
+        def rechecked(finding: Finding, answer: tuple[PassOutcome, Cause | None]) -> None:
             if answer[0].status == "passed" and finding.record.repeats:
                 self.summary.fixed.append(finding)
             else:
@@ -105,13 +115,13 @@ class Campaign:
 
     def _finish_running(self) -> None:
         while self._running and not self.stop.is_set():
-            self._crew.slots()
+            self._executor.slots()
             self._collect()
 
     def _loop(self, limit: float) -> None:
         last_moment = self._end + _GRACE_SECONDS + 3 * self._job.timeout
         while not self.stop.is_set() and time.monotonic() < last_moment:
-            slots = self._crew.slots()
+            slots = self._executor.slots()
             while len(self._running) < slots and (self._reduce(slots) or self._generate(limit)):
                 pass
             if not self._running or self._only_duplicates_remain():
@@ -128,26 +138,28 @@ class Campaign:
         )
 
     def _submit(self, task: Callable[[], Any], then: Callable[[Any], None], tries: int = 0) -> None:
-        self._running[self._crew.executor.submit(task)] = task, then, tries
+        self._running[self._executor.executor.submit(task)] = task, then, tries
 
     def _collect(self) -> None:
         for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
             task, then, tries = self._running.pop(future)
             error = CancelledError() if future.cancelled() else future.exception()
-            if error is None or not self._crew.is_lost(error):
+            if error is None or not self._executor.is_lost(error):
                 then(future.result())
             elif tries < _RETRIES:
                 self._submit(task, then, tries + 1)
             else:
                 raise Error(f"the cluster keeps losing a task ({error!r}); see its workers' logs")
 
-    def _draw(self, index: int) -> Draw:
-        if (lesson := self._sequence.lesson_for(index)) not in self._favours:
+    def _draw(self, index: int) -> CaseSeed:
+        if (epochs_used := self._sequence.epochs_used_for(index)) not in self._weights:
             # An earlier release may have had other features.
             known = set(features(self._job.target.format or "ir"))
-            learnt = self._sequence.favour(lesson)
-            self._favours[lesson] = {name: odds for name, odds in learnt.items() if name in known}
-        return Draw(index, seed_of(self._seed, index), self._favours[lesson])
+            learnt = self._sequence.weights(epochs_used)
+            self._weights[epochs_used] = {
+                name: odds for name, odds in learnt.items() if name in known
+            }
+        return CaseSeed(index, seed_of(self._seed, index), self._weights[epochs_used])
 
     def _generate(self, limit: float) -> bool:
         if (late := time.monotonic() - self._end) > 0:
@@ -245,8 +257,8 @@ class Campaign:
     def _save(self) -> None:
         waiting = {*self._revisits, *self._reducing, *(result.index for result in self._queue)}
         self._sequence.waiting = sorted(waiting)
-        self._ledger.routine = sorted(self._triage.causes.routine)
-        write_record(self._ledger, self._out / LEDGER, indent=None)
+        self._state.routine = sorted(self._triage.causes.baseline_coverage)
+        write_record(self._state, self._out / STATE_FILE, indent=None)
         if self.summary.asides:
             write_record(Unjudged(list(self.summary.asides.values())), self._out / "unjudged.json")
         self._saved = time.monotonic()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from attrs import define, field
 
-LEDGER = "campaign.json"
+STATE_FILE = "campaign.json"
 
 _FIRST_EPOCH = 16
 _LEAST_LAG = 48
@@ -51,16 +51,16 @@ class Sequence:
             epoch.fired_with[name] = epoch.fired_with.get(name, 0) + fired
 
     def is_ready_for(self, index: int) -> bool:
-        return self.lesson_for(index) <= _epoch_of(self.done)
+        return self.epochs_used_for(index) <= _epoch_of(self.done)
 
-    def lesson_for(self, index: int) -> int:
+    def epochs_used_for(self, index: int) -> int:
         """How many epochs a case learns from. Every other case explores, and learns from none."""
         # Only from those that ended a while ago, so that it seldom has to wait.
         return _epoch_of(max(index - max(index // 8, _LEAST_LAG), 0)) * (index % 2)
 
-    def favour(self, lesson: int) -> dict[str, float]:
+    def weights(self, epochs_used: int) -> dict[str, float]:
         """The more a feature has raised the odds that the pass fires, the more it is drawn."""
-        epochs = self.epochs[:lesson]
+        epochs = self.epochs[:epochs_used]
         seen, hits = Counter[str](), Counter[str]()
         for epoch in epochs:
             seen.update(epoch.cases_with)
@@ -80,7 +80,7 @@ def _odds(hits: int, seen: int, usual: float) -> float:
 
 
 @define
-class Ledger:
+class CampaignState:
     """What `campaign.json` holds."""
 
     target: str
@@ -88,6 +88,7 @@ class Ledger:
     sequences: dict[str, Sequence] = field(factory=dict)
     """By the campaign's seed."""
     routine: list[int] = field(factory=list)
+    """The baseline coverage: code that the pass also runs where it is right. A stored key."""
 
 
 def seed_of(campaign_seed: int, index: int) -> int:

@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from irtest.fuzz.generator import generate
 from irtest.fuzz.models import packed, unpacked
-from irtest.fuzz.outcomes import CaseResult, Cause, Failure, Outcome
+from irtest.fuzz.outcomes import CaseResult, Cause, Failure, PassOutcome
 from irtest.fuzz.reduction import minimise
 from irtest.fuzz.reduction.causes import cause_of
 from irtest.fuzz.running.sandbox import Sandbox
@@ -32,7 +32,7 @@ class Job:
 
 
 @frozen
-class Draw:
+class CaseSeed:
     index: int
     seed: int
     favour: Mapping[str, float]
@@ -75,7 +75,7 @@ def settle(job: Job) -> tuple[Target, str]:
         return sandbox.settled()
 
 
-def run_cases(job: Job, draws: Sequence[Draw], known_hangs: frozenset[str]) -> list[CaseResult]:
+def run_cases(job: Job, draws: Sequence[CaseSeed], known_hangs: frozenset[str]) -> list[CaseResult]:
     """The results of the first few draws: a failure or a slow case ends the batch early."""
     results = []
     with _sandbox(job) as sandbox:
@@ -87,7 +87,7 @@ def run_cases(job: Job, draws: Sequence[Draw], known_hangs: frozenset[str]) -> l
     return results
 
 
-def _run_case(sandbox: Sandbox, draw: Draw, known_hangs: frozenset[str]) -> CaseResult:
+def _run_case(sandbox: Sandbox, draw: CaseSeed, known_hangs: frozenset[str]) -> CaseResult:
     seconds = sandbox.hurried if known_hangs else sandbox.timeout
     outcome, features = sandbox.case(draw.seed, draw.favour, seconds)
     failure = outcome.failure
@@ -118,7 +118,7 @@ def investigate(job: Job, data: bytes, failure: Failure, *rest: Any) -> minimise
 
 def recheck(
     job: Job, data: bytes, witness: dict[str, Array] | None
-) -> tuple[Outcome, Cause | None]:
+) -> tuple[PassOutcome, Cause | None]:
     """What the target, as it is now, does with the model of an earlier finding."""
     model = unpacked(data)
     with _sandbox(job) as sandbox:

@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from irtest.fuzz import findings
-from irtest.fuzz.campaign.tasks import Draw, Job
+from irtest.fuzz.campaign.tasks import CaseSeed, Job
 from irtest.fuzz.findings import Finding, Record
 from irtest.fuzz.outcomes import Cause
 from irtest.fuzz.reduction.causes import Causes
@@ -22,9 +22,11 @@ _SMALL, _CHANCES = 4, 4
 
 
 class Triage:
-    def __init__(self, out: Path, job: Job, version: str, routine: frozenset[int]) -> None:
+    def __init__(
+        self, out: Path, job: Job, version: str, baseline_coverage: frozenset[int]
+    ) -> None:
         self.findings: dict[str, Finding] = {}
-        self.causes = Causes(routine=routine)
+        self.causes = Causes(baseline_coverage=baseline_coverage)
         self._out, self._job, self._version = out, job, version
         self._keys: dict[str, str] = {}
         self._wasted = 0
@@ -66,10 +68,10 @@ class Triage:
         price = _USUAL_FAILING_STEPS * COSTS.get(cause.key.partition(" ")[0], 0)
         return self._wasted + price <= _FREE_STEPS + cases * _STEPS_PER_CASE
 
-    def file(self, evidence: Evidence, draw: Draw) -> Finding | None:
+    def file(self, evidence: Evidence, draw: CaseSeed) -> Finding | None:
         """Gives the finding if it is a new one."""
         cause = evidence.cause
-        self.causes.routine |= evidence.routine
+        self.causes.baseline_coverage |= evidence.baseline_coverage
         name = self.causes.finding_for(cause) if evidence.reduced else None
         if name is None:
             alike = [name for name, key in self._keys.items() if key == cause.key]
@@ -90,7 +92,7 @@ class Triage:
             self.causes.known.append((name, cause))
         return None
 
-    def _write(self, folder: Path, evidence: Evidence, draw: Draw) -> Finding:
+    def _write(self, folder: Path, evidence: Evidence, draw: CaseSeed) -> Finding:
         target = self._job.target
         record = Record(
             target=target.name,

@@ -15,7 +15,7 @@ Wire: TypeAlias = Hashable
 
 
 @frozen(eq=False)
-class Node:
+class EditNode:
     op: str
     inputs: tuple[Wire, ...]
     """Also what its bodies read from outside."""
@@ -29,10 +29,10 @@ class Node:
 
 
 @frozen(eq=False)
-class Net:
+class EditGraph:
     inputs: Mapping[Wire, Type]
     constants: Mapping[Wire, Array]
-    nodes: tuple[Node, ...]
+    nodes: tuple[EditNode, ...]
     outputs: tuple[Wire, ...]
     types: Mapping[Wire, Type]
     aliases: Mapping[Wire, Wire] = field(factory=dict)
@@ -65,21 +65,21 @@ class Net:
         return found
 
 
-class Nets(Protocol):
-    """Converts between one kind of model and nets, keeping how the model spells each node."""
+class Editor(Protocol):
+    """Converts between one kind of model and edit graphs, keeping how the model spells each node."""
 
     @property
-    def first(self) -> Net:
-        """The net of the model that this was made for."""
+    def first(self) -> EditGraph:
+        """The graph of the model that this was made for."""
 
-    def build(self, net: Net) -> tuple[Any, Net]:
-        """The model, and its net with every type inferred anew. Raises unless it is valid."""
+    def build(self, graph: EditGraph) -> tuple[Any, EditGraph]:
+        """The model, and its graph with every type inferred anew. Raises unless it is valid."""
 
-    def sample(self, net: Net) -> Mapping[Wire, Array]:
+    def sample(self, graph: EditGraph) -> Mapping[Wire, Array]:
         """The value of each wire on one ordinary input."""
 
-    def unwrapped(self, net: Net) -> Iterator[Net]:
-        """The net with its calls inlined, or a branch in the place of its `if`."""
+    def unwrapped(self, graph: EditGraph) -> Iterator[EditGraph]:
+        """The graph with its calls inlined, or a branch in the place of its `if`."""
 
 
 def as_input(type_: Type | None) -> TensorType | None:
@@ -95,18 +95,18 @@ def as_input(type_: Type | None) -> TensorType | None:
     return TensorType(type_.dtype, tuple(map(named, type_.shape)))
 
 
-def needed(net: Net, roots: Iterable[Wire]) -> tuple[list[Node], set[Wire]]:
+def needed(graph: EditGraph, roots: Iterable[Wire]) -> tuple[list[EditNode], set[Wire]]:
     """The nodes, in order, and the wires that `roots` depend on."""
-    wires = set(map(net.resolved, roots))
+    wires = set(map(graph.resolved, roots))
     nodes = []
-    for node in reversed(net.nodes):
+    for node in reversed(graph.nodes):
         if not wires.isdisjoint(node.outputs):
-            wires.update(map(net.resolved, node.inputs))
+            wires.update(map(graph.resolved, node.inputs))
             nodes.append(node)
     return nodes[::-1], wires
 
 
-def tidied(old: Net, new: Net) -> Net:
+def tidied(old: EditGraph, new: EditGraph) -> EditGraph:
     """`new` without what the edit has left unused. What was unused before may matter."""
     read = old.read
     idle = [wire for wire in (*old.inputs, *old.constants) if wire not in read]

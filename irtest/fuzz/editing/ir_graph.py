@@ -1,4 +1,4 @@
-"""Our IR as a net. The wires are its variables, and its constants."""
+"""Our IR as an edit graph. The wires are its variables, and its constants."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from irtest.compare import ordinary_inputs
-from irtest.fuzz.editing.edit_graph import Net, Node, Wire
+from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
 from irtest.ir import (
     Atom,
     Binding,
@@ -45,20 +45,20 @@ class _Placed:
     block: Block
 
 
-class IrNets:
+class IrEditor:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._function = module.public[0]
         self._names: dict[Wire, str] = {}
         self.first = self._open(self._function)
 
-    def _open(self, function: Function) -> Net:
+    def _open(self, function: Function) -> EditGraph:
         nodes = [_node(binding, block) for block in function.blocks for binding in block.bindings]
         outputs = tuple(walk.flatten([function.result]))
         for wire, name in zip(outputs, function.outputs, strict=False):
             self._names.setdefault(wire, name)
         wires: list[Any] = [*outputs, *(w for node in nodes for w in (*node.inputs, *node.outputs))]
-        return Net(
+        return EditGraph(
             inputs={param: param.type for param in function.params},
             constants={wire: wire.data for wire in wires if isinstance(wire, Constant)},
             nodes=tuple(nodes),
@@ -66,27 +66,27 @@ class IrNets:
             types={wire: wire.type for wire in (*function.params, *wires)},
         )
 
-    def build(self, net: Net) -> tuple[Module, Net]:
-        module = self._assembled(net)[0]
+    def build(self, graph: EditGraph) -> tuple[Module, EditGraph]:
+        module = self._assembled(graph)[0]
         verify(module)
         return module, self._open(module.by_name[self._function.name])
 
-    def _assembled(self, net: Net) -> tuple[Module, _Copier]:
-        copier = _Copier(net)
+    def _assembled(self, graph: EditGraph) -> tuple[Module, _Copier]:
+        copier = _Copier(graph)
         b = copier.builder
-        b.functions.update((f.name, f) for f in self._called(net))
-        for wire, type_ in net.inputs.items():
+        b.functions.update((f.name, f) for f in self._called(graph))
+        for wire, type_ in graph.inputs.items():
             assert isinstance(wire, Var)
             taken = {param.name for param in copier.values.values() if isinstance(param, Var)}
             name = "x" if isinstance(wire.name, Hint) else wire.name
             while name in taken:
                 name += "_"
-            copier.values[wire] = b.param(name, types.substitute(type_, net.sizes))
-        for block, nodes in groupby(net.nodes, lambda node: node.source.block):
+            copier.values[wire] = b.param(name, types.substitute(type_, graph.sizes))
+        for block, nodes in groupby(graph.nodes, lambda node: node.source.block):
             with b.block(block.dataflow):
                 for node in nodes:
                     copier.bind(node.source.binding)
-        wires: Any = net.outputs
+        wires: Any = graph.outputs
         results = tuple(map(copier.atom, wires))
         names = _distinct([self._names.get(wire, "y") for wire in wires])
         b.function(
@@ -97,8 +97,8 @@ class IrNets:
         )
         return b.module(), copier
 
-    def _called(self, net: Net) -> list[Function]:
-        pending: list[Any] = [[node.source.binding for node in net.nodes]]
+    def _called(self, graph: EditGraph) -> list[Function]:
+        pending: list[Any] = [[node.source.binding for node in graph.nodes]]
         called = set()
         while pending:
             for binding in walk.all_bindings(pending.pop()):
@@ -108,8 +108,8 @@ class IrNets:
                     pending.append(self._module.by_name[call.function].bindings)
         return [evolve(f, public=False) for f in self._module.functions if f.name in called]
 
-    def sample(self, net: Net) -> Mapping[Wire, Array]:
-        module, copier = self._assembled(net)
+    def sample(self, graph: EditGraph) -> Mapping[Wire, Array]:
+        module, copier = self._assembled(graph)
         function, evaluator = module.main, Evaluator(module)
         arguments = list(ordinary_inputs(module).values())
         sizes = symbol_sizes(function.params, arguments)
@@ -118,15 +118,15 @@ class IrNets:
             env[binding.var] = evaluator.evaluate(binding.var, binding.value, env, sizes)
         return {wire: env[var] for wire, var in copier.values.items() if var in env}
 
-    def unwrapped(self, net: Net) -> Iterator[Net]:
-        if self._called(net):
-            yield self._open(inline_functions(self.build(net)[0]).main)
-        for at, node in enumerate(net.nodes):
+    def unwrapped(self, graph: EditGraph) -> Iterator[EditGraph]:
+        if self._called(graph):
+            yield self._open(inline_functions(self.build(graph)[0]).main)
+        for at, node in enumerate(graph.nodes):
             binding, block = node.source.binding, node.source.block
             for body in walk.bodies_of(binding.value) if isinstance(binding.value, If) else ():
                 inner = [*body.bindings, Binding(binding.var, body.result)]
                 spliced = [_node(item, block) for item in inner]
-                yield evolve(net, nodes=(*net.nodes[:at], *spliced, *net.nodes[at + 1 :]))
+                yield evolve(graph, nodes=(*graph.nodes[:at], *spliced, *graph.nodes[at + 1 :]))
 
 
 def _leaf_count(atoms: tuple[Atom, ...]) -> int:
@@ -142,11 +142,11 @@ def _distinct(names: list[str]) -> list[str]:
     return list(found)
 
 
-def _node(binding: Binding, block: Block) -> Node:
+def _node(binding: Binding, block: Block) -> EditNode:
     expr = binding.value
     is_call = isinstance(expr, Call)
     name = expr.op.name if isinstance(expr, Call) else type(expr).__name__.lower()
-    return Node(
+    return EditNode(
         name,
         tuple(walk.reads(expr)),
         (binding.var,),
@@ -158,12 +158,12 @@ def _node(binding: Binding, block: Block) -> Node:
 
 
 class _Copier:
-    """Emits bindings anew, with the net's edits carried out."""
+    """Emits bindings anew, with the graph's edits carried out."""
 
-    def __init__(self, net: Net) -> None:
+    def __init__(self, graph: EditGraph) -> None:
         self.builder = Builder()
         self.values: dict[Wire, Any] = {}
-        self._net = net
+        self._net = graph
 
     def atom(self, atom: Atom) -> Atom:
         if isinstance(atom, TupleExpr):

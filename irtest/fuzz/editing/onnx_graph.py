@@ -1,4 +1,4 @@
-"""An ONNX model as a net. The wires are its names, and every node that stays is copied as it is."""
+"""An ONNX model as an edit graph. Wires are its names, and kept nodes are copied as they are."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from irtest.codegen import compile
 from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.frontends.onnx.tensors import code_of
-from irtest.fuzz.editing.edit_graph import Net, Node, Wire
+from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
 from irtest.ir import Module, Sym, TensorType, Type, types
 from irtest.ir.dtypes import ANY, Array, name_of
 
@@ -24,7 +24,7 @@ from irtest.ir.dtypes import ANY, Array, name_of
 _FIRST_IR_WITH_OVERRIDES = 4
 
 
-class OnnxNets:
+class OnnxEditor:
     def __init__(self, model: ModelProto) -> None:
         self._model = model
         graph = model.graph
@@ -32,22 +32,22 @@ class OnnxNets:
         self._listed = {item.name for item in graph.input} & {t.name for t in graph.initializer}
 
     @cached_property
-    def untyped(self) -> Net:
-        """The net without its types, which take time to infer."""
+    def untyped(self) -> EditGraph:
+        """The graph without its types, which take time to infer."""
         return _opened(self._model)
 
     @cached_property
-    def first(self) -> Net:
+    def first(self) -> EditGraph:
         return self._typed(self.untyped, self._model)
 
-    def _typed(self, net: Net, model: ModelProto) -> Net:
+    def _typed(self, editable: EditGraph, model: ModelProto) -> EditGraph:
         function = self._exposed(model).main
         found: dict[Wire, Type] = {param.name: param.type for param in function.params}
         inputs = dict(found)
         found.update(zip(function.outputs, types.leaves(function.result.type), strict=True))
-        for wire, data in net.constants.items():
+        for wire, data in editable.constants.items():
             found[wire] = TensorType(name_of(data.dtype), data.shape)
-        return evolve(net, inputs=inputs, types=found)
+        return evolve(editable, inputs=inputs, types=found)
 
     def _exposed(self, model: ModelProto) -> Module:
         """The model lowered, with every value as an output."""
@@ -62,13 +62,13 @@ class OnnxNets:
         finally:
             del graph.output[count:]
 
-    def build(self, net: Net) -> tuple[ModelProto, Net]:
-        model = self._assembled(net)
+    def build(self, editable: EditGraph) -> tuple[ModelProto, EditGraph]:
+        model = self._assembled(editable)
         built = self._typed(_opened(model), model)
         for output in model.graph.output:
             type_ = built.types[output.name]
             if not isinstance(type_, TensorType) or type_.dtype == ANY or type_.shape is None:
-                type_ = net.types[output.name]
+                type_ = editable.types[output.name]
             output.CopyFrom(_declared(output.name, type_))
         if self._model.graph.value_info:
             # The pass may go by the shapes that the model declares.
@@ -86,7 +86,7 @@ class OnnxNets:
                 return [lambda model, full=full: onnx.checker.check_model(model, full)]  # type: ignore[misc]
         return []
 
-    def _assembled(self, net: Net) -> ModelProto:
+    def _assembled(self, editable: EditGraph) -> ModelProto:
         source = self._model
         model = ModelProto(
             ir_version=source.ir_version,
@@ -96,18 +96,18 @@ class OnnxNets:
         )
         graph = model.graph
         graph.name = source.graph.name or "main"
-        for wire, type_ in net.inputs.items():
-            graph.input.append(_declared(str(wire), types.substitute(type_, net.sizes)))
-        for wire, data in net.constants.items():
+        for wire, type_ in editable.inputs.items():
+            graph.input.append(_declared(str(wire), types.substitute(type_, editable.sizes)))
+        for wire, data in editable.constants.items():
             self._add_constant(graph, str(wire), data)
-        for node in net.nodes:
+        for node in editable.nodes:
             graph.node.append(node.source)
-            if net.aliases:
-                _rewire(graph.node[-1], net)
-        computed = {wire for node in net.nodes for wire in node.outputs}
-        for wire in net.outputs:
-            name = net.resolved(wire)
-            if name != wire and (name not in computed or name in net.outputs):
+            if editable.aliases:
+                _rewire(graph.node[-1], editable)
+        computed = {wire for node in editable.nodes for wire in node.outputs}
+        for wire in editable.outputs:
+            name = editable.resolved(wire)
+            if name != wire and (name not in computed or name in editable.outputs):
                 graph.node.append(helper.make_node("Identity", [str(name)], [str(wire)]))
                 name = wire
             if all(item.name != name for item in graph.output):
@@ -130,18 +130,18 @@ class OnnxNets:
         if name in self._listed or self._model.ir_version < _FIRST_IR_WITH_OVERRIDES:
             graph.input.append(_declared(name, TensorType(name_of(data.dtype), data.shape)))
 
-    def sample(self, net: Net) -> Mapping[Wire, Array]:
-        model = self._assembled(net)
+    def sample(self, editable: EditGraph) -> Mapping[Wire, Array]:
+        model = self._assembled(editable)
         inputs, module = ordinary_inputs(load(model)), self._exposed(model)
         return dict(zip(module.main.outputs, compile(module)(*inputs.values()), strict=True))
 
-    def unwrapped(self, net: Net) -> Iterator[Net]:
-        if any(f.name in net.ops for f in self._model.functions):
+    def unwrapped(self, editable: EditGraph) -> Iterator[EditGraph]:
+        if any(f.name in editable.ops for f in self._model.functions):
             from onnx.inliner import inline_local_functions
 
-            model = inline_local_functions(self.build(net)[0])
+            model = inline_local_functions(self.build(editable)[0])
             yield self._typed(_opened(model), model)
-        for at, node in enumerate(net.nodes):
+        for at, node in enumerate(editable.nodes):
             for body in _bodies(node.source) if node.op == "If" else ():
                 results = zip(body.output, node.source.output, strict=True)
                 joins = [helper.make_node("Identity", [item.name], [to]) for item, to in results]
@@ -150,17 +150,17 @@ class OnnxNets:
                     tensor.name: numpy_helper.to_array(tensor) for tensor in body.initializer
                 }
                 yield evolve(
-                    net,
-                    nodes=(*net.nodes[:at], *spliced, *net.nodes[at + 1 :]),
-                    constants={**net.constants, **weights},
+                    editable,
+                    nodes=(*editable.nodes[:at], *spliced, *editable.nodes[at + 1 :]),
+                    constants={**editable.constants, **weights},
                 )
 
 
-def _opened(model: ModelProto) -> Net:
+def _opened(model: ModelProto) -> EditGraph:
     graph = model.graph
     constants: dict[Wire, Array] = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
     constants.update((n.output[0], _value_of(n)) for n in graph.node if _is_constant(n))
-    return Net(
+    return EditGraph(
         inputs={i.name: TensorType(ANY, None) for i in graph.input if i.name not in constants},
         constants=constants,
         nodes=tuple(_node(node) for node in graph.node if not _is_constant(node)),
@@ -182,11 +182,11 @@ def _value_of(node: NodeProto) -> Array:
     return np.array(helper.get_attribute_value(attribute), dtype)
 
 
-def _node(node: NodeProto) -> Node:
+def _node(node: NodeProto) -> EditNode:
     # A message that is part of a model would keep all of the model's weights alive.
     own = NodeProto()
     own.CopyFrom(node)
-    return Node(
+    return EditNode(
         node.op_type,
         tuple(_reads(node)),
         tuple(filter(None, node.output)),
@@ -210,11 +210,11 @@ def _reads(node: NodeProto) -> list[str]:
     return found
 
 
-def _rewire(node: NodeProto, net: Net) -> None:
-    node.input[:] = [str(net.resolved(name)) for name in node.input]
+def _rewire(node: NodeProto, editable: EditGraph) -> None:
+    node.input[:] = [str(editable.resolved(name)) for name in node.input]
     for body in _bodies(node):
         for inner in body.node:
-            _rewire(inner, net)
+            _rewire(inner, editable)
 
 
 def _declared(name: str, type_: Type) -> onnx.ValueInfoProto:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -30,12 +30,12 @@ _COMMON = (
 )
 
 
-def about(g: Grower, number: float) -> float:
+def about(g: GraphBuilder, number: float) -> float:
     """A constant of a formula, or now and then a near miss."""
     return number if g.chance(0.85) else number * g.one(1.01, 0.9, 2.0)
 
 
-def clamp(name: str, g: Grower, x: Atom) -> Atom:
+def clamp(name: str, g: GraphBuilder, x: Atom) -> Atom:
     low, high = sorted(g.rng.sample(_BOUNDS, 2))
     if name == "relu":
         return g.op.relu(x)
@@ -52,7 +52,7 @@ def clamp(name: str, g: Grower, x: Atom) -> Atom:
 @motif("relu,clip", weight=2)
 @motif("clip,clip", "clip,relu", "any", weight=1)
 @motif("maximum,minimum", "minimum,maximum", weight=0.7)
-def clamps(g: Grower, chain: str) -> Made:
+def clamps(g: GraphBuilder, chain: str) -> Made:
     x, names = operand(g), chain.split(",")
     if chain == "any":
         names = g.rng.choices(["relu", "leaky_relu", "clip", "maximum", "minimum"], k=2)
@@ -62,7 +62,7 @@ def clamps(g: Grower, chain: str) -> Made:
 
 
 @motif(weight=5)
-def unary_chain(g: Grower) -> Made:
+def unary_chain(g: GraphBuilder) -> Made:
     """The commonest functions of one operand, often one after itself."""
     x, name = operand(g), g.one(*_COMMON)
     for _ in range(g.one(2, 3, 3, 4)):
@@ -76,7 +76,7 @@ def unary_chain(g: Grower) -> Made:
 
 @motif("maximum", weight=3)
 @motif("where", weight=1)
-def rectifier(g: Grower, form: str) -> Made:
+def rectifier(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
     slope = tempting(g, x, _SLOPES, () if g.chance(0.8) else None)
     other = (
@@ -93,7 +93,7 @@ def rectifier(g: Grower, form: str) -> Made:
 
 
 @motif("erf", "tanh", "op", weight=0.7)
-def gaussian_unit(g: Grower, form: str) -> Made:
+def gaussian_unit(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
     x = g.op.add(x, draws.weights(g, x, draws.narrower_shape(g, x))) if g.chance(0.3) else x
     if form == "op":
@@ -113,7 +113,7 @@ def gaussian_unit(g: Grower, form: str) -> Made:
 
 @motif("hard", weight=1.4)
 @motif("swish", "softplus", "exponential", weight=0.8)
-def smooth(g: Grower, form: str) -> Made:
+def smooth(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
     gated = x if g.chance(0.8) else sibling(g, x)
     if form == "swish":
@@ -138,7 +138,7 @@ def smooth(g: Grower, form: str) -> Made:
     return g.op.where(g.op.greater(x, 0), x, g.op.multiply(tail, g.one(1.0, 0.5)))
 
 
-def masked(g: Grower, scores: Atom) -> Atom:
+def masked(g: GraphBuilder, scores: Atom) -> Atom:
     """Scores of which an input hides some, behind one of the numbers that models use for that."""
     shape, lowest = shape_of(scores), -float_format(dtype_of(scores)).largest
     keep = g.input("bool", g.one(shape, shape, shape[-1:]), True, "keep")
@@ -152,7 +152,7 @@ def masked(g: Grower, scores: Atom) -> Atom:
 @motif("masked", weight=2.5)
 @motif("log", weight=1.5)
 @motif("spelled", "flattened", "shifted", weight=1)
-def softmaxes(g: Grower, form: str) -> Made:
+def softmaxes(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(3, 3, 4) if form == "flattened" else (1, 2, 2, 3))
     axis = usually_last(g, x)
     if form == "masked":
@@ -177,7 +177,7 @@ def softmaxes(g: Grower, form: str) -> Made:
 
 @motif("position", weight=3)
 @motif("extreme", weight=1.5)
-def ranked(g: Grower, form: str) -> Made:
+def ranked(g: GraphBuilder, form: str) -> Made:
     """A ranking of what a function gave. Only a strictly rising one can be left out or moved."""
     x = operand(g, fixed=[-1], least=2)
     name = g.one("relu", "relu", "relu", "scale", "softmax", "activation", "other")
@@ -199,7 +199,7 @@ def ranked(g: Grower, form: str) -> Made:
 
 
 @motif(weight=1)
-def ties(g: Grower) -> Made:
+def ties(g: GraphBuilder) -> Made:
     """The first and the last place of an extreme."""
     x, op = operand(g, "fi", fixed=[-1], least=2), g.one("argmax", "argmax", "argmin")
     axis, keepdims = usually_last(g, x), g.chance(0.5)

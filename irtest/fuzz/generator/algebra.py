@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -36,11 +36,11 @@ _UNDOING = (
 )
 
 
-def square(g: Grower, x: Atom) -> Atom:
+def square(g: GraphBuilder, x: Atom) -> Atom:
     return g.op.multiply(x, x) if g.chance(0.5) else g.op.power(x, 2)
 
 
-def _by_constant(g: Grower, op: str, x: Atom) -> Atom:
+def _by_constant(g: GraphBuilder, op: str, x: Atom) -> Atom:
     if op != "divide":
         return commuted(g, op, x, tempting(g, x), 0.2)
     return g.op.divide(x, tempting(g, x, draws.FACTORS if kind_of(dtype_of(x)) == "f" else (2, 3)))
@@ -48,7 +48,7 @@ def _by_constant(g: Grower, op: str, x: Atom) -> Atom:
 
 @motif("add", "multiply", weight=3)
 @motif("subtract", "divide", weight=1)
-def neutral(g: Grower, op: str) -> Made:
+def neutral(g: GraphBuilder, op: str) -> Made:
     """An operand that changes nothing, or next to nothing, or only the shape."""
     x = operand(g, "f" if op == "divide" else "fi")
     numbers = _NEAR_ZERO if op in ("add", "subtract") else _NEAR_ONE
@@ -57,7 +57,7 @@ def neutral(g: Grower, op: str) -> Made:
 
 
 @motif(weight=1.5)
-def broadcast_only(g: Grower) -> Made:
+def broadcast_only(g: GraphBuilder) -> Made:
     """A neutral operand whose one effect is a result with more axes, or longer ones."""
     x, op = (
         operand(g, "fi", (0, 1, 1, 1, 2, 2, 3)),
@@ -70,7 +70,7 @@ def broadcast_only(g: Grower) -> Made:
 
 
 @motif(weight=2)
-def signed_zero(g: Grower) -> Made:
+def signed_zero(g: GraphBuilder) -> Made:
     """Arithmetic with a zero, and then a finite function that tells -0 from 0."""
     x = operand(g)
     x = g.op.negative(x) if g.chance(0.3) else x
@@ -81,7 +81,7 @@ def signed_zero(g: Grower) -> Made:
 
 
 @motif(weight=3)
-def constant_chain(g: Grower) -> Made:
+def constant_chain(g: GraphBuilder) -> Made:
     x = operand(g, "fi")
     family = g.one(("add", "subtract"), ("multiply", "divide"), ("add", "multiply", "divide"))
     for _ in range(g.one(2, 2, 3)):
@@ -90,7 +90,7 @@ def constant_chain(g: Grower) -> Made:
 
 
 @motif(weight=4)
-def undoing(g: Grower) -> Made:
+def undoing(g: GraphBuilder) -> Made:
     """Two functions of which the second undoes or repeats the first, at least for some numbers."""
     x, (first, second) = operand(g), g.one(*_UNDOING)
     x = x if first == "square" else within(g, x, lookup(first).domains.get(0))
@@ -100,7 +100,7 @@ def undoing(g: Grower) -> Made:
 
 
 @motif(weight=1.5)
-def cancelling(g: Grower) -> Made:
+def cancelling(g: GraphBuilder) -> Made:
     x = operand(g, "fi")
     y = partner(g, x)
     form = g.one("self", "there and back", "common factor", "negated", "quotient")
@@ -124,7 +124,7 @@ def cancelling(g: Grower) -> Made:
 
 
 @motif(weight=1.5)
-def powers(g: Grower) -> Made:
+def powers(g: GraphBuilder) -> Made:
     x = operand(g)
     for _ in range(g.one(1, 1, 2)):
         exponent = g.one(2, 2, 2, 3, 1, 0, -1, -2, 0.5, 0.5, -0.5, 1.5, 2.001)
@@ -133,7 +133,7 @@ def powers(g: Grower) -> Made:
 
 
 @motif(weight=2)
-def rounding(g: Grower) -> Made:
+def rounding(g: GraphBuilder) -> Made:
     x = operand(g)
     if g.chance(0.4):
         x = g.op.add(x, 0.5) if g.chance(0.4) else g.op.multiply(x, g.one(2.0, 4.0, 10.0))
@@ -142,7 +142,7 @@ def rounding(g: Grower) -> Made:
 
 
 @motif("divide", "floor_divide", "mod", "fmod", weight=1.2)
-def integer_division(g: Grower, op: str) -> Made:
+def integer_division(g: GraphBuilder, op: str) -> Made:
     x = operand(g, "i")
     divisor = tempting(g, x, (2, 2, 3, 4, 4, 7, 8, -2, -3))
     if op == "floor_divide" and g.chance(0.7 if g.for_onnx else 0.3):
@@ -152,7 +152,7 @@ def integer_division(g: Grower, op: str) -> Made:
 
 
 @motif(weight=1.5)
-def wide_integers(g: Grower) -> Made:
+def wide_integers(g: GraphBuilder) -> Made:
     x = g.input("int64", draws.some_shape(g, g.one(1, 2))) if g.chance(0.7) else operand(g, "i")
     x = x if dtype_of(x) == "int64" else g.op.cast(x, dtype="int64")
     other = tempting(g, x, (50_000, 1000, 65_536, 2**24 + 1, 2**31, 3)) if g.chance(0.7) else None
@@ -161,7 +161,7 @@ def wide_integers(g: Grower) -> Made:
 
 
 @motif(weight=1.5)
-def large_constant(g: Grower) -> Made:
+def large_constant(g: GraphBuilder) -> Made:
     """A number that a narrower float cannot hold."""
     x, size = operand(g), g.one(*_LARGE)
     op = g.one("minimum", "minimum", "maximum", "clip", "add", "multiply", "divide")
@@ -171,7 +171,7 @@ def large_constant(g: Grower) -> Made:
 
 
 @motif("plain", "negated", weight=2)
-def comparison(g: Grower, form: str) -> Made:
+def comparison(g: GraphBuilder, form: str) -> Made:
     x = operand(g, "fi")
     y = partner(g, x)
     p, q = x, y
@@ -189,7 +189,7 @@ def comparison(g: Grower, form: str) -> Made:
 
 
 @motif(weight=1.5)
-def selection(g: Grower) -> Made:
+def selection(g: GraphBuilder) -> Made:
     x = operand(g, "fi")
     mask: Atom = g.input("bool", g.one(draws.shape_of(x), [2, *draws.shape_of(x)], []), name="keep")
     if g.chance(0.3):
@@ -201,7 +201,7 @@ def selection(g: Grower) -> Made:
 
 
 @motif(weight=1)
-def logic(g: Grower) -> Made:
+def logic(g: GraphBuilder) -> Made:
     p = operand(g, "b")
     sides = [g.op.logical_not(x) if g.chance(0.4) else x for x in (p, partner(g, p))]
     y: Atom = g.call(g.one("logical_and", "logical_or", "logical_xor", "equal"), *sides)
@@ -212,7 +212,7 @@ def logic(g: Grower) -> Made:
 
 @motif("round_trip", weight=3)
 @motif("chain", "around", weight=1.5)
-def casts(g: Grower, form: str) -> Made:
+def casts(g: GraphBuilder, form: str) -> Made:
     x = operand(g, "fib")
     if g.chance(0.3):
         x = g.input(g.one("float64", "float64", "int64", "int32"), draws.shape_of(x))
@@ -229,7 +229,7 @@ def casts(g: Grower, form: str) -> Made:
 
 
 @motif(weight=0.7)
-def quantised(g: Grower) -> Made:
+def quantised(g: GraphBuilder) -> Made:
     x, dtype = operand(g), g.one("uint8", "int8")
     g.require(dtype_of(x) == "float32")
     for _ in range(g.one(1, 1, 2)):
@@ -240,7 +240,7 @@ def quantised(g: Grower) -> Made:
 
 
 @motif(weight=1)
-def wide_arithmetic(g: Grower) -> Made:
+def wide_arithmetic(g: GraphBuilder) -> Made:
     """Arithmetic in float64 or float16, whose precision a pass might change."""
     x = g.input(g.one("float64", "float64", "float16"), draws.some_shape(g, g.one(1, 2)))
     y = g.op.multiply(x, g.one(x, constant(x, g.one(0.1, 1 / 3, 32**-0.5))))

@@ -73,7 +73,7 @@ class Application:
     result: Var
 
 
-class Grower(Builder):
+class GraphBuilder(Builder):
     def __init__(self, for_onnx: bool) -> None:
         super().__init__()
         self.for_onnx = for_onnx

@@ -8,14 +8,14 @@ import numpy as np
 from attrs import evolve
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import constant, dtype_of, operand, rank_of, shape_of
 from irtest.fuzz.generator.layouts import size_along
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, Builder, symbol
 
 
-def _condition(g: Grower, form: str, x: Atom) -> Any:
+def _condition(g: GraphBuilder, form: str, x: Atom) -> Any:
     if form == "flag":
         return g.input("bool", [], True, "flag")
     if form == "constant":
@@ -30,7 +30,7 @@ def _condition(g: Grower, form: str, x: Atom) -> Any:
 
 @motif("flag", "size", weight=1.6)
 @motif("constant", "data", weight=0.7)
-def branch(g: Grower, form: str) -> Made:
+def branch(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
     if form == "size":
         x = g.input(dtype_of(x), [symbol("n"), *g.one([], [], [2])])
@@ -47,7 +47,7 @@ def branch(g: Grower, form: str) -> Made:
 
 @motif("fed", weight=1.6)
 @motif("constant", weight=1)
-def loop(g: Grower, form: str) -> Made:
+def loop(g: GraphBuilder, form: str) -> Made:
     """A loop whose body is often one that a second trip adds nothing to."""
     x = operand(g, ranks=(1, 2, 2, 3))
     trips = g.input("int64", [], 2, "trips") if form == "fed" else np.int64(g.one(0, 0, 1, 2, 3))
@@ -67,7 +67,7 @@ def loop(g: Grower, form: str) -> Made:
 
 
 @motif(weight=0.8)
-def helper(g: Grower) -> Made:
+def helper(g: GraphBuilder) -> Made:
     """A private function that is called once or twice. In ONNX it is inlined."""
     x, b, name = operand(g), Builder(), f"helper{len(g.functions)}"
     p, q = b.param("p", x.type, ()), b.param("q", x.type, ())
@@ -78,7 +78,7 @@ def helper(g: Grower) -> Made:
 
 
 @motif(weight=0.8)
-def aliases(g: Grower) -> Made:
+def aliases(g: GraphBuilder) -> Made:
     """A constant with a binding of its own, or a value that passes through a tuple."""
     x = operand(g)
     other = g.bind(draws.tempting(g, x)) if g.chance(0.5) else draws.sibling(g, x, shape_of(x))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.ir import Atom, Constant, symbol
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
@@ -47,12 +47,12 @@ def kind_of(dtype: str) -> str:
     return "f" if is_float(dtype) else "i" if is_integer(dtype) else "b"
 
 
-def some_dtype(g: Grower, kinds: str) -> str:
+def some_dtype(g: GraphBuilder, kinds: str) -> str:
     (kind,) = g.rng.choices(kinds, [_KIND_WEIGHTS[kind] for kind in kinds])
     return g.one(*DTYPES[kind])
 
 
-def some_shape(g: Grower, rank: int, fixed: Sequence[int] = (), least: int = 1) -> list[Dim]:
+def some_shape(g: GraphBuilder, rank: int, fixed: Sequence[int] = (), least: int = 1) -> list[Dim]:
     """Often all sizes are equal, which lets a wrong axis pass every shape check."""
     sizes = [g.one(2, 3)] * rank if g.chance(0.3) else g.rng.choices(_SIZES[: 11 - rank], k=rank)
     shape: list[Dim] = list(sizes)
@@ -65,7 +65,7 @@ def some_shape(g: Grower, rank: int, fixed: Sequence[int] = (), least: int = 1) 
 
 
 def operand(
-    g: Grower,
+    g: GraphBuilder,
     kinds: str = "f",
     ranks: Sequence[int] = (1, 2, 2, 3, 3, 4),
     fixed: Sequence[int] = (),
@@ -87,7 +87,7 @@ def operand(
     return g.input(some_dtype(g, kinds), some_shape(g, g.one(*ranks), fixed, least))
 
 
-def sibling(g: Grower, x: Atom, shape: Sequence[Dim] | None = None) -> Atom:
+def sibling(g: GraphBuilder, x: Atom, shape: Sequence[Dim] | None = None) -> Atom:
     """Another value of the type of `x`, or of its dtype and this shape."""
     dtype, sizes = dtype_of(x), shape_of(x) if shape is None else list(shape)
     found = [v for v in g.pool if v is not x and dtype_of(v) == dtype and shape_of(v) == sizes]
@@ -100,7 +100,7 @@ def constant(x: Atom | str, numbers: Any, shape: Sequence[int] | None = None) ->
     return Constant(data.astype(to_numpy(x if isinstance(x, str) else dtype_of(x))))
 
 
-def weights(g: Grower, x: Atom, shape: Sequence[int], positive: bool = False) -> Constant:
+def weights(g: GraphBuilder, x: Atom, shape: Sequence[int], positive: bool = False) -> Constant:
     """Numbers like those of a trained model, in the dtype of `x`."""
     if kind_of(dtype_of(x)) != "f":
         return constant(x, g.numbers.integers(1 if positive else -3, 5, shape))
@@ -111,14 +111,14 @@ def weights(g: Grower, x: Atom, shape: Sequence[int], positive: bool = False) ->
     return constant(x, numbers.round(2))
 
 
-def parameter(g: Grower, x: Atom, shape: Sequence[Dim]) -> Atom:
+def parameter(g: GraphBuilder, x: Atom, shape: Sequence[Dim]) -> Atom:
     """Weights that are now and then an input, which no pass may fold."""
     sizes = [size for size in shape if isinstance(size, int)]
     is_fed = len(sizes) < len(shape) or g.chance(0.1)
     return sibling(g, x, shape) if is_fed else weights(g, x, sizes)
 
 
-def narrower_shape(g: Grower, x: Atom) -> list[int]:
+def narrower_shape(g: GraphBuilder, x: Atom) -> list[int]:
     """A fixed shape that broadcasts to that of `x`."""
     full = [size if isinstance(size, int) else 1 for size in shape_of(x)]
     some = [g.one(size, 1) for size in full][g.rng.randint(0, len(full)) :]
@@ -126,7 +126,7 @@ def narrower_shape(g: Grower, x: Atom) -> list[int]:
 
 
 def tempting(
-    g: Grower, x: Atom, numbers: Sequence[float] = (), shape: Sequence[int] | None = None
+    g: GraphBuilder, x: Atom, numbers: Sequence[float] = (), shape: Sequence[int] | None = None
 ) -> Constant:
     """A constant to combine with `x`. If it is no scalar, not all elements need be the same."""
     numbers = numbers or {"f": FLOATS, "i": INTEGERS, "b": (0, 1)}[kind_of(dtype_of(x))]
@@ -137,7 +137,7 @@ def tempting(
     return constant(x, data if is_float(dtype_of(x)) else data.astype(np.int64))
 
 
-def partner(g: Grower, x: Atom) -> Atom:
+def partner(g: GraphBuilder, x: Atom) -> Atom:
     """A constant or a value that broadcasts against `x`."""
     if g.chance(0.5):
         return tempting(g, x) if g.chance(0.7) else weights(g, x, narrower_shape(g, x))
@@ -145,37 +145,37 @@ def partner(g: Grower, x: Atom) -> Atom:
     return sibling(g, x, g.one(shape, shape, shape, shape[1:], [g.one(1, size) for size in shape]))
 
 
-def commuted(g: Grower, op: str, x: Any, y: Any, swapped: float = 0.3) -> Atom:
+def commuted(g: GraphBuilder, op: str, x: Any, y: Any, swapped: float = 0.3) -> Atom:
     return g.call(op, y, x) if g.chance(swapped) else g.call(op, x, y)
 
 
-def written(g: Grower, axes: Iterable[int], rank: int) -> list[int]:
+def written(g: GraphBuilder, axes: Iterable[int], rank: int) -> list[int]:
     """The axes, some of them counted from the end."""
     return [axis - rank if g.chance(0.3) else axis for axis in axes]
 
 
-def some_axis(g: Grower, x: Atom, fixed: bool = False) -> int:
+def some_axis(g: GraphBuilder, x: Atom, fixed: bool = False) -> int:
     shape = shape_of(x)
     axes = [at for at, size in enumerate(shape) if not fixed or isinstance(size, int)]
     g.require(axes)
     return written(g, [g.one(*axes)], len(shape))[0]
 
 
-def usually_last(g: Grower, x: Atom) -> int:
+def usually_last(g: GraphBuilder, x: Atom) -> int:
     return g.one(-1, -1, rank_of(x) - 1) if g.chance(0.6) else some_axis(g, x)
 
 
-def some_axes(g: Grower, x: Atom) -> list[int]:
+def some_axes(g: GraphBuilder, x: Atom) -> list[int]:
     rank = rank_of(x)
     g.require(rank)
     return written(g, sorted(g.rng.sample(range(rank), min(rank, g.one(1, 1, 1, 2, 4)))), rank)
 
 
-def permutation(g: Grower, rank: int) -> tuple[int, ...]:
+def permutation(g: GraphBuilder, rank: int) -> tuple[int, ...]:
     return tuple(g.rng.sample(range(rank), rank))
 
 
-def activation(g: Grower, x: Atom) -> Atom:
+def activation(g: GraphBuilder, x: Atom) -> Atom:
     """One of the ops that follow a layer."""
     if kind_of(dtype_of(x)) != "f":
         return g.call("logical_not" if dtype_of(x) == "bool" else g.one("absolute", "negative"), x)

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from irtest.codegen.onnx.draft import Draft, Node, Value
-from irtest.fuzz.generator.builder import Grower
+from irtest.codegen.onnx.draft import Draft, DraftNode, Value
+from irtest.fuzz.generator.builder import GraphBuilder
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "ArgMax": {"axis": 0, "keepdims": 1},
@@ -34,7 +34,7 @@ _WERE_ATTRIBUTES = {"Squeeze": "axes", "Unsqueeze": "axes", "ReduceSum": "axes",
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
-def _nodes(draft: Draft) -> Iterator[Node]:
+def _nodes(draft: Draft) -> Iterator[DraftNode]:
     return (node for graph in draft.graph.walk() for node in graph.nodes)
 
 
@@ -42,7 +42,7 @@ def _numbers(value: Value | None) -> Any:
     return None if value is None or value.data is None else value.data.tolist()
 
 
-def leave_out_defaults(g: Grower, draft: Draft) -> None:
+def leave_out_defaults(g: GraphBuilder, draft: Draft) -> None:
     for node in _nodes(draft):
         if g.chance(0.35):
             for name, default in _DEFAULTS.get(node.op_type, {}).items():
@@ -51,7 +51,7 @@ def leave_out_defaults(g: Grower, draft: Draft) -> None:
             _leave_out_operands(node, draft.opset)
 
 
-def _leave_out_operands(node: Node, opset: int) -> None:
+def _leave_out_operands(node: DraftNode, opset: int) -> None:
     inputs, name = node.inputs, node.op_type
     if not inputs or inputs[0] is None or inputs[0].shape is None:
         return
@@ -72,7 +72,7 @@ def _leave_out_operands(node: Node, opset: int) -> None:
         del inputs[1:]
 
 
-def use_old_opset(g: Grower, draft: Draft) -> None:
+def use_old_opset(g: GraphBuilder, draft: Draft) -> None:
     """Go back to when axes were attributes and a softmax flattened, if every node can."""
     nodes = list(_nodes(draft))
     if draft.opset != _OLD_OPSET + 1 or not all(map(_has_old_form, nodes)):
@@ -85,7 +85,7 @@ def use_old_opset(g: Grower, draft: Draft) -> None:
             node.attrs.setdefault("axis", -1)
 
 
-def _has_old_form(node: Node) -> bool:
+def _has_old_form(node: DraftNode) -> bool:
     if node.op_type in _WERE_ATTRIBUTES:
         is_known = all(map(_numbers, node.inputs[1:]))
         return is_known and "noop_with_empty_axes" not in node.attrs
@@ -117,7 +117,7 @@ def _reads(graph: onnx.GraphProto) -> Iterator[str]:
                 yield from _reads(attribute.g)
 
 
-def move_constants_into_branches(g: Grower, graph: onnx.GraphProto) -> None:
+def move_constants_into_branches(g: GraphBuilder, graph: onnx.GraphProto) -> None:
     """Give each branch its own constants. Both number them from 0, as their scopes allow."""
     choices = [node for node in graph.node if node.op_type == "If"]
     if not choices or g.chance(0.2):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Application, Grower
+from irtest.fuzz.generator.builder import Application, GraphBuilder
 from irtest.fuzz.generator.draws import constant, dtype_of, kind_of, rank_of, shape_of
 from irtest.fuzz.generator.portable import is_portable
 from irtest.fuzz.generator.steps import Made, motif
@@ -31,7 +31,7 @@ def _kind(array: Array) -> str:
     return kind_of(name_of(array.dtype))
 
 
-def apply_op(op: Op, g: Grower) -> Made:
+def apply_op(op: Op, g: GraphBuilder) -> Made:
     """One of the op's samples, moved onto the graph's values, often with something changed."""
     samples = samples_of(op)
     on_floats = [s for s in samples if s.operands and _kind(s.operands[-1]) == "f"]
@@ -51,11 +51,11 @@ def apply_op(op: Op, g: Grower) -> Made:
     return unpacked(g, result)
 
 
-def unpacked(g: Grower, result: Atom) -> list[Atom]:
+def unpacked(g: GraphBuilder, result: Atom) -> list[Atom]:
     return g.items(result) if isinstance(result.type, TupleType) else [result]
 
 
-def _broadcast_operands(g: Grower, op: Op, sample: Sample) -> list[Atom]:
+def _broadcast_operands(g: GraphBuilder, op: Op, sample: Sample) -> list[Atom]:
     leaders: dict[str, Atom] = {}
     operands: list[Atom] = []
     for at, array in enumerate(sample.operands):
@@ -74,7 +74,7 @@ def _broadcast_operands(g: Grower, op: Op, sample: Sample) -> list[Atom]:
     return operands
 
 
-def _shaped_operands(g: Grower, op: Op, sample: Sample) -> list[Atom]:
+def _shaped_operands(g: GraphBuilder, op: Op, sample: Sample) -> list[Atom]:
     leaders: dict[str, Atom] = {}
     operands: list[Atom] = []
     for at, array in enumerate(sample.operands):
@@ -94,7 +94,7 @@ def _shaped_operands(g: Grower, op: Op, sample: Sample) -> list[Atom]:
     return operands
 
 
-def _leader(g: Grower, array: Array) -> Atom:
+def _leader(g: GraphBuilder, array: Array) -> Atom:
     """The first operand. Only the sample's own shape is sure to suit the others."""
     if g.chance(0.4):
         return draws.operand(g, _kind(array), [array.ndim])
@@ -104,7 +104,7 @@ def _leader(g: Grower, array: Array) -> Atom:
     return g.input(draws.some_dtype(g, _kind(array)), shape)
 
 
-def within(g: Grower, x: Atom, domain: object) -> Atom:
+def within(g: GraphBuilder, x: Atom, domain: object) -> Atom:
     """`x`, brought into the interval in which an op is finite as a model would do it."""
     if not isinstance(domain, Interval):
         return x
@@ -126,7 +126,9 @@ def within(g: Grower, x: Atom, domain: object) -> Atom:
     return g.op.maximum(x, low) if g.chance(0.3) else g.op.add(g.op.absolute(x), low)
 
 
-def with_other_attribute(g: Grower, name: str, x: Atom, attrs: Mapping[str, Any]) -> dict[str, Any]:
+def with_other_attribute(
+    g: GraphBuilder, name: str, x: Atom, attrs: Mapping[str, Any]
+) -> dict[str, Any]:
     """`attrs` with one of them changed. Whether the op takes that is for its type rule to say."""
     names = [key for key in attrs if key not in _NEVER_VARIED]
     if not names:
@@ -135,7 +137,7 @@ def with_other_attribute(g: Grower, name: str, x: Atom, attrs: Mapping[str, Any]
     return {**attrs, key: _other_value(g, name, x, key, attrs[key])}
 
 
-def _other_value(g: Grower, name: str, x: Atom, key: str, value: Any) -> Any:
+def _other_value(g: GraphBuilder, name: str, x: Atom, key: str, value: Any) -> Any:
     if isinstance(value, bool):
         return not value
     if key in _FLAGS:
@@ -160,7 +162,7 @@ def _other_value(g: Grower, name: str, x: Atom, key: str, value: Any) -> Any:
     return g.one(*[other for other in seen if other != value] or [value])
 
 
-def _other_constant(g: Grower, original: Constant) -> Constant:
+def _other_constant(g: GraphBuilder, original: Constant) -> Constant:
     """A constant that a careless comparison takes for the original."""
     data = original.data.copy()
     g.require(data.size)
@@ -175,7 +177,7 @@ def _other_constant(g: Grower, original: Constant) -> Constant:
     return Constant(data)
 
 
-def _twin_of(g: Grower, first: Application, change: str) -> Var:
+def _twin_of(g: GraphBuilder, first: Application, change: str) -> Var:
     operands, attrs = list(first.operands), dict(first.attrs)
     assert operands[0] is not None
     if change == "attribute":
@@ -210,7 +212,7 @@ def _can_change(application: Application, change: str) -> bool:
 
 @motif("attribute", weight=10)
 @motif("constant", "order", "nothing", weight=2)
-def twin(g: Grower, change: str) -> Made:
+def twin(g: GraphBuilder, change: str) -> Made:
     """Two calls that differ in one thing, or in none: work for whatever shares subexpressions."""
     known = len(g.applied)
     found = [item for item in g.applied if _can_change(item, change)]
@@ -234,7 +236,7 @@ def twin(g: Grower, change: str) -> Made:
 
 
 @motif(weight=3)
-def on_constants(g: Grower) -> Made:
+def on_constants(g: GraphBuilder) -> Made:
     """An op that can be folded, and a use of its result."""
     pool, g.pool, g.constants_only = g.pool, [], True
     try:
@@ -246,7 +248,7 @@ def on_constants(g: Grower) -> Made:
     return folded if g.chance(0.15) else draws.commuted(g, op, draws.sibling(g, folded), folded)
 
 
-def usable_ops(g: Grower) -> tuple[Op, ...]:
+def usable_ops(g: GraphBuilder) -> tuple[Op, ...]:
     return ops_for(g.for_onnx, len(registry()))
 
 

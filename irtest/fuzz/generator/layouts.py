@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     constant,
     dtype_of,
@@ -28,7 +28,7 @@ FORMS = ("reshape", "flatten", "squeeze", "unsqueeze", "transpose")
 
 
 @motif(weight=3)
-def transposes(g: Grower) -> Made:
+def transposes(g: GraphBuilder) -> Made:
     x = operand(g, "fi", (2, 3, 3, 3, 3, 4))
     if g.chance(0.4):
         x = g.input(dtype_of(x), [g.one(2, 3)] * g.one(3, 3, 4))
@@ -37,7 +37,7 @@ def transposes(g: Grower) -> Made:
     return x
 
 
-def _along_axes(g: Grower, x: Atom) -> Atom:
+def _along_axes(g: GraphBuilder, x: Atom) -> Atom:
     """An op that a layout op can pass only if its axes or its other operands are changed too."""
     form = g.one("binary", "binary", "activation", "reduce", "softmax", "concat", "pad", "slice")
     if form == "binary":
@@ -57,7 +57,7 @@ def _along_axes(g: Grower, x: Atom) -> Atom:
 
 @motif("op", weight=3)
 @motif("both", weight=1)
-def transposed(g: Grower, form: str) -> Made:
+def transposed(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(2, 3, 3, 4))
     perm = permutation(g, rank_of(x))
     y = g.op.transpose(x, perm=perm)
@@ -73,7 +73,7 @@ def transposed(g: Grower, form: str) -> Made:
     return y
 
 
-def _regrouped(g: Grower, shape: list[Any]) -> list[Any]:
+def _regrouped(g: GraphBuilder, shape: list[Any]) -> list[Any]:
     """Other sizes with the same product. Some of the first ones stay."""
     kept = min(g.one(0, 0, 1, 1, 2), max(len(shape) - 1, 0))
     rest = math.prod(size for size in shape[kept:] if isinstance(size, int))
@@ -85,7 +85,7 @@ def _regrouped(g: Grower, shape: list[Any]) -> list[Any]:
     return [*shape[:kept], *sizes, rest]
 
 
-def _reshaped(g: Grower, x: Atom) -> Atom:
+def _reshaped(g: GraphBuilder, x: Atom) -> Atom:
     """A reshape whose target says 0 for a size that stays, and -1 for one that follows."""
     shape = shape_of(x)
     g.require(None not in shape)
@@ -99,7 +99,7 @@ def _reshaped(g: Grower, x: Atom) -> Atom:
     return g.op.reshape(x, target, zero_copies=0 in target)
 
 
-def relaid(form: str, g: Grower, x: Atom) -> Atom:
+def relaid(form: str, g: GraphBuilder, x: Atom) -> Atom:
     rank = rank_of(x)
     ones = [at for at, size in enumerate(shape_of(x)) if size == 1]
     if form == "squeeze" and ones:
@@ -119,7 +119,7 @@ def relaid(form: str, g: Grower, x: Atom) -> Atom:
 @motif("any,any", weight=2)
 @motif("unsqueeze,squeeze", "squeeze,unsqueeze", "reshape,op,reshape", weight=0.9)
 @motif("unsqueeze,unsqueeze", "squeeze,squeeze", "reshape,transpose,reshape", weight=0.6)
-def reshapes(g: Grower, chain: str) -> Made:
+def reshapes(g: GraphBuilder, chain: str) -> Made:
     x = first = operand(g, "fi", (2, 2, 3, 3, 4))
     if chain.startswith("squeeze"):
         shape = [1, 1, *draws.some_shape(g, g.one(1, 2))]
@@ -135,7 +135,7 @@ def reshapes(g: Grower, chain: str) -> Made:
     return x
 
 
-def repeat(op: str, g: Grower, x: Atom) -> Atom:
+def repeat(op: str, g: GraphBuilder, x: Atom) -> Atom:
     if op == "tile":
         return g.op.tile(x, g.rng.choices((1, 1, 2, 3), k=rank_of(x)))
     sizes = [g.one(1, 3) if size == 1 else g.one(1, size) for size in shape_of(x)]
@@ -143,7 +143,7 @@ def repeat(op: str, g: Grower, x: Atom) -> Atom:
 
 
 @motif("expand", "tile", weight=1.2)
-def repeated(g: Grower, op: str) -> Made:
+def repeated(g: GraphBuilder, op: str) -> Made:
     x = operand(g, "fi", (1, 2, 2, 3))
     if g.chance(0.5):
         x = g.input(dtype_of(x), [g.one(1, size) for size in shape_of(x)])
@@ -152,7 +152,7 @@ def repeated(g: Grower, op: str) -> Made:
     return _along_axes(g, x) if g.chance(0.5) else x
 
 
-def size_along(g: Grower, x: Atom, axis: int) -> Atom:
+def size_along(g: GraphBuilder, x: Atom, axis: int) -> Atom:
     """The size of an axis as a vector, read in one of the ways that exporters have."""
     form = g.one("range", "gather", "scalar", "slice")
     if form == "range":
@@ -165,7 +165,7 @@ def size_along(g: Grower, x: Atom, axis: int) -> Atom:
     return g.op.unsqueeze(g.op.gather(shape, np.int64(axis)), [0])
 
 
-def batch(g: Grower) -> Atom:
+def batch(g: GraphBuilder) -> Atom:
     """An input whose first size is a symbol."""
     rest = draws.some_shape(g, g.one(1, 1, 2), draws.ALL)
     return g.input(draws.some_dtype(g, "f"), [symbol("n"), *rest])
@@ -173,7 +173,7 @@ def batch(g: Grower) -> Atom:
 
 @motif("reshape", "tile", weight=1.3)
 @motif("expand", "fill", "count", weight=0.7)
-def computed_shape(g: Grower, form: str) -> Made:
+def computed_shape(g: GraphBuilder, form: str) -> Made:
     x = batch(g) if g.chance(0.8) else operand(g, ranks=(2, 3), fixed=[1, 2])
     rest = shape_of(x)[1:]
     if form == "fill":
@@ -199,7 +199,7 @@ def computed_shape(g: Grower, form: str) -> Made:
 
 
 @motif(weight=0.8)
-def empty(g: Grower) -> Made:
+def empty(g: GraphBuilder) -> Made:
     """A tensor without elements, where a 0 in a shape is a size."""
     x = operand(g, ranks=(2, 3), fixed=draws.ALL)
     shape = shape_of(x)
@@ -212,7 +212,7 @@ def empty(g: Grower) -> Made:
 
 
 @motif(weight=2.5)
-def no_op(g: Grower) -> Made:
+def no_op(g: GraphBuilder) -> Made:
     """An op that does nothing, next to an input, an output or neither."""
     x = operand(g)
     x = draws.activation(g, x) if g.chance(0.4) else x

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import constant, operand, rank_of, shape_of, weights
 from irtest.fuzz.generator.from_registry import within
 from irtest.fuzz.generator.norms import some_epsilon
@@ -32,12 +32,12 @@ _ACTIVATIONS: dict[str, dict[str, tuple[float, ...]]] = {
 }
 
 
-def _at_times_activated(g: Grower, x: Atom) -> Atom:
+def _at_times_activated(g: GraphBuilder, x: Atom) -> Atom:
     return draws.activation(g, x) if g.chance(0.3) else x
 
 
 @motif(*_ACTIVATIONS, "PRelu", weight=_WEIGHT)
-def named_activation(g: Grower, name: str) -> Made:
+def named_activation(g: GraphBuilder, name: str) -> Made:
     if name == "PRelu":
         x = operand(g, ranks=(2, 3, 4), fixed=[1], least=2)
         column = [shape_of(x)[1]] + [1] * (rank_of(x) - 2)
@@ -49,7 +49,7 @@ def named_activation(g: Grower, name: str) -> Made:
 
 
 @motif("Sum", "Mean", "Max", "Min", weight=_WEIGHT)
-def variadic(g: Grower, name: str) -> Made:
+def variadic(g: GraphBuilder, name: str) -> Made:
     x = operand(g)
     for _ in range(g.one(1, 1, 2)):
         others = (draws.partner(g, x) for _ in range(g.one(0, 1, 2, 2, 3)))
@@ -58,20 +58,20 @@ def variadic(g: Grower, name: str) -> Made:
 
 
 @motif("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp", weight=_WEIGHT)
-def compound_reduction(g: Grower, name: str) -> Made:
+def compound_reduction(g: GraphBuilder, name: str) -> Made:
     x = _at_times_activated(g, operand(g, ranks=(2, 2, 3, 3, 4)))
     x = within(g, x, Interval(0, nonzero=True)) if name == "ReduceLogSum" else x
     return g.call(name, x, draws.some_axes(g, x), keepdims=g.chance(0.5))
 
 
 @motif("GlobalAveragePool", "GlobalMaxPool", weight=_WEIGHT)
-def global_pool(g: Grower, name: str) -> Made:
+def global_pool(g: GraphBuilder, name: str) -> Made:
     pooled = g.call(name, _at_times_activated(g, image(g)))
     return g.call("Flatten", pooled, axis=1) if g.chance(0.4) else _at_times_activated(g, pooled)
 
 
 @motif("RMSNormalization", "GroupNormalization", weight=_WEIGHT)
-def named_norm(g: Grower, name: str) -> Made:
+def named_norm(g: GraphBuilder, name: str) -> Made:
     if name == "RMSNormalization":
         x, axis = operand(g, ranks=(2, 3), fixed=[1, 2], least=2), g.one(-1, -1, 1)
         scale = weights(g, x, shape_of(x)[axis:])
@@ -84,7 +84,7 @@ def named_norm(g: Grower, name: str) -> Made:
 
 
 @motif("DepthToSpace", "SpaceToDepth", weight=_WEIGHT)
-def pixel_shuffle(g: Grower, name: str) -> Made:
+def pixel_shuffle(g: GraphBuilder, name: str) -> Made:
     shuffle = partial(g.call, "DepthToSpace", blocksize=2, mode=g.one("DCR", "CRD"))
     batch = symbol("n") if g.chance(0.5) else 1
     if name == "DepthToSpace":
@@ -94,7 +94,7 @@ def pixel_shuffle(g: Grower, name: str) -> Made:
 
 
 @motif(weight=2 * _WEIGHT)
-def triangle(g: Grower) -> Made:
+def triangle(g: GraphBuilder) -> Made:
     x = operand(g, ranks=(2, 2, 3), fixed=[-2, -1], least=2)
     for _ in range(g.one(1, 1, 2)):
         diagonal = g.one(None, *map(np.int64, (0, 1, 1, -1, -1)))
@@ -103,7 +103,7 @@ def triangle(g: Grower) -> Made:
 
 
 @motif("Hardmax", "OneHot", weight=_WEIGHT)
-def marked(g: Grower, name: str) -> Made:
+def marked(g: GraphBuilder, name: str) -> Made:
     if name == "Hardmax":
         x = _at_times_activated(g, operand(g, fixed=draws.ALL, least=2))
         return g.call(name, x, axis=draws.usually_last(g, x))

@@ -6,7 +6,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.algebra import square
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     commuted,
     operand,
@@ -23,11 +23,11 @@ from irtest.ir import Atom, dims
 REDUCTIONS = ("reduce_sum", "reduce_sum", "reduce_mean", "reduce_mean", "reduce_max", "reduce_min")
 
 
-def some_epsilon(g: Grower) -> float:
+def some_epsilon(g: GraphBuilder) -> float:
     return float(np.float32(g.one(*draws.EPSILONS)))
 
 
-def batch_normalised(g: Grower, x: Atom) -> Atom:
+def batch_normalised(g: GraphBuilder, x: Atom) -> Atom:
     channels = shape_of(x)[1:2]
     g.require(channels and isinstance(channels[0], int))
     scale, bias, mean = (weights(g, x, channels) for _ in range(3))
@@ -36,7 +36,7 @@ def batch_normalised(g: Grower, x: Atom) -> Atom:
     return g.op.batch_norm(x, scale, bias, mean, variance, epsilon=some_epsilon(g))
 
 
-def _affine(g: Grower, x: Atom) -> Atom:
+def _affine(g: GraphBuilder, x: Atom) -> Atom:
     last = shape_of(x)[-1:]
     if g.chance(0.3):
         return x
@@ -44,7 +44,7 @@ def _affine(g: Grower, x: Atom) -> Atom:
     return commuted(g, "add", x, weights(g, x, last)) if g.chance(0.7) else x
 
 
-def _over_root(g: Grower, x: Atom, power: Atom) -> Atom:
+def _over_root(g: GraphBuilder, x: Atom, power: Atom) -> Atom:
     if g.chance(0.1):
         return g.op.divide(x, g.op.add(g.op.sqrt(power), some_epsilon(g)))
     root = g.op.sqrt(g.op.add(power, some_epsilon(g)))
@@ -53,7 +53,7 @@ def _over_root(g: Grower, x: Atom, power: Atom) -> Atom:
 
 @motif("layer", weight=3)
 @motif("rms", "variance", weight=1)
-def spelled_norm(g: Grower, form: str) -> Made:
+def spelled_norm(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(2, 2, 3), fixed=[-1], least=2)
     axes = [g.one(-1, -1, rank_of(x) - 1)] if g.chance(0.75) else some_axes(g, x)
     if form != "rms":
@@ -64,7 +64,7 @@ def spelled_norm(g: Grower, form: str) -> Made:
 
 @motif("layer", "batch", weight=2)
 @motif("instance", weight=0.7)
-def norm(g: Grower, form: str) -> Made:
+def norm(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(3, 4) if form == "instance" else (2, 2, 3, 4), fixed=[1, 2, 3], least=2)
     if g.chance(0.35):
         x = g.op.add(x, sibling(g, x)) if g.chance(0.6) else g.op.multiply(x, draws.tempting(g, x))
@@ -82,7 +82,7 @@ def norm(g: Grower, form: str) -> Made:
 
 
 @motif("op", "spelled", weight=1)
-def unit_length(g: Grower, form: str) -> Made:
+def unit_length(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(1, 2, 2, 3))
     axis = usually_last(g, x)
     if form == "op":
@@ -97,7 +97,7 @@ def unit_length(g: Grower, form: str) -> Made:
 
 @motif("twice", weight=2)
 @motif("restored", "scaled", "siblings", weight=1)
-def reductions(g: Grower, form: str) -> Made:
+def reductions(g: GraphBuilder, form: str) -> Made:
     x = operand(g, "fi", (2, 2, 3, 3, 4))
     op, axes, keepdims = g.one(*REDUCTIONS), some_axes(g, x), g.chance(0.5)
     if form == "scaled" and g.chance(0.6):
@@ -117,7 +117,7 @@ def reductions(g: Grower, form: str) -> Made:
 
 
 @motif(weight=1)
-def long_reduction(g: Grower) -> Made:
+def long_reduction(g: GraphBuilder) -> Made:
     """More terms than a pass's short path takes."""
     x = g.input("float32", g.one([70], [300], [2, 1100], [4100], [12_000]), 1.0)
     if g.chance(0.2):

@@ -12,10 +12,10 @@ from irtest.codegen.onnx import layers
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import element_type
 from irtest.codegen.onnx.export import drafted, written
-from irtest.codegen.onnx.lowering import Lowering, Nested, Scope
+from irtest.codegen.onnx.lowering import Exporter, ExportScope, Nested
 from irtest.codegen.onnx.table import CONVERTERS
 from irtest.fuzz.generator import exporter_quirks
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import dtype_of
 from irtest.ir import Binding, Body, Call, Module, Op, Var
 from irtest.ir.op import lookup
@@ -30,7 +30,7 @@ def has_converter(op: Op) -> bool:
     return op.name in CONVERTERS
 
 
-def as_onnx(g: Grower, module: Module) -> onnx.ModelProto:
+def as_onnx(g: GraphBuilder, module: Module) -> onnx.ModelProto:
     """Unlike the exporter, this folds nothing: that is left to the pass under test."""
     draft = drafted(lambda draft: _Idiomatic(module, draft, g).main(module.main), g.one(*_OPSETS))
     exporter_quirks.leave_out_defaults(g, draft)
@@ -43,15 +43,15 @@ def as_onnx(g: Grower, module: Module) -> onnx.ModelProto:
     return onnx.shape_inference.infer_shapes(model) if g.chance(0.85) else model
 
 
-class _Idiomatic(Lowering):
-    def __init__(self, module: Module, draft: Draft, grower: Grower) -> None:
+class _Idiomatic(Exporter):
+    def __init__(self, module: Module, draft: Draft, builder: GraphBuilder) -> None:
         super().__init__(module, draft)
-        self._idioms, self._hidden = grower.idioms, grower.hidden
+        self._idioms, self._hidden = builder.idioms, builder.hidden
 
     def _bindings(self, body: Body) -> Iterable[Binding]:
         return (binding for binding in body.bindings if binding.var not in self._hidden)
 
-    def _binding(self, binding: Binding, scope: Scope) -> Nested:
+    def _binding(self, binding: Binding, scope: ExportScope) -> Nested:
         if (idiom := self._idioms.get(binding.var)) is None:
             return super()._binding(binding, scope)
         inputs = [atom and self._atom(atom, scope) for atom in idiom.operands]

@@ -8,7 +8,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.activations import masked
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     commuted,
     constant,
@@ -33,14 +33,14 @@ def _last_two_swapped(rank: int) -> tuple[int, ...]:
     return (*range(rank - 2), rank - 1, rank - 2)
 
 
-def _some_transpose(g: Grower, x: Atom) -> Atom:
+def _some_transpose(g: GraphBuilder, x: Atom) -> Atom:
     """The one that a fusion expects, or any."""
     rank = rank_of(x)
     perm = _last_two_swapped(rank) if g.chance(0.2) else draws.permutation(g, rank)
     return g.op.transpose(x, perm=perm)
 
 
-def _gemm(g: Grower, x: Atom, weight: Atom | None = None) -> Atom:
+def _gemm(g: GraphBuilder, x: Atom, weight: Atom | None = None) -> Atom:
     flip_x, flip_weight = int(g.chance(0.2)), int(g.chance(0.4))
     inner = shape_of(x)[1 - flip_x]
     shape = [inner, g.one(2, 3, inner)][:: -1 if flip_weight else 1]
@@ -52,7 +52,7 @@ def _gemm(g: Grower, x: Atom, weight: Atom | None = None) -> Atom:
     return g.call("Gemm", x, weight, addend, alpha=alpha, beta=beta, **flips)
 
 
-def projected(g: Grower, x: Atom, op: str = "matmul") -> Atom:
+def projected(g: GraphBuilder, x: Atom, op: str = "matmul") -> Atom:
     if op == "Gemm":
         return _gemm(g, x)
     inner = shape_of(x)[-1]
@@ -61,12 +61,12 @@ def projected(g: Grower, x: Atom, op: str = "matmul") -> Atom:
     return g.op.matmul(x, parameter(g, x, [inner, g.one(2, 3, inner)]))
 
 
-def _rows(g: Grower, op: str) -> Atom:
+def _rows(g: GraphBuilder, op: str) -> Atom:
     return operand(g, ranks=(2,) if op == "Gemm" else (2, 2, 2, 3, 3, 4), fixed=[-1], least=2)
 
 
 @motif("matmul", "Gemm", weight=3)
-def transposed_product(g: Grower, op: str) -> Made:
+def transposed_product(g: GraphBuilder, op: str) -> Made:
     x = _rows(g, op)
     if g.chance(0.6):
         x = g.input(draws.dtype_of(x), [g.one(2, 3)] * rank_of(x))
@@ -81,7 +81,7 @@ def transposed_product(g: Grower, op: str) -> Made:
 
 
 @motif("matmul", "Gemm", weight=3)
-def dense(g: Grower, op: str) -> Made:
+def dense(g: GraphBuilder, op: str) -> Made:
     """A product, and what people put after one."""
     x = _rows(g, op)
     if g.chance(0.2):
@@ -105,7 +105,7 @@ def dense(g: Grower, op: str) -> Made:
 
 
 @motif(weight=0.7)
-def flattened_product(g: Grower) -> Made:
+def flattened_product(g: GraphBuilder) -> Made:
     """A product of all rows at once, whose result gets its axes back, or others."""
     x = operand(g, ranks=(3,), fixed=draws.ALL)
     *outer, inner = shape_of(x)
@@ -114,7 +114,7 @@ def flattened_product(g: Grower) -> Made:
 
 
 @motif(weight=1.2)
-def parallel_products(g: Grower) -> Made:
+def parallel_products(g: GraphBuilder) -> Made:
     x = _rows(g, "matmul")
     shape = [shape_of(x)[-1], g.one(2, 3)]
     if g.chance(0.35):
@@ -127,7 +127,7 @@ def parallel_products(g: Grower) -> Made:
 
 
 @motif(weight=3)
-def attention(g: Grower) -> Made:
+def attention(g: GraphBuilder) -> Made:
     size, rank = g.one(2, 2, 3, 4), g.one(2, 3, 3, 3, 3, 4)
     shape = [min(size, 10 - 2 * rank)] * rank if g.chance(0.75) else draws.some_shape(g, rank)
     queries = g.input("float16" if g.chance(0.12) else draws.some_dtype(g, "f"), shape)
@@ -144,7 +144,7 @@ def attention(g: Grower) -> Made:
 
 
 @motif(weight=0.8)
-def contraction(g: Grower) -> Made:
+def contraction(g: GraphBuilder) -> Made:
     equation, dtype, same = g.one(*_EQUATIONS), draws.some_dtype(g, "f"), g.chance(0.5)
     sizes = {letter: 3 if same else g.one(2, 3, 4) for letter in "bijkl"}
     terms = equation.partition("->")[0].split(",")

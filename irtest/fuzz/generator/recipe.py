@@ -25,9 +25,9 @@ from irtest.fuzz.generator import (  # noqa: F401
     slices,
     windows,
 )
-from irtest.fuzz.generator.builder import Grower, Unfit, is_plain
+from irtest.fuzz.generator.builder import GraphBuilder, Unfit, is_plain
 from irtest.fuzz.generator.from_registry import apply_op, ops_for
-from irtest.fuzz.generator.steps import MOTIFS, Step
+from irtest.fuzz.generator.steps import MOTIFS, Motif
 from irtest.ir import (
     Atom,
     Block,
@@ -68,7 +68,7 @@ class Case:
         return f"<Case of {', '.join(self.features) or 'nothing'}>\n{self.module}"
 
 
-def steps_for(format: str) -> Mapping[str, Step]:
+def steps_for(format: str) -> Mapping[str, Motif]:
     """Every motif and op that a graph of this format can draw, by name."""
     if format not in ("ir", "onnx"):
         raise Error(f"cannot generate graphs in the format {format!r}: expected 'ir' or 'onnx'")
@@ -76,14 +76,14 @@ def steps_for(format: str) -> Mapping[str, Step]:
 
 
 @cache
-def _steps(ops: tuple[Op, ...]) -> Mapping[str, Step]:
-    singles = {op.name: Step(partial(apply_op, op), _OP_WEIGHT) for op in ops}
+def _steps(ops: tuple[Op, ...]) -> Mapping[str, Motif]:
+    singles = {op.name: Motif(partial(apply_op, op), _OP_WEIGHT) for op in ops}
     return {**singles, **dict(sorted(MOTIFS.items()))}
 
 
 def build(steps: Sequence[tuple[str, int]], finish: int, format: Format) -> Case:
     """Grow a graph from named steps and their seeds. `finish` seeds outputs and spelling."""
-    table, g = steps_for(format), Grower(format == "onnx")
+    table, g = steps_for(format), GraphBuilder(format == "onnx")
     features: list[str] = []
     made: list[Atom] = []
     with np.errstate(all="ignore"):
@@ -101,7 +101,7 @@ def build(steps: Sequence[tuple[str, int]], finish: int, format: Format) -> Case
         return Case(module, as_onnx(g, module), tuple(dict.fromkeys(features)))
 
 
-def _take(g: Grower, step: Step) -> list[Atom]:
+def _take(g: GraphBuilder, step: Motif) -> list[Atom]:
     for _ in range(_ATTEMPTS):
         with suppress(Unfit, TypeMismatch), g.tentatively():
             made = step.grow(g)
@@ -112,14 +112,14 @@ def _take(g: Grower, step: Step) -> list[Atom]:
     return []
 
 
-def _can_be_output(g: Grower, value: Atom) -> bool:
+def _can_be_output(g: GraphBuilder, value: Atom) -> bool:
     if not isinstance(value.type, TensorType) or value.type.shape is None:
         return False
     example = g.example(value)
     return example.size <= _MAX_RESULT_SIZE and bool(np.isfinite(example).all())
 
 
-def _can_be_operand(g: Grower, value: Atom) -> bool:
+def _can_be_operand(g: GraphBuilder, value: Atom) -> bool:
     example, shape = g.example(value), draws.shape_of(value)
     is_small = (
         0 < example.size <= _MAX_OPERAND_SIZE and len(shape) <= 4 and all(map(is_plain, shape))
@@ -127,7 +127,7 @@ def _can_be_operand(g: Grower, value: Atom) -> bool:
     return is_small and bool(np.abs(example).max() <= _MAX_MAGNITUDE)
 
 
-def _finish(g: Grower, made: list[Atom]) -> Module:
+def _finish(g: GraphBuilder, made: list[Atom]) -> Module:
     """What nothing reads is an output. So, at times, is a value from the middle of a motif."""
     read = g.values_read()
     outputs = list(dict.fromkeys(value for value in made if value not in read)) or made[-1:]
@@ -146,11 +146,11 @@ def _finish(g: Grower, made: list[Atom]) -> Module:
     return g.module()
 
 
-def _itself(g: Grower, x: Atom) -> Atom:
+def _itself(g: GraphBuilder, x: Atom) -> Atom:
     return x
 
 
-def _arranged(g: Grower, main: Function, keeps_dead: bool) -> Function:
+def _arranged(g: GraphBuilder, main: Function, keeps_dead: bool) -> Function:
     """`main`, now and then in dataflow blocks, and mostly without what nothing reads."""
     bindings = list(main.bindings) if keeps_dead else walk.live_bindings(main)
     read: set[Var] = {var for b in bindings for var in walk.free_vars(b.value)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import (
     constant,
     operand,
@@ -24,14 +24,14 @@ from irtest.ir import Atom
 _OPEN = 2**63 - 1
 
 
-def sliced(g: Grower, x: Atom, axis: int) -> Atom:
+def sliced(g: GraphBuilder, x: Atom, axis: int) -> Atom:
     others = [at for at in range(rank_of(x)) if at != axis % rank_of(x)]
     axes = [axis, g.one(*others)] if others and g.chance(0.15) else [axis]
     starts, stops, steps = zip(*(_bounds(g, shape_of(x)[at]) for at in axes), strict=True)
     return g.op.slice(x, list(starts), list(stops), axes, list(steps))
 
 
-def _bounds(g: Grower, size: Any) -> tuple[int, int, int]:
+def _bounds(g: GraphBuilder, size: Any) -> tuple[int, int, int]:
     step = g.one(1, 1, 1, 1, 1, 2, 2, -1)
     if step < 0:
         start, stop = g.one(-1, -1, _OPEN), g.one(-_OPEN, -_OPEN, 0)
@@ -43,7 +43,7 @@ def _bounds(g: Grower, size: Any) -> tuple[int, int, int]:
 
 @motif("once", "twice", weight=2)
 @motif("joined", "padded", weight=0.8)
-def slicing(g: Grower, form: str) -> Made:
+def slicing(g: GraphBuilder, form: str) -> Made:
     x = operand(g, "fi", (1, 2, 2, 3), draws.ALL if g.chance(0.7) else (), 3)
     axis = some_axis(g, x)
     if form == "twice":
@@ -58,7 +58,7 @@ def slicing(g: Grower, form: str) -> Made:
 
 
 @motif("split", "slices", weight=1.3)
-def pieces(g: Grower, form: str) -> Made:
+def pieces(g: GraphBuilder, form: str) -> Made:
     """Parts of a tensor, which are used apart or joined again, not always as they were."""
     x = operand(g, "fi", (1, 2, 2, 3), draws.ALL, 2)
     axis = some_axis(g, x)
@@ -77,7 +77,7 @@ def pieces(g: Grower, form: str) -> Made:
 
 
 @motif(weight=2)
-def joins(g: Grower) -> Made:
+def joins(g: GraphBuilder) -> Made:
     x = operand(g, "fi", (1, 2, 2, 3))
     axis = some_axis(g, x)
     inner = g.op.concat(x, sibling(g, x), axis=axis)
@@ -90,7 +90,7 @@ def joins(g: Grower) -> Made:
     return g.op.concat(*parts[:: g.one(1, -1)], axis=axis)
 
 
-def with_border(g: Grower, x: Atom) -> Atom:
+def with_border(g: GraphBuilder, x: Atom) -> Atom:
     widths = g.one((0, 0, 1, 1, 2), (0, 1), (0, 1), (0, 0, 1, -1), (0,))
     before, after = (g.rng.choices(widths, k=rank_of(x)) for _ in range(2))
     mode = "constant" if g.chance(0.75) else g.one("reflect", "edge")
@@ -98,13 +98,13 @@ def with_border(g: Grower, x: Atom) -> Atom:
 
 
 @motif(weight=1.5)
-def pads(g: Grower) -> Made:
+def pads(g: GraphBuilder) -> Made:
     y = with_border(g, operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2))
     return with_border(g, y) if g.chance(0.65) else draws.activation(g, y)
 
 
 @motif(weight=1.2)
-def roll(g: Grower) -> Made:
+def roll(g: GraphBuilder) -> Made:
     """A rotation by a shift that wraps around a size known only at run time."""
     x = batch(g)
     size = size_along(g, x, 0)
@@ -113,13 +113,13 @@ def roll(g: Grower) -> Made:
     return g.op.concat(tail, head, axis=0)
 
 
-def indices(g: Grower, size: int, shape: list[int], fed: float, dtype: str = "int64") -> Atom:
+def indices(g: GraphBuilder, size: int, shape: list[int], fed: float, dtype: str = "int64") -> Atom:
     numbers = g.numbers.integers(g.one(0, -size), size, shape)
     return g.input(dtype, shape, numbers, "index") if g.chance(fed) else constant(dtype, numbers)
 
 
 @motif("fed", "constant", weight=1.6)
-def lookup(g: Grower, form: str) -> Made:
+def lookup(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(1, 1, 2, 2, 3), fixed=draws.ALL, least=2)
     x = draws.weights(g, x, shape_of(x)) if form == "fed" and g.chance(0.3) else x
     for _ in range(g.one(1, 1, 1, 2)):
@@ -135,7 +135,7 @@ def lookup(g: Grower, form: str) -> Made:
 
 @motif("whole", "fed", weight=1.6)
 @motif("elements", weight=0.7)
-def scatter(g: Grower, form: str) -> Made:
+def scatter(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(1, 2, 2, 3), fixed=draws.ALL, least=2)
     (rows, *rest), reduction = shape_of(x), g.one("add", "add", "add", "none", "multiply", "max")
     # Without a reduction, no standard says which of two updates of one place stays.

@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from attrs import frozen
 
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.ir import Atom
 
 Made: TypeAlias = Atom | Sequence[Atom]
@@ -16,12 +16,12 @@ F = TypeVar("F", bound=Callable[..., Made])
 
 
 @frozen
-class Step:
-    grow: Callable[[Grower], Made]
+class Motif:
+    grow: Callable[[GraphBuilder], Made]
     weight: float
 
 
-MOTIFS: dict[str, Step] = {}
+MOTIFS: dict[str, Motif] = {}
 
 
 def motif(*variants: str, weight: float = 1.0) -> Callable[[F], F]:
@@ -30,13 +30,13 @@ def motif(*variants: str, weight: float = 1.0) -> Callable[[F], F]:
     def register(grow: F) -> F:
         for variant in variants:
             bound = partial(_with_variant, grow, variant)
-            MOTIFS[f"{grow.__name__}:{variant}"] = Step(bound, weight)
+            MOTIFS[f"{grow.__name__}:{variant}"] = Motif(bound, weight)
         if not variants:
-            MOTIFS[grow.__name__] = Step(grow, weight)
+            MOTIFS[grow.__name__] = Motif(grow, weight)
         return grow
 
     return register
 
 
-def _with_variant(grow: Callable[..., Made], variant: str, g: Grower) -> Made:
+def _with_variant(grow: Callable[..., Made], variant: str, g: GraphBuilder) -> Made:
     return grow(g, variant)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator import draws
-from irtest.fuzz.generator.builder import Grower
+from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import constant, operand, rank_of, shape_of, sibling, weights
 from irtest.fuzz.generator.norms import batch_normalised
 from irtest.fuzz.generator.steps import Made, motif
@@ -17,7 +17,7 @@ _COORDINATES = ("half_pixel", "half_pixel", "asymmetric", "align_corners", "pyto
 _NEAREST = ("floor", "floor", "round_prefer_floor", "round_prefer_ceil", "ceil")
 
 
-def image(g: Grower) -> Atom:
+def image(g: GraphBuilder) -> Atom:
     """A batch of channels with one or two spatial axes."""
     if g.chance(0.4):
         return operand(g, ranks=(3, 4), fixed=[1, 2, 3], least=2)
@@ -26,7 +26,7 @@ def image(g: Grower) -> Atom:
     return g.input(draws.some_dtype(g, "f"), [batch, g.one(1, 2, 2, 3, 4), *space])
 
 
-def _sliding(g: Grower, window: list[int], padded: float) -> dict[str, Any]:
+def _sliding(g: GraphBuilder, window: list[int], padded: float) -> dict[str, Any]:
     rank = len(window)
     attrs: dict[str, Any] = {"strides": [g.one(1, 1, 2)] * rank}
     if g.chance(padded):
@@ -40,12 +40,12 @@ def _sliding(g: Grower, window: list[int], padded: float) -> dict[str, Any]:
     return attrs
 
 
-def _window(g: Grower, x: Atom, sizes: tuple[int, ...]) -> list[int]:
+def _window(g: GraphBuilder, x: Atom, sizes: tuple[int, ...]) -> list[int]:
     space = rank_of(x) - 2
     return [g.one(*sizes)] * space if g.chance(0.7) else g.rng.choices(sizes, k=space)
 
 
-def _convolved(g: Grower, op: str, x: Atom, weight: Atom, attrs: dict[str, Any]) -> Atom:
+def _convolved(g: GraphBuilder, op: str, x: Atom, weight: Atom, attrs: dict[str, Any]) -> Atom:
     if g.chance(0.45):
         return g.call(op, x, weight, **attrs)
     sizes = shape_of(weight)
@@ -53,7 +53,7 @@ def _convolved(g: Grower, op: str, x: Atom, weight: Atom, attrs: dict[str, Any])
     return g.call("Conv" if op == "conv" else "ConvTranspose", x, weight, bias, **attrs)
 
 
-def _filters(g: Grower, op: str, x: Atom) -> tuple[Atom, dict[str, Any]]:
+def _filters(g: GraphBuilder, op: str, x: Atom) -> tuple[Atom, dict[str, Any]]:
     channels, window = shape_of(x)[1], _window(g, x, (1, 2, 3, 3))
     groups = g.one(*(n for n in (channels, 2) if channels % n == 0)) if g.chance(0.2) else 1
     each = g.one(1, 2, channels // groups)
@@ -64,7 +64,7 @@ def _filters(g: Grower, op: str, x: Atom) -> tuple[Atom, dict[str, Any]]:
     return weights(g, x, [channels, each, *window]), attrs
 
 
-def layer(g: Grower, op: str, x: Atom) -> Atom:
+def layer(g: GraphBuilder, op: str, x: Atom) -> Atom:
     """A convolution or a pool of `x`."""
     if op.startswith("conv"):
         return _convolved(g, op, x, *_filters(g, op, x))
@@ -79,7 +79,7 @@ def layer(g: Grower, op: str, x: Atom) -> Atom:
 
 @motif("max_pool", "conv", weight=2.5)
 @motif("average_pool", weight=3)
-def padded(g: Grower, op: str) -> Made:
+def padded(g: GraphBuilder, op: str) -> Made:
     x = image(g)
     space = rank_of(x) - 2
     before, after = ([0, 0, *g.rng.choices((0, 1, 1, 2), k=space)] for _ in range(2))
@@ -92,7 +92,7 @@ def padded(g: Grower, op: str) -> Made:
     return layer(g, op, g.op.pad(x, before, after, constant(x, value), mode=mode))
 
 
-def _per_channel(g: Grower, x: Atom) -> Atom:
+def _per_channel(g: GraphBuilder, x: Atom) -> Atom:
     column = [shape_of(x)[1]] + [1] * (rank_of(x) - 2)
     shape = g.one(column, column, [1, *column], [1, *column], [], [1], shape_of(x)[-1:])
     return draws.commuted(g, g.one("add", "multiply"), x, weights(g, x, shape), 0.2)
@@ -101,7 +101,7 @@ def _per_channel(g: Grower, x: Atom) -> Atom:
 @motif("batch_norm", weight=3)
 @motif("shared", "affine", weight=2)
 @motif("activation", "before", "layer", "parallel", weight=0.8)
-def convolution(g: Grower, form: str) -> Made:
+def convolution(g: GraphBuilder, form: str) -> Made:
     x, op = image(g), "conv" if g.chance(0.85) else "conv_transpose"
     if form == "before":
         x = batch_normalised(g, x) if g.chance(0.4) else _per_channel(g, x)
@@ -126,7 +126,7 @@ def convolution(g: Grower, form: str) -> Made:
 
 
 @motif(weight=2)
-def pooling(g: Grower) -> Made:
+def pooling(g: GraphBuilder) -> Made:
     x, op = image(g), g.one("max_pool", "average_pool")
     form = g.one("twice", "after", "after", "before", "whole")
     if form == "whole":
@@ -140,7 +140,7 @@ def pooling(g: Grower) -> Made:
 
 @motif("nearest", weight=2)
 @motif("linear", weight=0.6)
-def resizing(g: Grower, mode: str) -> Made:
+def resizing(g: GraphBuilder, mode: str) -> Made:
     x = image(g)
     rank, factors = rank_of(x), (2.0, 2.0, 2.0, 2.0, 3.0, 1.0, 0.5, 1.5)
     scales = np.array([1, 1] + [g.one(*factors)] * (rank - 2), np.float32)

@@ -13,7 +13,7 @@ from typing import Any
 
 from attrs import define, field
 
-from irtest.fuzz.editing.edit_graph import Net, Node
+from irtest.fuzz.editing.edit_graph import EditGraph, EditNode
 from irtest.fuzz.models import outline, unpacked
 from irtest.fuzz.outcomes import SELF_CONTAINED, WRONG_RESULTS, Cause, Failure
 from irtest.ir.dtypes import Array
@@ -28,29 +28,29 @@ _NEAR_ZERO = 1e-8
 def cause_of(a: Any, failure: Failure, code: frozenset[int] = frozenset()) -> Cause:
     if failure.kind in WRONG_RESULTS and failure.site:
         return Cause(failure.key, frozenset())
-    net = outline(a)
+    graph = outline(a)
     changed: Counter[tuple[str, Hashable]] = Counter()
     removed: Counter[str] = Counter()
     # What the pass returned may be too broken to read.
     with suppress(Exception):
         if failure.result is not None:
             after = outline(unpacked(failure.result))
-            changed = _spelled(net) - _spelled(after)
-            removed = Counter(net.ops) - Counter(after.ops)
-    ops = {op for op, _ in changed} - {"Identity"} or set(net.ops)
-    siblings = Counter((node.op, frozenset(node.inputs[:1])) for node in net.nodes if node.is_op)
+            changed = _spelled(graph) - _spelled(after)
+            removed = Counter(graph.ops) - Counter(after.ops)
+    ops = {op for op, _ in changed} - {"Identity"} or set(graph.ops)
+    siblings = Counter((node.op, frozenset(node.inputs[:1])) for node in graph.nodes if node.is_op)
     twins = any(count > 1 and op in ops for (op, _), count in siblings.items())
-    varying = net.dependent(on_sizes=True)
+    varying = graph.dependent(on_sizes=True)
     constant = any(
-        node.is_op and node.op in ops and node.outputs[0] not in varying for node in net.nodes
+        node.is_op and node.op in ops and node.outputs[0] not in varying for node in graph.nodes
     )
     pattern = " ".join(["twins"] * twins + ["constant"] * constant)
     near_zero = any(
-        _is_near_zero(net.constants[wire])
-        for node in net.nodes
-        if node.op in removed and _spelling(net, node) in changed
+        _is_near_zero(graph.constants[wire])
+        for node in graph.nodes
+        if node.op in removed and _spelling(graph, node) in changed
         for wire in node.inputs
-        if wire in net.constants
+        if wire in graph.constants
     )
     return Cause(failure.key, frozenset(ops), pattern, code, near_zero)
 
@@ -59,13 +59,13 @@ def _is_near_zero(data: Array) -> bool:
     return data.dtype.kind == "f" and 0 < float(abs(data).max(initial=0)) <= _NEAR_ZERO
 
 
-def _spelled(net: Net) -> Counter[tuple[str, Hashable]]:
-    return Counter(_spelling(net, node) for node in net.nodes if node.is_op)
+def _spelled(graph: EditGraph) -> Counter[tuple[str, Hashable]]:
+    return Counter(_spelling(graph, node) for node in graph.nodes if node.is_op)
 
 
-def _spelling(net: Net, node: Node) -> tuple[str, Hashable]:
+def _spelling(graph: EditGraph, node: EditNode) -> tuple[str, Hashable]:
     def operand(wire: Hashable) -> Hashable:
-        data = net.constants.get(wire)
+        data = graph.constants.get(wire)
         return None if data is None else (data.shape, data.ravel()[:_HASHED_BYTES].tobytes())
 
     return node.op, (node.settings, tuple(map(operand, node.inputs)))
@@ -76,11 +76,11 @@ class Causes:
     """The causes of the findings so far. A finding has several once others have joined it."""
 
     known: list[tuple[str, Cause]] = field(factory=list)
-    routine: frozenset[int] = frozenset()
+    baseline_coverage: frozenset[int] = frozenset()
     """The instructions that also run where the pass changes nothing."""
 
     def _rewrite(self, cause: Cause) -> frozenset[int]:
-        return cause.code - self.routine - {SELF_CONTAINED}
+        return cause.code - self.baseline_coverage - {SELF_CONTAINED}
 
     def _is_branchless(self, cause: Cause) -> bool:
         """Whether the pass went wrong in code that it runs on any graph."""

@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.fuzz.confirming import Opinion
-from irtest.fuzz.editing.ir_graph import IrNets
+from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.fuzz.models import outline, packed, trivial, unpacked
 from irtest.fuzz.outcomes import Cause, Failure
 from irtest.fuzz.reduction.causes import Causes, cause_of
@@ -37,7 +37,7 @@ class Evidence:
     cause: Cause
     ops: tuple[str, ...]
     reduced: bool
-    routine: frozenset[int] = frozenset()
+    baseline_coverage: frozenset[int] = frozenset()
     opinion: Opinion | None = None
     repeats: bool = True
     cost: int = 0
@@ -81,8 +81,8 @@ class Investigation:
         module = self.model
         for chosen in module.public if isinstance(module, Module) and module.public[1:] else ():
             functions = tuple(evolve(f, public=f is chosen) for f in module.functions)
-            nets = IrNets(Module(functions))
-            if self._fails(alone := nets.build(nets.first)[0]):
+            editor = IrEditor(Module(functions))
+            if self._fails(alone := editor.build(editor.first)[0]):
                 self._reducer = Reducer(alone, self._fails)
                 return
 
@@ -161,7 +161,9 @@ def investigate(
     if found.model is model and failure.kind != "hang" and not _repeats(sandbox, model, failure):
         return evolve(unreduced(data, failure), repeats=False)
     evidence = _evidence(sandbox, found)
-    known = evolve(causes, routine=causes.routine | evidence.routine).finding_for(evidence.cause)
+    known = evolve(
+        causes, baseline_coverage=causes.baseline_coverage | evidence.baseline_coverage
+    ).finding_for(evidence.cause)
     if known is not None and len(evidence.ops) >= sizes[known]:
         return evidence
     if failure.kind not in COSTS:
@@ -181,14 +183,20 @@ def _repeats(sandbox: Sandbox, model: Any, failure: Failure) -> bool:
 
 
 def _evidence(sandbox: Sandbox, found: Investigation) -> Evidence:
-    code = routine = frozenset[int]()
+    code = baseline_coverage = frozenset[int]()
     if found.failure.key == "wrong":
         code = sandbox.trace([found.model])
-        routine = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
+        baseline_coverage = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
     cause = cause_of(found.model, found.failure, code)
     ops = tuple(outline(found.model).ops)
     return Evidence(
-        packed(found.model), found.failure, cause, ops, found.finished, routine, cost=found.cost
+        packed(found.model),
+        found.failure,
+        cause,
+        ops,
+        found.finished,
+        baseline_coverage,
+        cost=found.cost,
     )
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import xxhash
 
 from irtest.fuzz.editing import edits
-from irtest.fuzz.editing.edit_graph import Net, Node, Wire
-from irtest.fuzz.models import nets_of, packed
+from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
+from irtest.fuzz.models import editor_of, packed
 from irtest.ir.dtypes import Array
 
-Edit = Callable[[], Net]
+Edit = Callable[[], EditGraph]
 
 # Edits of single nodes are too many, and too slow to judge, on a graph of more nodes than this.
 _SMALL = 64
@@ -30,8 +30,8 @@ class Reducer:
 
     def __init__(self, model: Any, fails: Callable[[Any], bool]) -> None:
         self.model = model
-        self._nets = nets_of(model)
-        self.net = self._nets.first
+        self._nets = editor_of(model)
+        self.graph = self._nets.first
         self._fails = fails
         self._tried: set[int] = set()
         self._sample: Mapping[Wire, Array] | None = None
@@ -39,51 +39,55 @@ class Reducer:
     def cut(self) -> None:
         """Remove ops, inputs and outputs, until no more can go."""
         while True:
-            before = self.net
-            self._attempt(partial(edits.without_dead_nodes, self.net))
+            before = self.graph
+            self._attempt(partial(edits.without_dead_nodes, self.graph))
             self._in_chunks(self._data_nodes, self._without)
-            self._in_chunks(lambda: self.net.outputs, lambda w: edits.without_outputs(self.net, w))
-            self._repeat(lambda: edits.without_idle(self.net))
+            self._in_chunks(
+                lambda: self.graph.outputs, lambda w: edits.without_outputs(self.graph, w)
+            )
+            self._repeat(lambda: edits.without_idle(self.graph))
             if self._other_nodes():
                 # Arithmetic on sizes can become constants once the sizes are numbers.
-                self._first(edits.with_fixed_sizes(self.net))
+                self._first(edits.with_fixed_sizes(self.graph))
                 self._in_chunks(self._other_nodes, self._without)
-            self._repeat(lambda: self._nets.unwrapped(self.net), may_grow=True)
+            self._repeat(lambda: self._nets.unwrapped(self.graph), may_grow=True)
             self._each_node()
-            if self.net is before:
+            if self.graph is before:
                 return
 
     def polish(self) -> None:
         """Shrink dims and constants, and cut whatever that has freed."""
         while True:
-            before = self.net
-            self._repeat(lambda: edits.with_fixed_sizes(self.net))
-            self._repeat(lambda: edits.with_smaller_sizes(self.net))
-            for at in range(min(len(self.net.constants), _SMALL)):
-                for wire in islice(self.net.constants, at, at + 1):
-                    self._first(edits.with_simpler_constant(self.net, wire))
-            if self.net is before:
+            before = self.graph
+            self._repeat(lambda: edits.with_fixed_sizes(self.graph))
+            self._repeat(lambda: edits.with_smaller_sizes(self.graph))
+            for at in range(min(len(self.graph.constants), _SMALL)):
+                for wire in islice(self.graph.constants, at, at + 1):
+                    self._first(edits.with_simpler_constant(self.graph, wire))
+            if self.graph is before:
                 return
             self.cut()
 
-    def _data_nodes(self) -> list[Node]:
-        varying = self.net.dependent(on_sizes=False)
-        return [node for node in self.net.nodes if not varying.isdisjoint(node.outputs)]
+    def _data_nodes(self) -> list[EditNode]:
+        varying = self.graph.dependent(on_sizes=False)
+        return [node for node in self.graph.nodes if not varying.isdisjoint(node.outputs)]
 
-    def _other_nodes(self) -> list[Node]:
-        varying = self.net.dependent(on_sizes=False)
-        return [node for node in self.net.nodes if varying.isdisjoint(node.outputs)]
+    def _other_nodes(self) -> list[EditNode]:
+        varying = self.graph.dependent(on_sizes=False)
+        return [node for node in self.graph.nodes if varying.isdisjoint(node.outputs)]
 
-    def _without(self, nodes: Sequence[Node], expose: bool = False) -> Net:
-        return edits.without(self.net, nodes, self._sampled, expose)
+    def _without(self, nodes: Sequence[EditNode], expose: bool = False) -> EditGraph:
+        return edits.without(self.graph, nodes, self._sampled, expose)
 
     def _sampled(self) -> Mapping[Wire, Array]:
         if self._sample is None:
             self._sample = {}
-            self._sample = self._nets.sample(self.net)
+            self._sample = self._nets.sample(self.graph)
         return self._sample
 
-    def _in_chunks(self, items: Callable[[], Sequence[Any]], remove: Callable[[Any], Net]) -> None:
+    def _in_chunks(
+        self, items: Callable[[], Sequence[Any]], remove: Callable[[Any], EditGraph]
+    ) -> None:
         """Remove halves, then quarters and so on: a few steps for each doubling of the size."""
         size = len(items())
         while size:
@@ -96,27 +100,27 @@ class Reducer:
             size *= size > 1
 
     def _each_node(self) -> None:
-        at = len(self.net.nodes) if len(self.net.nodes) <= _SMALL else 0
-        while (at := min(at, len(self.net.nodes)) - 1) >= 0:
-            node = self.net.nodes[at]
-            if not self._first(edits.bypasses(self.net, node)):
+        at = len(self.graph.nodes) if len(self.graph.nodes) <= _SMALL else 0
+        while (at := min(at, len(self.graph.nodes)) - 1) >= 0:
+            node = self.graph.nodes[at]
+            if not self._first(edits.bypasses(self.graph, node)):
                 self._attempt(partial(self._without, [node], expose=True))
 
-    def _repeat(self, nets: Callable[[], Iterable[Net]], may_grow: bool = False) -> None:
-        while self._first(nets(), may_grow):
+    def _repeat(self, editor: Callable[[], Iterable[EditGraph]], may_grow: bool = False) -> None:
+        while self._first(editor(), may_grow):
             pass
 
-    def _first(self, nets: Iterable[Net], may_grow: bool = False) -> bool:
-        return any(self._attempt(partial(_same, net), may_grow) for net in _until_error(nets))
+    def _first(self, editor: Iterable[EditGraph], may_grow: bool = False) -> bool:
+        return any(self._attempt(partial(_same, graph), may_grow) for graph in _until_error(editor))
 
     def _attempt(self, edit: Edit, may_grow: bool = False) -> bool:
         try:
             with np.errstate(all="ignore"):
-                net = edit()
-                if not net.outputs or not (may_grow or _is_edited(self.net, net)):
+                graph = edit()
+                if not graph.outputs or not (may_grow or _is_edited(self.graph, graph)):
                     return False
-                model, net = self._nets.build(net)
-                if not may_grow and edits.weight(net) >= edits.weight(self.net):
+                model, graph = self._nets.build(graph)
+                if not may_grow and edits.weight(graph) >= edits.weight(self.graph):
                     return False
         except Exception:
             # Edits are blind to types, and any library may be the one to refuse the result.
@@ -127,21 +131,21 @@ class Reducer:
         self._tried.add(digest)
         if not self._fails(model):
             return False
-        self.model, self.net, self._sample = model, net, None
+        self.model, self.graph, self._sample = model, graph, None
         return True
 
 
-def _same(net: Net) -> Net:
-    return net
+def _same(graph: EditGraph) -> EditGraph:
+    return graph
 
 
-def _is_edited(old: Net, new: Net) -> bool:
+def _is_edited(old: EditGraph, new: EditGraph) -> bool:
     """A quick test that spares the build of a large model."""
     return bool(new.sizes or new.aliases) or edits.weight(new) != edits.weight(old)
 
 
-def _until_error(nets: Iterable[Net]) -> Iterator[Net]:
+def _until_error(editor: Iterable[EditGraph]) -> Iterator[EditGraph]:
     try:
-        yield from nets
+        yield from editor
     except Exception:
         return

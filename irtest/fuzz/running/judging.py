@@ -16,18 +16,18 @@ from irtest.frontends import load
 from irtest.fuzz.adapters import Executable
 from irtest.fuzz.confirming import runs_in_onnxruntime
 from irtest.fuzz.models import packed
-from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, Outcome
+from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, PassOutcome
 from irtest.fuzz.running.onnx_fingerprint import wiring
 from irtest.ir import Error, Module, TypeMismatch, types, verify
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.signatures import output_names
 from irtest.passes.manager import differs
-from irtest.testing.model_adapters import kind_of
+from irtest.testing.model_adapters import adapter_of
 
 _EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-9, 3.0, 1e4, -1e4)
 
 
-def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
+def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> PassOutcome:
     """`witness` is tried first: an input that showed the fault before."""
     if isinstance(b, Executable):
         return _judge_executable(a, b, witness)
@@ -36,12 +36,12 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
         summary = f"returned {found}, and not a {type(a).__name__}"
         return failed(Failure("invalid", summary, site=f"returned {type(b).__name__}"))
     if not isinstance(a, Module) and a == b:
-        return Outcome("passed")
+        return PassOutcome("passed")
     if (flaw := _flaw(a, b)) is not None:
         return _invalid(b, flaw)
     if isinstance(a, Module):
         changed = differs(a, b) or _names(a) != _names(b)
-        return _compared(a, b, b, witness, fired=True) if changed else Outcome("passed")
+        return _compared(a, b, b, witness, fired=True) if changed else PassOutcome("passed")
     mine = load(a)
     try:
         theirs = load(b)
@@ -54,8 +54,8 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> Outcome:
     return _compared(mine, theirs, b, witness, fired=wiring(a) != wiring(b))
 
 
-def failed(failure: Failure) -> Outcome:
-    return Outcome("failed", failure.result is not None, failure.summary, failure)
+def failed(failure: Failure) -> PassOutcome:
+    return PassOutcome("failed", failure.result is not None, failure.summary, failure)
 
 
 def _names(module: Module) -> list[object]:
@@ -73,7 +73,7 @@ def _flaw(a: Any, b: Any) -> Exception | None:
             return error
         return None
 
-    for validate in kind_of(a).validators():
+    for validate in adapter_of(a).validators():
         if (error := error_of(validate, b)) is not None and error_of(validate, a) is None:
             # onnxruntime has ops of its own in ONNX's domain.
             is_runtime_op = "No Op registered" in str(error) and runs_in_onnxruntime(a, b)
@@ -81,7 +81,7 @@ def _flaw(a: Any, b: Any) -> Exception | None:
     return None
 
 
-def _invalid(b: Any, error: Exception) -> Outcome:
+def _invalid(b: Any, error: Exception) -> PassOutcome:
     result = None
     with suppress(Exception):
         result = packed(b)
@@ -100,12 +100,12 @@ def _report(a: Module, b: Any, witness: dict[str, Array] | None) -> Report:
 
 def _compared(
     a: Module, b: Any, result: Any, witness: dict[str, Array] | None, fired: bool
-) -> Outcome:
+) -> PassOutcome:
     report = _report(a, b, witness)
     if report.verdict == "equivalent":
-        return Outcome("passed", fired or report.evidence == "tested", str(report.evidence))
+        return PassOutcome("passed", fired or report.evidence == "tested", str(report.evidence))
     if report.verdict == "inconclusive":
-        return Outcome("inconclusive", True, report.reason)
+        return PassOutcome("inconclusive", True, report.reason)
     summary, spot = report.reason, None
     for gap in report.gaps[:1]:
         summary = f"output {gap.output}: {gap.detail}"
@@ -123,7 +123,7 @@ def _input_count(model: Any) -> float:
     return sum(len(f.params) for f in model.public) if isinstance(model, Module) else math.inf
 
 
-def _judge_executable(a: Any, b: Executable, witness: dict[str, Array] | None) -> Outcome:
+def _judge_executable(a: Any, b: Executable, witness: dict[str, Array] | None) -> PassOutcome:
     module = load(a)
     outcome = _compared(module, b.run, None, witness, fired=True)
     if outcome.failure is None:

@@ -15,7 +15,7 @@ from attrs import evolve
 from irtest.fuzz.adapters import SLOWNESS
 from irtest.fuzz.confirming import Opinion
 from irtest.fuzz.models import packed
-from irtest.fuzz.outcomes import Failure, Outcome
+from irtest.fuzz.outcomes import Failure, PassOutcome
 from irtest.fuzz.running import crash_site, watchdog, worker
 from irtest.fuzz.running.judging import failed
 from irtest.fuzz.targets import Format, Target
@@ -89,13 +89,13 @@ class Sandbox:
 
     def case(
         self, seed: int, favour: Mapping[str, float], seconds: float
-    ) -> tuple[Outcome, tuple[str, ...]]:
+    ) -> tuple[PassOutcome, tuple[str, ...]]:
         answer = self._outcome(seconds, "case", self.target.format, seed, favour, seconds)
-        return (answer, ()) if isinstance(answer, Outcome) else answer
+        return (answer, ()) if isinstance(answer, PassOutcome) else answer
 
     def attempt(
         self, model: Any, seconds: float | None = None, witness: dict[str, Array] | None = None
-    ) -> Outcome:
+    ) -> PassOutcome:
         seconds = seconds or self.timeout
         return self._outcome(seconds, "attempt", packed(model), seconds, witness)
 
@@ -127,11 +127,11 @@ class Sandbox:
                 return self._outcome(seconds, *call, patient=True)
             return self._post_mortem(crash, dump, seconds)
 
-    def _post_mortem(self, crash: Crashed, dump: str, seconds: float) -> Outcome:
+    def _post_mortem(self, crash: Crashed, dump: str, seconds: float) -> PassOutcome:
         phase, late = self._read(watchdog.PHASE_FILE).strip(), dump.startswith("Timeout")
         if phase != "pass":
             what = "took too long" if late else str(crash)
-            return Outcome("trouble", message=f"in the {phase or 'worker'}, {what}")
+            return PassOutcome("trouble", message=f"in the {phase or 'worker'}, {what}")
         frames = crash_site.frames_in_dump(dump)
         stack = dump.partition(f'  File "{worker.__file__}"')[0]
         details = f"{self._read(watchdog.OUTPUT_FILE)[-_SHOWN_OUTPUT:]}\n{stack}".strip()

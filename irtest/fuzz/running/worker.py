@@ -18,7 +18,7 @@ from irtest.fuzz.adapters import Executable, Refused
 from irtest.fuzz.confirming import Opinion, second_opinion
 from irtest.fuzz.generator import generate
 from irtest.fuzz.models import packed, trivial, unpacked
-from irtest.fuzz.outcomes import Failure, Outcome
+from irtest.fuzz.outcomes import Failure, PassOutcome
 from irtest.fuzz.running import crash_site
 from irtest.fuzz.running.judging import check_proof, failed, judge
 from irtest.fuzz.running.watchdog import LONGEST_IMPORT, Hung, Watchdog
@@ -58,7 +58,7 @@ class Worker:
 
     def case(
         self, format: Format, seed: int, favour: Mapping[str, float], seconds: float
-    ) -> tuple[Outcome, tuple[str, ...]]:
+    ) -> tuple[PassOutcome, tuple[str, ...]]:
         try:
             with self._watchdog.limit("generator", _own_seconds(seconds)):
                 case = generate(seed, format=format, favour=favour)
@@ -66,12 +66,14 @@ class Worker:
             return _trouble("generator", error), ()
         return self._attempt(case.model, packed(case.model), seconds, None), case.features
 
-    def attempt(self, model: bytes, seconds: float, witness: dict[str, Array] | None) -> Outcome:
+    def attempt(
+        self, model: bytes, seconds: float, witness: dict[str, Array] | None
+    ) -> PassOutcome:
         return self._attempt(unpacked(model), model, seconds, witness)
 
     def _attempt(
         self, a: Any, data: bytes, seconds: float, witness: dict[str, Array] | None
-    ) -> Outcome:
+    ) -> PassOutcome:
         self._watchdog.forget_output()
         try:
             run = self._prepared(data)
@@ -81,7 +83,7 @@ class Worker:
             with self._watchdog.limit("pass", seconds):
                 b = run()
         except Refused as refusal:
-            return Outcome("refused", message=str(refusal))
+            return PassOutcome("refused", message=str(refusal))
         except Hung as hung:
             return failed(hang(crash_site.frames_of(hung.stack), seconds, _listed(hung.stack)))
         except BaseException as error:
@@ -102,7 +104,7 @@ class Worker:
             return partial(transform, load(model))
         return lambda: model if (result := transform(model)) is None else result
 
-    def _judged(self, a: Any, b: Any, witness: dict[str, Array] | None) -> Outcome:
+    def _judged(self, a: Any, b: Any, witness: dict[str, Array] | None) -> PassOutcome:
         if isinstance(b, Executable):
             b = Executable(partial(self._as_the_pass, b.run))
         if not self._target.is_ours:
@@ -163,9 +165,9 @@ def _own_seconds(seconds: float) -> float:
     return max(_LEAST_OWN_SECONDS, _OWN_SHARE * seconds)
 
 
-def _trouble(part: str, error: BaseException) -> Outcome:
+def _trouble(part: str, error: BaseException) -> PassOutcome:
     what = "took too long" if isinstance(error, Hung) else f"raised {type(error).__name__}: {error}"
-    return Outcome("trouble", message=f"the {part} {what}")
+    return PassOutcome("trouble", message=f"the {part} {what}")
 
 
 _worker: list[Worker] = []

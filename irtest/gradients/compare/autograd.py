@@ -12,7 +12,7 @@ from irtest.compare.rounding.runs import Meter
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.original import as_itself
 from irtest.frontends.torch.tensors import to_array, to_tensor
-from irtest.gradients.compare.sides import Side
+from irtest.gradients.compare.sides import GradientSide
 from irtest.ir.dtypes import Array, cast_floats
 from irtest.ir.expr import Module
 from irtest.ir.signatures import entry, tensor_type
@@ -50,14 +50,14 @@ def have_same_parameters(a: Any, b: Any) -> bool:
     """Only then is the gradient of a parameter the same thing on both sides."""
     if not (isinstance(a, torch.nn.Module) and isinstance(b, torch.nn.Module)):
         return False
-    mine, theirs = a.state_dict(), b.state_dict()
-    return mine.keys() == theirs.keys() and all(
-        torch.is_tensor(x) and x.dtype == theirs[name].dtype and torch.equal(x, theirs[name])
-        for name, x in mine.items()
+    in_a, in_b = a.state_dict(), b.state_dict()
+    return in_a.keys() == in_b.keys() and all(
+        torch.is_tensor(x) and x.dtype == in_b[name].dtype and torch.equal(x, in_b[name])
+        for name, x in in_a.items()
     )
 
 
-class AutogradSide(Side):
+class AutogradSide(GradientSide):
     """`inputs` and `outputs` say where the source's own stand in `module`, as in a `Matching`.
 
     The gradients of `weights` follow those of the inputs.

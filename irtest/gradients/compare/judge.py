@@ -12,7 +12,7 @@ from irtest.compare.options import Options
 from irtest.compare.report import Gap, Problem
 from irtest.compare.rounding.oracle import grid_of, is_float_array
 from irtest.compare.rounding.runs import Trial
-from irtest.gradients.compare.sides import Side
+from irtest.gradients.compare.sides import GradientSide
 from irtest.ir.dtypes import Array, name_of
 
 _JITTER_RUNS = 12
@@ -26,7 +26,7 @@ def _joined(arrays: Sequence[Array]) -> Array:
 
 
 @frozen(eq=False)
-class Seen:
+class GradientOutcome:
     """What one trial showed."""
 
     finite: list[float]
@@ -44,7 +44,7 @@ class GradientJudge:
 
     def __init__(
         self,
-        sides: tuple[Side, Side],
+        sides: tuple[GradientSide, GradientSide],
         trial: Trial,
         names: Sequence[str],
         ranges: Mapping[int, tuple[float, float]],
@@ -72,22 +72,22 @@ class GradientJudge:
         self.grid = min(grids, key=lambda grid: grid.mantissa_bits)
         self.eps = 2.0**-self.grid.mantissa_bits
 
-    def seen(self) -> Seen:
+    def seen(self) -> GradientOutcome:
         a = _joined(self._like)
         shares = [
             float(np.isfinite(part).mean()) * self.any_finite if part.size else 0.0
             for part in self._parts(a)
         ]
         if not any(shares) and not (self.all_finite and a.size):
-            return Seen(shares)
+            return GradientOutcome(shares)
         try:
             b = self._gradient(1, self.trial.arrays)
         except RunError as error:
             detail = f"the gradient of b fails where that of a runs: {error}"
-            return Seen(shares, Gap("gradient", "fails", detail))
+            return GradientOutcome(shares, Gap("gradient", "fails", detail))
         gap = self._lost_finiteness(a, b) or self._other_values(a, b)
         gains = self.all_finite and self.trial.ordinary and (np.isfinite(b) > np.isfinite(a)).any()
-        return Seen(shares, gap, bool(gains), self.cotangents)
+        return GradientOutcome(shares, gap, bool(gains), self.cotangents)
 
     def _gradient(self, side: int, arrays: Sequence[Array]) -> Array:
         return _joined(self.sides[side].gradients(arrays, self.cotangents))
@@ -153,21 +153,21 @@ class GradientJudge:
         measured = all(side.backward is not None for side in self.sides)
         if not (self.trial.ordinary or (measured and not self.options.lossy)):
             return None
-        guilty = self._apart(a, b)
+        exceeds = self._apart(a, b)
         beside = []
-        for arrays, p, q in self._both_beside(self._nudge) if guilty.any() else ():
+        for arrays, p, q in self._both_beside(self._nudge) if exceeds.any() else ():
             # A point outside the domain has no say.
             beside.append((arrays, p, q, np.isfinite(p)))
-            guilty &= self._apart(p, q) | ~np.isfinite(p)
-            if not guilty.any():
+            exceeds &= self._apart(p, q) | ~np.isfinite(p)
+            if not exceeds.any():
                 return None
-        if not beside or not (guilty := guilty & (beside[0][3] | beside[1][3])).any():
+        if not beside or not (exceeds := exceeds & (beside[0][3] | beside[1][3])).any():
             return None
-        guilty, allowed = self._beyond_noise(self.trial.arrays, a, b, guilty)
+        exceeds, allowed = self._beyond_noise(self.trial.arrays, a, b, exceeds)
         for arrays, p, q, valid in beside:
-            guilty &= self._beyond_noise(arrays, p, q, guilty & valid)[0] | ~valid
+            exceeds &= self._beyond_noise(arrays, p, q, exceeds & valid)[0] | ~valid
         problem: Problem = "tolerance" if self.options.lossy else "values"
-        return self._gap(problem, guilty, a, b, allowed)
+        return self._gap(problem, exceeds, a, b, allowed)
 
     def _apart(self, a: Array, b: Array) -> Array:
         """Where two finite gradients differ by more than a few ulps, or than the user allows."""
@@ -190,11 +190,11 @@ class GradientJudge:
         return apart & fails
 
     def _beyond_noise(
-        self, arrays: Sequence[Array], a: Array, b: Array, guilty: Array
+        self, arrays: Sequence[Array], a: Array, b: Array, exceeds: Array
     ) -> tuple[Array, Array]:
         """Which of the `guilty` elements rounding cannot explain, and how much it can."""
-        if self.options.lossy or not guilty.any():
-            return guilty, np.zeros_like(a)
+        if self.options.lossy or not exceeds.any():
+            return exceeds, np.zeros_like(a)
         gaps, ruled = np.abs(a - b), [side for side in self.sides if side.backward is not None]
         allowed = floor = self._floor(a, b)
         exact = [self._padded(side.exact(arrays, self.cotangents)) for side in ruled]
@@ -210,9 +210,9 @@ class GradientJudge:
                     continue
                 np.fmax(noise, np.abs(moved - wide), out=noise)
             allowed = floor + 2 * sum(noises)
-            if not (guilty := guilty & (gaps > allowed)).any():
+            if not (exceeds := exceeds & (gaps > allowed)).any():
                 break
-        return guilty, allowed
+        return exceeds, allowed
 
     def _floor(self, a: Array, b: Array) -> Array:
         """What jitter does not see: autograd's own formulas, and what has no rule to jitter."""
@@ -237,10 +237,10 @@ class GradientJudge:
         return np.pad(vector, (0, sum(self._sizes) - len(vector)))
 
     def _gap(
-        self, problem: Problem, guilty: Array, a: Array, b: Array, allowed: Array
+        self, problem: Problem, exceeds: Array, a: Array, b: Array, allowed: Array
     ) -> Gap | None:
         for name, like, *parts in zip(
-            self.names, self._like, *map(self._parts, (guilty, a, b, allowed)), strict=True
+            self.names, self._like, *map(self._parts, (exceeds, a, b, allowed)), strict=True
         ):
             wrong, p, q, room = parts
             if not wrong.any():

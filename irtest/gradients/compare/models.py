@@ -21,8 +21,8 @@ from irtest.compare.rounding.distances import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.trials import Budget, Search
 from irtest.frontends import frontend_of_source
-from irtest.gradients.compare.judge import GradientJudge, Seen
-from irtest.gradients.compare.sides import Side
+from irtest.gradients.compare.judge import GradientJudge, GradientOutcome
+from irtest.gradients.compare.sides import GradientSide
 from irtest.ir import types
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Function, Module
@@ -150,11 +150,11 @@ class _Comparison:
             signature = joint_signature(entry(a), entry(b), self.options)
         return Search(build_miter(a, b, signature), self.matching, samples, self.options)
 
-    def _side(self, which: int, search: Search) -> Side:
+    def _side(self, which: int, search: Search) -> GradientSide:
         matching = self.matching
         module = (matching.a, matching.b)[which]
         if self.frontends[which] != "torch":
-            return Side(module, search.meter)
+            return GradientSide(module, search.meter)
         from irtest.gradients.compare.autograd import AutogradSide
 
         inputs: Sequence[int] = matching.b_inputs
@@ -166,7 +166,7 @@ class _Comparison:
         source, examples = self.sources[which], self.options.example_inputs
         return AutogradSide(module, search.meter, source, examples, inputs, outputs, self.weights)
 
-    def _are_the_same(self, sides: tuple[Side, Side]) -> bool:
+    def _are_the_same(self, sides: tuple[GradientSide, GradientSide]) -> bool:
         a, b = (side.backward for side in sides)
         if a is None or b is None or any(side.by_autograd for side in sides):
             return False
@@ -176,7 +176,7 @@ class _Comparison:
             return False
         return build_miter(a, b, joint_signature(entry(a), entry(b), self.options)).proved
 
-    def _tested(self, search: Search, sides: tuple[Side, Side]) -> Report:
+    def _tested(self, search: Search, sides: tuple[GradientSide, GradientSide]) -> Report:
         valid, trouble, blocked = 0, "", ""
         finite, b_is_more_finite = [0.0] * len(self.names), False
         for trial, seen, outcome in self._trials(search, sides):
@@ -208,15 +208,15 @@ class _Comparison:
         )
 
     def _trials(
-        self, search: Search, sides: tuple[Side, Side]
-    ) -> Iterator[tuple[Trial, Seen | None, Outcome]]:
+        self, search: Search, sides: tuple[GradientSide, GradientSide]
+    ) -> Iterator[tuple[Trial, GradientOutcome | None, Outcome]]:
         ranges = {search.params.index(param): ends for param, ends in search.ranges.items()}
-        seen: Seen | None = None
+        seen: GradientOutcome | None = None
 
         def attempt(trial: Trial) -> Outcome:
             nonlocal seen
             seen = None
-            if trial.strained or not search.space.admits(trial.sizes):
+            if trial.near_float_limits or not search.space.admits(trial.sizes):
                 # Near the ends of the float range, which formula overflows is a matter of luck.
                 return Outcome()
             try:
@@ -236,7 +236,9 @@ class _Comparison:
             trials = itertools.chain(trials, limited)
         return ((trial, seen, outcome) for trial, outcome in trials)
 
-    def _difference(self, search: Search, b: Side, trial: Trial, seen: Seen, number: int) -> Report:
+    def _difference(
+        self, search: Search, b: GradientSide, trial: Trial, seen: GradientOutcome, number: int
+    ) -> Report:
         assert seen.gap is not None
         where = f"on ordinary input, trial {number}"
         if trial.given:

@@ -10,7 +10,7 @@ import numpy as np
 from irtest.compare.proof.graph import Pair, body_of
 from irtest.compare.rounding.noise import AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache, grid_of, is_float_array
-from irtest.compare.rounding.runs import Declared, Meter
+from irtest.compare.rounding.runs import Meter, PlainRun
 from irtest.ir import types, walk
 from irtest.ir.dtypes import Array, FloatFormat, cast_floats, is_float
 from irtest.ir.expr import Call, Function, Module, Var
@@ -31,7 +31,7 @@ def _run(evaluator: Evaluator, function: Function, arrays: Sequence[Array]) -> l
     return tensors_of(evaluator.run(function, list(map(cast_floats, arrays, dtypes))))
 
 
-class Side:
+class GradientSide:
     """`module` has one function and no calls. Gradients come one for each float input."""
 
     by_autograd = False
@@ -48,11 +48,11 @@ class Side:
             self.obstacle = error
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
-        return _run(Declared(self.meter, strict=True), entry(self.module), arrays)
+        return _run(PlainRun(self.meter, strict=True), entry(self.module), arrays)
 
     def gradients(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         """At the declared precision."""
-        return self._by_rules(Declared(self.meter), arrays, cotangents)
+        return self._by_rules(PlainRun(self.meter), arrays, cotangents)
 
     def exact(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         return self._by_rules(Oracle(self.meter, self._cache), arrays, cotangents)
@@ -108,7 +108,7 @@ class _Noise(AccuracyNoise):
         return min(grid_of(dtype), self.narrowest, key=_bits)
 
 
-class _Watch(Declared):
+class _Watch(PlainRun):
     """Follows NaN and infinities from where they arise, to the last value that holds any."""
 
     def __init__(self, meter: Meter) -> None:

@@ -10,7 +10,7 @@ from attrs import field, frozen
 from irtest.base import gc_pause
 from irtest.ir import walk
 from irtest.ir.expr import Call, FunctionCall, If, Loop, Module
-from irtest.ir.structure.differences import Finding, counted, find_differences
+from irtest.ir.structure.differences import Change, counted, find_differences
 from irtest.ir.structure.equality import first_mismatch
 
 MAX_DIFFERENCES = 8
@@ -67,13 +67,13 @@ def structural_diff(a: Module, b: Module, limit: int = MAX_DIFFERENCES) -> Struc
     mismatch = first_mismatch(a, b)
     if mismatch is None:
         return StructuralDiff(True, "equal up to names")
-    findings = list(find_differences(a, b)) or [Finding("other", lambda: (mismatch.a, mismatch.b))]
+    findings = list(find_differences(a, b)) or [Change("other", lambda: (mismatch.a, mismatch.b))]
     shown = [Difference(finding.kind, *finding.lines()) for finding in _varied(findings, limit)]
     summary = _summary(_op_count(a), _op_count(b), findings)
     return StructuralDiff(False, summary, str(mismatch), shown, len(findings) - len(shown))
 
 
-def _varied(findings: Sequence[Finding], limit: int) -> list[Finding]:
+def _varied(findings: Sequence[Change], limit: int) -> list[Change]:
     """Up to `limit` findings in their order, with every kind shown once before any is twice."""
     seen: Counter[str] = Counter()
     ranks = []
@@ -90,7 +90,7 @@ def _op_count(module: Module) -> int:
     return sum(isinstance(b.value, (Call, FunctionCall, If, Loop)) for b in bindings)
 
 
-def _summary(ops_in_a: int, ops_in_b: int, findings: Sequence[Finding]) -> str:
+def _summary(ops_in_a: int, ops_in_b: int, findings: Sequence[Change]) -> str:
     if ops_in_a != ops_in_b:
         return f"b has {counted(ops_in_b, 'op')} for a's {ops_in_a:,}"
     phrases = []

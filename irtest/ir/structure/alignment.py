@@ -43,7 +43,7 @@ class Labels:
 
 
 @define(eq=False)
-class Node:
+class OpNode:
     """A parameter, the result, or a binding that computes something."""
 
     position: int
@@ -53,25 +53,25 @@ class Node:
     label: int
     """The head, the attributes and the literal operands."""
     atoms: tuple[Atom, ...]
-    operands: list[Node | int]
+    operands: list[OpNode | int]
     """With tuples opened and trivial bindings seen through; a literal is its number."""
-    users: list[tuple[Node, int]] = field(factory=list)
-    partner: Node | None = None
+    users: list[tuple[OpNode, int]] = field(factory=list)
+    partner: OpNode | None = None
 
 
-class Graph:
+class OpGraph:
     """A function without its spelling: nested bodies are laid flat, and aliases are set aside."""
 
     def __init__(self, function: Function, labels: Labels) -> None:
         self.function = function
         self.symbols = Symbols(function)
-        self.nodes: list[Node] = []
+        self.nodes: list[OpNode] = []
         self.aliases: dict[Var, Binding] = {}
         """The bindings of atoms."""
-        self.literals: dict[int, Node] = {}
+        self.literals: dict[int, OpNode] = {}
         """The first user of each literal."""
-        self.alias_users: dict[Var, Node] = {}
-        self.values: dict[Var, list[Node | int]] = {}
+        self.alias_users: dict[Var, OpNode] = {}
+        self.values: dict[Var, list[OpNode | int]] = {}
         self._labels = labels
         self.params = [
             self._param(param, "parameter", at) for at, param in enumerate(function.params)
@@ -79,7 +79,7 @@ class Graph:
         self._add_all(function.bindings)
         self.result = self._add(None, "return", None, (function.result,))
 
-    def _param(self, param: Var, kind: str, position: int) -> Node:
+    def _param(self, param: Var, kind: str, position: int) -> OpNode:
         node = self._add(None, (kind, position), None, ())
         self.values[param] = [node]
         return node
@@ -106,11 +106,11 @@ class Graph:
 
     def _add(
         self, binding: Binding | None, head: Hashable, attrs: Hashable, atoms: tuple[Atom, ...]
-    ) -> Node:
+    ) -> OpNode:
         operands = self._resolve(atoms)
         literals = [item if isinstance(item, int) else -1 for item in operands]
         label = self._labels.of((head, attrs, *literals))
-        node = Node(len(self.nodes), binding, head, label, atoms, operands)
+        node = OpNode(len(self.nodes), binding, head, label, atoms, operands)
         for slot, operand in enumerate(operands):
             if isinstance(operand, int):
                 self.literals.setdefault(operand, node)
@@ -122,8 +122,8 @@ class Graph:
         self.nodes.append(node)
         return node
 
-    def _resolve(self, atoms: Iterable[Atom]) -> list[Node | int]:
-        found: list[Node | int] = []
+    def _resolve(self, atoms: Iterable[Atom]) -> list[OpNode | int]:
+        found: list[OpNode | int] = []
         for atom in atoms:
             if isinstance(atom, Var):
                 found += self.values.get(atom, ())
@@ -136,10 +136,10 @@ class Graph:
         return found
 
 
-Key = Callable[[Node], Hashable]
+Key = Callable[[OpNode], Hashable]
 
 
-def align(a: Graph, b: Graph) -> None:
+def align(a: OpGraph, b: OpGraph) -> None:
     """Set the `partner` of every node that has one."""
     for p, q in (*zip(a.params, b.params, strict=False), (a.result, b.result)):
         p.partner, q.partner = q, p
@@ -151,27 +151,27 @@ def align(a: Graph, b: Graph) -> None:
     _spread(a.nodes, lambda node: node.head, guess=True)
 
 
-def _label(node: Node) -> Hashable:
+def _label(node: OpNode) -> Hashable:
     return node.label
 
 
-def _sources(node: Node) -> Hashable:
+def _sources(node: OpNode) -> Hashable:
     return node.head, node.binding and node.binding.var.sources
 
 
-def _context(node: Node) -> Hashable:
-    return node.label, *(item.label for item in node.operands if isinstance(item, Node))
+def _context(node: OpNode) -> Hashable:
+    return node.label, *(item.label for item in node.operands if isinstance(item, OpNode))
 
 
-def _unpaired(nodes: Iterable[Node], key: Key) -> dict[Hashable, deque[Node]]:
-    groups: dict[Hashable, deque[Node]] = defaultdict(deque)
+def _unpaired(nodes: Iterable[OpNode], key: Key) -> dict[Hashable, deque[OpNode]]:
+    groups: dict[Hashable, deque[OpNode]] = defaultdict(deque)
     for node in nodes:
         if node.partner is None:
             groups[key(node)].append(node)
     return groups
 
 
-def _pair_congruent(a: Graph, b: Graph) -> None:
+def _pair_congruent(a: OpGraph, b: OpGraph) -> None:
     waiting = _unpaired(a.nodes, lambda p: (p.label, *p.operands))
     for q in b.nodes:
         if q.partner is None:
@@ -181,17 +181,17 @@ def _pair_congruent(a: Graph, b: Graph) -> None:
                 q.partner.partner = q
 
 
-def _pair_unique(a: Graph, b: Graph, key: Key) -> None:
+def _pair_unique(a: OpGraph, b: OpGraph, key: Key) -> None:
     theirs = _unpaired(b.nodes, key)
     for shared, group in _unpaired(a.nodes if theirs else (), key).items():
         if len(group) == len(theirs.get(shared, ())) == 1:
             _pair_from(group[0], theirs[shared][0])
 
 
-def _pair_nearest(a: Graph, b: Graph) -> None:
+def _pair_nearest(a: OpGraph, b: OpGraph) -> None:
     """Read on in both graphs at one pace until they have an op in common, and start again there."""
     queues = [deque(node for node in graph.nodes if node.partner is None) for graph in (a, b)]
-    passed: list[list[Node]] = [[], []]
+    passed: list[list[OpNode]] = [[], []]
     seen: list[dict[Hashable, int]] = [{}, {}]
     side = 1
     while any(queues):
@@ -209,13 +209,13 @@ def _pair_nearest(a: Graph, b: Graph) -> None:
             passed, seen = [[], []], [{}, {}]
 
 
-def _pair_from(p: Node, q: Node) -> None:
+def _pair_from(p: OpNode, q: OpNode) -> None:
     if p.partner is None and q.partner is None:
         p.partner, q.partner = q, p
         _spread([p], _label)
 
 
-def _spread(seeds: Iterable[Node], key: Key, guess: bool = False) -> None:
+def _spread(seeds: Iterable[OpNode], key: Key, guess: bool = False) -> None:
     """Pair the like operands and the like users of each pair, and theirs in turn.
 
     Where one side has more users of a kind, as when a layer has lost its mask, their order does not
@@ -223,7 +223,7 @@ def _spread(seeds: Iterable[Node], key: Key, guess: bool = False) -> None:
     """
     pending = deque(node for node in seeds if node.partner is not None)
 
-    def pair(p: Node, q: Node) -> None:
+    def pair(p: OpNode, q: OpNode) -> None:
         p.partner, q.partner = q, p
         pending.append(p)
 
@@ -236,7 +236,7 @@ def _spread(seeds: Iterable[Node], key: Key, guess: bool = False) -> None:
             if key(p) == key(q):
                 pair(p, q)
         if mine := [use for use in node.users if use[0].partner is None]:
-            theirs: dict[tuple[Hashable, int], list[Node]] = {}
+            theirs: dict[tuple[Hashable, int], list[OpNode]] = {}
             for user, slot in reversed(node.partner.users):
                 if user.partner is None:
                     theirs.setdefault((key(user), slot), []).append(user)

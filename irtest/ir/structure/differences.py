@@ -24,7 +24,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.op import Op
-from irtest.ir.structure.alignment import Graph, Labels, Node, align
+from irtest.ir.structure.alignment import Labels, OpGraph, OpNode, align
 from irtest.ir.structure.equality import attrs_line, param_types, public_pairs, signature
 from irtest.ir.text.literals import MAX_INLINE_SIZE
 from irtest.ir.text.printer import ShortPrinter
@@ -36,7 +36,7 @@ Lines = tuple[list[str], list[str]]
 
 
 @frozen
-class Finding:
+class Change:
     """A difference whose lines are not written until they are asked for."""
 
     kind: str
@@ -45,12 +45,12 @@ class Finding:
     """For something that only one side has, that side."""
 
 
-def find_differences(a: Module, b: Module) -> Iterator[Finding]:
+def find_differences(a: Module, b: Module) -> Iterator[Change]:
     labels = Labels()
     pairs = public_pairs(a, b)
     seen_a, seen_b = {f for f, _ in pairs}, {g for _, g in pairs}
     for f, g in pairs:
-        mine, theirs = Graph(f, labels), Graph(g, labels)
+        mine, theirs = OpGraph(f, labels), OpGraph(g, labels)
         align(mine, theirs)
         yield from _Comparison(mine, theirs).findings()
         for p, q in _paired(mine):
@@ -66,7 +66,7 @@ def find_differences(a: Module, b: Module) -> Iterator[Finding]:
                 yield _one_sided("function", side, partial(_signature_lines, function))
 
 
-def _callee(module: Module, node: Node) -> Function | None:
+def _callee(module: Module, node: OpNode) -> Function | None:
     assert node.binding is not None and isinstance(node.binding.value, FunctionCall)
     return module.by_name.get(node.binding.value.function)
 
@@ -75,19 +75,19 @@ def _signature_lines(function: Function) -> list[str]:
     return [signature(function)]
 
 
-def _one_sided(kind: str, side: str, lines: Callable[[], list[str]]) -> Finding:
-    return Finding(kind, lambda: (lines(), []) if side == "a" else ([], lines()), side)
+def _one_sided(kind: str, side: str, lines: Callable[[], list[str]]) -> Change:
+    return Change(kind, lambda: (lines(), []) if side == "a" else ([], lines()), side)
 
 
-def _paired(graph: Graph) -> Iterator[tuple[Node, Node]]:
+def _paired(graph: OpGraph) -> Iterator[tuple[OpNode, OpNode]]:
     return ((node, node.partner) for node in graph.nodes if node.partner is not None)
 
 
 class _Comparison:
-    def __init__(self, a: Graph, b: Graph) -> None:
+    def __init__(self, a: OpGraph, b: OpGraph) -> None:
         self._a, self._b = a, b
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Change]:
         """Those that may change the meaning come before those of spelling."""
         yield from self._signatures()
         changes = [*self._changed_pairs(), *self._unpaired_regions()]
@@ -97,22 +97,22 @@ class _Comparison:
         yield from self._blocks()
         yield from self._order()
 
-    def _both(self, kind: str, mine: Sequence[Node], theirs: Sequence[Node]) -> Finding:
-        return Finding(kind, lambda: (_lines(self._a, mine), _lines(self._b, theirs)))
+    def _both(self, kind: str, mine: Sequence[OpNode], theirs: Sequence[OpNode]) -> Change:
+        return Change(kind, lambda: (_lines(self._a, mine), _lines(self._b, theirs)))
 
-    def _signatures(self) -> Iterator[Finding]:
+    def _signatures(self) -> Iterator[Change]:
         f, g = self._a.function, self._b.function
         if param_types(f) != param_types(g):
-            yield Finding("signature", lambda: ([signature(f, g)], [signature(g, f)]))
+            yield Change("signature", lambda: ([signature(f, g)], [signature(g, f)]))
         if f.attrs != g.attrs:
-            yield Finding("function attribute", lambda: ([attrs_line(f)], [attrs_line(g)]))
+            yield Change("function attribute", lambda: ([attrs_line(f)], [attrs_line(g)]))
 
-    def _changed_pairs(self) -> Iterator[tuple[int, Finding]]:
+    def _changed_pairs(self) -> Iterator[tuple[int, Change]]:
         for p, q in _paired(self._a):
             if kind := _change(p, q):
-                yield p.position, Finding(kind, partial(self._changed_lines, p, q))
+                yield p.position, Change(kind, partial(self._changed_lines, p, q))
 
-    def _changed_lines(self, p: Node, q: Node) -> Lines:
+    def _changed_lines(self, p: OpNode, q: OpNode) -> Lines:
         mine, theirs = _lines(self._a, [p], q), _lines(self._b, [q], p)
         for x, y in zip(_literals(self._a, p), _literals(self._b, q), strict=False):
             if (
@@ -123,17 +123,17 @@ class _Comparison:
                 theirs[-1] += f"  # {how}"
         return mine, theirs
 
-    def _unpaired_regions(self) -> Iterator[tuple[int, Finding]]:
+    def _unpaired_regions(self) -> Iterator[tuple[int, Change]]:
         """Connected ops without partners, together with those that stand in their place."""
-        leaders: dict[Node, Node] = {}
+        leaders: dict[OpNode, OpNode] = {}
 
-        def leader(node: Node) -> Node:
+        def leader(node: OpNode) -> OpNode:
             while (above := leaders.get(node, node)) is not node:
                 leaders[node] = node = leaders.get(above, above)
             return node
 
-        def join(p: Node | int, q: Node | int) -> None:
-            if isinstance(p, Node) and isinstance(q, Node) and _is_alone(p) and _is_alone(q):
+        def join(p: OpNode | int, q: OpNode | int) -> None:
+            if isinstance(p, OpNode) and isinstance(q, OpNode) and _is_alone(p) and _is_alone(q):
                 leaders[leader(p)] = leader(q)
 
         alone = [list(filter(_is_alone, x.nodes)) for x in (self._a, self._b)]
@@ -143,7 +143,7 @@ class _Comparison:
         for p, q in _paired(self._a) if all(alone) else ():
             for operands in zip(p.operands, q.operands, strict=False):
                 join(*operands)
-        regions: dict[Node, tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+        regions: dict[OpNode, tuple[list[OpNode], list[OpNode]]] = defaultdict(lambda: ([], []))
         for side, nodes in enumerate(alone):
             for node in nodes:
                 regions[leader(node)][side].append(node)
@@ -151,10 +151,10 @@ class _Comparison:
             kind = "changed op" if mine and theirs else "removed op" if mine else "added op"
             yield (mine or theirs)[0].position, self._both(kind, mine, theirs)
 
-    def _aliases(self, side: str, graph: Graph, other: Graph) -> Iterator[Finding]:
+    def _aliases(self, side: str, graph: OpGraph, other: OpGraph) -> Iterator[Change]:
         """The bindings of atoms that `graph` has and `other` lacks."""
 
-        def key(owner: Graph, binding: Binding) -> Hashable:
+        def key(owner: OpGraph, binding: Binding) -> Hashable:
             items = owner.values[binding.var]
             if owner is self._b:
                 items = [item if isinstance(item, int) else item.partner or item for item in items]
@@ -175,29 +175,29 @@ class _Comparison:
                 yield _one_sided("unused constant", side, lines)
             elif literal in other.literals:
                 both = partial(_bound_and_inline, side, binding, graph, other, literal)
-                yield Finding("inline constant", both, side)
+                yield Change("inline constant", both, side)
 
-    def _blocks(self) -> Iterator[Finding]:
+    def _blocks(self) -> Iterator[Change]:
         mine, theirs = _layout(self._a), _layout(self._b)
         if [block[:2] for block in mine] != [block[:2] for block in theirs]:
             shared = zip(mine, theirs, strict=False)
             first = next((at for at, (p, q) in enumerate(shared) if p[:2] != q[:2]), 0)
-            yield Finding(
+            yield Change(
                 "block", lambda: (_block_lines(mine[first:]), _block_lines(theirs[first:]))
             )
 
-    def _order(self) -> Iterator[Finding]:
+    def _order(self) -> Iterator[Change]:
         pairs = (pair for pair in _paired(self._a) if pair[0].binding)
         for (p, q), (next_p, next_q) in pairwise(pairs):
             if q.position > next_q.position:
                 yield self._both("order", [p, next_p], [next_q, q])
 
 
-def _is_alone(node: Node) -> bool:
+def _is_alone(node: OpNode) -> bool:
     return node.binding is not None and node.partner is None
 
 
-def _change(p: Node, q: Node) -> str:
+def _change(p: OpNode, q: OpNode) -> str:
     """What is different about two partners themselves, if anything."""
     seen = [item if isinstance(item, int) else item.partner for item in q.operands]
     if p.label == q.label and seen == p.operands:
@@ -215,7 +215,7 @@ def _change(p: Node, q: Node) -> str:
     if any(isinstance(x, int) and isinstance(y, int) and x != y for x, y in pairs):
         return "changed constant"
     # An operand without a partner is reported where it is computed.
-    rewired = any(x is not y and isinstance(x, Node) and x.partner and y for x, y in pairs)
+    rewired = any(x is not y and isinstance(x, OpNode) and x.partner and y for x, y in pairs)
     return what if rewired or p.label != q.label else ""
 
 
@@ -230,7 +230,7 @@ def _binding_lines(bindings: Sequence[Binding]) -> list[str]:
     return lines
 
 
-def _lines(graph: Graph, nodes: Sequence[Node], unlike: Node | None = None) -> list[str]:
+def _lines(graph: OpGraph, nodes: Sequence[OpNode], unlike: OpNode | None = None) -> list[str]:
     """`nodes`, after the bindings of those of their literals that `unlike` does not have."""
     bindings = [node.binding for node in nodes if node.binding]
     if unlike is not None:
@@ -249,7 +249,7 @@ def _lines(graph: Graph, nodes: Sequence[Node], unlike: Node | None = None) -> l
 
 
 def _bound_and_inline(
-    side: str, binding: Binding, graph: Graph, other: Graph, literal: int
+    side: str, binding: Binding, graph: OpGraph, other: OpGraph, literal: int
 ) -> Lines:
     user = graph.alias_users.get(binding.var, graph.literals[literal])
     alike = user.partner is not None and literal in user.partner.operands
@@ -258,7 +258,7 @@ def _bound_and_inline(
     return (bound, inline) if side == "a" else (inline, bound)
 
 
-def _literals(graph: Graph, node: Node) -> Iterable[Atom]:
+def _literals(graph: OpGraph, node: OpNode) -> Iterable[Atom]:
     for atom in walk.flatten(node.atoms):
         found: Any = atom
         while isinstance(found, Var) and found in graph.aliases:
@@ -281,7 +281,7 @@ def _how_large_differ(p: Constant, q: Constant) -> str:
     )
 
 
-def _layout(graph: Graph) -> list[tuple[bool, int, int]]:
+def _layout(graph: OpGraph) -> list[tuple[bool, int, int]]:
     """For each block: whether it is dataflow, its bindings that have partners, and all of them."""
     paired = {node.binding for node in graph.nodes if node.partner}
     nested = (

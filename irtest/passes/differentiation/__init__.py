@@ -12,7 +12,7 @@ from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Function, Module, Var
 from irtest.ir.types import TupleType, Type
 from irtest.passes.cleanup import eliminate_dead_code
-from irtest.passes.differentiation.sweep import Sweep, Tree, float_leaves
+from irtest.passes.differentiation.sweep import BackwardSweep, Tree, float_leaves
 from irtest.passes.rewriter import Rewriter
 
 _SHOWN_PLACES = 3
@@ -50,7 +50,7 @@ def differentiate(module: Module, wrt: Iterable[str] | None = None, guarded: boo
     flat = eliminate_dead_code(Rewriter(forward=True, inline=True).rewrite(Module(alone)))
     function = flat.main
     chosen = _chosen(function, wrt)
-    sweep = Sweep(flat, chosen, guarded)
+    sweep = BackwardSweep(flat, chosen, guarded)
     params = [sweep.builder.adopt(param) for param in function.params]
     found_by_var = sweep.through(function, params, _cotangents(sweep, function))
     if sweep.obstacles:
@@ -78,7 +78,7 @@ def _chosen(function: Function, wrt: Iterable[str] | None) -> list[Var]:
     return [floats[name] for name in names]
 
 
-def _cotangents(sweep: Sweep, function: Function) -> Tree:
+def _cotangents(sweep: BackwardSweep, function: Function) -> Tree:
     """Declares a parameter for each float output."""
     count = len(types.leaves(function.result.type))
     outputs = iter(function.outputs or [f"output_{at}" for at in range(count)])

@@ -32,7 +32,7 @@ class _UnguardedRewriter(Rewriter, Unguarded):
     pass
 
 
-class Sweep:
+class BackwardSweep:
     """Emits bodies, each followed by its gradient. The module has no function calls left."""
 
     def __init__(self, module: Module, inputs: Iterable[Var], guarded: bool = True) -> None:

@@ -13,7 +13,7 @@ import pytest
 from irtest.testing.plugin import options
 from irtest.testing.plugin.discovery import is_suite
 from irtest.testing.plugin.records import Records
-from irtest.testing.plugin.summary import Summary
+from irtest.testing.plugin.summary import RunSummary
 from irtest.testing.plugin.watch import Watch
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from irtest.testing.suite.plan import Suite
 
 RECORDS = pytest.StashKey[Records]()
-SUMMARY = pytest.StashKey[Summary]()
+SUMMARY = pytest.StashKey[RunSummary]()
 
 _SELECTING = ("only_disabled", "tags", "stage", "shard", "times", "reruns")
 
@@ -31,7 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[RECORDS], config.stash[SUMMARY] = Records(config), Summary(config)
+    config.stash[RECORDS], config.stash[SUMMARY] = Records(config), RunSummary(config)
     for part in (Watch(config), config.stash[RECORDS], config.stash[SUMMARY]):
         config.pluginmanager.register(part, f"irtest-{type(part).__name__.lower()}")
     if _selects(config):

@@ -15,7 +15,7 @@ from irtest.testing.artifacts import PAGE, failure_folder
 from irtest.testing.plugin.options import artifacts_folder
 from irtest.testing.plugin.results import Result, notes_of
 from irtest.testing.suite.attempts import Runner, judged
-from irtest.testing.suite.outcomes import Outcome
+from irtest.testing.suite.outcomes import ItemOutcome
 from irtest.testing.suite.plan import Item, Suite, read_suite
 from irtest.views.terminal import printable, printable_lines
 
@@ -45,7 +45,7 @@ class SuiteItem(pytest.Item):
     def __init__(self, *, item: Item, file: SuiteFile, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.item, self.file = item, file
-        self.outcome: Outcome | None = None
+        self.outcome: ItemOutcome | None = None
         self.extra_keyword_matches.update(item.stage.tags)
         if item.skipped:
             self.add_marker(pytest.mark.skip(reason=item.skipped))
@@ -69,16 +69,18 @@ class SuiteItem(pytest.Item):
             text = _joined(outcome.summary, outcome.details, *ending, self.item.stage.comment)
             pytest.fail(printable_lines(text.expandtabs()), pytrace=False)
 
-    def _run(self) -> Outcome:
+    def _run(self) -> ItemOutcome:
         if self.item.absent:
-            return Outcome("skipped" if self.item.stage.optional else "failed", self.item.absent)
+            return ItemOutcome(
+                "skipped" if self.item.stage.optional else "failed", self.item.absent
+            )
         if _RUNNER not in self.config.stash:
             self.config.stash[_RUNNER] = Runner()
             self.config.add_cleanup(self.config.stash[_RUNNER].close)
         reruns = self.config.getoption("irtest_reruns")
         return self.config.stash[_RUNNER].run(self.item.job, self.artifacts, reruns)
 
-    def _again(self, before: Outcome) -> Outcome:
+    def _again(self, before: ItemOutcome) -> ItemOutcome:
         """Another plugin asks for a rerun."""
         if before.final:
             return before

@@ -13,7 +13,7 @@ _VERDICTS = ("equivalent", "different", "inconclusive")
 _EVIDENCE = ("structural", "proved", "tested", "witness", "interface")
 
 
-class Summary:
+class RunSummary:
     def __init__(self, config: pytest.Config) -> None:
         self._only_disabled = config.getoption("irtest_only_disabled")
         self._verdicts: Counter[str] = Counter()

@@ -14,8 +14,8 @@ from attrs import evolve
 from irtest.isolation.pool import Crashed, Pool, TimedOut
 from irtest.testing.artifacts import forget_failure
 from irtest.testing.suite import worker
-from irtest.testing.suite.outcomes import Outcome, Status
-from irtest.testing.suite.plan import Job
+from irtest.testing.suite.outcomes import ItemOutcome, Status
+from irtest.testing.suite.plan import ItemJob
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_RERUNS = 1
@@ -32,7 +32,7 @@ class Runner:
         self._pool: Pool | None = None
         self._made_for: tuple[Path, int | None] | None = None
 
-    def run(self, job: Job, artifacts: Path, reruns: int | None = None) -> Outcome:
+    def run(self, job: ItemJob, artifacts: Path, reruns: int | None = None) -> ItemOutcome:
         if reruns is None:
             reruns = job.settings.get("reruns", DEFAULT_RERUNS)
         if (needs := (job.folder, job.settings.get("threads"))) != self._made_for:
@@ -64,7 +64,7 @@ class Runner:
             self._pool.kill()
         self._pool = None
 
-    def _attempt(self, job: Job) -> Outcome:
+    def _attempt(self, job: ItemJob) -> ItemOutcome:
         self._output.write_bytes(b"")
         if self._pool is None:
             settle = partial(worker.settle, job.settings.get("threads"), self._output)
@@ -77,7 +77,7 @@ class Runner:
         except (Crashed, TimedOut) as error:
             self._end_process()
             what = "crashed" if isinstance(error, Crashed) else "timed out"
-            outcome = Outcome("failed", f"{what}: {error}", seconds=time.perf_counter() - began)
+            outcome = ItemOutcome("failed", f"{what}: {error}", seconds=time.perf_counter() - began)
         except BaseException:
             # Such as another plugin's timeout: the next item must not queue behind this one.
             self._end_process()
@@ -99,7 +99,7 @@ class Runner:
             return [f"not saved   {error}"]
 
 
-def _within(seconds: float, future: Future[Outcome]) -> Outcome:
+def _within(seconds: float, future: Future[ItemOutcome]) -> ItemOutcome:
     """The pool's own timeout kills the worker first, and so loses track of what it started."""
     try:
         return future.result(seconds)
@@ -107,11 +107,11 @@ def _within(seconds: float, future: Future[Outcome]) -> Outcome:
         raise TimedOut(seconds) from None
 
 
-def _may_rerun(outcome: Outcome) -> bool:
+def _may_rerun(outcome: ItemOutcome) -> bool:
     return outcome.status == "failed" and not outcome.final
 
 
-def judged(attempts: list[Outcome], excuse: Status) -> Outcome:
+def judged(attempts: list[ItemOutcome], excuse: Status) -> ItemOutcome:
     """All attempts but the last have failed. `excuse` is what a pass at the last one means."""
     *earlier, last = attempts
     if not earlier:

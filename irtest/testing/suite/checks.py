@@ -19,11 +19,11 @@ from irtest.ir.signatures import output_names, tensor_type
 from irtest.passes import inline_functions
 from irtest.passes.catalog import load_object
 from irtest.testing.model_adapters import in_memory
-from irtest.testing.sources import Source, find, find_pair
-from irtest.testing.suite.outcomes import Outcome
-from irtest.testing.suite.plan import Job
+from irtest.testing.sources import NamedModel, find, find_pair
+from irtest.testing.suite.outcomes import ItemOutcome
+from irtest.testing.suite.plan import ItemJob
 from irtest.testing.suite.retyping import in_precision
-from irtest.testing.suite.settings import DIFF_OPTIONS, HEEDED, PASS_OPTIONS
+from irtest.testing.suite.settings import DIFF_OPTIONS, PASS_OPTIONS, SETTINGS_BY_CHECK
 
 Call = tuple[codegen.Compiled, list[Array]]
 
@@ -31,27 +31,27 @@ _REPEATS = 10
 _WARMUP = 1
 
 
-def _options(job: Job, names: Collection[str] = DIFF_OPTIONS) -> dict[str, Any]:
+def _options(job: ItemJob, names: Collection[str] = DIFF_OPTIONS) -> dict[str, Any]:
     options = {name: job.settings[name] for name in names if name in job.settings}
     if "inputs" in options:
         options["inputs"] = str(job.folder / options["inputs"])
     return options
 
 
-def _at_precision(job: Job, source: Source) -> Source:
+def _at_precision(job: ItemJob, source: NamedModel) -> NamedModel:
     """A model that has the precision already stays as it is, for a runtime to run untranslated."""
     if "precision" not in job.settings:
         return source
     module = source.load()
     converted = in_precision(module, job.settings["precision"])
-    return source if converted is module else Source(converted, source.example_inputs)
+    return source if converted is module else NamedModel(converted, source.example_inputs)
 
 
-def _model(job: Job) -> Source:
+def _model(job: ItemJob) -> NamedModel:
     return _at_precision(job, find(str(job.model)))
 
 
-def _calls(job: Job) -> list[Call]:
+def _calls(job: ItemJob) -> list[Call]:
     """Each public function, compiled, with each of its samples."""
     source, options = _model(job), _options(job)
     module, calls = source.load(), []
@@ -75,13 +75,15 @@ def _calls(job: Job) -> list[Call]:
     return calls
 
 
-def forward(job: Job) -> Outcome:
+def forward(job: ItemJob) -> ItemOutcome:
     for compiled, arrays in _calls(job):
         for name, value in zip(output_names(compiled.function), compiled(*arrays), strict=True):
             if _has_nothing_finite(value) and not job.settings.get("nonfinite"):
                 hint = "If that is meant, set nonfinite = true."
-                return Outcome("failed", f"the output {name} has no finite value", hint, final=True)
-    return Outcome("passed", f"ran on {job.settings.get('runtime', 'numpy')}")
+                return ItemOutcome(
+                    "failed", f"the output {name} has no finite value", hint, final=True
+                )
+    return ItemOutcome("passed", f"ran on {job.settings.get('runtime', 'numpy')}")
 
 
 def _has_nothing_finite(value: Any) -> bool:
@@ -89,7 +91,7 @@ def _has_nothing_finite(value: Any) -> bool:
     return floats and not np.isfinite(value).any()
 
 
-def bench(job: Job) -> Outcome:
+def bench(job: ItemJob) -> ItemOutcome:
     calls, warmup = _calls(job), job.settings.get("warmup", _WARMUP)
     spans = []
     for _ in range(warmup + job.settings.get("repeats", _REPEATS)):
@@ -100,16 +102,16 @@ def bench(job: Job) -> Outcome:
     del spans[:warmup]
     timings = {"median_ms": median(spans), "min_ms": min(spans), "max_ms": max(spans)}
     summary = f"median {median(spans):.3f} ms, best {min(spans):.3f} ms of {len(spans)} runs"
-    return Outcome("passed", summary, timings=timings)
+    return ItemOutcome("passed", summary, timings=timings)
 
 
-def _at_precisions(job: Job, a: Source, b: Source) -> tuple[Any, Any]:
+def _at_precisions(job: ItemJob, a: NamedModel, b: NamedModel) -> tuple[Any, Any]:
     """Under the user's own tolerance the reference stays, so that it measures what is lost."""
     lossy = Options.of(_options(job)).lossy
     return (a if lossy else _at_precision(job, a)).model, _at_precision(job, b).model
 
 
-def runtime(job: Job) -> Report:
+def runtime(job: ItemJob) -> Report:
     source = find(str(job.model))
     a, b = _at_precisions(job, source, source)
     if job.settings["runtime"] == "numpy":
@@ -123,21 +125,21 @@ def _black_box(compiled: codegen.Compiled) -> Callable[..., Any]:
     return lambda *arrays: compiled(*map(cast_floats, arrays, dtypes))
 
 
-def diff(job: Job) -> Report:
+def diff(job: ItemJob) -> Report:
     candidate = job.folder / job.settings["candidate"]
     a, b, examples = find_pair(str(job.model), str(candidate), bool(job.settings.get("grad")))
-    a, b = _at_precisions(job, Source(a, examples), Source(b, examples))
+    a, b = _at_precisions(job, NamedModel(a, examples), NamedModel(b, examples))
     return testing.assert_equivalent(a, b, example_inputs=examples, **_options(job))
 
 
-def roundtrip(job: Job) -> Report:
+def roundtrip(job: ItemJob) -> Report:
     (model, examples), via = _model(job), job.settings.get("via", "builder")
     route: Any = load_object(via) if ":" in via else via
     passes = job.settings.get("passes", ())
     return testing.assert_roundtrip(model, route, passes, example_inputs=examples, **_options(job))
 
 
-def check_pass(job: Job) -> Report:
+def check_pass(job: ItemJob) -> Report:
     source, passes = _model(job), job.settings["passes"]
     model = source.model
     if job.settings.get("format") == "onnx":
@@ -155,13 +157,13 @@ def check_pass(job: Job) -> Report:
         raise testing.CheckFailed(f"{failure}\n{hint}") from cause
 
 
-def grad(job: Job) -> Outcome:
-    source, options = _model(job), _options(job, HEEDED["grad"])
+def grad(job: ItemJob) -> ItemOutcome:
+    source, options = _model(job), _options(job, SETTINGS_BY_CHECK["grad"])
     report = testing.check_grad(source.model, example_inputs=source.example_inputs, **options)
-    return Outcome("passed", "the gradients agree with finite differences", str(report))
+    return ItemOutcome("passed", "the gradients agree with finite differences", str(report))
 
 
-CHECKS: Mapping[str, Callable[[Job], Outcome | Report]] = {
+CHECKS: Mapping[str, Callable[[ItemJob], ItemOutcome | Report]] = {
     "forward": forward,
     "runtime": runtime,
     "diff": diff,

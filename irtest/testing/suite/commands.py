@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from irtest.base.errors import Error
 from irtest.isolation.pool import Crashed
-from irtest.testing.suite.outcomes import Outcome
+from irtest.testing.suite.outcomes import ItemOutcome
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -21,7 +21,7 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def run_command(command: Sequence[str]) -> Outcome:
+def run_command(command: Sequence[str]) -> ItemOutcome:
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     except OSError as error:
@@ -33,5 +33,5 @@ def run_command(command: Sequence[str]) -> Outcome:
                 break
             os.waitpid(ended.si_pid, 0)
     if code := process.wait():
-        return Outcome("failed", str(Crashed(code)).replace("the process", "the command"))
-    return Outcome("passed", "exited with code 0")
+        return ItemOutcome("failed", str(Crashed(code)).replace("the process", "the command"))
+    return ItemOutcome("passed", "exited with code 0")

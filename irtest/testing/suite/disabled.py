@@ -10,7 +10,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from irtest.testing.suite.documents import Node, near_miss, read_document, unknown
+from irtest.testing.suite.documents import Located, near_miss, read_document, unknown
 
 VERSION = 1
 
@@ -49,7 +49,7 @@ def read_disabled(path: Path) -> list[Disabled]:
     return [_entry(node) for node in given["disabled"].items()] if "disabled" in given else []
 
 
-def _entry(node: Node) -> Disabled:
+def _entry(node: Located) -> Disabled:
     given = node.table(("name", "reason", "platforms", "issue"), ("name", "reason"))
     platforms = given["platforms"].items() if "platforms" in given else []
     for item in platforms:

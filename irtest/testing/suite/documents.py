@@ -72,7 +72,7 @@ def _routes(value: Any, route: Route) -> Iterator[Route]:
 
 
 @frozen(eq=False)
-class Node:
+class Located:
     """One value of a file. Each reader raises `Error` if the value is of another kind."""
 
     value: Any
@@ -101,10 +101,10 @@ class Node:
         found = json.dumps(self.value, default=str, ensure_ascii=False)
         return self.error(f"expected {what}, found {found:.80}")
 
-    def _inner(self, step: str | int) -> Node:
-        return Node(self.value[step], self.document, (*self.route, step))
+    def _inner(self, step: str | int) -> Located:
+        return Located(self.value[step], self.document, (*self.route, step))
 
-    def entries(self, what: str = "a table") -> dict[str, Node]:
+    def entries(self, what: str = "a table") -> dict[str, Located]:
         if not isinstance(self.value, dict):
             raise self.expected(what)
         return {key: self._inner(key) for key in self.value}
@@ -114,9 +114,9 @@ class Node:
         known: Collection[str],
         required: Iterable[str] = (),
         spellings: Mapping[str, str] | None = None,
-    ) -> dict[str, Node]:
+    ) -> dict[str, Located]:
         """The entries by their main names. JSON's `null` leaves a key unset."""
-        found: dict[str, Node] = {}
+        found: dict[str, Located] = {}
         for key, node in self.entries().items():
             name = (spellings or {}).get(key, key)
             if name not in known:
@@ -130,7 +130,7 @@ class Node:
                 raise self.error(f"the key {name!r} is missing")
         return found
 
-    def items(self) -> list[Node]:
+    def items(self) -> list[Located]:
         """The items of a list. Any other value stands for a list of one."""
         if not isinstance(self.value, list):
             return [self]
@@ -167,7 +167,7 @@ class Node:
 
 def read_document(
     path: Path, version: int, known: Collection[str], spellings: Mapping[str, str] | None = None
-) -> dict[str, Node]:
+) -> dict[str, Located]:
     """The top-level entries of a file of this version. Its content decides how it is parsed."""
     text = read_text(path)
     language = "JSON" if _JSON_OPENING.match(text) else "TOML"
@@ -178,7 +178,7 @@ def read_document(
             data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise Error(f"{path}: not valid {language}: {error}") from None
-    root = Node(data, Document(path, text, data))
+    root = Located(data, Document(path, text, data))
     stated = root.entries(f"a table that begins with version = {version}").get("version")
     # A newer file may have keys that we do not know, so its version is the thing to report.
     if stated is not None and stated.whole(1) > version:

@@ -10,7 +10,7 @@ Status = Literal["passed", "failed", "flaky", "polluted", "skipped"]
 
 
 @frozen
-class Outcome:
+class ItemOutcome:
     status: Status
     summary: str
     """One line."""

@@ -25,7 +25,7 @@ _BUILT_IN_PYTHON = re.compile(r"(.+\.py)(:[^:/\\]+)", re.IGNORECASE)
 
 
 @frozen(eq=False)
-class Job:
+class ItemJob:
     """All that a child process needs to run one item."""
 
     check: str
@@ -41,7 +41,7 @@ class Item:
     variant: str
     model: str
     """Its path from the suite's folder, or the pattern that matched nothing."""
-    job: Job
+    job: ItemJob
     skipped: str = ""
     absent: str = ""
     """Why there is no model to run."""
@@ -94,7 +94,7 @@ def read_suite(path: Path) -> Suite:
 def _items(stage: Stage, folder: Path) -> Iterator[Item]:
     def item(variant: Variant, name: str, model: Path | None, absent: str = "") -> Item:
         settings = templates.filled(variant.settings, model)
-        job = Job(stage.check, folder, model, settings, stage.optional)
+        job = ItemJob(stage.check, folder, model, settings, stage.optional)
         return Item(stage, variant.label, name, job, absent=absent)
 
     matches = {pattern: _matches(pattern, folder) for pattern in stage.patterns}

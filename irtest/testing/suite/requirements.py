@@ -10,10 +10,10 @@ from pathlib import Path
 
 from irtest.base.errors import CannotRun
 from irtest.ir import Error, parse
-from irtest.testing.suite.plan import Job
+from irtest.testing.suite.plan import ItemJob
 
 
-def what_is_absent(job: Job) -> str | None:
+def what_is_absent(job: ItemJob) -> str | None:
     """Only absence counts. A model that is there but broken has to fail."""
     if job.check == "command":
         program = job.settings["command"][0]

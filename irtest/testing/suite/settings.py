@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from irtest.ir import Error, limits
-from irtest.testing.suite.documents import Node
+from irtest.testing.suite.documents import Located
 
 PRECISIONS = {
     **{f"{stem}{bits}": f"float{bits}" for stem in ("float", "fp", "f") for bits in (16, 32, 64)},
@@ -18,46 +18,46 @@ PRECISIONS = {
 _A_YEAR = 365 * 24 * 3600
 
 
-def _seconds(node: Node) -> float:
+def _seconds(node: Located) -> float:
     if node.number() <= 0:
         raise node.expected("a number of seconds above 0")
     # `inf` is a way to say none, but no timer takes it.
     return min(node.number(), _A_YEAR)
 
 
-def _tolerance(node: Node) -> float:
+def _tolerance(node: Located) -> float:
     if not 0 <= node.number() < math.inf:
         raise node.expected("a finite number of at least 0")
     return node.number()
 
 
-def _cosine(node: Node) -> float:
+def _cosine(node: Located) -> float:
     if abs(node.number()) > 1:
         raise node.expected("a number between -1 and 1")
     return node.number()
 
 
-def _interval(node: Node) -> tuple[float, float]:
+def _interval(node: Located) -> tuple[float, float]:
     ends = node.items()
     if len(ends) != 2 or ends[0].number() > ends[1].number():
         raise node.expected("[low, high]")
     return ends[0].number(), ends[1].number()
 
 
-def _limit(name: str, node: Node) -> int:
+def _limit(name: str, node: Located) -> int:
     try:
         return limits.read(name, node.value)
     except Error as error:
         raise node.error(str(error)) from None
 
 
-def _table_of(read: Callable[[Node], Any], example: str) -> Callable[[Node], dict[str, Any]]:
+def _table_of(read: Callable[[Located], Any], example: str) -> Callable[[Located], dict[str, Any]]:
     return lambda node: {
         name: read(item) for name, item in node.entries(f"a table such as {example}").items()
     }
 
 
-def _command(node: Node) -> tuple[str, ...]:
+def _command(node: Located) -> tuple[str, ...]:
     if not isinstance(node.value, list) or not node.value:
         raise node.expected('a list of arguments, such as ["tool", "{model}"], and no shell line')
     return tuple(
@@ -66,44 +66,44 @@ def _command(node: Node) -> tuple[str, ...]:
     )
 
 
-def _passes(node: Node) -> tuple[str, ...]:
+def _passes(node: Located) -> tuple[str, ...]:
     return tuple(name.strip() for text in node.texts() for name in text.split(",") if name.strip())
 
 
-_OF_DIFF: Mapping[str, Callable[[Node], Any]] = {
-    "inputs": Node.text,
-    "dims": _table_of(Node.whole, "{ batch = 4 }"),
+_OF_DIFF: Mapping[str, Callable[[Located], Any]] = {
+    "inputs": Located.text,
+    "dims": _table_of(Located.whole, "{ batch = 4 }"),
     "ranges": _table_of(_interval, "{ x = [0, 1] }"),
-    "nonfinite": Node.flag,
+    "nonfinite": Located.flag,
     "rtol": _tolerance,
     "atol": _tolerance,
     "min_cosine": _cosine,
-    "trials": Node.whole,
-    "seed": Node.whole,
-    "runtime": Node.text,
-    "map": _table_of(Node.text, '{ x = "input" }'),
-    "only": Node.texts,
-    "grad": Node.flag,
+    "trials": Located.whole,
+    "seed": Located.whole,
+    "runtime": Located.text,
+    "map": _table_of(Located.text, '{ x = "input" }'),
+    "only": Located.texts,
+    "grad": Located.flag,
     **{name: partial(_limit, name) for name in limits.NAMES},
 }
 DIFF_OPTIONS = tuple(_OF_DIFF)
 PASS_OPTIONS = ("idempotent", "must_fire", "indifferent_to_spelling", "keeps_signature")
 
-READERS: Mapping[str, Callable[[Node], Any]] = {
-    "prefix": Node.text,
+READERS: Mapping[str, Callable[[Located], Any]] = {
+    "prefix": Located.text,
     "precision": lambda node: PRECISIONS[node.choice("precision", PRECISIONS)],
     "threads": lambda node: node.whole(1),
     "timeout": _seconds,
-    "reruns": Node.whole,
+    "reruns": Located.whole,
     **_OF_DIFF,
-    "candidate": Node.text,
-    "via": Node.text,
+    "candidate": Located.text,
+    "via": Located.text,
     "passes": _passes,
     "format": lambda node: node.choice("format", ("ir", "onnx")),
-    **dict.fromkeys(PASS_OPTIONS, Node.flag),
-    "wrt": Node.texts,
+    **dict.fromkeys(PASS_OPTIONS, Located.flag),
+    "wrt": Located.texts,
     "repeats": lambda node: node.whole(1),
-    "warmup": Node.whole,
+    "warmup": Located.whole,
     "command": _command,
 }
 """Every setting. A `matrix` may expand any of them."""
@@ -122,7 +122,7 @@ SPELLINGS = {
 EVERYWHERE = ("prefix", "precision", "threads", "timeout", "reruns", *limits.NAMES)
 _RUNNING = ("runtime", "inputs", "dims", "ranges", "seed")
 
-HEEDED: Mapping[str, tuple[str, ...]] = {
+SETTINGS_BY_CHECK: Mapping[str, tuple[str, ...]] = {
     "forward": (*_RUNNING, "nonfinite"),
     "runtime": DIFF_OPTIONS,
     "diff": (*DIFF_OPTIONS, "candidate"),

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from irtest.testing.suite import settings as keys
 from irtest.testing.suite import templates
-from irtest.testing.suite.documents import Node, near_miss, unknown
+from irtest.testing.suite.documents import Located, near_miss, unknown
 
 _OWN_KEYS = ("name", "check", "models", "tags", "comment", "skip", "optional", "options", "matrix")
 
@@ -33,11 +33,11 @@ class Stage:
     tags: tuple[str, ...]
     comment: str
     optional: bool
-    skips: Mapping[str, Node]
+    skips: Mapping[str, Located]
     """By the name of a model or an item, the reason."""
 
 
-def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) -> Stage:
+def read_stage(node: Located, defaults: Mapping[str, Located], warnings: list[str]) -> Stage:
     given = node.table([*_OWN_KEYS, *keys.READERS], ("name", "check"), keys.SPELLINGS)
     own, given = given, {**defaults, **given}
     name, check = given["name"].text(), given["check"].choice("check", keys.HEEDED)
@@ -70,14 +70,14 @@ def read_stage(node: Node, defaults: Mapping[str, Node], warnings: list[str]) ->
     return Stage(name, check, patterns, tuple(variants), tags, comment, optional, skips)
 
 
-def _tags(node: Node) -> tuple[str, ...]:
+def _tags(node: Located) -> tuple[str, ...]:
     for tag in node.items():
         if "," in tag.text():
             raise tag.expected('one tag to a string, as in ["quick", "nightly"]')
     return tuple(tag.strip() for tag in node.texts())
 
 
-def _options(table: Node, fixed: Collection[str]) -> dict[str, Node]:
+def _options(table: Located, fixed: Collection[str]) -> dict[str, Located]:
     """Settings may also stand together in a table."""
     options = table.table(keys.READERS, spellings=keys.SPELLINGS)
     for key in options.keys() & fixed:
@@ -85,7 +85,7 @@ def _options(table: Node, fixed: Collection[str]) -> dict[str, Node]:
     return options
 
 
-def _axes(matrix: Node) -> dict[str, list[Node]]:
+def _axes(matrix: Located) -> dict[str, list[Located]]:
     axes = matrix.table(keys.READERS, spellings=keys.SPELLINGS)
     for axis in axes.values():
         values = [_spelled(item.value) for item in axis.items()]
@@ -102,14 +102,14 @@ def _spelled(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _check_needs(stage: Node, check: str, settings: Mapping[str, Any]) -> None:
+def _check_needs(stage: Located, check: str, settings: Mapping[str, Any]) -> None:
     key, example = keys.REQUIRED.get(check, ("", ""))
     if key and not settings.get(key):
         raise stage.error(f"a {check} check needs the key {key!r}, as in {example}")
 
 
 def _check_placeholders(
-    nodes: Mapping[str, Node], settings: Mapping[str, Any], has_models: bool
+    nodes: Mapping[str, Located], settings: Mapping[str, Any], has_models: bool
 ) -> None:
     for key in settings.keys() & templates.TEMPLATED:
         for name in templates.names_in(settings[key]):
@@ -123,7 +123,7 @@ def _check_placeholders(
 
 
 def _check_names(
-    nodes: Mapping[str, Node], settings: Mapping[str, Any], check: str, optional: bool
+    nodes: Mapping[str, Located], settings: Mapping[str, Any], check: str, optional: bool
 ) -> list[str]:
     """A name far from all that we know may be of a package that only some machines have."""
     warnings = []
@@ -158,7 +158,7 @@ def _runtimes() -> list[str]:
     return [*runtimes.BUILT_IN, *entry_points(group=runtimes.ENTRY_POINT_GROUP).names]
 
 
-def _unheeded(nodes: Mapping[str, Node], settings: Mapping[str, Any], check: str) -> list[str]:
+def _unheeded(nodes: Mapping[str, Located], settings: Mapping[str, Any], check: str) -> list[str]:
     heeded = {*keys.EVERYWHERE, *keys.HEEDED[check]}
     for key in settings.keys() & templates.TEMPLATED:
         heeded.update(templates.names_in(settings[key]))

@@ -19,8 +19,8 @@ from irtest.ir import limits
 from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
 from irtest.testing.suite.commands import adopt_orphans, run_command
-from irtest.testing.suite.outcomes import Outcome
-from irtest.testing.suite.plan import Job
+from irtest.testing.suite.outcomes import ItemOutcome
+from irtest.testing.suite.plan import ItemJob
 from irtest.testing.suite.requirements import what_is_absent
 
 _THREAD_VARIABLES = (
@@ -53,7 +53,7 @@ def settle(threads: int | None, output: Path) -> None:
         threadpool_limits(threads)
 
 
-def import_for(job: Job) -> None:
+def import_for(job: ItemJob) -> None:
     """So that the first item in a process does not spend its timeout on imports."""
     if job.check == "command" or job.model is None:
         return
@@ -73,22 +73,22 @@ def import_for(job: Job) -> None:
             import_module(name)
 
 
-def run(job: Job) -> Outcome:
+def run(job: ItemJob) -> ItemOutcome:
     began = time.perf_counter()
     seen: list[Comparison] = []
     _unsaved.clear()
     try:
         os.chdir(job.folder)
         if job.optional and (reason := what_is_absent(job)):
-            return Outcome("skipped", reason)
+            return ItemOutcome("skipped", reason)
         with watching(seen.append):
             outcome = _check(job, seen)
     except Error as error:
         summary, _, details = str(error).partition("\n")
-        outcome = Outcome("failed", summary, details)
+        outcome = ItemOutcome("failed", summary, details)
     except BaseException as error:
         summary = f"{type(error).__name__}: {error}".partition("\n")[0]
-        outcome = Outcome("failed", summary, traceback.format_exc().rstrip())
+        outcome = ItemOutcome("failed", summary, traceback.format_exc().rstrip())
     if outcome.status == "failed" and any(c.report.verdict == "different" for c in seen):
         # Whatever went wrong afterwards, as in the search for the pass to blame.
         outcome = evolve(outcome, final=True)
@@ -100,7 +100,7 @@ def save(folder: Path) -> list[str]:
     return save_failure(folder, _unsaved.pop()) if _unsaved else []
 
 
-def _check(job: Job, seen: list[Comparison]) -> Outcome:
+def _check(job: ItemJob, seen: list[Comparison]) -> ItemOutcome:
     if job.check == "command":
         return run_command(job.settings["command"])
     from irtest.testing.suite.checks import CHECKS
@@ -110,12 +110,12 @@ def _check(job: Job, seen: list[Comparison]) -> Outcome:
             result = CHECKS[job.check](job)
     except AssertionError as failure:
         return _failed(failure, seen)
-    if isinstance(result, Outcome):
+    if isinstance(result, ItemOutcome):
         return result
-    return Outcome("passed", verdict_of(result), str(result), verdict_of(result))
+    return ItemOutcome("passed", verdict_of(result), str(result), verdict_of(result))
 
 
-def _failed(failure: AssertionError, seen: list[Comparison]) -> Outcome:
+def _failed(failure: AssertionError, seen: list[Comparison]) -> ItemOutcome:
     from irtest.testing.assertions import CheckFailed
 
     if not isinstance(failure, CheckFailed):
@@ -123,6 +123,8 @@ def _failed(failure: AssertionError, seen: list[Comparison]) -> Outcome:
     summary, _, details = str(failure).partition("\n")
     if (report := failure.report) is None:
         # A broken invariant has been shown, but what a pass raised may be an accident.
-        return Outcome("failed", summary, details, final=failure.__cause__ is None)
+        return ItemOutcome("failed", summary, details, final=failure.__cause__ is None)
     _unsaved.append(next((c for c in seen if c.report is report), Comparison(report)))
-    return Outcome("failed", summary, details, verdict_of(report), report.verdict == "different")
+    return ItemOutcome(
+        "failed", summary, details, verdict_of(report), report.verdict == "different"
+    )

@@ -10,7 +10,7 @@ from statistics import fmean, median
 from attrs import define, evolve, field, frozen
 
 from irtest.views.html.layers import rows_of
-from irtest.views.html.picture.panels import Box, Excerpt, Place
+from irtest.views.html.picture.panels import Box, Excerpt, Panel
 from irtest.views.html.rendering import columns, fit
 
 # In pixels. A column is the width of a character in the boxes' font.
@@ -62,7 +62,7 @@ class Drawing:
     left: int = 0
 
 
-def draw(place: Place) -> list[Drawing]:
+def draw(place: Panel) -> list[Drawing]:
     sides = [side for side in (place.a, place.b) if side is not None]
     lengths = [len(box.name) for side in sides for box in side.boxes]
     rows = rows_of(sides, 2 if median(lengths or [0]) > _COLUMNS[3] else 3)

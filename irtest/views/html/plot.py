@@ -7,7 +7,7 @@ from itertools import groupby
 
 from attrs import frozen
 
-from irtest.views.html.picture.errors import Point, Profile
+from irtest.views.html.picture.errors import PlotPoint, Profile
 from irtest.views.html.rendering import columns, fit
 
 WIDE, NARROW = 1080, 360
@@ -24,7 +24,7 @@ _COLUMN = 6.7
 
 @frozen
 class Mark:
-    point: Point
+    point: PlotPoint
     x: float
     y: float
 
@@ -53,7 +53,7 @@ class Plot:
     bottom: int = _BOTTOM
 
 
-def _relative(amount: float, point: Point) -> float:
+def _relative(amount: float, point: PlotPoint) -> float:
     return amount / (point.size or 1)
 
 
@@ -115,7 +115,7 @@ def _label(x: float, text: str, width: int) -> Label:
     return Label(x, text, "start" if x - half < _LEFT else "end" if x + half > width else "middle")
 
 
-def _labels(placed: list[tuple[float, Point]], width: int) -> list[Label]:
+def _labels(placed: list[tuple[float, PlotPoint]], width: int) -> list[Label]:
     """The names below the axis: of as many points as there is room for."""
     longest = min(max(columns(fit(p.name, _NAME_COLUMNS)) for _, p in placed), width // 18)
     count = min(len(placed), int((width - _LEFT) / _COLUMN / (1.5 * longest + 4)) + 1, 16)

@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from irtest.views.html.layout import draw
-from irtest.views.html.picture.panels import Box, Excerpt, Place
+from irtest.views.html.picture.panels import Box, Excerpt, Panel
 from irtest.views.html.rendering import columns, fit
 
 
@@ -22,7 +22,7 @@ def test_boxes_are_apart_within_the_frame_and_below_their_operands(seed):
     rng = random.Random(seed)
     size = rng.randrange(1, 20)
     shuffled = rng.sample(range(size), size)
-    place = Place(excerpt(rng, map(shuffled.index, range(size))), excerpt(rng, shuffled))
+    place = Panel(excerpt(rng, map(shuffled.index, range(size))), excerpt(rng, shuffled))
     for drawing in draw(place):
         for p, q in combinations(drawing.slots, 2):
             assert p.y != q.y or abs(p.x - q.x) > p.width
@@ -40,13 +40,13 @@ def box(operands, partner=None):
 def test_partners_are_level_and_a_chain_is_straight():
     a = Excerpt([box([], 0), box([0]), box([1], 1)], 0, 0)
     b = Excerpt([box([], 0), box([0], 2)], 0, 0)
-    mine, theirs = draw(Place(a, b))
+    mine, theirs = draw(Panel(a, b))
     assert theirs.slots[1].y == mine.slots[2].y
     assert len({slot.x for slot in mine.slots}) == 1
 
 
 def test_edges_that_need_not_cross_do_not():
-    (drawing,) = draw(Place(Excerpt([box([]), box([]), box([1]), box([0])], 0, 0), None))
+    (drawing,) = draw(Panel(Excerpt([box([]), box([]), box([1]), box([0])], 0, 0), None))
     x = [slot.x for slot in drawing.slots]
     assert (x[0] < x[1]) == (x[3] < x[2])
 

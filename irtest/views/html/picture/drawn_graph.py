@@ -61,7 +61,7 @@ class Vertex:
         return any(is_float(leaf.dtype) for leaf in types.leaves(self.atom.type))
 
 
-class Outline:
+class DrawnGraph:
     """A function laid flat, with each constant inside the op that reads it."""
 
     def __init__(self, function: Function) -> None:
@@ -164,7 +164,7 @@ _Pairs = list[tuple[Vertex, Vertex, bool]]
 """Partners, and whether they are the same."""
 
 
-def pair_up(a: Outline, b: Outline) -> None:
+def pair_up(a: DrawnGraph, b: DrawnGraph) -> None:
     """Set each vertex's partner and state, as the structural diff would.
 
     Names may mislead, so they decide only where they make the graphs more alike.
@@ -181,48 +181,48 @@ def _likeness(pairs: _Pairs) -> int:
     return sum(same for _, _, same in pairs)
 
 
-def _aligned(a: Outline, b: Outline, by_name: bool) -> _Pairs:
+def _aligned(a: DrawnGraph, b: DrawnGraph, by_name: bool) -> _Pairs:
     labels = alignment.Labels()
-    mine, theirs = (alignment.Graph(side.function, labels) for side in (a, b))
+    in_a, in_b = (alignment.OpGraph(side.function, labels) for side in (a, b))
     if by_name:
-        named = _uniquely_named(theirs)
-        for key, node in _uniquely_named(mine).items():
+        named = _uniquely_named(in_b)
+        for key, node in _uniquely_named(in_a).items():
             if key in named:
                 node.partner, named[key].partner = named[key], node
-    alignment.align(mine, theirs)
+    alignment.align(in_a, in_b)
     pairs = [
-        (p, q, not _rewired(_resolved(p.atom, mine), _resolved(q.atom, theirs)))
+        (p, q, not _rewired(_resolved(p.atom, in_a), _resolved(q.atom, in_b)))
         for p, q in zip(a.outputs, b.outputs, strict=False)
     ]
-    in_b = _vertices(b, theirs)
-    for node, p in _vertices(a, mine).items():
-        if (other := node.partner) is not None and other in in_b:
+    b_values = _vertices(b, in_b)
+    for node, p in _vertices(a, in_a).items():
+        if (other := node.partner) is not None and other in b_values:
             same = node.label == other.label and not _rewired(node.operands, other.operands)
-            pairs.append((p, in_b[other], same))
+            pairs.append((p, b_values[other], same))
     # The alignment sees through aliases and tuples, so these pair by what they hold.
     spare: dict[Hashable, list[Vertex]] = {}
-    for var in reversed(theirs.aliases):
+    for var in reversed(in_b.aliases):
         if var in b.by_var:
-            spare.setdefault(tuple(theirs.values[var]), []).append(b.by_var[var])
-    for var in mine.aliases:
-        held = tuple(x if isinstance(x, int) else x.partner for x in mine.values[var])
+            spare.setdefault(tuple(in_b.values[var]), []).append(b.by_var[var])
+    for var in in_a.aliases:
+        held = tuple(x if isinstance(x, int) else x.partner for x in in_a.values[var])
         if var in a.by_var and spare.get(held):
             pairs.append((a.by_var[var], spare[held].pop(), True))
     return pairs
 
 
-def _uniquely_named(graph: alignment.Graph) -> dict[Hashable, alignment.Node]:
+def _uniquely_named(graph: alignment.OpGraph) -> dict[Hashable, alignment.OpNode]:
     keyed = [((n.head, n.binding.var.sources), n) for n in graph.nodes if n.binding is not None]
     counts = Counter(key for key, _ in keyed)
     return {key: node for key, node in keyed if key[1] and counts[key] == 1}
 
 
-def _vertices(side: Outline, graph: alignment.Graph) -> dict[alignment.Node, Vertex]:
+def _vertices(side: DrawnGraph, graph: alignment.OpGraph) -> dict[alignment.OpNode, Vertex]:
     own = ((graph.values[var][0], v) for var, v in side.by_var.items() if var not in graph.aliases)
-    return {node: vertex for node, vertex in own if isinstance(node, alignment.Node)}
+    return {node: vertex for node, vertex in own if isinstance(node, alignment.OpNode)}
 
 
-def _resolved(atom: Atom, graph: alignment.Graph) -> list[alignment.Node | int]:
+def _resolved(atom: Atom, graph: alignment.OpGraph) -> list[alignment.OpNode | int]:
     if isinstance(atom, Var):
         return graph.values[atom]
     return [atom.digest] if isinstance(atom, Constant) else []
@@ -230,20 +230,22 @@ def _resolved(atom: Atom, graph: alignment.Graph) -> list[alignment.Node | int]:
 
 def _types_agree(p: Vertex, q: Vertex) -> bool:
     """Whether nothing that both types state for certain differs."""
-    mine, theirs = p.atom.type, q.atom.type
-    if not isinstance(mine, TensorType) or not isinstance(theirs, TensorType):
+    in_a, in_b = p.atom.type, q.atom.type
+    if not isinstance(in_a, TensorType) or not isinstance(in_b, TensorType):
         return True
-    if mine.shape is None or theirs.shape is None or mine.shape == theirs.shape:
-        return mine.dtype == theirs.dtype
-    same_rank = mine.dtype == theirs.dtype and mine.rank == theirs.rank
-    return same_rank and not any(map(dims.differ, mine.shape, theirs.shape))
+    if in_a.shape is None or in_b.shape is None or in_a.shape == in_b.shape:
+        return in_a.dtype == in_b.dtype
+    same_rank = in_a.dtype == in_b.dtype and in_a.rank == in_b.rank
+    return same_rank and not any(map(dims.differ, in_a.shape, in_b.shape))
 
 
-def _rewired(mine: Sequence[alignment.Node | int], theirs: Sequence[alignment.Node | int]) -> bool:
+def _rewired(
+    in_a: Sequence[alignment.OpNode | int], in_b: Sequence[alignment.OpNode | int]
+) -> bool:
     """Whether an op reads other values, and not just ones that a new op or a lost one gave."""
-    return len(mine) != len(theirs) or any(
+    return len(in_a) != len(in_b) or any(
         p != q
         if isinstance(p, int) or isinstance(q, int)
         else p.partner is not q and p.partner is not None and q.partner is not None
-        for p, q in zip(mine, theirs, strict=True)
+        for p, q in zip(in_a, in_b, strict=True)
     )

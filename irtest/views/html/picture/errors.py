@@ -18,9 +18,9 @@ from irtest.ir.dtypes import Array
 from irtest.ir.expr import Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import Evaluator
-from irtest.views.html.picture.drawn_graph import Outline, Vertex
+from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex
 from irtest.views.html.picture.pairs import counterparts, worth_plotting
-from irtest.views.html.picture.runs import Sample, Side
+from irtest.views.html.picture.runs import PlottedRun, Subset
 
 _WHOLE_OPS = 128
 _KEPT_ELEMENTS = 1 << 24
@@ -33,7 +33,7 @@ _MASK_SIZE = 1e30
 
 
 @frozen
-class Point:
+class PlotPoint:
     """One value of `b` against its counterpart in `a`."""
 
     name: str
@@ -55,7 +55,7 @@ class Point:
 
 @frozen
 class Profile:
-    points: list[Point]
+    points: list[PlotPoint]
     """In the order in which they are computed."""
     runs: int
     """How many jittered runs of each side the noise is the largest of."""
@@ -67,11 +67,11 @@ class Profile:
 
 
 @define(eq=False)
-class _Watch:
+class _WatchedPair:
     """The elements of one pair of values that err most, and some from all over."""
 
-    mine: Vertex
-    theirs: Vertex
+    in_a: Vertex
+    in_b: Vertex
     shape: tuple[int, ...]
     where: Array
     size: float
@@ -84,8 +84,8 @@ class _Watch:
 
     @classmethod
     def of(
-        cls, mine: Vertex, theirs: Vertex, p: Sample, q: Sample | None, nonfinite: bool
-    ) -> _Watch:
+        cls, in_a: Vertex, in_b: Vertex, p: Subset, q: Subset | None, nonfinite: bool
+    ) -> _WatchedPair:
         x = flat(p.elements)
         sizes = np.abs(x.astype(np.float64))
         size = float(sizes.max(where=sizes < _MASK_SIZE, initial=0))
@@ -102,9 +102,9 @@ class _Watch:
             errors = errors[picked]
             problem = "not finite on one side" if np.isinf(errors).any() else ""
         noise, usual = VALUE_ULPS * spacing(x[picked], p.elements.dtype), sizes[picked] <= size
-        return cls(mine, theirs, p.shape, p.positions(picked), size, errors, noise, usual, problem)
+        return cls(in_a, in_b, p.shape, p.positions(picked), size, errors, noise, usual, problem)
 
-    def point(self, runs: int) -> Point:
+    def point(self, runs: int) -> PlotPoint:
         noise = self.noise + sum(self.spreads)
         error, level = None, float(noise.max(where=self.usual, initial=0))
         if self.errors is not None:
@@ -116,22 +116,24 @@ class _Watch:
                 error, level = float(self.errors[worst]), float(noise[worst])
             elif np.inf > error > level:
                 level = max(level, float(noise[np.argmax(self.errors)]))
-        return Point(
-            self.theirs.name,
-            self.mine.name,
+        return PlotPoint(
+            self.in_b.name,
+            self.in_a.name,
             self.size,
             error,
             level if self.spreads and np.isfinite(level) else None,
-            self.theirs.is_output,
+            self.in_b.is_output,
             self.problem,
         )
 
 
-def _watched(side: Side, evaluator: Evaluator, watches: Sequence[_Watch]) -> list[Array | None]:
+def _watched(
+    side: PlottedRun, evaluator: Evaluator, watches: Sequence[_WatchedPair]
+) -> list[Array | None]:
     """What a run gives at the watched elements, or `None` where it gives no such value."""
     wanted: dict[Vertex, list[int]] = {}
     for at, watch in enumerate(watches):
-        for vertex in {watch.mine, watch.theirs}:
+        for vertex in {watch.in_a, watch.in_b}:
             wanted.setdefault(vertex, []).append(at)
     found: list[Array | None] = [None] * len(watches)
 
@@ -145,14 +147,14 @@ def _watched(side: Side, evaluator: Evaluator, watches: Sequence[_Watch]) -> lis
 
 
 def _add_noise(
-    sides: Sequence[Side],
-    watches: Sequence[_Watch],
+    sides: Sequence[PlottedRun],
+    watches: Sequence[_WatchedPair],
     kind: type[ValueNoise | AccuracyNoise],
     noisy: frozenset[Var] | None = None,
 ) -> int:
     """Jitter each side as the judge does, as often as a fixed amount of work allows."""
-    mine, theirs = (body_of((), side.bindings, ()) for side in (sides[0], sides[-1]))
-    pair = Pair(body_of((), (), ()), mine, theirs, noisy)
+    in_a, in_b = (body_of((), side.bindings, ()) for side in (sides[0], sides[-1]))
+    pair = Pair(body_of((), (), ()), in_a, in_b, noisy)
     runs = _MAX_RUNS
     for number, side in enumerate(sides):
         meter = Meter()
@@ -173,7 +175,7 @@ def _add_noise(
 
 
 def _differing(
-    sides: Sequence[Side], p: Mapping[Vertex, Sample], q: Mapping[Vertex, Sample]
+    sides: Sequence[PlottedRun], p: Mapping[Vertex, Subset], q: Mapping[Vertex, Subset]
 ) -> frozenset[Var] | None:
     """In a large graph, the values that are not the very same on both sides.
 
@@ -195,7 +197,7 @@ def _differing(
     )
 
 
-def _reference(a: Side, most: int) -> dict[Vertex, Sample]:
+def _reference(a: PlottedRun, most: int) -> dict[Vertex, Subset]:
     found = a.sampled(most)
     if a.failure is not None:
         raise Error(f"a does not run on it: {a.failure[1]}")
@@ -204,32 +206,32 @@ def _reference(a: Side, most: int) -> dict[Vertex, Sample]:
 
 @np.errstate(all="ignore")
 def profile(
-    a: Outline, b: Outline, arrays: Sequence[Array], report: Report, nonfinite: bool
+    a: DrawnGraph, b: DrawnGraph, arrays: Sequence[Array], report: Report, nonfinite: bool
 ) -> Profile:
-    sides = mine, theirs = Side(a, arrays), Side(b, arrays)
-    most = max(_KEPT_ELEMENTS // max(1, len(mine.bindings), len(theirs.bindings)), _LEAST_KEPT)
-    p, q = _reference(mine, most), theirs.sampled(most)
-    failure, noisy = theirs.failure, _differing(sides, p, q)
+    sides = in_a, in_b = PlottedRun(a, arrays), PlottedRun(b, arrays)
+    most = max(_KEPT_ELEMENTS // max(1, len(in_a.bindings), len(in_b.bindings)), _LEAST_KEPT)
+    p, q = _reference(in_a, most), in_b.sampled(most)
+    failure, noisy = in_b.failure, _differing(sides, p, q)
     pairs = counterparts(p, q, b, report.lossy is not None or report.precision_only)
-    watches = [_Watch.of(x, y, p[x], q[y], nonfinite) for x, y in pairs]
+    watches = [_WatchedPair.of(x, y, p[x], q[y], nonfinite) for x, y in pairs]
     del p, q
     # Where `b` is accused of being less accurate, its own noise is no excuse.
     of_a = any(gap.problem == "accuracy" for gap in report.gaps)
     twins = all(v.state == "same" for side in (a, b) for v in side.vertices) and not of_a
-    jittered = [mine] if of_a or twins else sides
+    jittered = [in_a] if of_a or twins else sides
     runs = _add_noise(jittered, watches, AccuracyNoise if of_a else ValueNoise, noisy)
     for watch in watches if twins else ():
         watch.spreads *= 2
-    found = {watch.theirs: watch.point(runs) for watch in watches}
+    found = {watch.in_b: watch.point(runs) for watch in watches}
     if failure is not None and isinstance(failure[1], RunError):
-        found[failure[0]] = Point(failure[0].name, "", 0, np.inf, None, problem="b fails")
+        found[failure[0]] = PlotPoint(failure[0].name, "", 0, np.inf, None, problem="b fails")
     order = sorted(found, key=lambda vertex: vertex.position)
     points = [found[vertex] for vertex in order]
     return Profile(points, runs, of_a, noisy is None, _culprit(b, order, points))
 
 
 def _culprit(
-    b: Outline, order: Sequence[Vertex], points: Sequence[Point]
+    b: DrawnGraph, order: Sequence[Vertex], points: Sequence[PlotPoint]
 ) -> tuple[float, str] | None:
     blamed = [vertex for vertex in b.vertices if vertex.culprit]
     if not blamed:
@@ -249,15 +251,15 @@ def _culprit(
 
 @np.errstate(all="ignore")
 def black_box_profile(
-    a: Outline, arrays: Sequence[Array], outputs: Mapping[Vertex, Value], nonfinite: bool
+    a: DrawnGraph, arrays: Sequence[Array], outputs: Mapping[Vertex, Value], nonfinite: bool
 ) -> Profile:
     """Of a `b` that we cannot see into, only the outputs have an error."""
-    side = Side(a, arrays)
+    side = PlottedRun(a, arrays)
     values = _reference(side, _LEAST_KEPT)
     watches = []
     for vertex in worth_plotting(values):
         seen = outputs.get(vertex)
-        q = Sample.of(seen, seen.size) if seen is not None and is_numeric(seen) else None
-        watches.append(_Watch.of(vertex, vertex, values[vertex], q, nonfinite))
+        q = Subset.of(seen, seen.size) if seen is not None and is_numeric(seen) else None
+        watches.append(_WatchedPair.of(vertex, vertex, values[vertex], q, nonfinite))
     runs = _add_noise([side], watches, RuntimeNoise)
     return Profile([watch.point(runs) for watch in watches], runs, of_a_alone=True)

@@ -27,16 +27,16 @@ from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, symbols_in
 from irtest.ir.structure import structural_equal
 from irtest.passes.canonical import folding
-from irtest.views.html.picture.drawn_graph import Outline, Vertex, pair_up
+from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
 from irtest.views.html.picture.errors import Profile, black_box_profile, profile
-from irtest.views.html.picture.panels import Place, differences, places
+from irtest.views.html.picture.panels import Panel, differences, places
 
 _PATIENCE = Budget(2_000_000, 4)
 
 
 @define
 class Picture:
-    places: list[Place] = field(factory=list)
+    places: list[Panel] = field(factory=list)
     around: str = ""
     """What the first place surrounds."""
     undrawn: int = 0
@@ -89,20 +89,20 @@ class _Subject:
     def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
         self.report, self.source, self.options = report, b, options
         self.unseen = is_black_box(b, options.example_inputs)
-        mine = load(a, options.example_inputs)
-        theirs = mine if self.unseen or b is a else load(b, options.example_inputs)
-        fa, fb = (mine.main,) * 2 if self.unseen else self._functions(mine, theirs)
+        in_a = load(a, options.example_inputs)
+        in_b = in_a if self.unseen or b is a else load(b, options.example_inputs)
+        fa, fb = (in_a.main,) * 2 if self.unseen else self._functions(in_a, in_b)
         self.declared = output_names(fa)
-        self.function = fa.name if len(mine.public) > 1 else None
+        self.function = fa.name if len(in_a.public) > 1 else None
         self.matching: Matching | None = None
         with suppress(InterfaceMismatch):
             matching = match(
-                mine, fa, theirs, fb, evolve(options, map={}) if self.unseen else options
+                in_a, fa, in_b, fb, evolve(options, map={}) if self.unseen else options
             )
             p, q = (inlined(side) if flat else side for side in (matching.a, matching.b))
             self.matching = evolve(matching, a=p, b=align_streams(p, q))
             fa, fb = entry(self.matching.a), entry(self.matching.b)
-        self.a, self.b = Outline(fa), None if self.unseen else Outline(fb)
+        self.a, self.b = DrawnGraph(fa), None if self.unseen else DrawnGraph(fb)
         if self.b is None:
             for vertex in self.a.vertices:
                 vertex.state = "same"

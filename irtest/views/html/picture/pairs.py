@@ -9,8 +9,8 @@ import numpy as np
 
 from irtest.compare.search.pairing import sketch, tolerance
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.views.html.picture.drawn_graph import Outline, Vertex
-from irtest.views.html.picture.runs import Sample
+from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex
+from irtest.views.html.picture.runs import Subset
 
 _MAX_POINTS = 160
 _AROUND_CULPRIT = 12
@@ -19,7 +19,7 @@ _SKETCH = 96
 _RELATED = 0.3
 
 
-def worth_plotting(values: Mapping[Vertex, Sample]) -> list[Vertex]:
+def worth_plotting(values: Mapping[Vertex, Subset]) -> list[Vertex]:
     """An even spread of the float values, with the outputs and all that is near the culprit."""
     vertices = [
         vertex
@@ -41,7 +41,7 @@ def worth_plotting(values: Mapping[Vertex, Sample]) -> list[Vertex]:
 class _Lookalikes:
     """The float values of one side, to be searched by what they hold."""
 
-    def __init__(self, values: Mapping[Vertex, Sample]) -> None:
+    def __init__(self, values: Mapping[Vertex, Subset]) -> None:
         self.values = values
         self._groups: dict[tuple[int, ...], list[Vertex]] = defaultdict(list)
         for vertex, value in values.items():
@@ -49,7 +49,7 @@ class _Lookalikes:
                 self._groups[value.shape].append(vertex)
         self._sketches: dict[tuple[int, ...], Array] = {}
 
-    def gaps(self, value: Sample) -> tuple[list[Vertex], Array]:
+    def gaps(self, value: Subset) -> tuple[list[Vertex], Array]:
         """Those of the shape of `value`, and how far each is from it, relative to its size."""
         group = self._groups.get(value.shape)
         if not group:
@@ -73,10 +73,10 @@ def _after_culprit(vertices: Iterable[Vertex]) -> set[Vertex]:
 
 
 def counterparts(
-    a: Mapping[Vertex, Sample], b: Mapping[Vertex, Sample], outline: Outline, lossy: bool
+    a: Mapping[Vertex, Subset], b: Mapping[Vertex, Subset], outline: DrawnGraph, lossy: bool
 ) -> list[tuple[Vertex, Vertex]]:
     """Pairs by contents, never by name. Only past the culprit does the place in the graph do."""
-    mine, theirs = _Lookalikes(a), _Lookalikes(b)
+    in_a, in_b = _Lookalikes(a), _Lookalikes(b)
     spoiled = _after_culprit(outline.vertices)
     ends = [next((v for v in reversed(list(side)) if v.culprit), None) for side in (a, b)]
 
@@ -89,7 +89,7 @@ def counterparts(
         # The culprit may well hold what some other value of `a` does: that is its fault.
         if q is ends[1] and ends[0] is not None and a[ends[0]].shape == b[q].shape:
             return partner if partner is not None and partner.culprit else ends[0]
-        group, gaps = mine.gaps(b[q])
+        group, gaps = in_a.gaps(b[q])
         near = _RELATED if lossy or q in spoiled else tolerance(b[q].elements.dtype)
         best = float(gaps.min(initial=np.inf))
         if partner in group:
@@ -101,7 +101,7 @@ def counterparts(
         if best > near:
             return None
         p = group[int(gaps.argmin())]
-        others, back = theirs.gaps(a[p])
+        others, back = in_b.gaps(a[p])
         return p if back[others.index(q)] <= 2 * back.min() else None
 
     return [(p, q) for q in worth_plotting(b) if (p := counterpart(q)) is not None]

@@ -14,7 +14,7 @@ from irtest.ir.op import Attrs
 from irtest.ir.text.literals import type_text, value_text
 from irtest.ir.text.printer import ShortPrinter
 from irtest.ir.types import TensorType, Type
-from irtest.views.html.picture.drawn_graph import Outline, State, Vertex
+from irtest.views.html.picture.drawn_graph import DrawnGraph, State, Vertex
 
 _WHOLE, _EXCERPT = 22, 13
 _MAX_PLACES = 3
@@ -52,26 +52,26 @@ class Excerpt:
 
 
 @frozen
-class Place:
+class Panel:
     """The same part of both graphs. `b` is `None` if it has no graph."""
 
     a: Excerpt
     b: Excerpt | None
 
 
-def differences(sides: Sequence[Outline]) -> list[Vertex]:
+def differences(sides: Sequence[DrawnGraph]) -> list[Vertex]:
     """The vertices that differ, first those that are likeliest to matter."""
     found = (vertex for side in sides for vertex in side.vertices if vertex.state != "same")
     return sorted(found, key=lambda v: (not v.holds_floats, v.state == "alone", v.position))
 
 
-def places(a: Outline, b: Outline | None, focus: Sequence[Vertex]) -> tuple[list[Place], int]:
+def places(a: DrawnGraph, b: DrawnGraph | None, focus: Sequence[Vertex]) -> tuple[list[Panel], int]:
     """The surroundings of `focus`, then of other differences; and how many differing ops remain."""
     sides = [a] if b is None else [a, b]
     if all(len(side.vertices) <= _WHOLE for side in sides):
         return [_place(a, b, {vertex for side in sides for vertex in side.vertices})], 0
     differing = differences(sides)
-    found: list[Place] = []
+    found: list[Panel] = []
     drawn: set[Vertex] = set()
     seeds = list(focus)
     while seeds and len(found) < _MAX_PLACES:
@@ -83,7 +83,7 @@ def places(a: Outline, b: Outline | None, focus: Sequence[Vertex]) -> tuple[list
     return found, len(differing)
 
 
-def _surroundings(seeds: Sequence[Vertex], in_a: Collection[Vertex]) -> set[Vertex]:
+def _surroundings(seeds: Sequence[Vertex], a_values: Collection[Vertex]) -> set[Vertex]:
     """The nearest vertices, each with its partner, so that both sides show the same context."""
     order = count()
     # Of a long culprit, the end is where the sides are seen to part.
@@ -94,11 +94,11 @@ def _surroundings(seeds: Sequence[Vertex], in_a: Collection[Vertex]) -> set[Vert
         steps, _, vertex = heapq.heappop(heap)
         both = [v for v in (vertex, vertex.partner) if v is not None]
         room = _EXCERPT if steps else _WHOLE
-        if vertex in chosen or any(sizes[v in in_a] >= room for v in both):
+        if vertex in chosen or any(sizes[v in a_values] >= room for v in both):
             continue
         for member in both:
             chosen.add(member)
-            sizes[member in in_a] += 1
+            sizes[member in a_values] += 1
             # The many readers of one value would crowd out all else.
             for near in (*member.operands[:_MAX_FAN], *member.users[:_MAX_FAN]):
                 step = _SAME_STEP if near.state == "same" else _DIFFERING_STEP
@@ -109,13 +109,13 @@ def _surroundings(seeds: Sequence[Vertex], in_a: Collection[Vertex]) -> set[Vert
     return chosen
 
 
-def _place(a: Outline, b: Outline | None, chosen: set[Vertex]) -> Place:
+def _place(a: DrawnGraph, b: DrawnGraph | None, chosen: set[Vertex]) -> Panel:
     shown = [[v for v in side.vertices if v in chosen] for side in (a, b) if side is not None]
     numbers = {vertex: at for side in shown for at, vertex in enumerate(side)}
-    return Place(_excerpt(a, shown[0], numbers), _excerpt(b, shown[1], numbers) if b else None)
+    return Panel(_excerpt(a, shown[0], numbers), _excerpt(b, shown[1], numbers) if b else None)
 
 
-def _excerpt(side: Outline, shown: Sequence[Vertex], numbers: dict[Vertex, int]) -> Excerpt:
+def _excerpt(side: DrawnGraph, shown: Sequence[Vertex], numbers: dict[Vertex, int]) -> Excerpt:
     hidden = [v.position for v in side.vertices if v.expr is not None and v not in numbers]
     last = max((vertex.position for vertex in shown if not vertex.is_output), default=-1)
     earlier = sum(position < last for position in hidden)
@@ -123,8 +123,8 @@ def _excerpt(side: Outline, shown: Sequence[Vertex], numbers: dict[Vertex, int])
 
 
 def _box(vertex: Vertex, numbers: dict[Vertex, int]) -> Box:
-    theirs = dict(_details(vertex.partner)) if vertex.partner else {}
-    details = sorted(_details(vertex), key=lambda detail: detail[0] in theirs)
+    in_b = dict(_details(vertex.partner)) if vertex.partner else {}
+    details = sorted(_details(vertex), key=lambda detail: detail[0] in in_b)
     return Box(
         vertex.op,
         vertex.name,
@@ -154,10 +154,10 @@ def _details(vertex: Vertex) -> Iterator[tuple[Hashable, str]]:
         yield literal, ShortPrinter().atom(literal)
     if isinstance(call := vertex.expr, Call):
         other = vertex.partner and vertex.partner.expr
-        theirs = other.attrs if isinstance(other, Call) and other.op is call.op else {}
+        in_b = other.attrs if isinstance(other, Call) and other.op is call.op else {}
         for name, value in call.attrs.items():
             key = Attrs({name: value})
             usual = name in call.op.defaults and key == Attrs({name: call.op.defaults[name]})
-            shared = name not in theirs or key == Attrs({name: theirs[name]})
+            shared = name not in in_b or key == Attrs({name: in_b[name]})
             if not (usual and shared) and not isinstance(value, bytes):
                 yield key, f"{name}={value_text(value)}"

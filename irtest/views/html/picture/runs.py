@@ -11,34 +11,34 @@ from attrs import frozen
 
 from irtest.base.errors import CannotRun, Error, RunError
 from irtest.compare.rounding.distances import is_numeric
-from irtest.compare.rounding.runs import Declared, Meter
+from irtest.compare.rounding.runs import Meter, PlainRun
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, cast_floats
 from irtest.ir.expr import Var
 from irtest.ir.op import Value
 from irtest.ir.signatures import tensor_type
 from irtest.ops.evaluator import Env, Evaluator, symbol_sizes
-from irtest.views.html.picture.drawn_graph import Outline, Vertex
+from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex
 
 # A prime, so that its multiples visit elements from all over an array.
 _STRIDE = 2654435761
 
 
 @frozen(eq=False)
-class Sample:
+class Subset:
     """All elements of a value, or of a large one the same few for every value of its size."""
 
     shape: tuple[int, ...]
     elements: Array
 
     @classmethod
-    def of(cls, value: Array, most: int) -> Sample:
+    def of(cls, value: Array, most: int) -> Subset:
         whole = value.reshape(-1)
         if value.size <= most:
             return cls(value.shape, whole)
         return cls(value.shape, whole[np.arange(most) * _STRIDE % value.size])
 
-    def equals(self, other: Sample) -> bool:
+    def equals(self, other: Subset) -> bool:
         return self.shape == other.shape and bool(np.array_equal(self.elements, other.elements))
 
     def positions(self, picked: Array) -> Array:
@@ -47,10 +47,10 @@ class Sample:
         return picked if size == len(self.elements) else picked * _STRIDE % size
 
 
-class Side:
+class PlottedRun:
     """Runs one function as written, past any op that fails."""
 
-    def __init__(self, outline: Outline, arrays: Sequence[Array]) -> None:
+    def __init__(self, outline: DrawnGraph, arrays: Sequence[Array]) -> None:
         self.outline, function = outline, outline.function
         self.bindings = walk.live_bindings(function)
         self.arrays = [
@@ -88,12 +88,12 @@ class Side:
             with suppress(KeyError):
                 see(vertex, evaluator.atom(vertex.atom, env, sizes))
 
-    def sampled(self, most: int) -> dict[Vertex, Sample]:
+    def sampled(self, most: int) -> dict[Vertex, Subset]:
         found = {}
 
         def keep(vertex: Vertex, value: Value) -> None:
             if is_numeric(value) and value.size and value.dtype.kind != "c":
-                found[vertex] = Sample.of(value, value.size if vertex.is_output else most)
+                found[vertex] = Subset.of(value, value.size if vertex.is_output else most)
 
-        self.run(Declared(Meter()), keep)
+        self.run(PlainRun(Meter()), keep)
         return found

@@ -9,7 +9,7 @@ from irtest.views.html.picture.model import picture
 from tests.compare.support import graph
 from tests.views.html.support import deep
 
-PAIRS = Path(__file__).parents[1] / "pairs"
+PAIRS = Path(__file__).parents[2] / "pairs"
 X = "x: f32[N, 4]"
 
 

@@ -70,7 +70,7 @@ def test_no_grandchild_outlives_a_pool_that_is_killed():
 def test_workers_end_with_a_script_that_is_killed_and_do_not_rerun_it():
     script = """
 import os, signal, time
-from irtest.testing.isolation import Pool
+from irtest.isolation.pool import Pool
 pool = Pool(1)
 print(pool.submit(os.getpid).result(), flush=True)
 pool.submit(time.sleep, 1000)
@@ -82,7 +82,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 def test_a_function_of_the_main_script_can_be_run(tmp_path):
     (tmp_path / "script.py").write_text("""
-from irtest.testing.isolation import Pool
+from irtest.isolation.pool import Pool
 def answer():
     return 42
 if __name__ == "__main__":
