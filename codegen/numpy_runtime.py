@@ -9,7 +9,7 @@ from typing import Any
 from irtest.base.errors import Error, RunError
 from irtest.codegen.constants import References
 from irtest.codegen.numpy_folding import FoldingWriter
-from irtest.codegen.runtimes import Request
+from irtest.codegen.request import Request
 from irtest.codegen.source import import_lines
 from irtest.ir import limits, walk
 from irtest.ir.expr import Call, Module, Var

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,35 +11,17 @@ from attrs import frozen
 
 from irtest.base.errors import CannotRun, Error
 from irtest.codegen import signature
+from irtest.codegen.request import Request, public_function
 from irtest.frontends import load
 from irtest.ir import limits, types
 from irtest.ir.dtypes import ANY, Array
-from irtest.ir.expr import Function, Module
+from irtest.ir.expr import Function
 from irtest.ir.op import Value
 from irtest.ir.types import TensorType
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
-# Each of these modules has `prepare`, a `Runtime`, and is imported on first use.
-BUILT_IN = {
-    "numpy": "irtest.codegen.numpy_runtime",
-    "onnxruntime": "irtest.codegen.onnx.runtime",
-    "torch": "irtest.codegen.torch.runtime",
-    "tvm": "irtest.codegen.tvm.runtime",
-}
-
-
-@frozen(eq=False)
-class Request:
-    """What a runtime is asked to run."""
-
-    model: Any
-    """The model as the user gave it. A runtime that reads this kind should run it untranslated."""
-    module: Module
-    function: Function
-    option: str = ""
-    """What follows the colon in `NAME:OPTION`."""
-    example_inputs: Any = None
+BUILT_IN = ("numpy", "onnxruntime", "torch", "tvm")
 
 
 Runtime: TypeAlias = Callable[[Request], Callable[..., Any]]
@@ -104,23 +85,27 @@ def compile(
     )
 
 
-def public_function(module: Module, name: str | None) -> Function:
-    if name is None:
-        return module.main
-    if name not in module.by_name:
-        known = ", ".join(function.name for function in module.public)
-        raise Error(f"the model has no function called {name!r}; it has {known}")
-    return module.by_name[name]
+def _built_in(name: str) -> Runtime:
+    match name:
+        case "onnxruntime":
+            from irtest.codegen.onnx.runtime import prepare
+        case "torch":
+            from irtest.codegen.torch.runtime import prepare
+        case "tvm":
+            from irtest.codegen.tvm.runtime import prepare
+        case _:
+            from irtest.codegen.numpy_runtime import prepare
+    return prepare
 
 
 def find_runtime(name: str) -> Runtime:
     if name in BUILT_IN:
-        return import_module(BUILT_IN[name]).prepare
+        return _built_in(name)
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names - BUILT_IN.keys())])
+        known = ", ".join([*BUILT_IN, *sorted(installed.names - set(BUILT_IN))])
         raise Error(f"unknown runtime {name!r}; the known ones are {known}")
     try:
         return installed[name].load()

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from importlib import import_module
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from irtest.base.errors import Error
 from irtest.base.wording import install_hint
-from irtest.io.formats import ONNX_FORMATS, UNKNOWN_FORMATS, Format, format_of, misplaced
+from irtest.io.formats import MODEL_FORMATS, UNKNOWN_FORMATS, Format, misplaced
+from irtest.io.model_files import ModelFile, identify
 from irtest.io.reading import read_bytes
 from irtest.ir import calls
 from irtest.ir.expr import Module
 
-# Each frontend has `load(source, example_inputs, opaque) -> Module`, and is imported on first use.
 _BY_PACKAGE = {
     "onnx": "onnx",
     "torch": "torch",
@@ -23,15 +22,9 @@ _BY_PACKAGE = {
     "keras": "tensorflow",
     "tvm": "relax",
 }
-_BY_FORMAT = {
-    **dict.fromkeys([*ONNX_FORMATS, Format.IRT], "onnx"),
-    **dict.fromkeys([Format.KERAS, Format.GRAPH_DEF, Format.SAVED_MODEL], "tensorflow"),
-    Format.PT2: "torch",
-}
 _RUN_CODE = {Format.PT2: ".pt2", Format.KERAS: ".keras"}
 # Users rely on these being plain data, so what such a file really holds must not change that.
 _RUN_NO_CODE = (".irt", ".onnx", ".onnxtxt", ".textproto", ".json", ".pb", ".npz", ".npy")
-_BY_SUFFIX = {".pt2": "torch", ".pb": "tensorflow", ".keras": "tensorflow"}
 _EXTRAS = {"torch": "torch", "tensorflow": "tensorflow", "keras": "tensorflow", "tvm": "tvm"}
 
 
@@ -55,13 +48,6 @@ def _leaves(nested: Any) -> Iterator[Any]:
         yield nested
 
 
-def frontend_of_path(path: Path) -> str:
-    """The frontend for a file that is not in our own text form."""
-    if os.path.exists(path / "saved_model.pb"):  # noqa: PTH110
-        return "tensorflow"
-    return _BY_FORMAT.get(format_of(path)) or _BY_SUFFIX.get(path.suffix.lower(), "onnx")
-
-
 def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True) -> Module:
     """Lower a model to the IR.
 
@@ -83,20 +69,20 @@ def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool
 def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
     from irtest.ir import files
 
-    found, frontend = format_of(path), frontend_of_path(path)
+    _, found, reader = file = identify(path)
     if found in _RUN_CODE and path.suffix.lower() in _RUN_NO_CODE:
         raise Error(
             f"{path}: this is {found.value}. Loading one can run code, which a {path.suffix} file "
             f"never does; if you trust it, give it the suffix {_RUN_CODE[found]}"
         )
-    if found not in _BY_FORMAT and found not in UNKNOWN_FORMATS:
+    if found not in MODEL_FORMATS | UNKNOWN_FORMATS:
         raise misplaced(path, "a model", found)
-    if found is Format.UNSEEN and (frontend != "tensorflow" or not os.path.isdir(path)):  # noqa: PTH112
+    if found is Format.UNSEEN and (reader != "tensorflow" or not os.path.isdir(path)):  # noqa: PTH112
         # Reading says why it cannot be read, with no framework to import first.
         read_bytes(path)
-    if frontend != "onnx" or not files.is_text_form(path):
-        return _lower(frontend, path, example_inputs, opaque)
-    module = files.read(path)
+    if reader != "irtest":
+        return _lower(reader, file, example_inputs, opaque)
+    module = files.parse_file(path, read_bytes(path))
     try:
         calls.check_calls(module)
     except Error as error:
@@ -118,18 +104,32 @@ def _load_pipe(pipe: Path, example_inputs: Any, opaque: bool) -> Module:
             raise Error(str(error).replace(str(copy), str(pipe))) from error
 
 
+def loader_of(frontend: str) -> Callable[[Any, Any, bool], Module]:
+    """A frontend's `load(source, example_inputs, opaque)`. It is imported on first use."""
+    match frontend:
+        case "torch":
+            from irtest.frontends.torch import load
+        case "tensorflow":
+            from irtest.frontends.tensorflow import load
+        case "relax":
+            from irtest.frontends.relax import load
+        case _:
+            from irtest.frontends.onnx import load
+    return load
+
+
 def _lower(frontend: str, model: Any, example_inputs: Any, opaque: bool) -> Module:
     try:
-        return import_module(f"irtest.frontends.{frontend}").load(model, example_inputs, opaque)
+        return loader_of(frontend)(model, example_inputs, opaque)
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
         extra = _EXTRAS[error.name]
-        what = model if isinstance(model, Path) else "this model"
+        what = model.path if isinstance(model, ModelFile) else "this model"
         raise Error(f"{what} needs {error.name}; {install_hint(extra)}") from error
 
 
 def frontend_of_source(source: Any, example_inputs: Any) -> str | None:
     if isinstance(source, str | os.PathLike):
-        return frontend_of_path(Path(source))
+        return identify(source).reader
     return frontend_of(source, example_inputs)

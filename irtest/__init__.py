@@ -5,13 +5,15 @@ PYTEST_DONT_REWRITE keeps pytest from warning that it found its plugin already i
 
 from __future__ import annotations
 
-from importlib import import_module
-from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from irtest import wiring
+from irtest.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from irtest.codegen import compile, emit, to_onnx
-    from irtest.compare import Report, diff
+    from irtest.compare import Report
+    from irtest.comparison import diff
     from irtest.frontends import load
     from irtest.ir import Error, Module, parse
     from irtest.testing import (
@@ -45,34 +47,16 @@ __all__ = [
     "to_onnx",
 ]
 
-# Names load on first use, so that `import irtest` and `irtest --help` do not pay for NumPy.
+# `import irtest` and `irtest --help` must not pay for NumPy.
 _HOMES = {
-    "ir": ("Error", "Module", "parse"),
-    "frontends": ("load",),
-    "codegen": ("compile", "emit", "to_onnx"),
-    "compare": ("Report", "diff"),
-    "testing": (
-        "OpTest",
-        "assert_equivalent",
-        "assert_roundtrip",
-        "assert_structural_equal",
-        "check_grad",
-        "check_pass",
-        "skip_check_grad",
-    ),
+    "codegen": "compile emit to_onnx",
+    "compare": "Report",
+    "comparison": "diff",
+    "frontends": "load",
+    "ir": "Error Module parse",
+    "testing": "OpTest assert_equivalent assert_roundtrip assert_structural_equal check_grad "
+    "check_pass skip_check_grad",
 }
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)
 
-# Two threads that load different names would otherwise take import locks in opposite orders.
-_LOADING = RLock()
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            with _LOADING:
-                return getattr(import_module(f"irtest.{home}"), name)
-    raise AttributeError(f"module 'irtest' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+wiring.connect()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from irtest.codegen.runtimes import public_function
+from irtest.codegen.request import public_function
 from irtest.frontends import load
 
 if TYPE_CHECKING:

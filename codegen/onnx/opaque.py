@@ -14,8 +14,9 @@ from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import tensor_type
 from irtest.codegen.onnx.table import converts
+from irtest.frontends.onnx.topology import all_nodes, subgraphs
 from irtest.ir.dtypes import ANY
-from irtest.ops.opaque_call import Results
+from irtest.ops.opaque_calls import Results
 
 
 @converts("opaque")
@@ -49,19 +50,8 @@ def _versions(model: onnx.ModelProto) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
 
-def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [g for a in node.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
-
-
-def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for graph in _subgraphs(node):
-            yield from _all_nodes(graph.node)
-
-
 def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    return _all_nodes([*model.graph.node, *(n for f in model.functions for n in f.node)])
+    return all_nodes([*model.graph.node, *(n for f in model.functions for n in f.node)])
 
 
 def _introduced(model: onnx.ModelProto, domain: str, version: int) -> list[int]:
@@ -160,5 +150,5 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str], fresh: Callable[[str]
         node.name = fresh(f"node_{node.op_type}")
         node.input[:] = list(map(renamed, node.input))
         node.output[:] = list(map(renamed, node.output))
-        for inner in _subgraphs(node):
+        for inner in subgraphs(node):
             _rename(inner, dict(names), fresh)

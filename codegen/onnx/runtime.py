@@ -16,11 +16,11 @@ import onnx
 from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.base.wording import install_hint
 from irtest.codegen.onnx.export import export
-from irtest.codegen.runtimes import Request
-from irtest.frontends import frontend_of_path
+from irtest.codegen.request import Request
 from irtest.frontends.onnx.reading import read_whole
-from irtest.io.formats import Format, format_of
-from irtest.ir import files, types
+from irtest.io.formats import Format
+from irtest.io.model_files import identify
+from irtest.ir import types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
@@ -110,15 +110,15 @@ def _open(ort: Any, request: Request, provider: str) -> Any:
 
 def _original(model: Any) -> str | bytes | None:
     """The user's own ONNX model. Testing a runtime on our export would test another graph."""
-    if isinstance(model, str | os.PathLike) and not files.is_text_form(model):
-        path = Path(model)
-        if frontend_of_path(path) != "onnx":
+    if isinstance(model, str | os.PathLike):
+        file = identify(model)
+        if file.reader != "onnx":
             return None
         # Only given a path can onnxruntime find external data. It reads no text, and takes
         # whatever is named .ort for its own format.
-        if format_of(path) is Format.ONNX and path.suffix.lower() != ".ort":
+        if file.format is Format.ONNX and file.path.suffix.lower() != ".ort":
             return os.fspath(model)
-        model = read_whole(path)
+        model = read_whole(file)
     if not isinstance(model, onnx.ModelProto):
         return None
     try:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
-from irtest.codegen.runtimes import Request
+from irtest.codegen.request import Request
 from irtest.codegen.torch import require_torch
-from irtest.frontends import frontend_of, frontend_of_path
+from irtest.frontends import frontend_of
+from irtest.io.model_files import identify
 from irtest.ir.expr import Var
 from irtest.ir.op import Value
 
@@ -61,7 +61,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
 
 def _is_torch_model(request: Request) -> bool:
     if isinstance(request.model, str | os.PathLike):
-        return frontend_of_path(Path(request.model)) == "torch"
+        return identify(request.model).reader == "torch"
     return frontend_of(request.model, request.example_inputs) == "torch"
 
 

@@ -9,7 +9,7 @@ from irtest.base.errors import CannotRun, Error
 from irtest.base.warnings import no_warnings
 from irtest.base.wording import install_hint
 from irtest.codegen.onnx import to_onnx
-from irtest.codegen.runtimes import Request
+from irtest.codegen.request import Request
 from irtest.frontends import frontend_of
 from irtest.ir.op import Value
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from irtest.base.errors import Error
+from irtest.io.model_files import ModelFile
 from irtest.ir.expr import Module
 
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
-
-def load(
-    source: Path | ModelProto, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True
-) -> Module:
+def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True) -> Module:
     """Lower a model. ONNX declares its inputs, so `example_inputs` is not needed."""
     from irtest.frontends.onnx.fast_import import ModelProto
     from irtest.frontends.onnx.model import lower_model
@@ -23,10 +18,10 @@ def load(
 
     if isinstance(source, ModelProto):
         return lower_model(source, TensorReader(None), opaque)
-    if not isinstance(source, Path | str):
+    if not isinstance(source, ModelFile):
         raise Error(f"cannot load a {type(source).__name__}: expected an onnx.ModelProto")
-    path = Path(source)
-    model, weights = read_apart(path)
+    path = source.path
+    model, weights = read_apart(source)
     try:
         return lower_model(model, TensorReader(path, weights), opaque)
     except Error as error:

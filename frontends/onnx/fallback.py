@@ -12,7 +12,7 @@ from irtest.frontends.onnx.functions import declared_type
 from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value
 from irtest.frontends.onnx.tensors import code_of
 from irtest.ir import Atom, Error
-from irtest.ops.opaque_call import describe_results
+from irtest.ops.opaque_calls import describe_results
 
 # Inference reads the contents of shapes, axes and the like.
 _MAX_SHOWN_SIZE = 64

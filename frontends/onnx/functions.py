@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import signature, topology
 from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, NodeProto, TypeProto
-from irtest.frontends.onnx.node import (
-    Foreign,
-    OnnxNode,
-    TensorList,
-    Unsupported,
-    Value,
-    declared_attributes,
-)
+from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value, declared_attributes
 from irtest.ir.dtypes import ANY
 from irtest.ir.types import TensorType
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import define, evolve, field
 
 from irtest.frontends.common.builder import TentativeBuilder
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import functions, rules, topology
 from irtest.frontends.onnx.node import (
     NEWEST_OPSET,
@@ -20,7 +21,6 @@ from irtest.frontends.onnx.node import (
     OnnxNode,
     OnnxRule,
     TensorList,
-    Unsupported,
     Value,
     domain_of,
     find_schema,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from attrs import frozen
 
+from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
 from irtest.frontends.onnx.fast_import import (
     AttributeProto,
     NodeProto,
@@ -16,9 +17,8 @@ from irtest.frontends.onnx.fast_import import (
     default_of,
     schemas,
 )
-from irtest.ir import Atom, Constant, Error, TypeMismatch, scalar
-from irtest.ir.dtypes import Array, is_float, is_lossless
-from irtest.ir.types import Shape
+from irtest.ir import Atom, Error
+from irtest.ir.dtypes import is_float, is_lossless
 
 if TYPE_CHECKING:
     from onnx import defs
@@ -49,10 +49,6 @@ _LIST_FIELDS = {
     AttributeProto.GRAPHS: "graphs",
     AttributeProto.TYPE_PROTOS: "type_protos",
 }
-
-
-class Unsupported(Exception):
-    """This node has no lowering, for the reason given."""
 
 
 @frozen(eq=False)
@@ -87,24 +83,20 @@ class OnnxRule:
 RULES: dict[tuple[str, str], OnnxRule] = {}
 """By domain and op type."""
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def lowers(*op_types: str, domain: str = "", any_value: bool = False) -> Callable[[F], F]:
+def lowers(
+    *op_types: str, domain: str = "", any_value: bool = False
+) -> Callable[[Lowering], Lowering]:
     """Register a rule. Inputs left out are `None`; only with `any_value` may one be no tensor."""
 
-    def register(lower: F) -> F:
+    def rule(lower: Callable[..., Any]) -> OnnxRule:
         inputs = list(inspect.signature(lower).parameters.values())[1:]
         named = [item for item in inputs if item.kind is item.POSITIONAL_OR_KEYWORD]
         required = sum(item.default is item.empty for item in named)
         variadic = any(item.kind is item.VAR_POSITIONAL for item in inputs)
-        for op_type in op_types:
-            RULES[domain, op_type] = OnnxRule(
-                lower, required, None if variadic else len(named), any_value
-            )
-        return lower
+        return OnnxRule(lower, required, None if variadic else len(named), any_value)
 
-    return register
+    return registering(RULES, [(domain, op_type) for op_type in op_types], rule)
 
 
 def domain_of(name: str) -> str:
@@ -135,13 +127,13 @@ def declared_attributes(schema: Any) -> dict[str, DeclaredAttribute]:
     }
 
 
-class OnnxNode:
+class OnnxNode(SourceNode):
     """One node being lowered. It records which attributes its rule reads."""
 
     def __init__(self, proto: NodeProto, scope: OnnxScope) -> None:
         self.proto, self.scope = proto, scope
         self.b = scope.model.builder
-        self.op = self.b.op
+        super().__init__(self.b)
         self.op_type, self.domain = proto.op_type, domain_of(proto.domain)
         self.opset = scope.opsets.get(self.domain, 1)
         self.schema = find_schema(self.domain, self.op_type, self.opset)
@@ -187,41 +179,8 @@ class OnnxNode:
         """An attribute that is 0 or 1. Runtimes disagree on what other numbers mean."""
         return bool(self.choice(name, (0, 1), int(default)))
 
-    def choice(self, name: str, options: Any, default: Any = None) -> Any:
-        """An attribute that must be among `options` for the rule to apply."""
-        value = self.attr(name, default)
-        if value not in options:
-            raise Unsupported(f"{name} is {value!r}")
-        return value
-
-    def require(self, holds: object, otherwise: str) -> None:
-        if not holds:
-            raise Unsupported(otherwise)
-
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
-
-    def dtype(self, x: Atom) -> str:
-        return self.b.operand(x).dtype
-
-    def shape(self, x: Atom) -> Shape:
-        shape = self.b.operand(x).shape
-        if shape is None:
-            raise Unsupported("the rank of an input is unknown")
-        return shape
-
-    def rank(self, x: Atom) -> int:
-        return len(self.shape(x))
-
-    def axis(self, axis: int, rank: int) -> int:
-        """`axis` counted from the front."""
-        if not -rank <= axis < rank:
-            raise TypeMismatch(f"axis {axis} is out of range for rank {rank}")
-        return axis % rank
-
-    def expect_rank(self, x: Atom, rank: int, what: str) -> None:
-        if self.rank(x) != rank:
-            raise TypeMismatch(f"{what} must have rank {rank}, found {x.type}")
 
     def length(self, vector: Atom) -> int:
         """The number of elements of an input that holds one number per axis or part."""
@@ -229,23 +188,6 @@ class OnnxNode:
         if not isinstance(size, int):
             raise Unsupported("the length of an input is only known at run time")
         return size
-
-    def known(self, x: Atom) -> Array | None:
-        """The contents of a tensor, where they are the same in every run."""
-        return self.b.operand(x).value
-
-    def integers(self, x: Atom, what: str) -> list[int]:
-        found = self.b.operand(x).integers()
-        if found is None:
-            raise Unsupported(f"{what} is only known at run time")
-        return found
-
-    def number(self, value: float, like: Atom) -> Constant:
-        return scalar(value, self.dtype(like))
-
-    def cast(self, x: Atom, dtype: str) -> Atom:
-        """`x` as `dtype`, for a conversion that an op implies."""
-        return x if self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
 
     def widened(self, x: Atom, dtype: str = "float32") -> Atom:
         """A narrow float in more precision, for a formula that runtimes round only once."""

@@ -18,7 +18,7 @@ from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
-from irtest.ops.opaque_call import Results
+from irtest.ops.opaque_calls import Results
 
 Runner = Callable[[Any, dict[str, Value]], Sequence[Value]]
 

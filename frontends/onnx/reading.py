@@ -13,6 +13,7 @@ from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.skeleton import Skeleton, Unusual
 from irtest.io import formats
 from irtest.io.formats import Format
+from irtest.io.model_files import ModelFile
 from irtest.io.reading import decode, read_bytes
 from irtest.ir.dtypes import Array
 
@@ -26,10 +27,11 @@ _SYNTAX_ERROR = re.compile(
 )
 
 
-def read_model(path: Path) -> ModelProto:
-    """The model in a file, told apart by content. External data stays where it is."""
-    data = read_bytes(path)
-    found = formats.format_of_bytes(data)
+def read_model(file: ModelFile) -> ModelProto:
+    """The model in a file. External data stays where it is."""
+    path, data = file.path, read_bytes(file.path)
+    # A pipe can only be looked into once it has been read.
+    found = formats.format_of_bytes(data) if file.format is Format.UNSEEN else file.format
     if found not in formats.ONNX_FORMATS | formats.UNKNOWN_FORMATS:
         raise formats.misplaced(path, "an ONNX model", found)
     if found not in _BINARY:
@@ -41,23 +43,23 @@ def read_model(path: Path) -> ModelProto:
         raise Error(f"{path}: not an ONNX model, or one that is truncated or corrupt") from error
 
 
-def read_apart(path: Path) -> tuple[ModelProto, dict[bytes, Array]]:
+def read_apart(file: ModelFile) -> tuple[ModelProto, dict[bytes, Array]]:
     """The model and the weights that were taken out of it, for a `TensorReader`."""
     # What is wrong with a file is said by `read_model`. A pipe has no size, and goes there too.
     with suppress(OSError, ValueError, Unusual, message.DecodeError):
-        size = path.stat().st_size
-        if size >= _MIN_SIZE_READ_APART and formats.format_of(path) in _BINARY:
-            with path.open("rb") as file:
-                skeleton = Skeleton(file, size)
+        size = file.path.stat().st_size
+        if size >= _MIN_SIZE_READ_APART and file.format in _BINARY:
+            with file.path.open("rb") as stream:
+                skeleton = Skeleton(stream, size)
             return ModelProto.FromString(skeleton.data), skeleton.weights
-    return read_model(path), {}
+    return read_model(file), {}
 
 
-def read_whole(path: Path) -> ModelProto:
+def read_whole(file: ModelFile) -> ModelProto:
     """The model with its external data inside it."""
     from irtest.frontends.onnx.tensors import TensorReader
 
-    model = read_model(path)
+    path, model = file.path, read_model(file)
     try:
         TensorReader(path).bring_inside(model)
     except Error as error:

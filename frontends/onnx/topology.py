@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 from irtest.base.errors import Error
@@ -34,6 +32,16 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
+
+
+def all_graphs(graph: GraphProto) -> list[GraphProto]:
+    """`graph` and every graph inside it."""
+    return [graph, *(inner for node in all_nodes(graph.node) for inner in subgraphs(node))]
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The values that a node reads, also from within its subgraphs."""
+    return [*filter(None, node.input), *captured(node)]
 
 
 def given_names(graph: GraphProto) -> list[str]:
@@ -82,42 +90,25 @@ def _is_in_order(nodes: Iterable[NodeProto], given: Collection[str]) -> bool:
 def _sorted(
     nodes: list[NodeProto], given: Container[str], outer: Container[str]
 ) -> list[NodeProto]:
+    import networkx as nx
+
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
             if name in producers or name in given:
                 raise Error(f"{name!r} is defined twice, the second time by the {describe(node)}")
             producers[name] = position
-    readers: dict[int, list[int]] = defaultdict(list)
-    waiting = [0] * len(nodes)
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(nodes)))
     for position, node in enumerate(nodes):
-        for name in filter(None, (*node.input, *captured(node))):
+        for name in reads(node):
             # A subgraph may read an outer value before it defines its own of that name.
             if name in producers and (producers[name] < position or name not in outer):
-                readers[producers[name]].append(position)
-                waiting[position] += 1
+                graph.add_edge(producers[name], position)
             elif name not in given and name not in outer:
                 raise Error(f"the {describe(node)} reads {name!r}, which nothing defines")
-    ready = [position for position, count in enumerate(waiting) if not count]
-    ordered = []
-    while ready:
-        position = heapq.heappop(ready)
-        ordered.append(nodes[position])
-        for reader in readers[position]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(ordered) < len(nodes):
-        raise Error(
-            f"the graph has a cycle through the {describe(nodes[_on_cycle(readers, waiting)])}"
-        )
-    return ordered
-
-
-def _on_cycle(readers: dict[int, list[int]], waiting: Sequence[int]) -> int:
-    waits_for = {reader: at for at, found in readers.items() if waiting[at] for reader in found}
-    position, seen = next(iter(waits_for)), set()
-    while position not in seen:
-        seen.add(position)
-        position = waits_for[position]
-    return position
+    try:
+        return [nodes[position] for position in nx.lexicographical_topological_sort(graph)]
+    except nx.NetworkXUnfeasible:
+        node = nodes[nx.find_cycle(graph)[0][0]]
+        raise Error(f"the graph has a cycle through the {describe(node)}") from None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from irtest.base.errors import Error
+from irtest.frontends.common.node import Unsupported
 from irtest.ir.expr import Module
 
 
@@ -11,4 +13,7 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
     """Lower a model. Relax declares its inputs, so `example_inputs` is not needed."""
     from irtest.frontends.relax.model import lower_model
 
-    return lower_model(source, opaque)
+    try:
+        return lower_model(source, opaque)
+    except Unsupported as reason:
+        raise Error(str(reason)) from reason

@@ -18,7 +18,7 @@ from irtest.frontends.relax.objects import (
 )
 from irtest.frontends.relax.payload import write_payload
 from irtest.ir import Atom, TupleExpr, TupleType, Type, types
-from irtest.ops.opaque_call import describe_results
+from irtest.ops.opaque_calls import describe_results
 
 if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope

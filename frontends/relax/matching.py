@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import tvm
 from tvm import relax
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
-from irtest.frontends.relax.objects import Unsupported, extents_of, found_in, lower_type
+from irtest.frontends.relax.objects import extents_of, found_in, lower_type
 from irtest.frontends.relax.sizes import Sizes
 from irtest.ir import Atom, Dim, TensorType, TupleExpr, TupleType, dims
 from irtest.ir.dtypes import ANY

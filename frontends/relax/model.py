@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import rules  # noqa: F401
 from irtest.frontends.relax.library import Library, as_module
-from irtest.frontends.relax.objects import Unsupported, array_from, identity, plain
+from irtest.frontends.relax.objects import array_from, identity, plain
 from irtest.frontends.relax.scope import Callee, RelaxScope
 from irtest.ir import Constant, Error, Function, Module
 from irtest.ir.names import Namer

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import frozen
 
+from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
 from irtest.frontends.relax import fallback
-from irtest.frontends.relax.objects import Unsupported, attributes_of, lower_type, plain
-from irtest.ir import Atom, Constant, Dim, TensorType, TupleType, Type, TypeMismatch, dims, scalar
+from irtest.frontends.relax.objects import attributes_of, lower_type, plain
+from irtest.ir import Atom, Dim, TensorType, TupleType, Type, TypeMismatch, dims
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import ANY, is_float
 
@@ -32,15 +33,9 @@ class RelaxRule:
 RULES: dict[str, RelaxRule] = {}
 """By the op's name, without `relax.`."""
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def lowers(*names: str, values: int | None = None) -> Callable[[F], F]:
-    def register(lower: F) -> F:
-        RULES.update(dict.fromkeys(names, RelaxRule(lower, inspect.signature(lower), values)))
-        return lower
-
-    return register
+def lowers(*names: str, values: int | None = None) -> Callable[[Lowering], Lowering]:
+    return registering(RULES, [*names], lambda f: RelaxRule(f, inspect.signature(f), values))
 
 
 def lower_call(scope: RelaxScope, call: Any) -> Atom:
@@ -54,12 +49,13 @@ def lower_call(scope: RelaxScope, call: Any) -> Atom:
         return fallback.opaque(scope, call, str(error))
 
 
-class RelaxNode:
+class RelaxNode(SourceNode):
     """One call being lowered. It records which attributes its rule reads."""
 
     def __init__(self, scope: RelaxScope, call: Any) -> None:
         self.scope, self.call, self.sizes = scope, call, scope.sizes
-        self.b, self.op = scope.b, scope.b.op
+        self.b = scope.b
+        super().__init__(self.b)
         self.name = str(call.op.name).removeprefix("relax.")
         self._attributes = attributes_of(call.attrs)
         self._unread = set(self._attributes)
@@ -92,16 +88,6 @@ class RelaxNode:
         value = self.attr(name)
         return value if self.b.operand(x).dtype == "float64" else float(np.float32(value))
 
-    def choice(self, name: str, options: Any) -> Any:
-        """An attribute that must be among `options` for the rule to apply."""
-        value = self.attr(name)
-        self.require(value in options, f"{name} is {value!r}")
-        return value
-
-    def require(self, holds: object, otherwise: str) -> None:
-        if not holds:
-            raise Unsupported(otherwise)
-
     def dtype(self, x: Atom) -> str:
         dtype = self.b.operand(x).dtype
         self.require(dtype != ANY, "the dtype of an argument is unknown")
@@ -110,16 +96,10 @@ class RelaxNode:
     def require_float(self, x: Atom) -> None:
         self.require(is_float(self.dtype(x)), f"it is given {self.dtype(x)}")
 
-    def rank(self, x: Atom) -> int:
-        rank = self.b.operand(x).rank
-        if rank is None:
-            raise Unsupported("the rank of an argument is unknown")
-        return rank
-
-    def shape(self, x: Atom) -> list[Known]:
+    def shape(self, x: Atom) -> tuple[Known, ...]:
         """The sizes of an argument, or of another value where the IR knows them."""
         found: Sequence[Dim] | None = self.sizes.of_type(self._types.get(id(x)))
-        return self._known(self.b.operand(x).shape if found is None else found)
+        return tuple(self._known(self.b.operand(x).shape if found is None else found))
 
     def result_shape(self) -> list[Known]:
         return self._known(self.sizes.of_type(self.call.ty))
@@ -129,22 +109,10 @@ class RelaxNode:
             raise Unsupported("a shape is only known at run time")
         return [size for size in shape if size is not None]
 
-    def axis(self, axis: int, rank: int) -> int:
-        """`axis` counted from the front."""
-        self.require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
-        return axis % rank
-
     def integer(self, size: Dim, what: str) -> int:
         if not isinstance(size, int):
             raise Unsupported(f"{what} is only known at run time")
         return size
-
-    def number(self, value: float, like: Atom) -> Constant:
-        return scalar(value, self.dtype(like))
-
-    def cast(self, x: Atom, dtype: str | None) -> Atom:
-        """`x` as `dtype`, for a conversion that an op implies."""
-        return x if dtype is None or self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
 
     def reshape(self, x: Atom, shape: Sequence[Dim]) -> Atom:
         return self.op.reshape(x, self.sizes.vector(shape))

@@ -11,15 +11,12 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from irtest.frontends.common.node import Unsupported
 from irtest.ir import Dim, Error, TensorType, TupleType, Type
 from irtest.ir.dtypes import ANY, SHORT_NAMES, Array
 
 OBJECT = TensorType(ANY, None)
 """The type of whatever is no tensor, shape, number or tuple."""
-
-
-class Unsupported(Error):
-    """Something that has no lowering, for the reason given."""
 
 
 def identity(node: Any) -> int:

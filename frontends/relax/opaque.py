@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from irtest.base.errors import CannotRun
 from irtest.base.wording import install_hint
 from irtest.ir.op import Value
-from irtest.ops.opaque_call import Results
+from irtest.ops.opaque_calls import Results
 
 if TYPE_CHECKING:
     from irtest.frontends.relax.machine import Machine

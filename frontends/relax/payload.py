@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 import tvm
 import tvm_ffi
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax.library import Library
-from irtest.frontends.relax.objects import Unsupported, array_from, fields_of, identity
+from irtest.frontends.relax.objects import array_from, fields_of, identity
 from irtest.ir import CannotRun, Constant
 
 _Steps: TypeAlias = Generator[Any, int, int]

@@ -11,12 +11,12 @@ import tvm
 from attrs import evolve, frozen
 from tvm import relax
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.builder import FunctionBuilder
 from irtest.frontends.relax.matching import Matcher
 from irtest.frontends.relax.node import lower_call
 from irtest.frontends.relax.objects import (
-    Unsupported,
     attributes_of,
     extents_of,
     found_in,
@@ -145,7 +145,7 @@ class RelaxScope:
                     value = self.b.bind(value, name)
         except Misplaced:
             raise
-        except Error as error:
+        except (Error, Unsupported) as error:
             raise Misplaced(f"in {self.name}, at {name}: {error}") from error
         self._set(var, value)
 

@@ -14,7 +14,8 @@ import tvm
 import tvm_ffi
 from tvm.ir import prim
 
-from irtest.frontends.relax.objects import Unsupported, dtype_of, extents_of, identity
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.relax.objects import dtype_of, extents_of, identity
 from irtest.ir import Atom, Builder, Dim, Sym, dims, scalar, symbol
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import is_float

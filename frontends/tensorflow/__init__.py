@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from irtest.base.errors import Error
+from irtest.io.model_files import ModelFile
 from irtest.ir.expr import Module
 
 
@@ -18,9 +18,9 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
     if example_inputs is not None and not isinstance(example_inputs, tuple | list):
         found = type(example_inputs).__name__
         raise Error(f"example_inputs must be a tuple of arguments, found a {found}; write (x,)")
-    if not isinstance(source, Path):
+    if not isinstance(source, ModelFile):
         return lower_programs(programs_of(source, example_inputs), opaque)
     try:
         return lower_programs(read_programs(source, example_inputs), opaque)
     except Error as error:
-        raise type(error)(f"{source}: {error}") from error
+        raise type(error)(f"{source.path}: {error}") from error

@@ -6,10 +6,10 @@ The list is closed. TensorFlow's own "stateless" mark is not enough: `ImmutableC
 
 from __future__ import annotations
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import rules, topology  # noqa: F401
 from irtest.frontends.tensorflow.node import RULES
 from irtest.frontends.tensorflow.signatures import definition_of
-from irtest.frontends.tensorflow.tensors import Unsupported
 
 _FAMILIES = {
     "elementwise": """

@@ -12,7 +12,7 @@ from irtest.frontends.tensorflow.node import TfNode
 from irtest.frontends.tensorflow.values import Value
 from irtest.ir import TypeMismatch
 from irtest.ir.operand import Operand
-from irtest.ops.opaque_call import describe_results
+from irtest.ops.opaque_calls import describe_results
 
 # Sizes and axes, which TensorFlow's shape functions read, are no larger.
 _MAX_SHOWN_SIZE = 64

@@ -7,10 +7,10 @@ from typing import Any
 
 from attrs import define, field, frozen
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import allowed, fallback, signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.node import RULES, TfNode
-from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.topology import Port, TfGraph
 from irtest.frontends.tensorflow.values import (
     NOT_TENSORS,

@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import allowed, signatures
-from irtest.frontends.tensorflow.tensors import Unsupported, as_array
+from irtest.frontends.tensorflow.tensors import as_array
 from irtest.ir import CannotRun, Error
 from irtest.ir.dtypes import Array, to_numpy
-from irtest.ops.opaque_call import Results
+from irtest.ops.opaque_calls import Results
 
 
 def apply(node: Any, inputs: Sequence[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
+from irtest.base.wording import listed
 from irtest.frontends.tensorflow.graph import TfModel, TfScope
 from irtest.frontends.tensorflow.topology import Port, TfGraph
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
@@ -108,6 +109,4 @@ def _listed(reasons: Mapping[str, str]) -> str:
 
 
 def some(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+    return listed(list(names), _NAMES_SHOWN)

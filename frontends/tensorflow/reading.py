@@ -18,16 +18,17 @@ from irtest.frontends.tensorflow.program import Program
 from irtest.frontends.tensorflow.saved_models import programs_of_saved_model
 from irtest.frontends.tensorflow.tracing import programs_of
 from irtest.io.external_files import check_downloaded
-from irtest.io.formats import UNKNOWN_FORMATS, Format, format_of
+from irtest.io.formats import UNKNOWN_FORMATS, Format
+from irtest.io.model_files import ModelFile
 from irtest.ir import Error
 
 _SAVED_MODEL = "saved_model.pb"
 
 
-def read_programs(path: Path, examples: Sequence[Any] | None) -> dict[str, Program]:
+def read_programs(file: ModelFile, examples: Sequence[Any] | None) -> dict[str, Program]:
+    path, found, _ = file
     if not path.exists():
         raise Error("there is no such file")
-    found = format_of(path)
     is_named_keras = path.suffix.lower() == ".keras" and not (path / _SAVED_MODEL).exists()
     if found is Format.KERAS or (is_named_keras and found in UNKNOWN_FORMATS):
         return programs_of(_keras_model(path), examples)

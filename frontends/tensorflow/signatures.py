@@ -8,7 +8,8 @@ from typing import Any
 
 from tensorflow.python.framework import op_def_registry
 
-from irtest.frontends.tensorflow.tensors import Unsupported, dtype_name, sizes_of
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.tensorflow.tensors import dtype_name, sizes_of
 from irtest.ir import Error, LimitExceeded
 
 MAX_ARITY = 1 << 16

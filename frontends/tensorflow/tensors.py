@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from irtest.frontends.common.node import Unsupported
 from irtest.ir import Constant, Error, TensorType
 from irtest.ir.dtypes import SHORT_NAMES
 from irtest.ops.define import check_size
-
-
-class Unsupported(Exception):
-    """This node has no lowering, for the reason given."""
 
 
 @cache

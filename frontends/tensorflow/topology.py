@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import networkx as nx
 from attrs import frozen
 
 from irtest.frontends.tensorflow import signatures
@@ -90,11 +91,15 @@ class TfGraph:
     @cached_property
     def steps(self) -> list[WiredNode]:
         """The nodes that TensorFlow would run, each after its inputs and else in their order."""
-        fed = {port.node for port in self.arguments}
-        needed = set(
-            self._after_inputs([*(port.node for port in self.results), *self.effects], fed)
-        )
-        names = self._after_inputs([name for name in self.nodes if name in needed], fed)
+        needs = self._needs([*(port.node for port in self.results), *self.effects])
+        position = {name: at for at, name in enumerate(self.nodes)}
+        try:
+            names = list(nx.lexicographical_topological_sort(needs.reverse(), position.__getitem__))
+        except nx.NetworkXUnfeasible:
+            cycle = [name for name, *_ in nx.find_cycle(needs)]
+            looped = any(self.nodes[name].op == "NextIteration" for name in cycle)
+            cause = OLD_CONTROL_FLOW_ADVICE if looped else "the graph has a cycle"
+            raise Error(f"the node {cycle[0]!r} depends on itself: {cause}") from None
         return [WiredNode(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
 
     @cached_property
@@ -110,21 +115,13 @@ class TfGraph:
             port = inputs[0]
         return port
 
-    def _after_inputs(self, roots: list[str], fed: Collection[str]) -> Iterator[str]:
-        done, waiting = set(fed), set[str]()
-        stack = [(name, False) for name in reversed(roots)]
-        while stack:
-            name, ready = stack.pop()
-            if ready:
-                done.add(name)
-                yield name
-            elif name not in done:
-                if name not in self.nodes:
-                    raise Error(f"the graph reads {name!r}, but has no node of that name")
-                if name in waiting:
-                    looped = any(self.nodes[other].op == "NextIteration" for other in waiting)
-                    cause = OLD_CONTROL_FLOW_ADVICE if looped else "the graph has a cycle"
-                    raise Error(f"the node {name!r} depends on itself: {cause}")
-                waiting.add(name)
-                stack.append((name, True))
-                stack.extend((producer(item), False) for item in reversed(self.nodes[name].input))
+    def _needs(self, roots: list[str]) -> nx.DiGraph[str]:
+        """The nodes that `roots` need and that are not fed, with an edge to each that they read."""
+        fed = {port.node for port in self.arguments}
+        graph: nx.DiGraph[str] = nx.DiGraph([("", root) for root in roots])
+        for name in self.nodes.keys() - fed:
+            graph.add_edges_from((name, producer(item)) for item in self.nodes[name].input)
+        needed = nx.descendants(graph, "") - fed if roots else set()
+        if missing := needed - self.nodes.keys():
+            raise Error(f"the graph reads {min(missing)!r}, but has no node of that name")
+        return graph.subgraph(needed)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+from irtest.io.model_files import ModelFile
 from irtest.ir.expr import Function, Module
 
 
@@ -14,8 +14,9 @@ def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module
     from irtest.frontends.torch.program import lower_program
     from irtest.frontends.torch.tracing import capture
 
-    program, notes = capture(source, example_inputs)
-    return lower_program(program, notes, opaque, shares_weights=isinstance(source, Path))
+    is_file = isinstance(source, ModelFile)
+    program, notes = capture(source.path if is_file else source, example_inputs)
+    return lower_program(program, notes, opaque, shares_weights=is_file)
 
 
 def load_like(main: Callable[..., Any], function: Function) -> Module:

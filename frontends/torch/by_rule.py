@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from attrs import evolve
 
+from irtest.frontends.common.node import require
 from irtest.frontends.torch import schemas, values
 from irtest.frontends.torch.call import AtenCall, Example
-from irtest.frontends.torch.errors import require
 from irtest.frontends.torch.memory import Storage, Tensor, ViewStep, share_memory
 from irtest.frontends.torch.node import AtenNode, AtenRule, View, is_tensor
 from irtest.frontends.torch.tensors import dtype_name, is_narrow_float

@@ -16,8 +16,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from irtest.base.warnings import no_warnings
+from irtest.frontends.common.node import require
 from irtest.frontends.torch import scalars, schemas, values
-from irtest.frontends.torch.errors import require
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import rule_for
 from irtest.ir import TensorType

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from attrs import evolve
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.torch import decomposition, rules, schemas, values
 from irtest.frontends.torch.by_rule import lower_by_rule
 from irtest.frontends.torch.call import AtenCall
-from irtest.frontends.torch.errors import Unsupported
 from irtest.frontends.torch.fallback import lower_as_opaque
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import AtenNode, View, rule_for

@@ -1,17 +1,6 @@
-"""How a lowering declines."""
+"""Shortens PyTorch's errors."""
 
 from __future__ import annotations
-
-from typing import Any
-
-
-class Unsupported(Exception):
-    """This call has no lowering, so it is decomposed or left to PyTorch. Says why not."""
-
-
-def require(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise Unsupported(otherwise)
 
 
 def first_line(error: BaseException) -> str:

@@ -11,7 +11,7 @@ from irtest.frontends.torch.call import AtenCall, Example
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Builder, Error, TensorType
-from irtest.ops.opaque_call import describe_results
+from irtest.ops.opaque_calls import describe_results
 
 _READ_STRIDES = ("as_strided", "_reshape_alias", "resize", "set")
 

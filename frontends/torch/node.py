@@ -7,20 +7,18 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from attrs import field, frozen
 
+from irtest.frontends.common.node import Lowering, registering, require
 from irtest.frontends.torch import scalars
-from irtest.frontends.torch.errors import require
 from irtest.frontends.torch.scalars import Size, Symbolic
 from irtest.frontends.torch.tensors import dtype_name, torch_dtype
 from irtest.ir import Atom, Builder, Constant, ShapeExpr, TensorType, TupleExpr, Var
 from irtest.ir.dtypes import is_float, to_numpy
-
-Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
 
 class View(Enum):
@@ -61,14 +59,7 @@ def lowers(
 
     An op from outside ATen is named with its namespace, as in "prims::convert_element_type".
     """
-
-    def register(lower: Lowering) -> Lowering:
-        for name in names.split():
-            assert name not in RULES, name
-            RULES[name] = AtenRule(lower, view, widens)
-        return lower
-
-    return register
+    return registering(RULES, names.split(), lambda lower: AtenRule(lower, view, widens))
 
 
 def rule_for(op: Any) -> AtenRule | None:

@@ -12,7 +12,7 @@ from irtest.base.errors import CannotRun, Error
 from irtest.base.warnings import no_warnings
 from irtest.base.wording import install_hint
 from irtest.ir import Atom, Builder
-from irtest.ops.opaque_call import Results
+from irtest.ops.opaque_calls import Results
 
 try:
     import torch

@@ -13,6 +13,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from irtest.base.wording import listed
 from irtest.frontends.torch import control, scalars, values
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.graph import Lowerer
@@ -46,9 +47,12 @@ def lower_program(
     if lowerer.unsupported and not opaque:
         raise Error(_unsupported_message(lowerer.unsupported))
     if guards := unstated_guards(program):
-        notes.append(f"the PyTorch program was exported for sizes where {_listed(guards)}")
+        notes.append(
+            f"the PyTorch program was exported for sizes where {listed(guards, _MOST_LISTED)}"
+        )
     if changed := _changed(program, arguments):
-        notes.append(f"{CHANGES_NOTE} {_listed(changed)}; only its first call's result is compared")
+        what = listed(changed, _MOST_LISTED)
+        notes.append(f"{CHANGES_NOTE} {what}; only its first call's result is compared")
     kinds = [spec.kind for spec in program.graph_signature.output_specs]
     returned = [item for item, kind in zip(results, kinds, strict=True) if kind in _RESULTS]
     kept = [at for at, item in enumerate(returned) if item is not None]
@@ -166,11 +170,6 @@ def _key_name(key: Any) -> str:
 
 
 def _unsupported_message(unsupported: Mapping[str, Sequence[str]]) -> str:
-    lines = [f"  {op} at {_listed(places)}" for op, places in unsupported.items()]
+    lines = [f"  {op} at {listed(places, _MOST_LISTED)}" for op, places in unsupported.items()]
     heading = "these PyTorch ops have no lowering; with opaque=True, PyTorch runs them itself:"
     return "\n".join([heading, *lines])
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more

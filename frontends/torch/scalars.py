@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from attrs import frozen
 
-from irtest.frontends.torch.errors import Unsupported
+from irtest.frontends.common.node import Unsupported
 from irtest.ir import Atom, Builder, Dim, ShapeExpr, Sym, TensorType, dims
 
 _DTYPES = ("bool", "int64", "float64")

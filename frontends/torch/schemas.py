@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenRule
 
 _FIRST_OPERAND = ("self", "input")

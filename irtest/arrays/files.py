@@ -7,7 +7,7 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from irtest.base.errors import Error
 from irtest.io import formats
 from irtest.io.formats import Format
-from irtest.io.reading import decode, read_bytes
+from irtest.io.reading import decode, read_bytes, without_repeats
 from irtest.ir import limits
 from irtest.ir.dtypes import Array
 
@@ -120,7 +120,7 @@ def _read_npz(data: bytes) -> dict[str, Any]:
         ]
         return {
             name: _read_npy(archive.open(member), member.file_size, repr(name))
-            for name, member in _without_repeats(members).items()
+            for name, member in without_repeats(members).items()
         }
 
 
@@ -158,7 +158,7 @@ def _read_tensor(data: bytes, default_name: str) -> Ordered:
 
 def _read_json(text: str, complaint: str) -> list[Any]:
     try:
-        found = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_finite)
+        found = json.loads(text, object_pairs_hook=without_repeats, parse_float=_finite)
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 10, 0) : error.pos + 20]
         place = f"line {error.lineno}, column {error.colno}, near {near!r}"
@@ -174,12 +174,3 @@ def _finite(text: str) -> float:
     if math.isinf(number := float(text)):
         raise Error(f"{text:.40} is too large for any float; write Infinity if that is meant")
     return number
-
-
-def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in found:
-            raise Error(f"the name {name!r} stands twice")
-        found[name] = value
-    return found

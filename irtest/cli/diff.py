@@ -52,15 +52,15 @@ def diff(
     with working("comparing") as progress:
         from attrs import evolve
 
-        from irtest import compare
         from irtest.arrays.samples import write_arrays
+        from irtest.comparison import diff
         from irtest.testing.replay import replay_line
         from irtest.testing.sources import find_pair
 
         first, second, examples = find_pair(a, b, options["grad"])
         if html is not None and not options["grad"]:
             first, second = _loaded(first, second, examples, options["runtime"])
-        report = compare.diff(first, second, example_inputs=examples, progress=progress, **options)
+        report = diff(first, second, example_inputs=examples, progress=progress, **options)
     if report.witness is not None:
         if witness is not None:
             write_arrays(witness, report.witness)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from irtest.views.terminal import Line, render, wants_colour
+from irtest.base.wording import Line
+from irtest.views.terminal import render, wants_colour
 
 if TYPE_CHECKING:
     from pathlib import Path

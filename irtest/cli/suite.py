@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
+from irtest.base.wording import Line
 from irtest.cli import flags
-from irtest.views.terminal import Line, printable, render, wants_colour
+from irtest.views.terminal import printable, render, wants_colour
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 

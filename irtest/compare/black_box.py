@@ -161,9 +161,9 @@ class BlackBoxJudge(Judge):
         for (item, _), (exceeds, allowed) in zip(exact, spreads, strict=False):
             if exceeds.any():
                 return case.unless_unmeasured(item.finding("values", exceeds, allowed), apart)
-        for (item, _), error in zip(exact, errors, strict=True):
-            gross = holds_floats(item.dtype) and np.median(error) > item.typical / 4
-            if gross and 2 * len(error) > np.prod(item.shape):
+        for (item, _), gap in zip(exact, errors, strict=True):
+            gross = holds_floats(item.dtype) and np.median(gap) > item.typical / 4
+            if gross and 2 * len(gap) > np.prod(item.shape):
                 raise Abstention("rounding could move the outputs by as much as their own size")
         return case.unless_unmeasured(None, apart)
 

@@ -1,16 +1,15 @@
-"""`diff`: structure first, then proof, then trials."""
+"""Compares two models: structure first, then proof, then trials."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
 from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause
 from irtest.base.errors import Error, LimitExceeded
-from irtest.base.watching import watched
 from irtest.compare import black_box
 from irtest.compare.explain.culprits import locate_mismatch
 from irtest.compare.options import Options
@@ -37,54 +36,27 @@ from irtest.ir.walk import opaque_calls
 _SEVERITY = ("structural", "proved", "tested", None, "witness", "interface")
 
 
-@watched
-def diff(a: Any, b: Any, **options: Any) -> Report:
-    """Compare the candidate `b` with the reference `a`, by structure and by meaning.
-
-    Both are anything that `load` takes; `b` may also be a callable on arrays, or the path of an
-    .npz of recorded outputs. The options are `example_inputs`, `inputs`, `dims`, `ranges`,
-    `nonfinite`, `rtol`, `atol`, `min_cosine`, `trials`, `seed`, `runtime`, `map`, `only`,
-    `grad`, and the limits `max_nesting`, `max_trips`, `max_elements` and `max_memory`.
-    """
-    settings = Options.of(options)
-    with limits.applied(**settings.limits):
-        try:
-            return _diff(a, b, settings)
-        except MemoryError as error:
-            raise limits.out_of_memory("the comparison") from error
+class Compared(NamedTuple):
+    report: Report
+    a: Module
+    b: Module | None
+    """`None` for a black box."""
+    pairs: Sequence[tuple[Function, Function]] = ()
 
 
-def _diff(a: Any, b: Any, settings: Options) -> Report:
+def compare_models(a: Any, b: Any, settings: Options) -> Compared:
     in_a = load(a, settings.example_inputs)
-    unseen = black_box.is_recording(b) or black_box.is_plain_callable(b, settings.example_inputs)
-    if unseen:
-        return _with_gradients(
-            _against_black_box(in_a, b, settings), (a, b), in_a, None, [], settings
-        )
+    if black_box.is_black_box(b, settings.example_inputs):
+        return Compared(_against_black_box(in_a, b, settings), in_a, None)
     in_b = in_a if b is a else load(b, settings.example_inputs)
     try:
         pairs = _function_pairs(in_a, in_b, settings)
     except InterfaceMismatch as mismatch:
-        return _interface_report(mismatch, structural_diff(in_a, in_b))
+        return Compared(_interface_report(mismatch, structural_diff(in_a, in_b)), in_a, in_b)
     each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
     reports = [_compare(in_a, fa, in_b, fb, b, own) for (fa, fb), own in each]
     forward = reports[0] if len(reports) == 1 else _combined(pairs, reports)
-    return _with_gradients(forward, (a, b), in_a, in_b, pairs, settings)
-
-
-def _with_gradients(
-    forward: Report,
-    sources: tuple[Any, Any],
-    a: Module,
-    b: Module | None,
-    pairs: Sequence[tuple[Function, Function]],
-    options: Options,
-) -> Report:
-    if not options.grad or forward.verdict != "equivalent":
-        return forward
-    from irtest.gradients.compare.models import compare_gradients
-
-    return compare_gradients(sources, a, b, pairs, forward, options)
+    return Compared(forward, in_a, in_b, pairs)
 
 
 def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:

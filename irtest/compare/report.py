@@ -6,6 +6,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from irtest.base import hooks
 from irtest.ir.dtypes import Array
 from irtest.ir.structure import StructuralDiff
 
@@ -112,6 +113,4 @@ class Report:
         return {"equivalent": 0, "different": 1, "inconclusive": 3}[self.verdict]
 
     def __str__(self) -> str:
-        from irtest.views.text import report_text
-
-        return report_text(self)
+        return hooks.report_text(self)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from irtest.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from irtest.fuzz.adapters import Refused
@@ -11,9 +12,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Refused", "assert_fixed", "fuzz", "reduce"]
 
-
-def __getattr__(name: str) -> Any:
-    # On first use, so that the generator alone stays quick to import.
-    if name not in __all__:
-        raise AttributeError(f"module 'irtest.fuzz' has no attribute {name!r}")
-    return getattr(import_module(f"irtest.fuzz.{'adapters' if name == 'Refused' else 'api'}"), name)
+# The generator alone has to stay quick to import.
+_HOMES = {
+    "adapters": "Refused",
+    "api": "assert_fixed fuzz reduce",
+}
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

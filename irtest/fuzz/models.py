@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,14 @@ from irtest.codegen import to_onnx
 from irtest.fuzz.editing.edit_graph import EditGraph, Editor
 from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.io.writing import write_whole
-from irtest.ir import Module, Op, files, parse
-from irtest.ir.op import lookup
+from irtest.ir import Module, files, parse
 
 _TRIVIAL = "def main(x: f32[2]):\n    y = sin(x)\n    return y"
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, item: Any) -> Any:
-        return (lookup, (item.name,)) if isinstance(item, Op) else NotImplemented
-
-
 def packed(model: Any) -> bytes:
     """A model as bytes for another process. The text form would be slower, and is a target."""
-    buffer = io.BytesIO()
-    _Pickler(buffer, protocol=5).dump(model)
-    return buffer.getvalue()
+    return pickle.dumps(model, protocol=5)
 
 
 def unpacked(data: bytes) -> Any:

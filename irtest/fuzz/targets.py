@@ -6,8 +6,6 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from difflib import get_close_matches
-from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +13,8 @@ from typing import Any, Literal, get_args
 
 from attrs import evolve, frozen
 
+from irtest.base.user_code import find_name, import_file
+from irtest.base.wording import nearest
 from irtest.fuzz.adapters import ADAPTERS, OURS, Transform
 from irtest.ir import Error
 from irtest.passes import available, resolve
@@ -85,8 +85,8 @@ def _check_known(names: str) -> None:
         if name.endswith(".py"):
             raise Error(f"{name}: say which function in it is meant, as in {name}:my_pass")
         if name not in known:
-            near = get_close_matches(name, [*known, *ADAPTERS, *OURS], n=1)
-            hint = f"did you mean {near[0]!r}? " if near and near[0] != name else ""
+            near = nearest(name, [*known, *ADAPTERS, *OURS])
+            hint = f"did you mean {near!r}? " if near and near != name else ""
             raise Error(
                 f"unknown pass {name!r}; {hint}Expected names from `irtest opt --list`, one of "
                 f"{', '.join([*ADAPTERS, *OURS])}, MODULE:FUNCTION or FILE.py:FUNCTION"
@@ -128,12 +128,7 @@ def load_target(target: Target) -> Loaded:
         return Loaded(OURS.get(target.name) or resolve(target.name), "")
     where, _, name = target.name.rpartition(":")
     module = _import(where, target.root)
-    try:
-        function: Any = reduce(getattr, name.split("."), module)
-    except AttributeError:
-        own = [key for key, item in vars(module).items() if callable(item) and key[0] != "_"]
-        known = ", ".join(own) or "none"
-        raise Error(f"{where} has no {name!r}; its functions are {known}") from None
+    function = find_name(module, name, where)
     _check_callable(function, target.name)
     loaded = Loaded(function, target.root)
     if getattr(module, "__file__", None) is None:
@@ -161,19 +156,9 @@ def _import(where: str, root: str) -> ModuleType:
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     os.environ[LOADING] = "1"
     try:
-        return _run_file(Path(root, where)) if where.endswith(".py") else import_module(where)
+        return import_file(Path(root, where)) if where.endswith(".py") else import_module(where)
     except BaseException as error:
         raise Error(f"cannot import {where}: {type(error).__name__}: {error}") from None
     finally:
         del os.environ[LOADING]
         sys.dont_write_bytecode = writes
-
-
-def _run_file(path: Path) -> ModuleType:
-    name = path.stem.replace(".", "_")
-    while name in sys.modules:
-        name += "_"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    return module

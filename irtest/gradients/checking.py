@@ -8,9 +8,10 @@ import numpy as np
 from attrs import evolve
 
 from irtest.base.errors import Error
+from irtest.base.wording import counted
 from irtest.gradients import kinks
 from irtest.gradients.point import Narrower, Point, Tolerance, Wrong
-from irtest.gradients.report import GradReport, GradVerdict, counted, subscripted
+from irtest.gradients.report import GradReport, GradVerdict, subscripted
 from irtest.gradients.screening import Screened, Screening
 from irtest.gradients.subject import (
     BadGradient,

@@ -6,8 +6,8 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from irtest.base.wording import Line, counted
 from irtest.ir.dtypes import Array
-from irtest.views.text import Line
 
 GradVerdict = Literal["passed", "failed", "inconclusive"]
 
@@ -75,7 +75,3 @@ class GradReport:
 
 def subscripted(name: str, index: list[int]) -> str:
     return f"{name}{index}" if index else name
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
+from irtest.base.wording import Line
 from irtest.gradients.checking import flattened
 from irtest.gradients.subject import Flat, Subject
 from irtest.ir.dtypes import Array, name_of
-from irtest.views.text import Line
 
 STEPS = tuple(10.0**power for power in range(4, -6, -1))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import io
+import json
 import os
 import re
 from enum import Enum
@@ -109,11 +109,6 @@ _TEXTS = (
 )
 _COMMENTS = re.compile(r"(\s|#[^\r\n]*)*+")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0e-\x19]")
-# UTF-32's marks begin like UTF-16's, so they are tried first.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 
 
 def format_of(path: str | os.PathLike[str]) -> Format:
@@ -135,19 +130,6 @@ def misplaced(path: str | os.PathLike[str], expected: str, found: Format) -> Err
     return Error(f"{path}: expected {expected}, but this is {found.value}")
 
 
-def encoding_of(head: bytes) -> str:
-    for marks, encoding in _MARKS:
-        if head.startswith(marks):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    match [bool(byte) for byte in head[:4]]:
-        case [True, False, True, False]:
-            return "utf-16-le"
-        case [False, True, False, True]:
-            return "utf-16-be"
-    return "utf-8-sig"
-
-
 def _format_in(file: BinaryIO) -> Format:
     head = file.read(HEAD_BYTES)
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
@@ -155,7 +137,7 @@ def _format_in(file: BinaryIO) -> Format:
     for pattern, found in _MAGIC:
         if re.match(pattern, head, re.DOTALL):
             return found
-    text = head.decode(encoding_of(head), "replace").lstrip("\ufeff")
+    text = head.decode(json.detect_encoding(head), "replace").lstrip("\ufeff")
     if _CONTROL_CHARACTERS.search(text[:512]):
         matches = (found for pattern, found in _MESSAGES if re.match(pattern, head, re.DOTALL))
         return next(matches, Format.BINARY)

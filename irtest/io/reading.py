@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from irtest.base.errors import Error
 from irtest.io import formats
@@ -29,8 +32,17 @@ def read_text(path: PathLike) -> str:
 
 def decode(data: bytes, path: PathLike) -> str:
     try:
-        text = data.decode(formats.encoding_of(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error(f"{path}: line {line} is not {error.encoding} text; save it as UTF-8") from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise Error(f"the name {name!r} stands twice")
+        found[name] = value
+    return found

@@ -39,7 +39,6 @@ from irtest.ir.op import Attrs, Op, Role, lookup
 from irtest.ir.operand import Fact, Operand, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
 
-MAX_NESTING = limits.Limits().max_nesting
 """How deep branches and loops may nest by default."""
 
 _DRAWS = Role.DRAWS

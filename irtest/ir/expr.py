@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 from attrs import field, frozen
 
+from irtest.base import hooks
 from irtest.base.errors import Error
 from irtest.io.buffers import contiguous, same_bytes
 from irtest.ir.dims import Known
@@ -261,9 +262,7 @@ class Module:
         return self.public[0]
 
     def __str__(self) -> str:
-        from irtest.ir.text.printer import print_module
-
-        return print_module(self)
+        return hooks.module_text(self)
 
     def __repr__(self) -> str:
         return f"<irtest.Module with {', '.join(self.by_name)}>"

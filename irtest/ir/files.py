@@ -24,13 +24,6 @@ SUFFIX = ".irt"
 _PREVIOUS = ".previous"
 
 
-def is_text_form(path: PathLike) -> bool:
-    """Whether a file is in the text form, by how it begins or else by its suffix."""
-    found = formats.format_of(path)
-    is_named_so = Path(path).suffix.lower() == SUFFIX
-    return found is Format.IRT or (is_named_so and found not in formats.ONNX_FORMATS)
-
-
 def read(path: PathLike) -> Module:
     """The module in a text-form file. Its weights file, if it has one, is mapped and not read."""
     path = Path(path)
@@ -38,6 +31,11 @@ def read(path: PathLike) -> Module:
     found = formats.format_of_bytes(data)
     if found is not Format.IRT and found not in formats.UNKNOWN_FORMATS:
         raise formats.misplaced(path, "a model", found)
+    return parse_file(path, data)
+
+
+def parse_file(path: Path, data: bytes) -> Module:
+    """As `read`, for a file that is already known to be in the text form."""
     return parse(decode(data, path), file=str(path), open_weights=partial(_open_weights, path))
 
 

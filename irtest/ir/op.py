@@ -7,13 +7,14 @@ import struct
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from enum import Enum, auto
 from functools import cached_property
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
 from attrs import field, frozen
 
+from irtest.base import hooks
 from irtest.base.errors import Error, TypeMismatch
+from irtest.base.wording import nearest
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.limits import LARGE_BYTES, hold
@@ -336,15 +337,13 @@ def register(op: Op) -> Op:
 
 def registry() -> Mapping[str, Op]:
     """Every op by name. The standard ones register themselves when their package loads."""
-    import_module("irtest.ops")
+    hooks.load_ops()
     return REGISTERED
 
 
 def lookup(name: str) -> Op:
     found = REGISTERED.get(name) or registry().get(name)
     if found is None:
-        from difflib import get_close_matches
-
-        near = get_close_matches(name, REGISTERED, n=1)
-        raise Error(f"unknown op {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+        near = nearest(name, REGISTERED)
+        raise Error(f"unknown op {name!r}" + (f"; did you mean {near!r}?" if near else ""))
     return found

@@ -1,28 +1,28 @@
-"""Runs functions in other processes, so that a segfault or a hang costs only its own task."""
+"""A pool that can time out and kill one task, which the standard one cannot."""
 
 from __future__ import annotations
 
 import atexit
-import io
+import math
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import threading
-import traceback
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, wait
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
 from functools import partial
-from multiprocessing import spawn
-from multiprocessing.context import SpawnContext, SpawnProcess
+from multiprocessing.context import SpawnProcess
 from pathlib import Path
 from queue import SimpleQueue
 from types import ModuleType
 from typing import Any, TypeVar
 
 from irtest.base.errors import Error
+from irtest.isolation.worker import initialize, serve
 
 T = TypeVar("T")
 
@@ -135,76 +135,53 @@ class Pool(Executor):
             worker.end()
 
 
-class _Worker(SpawnContext):
-    """One process, in a pebble pool of its own that may not replace it.
-
-    Workers of one pebble pool share a lock that a dying one may hold, and pebble overlooks a worker
-    that exits with 0. This way every death breaks just one pool, and is noticed.
-    """
+class _Worker:
+    """One process, and the pipe to it."""
 
     def __init__(self, killed: threading.Event) -> None:
-        from pebble import ProcessPool
-
         self._killed = killed
-        self._process: _Process | None = None
         self._prepared = self._ended = False
-        self._pool: Any = ProcessPool(1, initializer=_settle_in, context=self)
-
-    def Process(self, **arguments: Any) -> _Process:  # type: ignore[override]
-        if self._process is not None:
-            raise OSError("the worker has ended")
-        self._process = _Process(**arguments)
-        return self._process
+        self._pipe, far_end = multiprocessing.Pipe()
+        self._process = SpawnProcess(target=serve, args=(far_end,), daemon=False)
+        with far_end, _STARTING, _as_a_library():
+            self._process.start()
 
     @property
     def ready(self) -> bool:
-        return self._prepared and not self._ended and self._exitcode() is None
+        return self._prepared and not self._ended and self._process.exitcode is None
 
     def prepare(self, initializer: Callable[[], object] | None) -> None:
-        self.run(pickle.dumps(partial(_initialize, initializer)), None)
+        self.run(pickle.dumps(partial(initialize, initializer)), None)
         self._prepared = True
 
     def run(self, payload: bytes, timeout: float | None) -> Any:
         main = None if b"__main__" not in payload else getattr(_main(), "__file__", None)
-        if timeout is None:
-            return self._call(None, _load_and_run, payload, main)
-        self._call(None, _load, payload, main)
-        return self._call(timeout, _run)
-
-    def _call(self, timeout: float | None, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            future = self._pool.schedule(function, arguments, timeout=timeout)
-        except RuntimeError:
+            self._pipe.send((payload, main))
+            # The clock starts once the worker has imported the task's function.
+            outcome = self._receive(None) or self._receive(timeout)
+        except (EOFError, OSError):
             raise Crashed(self.end()) from None
-        while not wait([future], _POLL_SECONDS).done:
-            if self._killed.is_set():
-                self.end()
-                raise CancelledError
-            if self._exitcode() is not None:
-                break
-        if not future.done() or future.exception() is not None:
-            code = self.end()
-            late = future.done() and isinstance(future.exception(), TimeoutError)
-            raise TimedOut(timeout or 0) if late else Crashed(code)
-        return _unpacked(*future.result())
+        return _unpacked(*outcome)
 
-    def _exitcode(self) -> int | None:
-        return None if self._process is None else self._process.exitcode
+    def _receive(self, timeout: float | None) -> Any:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self._pipe.poll(_POLL_SECONDS):
+            # A process that the task forked may hold the pipe open after the worker has died.
+            if self._process.exitcode is not None:
+                raise EOFError
+            if self._killed.is_set() or time.monotonic() > deadline:
+                self.end()
+                raise CancelledError if self._killed.is_set() else TimedOut(timeout or 0)
+        return self._pipe.recv()
 
     def end(self) -> int:
         """Kill the process and all that it started, and give its exit code."""
-        if not self._ended and self._process is not None and self._process.pid is not None:
+        if not self._ended:
             self._ended = True
             _kill_family(self._process)
-            self._pool.stop()
-            self._pool.join()
-        return self._exitcode() or 0
-
-
-class _Process(SpawnProcess):
-    def start(self) -> None:
-        with _STARTING, _as_a_library():
-            super().start()
+            self._pipe.close()
+        return self._process.exitcode or 0
 
 
 def _main() -> ModuleType:
@@ -255,77 +232,3 @@ def _unpacked(succeeded: bool, data: bytes, trace: str) -> Any:
     except Exception:
         error = RuntimeError(trace.splitlines()[-1])
     raise error from Exception(f"in the worker:\n{trace}")
-
-
-# What follows runs in the worker.
-
-_loaded: list[Callable[[], object]] = []
-
-
-def _settle_in() -> None:
-    """Lead a process group, which ends with the parent even if that is killed."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    # pebble's handler would wait for native code to return.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if sys.platform != "win32":
-        os.setsid()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    if sys.platform == "linux":
-        import fcntl
-
-        # The kernel does it, in case native code hangs with the interpreter's lock.
-        with suppress(OSError):
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-
-    def follow() -> None:
-        parent.join()
-        if sys.platform != "win32":
-            os.killpg(0, signal.SIGKILL)
-        os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
-
-
-def _initialize(initializer: Callable[[], object] | None) -> None:
-    if initializer is not None:
-        initializer()
-
-
-def _packed(call: Callable[[], object]) -> tuple[bool, bytes, str]:
-    """An outcome as bytes, so that one that cannot be unpickled fails only its own task."""
-    try:
-        return True, pickle.dumps(call()), ""
-    except BaseException as error:
-        data, trace = b"", traceback.format_exc()
-        with suppress(Exception):
-            data = pickle.dumps(error)
-        return False, data, trace
-    finally:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-
-
-def _unpickled(payload: bytes, main: str | None) -> Callable[[], object]:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            if module == "__main__" and main is not None:
-                spawn.import_main_path(main)
-            return super().find_class(module, name)
-
-    return Unpickler(io.BytesIO(payload)).load()
-
-
-def _load(payload: bytes, main: str | None) -> tuple[bool, bytes, str]:
-    return _packed(lambda: _loaded.append(_unpickled(payload, main)))
-
-
-def _run() -> tuple[bool, bytes, str]:
-    return _packed(_loaded.pop())
-
-
-def _load_and_run(payload: bytes, main: str | None) -> tuple[bool, bytes, str]:
-    return _packed(lambda: _unpickled(payload, main)())

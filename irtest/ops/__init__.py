@@ -3,22 +3,22 @@
 from irtest.ir.op import REGISTERED, Op
 
 # Importing a family registers its ops.
-from irtest.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    conversion,
-    convolution,
-    creation,
-    indexing,
-    layout,
-    linalg,
-    logic,
-    normalization,
-    opaque_call,
-    pooling,
-    reductions,
-    resizing,
-    slicing,
+from irtest.ops import (
+    activations,  # noqa: F401
+    arithmetic,  # noqa: F401
+    conversion,  # noqa: F401
+    convolution,  # noqa: F401
+    creation,  # noqa: F401
+    indexing,  # noqa: F401
+    layout,  # noqa: F401
+    linalg,  # noqa: F401
+    logic,  # noqa: F401
+    normalization,  # noqa: F401
+    opaque_calls,  # noqa: F401
+    pooling,  # noqa: F401
+    reductions,  # noqa: F401
+    resizing,  # noqa: F401
+    slicing,  # noqa: F401
 )
 
 

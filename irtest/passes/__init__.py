@@ -1,7 +1,8 @@
 """Passes: pure functions from module to module, and the means to write and run them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from irtest.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from irtest.passes.batch_norm import fold_batch_norm
@@ -66,35 +67,21 @@ __all__ = [
     "wildcard",
 ]
 
-# Names load on first use: a proof needs only the canonical rules.
+# A proof needs only the canonical rules.
 _HOMES = {
-    "batch_norm": ("fold_batch_norm",),
-    "catalog": ("BUILT_IN", "available", "resolve", "run_passes"),
-    "cleanup": (
-        "canonicalize_bindings",
-        "eliminate_common_subexpressions",
-        "eliminate_dead_code",
-        "inline_functions",
-    ),
-    "dataflow": ("from_dataflow", "to_dataflow"),
-    "differentiation": ("NotDifferentiable", "differentiate"),
-    "fusion": ("fuse_elementwise", "fuse_ops_by_pattern"),
-    "instruments": ("PrintChanges", "Timer", "Verify"),
-    "manager": ("Instrument", "Pass", "PassError", "Pipeline", "Step", "module_pass"),
-    "ordering": ("canonical_order",),
-    "pattern": ("Match", "Pattern", "constant", "item", "op", "rewrite", "wildcard"),
-    "pipelines": ("canonicalize", "fold_constants", "fuse"),
-    "rewriter": ("NotConverging", "Rewriter", "Rule", "rule"),
-    "rule_passes": ("rule_pass",),
+    "batch_norm": "fold_batch_norm",
+    "catalog": "BUILT_IN available resolve run_passes",
+    "cleanup": "canonicalize_bindings eliminate_common_subexpressions eliminate_dead_code "
+    "inline_functions",
+    "dataflow": "from_dataflow to_dataflow",
+    "differentiation": "NotDifferentiable differentiate",
+    "fusion": "fuse_elementwise fuse_ops_by_pattern",
+    "instruments": "PrintChanges Timer Verify",
+    "manager": "Instrument Pass PassError Pipeline Step module_pass",
+    "ordering": "canonical_order",
+    "pattern": "Match Pattern constant item op rewrite wildcard",
+    "pipelines": "canonicalize fold_constants fuse",
+    "rewriter": "NotConverging Rewriter Rule rule",
+    "rule_passes": "rule_pass",
 }
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

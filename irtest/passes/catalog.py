@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from irtest.base.errors import Error
+from irtest.base.wording import nearest
 from irtest.ir.expr import Module
 from irtest.passes import (
     batch_norm,
@@ -97,8 +97,8 @@ def _named(name: str) -> Pass:
     if name == fusion.fuse_ops_by_pattern.__name__:
         raise Error(f"{name} needs patterns: make the pass in Python, and name it as module:name")
     names = available()
-    near = get_close_matches(name, names, n=1)
-    hint = f"did you mean {near[0]!r}?" if near else f"the known ones are {', '.join(names)}."
+    near = nearest(name, names)
+    hint = f"did you mean {near!r}?" if near else f"the known ones are {', '.join(names)}."
     raise Error(f"unknown pass {name!r}; {hint} Name your own as module:function")
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from irtest.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from irtest.testing.assertions import CheckFailed, assert_equivalent, assert_structural_equal
@@ -25,23 +26,13 @@ __all__ = [
     "skip_check_grad",
 ]
 
-# Names load on first use, since the pytest plugin below this package loads in every pytest run.
+# The plugin below this package loads in every run of pytest.
 _HOMES = {
-    "assertions": ("CheckFailed", "assert_equivalent", "assert_structural_equal"),
-    "gradients": ("check_grad",),
-    "instruments": ("CheckSemantics",),
-    "op_test": ("OpTest", "skip_check_grad"),
-    "passes": ("check_pass",),
-    "roundtrip": ("assert_roundtrip",),
+    "assertions": "CheckFailed assert_equivalent assert_structural_equal",
+    "gradients": "check_grad",
+    "instruments": "CheckSemantics",
+    "op_test": "OpTest skip_check_grad",
+    "passes": "check_pass",
+    "roundtrip": "assert_roundtrip",
 }
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 
 from irtest import compare
 from irtest.compare.report import Report
+from irtest.comparison import diff
 from irtest.ir import limits
 from irtest.ir.structure import StructuralDiff
 from irtest.views.structure import structural_answer
@@ -48,7 +49,7 @@ def within_limits(check: Callable[P, Report]) -> Callable[P, Report]:
 
 def assert_equivalent(a: Any, b: Any, **options: Any) -> Report:
     """Fail unless `b` computes what `a` does. The options are those of `irtest.diff`."""
-    report = compare.diff(a, b, **options)
+    report = diff(a, b, **options)
     if report.verdict != "equivalent":
         problem = "differ" if report.verdict == "different" else "could not be shown equivalent"
         raise CheckFailed(f"the models {problem}\n{report}", report)

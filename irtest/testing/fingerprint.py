@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
-from irtest.ir import dims, types, walk
+from irtest.ir import dims, keys, types, walk
 from irtest.ir.builder import symbol_values
 from irtest.ir.dims import Dim
 from irtest.ir.expr import (
@@ -97,8 +97,7 @@ class _Fingerprint:
             return operands[0][expr.index]
         if not isinstance(expr, Call) and not walk.bodies_of(expr):
             return operands[0]
-        swappable = isinstance(expr, Call) and expr.op.commutative
-        key = self._head(expr, depth), frozenset(operands) if swappable else tuple(operands)
+        key = self._head(expr, depth), keys.operands_key(expr, self._atom)
         number = self._number(key, binding.var.type)
         self._made.append((number, binding))
         return number
@@ -108,7 +107,7 @@ class _Fingerprint:
             return tuple(self._enter(body, depth, depth + 1) for body in walk.bodies_of(expr))
         effect = walk.has_effects(expr)
         self._effects += effect
-        return expr.op.name, expr.attrs, self._effects if effect else None
+        return keys.head_of(expr), self._effects if effect else None
 
     def _call(self, call: FunctionCall, arguments: Sequence[Number], depth: int) -> Number:
         callee, start, outer = self._module.by_name[call.function], len(self._made), self._symbols

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest import compare
 from irtest.compare.options import Options
 from irtest.compare.report import Report
+from irtest.comparison import diff
 from irtest.passes import Instrument, Step
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept
 
@@ -23,7 +23,7 @@ class CheckSemantics(Instrument):
         """The name and the report of each pass so far."""
 
     def after(self, step: Step) -> None:
-        report = compare.diff(step.before, step.after, **self._options)
+        report = diff(step.before, step.after, **self._options)
         self.reports.append((step.name, report))
         inside = f" in {' > '.join(step.pipelines)}" if step.pipelines else ""
         require_meaning_kept(report, f"pass {step.name}{inside}", step.name)

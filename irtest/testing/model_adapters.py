@@ -10,12 +10,12 @@ import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from importlib import import_module
-from pathlib import Path
 from random import Random
 from typing import Any, TypeAlias
 
-from irtest.frontends import frontend_of, frontend_of_path, load
-from irtest.ir import Error, Module, files, verify
+from irtest.frontends import frontend_of, load
+from irtest.io.model_files import identify
+from irtest.ir import Error, Module, verify
 from irtest.testing import respelling
 
 Respell: TypeAlias = Callable[[Any, Random, float], Any]
@@ -99,9 +99,9 @@ class _Onnx(ModelAdapter):
         return *(counts[op] for op in self._IDLE), len(model.graph.initializer)
 
     def _op_types(self, model: Any) -> Iterable[str]:
-        from irtest.testing.onnx_respelling import graphs_of
+        from irtest.frontends.onnx.topology import all_graphs
 
-        return (node.op_type for graph in graphs_of(model.graph) for node in graph.node)
+        return (node.op_type for graph in all_graphs(model.graph) for node in graph.node)
 
     def respellings(self) -> Mapping[str, Respell]:
         from irtest.testing.onnx_respelling import RESPELLINGS
@@ -153,13 +153,13 @@ class _Relax(ModelAdapter):
         return import_module("tvm_ffi").structural_hash(model)
 
 
-_IR_KIND = _IR()
+_IR_ADAPTER = _IR()
 _BY_FRONTEND = {"onnx": _Onnx(), "torch": _Torch(), "relax": _Relax()}
 
 
 def adapter_of(model: Any, example_inputs: Any = None) -> ModelAdapter:
     if isinstance(model, Module):
-        return _IR_KIND
+        return _IR_ADAPTER
     return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", ModelAdapter())
 
 
@@ -167,9 +167,9 @@ def in_memory(model: Any) -> Any:
     """An ONNX file as a ModelProto with its weights, any other file as a Module, else `model`."""
     if not isinstance(model, str | os.PathLike):
         return model
-    path = Path(model)
-    if frontend_of_path(path) != "onnx" or files.is_text_form(path):
-        return load(path)
+    file = identify(model)
+    if file.reader != "onnx":
+        return load(file.path)
     from irtest.frontends.onnx.reading import read_whole
 
-    return read_whole(path)
+    return read_whole(file)

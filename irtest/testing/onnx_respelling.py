@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from random import Random
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
+from irtest.frontends.onnx.topology import all_graphs, all_nodes, reads
 from irtest.testing.respelling import other_order
 
 # These draw their numbers in the order in which they stand.
@@ -17,22 +18,9 @@ _FIRST_OPSET_WITH_ANY_CONSTANT = 9
 _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
-def graphs_of(graph: GraphProto) -> Iterator[GraphProto]:
-    """`graph` and every graph inside it."""
-    yield graph
-    for node in graph.node:
-        yield from _inner_graphs(node)
-
-
-def _inner_graphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-            yield from graphs_of(inner)
-
-
 def add_identities(model: ModelProto, rng: Random, share: float) -> ModelProto:
     model = copy.deepcopy(model)
-    for graph in list(graphs_of(model.graph))[::-1]:
+    for graph in list(all_graphs(model.graph))[::-1]:
         # Constants are left alone: ONNX's shape inference does not see through an Identity.
         computed = {item.name for item in graph.input if item.type.HasField("tensor_type")}
         computed -= {tensor.name for tensor in graph.initializer}
@@ -55,7 +43,7 @@ def bind_constants(model: ModelProto, rng: Random, share: float) -> ModelProto:
     opset = max(
         (item.version for item in model.opset_import if _is_standard(item.domain)), default=0
     )
-    for graph in list(graphs_of(model.graph))[::-1]:
+    for graph in list(all_graphs(model.graph))[::-1]:
         declared = {item.name for item in graph.input}
         nodes = []
         for at in reversed(range(len(graph.initializer))):
@@ -72,7 +60,7 @@ def inline_constants(model: ModelProto, rng: Random, share: float) -> ModelProto
     model = copy.deepcopy(model)
     if model.ir_version < _FIRST_IR_WITH_PLAIN_INITIALIZERS:
         return model
-    for graph in list(graphs_of(model.graph))[::-1]:
+    for graph in list(all_graphs(model.graph))[::-1]:
         outputs = {item.name for item in graph.output}
         nodes = []
         for node in graph.node:
@@ -89,9 +77,9 @@ def inline_constants(model: ModelProto, rng: Random, share: float) -> ModelProto
 
 def reorder(model: ModelProto, rng: Random, share: float) -> ModelProto:
     model = copy.deepcopy(model)
-    for graph in list(graphs_of(model.graph))[::-1]:
+    for graph in list(all_graphs(model.graph))[::-1]:
         maker = {name: at for at, node in enumerate(graph.node) for name in node.output if name}
-        needs = [{maker[name] for name in _reads(node) if name in maker} for node in graph.node]
+        needs = [{maker[name] for name in reads(node) if name in maker} for node in graph.node]
         pinned = [at for at, node in enumerate(graph.node) if _may_draw(node, model)]
         _set_nodes(graph, [graph.node[at] for at in other_order(needs, pinned, rng, share)])
     return model
@@ -99,7 +87,7 @@ def reorder(model: ModelProto, rng: Random, share: float) -> ModelProto:
 
 def rename(model: ModelProto, rng: Random, share: float) -> ModelProto:
     model = copy.deepcopy(model)
-    graphs = list(graphs_of(model.graph))
+    graphs = list(all_graphs(model.graph))
     public = {"", *(item.name for item in (*model.graph.input, *model.graph.output))}
     made = (name for graph in graphs for node in graph.node for name in node.output)
     inner = [*made, *(tensor.name for graph in graphs for tensor in graph.initializer)]
@@ -116,19 +104,8 @@ def rename(model: ModelProto, rng: Random, share: float) -> ModelProto:
     return model
 
 
-def _reads(node: NodeProto) -> set[str]:
-    names, local = set(node.input), set[str]()
-    for graph in _inner_graphs(node):
-        names.update(name for inner in graph.node for name in inner.input)
-        names.update(item.name for item in graph.output)
-        local.update(name for inner in graph.node for name in inner.output)
-        local.update(item.name for item in graph.input)
-        local.update(tensor.name for tensor in graph.initializer)
-    return (names - local) | set(node.input)
-
-
 def _may_draw(node: NodeProto, model: ModelProto) -> bool:
-    nodes = [node, *(inner for graph in _inner_graphs(node) for inner in graph.node)]
+    nodes = all_nodes([node])
     functions = {function.name for function in model.functions}
     return any(item.op_type.startswith(_RANDOM) or item.op_type in functions for item in nodes)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from random import Random
@@ -128,22 +127,14 @@ def other_order(
 
     With a share of 1, the latest that is ready always goes first.
     """
-    before = dict(zip(pinned[1:], pinned, strict=False))
-    waits = [{*needed, before.get(at, at)} - {at} for at, needed in enumerate(needs)]
-    readers: list[list[int]] = [[] for _ in needs]
-    for at, needed in enumerate(waits):
-        for earlier in needed:
-            readers[earlier].append(at)
+    import networkx as nx
+
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(needs)))
+    graph.add_edges_from((p, at) for at, needed in enumerate(needs) for p in needed if p != at)
+    nx.add_path(graph, pinned)
     rank = [-at if rng.random() < share else -rng.random() * len(needs) for at in range(len(needs))]
-    ready = sorted((rank[at], at) for at, needed in enumerate(waits) if not needed)
-    order = []
-    while ready:
-        order.append(done := heapq.heappop(ready)[1])
-        for reader in readers[done]:
-            waits[reader].remove(done)
-            if not waits[reader]:
-                heapq.heappush(ready, (rank[reader], reader))
-    return order
+    return list(nx.lexicographical_topological_sort(graph, rank.__getitem__))
 
 
 def _each_block(module: Module, change: Callable[[Block], Iterable[Block]]) -> Module:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import inspect
 import re
-import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
+from irtest.base.user_code import find_name, import_file
 from irtest.frontends import frontend_of, load
 from irtest.ir import Error, Module
 
@@ -34,12 +31,11 @@ def find(argument: str) -> NamedModel:
     path, name = Path(named[1]), named[2]
     if not name:
         raise Error(f"{path}: say which model in it is meant, as in {path}:model")
-    found: Any = _import(path)
-    for part in name.split("."):
-        if not hasattr(found, part):
-            known = ", ".join(_own_names(found)) or "nothing"
-            raise Error(f"{path} has no {name!r}; it defines {known}")
-        found = getattr(found, part)
+    if not path.is_file():
+        raise Error(f"{path}: cannot read it: no such file")
+    with _blaming(path, f"importing {path} raised"):
+        module = import_file(path.resolve())
+    found = find_name(module, name, path)
     if _is_factory(found):
         with _blaming(path, f"{argument} raised"):
             found = found()
@@ -68,31 +64,6 @@ def find_pair(first: str, second: str, grad: bool = False) -> tuple[Any, Any, An
     return a.model, b.load() if has_its_own else b.model, a.example_inputs
 
 
-def _import(path: Path) -> ModuleType:
-    """A file runs once, so that two models from it can share random weights."""
-    if not path.is_file():
-        raise Error(f"{path}: cannot read it: no such file")
-    real = path.resolve()
-    name = real.stem
-    while name in sys.modules:
-        if getattr(sys.modules[name], "__file__", None) == str(real):
-            return sys.modules[name]
-        name += "_"
-    # Named, since Python would not choose it for `MODEL.PY`.
-    loader = SourceFileLoader(name, str(real))
-    spec = spec_from_file_location(name, real, loader=loader)
-    assert spec is not None
-    module = sys.modules[name] = module_from_spec(spec)
-    sys.path.insert(0, str(real.parent))
-    try:
-        with _blaming(path, f"importing {path} raised"):
-            loader.exec_module(module)
-    except Error:
-        del sys.modules[name]
-        raise
-    return module
-
-
 @contextmanager
 def _blaming(path: Path, what: str) -> Iterator[None]:
     try:
@@ -102,11 +73,6 @@ def _blaming(path: Path, what: str) -> Iterator[None]:
         lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
         where = f" at line {lines[-1]}" if lines else ""
         raise Error(f"{what} {type(error).__name__}{where}: {error}") from error
-
-
-def _own_names(holder: Any) -> list[str]:
-    items = getattr(holder, "__dict__", {}).items()
-    return [name for name, item in items if name[0] != "_" and not inspect.ismodule(item)]
 
 
 def _is_factory(found: Any) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from irtest import compare
 from irtest.compare.report import Report
+from irtest.comparison import diff
 from irtest.frontends import load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
@@ -47,7 +47,7 @@ class Version:
         # Another runtime is to run the model itself, and not our translation of it.
         elsewhere = options.get("runtime") not in (None, "numpy")
         a, b = (version._compared(options) for version in (self, other))
-        return compare.diff(a, other.model if elsewhere else b, **options)
+        return diff(a, other.model if elsewhere else b, **options)
 
     def _compared(self, options: dict[str, Any]) -> Any:
         """The IR keeps no detach and no custom backward, so gradients need the source."""

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.wording import Line
 from irtest.ir.dtypes import Array, name_of
 from irtest.ir.types import TensorType
-from irtest.views.terminal import Line, printable
+from irtest.views.terminal import printable
 
 SHOWN_IN_FULL = 8
 

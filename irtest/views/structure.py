@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.base.wording import Line
 from irtest.ir.structure import StructuralDiff
-from irtest.views.terminal import Line
 from irtest.views.text import structure_lines
 
 

@@ -8,7 +8,8 @@ from typing import TextIO
 
 import click
 
-Line = tuple[str, str]
+from irtest.base.wording import Line
+
 """A style and a text."""
 
 # By style: the colour, and whether it is bold.

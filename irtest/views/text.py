@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from irtest.base.wording import Line, counted, listed
 from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Report
 from irtest.ir.structure import StructuralDiff
-
-Line = tuple[str, str]
-"""A style (plain, good, bad, unsure, removed, added or dim) and the text."""
 
 _STYLES = {"equivalent": "good", "different": "bad", "inconclusive": "unsure"}
 _LABEL_WIDTH = 12
 _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
-_MAX_LAYERS, _MAX_NAMES = 10, 12
+_MAX_LAYERS = 10
 
 
 def report_text(report: Report) -> str:
@@ -27,13 +25,14 @@ def report_lines(report: Report) -> list[Line]:
             "semantics", f"{report.verdict.upper()}: {report.reason}", _STYLES[report.verdict]
         )
     )
+    settled = report.verdict == "equivalent" or report.culprit or report.lossy
     sections = [
         [
             *_culprit_lines(report.culprit),
             *(("plain", f"output {g.output}   {g.detail}") for g in report.gaps),
         ],
         list(_lossy_lines(report.lossy)) if report.lossy else [],
-        [] if report.culprit or report.lossy else list(_difference_lines(report.structure)),
+        [] if settled else list(_difference_lines(report.structure)),
         list(_footer(report)),
     ]
     for section in filter(None, sections):
@@ -73,18 +72,13 @@ def _difference_lines(structure: StructuralDiff) -> Iterator[Line]:
             difference.a[:_MAX_DIFFERENCE_LINES], difference.b[:_MAX_DIFFERENCE_LINES]
         )
     if more := len(structure.differences) - len(shown) + structure.omitted:
-        yield "dim", f"and {_counted(more, 'more structural difference')}"
-
-
-def _names(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMES
-    return ", ".join(names[:_MAX_NAMES]) + (f" and {more} more" if more > 0 else "")
+        yield "dim", f"and {counted(more, 'more structural difference')}"
 
 
 def _culprit_lines(culprit: Culprit | None) -> Iterator[Line]:
     if culprit is not None:
-        in_a = f"   (in a: {_names(culprit.a)})" if culprit.a and culprit.a != culprit.b else ""
-        yield "plain", f"first wrong value   {_names(culprit.b)}{in_a}"
+        in_a = f"   (in a: {listed(culprit.a)})" if culprit.a and culprit.a != culprit.b else ""
+        yield "plain", f"first wrong value   {listed(culprit.b)}{in_a}"
         yield from _sides(culprit.a_lines, culprit.b_lines)
 
 
@@ -118,16 +112,12 @@ def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
         yield _labelled("would pass", f"{tolerance}, or --min-cosine {passing['min_cosine']:.12g}")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def coverage_text(coverage: Coverage) -> str:
-    text = f"{coverage.valid_trials:,} of {_counted(coverage.trials, 'trial')} valid; "
-    text += f"{_counted(coverage.proved_ops, 'op')} proved, {coverage.tested_ops:,} tested"
+    text = f"{coverage.valid_trials:,} of {counted(coverage.trials, 'trial')} valid; "
+    text += f"{counted(coverage.proved_ops, 'op')} proved, {coverage.tested_ops:,} tested"
     if coverage.regions:
-        trials = _counted(coverage.region_trials, "more trial")
-        text += f" in {_counted(coverage.regions, 'region')} ({trials})"
+        trials = counted(coverage.region_trials, "more trial")
+        text += f" in {counted(coverage.regions, 'region')} ({trials})"
     return text
 
 

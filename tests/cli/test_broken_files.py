@@ -248,7 +248,7 @@ def test_what_is_neither_a_model_nor_inputs(cli):
 
 
 def test_an_internal_error_exits_2_and_debug_shows_its_traceback(cli, monkeypatch):
-    monkeypatch.setattr("irtest.ir.files.read", lambda path: 1 / 0)
+    monkeypatch.setattr("irtest.ir.files.parse_file", lambda *_: 1 / 0)
     plain, debugged = cli("diff", "a.irt", "a.irt"), cli("diff", "a.irt", "a.irt", "--debug")
     assert (plain.returncode, debugged.returncode) == (2, 2)
     assert "internal error: ZeroDivisionError" in plain.stderr

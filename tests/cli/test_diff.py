@@ -67,7 +67,7 @@ def test_no_witness_is_written_for_equivalent_models(cli, folder):
 def test_every_flag_reaches_its_option(cli, monkeypatch):
     seen, report = {}, irtest.diff("relu.irt", "relu.irt")
     monkeypatch.setattr(
-        "irtest.compare.diff", lambda a, b, **options: seen.update(options) or report
+        "irtest.comparison.diff", lambda a, b, **options: seen.update(options) or report
     )
     flags = """
         --inputs in.npz --dim N=4,M=2 --dim 'past + 1=3' --range a/b:0=-1.5:2,c,d=0:9007199254740993

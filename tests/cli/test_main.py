@@ -46,7 +46,7 @@ def test_an_internal_error_is_trouble_and_debug_shows_its_traceback(cli, monkeyp
     def crash(*arguments, **options):
         raise error
 
-    monkeypatch.setattr("irtest.compare.diff", crash)
+    monkeypatch.setattr("irtest.comparison.diff", crash)
     arguments = ["diff", "relu.irt", "abs.irt"]
     done = cli(*arguments)
     assert done.returncode == 2

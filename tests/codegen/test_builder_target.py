@@ -8,7 +8,7 @@ from hypothesis import given
 
 import irtest
 from irtest.ir import Builder, Constant, ShapeExpr, TupleType, dims, symbol, tensor, walk
-from irtest.ir.builder import MAX_NESTING
+from irtest.ir.limits import Limits
 from irtest.ir.structure import structural_diff
 from tests.codegen.support import (
     CONTROL,
@@ -131,7 +131,9 @@ def test_the_deepest_nesting_fits_python():
             b.op.logical_not(flag)
         with b.block(), b.source(f"level {depth}", "shared"):
             inner = partial(nested, depth + 1)
-            return b.if_(flag, inner, lambda: flag) if depth < MAX_NESTING else b.bind(flag)
+            return (
+                b.if_(flag, inner, lambda: flag) if depth < Limits().max_nesting else b.bind(flag)
+            )
 
     b.function(nested(0))
     assert_rebuilds(b.module())

@@ -59,8 +59,8 @@ def test_features_that_make_the_pass_fire_are_favoured_in_every_other_case():
     sequence = Sequence()
     for index in range(64):
         sequence.count(["relu", "pool"] if index % 8 == 0 else ["relu"], fired=index % 8 == 0)
-    assert list(sequence.favour(sequence.epochs_used_for(113))) == ["pool"]
-    assert sequence.favour(sequence.epochs_used_for(114)) == {}
+    assert list(sequence.weights(sequence.epochs_used_for(113))) == ["pool"]
+    assert sequence.weights(sequence.epochs_used_for(114)) == {}
     assert sequence.is_ready_for(175) and not sequence.is_ready_for(177)
 
 
@@ -69,8 +69,8 @@ def test_a_feature_on_which_a_narrow_pass_seldom_fires_is_favoured_and_chance_is
     for index in range(1024):
         narrow.count([str(index % 32)], fired=index in (0, 320))
         broad.count([str(index % 32)], fired=Random(index).random() < 0.1)
-    assert narrow.favour(7).keys() == {"0"} and narrow.favour(7)["0"] > 20
-    assert max(broad.favour(7).values(), default=1) < 2
+    assert narrow.weights(7).keys() == {"0"} and narrow.weights(7)["0"] > 20
+    assert max(broad.weights(7).values(), default=1) < 2
 
 
 def test_a_crash_that_is_known_is_not_reduced_again_at_once(tmp_path):

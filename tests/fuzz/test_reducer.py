@@ -77,7 +77,7 @@ def test_any_generated_graph_is_rebuilt_as_it_is_and_cut_to_one_op(format):
         last = editor.first.ops[-1]
         reducer = Reducer(model, lambda m, last=last: last in outline(m).ops)
         reducer.cut()
-        assert len(reducer.editable.ops) <= 2, seed
+        assert len(reducer.graph.ops) <= 2, seed
 
 
 def test_the_failure_stays_the_same():

@@ -37,7 +37,7 @@ def test_a_bad_target_is_refused(spec, format, words):
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ("def other(m): return m", "has no 'run'; its functions are other"),
+        ("def other(m): return m", "has no 'run'; it defines other"),
         ("def run(m, n): return m", "must take one argument"),
         ("import irtest.fuzz\nirtest.fuzz.fuzz('fuse', 'out')", "__main__"),
     ],

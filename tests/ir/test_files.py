@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from irtest.io.model_files import identify
 from irtest.io.writing import write_whole
 from irtest.ir import Builder, Constant, Error, files, parse
 from irtest.ir.dtypes import to_numpy
@@ -46,7 +47,7 @@ def saved(tmp_path):
 def test_a_file_reads_however_it_was_saved(tmp_path, mark, encoding, newline):
     path = tmp_path / "model"
     path.write_bytes(mark + SAMPLE.replace("\n", newline).encode(encoding))
-    assert files.is_text_form(path)
+    assert identify(path).reader == "irtest"
     assert str(files.read(path)) == str(parse(SAMPLE))
 
 
@@ -62,7 +63,7 @@ def test_a_file_reads_however_it_was_saved(tmp_path, mark, encoding, newline):
 )
 def test_the_text_form_is_known_by_suffix_or_content(tmp_path, name, contents, expected):
     (tmp_path / name).write_bytes(contents)
-    assert files.is_text_form(tmp_path / name) == expected
+    assert (identify(tmp_path / name).reader == "irtest") == expected
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def op_reference():
         if records:
             lines += [
                 "",
-                f"## {found.name.capitalize()}",
+                f"## {found.name.replace('_', ' ').capitalize()}",
                 "",
                 " ".join(inspect.getdoc(family).split()),
             ]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import MICROSOFT, OnnxNode, Unsupported, lowers
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.onnx.node import MICROSOFT, OnnxNode, lowers
 from irtest.frontends.onnx.rules import quantization, sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.fast_import import GraphProto
-from irtest.frontends.onnx.node import OnnxNode, Unsupported, Value, lowers, tensors_in
+from irtest.frontends.onnx.node import OnnxNode, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.topology import describe
 from irtest.ir import Atom, Body, Error, If, TensorType, TypeMismatch, types

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.frontends.onnx.node import OnnxNode, Unsupported, lowers
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom, TypeMismatch, dims
 

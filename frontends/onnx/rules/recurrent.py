@@ -7,7 +7,8 @@ from typing import Any
 
 from attrs import frozen
 
-from irtest.frontends.onnx.node import OnnxNode, Unsupported, lowers
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.control import repeat

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.onnx.node import OnnxNode, Unsupported
+from irtest.frontends.common.node import Unsupported
+from irtest.frontends.onnx.node import OnnxNode
 from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.contrib import CONTRIB_EPSILON, contrib
 from irtest.frontends.onnx.rules.linalg import transposed

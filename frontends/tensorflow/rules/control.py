@@ -7,9 +7,9 @@ from typing import Any
 
 from attrs import evolve
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import lists, sizes
-from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TfList, Value
 from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.indexing import from_the_front
-from irtest.frontends.tensorflow.tensors import Unsupported, tensor_dtype
+from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.frontends.tensorflow.values import TfList
 from irtest.ir import Atom
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import tensors
 from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
-from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
 from irtest.ir import Atom
 

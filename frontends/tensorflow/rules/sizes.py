@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypeGuard
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode
-from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.ir import Atom, Dim, Sym, TypeMismatch, dims
 
 Size: TypeAlias = int | Sym | Atom

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
-from irtest.frontends.tensorflow.tensors import Unsupported
 from irtest.ir import Atom, TypeMismatch
 
 T = TypeVar("T")

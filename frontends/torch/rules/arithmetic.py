@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, is_tensor, lowers
 from irtest.frontends.torch.tensors import is_narrow_float
 from irtest.ir import Atom

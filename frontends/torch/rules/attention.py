@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.activations import safe_softmax
 from irtest.frontends.torch.rules.joining import repeat_each

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.convolution import Ints, batched, per_axis
 from irtest.frontends.torch.rules.views import flatten

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from irtest.frontends.common.node import require
 from irtest.frontends.torch import scalars
-from irtest.frontends.torch.errors import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom

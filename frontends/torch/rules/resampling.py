@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest import ops
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.frontends.torch.errors import require
+from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, View, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom

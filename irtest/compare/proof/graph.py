@@ -9,7 +9,7 @@ from itertools import islice
 
 from attrs import field, frozen
 
-from irtest.ir import walk
+from irtest.ir import keys, walk
 from irtest.ir.dtypes import float_format, is_float
 from irtest.ir.expr import (
     Atom,
@@ -166,12 +166,7 @@ class Graph:
     def spelling(self, binding: Binding) -> Hashable:
         """Equal for the same op on the same values; `None` for what is not one op."""
         expr = binding.value
-        if isinstance(expr, TupleItem):
-            return self.resolve(expr.value), expr.index
-        if not isinstance(expr, Call):
-            return None
-        operands = tuple(map(self.resolve, expr.operands))
-        return expr.op, expr.attrs, frozenset(operands) if expr.op.commutative else operands
+        return keys.expr_key(expr, self.resolve) if isinstance(expr, Call | TupleItem) else None
 
     def by_spelling(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
         return {key: x.var for x in bindings if (key := self.spelling(x)) is not None}

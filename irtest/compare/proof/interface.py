@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve, frozen
 
 from irtest.base.errors import Error
+from irtest.base.wording import listed
 from irtest.compare.options import Options
 from irtest.ir import walk
 from irtest.ir.builder import Builder
@@ -41,7 +42,7 @@ def match_functions(a: Module, b: Module) -> list[tuple[Function, Function]]:
         return [(entry(a), entry(b))]
     in_a, in_b = ([function.name for function in module.public] for module in (a, b))
     if set(in_a) != set(in_b):
-        raise InterfaceMismatch(f"a has the functions {_listed(in_a)}; b has {_listed(in_b)}")
+        raise InterfaceMismatch(f"a has the functions {listed(in_a)}; b has {listed(in_b)}")
     return [(function, b.by_name[function.name]) for function in a.public]
 
 
@@ -54,11 +55,11 @@ def check_names(pairs: Sequence[tuple[Function, Function]], options: Options) ->
     for side, wanted, known in (("a", options.map, in_a), ("b", options.map.values(), in_b)):
         for name in wanted:
             if name not in known:
-                raise Error(f"map: {side} has no input or output {name!r}, only {_listed(known)}")
+                raise Error(f"map: {side} has no input or output {name!r}, only {listed(known)}")
     outputs = [name for function, _ in pairs for name in output_names(function)]
     for name in options.only:
         if name not in outputs:
-            raise Error(f"only: a has no output {name!r}, only {_listed(outputs)}")
+            raise Error(f"only: a has no output {name!r}, only {listed(outputs)}")
 
 
 def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) -> Matching:
@@ -74,11 +75,11 @@ def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) ->
     partners = _pair_names(in_a, in_b, explicit, "outputs", notes, bool(fa.outputs and fb.outputs))
     if any(at not in partners for at in chosen) or (len(in_b) > len(in_a) and not options.only):
         raise InterfaceMismatch(
-            f"a has the outputs {_listed(in_a)}; b has {_listed(in_b)} "
+            f"a has the outputs {listed(in_a)}; b has {listed(in_b)} "
             "(--map pairs them, --only picks some)"
         )
     if len(chosen) < len(in_a):
-        notes.append(f"only {_listed([in_a[at] for at in chosen])} compared")
+        notes.append(f"only {listed([in_a[at] for at in chosen])} compared")
     b_outputs = tuple(partners[at] for at in chosen)
     b_params = [in_b for _, in_b in inputs]
     return Matching(
@@ -107,7 +108,7 @@ def _match_inputs(
     spare_b = [param for at, param in enumerate(fb.params) if at not in partners.values()]
     for side, function, spare in (("a", fa, spare_a), ("b", fb, spare_b)):
         if spare and not _read_by(function).isdisjoint(spare):
-            raise InterfaceMismatch(f"a has the inputs {_listed(in_a)}; b has {_listed(in_b)}")
+            raise InterfaceMismatch(f"a has the inputs {listed(in_a)}; b has {listed(in_b)}")
         notes.extend(f"only {side} declares the input {p.name}, and never reads it" for p in spare)
     return pairs + [(evolve(param), param) for param in spare_b]
 
@@ -140,7 +141,7 @@ def _pair_names(
             f"{in_a[p]}={in_b[q]}" for p, q in zip(left, right, strict=True) if in_a[p] != in_b[q]
         ]
         if named and renamed:
-            notes.append(f"{what} matched by position: {_listed(renamed)}")
+            notes.append(f"{what} matched by position: {listed(renamed)}")
         return pairs | dict(zip(left, right, strict=True))
     found = {at: by_name[in_a[at]] for at in left if in_a[at] in by_name}
     if list(found.values()) != sorted(found.values()):
@@ -175,8 +176,3 @@ def result_leaves(builder: Builder, atom: Atom) -> list[Atom]:
         return [atom]
     fields = atom.fields if isinstance(atom, TupleExpr) else builder.items(atom)
     return [leaf for item in fields for leaf in result_leaves(builder, item)]
-
-
-def _listed(names: Sequence[str], most: int = 12) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more or "none"

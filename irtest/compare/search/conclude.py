@@ -2,39 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from irtest.base.errors import CannotRun, Error, LimitExceeded
-from irtest.compare.proof.graph import Graph
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.trials import Search
-from irtest.ir import limits, types, walk
+from irtest.ir import keys, limits, types, walk
 from irtest.ir.dtypes import ANY, Array, to_numpy
-from irtest.ir.expr import Atom, Binding, Body, Call, Constant, If, Loop, Var
+from irtest.ir.expr import Atom, Binding, Body, Constant, If, Loop
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.walk import opaque_calls
-
-
-def _spelling(body: Body, graph: Graph, places: dict[Atom, int]) -> Hashable:
-    """Equal for bodies that do the same to the same values from outside."""
-
-    def place(atom: Atom) -> Hashable:
-        return places[atom] if isinstance(atom, Var) and atom in places else graph.resolve(atom)
-
-    for param in body.params:
-        places[param] = len(places)
-    steps: list[object] = []
-    for binding in body.bindings:
-        expr = binding.value
-        head = (
-            (expr.op, expr.attrs) if isinstance(expr, Call) else getattr(expr, "index", type(expr))
-        )
-        inner = tuple(_spelling(nested, graph, places) for nested in walk.bodies_of(expr))
-        steps.append((head, inner, *map(place, walk.flatten(walk.operands_of(expr)))))
-        places[binding.var] = len(places)
-    return (*steps, *map(place, walk.flatten([body.result])))
 
 
 def _bodies(bindings: Iterable[Binding]) -> Iterator[tuple[Binding, Body]]:
@@ -62,7 +41,7 @@ def untaken(search: Search, taken: Collection[Body]) -> list[tuple[str, Binding,
     for _ in sweep.run():
         pass
     spelled = {
-        body: (walk.bodies_of(binding.value).index(body), _spelling(body, sweep.graph, {}))
+        body: (walk.bodies_of(binding.value).index(body), keys.body_key(body, sweep.graph.resolve))
         for binding, body in (*in_a, *in_b)
     }
     return [

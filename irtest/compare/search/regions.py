@@ -16,9 +16,9 @@ from irtest.compare.rounding.distances import distance, flat, form_mismatch, spa
 from irtest.compare.rounding.oracle import PICKS_ROWS, is_float_array
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.pairing import Probe
-from irtest.ir import walk
+from irtest.ir import keys, walk
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Binding, Call, Constant, TupleItem, Var
+from irtest.ir.expr import Atom, Binding, Call, Constant, Var
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
 
@@ -76,24 +76,10 @@ class Region:
 
     def signature(self) -> Hashable:
         """Equal for regions that compute the same from their inputs, such as one in every layer."""
-        places: dict[Atom, Hashable] = {
-            param: (at, tensor_type(param).dtype if self.is_pointwise else param.type)
-            for at, param in enumerate(self.pair.params)
-        }
-        steps: list[Hashable] = []
-        for body in (self.pair.prefix, self.pair.a, self.pair.b):
-            for binding in body.bindings:
-                expr = binding.value
-                operands = tuple(places.get(atom, atom) for atom in walk.operands_of(expr))
-                if isinstance(expr, Call):
-                    steps.append((expr.op, expr.attrs, operands))
-                elif isinstance(expr, TupleItem):
-                    steps.append((expr.index, operands))
-                else:
-                    steps.append(operands if isinstance(expr, Var) else expr)
-                places[binding.var] = len(steps)
-            steps.append(tuple(places.get(atom, atom) for atom in results_of(body)))
-        return tuple(steps)
+        pair = self.pair
+        inputs = (tensor_type(p).dtype if self.is_pointwise else p.type for p in pair.params)
+        results = (x for body in (pair.prefix, pair.a, pair.b) for x in results_of(body))
+        return *inputs, keys.bindings_key(pair.params, self._bindings, results, lambda atom: atom)
 
     def reached_by(self, probe: Probe) -> Trial | None:
         """What arrives at the region in a whole-graph run."""

@@ -7,6 +7,7 @@ from collections import Counter
 
 from attrs import define, field
 
+from irtest.base.wording import counted
 from irtest.fuzz.findings import Finding
 from irtest.views.terminal import printable
 
@@ -69,10 +70,10 @@ class Summary:
     def line(self) -> str:
         share = f" ({self.fired / self.cases:.0%})" if self.cases else ""
         parts = [
-            _counted(self.cases, "case"),
+            counted(self.cases, "case"),
             f"fired on {self.fired:,}{share}",
             f"failed on {self.statuses['failed']:,}",
-            _counted(len(self.findings), "finding"),
+            counted(len(self.findings), "finding"),
         ]
         unjudged = sum(self.statuses[status] for status in _HEADINGS)
         parts += [f"{unjudged:,} not judged"] * bool(unjudged)
@@ -82,7 +83,7 @@ class Summary:
         took = f"{'interrupted after' if self.interrupted else 'in'} {self.seconds:.0f} s"
         lines = [printable(f"{self.target} ({self.format}): {self.line}, {took}")]
         if self.continued_at:
-            lines.append(f"continued after {_counted(self.continued_at, 'earlier case')}")
+            lines.append(f"continued after {counted(self.continued_at, 'earlier case')}")
         lines += [f"\n{finding}" for finding in self.findings]
         lines += [printable(f"{finding.folder} no longer fails") for finding in self.fixed]
         if notes := [*self._aside_lines(), *self._notes()]:
@@ -94,18 +95,18 @@ class Summary:
         for status, heading in _HEADINGS.items():
             asides = [aside for aside in self.asides.values() if aside.status == status]
             if asides:
-                lines.append(f"{_counted(sum(aside.count for aside in asides), 'case')} {heading}:")
+                lines.append(f"{counted(sum(aside.count for aside in asides), 'case')} {heading}:")
             asides.sort(key=lambda aside: -aside.count)
             for aside in asides[:_SHOWN_REASONS]:
                 lines.append(f"  {aside.count:,} like seed {aside.seed}: {aside.message[:200]}")
             if more := len(asides[_SHOWN_REASONS:]):
-                lines.append(f"  and {_counted(more, 'more reason')}, in unjudged.json")
+                lines.append(f"  and {counted(more, 'more reason')}, in unjudged.json")
         return lines
 
     def _notes(self) -> list[str]:
         notes = []
         if self.waiting:
-            notes.append(f"{_counted(self.waiting, 'failure')} left to reduce; run again to go on")
+            notes.append(f"{counted(self.waiting, 'failure')} left to reduce; run again to go on")
         if self.exit_code == 3 and (self.cases or not self.interrupted):
             notes.append("warning: no case could be judged")
         elif self.cases and not self.fired and not self.statuses["failed"]:
@@ -114,7 +115,3 @@ class Summary:
                 "graphs, so none of its rewrites was tested"
             )
         return notes
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -66,7 +66,7 @@ class EditGraph:
 
 
 class Editor(Protocol):
-    """Converts between one kind of model and edit graphs, keeping how the model spells each node."""
+    """Converts between one kind of model and edit graphs, keeping how each node is spelled."""
 
     @property
     def first(self) -> EditGraph:

@@ -1,4 +1,4 @@
-"""The ways to make a graph smaller. An edit may give an invalid graph, which then fails to build."""
+"""The ways to make a graph smaller. An edit may give an invalid one, which fails to build."""
 
 from __future__ import annotations
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import onnx
@@ -16,6 +15,7 @@ from irtest.codegen import compile
 from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.frontends.onnx.tensors import code_of
+from irtest.frontends.onnx.topology import reads, subgraphs
 from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
 from irtest.ir import Module, Sym, TensorType, Type, types
 from irtest.ir.dtypes import ANY, Array, name_of
@@ -113,7 +113,7 @@ class OnnxEditor:
             if all(item.name != name for item in graph.output):
                 graph.output.add(name=str(name))
         called = {node.op_type for node in graph.node}
-        if any(f.name in called for f in source.functions) or any(map(_bodies, graph.node)):
+        if any(f.name in called for f in source.functions) or any(map(subgraphs, graph.node)):
             model.functions.extend(source.functions)
         return model
 
@@ -142,7 +142,7 @@ class OnnxEditor:
             model = inline_local_functions(self.build(editable)[0])
             yield self._typed(_opened(model), model)
         for at, node in enumerate(editable.nodes):
-            for body in _bodies(node.source) if node.op == "If" else ():
+            for body in subgraphs(node.source) if node.op == "If" else ():
                 results = zip(body.output, node.source.output, strict=True)
                 joins = [helper.make_node("Identity", [item.name], [to]) for item, to in results]
                 spliced = map(_node, [*body.node, *joins])
@@ -188,7 +188,7 @@ def _node(node: NodeProto) -> EditNode:
     own.CopyFrom(node)
     return EditNode(
         node.op_type,
-        tuple(_reads(node)),
+        tuple(reads(node)),
         tuple(filter(None, node.output)),
         own,
         settings=frozenset(item.SerializeToString() for item in node.attribute),
@@ -196,23 +196,9 @@ def _node(node: NodeProto) -> EditNode:
     )
 
 
-def _bodies(node: NodeProto) -> list[GraphProto]:
-    return [g for item in node.attribute for g in ([item.g] if item.HasField("g") else item.graphs)]
-
-
-def _reads(node: NodeProto) -> list[str]:
-    found = list(filter(None, node.input))
-    for body in _bodies(node):
-        items: list[Any] = [*body.input, *body.initializer]
-        local = {item.name for item in items} | {name for n in body.node for name in n.output}
-        inner = [*(name for n in body.node for name in _reads(n)), *(o.name for o in body.output)]
-        found += (name for name in inner if name not in local)
-    return found
-
-
 def _rewire(node: NodeProto, editable: EditGraph) -> None:
     node.input[:] = [str(editable.resolved(name)) for name in node.input]
-    for body in _bodies(node):
+    for body in subgraphs(node):
         for inner in body.node:
             _rewire(inner, editable)
 

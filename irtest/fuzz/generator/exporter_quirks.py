@@ -11,6 +11,7 @@ import onnx
 from onnx import helper
 
 from irtest.codegen.onnx.draft import Draft, DraftNode, Value
+from irtest.frontends.onnx.topology import all_nodes
 from irtest.fuzz.generator.builder import GraphBuilder
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -110,11 +111,7 @@ def write_constants_as_nodes(graph: onnx.GraphProto) -> None:
 
 
 def _reads(graph: onnx.GraphProto) -> Iterator[str]:
-    for node in graph.node:
-        yield from node.input
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _reads(attribute.g)
+    return (name for node in all_nodes(graph.node) for name in node.input)
 
 
 def move_constants_into_branches(g: GraphBuilder, graph: onnx.GraphProto) -> None:

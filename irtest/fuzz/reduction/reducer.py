@@ -30,8 +30,8 @@ class Reducer:
 
     def __init__(self, model: Any, fails: Callable[[Any], bool]) -> None:
         self.model = model
-        self._nets = editor_of(model)
-        self.graph = self._nets.first
+        self._editor = editor_of(model)
+        self.graph = self._editor.first
         self._fails = fails
         self._tried: set[int] = set()
         self._sample: Mapping[Wire, Array] | None = None
@@ -50,7 +50,7 @@ class Reducer:
                 # Arithmetic on sizes can become constants once the sizes are numbers.
                 self._first(edits.with_fixed_sizes(self.graph))
                 self._in_chunks(self._other_nodes, self._without)
-            self._repeat(lambda: self._nets.unwrapped(self.graph), may_grow=True)
+            self._repeat(lambda: self._editor.unwrapped(self.graph), may_grow=True)
             self._each_node()
             if self.graph is before:
                 return
@@ -82,7 +82,7 @@ class Reducer:
     def _sampled(self) -> Mapping[Wire, Array]:
         if self._sample is None:
             self._sample = {}
-            self._sample = self._nets.sample(self.graph)
+            self._sample = self._editor.sample(self.graph)
         return self._sample
 
     def _in_chunks(
@@ -119,7 +119,7 @@ class Reducer:
                 graph = edit()
                 if not graph.outputs or not (may_grow or _is_edited(self.graph, graph)):
                     return False
-                model, graph = self._nets.build(graph)
+                model, graph = self._editor.build(graph)
                 if not may_grow and edits.weight(graph) >= edits.weight(self.graph):
                     return False
         except Exception:

@@ -24,7 +24,7 @@ _PRODUCT = Path(__file__).parents[1]
 _IRTEST = (str(_PRODUCT), *(str(_PRODUCT.parent / name) for name in ("frontends", "codegen")))
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = sysconfig.get_path("stdlib")
-_TOOLKITS = ("numpy", "scipy", "ml_dtypes", "onnx", "google", "attr", "pebble")
+_TOOLKITS = ("numpy", "scipy", "ml_dtypes", "onnx", "google", "attr")
 _NATIVE_LINE = re.compile(r"(\w+\.(?:cc|cpp|h|hpp|c|rs)):(\d+)")
 _DUMPED_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 

@@ -11,7 +11,8 @@ import numpy as np
 from attrs import evolve
 
 from irtest.codegen import compile
-from irtest.compare import Report, diff, ordinary_inputs
+from irtest.compare import Report, ordinary_inputs
+from irtest.comparison import diff
 from irtest.frontends import load
 from irtest.fuzz.adapters import Executable
 from irtest.fuzz.confirming import runs_in_onnxruntime

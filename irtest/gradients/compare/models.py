@@ -11,6 +11,7 @@ from attrs import evolve
 
 from irtest.arrays.samples import read_samples
 from irtest.base.errors import CannotRun, Error, RunError
+from irtest.compare.models import Compared
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import Matching, match
 from irtest.compare.proof.miter import build_miter, inlined
@@ -33,15 +34,9 @@ _BUDGET = Budget(3_000_000, 4)
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
-def compare_gradients(
-    sources: tuple[Any, Any],
-    a: Module,
-    b: Module | None,
-    pairs: Sequence[tuple[Function, Function]],
-    forward: Report,
-    options: Options,
-) -> Report:
-    """`sources` are the models as the user gave them; `b` is `None` for a black box."""
+def compare_gradients(sources: tuple[Any, Any], compared: Compared, options: Options) -> Report:
+    """`sources` are the models as the user gave them."""
+    forward, a, b, pairs = compared
     if b is None:
         return _undecided(forward, "b is a callable or a recording, which has no gradient")
     reports = []

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 from irtest.frontends.tensorflow.reading import read_programs
 from irtest.frontends.tensorflow.tracing import programs_of
+from irtest.io.model_files import identify
 
 
 def overriding_ops(source: Any, example_inputs: Any) -> str:
     """Their kinds, in words; empty if the model has none."""
     if isinstance(source, str | os.PathLike):
-        programs = read_programs(Path(source), example_inputs)
+        programs = read_programs(identify(source), example_inputs)
     else:
         programs = programs_of(source, example_inputs)
     found = set()

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from attrs import field, frozen
 
 from irtest.base import gc_pause
+from irtest.base.wording import counted
 from irtest.ir import walk
 from irtest.ir.expr import Call, FunctionCall, If, Loop, Module
-from irtest.ir.structure.differences import Change, counted, find_differences
+from irtest.ir.structure.differences import Change, find_differences
 from irtest.ir.structure.equality import first_mismatch
 
 MAX_DIFFERENCES = 8

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from irtest.base.wording import counted
 from irtest.ir import walk
 from irtest.ir.expr import (
     Atom,
@@ -303,7 +304,3 @@ def _block_lines(layout: Sequence[tuple[bool, int, int]]) -> list[str]:
         f"with {'dataflow' if dataflow else 'block'}():  # {counted(size, 'binding')}"
         for dataflow, _, size in layout[:MAX_LINES]
     ]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

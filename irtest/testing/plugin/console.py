@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pytest
 
+from irtest.base.wording import Line
 from irtest.testing import plugin
 from irtest.testing.plugin.records import run_folder
 from irtest.testing.plugin.results import Result, result_of
-from irtest.views.terminal import Line
 
 Show = Callable[[Sequence[Line]], None]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from irtest import compare
 from irtest.compare.options import Options
 from irtest.compare.report import Report
+from irtest.comparison import diff
 from irtest.frontends import load
 from irtest.io.reading import read_text
 from irtest.ir import Module, files
@@ -35,7 +35,7 @@ class GraphSnapshot:
             self._test.stash.setdefault(UPDATED, []).append(str(path))
         elif not path.exists():
             raise CheckFailed(f"there is no snapshot {path}; write it with {_HINT}")
-        report = compare.diff(path, model, **options)
+        report = diff(path, model, **options)
         if report.verdict != "equivalent":
             lost = report.verdict == "different"
             problem = "differs from" if lost else "could not be shown equivalent to"

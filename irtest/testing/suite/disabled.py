@@ -10,7 +10,8 @@ from pathlib import Path
 
 from attrs import frozen
 
-from irtest.testing.suite.documents import Located, near_miss, read_document, unknown
+from irtest.base.wording import nearest
+from irtest.testing.suite.documents import Located, read_document, unknown
 
 VERSION = 1
 
@@ -54,7 +55,7 @@ def _entry(node: Located) -> Disabled:
     platforms = given["platforms"].items() if "platforms" in given else []
     for item in platforms:
         name = _platform(item.text())
-        if name not in _PLATFORMS and near_miss(name, _PLATFORMS, 0.85):
+        if name not in _PLATFORMS and nearest(name, _PLATFORMS, 0.85):
             raise item.error(unknown("platform", name, _PLATFORMS))
     issue = None
     if stated := given.get("issue"):

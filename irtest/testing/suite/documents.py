@@ -6,14 +6,14 @@ import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from irtest.base.errors import Error
-from irtest.io.reading import read_text
+from irtest.base.wording import nearest
+from irtest.io.reading import read_text, without_repeats
 
 Route = tuple[str | int, ...]
 """The keys and positions that lead from the top of a file to a value."""
@@ -22,15 +22,9 @@ Route = tuple[str | int, ...]
 _JSON_OPENING = re.compile(r"\s*(\{|\[\s*[{\]]|/[/*])")
 
 
-def near_miss(name: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
-    by_fold = {item.casefold(): item for item in known}
-    near = get_close_matches(name.casefold(), by_fold, n=1, cutoff=cutoff)
-    return by_fold[near[0]] if near else None
-
-
 def unknown(what: str, name: str, known: Collection[str]) -> str:
     """A sentence that names the nearest valid name, or else all of them."""
-    if near := near_miss(name, known, 0.55):
+    if near := nearest(name, known, 0.55):
         return f"unknown {what} {name!r}; did you mean {near!r}?"
     others = f"the known ones are {', '.join(known)}" if known else "there are none"
     return f"unknown {what} {name!r}; {others}"
@@ -173,10 +167,10 @@ def read_document(
     language = "JSON" if _JSON_OPENING.match(text) else "TOML"
     try:
         if language == "JSON":
-            data = json.loads(text, object_pairs_hook=_without_repeats)
+            data = json.loads(text, object_pairs_hook=without_repeats)
         else:
             data = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+    except (Error, ValueError, RecursionError) as error:
         raise Error(f"{path}: not valid {language}: {error}") from None
     root = Located(data, Document(path, text, data))
     stated = root.entries(f"a table that begins with version = {version}").get("version")
@@ -189,12 +183,3 @@ def read_document(
     if stated is None:
         raise root.error(f"the key 'version' is missing; begin the file with version = {version}")
     return entries
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r} stands twice in one object")
-        found[key] = value
-    return found

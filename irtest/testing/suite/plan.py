@@ -13,9 +13,10 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import Error
+from irtest.base.wording import nearest
 from irtest.testing.artifacts import DEFAULT_FOLDER
 from irtest.testing.suite import templates
-from irtest.testing.suite.documents import near_miss, read_document, unknown
+from irtest.testing.suite.documents import read_document, unknown
 from irtest.testing.suite.stages import Stage, Variant, read_stage
 
 VERSION = 1
@@ -140,7 +141,7 @@ def _with_skips(stage: Stage, items: list[Item], warnings: list[str]) -> list[It
     known = {name for item in items for name in (item.model, tidy(item.name))}
     for name, reason in skips.items():
         if name not in known:
-            near = near_miss(name, sorted(known), 0.6)
+            near = nearest(name, sorted(known), 0.6)
             hint = f"; did you mean {near!r}?" if near else ""
             warnings.append(reason.placed(f"this skip matches nothing{hint}"))
     reasons = {name: reason.text() for name, reason in skips.items()}

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from irtest.base.errors import CannotRun
+from irtest.io.model_files import identify
 from irtest.ir import Error, parse
 from irtest.testing.suite.plan import ItemJob
 
@@ -36,9 +37,7 @@ def _missing_file(path: Path) -> str | None:
 
 
 def _missing_framework(path: Path) -> str | None:
-    from irtest.frontends import frontend_of_path
-
-    framework = frontend_of_path(path)
+    framework = identify(path).reader
     return (
         None if find_spec(framework) else f"{path.name} needs {framework}, which is not installed"
     )

@@ -9,9 +9,10 @@ from typing import Any
 
 from attrs import frozen
 
+from irtest.base.wording import nearest
 from irtest.testing.suite import settings as keys
 from irtest.testing.suite import templates
-from irtest.testing.suite.documents import Located, near_miss, unknown
+from irtest.testing.suite.documents import Located, unknown
 
 _OWN_KEYS = ("name", "check", "models", "tags", "comment", "skip", "optional", "options", "matrix")
 
@@ -40,7 +41,7 @@ class Stage:
 def read_stage(node: Located, defaults: Mapping[str, Located], warnings: list[str]) -> Stage:
     given = node.table([*_OWN_KEYS, *keys.READERS], ("name", "check"), keys.SPELLINGS)
     own, given = given, {**defaults, **given}
-    name, check = given["name"].text(), given["check"].choice("check", keys.HEEDED)
+    name, check = given["name"].text(), given["check"].choice("check", keys.SETTINGS_BY_CHECK)
     if not name.isprintable() or "::" in name:
         raise given["name"].expected("a name on one line, without '::'")
     optional = "optional" in given and given["optional"].flag()
@@ -117,7 +118,7 @@ def _check_placeholders(
                 raise nodes[key].error(f"{{{name}}} stands for a model, but there are no models")
             if name in templates.OF_STAGE and name not in settings:
                 raise nodes[key].error(f"{{{name}}} is used, but the stage does not set {name!r}")
-            if name not in templates.PLACEHOLDERS and near_miss(name, templates.PLACEHOLDERS):
+            if name not in templates.PLACEHOLDERS and nearest(name, templates.PLACEHOLDERS, 0.8):
                 problem = unknown("placeholder", name, templates.PLACEHOLDERS)
                 raise nodes[key].error(f"{problem} For the braces themselves, double them.")
 
@@ -146,7 +147,7 @@ def _check_names(
 
 
 def _typo(what: str, name: str, known: Collection[str]) -> str | None:
-    is_near = name not in known and near_miss(name, known, 0.75)
+    is_near = name not in known and nearest(name, known, 0.75)
     return unknown(what, name, known) if is_near else None
 
 
@@ -159,7 +160,7 @@ def _runtimes() -> list[str]:
 
 
 def _unheeded(nodes: Mapping[str, Located], settings: Mapping[str, Any], check: str) -> list[str]:
-    heeded = {*keys.EVERYWHERE, *keys.HEEDED[check]}
+    heeded = {*keys.EVERYWHERE, *keys.SETTINGS_BY_CHECK[check]}
     for key in settings.keys() & templates.TEMPLATED:
         heeded.update(templates.names_in(settings[key]))
     return [

@@ -15,8 +15,8 @@ from attrs import evolve
 
 from irtest.base.errors import Error
 from irtest.base.watching import Comparison, verdict_of, watching
+from irtest.io.model_files import identify
 from irtest.ir import limits
-from irtest.ir.files import is_text_form
 from irtest.testing.artifacts import save_failure
 from irtest.testing.suite.commands import adopt_orphans, run_command
 from irtest.testing.suite.outcomes import ItemOutcome
@@ -57,14 +57,14 @@ def import_for(job: ItemJob) -> None:
     """So that the first item in a process does not spend its timeout on imports."""
     if job.check == "command" or job.model is None:
         return
-    from irtest.frontends import frontend_of_path
+    from irtest.frontends import loader_of
+    from irtest.testing.suite import checks  # noqa: F401
 
-    names = ["irtest.testing.suite.checks"]
-    with suppress(OSError):
-        if not is_text_form(job.model):
-            names.append(f"irtest.frontends.{frontend_of_path(job.model)}")
+    if (reader := identify(job.model).reader) != "irtest":
+        with suppress(Exception):
+            loader_of(reader)
     runtime = job.settings.get("runtime", "").partition(":")[0]
-    names += [name for name in _LIBRARIES if name in (runtime, job.settings.get("via"))]
+    names = [name for name in _LIBRARIES if name in (runtime, job.settings.get("via"))]
     if job.settings.get("timeout", math.inf) < _TIGHT_SECONDS:
         names += _OFTEN_NEEDED
     for name in names:

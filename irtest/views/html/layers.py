@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from irtest.views.html.picture.panels import Excerpt
 
@@ -14,6 +13,8 @@ Key = tuple[int, int]
 
 def rows_of(sides: Sequence[Excerpt], most: int) -> dict[Key, int]:
     """The row of each box: below its operands, near its readers, and among at most `most`."""
+    import networkx as nx
+
     boxes = {(s, at): box for s, side in enumerate(sides) for at, box in enumerate(side.boxes)}
     leaders = {key: key for key in boxes}
 
@@ -26,9 +27,7 @@ def rows_of(sides: Sequence[Excerpt], most: int) -> dict[Key, int]:
     for key, box in boxes.items():
         if key[0] == 1 and box.partner is not None:
             leaders[key] = (0, box.partner)
-            try:
-                TopologicalSorter(operands()).prepare()
-            except CycleError:
+            if not nx.is_directed_acyclic_graph(nx.DiGraph(operands())):
                 # The two sides have these ops in opposite orders.
                 leaders[key] = key
     reads = operands()
@@ -39,7 +38,8 @@ def rows_of(sides: Sequence[Excerpt], most: int) -> dict[Key, int]:
         taken = Counter(s for other, at in rows.items() if at == row for s in members[other])
         return all(taken[side] < most for side in members[key])
 
-    order = list(TopologicalSorter(reads).static_order())
+    graph: nx.DiGraph[Key] = nx.DiGraph(reads)
+    order = list(nx.topological_sort(graph.reverse()))
     for key in order:
         row = max((rows[operand] + 1 for operand in reads[key]), default=0)
         while not has_room(key, row):

@@ -7,6 +7,7 @@ import unicodedata
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from irtest.base.wording import counted
 from irtest.views.terminal import printable
 
 if TYPE_CHECKING:
@@ -69,10 +70,6 @@ def fit(text: str, width: int, keep_end: bool = True) -> str:
     while columns(text) >= width:
         text = text[1:] if keep_end else text[:-1]
     return f"…{text}" if keep_end else f"{text}…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:

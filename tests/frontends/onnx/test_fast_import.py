@@ -15,8 +15,8 @@ assert "elu(" in str(module)
 """
 USE_ONNX = """
 import onnx, pickle
-from irtest.frontends.onnx import library
-assert library.ModelProto is onnx.ModelProto is onnx.onnx_ml_pb2.ModelProto
+from irtest.frontends.onnx import fast_import
+assert fast_import.ModelProto is onnx.ModelProto is onnx.onnx_ml_pb2.ModelProto
 assert onnx.onnx_cpp2py_export.checker.ValidationError is onnx.checker.ValidationError
 assert onnx.defs.get_schema("Elu").attributes["alpha"].default_value.f == 1
 proto = pickle.loads(pickle.dumps(onnx.load(sys.argv[1])))

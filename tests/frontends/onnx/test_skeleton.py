@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 
 import irtest
 from irtest.frontends.onnx.reading import read_apart
+from irtest.io.model_files import identify
 from irtest.ir import Constant, structural_equal, walk
 from tests.frontends.onnx.support import model
 
@@ -44,7 +45,7 @@ def weights(module):
 
 
 def test_weights_are_kept_from_protobuf_wherever_they_stand(tmp_path):
-    proto, found = read_apart(saved(heavy(), tmp_path / "m.onnx"))
+    proto, found = read_apart(identify(saved(heavy(), tmp_path / "m.onnx")))
     assert proto.ByteSize() < 1000
     assert sorted(x.tobytes() for x in found.values()) == sorted(
         weight(n).raw_data for n in range(4)

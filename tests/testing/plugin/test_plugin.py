@@ -53,7 +53,7 @@ def test_the_plugin_loads_by_itself_and_costs_other_projects_nothing(project, tm
 import sys
 def test_light(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("irtest")
-    assert not {"numpy", "onnx", "click", "jinja2", "pebble", "irtest.ir"} & sys.modules.keys()
+    assert not {"numpy", "onnx", "click", "jinja2", "networkx", "irtest.ir"} & sys.modules.keys()
 """
     others = {
         "test_data.json": '{"version": 1, "stages": [], "models": []}',

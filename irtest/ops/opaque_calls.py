@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from importlib import import_module
 from typing import Any
 
+from irtest.base import hooks
 from irtest.base.errors import CannotRun
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import to_numpy
@@ -16,15 +16,6 @@ from irtest.ops.define import define
 
 Results = tuple[tuple[str, tuple[int | None, ...] | None], ...]
 """The dtype and the fixed sizes of each result."""
-
-# A closed table, so that no file can make us import a module of its choosing. Each of these has
-# `run(payload, operands, results) -> tuple`.
-_RUNNERS = {
-    "onnx": "irtest.frontends.onnx.opaque",
-    "tensorflow": "irtest.frontends.tensorflow.opaque",
-    "torch": "irtest.frontends.torch.opaque",
-    "tvm": "irtest.frontends.relax.opaque",
-}
 
 
 def _fixed(dim: Dim) -> int | None:
@@ -52,9 +43,9 @@ def opaque(
     `label` names it in reports. Two calls are the same when all attributes are. One that is not
     `pure` is never dropped, merged or moved past another.
     """
-    if home not in _RUNNERS:
-        raise CannotRun(f"nothing can run {label}: there is no runtime called {home!r}")
     try:
-        return import_module(_RUNNERS[home]).run(payload, operands, results)
+        if (run := hooks.opaque_runner(home)) is None:
+            raise CannotRun(f"nothing can run {label}: there is no runtime called {home!r}")
+        return run(payload, operands, results)
     except ImportError as error:
         raise CannotRun(f"nothing can run {label} without {home}: {error}") from error

@@ -1,0 +1,32 @@
+"""What a runtime is asked to run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import frozen
+
+from irtest.base.errors import Error
+from irtest.ir.expr import Function, Module
+
+
+@frozen(eq=False)
+class Request:
+    """What a runtime is asked to run."""
+
+    model: Any
+    """The model as the user gave it. A runtime that reads this kind should run it untranslated."""
+    module: Module
+    function: Function
+    option: str = ""
+    """What follows the colon in `NAME:OPTION`."""
+    example_inputs: Any = None
+
+
+def public_function(module: Module, name: str | None) -> Function:
+    if name is None:
+        return module.main
+    if name not in module.by_name:
+        known = ", ".join(function.name for function in module.public)
+        raise Error(f"the model has no function called {name!r}; it has {known}")
+    return module.by_name[name]

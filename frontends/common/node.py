@@ -1,0 +1,91 @@
+"""What a lowering rule sees of one node in any frontend, and how it declines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
+
+from irtest.ir import Atom, Builder, Constant, TypeMismatch, scalar
+from irtest.ir.dtypes import Array
+from irtest.ir.types import Shape
+
+Lowering = TypeVar("Lowering", bound=Callable[..., Any])
+
+
+class Unsupported(Exception):
+    """This node has no lowering, for the reason given."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Unsupported(otherwise)
+
+
+def registering(
+    table: dict[Any, Any], keys: list[Any], rule: Callable[[Any], object]
+) -> Callable[[Lowering], Lowering]:
+    """A decorator that enters `rule(function)` in a frontend's table under each of `keys`."""
+
+    def register(lower: Lowering) -> Lowering:
+        assert table.keys().isdisjoint(keys), keys
+        table.update(dict.fromkeys(keys, rule(lower)))
+        return lower
+
+    return register
+
+
+class SourceNode:
+    """A node with named attributes, whose inputs are values of the builder `b`."""
+
+    require = staticmethod(require)
+
+    def __init__(self, b: Builder) -> None:
+        self._builder, self.op = b, b.op
+
+    def attr(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def choice(self, name: str, options: Container[Any], *default: Any) -> Any:
+        """An attribute that must be among `options` for the rule to apply."""
+        value = self.attr(name, *default)
+        require(value in options, f"{name} is {value!r}")
+        return value
+
+    def dtype(self, x: Atom) -> str:
+        return self._builder.operand(x).dtype
+
+    def shape(self, x: Atom) -> Shape:
+        shape = self._builder.operand(x).shape
+        if shape is None:
+            raise Unsupported("the rank of an input is unknown")
+        return shape
+
+    def rank(self, x: Atom) -> int:
+        return len(SourceNode.shape(self, x))
+
+    def expect_rank(self, x: Atom, rank: int, what: str = "an input") -> None:
+        if self.rank(x) != rank:
+            raise TypeMismatch(f"{what} must have rank {rank}, found {x.type}")
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis` counted from the front."""
+        if not -rank <= axis < rank:
+            raise TypeMismatch(f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def known(self, x: Atom) -> Array | None:
+        """The contents of a tensor, where they are the same in every run."""
+        return self._builder.operand(x).value
+
+    def integers(self, x: Atom, what: str) -> list[int]:
+        found = self._builder.operand(x).integers()
+        if found is None:
+            raise Unsupported(f"{what} is only known at run time")
+        return found
+
+    def number(self, value: float, like: Atom) -> Constant:
+        return scalar(value, self.dtype(like))
+
+    def cast(self, x: Atom, dtype: str | None) -> Atom:
+        """`x` as `dtype`, for a conversion that an op implies."""
+        return x if dtype is None or self.dtype(x) == dtype else self.op.cast(x, dtype=dtype)
