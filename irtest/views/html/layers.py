@@ -38,8 +38,10 @@ def rows_of(sides: Sequence[Excerpt], most: int) -> dict[Key, int]:
         taken = Counter(s for other, at in rows.items() if at == row for s in members[other])
         return all(taken[side] < most for side in members[key])
 
-    graph: nx.DiGraph[Key] = nx.DiGraph(reads)
-    order = list(nx.topological_sort(graph.reverse()))
+    graph: nx.DiGraph[Key] = nx.DiGraph()
+    graph.add_nodes_from(reads)
+    graph.add_edges_from((operand, key) for key in reads for operand in reads[key])
+    order = list(nx.topological_sort(graph))
     for key in order:
         row = max((rows[operand] + 1 for operand in reads[key]), default=0)
         while not has_room(key, row):
