@@ -29,7 +29,7 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     constants.update(tensor.values.name for tensor in graph.sparse_initializer)
     inputs = [item for item in graph.input if item.name not in constants]
     arguments: dict[str, Value] = {}
-    for item, type_ in zip(inputs, signature.input_types(inputs), strict=True):
+    for item, type_ in zip(inputs, [signature.type_of(item.type) for item in inputs], strict=True):
         if item.name in arguments:
             raise Error(f"the input {item.name!r} is defined twice")
         if signature.is_tensor(item.type) and type_ == signature.UNKNOWN:

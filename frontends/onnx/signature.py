@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from irtest.frontends.onnx.fast_import import TypeProto
 from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir import dims
-from irtest.ir.dims import Dim, Sym
+from irtest.ir.dims import Dim
 from irtest.ir.dtypes import ANY
 from irtest.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from onnx import ValueInfoProto
+    pass
 
 UNKNOWN = TensorType(ANY, None)
 
 # What exporters write for "any size". Two of these need not be equal.
 _ANONYMOUS = ("", "?", "*", "-1", "None")
-_OPERATORS = {
-    ast.Add: dims.add,
-    ast.Sub: dims.subtract,
-    ast.Mult: dims.multiply,
-    ast.FloorDiv: dims.floordiv,
-}
-_LONGEST_EXPRESSION = 200
 
 
 def is_tensor(declared: TypeProto) -> bool:
@@ -59,36 +50,3 @@ def declare(type_: TensorType) -> TypeProto:
     return helper.make_tensor_type_proto(
         code_of(type_.dtype), None if type_.shape is None else shape
     )
-
-
-def input_types(inputs: Sequence[ValueInfoProto]) -> list[TensorType]:
-    """The types of a graph's inputs. A size named "past + new" is the sum of those two."""
-    declared = [type_of(item.type) for item in inputs]
-    names = set(dims.symbols_of(size for type_ in declared for size in type_.shape or ()))
-    return [
-        TensorType(type_.dtype, type_.shape and tuple(_as_formula(n, names) for n in type_.shape))
-        for type_ in declared
-    ]
-
-
-def _as_formula(size: Dim, names: Collection[str]) -> Dim:
-    if not isinstance(size, Sym) or len(str(size)) > _LONGEST_EXPRESSION:
-        return size
-    try:
-        formula = _evaluate(ast.parse(str(size).strip(), mode="eval").body, names)
-    except (SyntaxError, ValueError):
-        return size
-    # "batch-size" is a name, even beside sizes called "batch" and "size".
-    hyphenated = str(size).replace("-", "").isalpha()
-    return formula if isinstance(formula, Sym) and not hyphenated else size
-
-
-def _evaluate(tree: ast.expr, names: Collection[str]) -> Dim:
-    match tree:
-        case ast.Name(name) if name in names:
-            return dims.symbol(name)
-        case ast.Constant(int() as number):
-            return int(number)
-        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-            return _OPERATORS[type(operator)](_evaluate(left, names), _evaluate(right, names))
-    return None

@@ -24,6 +24,10 @@ class RunError(Error):
         """The variable whose binding failed, where that is known."""
 
 
+class Unspecified(ValueError):
+    """A kernel refuses operands on which runtimes disagree, so that proves nothing of a model."""
+
+
 class CannotRun(Error):
     """We cannot tell what the graph does here, which says nothing against the graph."""
 

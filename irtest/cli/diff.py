@@ -86,7 +86,7 @@ def _check_page_path(html: Path, *others: str | Path | None) -> None:
 
 def _loaded(a: Any, b: Any, examples: Any, runtime: str | None = None) -> tuple[Any, Any]:
     """Both models, read once for the verdict and the page. A runtime takes `b` as it was given."""
-    from irtest.compare.black_box import is_black_box
+    from irtest.compare.runners import is_black_box
     from irtest.frontends import load
 
     mine = load(a, examples)

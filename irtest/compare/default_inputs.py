@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from irtest.base.errors import CannotRun, Error
+from irtest.compare.inputs.planner import Planner
 from irtest.compare.options import Options
-from irtest.compare.proof.interface import match
-from irtest.compare.proof.miter import build_miter, inlined
-from irtest.compare.proof.signature import joint_signature
+from irtest.compare.problem import Problem, prepare
+from irtest.compare.proof.interface import with_itself
 from irtest.compare.rounding.judge import Judge
-from irtest.compare.search.trials import Budget, Search, check_ranges
+from irtest.compare.rounding.outcomes import Blocked, Invalid
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.exploration import drawn_trials
+from irtest.ir import Module
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Module
-from irtest.ir.signatures import entry
-
-_PATIENCE = Budget(4_000_000, 8)
 
 
 def ordinary_inputs(
@@ -26,28 +25,29 @@ def ordinary_inputs(
 ) -> dict[str, Array]:
     """Inputs on which the module's main function runs, and gives something finite if it can."""
     options = Options(dims=dims, seed=seed, ranges=ranges)
-    check_ranges(module.main.params, options)
-    matching = match(module, module.main, module, module.main, options)
-    flat = inlined(matching.a)
-    signature = joint_signature(entry(flat), entry(flat), options)
-    search = Search(build_miter(flat, flat, signature), matching, [], options)
-    outputs = search.miter.a.outputs
+    problem = prepare(with_itself(module, module.main, options), options)
+    arrays = ordinary_trial(problem).arrays
+    return {param.name: array for param, array in zip(problem.params, arrays, strict=True)}
+
+
+def ordinary_trial(problem: Problem) -> Trial:
+    """One on which `a` runs."""
+    graph, outputs = problem.graph, problem.miter.a.outputs
     # With the outputs as its frontier, the pair runs the model once and has nothing to compare.
-    judge = Judge(
-        search.miter.graph.pair(outputs, outputs, search.miter.graph.cut(outputs, outputs)),
-        search.meter,
-    )
+    judge = Judge(graph.pair(outputs, outputs, graph.cut(outputs, outputs)), Meter())
+    planner = Planner(judge.pair, problem.setting, problem.options)
     best, cause = None, "no sizes satisfy its shapes"
-    for trial, outcome in search.limited(
-        search.planner.trials(judge, True), search.planner, _PATIENCE
-    ):
-        cause = outcome.reason
+    budget = problem.budgets.ordinary_input
+    for trial, outcome in drawn_trials(planner, judge, judge.meter, budget, ordinary_only=True):
+        if isinstance(outcome, Blocked):
+            if best is None:
+                raise CannotRun(outcome.reason)
+            break
+        cause = outcome.reason if isinstance(outcome, Invalid) else cause
         if outcome.finite and (best is None or min(outcome.finite) > best[0]):
             best = min(outcome.finite), trial
-        if outcome.blocked and best is None:
-            raise CannotRun(cause)
-        if outcome.blocked or (best is not None and (best[0] == 1 or search.planner.planned)):
+        if best is not None and (best[0] == 1 or planner.planned):
             break
     if best is None:
         raise Error(f"found no input that the model accepts ({cause}); give one with --inputs")
-    return {param.name: array for param, array in zip(search.params, best[1].arrays, strict=True)}
+    return best[1]

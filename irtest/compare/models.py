@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from attrs import evolve
@@ -10,22 +11,24 @@ from attrs import evolve
 from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause
 from irtest.base.errors import Error, LimitExceeded
-from irtest.compare import black_box
+from irtest.compare import runners
 from irtest.compare.explain.culprits import locate_mismatch
+from irtest.compare.explain.verdict import tested_report
 from irtest.compare.options import Options
+from irtest.compare.problem import prepare
 from irtest.compare.proof.interface import (
     InterfaceMismatch,
     Matching,
     check_names,
+    check_ranges,
     match,
     match_functions,
+    with_itself,
 )
-from irtest.compare.proof.miter import Miter, build_miter, inlined, output_mismatch, unfolded
+from irtest.compare.proof.miter import Miter, inlined, output_mismatch
 from irtest.compare.proof.random_streams import align_streams, draws
-from irtest.compare.proof.signature import joint_signature
 from irtest.compare.report import Coverage, Report
-from irtest.compare.search.trials import Runner, Search, check_ranges
-from irtest.compare.testing import Testing
+from irtest.compare.rounding.judge import Runner
 from irtest.frontends import load
 from irtest.ir import limits, types
 from irtest.ir.expr import Function, Module
@@ -46,7 +49,7 @@ class Compared(NamedTuple):
 
 def compare_models(a: Any, b: Any, settings: Options) -> Compared:
     in_a = load(a, settings.example_inputs)
-    if black_box.is_black_box(b, settings.example_inputs):
+    if runners.is_black_box(b, settings.example_inputs):
         return Compared(_against_black_box(in_a, b, settings), in_a, None)
     in_b = in_a if b is a else load(b, settings.example_inputs)
     try:
@@ -138,16 +141,28 @@ def _compare(
         return _interface_report(mismatch, structural_diff(a, b))
     with gc_pause.paused():
         structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
-    run_b = None
-    if options.runtime != "numpy":
-        run_b = black_box.on_runtime(source, matching, options)
     notes = _notes(a, b, matching, options)
-    flat = evolve(matching, a=inlined(matching.a), b=inlined(matching.b))
-    aligned = evolve(flat, b=align_streams(flat.a, flat.b))
-    report = _decide(aligned, structure, options, lambda: run_b, list(notes))
-    if report.evidence == "witness" and aligned.b is not flat.b:
+    if options.runtime == "numpy":
+        return _by_graphs(matching, structure, options, notes)
+    # A runtime's rounding would hide small faults that the graphs show, so those come first.
+    run_b = runners.on_runtime(source, matching, options)
+    graphs = _by_graphs(matching, structure, options, notes)
+    if graphs.verdict == "different":
+        return evolve(graphs, notes=[*graphs.notes, "the graphs differ, whatever runs b"])
+    run = _decide(matching, structure, options, notes, lambda: run_b)
+    return graphs if graphs.open and run.verdict == "equivalent" else run
+
+
+def _by_graphs(
+    matching: Matching, structure: StructuralDiff, options: Options, notes: list[str]
+) -> Report:
+    report = _decide(matching, structure, options, notes)
+    if (
+        report.evidence == "witness"
+        and align_streams(inlined(matching.a), b := inlined(matching.b)) is not b
+    ):
         # The alignment was a guess, and the numbering as written may be the right one.
-        unaligned = _decide(flat, structure, options, lambda: run_b, notes)
+        unaligned = _decide(matching, structure, options, notes, align=False)
         return unaligned if unaligned.verdict == "equivalent" else report
     return report
 
@@ -155,30 +170,22 @@ def _compare(
 def _against_black_box(a: Module, b: Any, options: Options) -> Report:
     if options.runtime != "numpy":
         raise Error("`runtime` says where to run a model, but b is already run elsewhere")
-    function = a.main
-    unmapped = evolve(options, map={})
-    check_names([(function, function)], unmapped)
-    check_ranges(function.params, options)
-    matching = match(a, function, a, function, unmapped)
-    arguments = (b, output_names(function), matching, options.map)
-    make: Callable[..., Runner]
-    if black_box.is_recording(b):
-        if (
-            options.inputs is None
-            or options.trials
-            or len(read_samples(options.inputs, function)) != 1
-        ):
-            raise Error(
-                f"{b} holds recorded outputs: give their one input with --inputs, and no --trials"
-            )
-        what, make = "a recording", black_box.replaying
-    else:
-        what, make = "a callable", black_box.calling
+    function, recorded = a.main, runners.is_recording(b)
+    matching = with_itself(a, function, options)
+    count = (
+        0 if options.inputs is None or not recorded else len(read_samples(options.inputs, function))
+    )
+    if recorded and (count != 1 or options.trials):
+        raise Error(
+            f"{b} holds recorded outputs: give their one input with --inputs, and no --trials"
+        )
+    what = "a recording" if recorded else "a callable"
     structure = _unequal(structural_diff(a, a), f"b is {what}, and has none")
     notes = [*a.notes, *matching.notes]
-    notes += [f"only the function {function.name} is compared"] * (len(a.public) > 1)
-    matching = evolve(matching, a=(flat := inlined(matching.a)), b=flat)
-    return _decide(matching, structure, options, lambda: make(*arguments), notes)
+    if len(a.public) > 1:
+        notes.append(f"only the function {function.name} is compared")
+    run_b = partial(runners.black_box, b, output_names(function), matching, options)
+    return _decide(matching, structure, options, notes, run_b)
 
 
 def _notes(a: Module, b: Module, matching: Matching, options: Options) -> list[str]:
@@ -198,51 +205,43 @@ def _decide(
     matching: Matching,
     structure: StructuralDiff,
     options: Options,
-    black_box: Callable[[], Runner | None],
     notes: list[str],
+    black_box: Callable[[], Runner] | None = None,
+    align: bool = True,
 ) -> Report:
-    fa, fb = entry(matching.a), entry(matching.b)
+    draft = Report("inconclusive", None, "", structure, notes=notes)
     try:
-        samples = _samples(matching, options, notes)
-        has_empty = any(0 in array.shape for arrays in samples for array in arrays)
-        signature = joint_signature(fa, fb, options, least=0 if has_empty else 1)
-        notes += signature.notes
-        run_b = black_box()
-        if structure.equal and run_b is None:
-            return Report("equivalent", "structural", "the same graph", structure, notes=notes)
-        with gc_pause.paused():
-            miter = build_miter(matching.a, matching.b, signature)
-        if miter.proved and run_b is None:
-            coverage = Coverage(proved_ops=miter.live_count)
-            reason = "proved, the canonical forms are equal"
-            return Report("equivalent", "proved", reason, structure, notes=notes, coverage=coverage)
-        draft = Report("inconclusive", None, "", structure, notes=notes)
-        if run_b is not None and draws(fa):
+        problem = prepare(matching, options, align)
+        draft = evolve(draft, notes=[*notes, *problem.notes])
+        if black_box is not None:
+            problem = evolve(problem, black_box=black_box())
+            if draws(entry(problem.matching.a)):
+                return evolve(
+                    draft,
+                    reason="a draws random numbers, which a b run elsewhere cannot draw alike",
+                )
+        elif structure.equal:
             return evolve(
-                draft, reason="a draws random numbers, which a b run elsewhere cannot draw alike"
+                draft, verdict="equivalent", evidence="structural", reason="the same graph"
             )
-        miter = unfolded(miter)
-        search = Search(miter, matching, samples, options, run_b)
-        if (output := output_mismatch(miter, options.lossy)) is not None:
-            mismatch = _output_mismatch(miter, matching.outputs, output)
-            return _interface_report(
-                mismatch, structure, notes=notes, culprit=locate_mismatch(search, output)
+        elif problem.proof.proved:
+            reason, coverage = (
+                "proved, the canonical forms are equal",
+                Coverage(proved_ops=problem.proof.live_count),
             )
-        return Testing(search, draft, run_b).report()
+            return evolve(
+                draft, verdict="equivalent", evidence="proved", reason=reason, coverage=coverage
+            )
+        if (output := output_mismatch(problem.miter, options.lossy)) is not None:
+            mismatch = _output_mismatch(problem.miter, matching.outputs, output)
+            culprit = locate_mismatch(problem, output)
+            return _interface_report(mismatch, structure, notes=draft.notes, culprit=culprit)
+        return tested_report(problem, draft)
     except InterfaceMismatch as mismatch:
-        return _interface_report(mismatch, structure, notes=notes)
+        return _interface_report(mismatch, structure, notes=draft.notes)
     except (LimitExceeded, MemoryError) as error:
         cause = limits.out_of_memory("a trial") if isinstance(error, MemoryError) else error
-        return Report("inconclusive", None, str(cause), structure, notes=notes)
-
-
-def _samples(matching: Matching, options: Options, notes: list[str]) -> list[list[Any]]:
-    if options.inputs is None:
-        return []
-    # The samples have to fit what both sides accept.
-    signature = joint_signature(entry(matching.a), entry(matching.b), options, least=0)
-    function = evolve(entry(matching.a), params=signature.params)
-    return [list(sample.values()) for sample in read_samples(options.inputs, function, notes)]
+        return evolve(draft, reason=str(cause))
 
 
 def _output_mismatch(miter: Miter, names: Sequence[str], output: int) -> InterfaceMismatch:
@@ -265,4 +264,5 @@ def _combined(pairs: Sequence[tuple[Function, Function]], reports: Sequence[Repo
     reason = (
         chosen.reason if chosen.verdict == "equivalent" else f"in {names[worst]}, {chosen.reason}"
     )
-    return evolve(chosen, reason=reason, notes=notes, structure=next(unequal, chosen.structure))
+    structure = next(unequal, chosen.structure)
+    return evolve(chosen, reason=reason, notes=notes, structure=structure, function=names[worst])

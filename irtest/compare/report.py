@@ -24,6 +24,8 @@ class Culprit:
     a_lines: list[str] = field(factory=list)
     """The region of `a` in the text form."""
     b_lines: list[str] = field(factory=list)
+    tables: str = ""
+    """Where two constants of the region differ, in words."""
 
 
 @frozen
@@ -40,6 +42,29 @@ class Gap:
     allowed: float | None = None
     count: int = 0
     """How many elements differ."""
+
+
+@frozen
+class OpenObligation:
+    """Something that no trial exercised, and that could not be ruled out."""
+
+    op: str
+    """Where it is, in the sources' own names."""
+    unreached: str
+    flag: str
+    """What would settle it."""
+
+    def __str__(self) -> str:
+        return f"{self.op}: {self.unreached}; try {self.flag}"
+
+
+@frozen
+class Margin:
+    """The largest gap that passed for rounding in one value, on ordinary or given inputs."""
+
+    value: str
+    gap: float
+    allowed: float
 
 
 @frozen
@@ -103,6 +128,12 @@ class Report:
     lossy: Lossy | None = None
     replay: str | None = None
     """The command that repeats the finding, where the caller knows it."""
+    open: list[OpenObligation] = field(factory=list)
+    """Each of these makes the verdict `inconclusive`."""
+    margins: list[Margin] = field(factory=list)
+    """Those of a pass, the narrowest first."""
+    function: str | None = None
+    """The function that the report is about, if the models have several."""
 
     @property
     def structural_equal(self) -> bool:

@@ -14,9 +14,8 @@ from irtest.compare.default_inputs import ordinary_inputs
 from irtest.compare.inputs.constraints import find_constraints
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Graph
-from irtest.compare.proof.interface import match
+from irtest.compare.proof.interface import check_ranges, match
 from irtest.compare.proof.miter import inlined
-from irtest.compare.search.trials import check_ranges
 from irtest.gradients.compare.sides import tensors_of
 from irtest.gradients.retyping import in_dtype
 from irtest.gradients.subject import NoGradientHere, Subject

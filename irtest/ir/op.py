@@ -149,6 +149,20 @@ Domain: TypeAlias = Interval | IndexInto | Structure
 
 
 @frozen
+class Threshold:
+    """Where an op changes its behaviour: as its first operand passes another, or a number."""
+
+    operand: int | None = None
+    number: float = 0.0
+    jumps: bool = False
+    """Whether the result is not continuous there, so that the tie matters."""
+    repeats: bool = False
+    """Whether this is one of many like steps, as those of `floor` are."""
+    kinds: str = "fi"
+    """The dtypes of the operand for which it holds: floats, integers or both."""
+
+
+@frozen
 class NoGradient:
     """Stands where a gradient rule would, and says why there is none."""
 
@@ -201,6 +215,24 @@ class Op:
     """By operand position. The other operands are data, and may hold anything."""
     exact_operands: tuple[int, ...] = ()
     """The float operands, such as an exponent, whose whole numbers no runtime rounds."""
+    thresholds: tuple[Threshold, ...] = ()
+    bounds: Callable[..., Any] | None = None
+    """`bounds(op, *operands, **attrs)` gives the result's `Bounds` from those of the operands.
+
+    Without it, an op that moves keeps within its operands, and any other is unbounded.
+    """
+    terms: Callable[..., int] | None = None
+    """`terms(*operands, **attrs)` counts what an op that sums adds up for one element.
+
+    Without it, the count is that of the largest operand over that of the result.
+    """
+    is_product: bool = False
+    """Whether it is linear in each operand, and runtimes sum it in blocks as BLAS does."""
+    picks_rows: bool = False
+    """Whether it reads only a part of its first operand, which may be a large table."""
+    periodic: bool = False
+    flattens: bool = False
+    """Whether it is an exponential, which maps all numbers far below 0 to the same result."""
     symbolic: Callable[..., Array | None] | None = None
     """`symbolic(*operands, **attrs)` gives a small integer result as an object array of dims."""
     grad: Callable[..., Any] | NoGradient = NO_RULE

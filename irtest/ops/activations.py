@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from irtest.ir.dtypes import Array
-from irtest.ir.op import Role
-from irtest.ops.define import define, floats, same_type, sample
+from irtest.ir.op import Role, Threshold
+from irtest.ops import bounds
+from irtest.ops.define import AT_ZERO, define, floats, same_type, sample
 from irtest.ops.elementwise import elementwise
 from irtest.ops.special import special
 from irtest.ops.terms import Term, ir, unless_unused
@@ -68,14 +69,23 @@ def _gelu_grad(g: Term, x: Term, y: Term, *, tanh: bool) -> Term:
 _saturating = partial(elementwise, role=Role.SATURATES)
 _exact = partial(elementwise, role=Role.EXACT, kinds="fi")
 
-relu = _exact("relu", _relu, "max(x, 0).", grad=lambda g, x, y: ir.where(y <= 0, 0, g))
-clip = _exact("clip", _clip, "min(max(x, low), high).", grad=_clip_grad)
+relu = _exact(
+    "relu", _relu, "max(x, 0).", grad=lambda g, x, y: ir.where(y <= 0, 0, g), thresholds=AT_ZERO
+)
+clip = _exact(
+    "clip",
+    _clip,
+    "min(max(x, low), high).",
+    grad=_clip_grad,
+    thresholds=(Threshold(1), Threshold(2)),
+)
 leaky_relu = elementwise(
     "leaky_relu",
     _leaky_relu,
     "x, or alpha * x below 0.",
     variants=({"alpha": 0.125},),
     grad=lambda g, x, y, alpha: ir.where(x > 0, g, g * alpha),
+    thresholds=AT_ZERO,
 )
 elu = _saturating(
     "elu",
@@ -83,13 +93,18 @@ elu = _saturating(
     "x, or alpha * (exp(x) - 1) below 0.",
     variants=({}, {"alpha": 0.5}),
     grad=lambda g, x, y, alpha: ir.where(x > 0, g, g * alpha * ir.exp(x)),
+    thresholds=AT_ZERO,
 )
 sigmoid = _saturating(
-    "sigmoid", _sigmoid, "1 / (1 + exp(-x)).", grad=lambda g, x, y: g * y * ir.sigmoid(-x)
+    "sigmoid",
+    _sigmoid,
+    "1 / (1 + exp(-x)).",
+    grad=lambda g, x, y: g * y * ir.sigmoid(-x),
+    flattens=True,
 )
 tanh = _saturating("tanh", np.tanh, "The hyperbolic tangent.", grad=lambda g, x, y: g * (1 - y * y))
 softplus = _saturating(
-    "softplus", _softplus, "log(1 + exp(x)).", grad=lambda g, x, y: g * ir.sigmoid(x)
+    "softplus", _softplus, "log(1 + exp(x)).", grad=lambda g, x, y: g * ir.sigmoid(x), flattens=True
 )
 gelu = _saturating(
     "gelu",
@@ -97,6 +112,7 @@ gelu = _saturating(
     "x times the normal distribution function of x, or its tanh approximation.",
     variants=({}, {"tanh": True}),
     grad=_gelu_grad,
+    bounds=bounds.turning_at(-0.7518, -0.7525),
 )
 
 _along_an_axis = partial(
@@ -118,7 +134,13 @@ def _log_softmax_grad(g: Term, x: Term, y: Term, *, axis: int) -> Term:
     return unless_unused(g - ir.exp(y) * ir.reduce_sum(g, [axis], keepdims=True), g, [axis])
 
 
-@_along_an_axis(Role.SUMS, grad=_softmax_grad)
+@_along_an_axis(
+    Role.SUMS,
+    grad=_softmax_grad,
+    bounds=bounds.within(0, 1),
+    flattens=True,
+    terms=lambda x, axis: x.shape[axis],
+)
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))
@@ -126,7 +148,13 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
     return weights
 
 
-@_along_an_axis(Role.SATURATES, grad=_log_softmax_grad)
+@_along_an_axis(
+    Role.SATURATES,
+    grad=_log_softmax_grad,
+    bounds=bounds.within(-np.inf, 0),
+    flattens=True,
+    terms=lambda x, axis: x.shape[axis],
+)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     """The logarithm of softmax, finite also where softmax underflows."""
     shifted = _below_peak(x, axis)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, is_integer
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval, Op, Role
+from irtest.ir.op import Interval, Op, Role, Threshold
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
+from irtest.ops import bounds
 from irtest.ops.define import (
+    AT_ZERO,
     NON_NEGATIVE,
     NONZERO,
     POSITIVE,
@@ -24,6 +27,7 @@ from irtest.ops.define import (
     define,
     floats,
     sample,
+    steps_at,
 )
 from irtest.ops.elementwise import elementwise
 from irtest.ops.special import special
@@ -85,8 +89,11 @@ def _function(
     doc: str,
     grad: Callable[[Term, Term, Term], Term],
     domain: Interval | None = None,
+    **fields: Any,
 ) -> Op:
-    return elementwise(name, kernel, doc, grad=grad, domains={0: domain} if domain else None)
+    return elementwise(
+        name, kernel, doc, grad=grad, domains={0: domain} if domain else None, **fields
+    )
 
 
 _number = partial(elementwise, kinds="fi")
@@ -95,10 +102,21 @@ _step = partial(_exact, grad=flat)
 _quotient = partial(elementwise, kinds="fi", domains={1: NONZERO})
 
 add = _number(
-    "add", np.add, "x + y.", commutative=True, on_dims=dims.add, grad=lambda g, p, q, y: (g, g)
+    "add",
+    np.add,
+    "x + y.",
+    commutative=True,
+    on_dims=dims.add,
+    grad=lambda g, p, q, y: (g, g),
+    bounds=bounds.added,
 )
 subtract = _number(
-    "subtract", np.subtract, "x - y.", on_dims=dims.subtract, grad=lambda g, p, q, y: (g, -g)
+    "subtract",
+    np.subtract,
+    "x - y.",
+    on_dims=dims.subtract,
+    grad=lambda g, p, q, y: (g, -g),
+    bounds=bounds.added,
 )
 multiply = _number(
     "multiply",
@@ -107,6 +125,7 @@ multiply = _number(
     commutative=True,
     on_dims=dims.multiply,
     grad=lambda g, p, q, y: (g * q, g * p),
+    bounds=bounds.multiplied,
 )
 divide = _quotient(
     "divide",
@@ -114,6 +133,7 @@ divide = _quotient(
     "x / y; integers truncate towards zero.",
     on_dims=_on_naturals(dims.floordiv),
     grad=lambda g, p, q, y: (g / q, -g * (y / q)),
+    thresholds=(Threshold(1, jumps=True, repeats=True, kinds="i"),),
 )
 floor_divide = _quotient(
     "floor_divide",
@@ -121,6 +141,7 @@ floor_divide = _quotient(
     "x / y rounded down.",
     on_dims=_by_positive(dims.floordiv),
     grad=flat,
+    thresholds=(Threshold(1, jumps=True, repeats=True),),
 )
 mod = _quotient(
     "mod",
@@ -128,6 +149,8 @@ mod = _quotient(
     "The remainder with the sign of y.",
     on_dims=_by_positive(dims.modulo),
     grad=_remainder_grad,
+    bounds=bounds.remainder,
+    thresholds=(Threshold(1, jumps=True, repeats=True),),
 )
 fmod = _quotient(
     "fmod",
@@ -135,6 +158,8 @@ fmod = _quotient(
     "The remainder with the sign of x.",
     on_dims=_on_naturals(dims.modulo),
     grad=_remainder_grad,
+    bounds=bounds.remainder,
+    thresholds=(Threshold(1, jumps=True, repeats=True),),
 )
 
 # Not commutative: which of 0.0 and -0.0 wins depends on the order.
@@ -144,6 +169,7 @@ maximum = _exact(
     "The larger, or NaN if either is.",
     on_dims=dims.maximum,
     grad=lambda g, p, q, y: _shared(g, p > q, p < q),
+    thresholds=(Threshold(1),),
 )
 minimum = _exact(
     "minimum",
@@ -151,6 +177,7 @@ minimum = _exact(
     "The smaller, or NaN if either is.",
     on_dims=dims.minimum,
     grad=lambda g, p, q, y: _shared(g, p < q, p > q),
+    thresholds=(Threshold(1),),
 )
 negative = _exact("negative", np.negative, "-x.", on_dims=_negate_dim, grad=lambda g, x, y: -g)
 absolute = _exact(
@@ -159,23 +186,45 @@ absolute = _exact(
     "|x|.",
     on_dims=lambda p: dims.maximum(p, _negate_dim(p)),
     grad=lambda g, x, y: ir.where(x > 0, g, ir.where(x < 0, -g, 0)),
+    thresholds=AT_ZERO,
 )
-sign = _step("sign", np.sign, "-1, 0 or 1.")
-floor = _step("floor", _integral(np.floor), "x rounded down.")
-ceil = _step("ceil", _integral(np.ceil), "x rounded up.")
-rint = _step("rint", _integral(np.rint), "x rounded to the nearest integer, ties to even.")
+sign = _step("sign", np.sign, "-1, 0 or 1.", thresholds=(Threshold(jumps=True),))
+floor = _step("floor", _integral(np.floor), "x rounded down.", thresholds=steps_at(1, -1))
+ceil = _step("ceil", _integral(np.ceil), "x rounded up.", thresholds=steps_at(1, -1))
+rint = _step(
+    "rint",
+    _integral(np.rint),
+    "x rounded to the nearest integer, ties to even.",
+    thresholds=steps_at(0.5, -0.5, -1.5),
+)
 
 reciprocal = _function("reciprocal", np.reciprocal, "1 / x.", lambda g, x, y: -g * y * y, NONZERO)
 sqrt = _function("sqrt", np.sqrt, "The square root.", lambda g, x, y: g / (2 * y), NON_NEGATIVE)
-exp = _function("exp", np.exp, "e to the power x.", lambda g, x, y: g * y)
+exp = _function("exp", np.exp, "e to the power x.", lambda g, x, y: g * y, flattens=True)
 expm1 = _function("expm1", np.expm1, "exp(x) - 1, accurate near 0.", lambda g, x, y: g * ir.exp(x))
 log = _function("log", np.log, "The natural logarithm.", lambda g, x, y: g / x, POSITIVE)
 log1p = _function(
     "log1p", np.log1p, "log(1 + x), accurate near 0.", lambda g, x, y: g / (1 + x), Interval(-1)
 )
-sin = _function("sin", np.sin, "The sine.", lambda g, x, y: g * ir.cos(x))
-cos = _function("cos", np.cos, "The cosine.", lambda g, x, y: -g * ir.sin(x))
-tan = _function("tan", np.tan, "The tangent.", lambda g, x, y: g * (1 + y * y))
+sin = _function(
+    "sin",
+    np.sin,
+    "The sine.",
+    lambda g, x, y: g * ir.cos(x),
+    bounds=bounds.within(-1, 1),
+    periodic=True,
+)
+cos = _function(
+    "cos",
+    np.cos,
+    "The cosine.",
+    lambda g, x, y: -g * ir.sin(x),
+    bounds=bounds.within(-1, 1),
+    periodic=True,
+)
+tan = _function(
+    "tan", np.tan, "The tangent.", lambda g, x, y: g * (1 + y * y), bounds=None, periodic=True
+)
 asin = _function(
     "asin", np.arcsin, "The inverse sine.", lambda g, x, y: g / ir.sqrt((1 - x) * (1 + x)), UNIT
 )

@@ -12,8 +12,14 @@ from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import NoGradient, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops import logic
-from irtest.ops.define import check_size, define, floats, integers, sample
+from irtest.ops import bounds, logic
+from irtest.ops.define import (
+    check_size,
+    define,
+    floats,
+    integers,
+    sample,
+)
 from irtest.ops.terms import Term, ir
 
 
@@ -56,6 +62,7 @@ def _cast_grad(g: Term, x: Term, y: Term, *, dtype: str, saturate: bool) -> Term
     elementwise=True,
     symbolic=_cast_dims,
     grad=_cast_grad,
+    bounds=bounds.converted,
 )
 def cast(x: Array, *, dtype: str, saturate: bool = False) -> Array:
     """x in another dtype. Floats round to nearest even, or truncate to integers; integers wrap.

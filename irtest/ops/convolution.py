@@ -14,7 +14,7 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops import windows
+from irtest.ops import bounds, windows
 from irtest.ops.define import check_size, define, floats, sample
 from irtest.ops.linalg import multiply_matrices
 from irtest.ops.terms import Term, ir
@@ -74,6 +74,9 @@ def _conv_grad(
         ),
     ],
     grad=_conv_grad,
+    bounds=bounds.convolved,
+    is_product=True,
+    terms=lambda x, weight, **attrs: weight.size // max(len(weight), 1),
 )
 def conv(
     x: Array,
@@ -174,6 +177,8 @@ def _conv_transpose_grad(
         sample(floats(rng, 1, 2, 3), floats(rng, 2, 1, 3), strides=(3,), output_padding=(2,)),
     ],
     grad=_conv_transpose_grad,
+    is_product=True,
+    terms=lambda x, weight, **attrs: weight.size // max(len(weight), 1),
 )
 def conv_transpose(
     x: Array,

@@ -13,7 +13,14 @@ from irtest.ir.dtypes import Array, is_float, to_numpy
 from irtest.ir.op import NoGradient, Op, Role, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import STRUCTURE, as_ints, check_size, define, sample
+from irtest.ops import bounds
+from irtest.ops.define import (
+    STRUCTURE,
+    as_ints,
+    check_size,
+    define,
+    sample,
+)
 from irtest.ops.layout import sizes_in
 from irtest.ops.terms import Term, ir, positions
 
@@ -51,6 +58,7 @@ def _arange_grad(g: Term, start: Term, stop: Term, step: Term, y: Term) -> tuple
     lambda rng: [sample(7, -2, -3), sample(*np.array([0.5, 3, 0.75], np.float32))],
     domains=dict.fromkeys((0, 1, 2), STRUCTURE),
     grad=_arange_grad,
+    bounds=bounds.counted_up,
 )
 def arange(start: Array, stop: Array, step: Array) -> Array:
     """start, start + step and so on, short of stop."""
@@ -59,7 +67,9 @@ def arange(start: Array, stop: Array, step: Array) -> Array:
     return start.reshape(()) + np.arange(length).astype(start.dtype) * step.reshape(())
 
 
-def _random(name: str, draw: Callable[[np.random.Generator, Any], Array], doc: str) -> Op:
+def _random(
+    name: str, draw: Callable[[np.random.Generator, Any], Array], doc: str, **fields: Any
+) -> Op:
     def kernel(shape: Array, key: Array, *, dtype: str = "float32", stream: int) -> Array:
         check_size(as_ints(shape))
         rng = np.random.default_rng([stream, *(number % 2**64 for number in as_ints(key))])
@@ -79,11 +89,16 @@ def _random(name: str, draw: Callable[[np.random.Generator, Any], Array], doc: s
     doc += " Each `stream` (one per call) and `key` (in a loop, the trip) gives other numbers."
     domains = {0: STRUCTURE, 1: STRUCTURE}
     grad = NoGradient("it has no float operand")
-    return register(Op(name, kernel, infer, Role.DRAWS, samples, doc, domains=domains, grad=grad))
+    return register(
+        Op(name, kernel, infer, Role.DRAWS, samples, doc, domains=domains, grad=grad, **fields)
+    )
 
 
 random_uniform = _random(
-    "random_uniform", lambda rng, shape: rng.random(shape, np.float32), "Uniform in [0, 1)."
+    "random_uniform",
+    lambda rng, shape: rng.random(shape, np.float32),
+    "Uniform in [0, 1).",
+    bounds=bounds.within(0, 1),
 )
 random_normal = _random(
     "random_normal", lambda rng, shape: rng.standard_normal(shape, np.float32), "Standard normal."

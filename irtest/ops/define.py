@@ -10,7 +10,7 @@ import numpy as np
 
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size as check_size
-from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, register
+from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, Threshold, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 
@@ -23,6 +23,9 @@ NON_NEGATIVE = Interval(0)
 NONZERO = Interval(nonzero=True)
 UNIT = Interval(-1, 1)
 STRUCTURE = Structure()
+
+AT_ZERO = (Threshold(),)
+COMPARES = (Threshold(1, jumps=True),)
 
 GIVES_BOOLEANS = NoGradient("its result is boolean")
 GIVES_INTEGERS = NoGradient("its result is an integer")
@@ -38,6 +41,11 @@ def define(
         return register(Op(name or kernel.__name__, kernel, infer, role, samples, doc, **fields))
 
     return decorate
+
+
+def steps_at(*numbers: float) -> tuple[Threshold, ...]:
+    """A few of the steps of an op that rounds to whole numbers."""
+    return tuple(Threshold(number=n, jumps=True, repeats=True, kinds="f") for n in numbers)
 
 
 def check_broadcast(*operands: Array) -> None:

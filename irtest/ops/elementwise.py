@@ -15,6 +15,7 @@ from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Interval, Op, Role, Sample, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
+from irtest.ops import bounds
 from irtest.ops.define import Rng, booleans, check_broadcast, floats, integers
 
 _MAKERS = {"f": floats, "i": integers, "b": booleans}
@@ -38,7 +39,7 @@ def elementwise(
 
     `kinds` are the dtypes it takes ("f", "i", "b"; none means all), `gives` its result's where
     that differs, `on_dims` the same function on symbolic sizes, and `variants` the attributes
-    worth sampling.
+    worth sampling. Unless `bounds` says otherwise, it is monotone on either side of zero.
     """
     if isinstance(kernel, np.ufunc):
         arity, kernel = kernel.nin, _with_signature(kernel)
@@ -62,6 +63,8 @@ def elementwise(
                 yield Sample(tuple(operands), attrs)
 
     symbolic = None if on_dims is None else on_each_dim(on_dims)
+    if "f" in kinds or kinds == "b":
+        fields.setdefault("bounds", bounds.monotone)
     fields.update(elementwise=True, domains=limits, symbolic=symbolic)
     return register(Op(name, kernel, infer, role, samples, doc, **fields))
 

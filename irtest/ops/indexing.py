@@ -13,6 +13,7 @@ from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import IndexInto, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
+from irtest.ops import bounds
 from irtest.ops.define import (
     GIVES_INTEGERS,
     booleans,
@@ -86,6 +87,7 @@ def _gather_grad(g: Term, x: Term, indices: Term, y: Term, *, axis: int) -> Term
     ],
     domains=_ALONG_AXIS,
     grad=_gather_grad,
+    picks_rows=True,
 )
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """The slices of x along an axis that the indices name."""
@@ -126,6 +128,7 @@ def _gather_elements_type(check: Check, x: Operand, indices: Operand, *, axis: i
     grad=lambda g, x, at, y, axis: ir.scatter_elements(
         x.full(0), at, g, axis=axis, reduction="add"
     ),
+    picks_rows=True,
 )
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     """For each index, the element of x at the index's own position, but for one axis."""
@@ -153,6 +156,7 @@ def _gather_nd_type(check: Check, x: Operand, indices: Operand, *, batch_dims: i
     ],
     domains=_BY_COORDINATES,
     grad=retracing("gather_nd"),
+    picks_rows=True,
 )
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     """The slices of x at the coordinates that the last axis of indices holds."""
@@ -277,6 +281,7 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
     Role.EXACT,
     lambda rng: [sample(booleans(rng, 3, 4))],
     grad=GIVES_INTEGERS,
+    bounds=bounds.within(0, np.inf),
 )
 def nonzero(x: Array) -> Array:
     """The coordinates of the elements that are not zero, one column each."""

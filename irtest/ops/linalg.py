@@ -14,7 +14,14 @@ from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
-from irtest.ops.define import check_size, define, floats, integers, sample
+from irtest.ops import bounds
+from irtest.ops.define import (
+    check_size,
+    define,
+    floats,
+    integers,
+    sample,
+)
 from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to
 
 _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
@@ -73,6 +80,9 @@ def _matmul_grad(g: Term, p: Term, q: Term, y: Term) -> tuple[Term, Term]:
         sample(integers(rng, 2, 3), integers(rng, 3)),
     ],
     grad=_matmul_grad,
+    bounds=bounds.matrix_product,
+    is_product=True,
+    terms=lambda x, y: x.shape[-1],
 )
 def matmul(x: Array, y: Array) -> Array:
     """The matrix product, with NumPy's rules for vectors and batches."""
@@ -147,6 +157,7 @@ def _einsum_grad(g: Term, *values: Term, equation: str) -> tuple[Term, ...]:
         sample(floats(rng, 3, 3, 2), floats(rng, 4), equation="iij,k->ik"),
     ],
     grad=_einsum_grad,
+    is_product=True,
 )
 def einsum(*operands: Array, equation: str) -> Array:
     """Products summed over the subscripts that the equation's result lacks."""

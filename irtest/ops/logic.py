@@ -14,7 +14,9 @@ from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Interval, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
+from irtest.ops import bounds
 from irtest.ops.define import (
+    COMPARES,
     GIVES_BOOLEANS,
     GIVES_INTEGERS,
     booleans,
@@ -46,12 +48,22 @@ def _mirrored(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
     return lambda p, q: function(q, p)
 
 
-_compare = partial(elementwise, role=Role.EXACT, kinds="fi", gives="bool", grad=GIVES_BOOLEANS)
-_classify = partial(elementwise, role=Role.EXACT, gives="bool", grad=GIVES_BOOLEANS)
+_compare = partial(
+    elementwise, role=Role.EXACT, kinds="fi", gives="bool", grad=GIVES_BOOLEANS, thresholds=COMPARES
+)
+_classify = partial(elementwise, bounds=None, role=Role.EXACT, gives="bool", grad=GIVES_BOOLEANS)
 _logical = partial(elementwise, role=Role.EXACT, kinds="b", grad=GIVES_BOOLEANS)
 _bitwise = partial(elementwise, role=Role.EXACT, kinds="i", grad=GIVES_INTEGERS)
 
-equal = _compare("equal", np.equal, "x == y.", kinds="", commutative=True, on_dims=_equal_dims)
+equal = _compare(
+    "equal",
+    np.equal,
+    "x == y.",
+    kinds="",
+    commutative=True,
+    on_dims=_equal_dims,
+    bounds=bounds.equal,
+)
 less = _compare("less", np.less, "x < y.", on_dims=_ordered_dims(1))
 less_equal = _compare("less_equal", np.less_equal, "x <= y.", on_dims=_ordered_dims(0))
 greater = _compare("greater", np.greater, "x > y.", on_dims=_mirrored(_ordered_dims(1)))
@@ -94,6 +106,7 @@ def _where_dims(condition: Dim, p: Dim, q: Dim) -> Dim:
     elementwise=True,
     symbolic=on_each_dim(_where_dims),
     grad=lambda g, chosen, p, q, y: (None, ir.where(chosen, g, 0), ir.where(chosen, 0, g)),
+    bounds=bounds.selected,
 )
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, y elsewhere."""

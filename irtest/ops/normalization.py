@@ -10,7 +10,14 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, sample
+from irtest.ops import bounds
+from irtest.ops.define import (
+    NON_NEGATIVE,
+    POSITIVE,
+    define,
+    floats,
+    sample,
+)
 from irtest.ops.terms import Term, ir, unless_unused
 
 
@@ -41,6 +48,8 @@ def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) ->
         sample(floats(rng, 2, 3, 2), axis=1, epsilon=0.25),
     ],
     grad=_layer_norm_grad,
+    bounds=bounds.normalised,
+    terms=lambda x, axis, epsilon: math.prod(x.shape[axis:]),
 )
 def layer_norm(x: Array, *, axis: int = -1, epsilon: float) -> Array:
     """x with mean 0 and variance 1 over `axis` and those after it. Scale and bias are ops apart."""
@@ -84,6 +93,7 @@ def _batch_norm_grad(
     ],
     domains={4: NON_NEGATIVE},
     grad=_batch_norm_grad,
+    bounds=bounds.by_channel,
 )
 def batch_norm(
     x: Array,

@@ -12,8 +12,15 @@ from irtest.ir.dtypes import Array, integer_range, name_of
 from irtest.ir.op import Role, Sample
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops import windows
-from irtest.ops.define import GIVES_INTEGERS, Rng, check_size, define, floats, sample
+from irtest.ops import bounds, windows
+from irtest.ops.define import (
+    GIVES_INTEGERS,
+    Rng,
+    check_size,
+    define,
+    floats,
+    sample,
+)
 from irtest.ops.terms import Term, ir, sent_back
 from irtest.ops.windows import Pads, Span
 
@@ -65,7 +72,7 @@ def _max_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
     return sent_back(ir.where(places < 0, 0, g), x, places)
 
 
-@define(pool_type, Role.EXACT, pool_samples, grad=_max_pool_grad)
+@define(pool_type, Role.EXACT, pool_samples, grad=_max_pool_grad, bounds=bounds.moved)
 def max_pool(
     x: Array,
     *,
@@ -116,7 +123,13 @@ def _average_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
     return spread.reshape(x.shape)
 
 
-@define(partial(pool_type, kinds="f"), Role.SUMS, pool_samples, grad=_average_pool_grad)
+@define(
+    partial(pool_type, kinds="f"),
+    Role.SUMS,
+    pool_samples,
+    grad=_average_pool_grad,
+    bounds=bounds.averaged_with_zeros,
+)
 def average_pool(
     x: Array,
     *,

@@ -13,6 +13,7 @@ from irtest.ir.dtypes import Array, integer_range, name_of
 from irtest.ir.op import Op, Role, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
+from irtest.ops import bounds
 from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,
@@ -131,8 +132,12 @@ def _extreme_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
     return ir.where(won, g / ir.reduce_sum(won.cast(g.dtype), axes, keepdims=True), 0)
 
 
-reduce_sum = _reduction("reduce_sum", _sum, "The sum over the axes.", Role.SUMS, _sum_grad)
-reduce_mean = _reduction("reduce_mean", _mean, "The mean over the axes.", Role.SUMS, _mean_grad)
+reduce_sum = _reduction(
+    "reduce_sum", _sum, "The sum over the axes.", Role.SUMS, _sum_grad, bounds=bounds.summed
+)
+reduce_mean = _reduction(
+    "reduce_mean", _mean, "The mean over the axes.", Role.SUMS, _mean_grad, bounds=bounds.averaged
+)
 reduce_prod = _reduction(
     "reduce_prod",
     _product,
@@ -148,6 +153,7 @@ reduce_max = _reduction(
     Role.EXACT,
     _extreme_grad,
     "fib",
+    bounds=bounds.moved,
 )
 reduce_min = _reduction(
     "reduce_min",
@@ -156,10 +162,11 @@ reduce_min = _reduction(
     Role.EXACT,
     _extreme_grad,
     "fib",
+    bounds=bounds.moved,
 )
 
 
-def _position(name: str, find: Callable[..., Any], doc: str) -> Op:
+def _position(name: str, find: Callable[..., Any], doc: str, **fields: Any) -> Op:
     def kernel(x: Array, *, axis: int, keepdims: bool = False, last: bool = False) -> Array:
         found = find(np.flip(x, axis) if last else x, axis, keepdims=bool(keepdims))
         return np.asarray(x.shape[axis] - 1 - found if last else found, np.int64)
@@ -177,14 +184,28 @@ def _position(name: str, find: Callable[..., Any], doc: str) -> Op:
         ties = integers(rng, 3, 9) // 5
         return [sample(floats(rng, 3, 4), axis=0), sample(ties, axis=-1, keepdims=True, last=True)]
 
-    return register(Op(name, kernel, infer, Role.EXACT, samples, doc, grad=GIVES_INTEGERS))
+    return register(
+        Op(name, kernel, infer, Role.EXACT, samples, doc, grad=GIVES_INTEGERS, **fields)
+    )
 
 
-argmax = _position("argmax", np.argmax, "Where along an axis the first, or `last`, maximum is.")
-argmin = _position("argmin", np.argmin, "Where along an axis the first, or `last`, minimum is.")
+argmax = _position(
+    "argmax",
+    np.argmax,
+    "Where along an axis the first, or `last`, maximum is.",
+    bounds=bounds.position,
+)
+argmin = _position(
+    "argmin",
+    np.argmin,
+    "Where along an axis the first, or `last`, minimum is.",
+    bounds=bounds.position,
+)
 
 
-def _running(name: str, function: np.ufunc, noun: str, grad: Callable[..., Term]) -> Op:
+def _running(
+    name: str, function: np.ufunc, noun: str, grad: Callable[..., Term], **fields: Any
+) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
         order = slice(None, None, -1 if reverse else 1)
         totals = function.accumulate(np.moveaxis(x, axis.item(), 0)[order], 0, x.dtype)
@@ -203,7 +224,9 @@ def _running(name: str, function: np.ufunc, noun: str, grad: Callable[..., Term]
 
     doc = f"Running {noun}s along an axis; `exclusive` leaves each element out of its own {noun}."
     domains = {1: STRUCTURE}
-    return register(Op(name, kernel, infer, Role.SUMS, samples, doc, domains=domains, grad=grad))
+    return register(
+        Op(name, kernel, infer, Role.SUMS, samples, doc, domains=domains, grad=grad, **fields)
+    )
 
 
 def _cumsum_grad(g: Term, x: Term, axis: Term, y: Term, *, exclusive: bool, reverse: bool) -> Term:
@@ -219,7 +242,14 @@ def _cumprod_grad(g: Term, x: Term, axis: Term, y: Term, **flags: bool) -> Term:
     return ir.where(first, at_first, elsewhere / ir.where(zero, 1, x))
 
 
-cumsum = _running("cumsum", np.add, "sum", _cumsum_grad)
+cumsum = _running(
+    "cumsum",
+    np.add,
+    "sum",
+    _cumsum_grad,
+    bounds=bounds.summed,
+    terms=lambda x, axis, **attrs: x.shape[axis.item()],
+)
 cumprod = _running("cumprod", np.multiply, "product", _cumprod_grad)
 
 

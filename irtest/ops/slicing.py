@@ -11,7 +11,14 @@ from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import STRUCTURE, as_ints, check_size, floats, known_axes, sample
+from irtest.ops.define import (
+    STRUCTURE,
+    as_ints,
+    check_size,
+    floats,
+    known_axes,
+    sample,
+)
 from irtest.ops.layout import moving, sizes_in
 from irtest.ops.terms import Term, ir, numbered, retracing, sent_back
 
@@ -72,6 +79,7 @@ def _slice_type(
     name="slice",
     domains=dict.fromkeys((1, 2, 3, 4), STRUCTURE),
     grad=retracing("slice"),
+    picks_rows=True,
 )
 def slice_(x: Array, starts: Array, stops: Array, axes: Array, steps: Array) -> Array:
     """x[start:stop:step] along each of the axes. Negative bounds count from the end.

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import frozen
 
+from irtest.base.errors import Unspecified
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
@@ -98,7 +99,7 @@ def output_sizes(check: Check, geometry: Sequence[Span]) -> tuple[Dim, ...]:
 def padded(x: Array, geometry: Sequence[Span], fill: Any) -> Array:
     """x extended so that every window lies inside it."""
     if any(span.count < 1 or span.taps < 1 for span in geometry):
-        raise ValueError("the window is empty, or larger than the padded input")
+        raise Unspecified("the window is empty, or larger than the padded input")
     sizes = [max(s.before + s.size, (s.count - 1) * s.stride + s.reach) for s in geometry]
     if tuple(sizes) == x.shape[2:]:
         return x

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from irtest.compare.black_box import is_recording
+from irtest.compare.runners import is_recording
 from irtest.ir import limits
 
 _SUGGESTED_FILE = "witness.npz"

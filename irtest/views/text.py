@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from irtest.base.wording import Line, counted, listed
-from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Report
+from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Margin, Report
 from irtest.ir.structure import StructuralDiff
 
 _STYLES = {"equivalent": "good", "different": "bad", "inconclusive": "unsure"}
 _LABEL_WIDTH = 12
 _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
-_MAX_LAYERS = 10
+_MAX_LAYERS, _MAX_OPEN = 10, 5
 
 
 def report_text(report: Report) -> str:
@@ -25,7 +25,7 @@ def report_lines(report: Report) -> list[Line]:
             "semantics", f"{report.verdict.upper()}: {report.reason}", _STYLES[report.verdict]
         )
     )
-    settled = report.verdict == "equivalent" or report.culprit or report.lossy
+    settled = report.verdict == "equivalent" or report.open or report.culprit or report.lossy
     sections = [
         [
             *_culprit_lines(report.culprit),
@@ -80,6 +80,8 @@ def _culprit_lines(culprit: Culprit | None) -> Iterator[Line]:
         in_a = f"   (in a: {listed(culprit.a)})" if culprit.a and culprit.a != culprit.b else ""
         yield "plain", f"first wrong value   {listed(culprit.b)}{in_a}"
         yield from _sides(culprit.a_lines, culprit.b_lines)
+        if culprit.tables:
+            yield "plain", f"  {culprit.tables}"
 
 
 def _measures(drift: Drift) -> str:
@@ -121,9 +123,21 @@ def coverage_text(coverage: Coverage) -> str:
     return text
 
 
+def margin_text(margin: Margin) -> str:
+    if not margin.gap:
+        return f"no gap at {margin.value}"
+    return (
+        f"a gap of {margin.gap:.2g} at {margin.value}, where rounding explains {margin.allowed:.2g}"
+    )
+
+
 def _footer(report: Report) -> Iterator[Line]:
     if report.coverage.trials and report.verdict != "different":
         yield _labelled("evidence", coverage_text(report.coverage))
+    if report.margins:
+        yield _labelled("margin", margin_text(report.margins[0]))
+    for obligation in report.open[1:_MAX_OPEN]:
+        yield _labelled("also open", str(obligation), "unsure")
     if report.assumed:
         yield _labelled("assumed", "; ".join(report.assumed))
     yield from (_labelled("note", note) for note in report.notes)

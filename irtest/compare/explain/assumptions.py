@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from irtest.compare.inputs.filling import index_range
-from irtest.compare.inputs.planner import Planner
+from irtest.compare.inputs.planner import Setting
 from irtest.compare.inputs.sizes import Sizes
 from irtest.compare.rounding.runs import Trial
+from irtest.ir import Var
 from irtest.ir.dtypes import is_float
 from irtest.ir.signatures import tensor_type
 
 
-def negative_indices(planner: Planner, trial: Trial) -> Iterator[str]:
+def negative_indices(setting: Setting, params: Sequence[Var], trial: Trial) -> Iterator[str]:
     """Notes on the inputs of `trial` that count from the end, which some runtimes refuse."""
-    for param, array in zip(planner.pair.params, trial.arrays, strict=True):
-        constraint = planner.constraints[param]
+    for param, array in zip(params, trial.arrays, strict=True):
+        constraint = setting.constraints[param]
         if constraint.tables and not constraint.mask and array.size:
             first, count = index_range(constraint, trial.sizes)
             if array.min() < 0 <= first.min():
@@ -26,13 +27,13 @@ def negative_indices(planner: Planner, trial: Trial) -> Iterator[str]:
                 )
 
 
-def assumptions(planner: Planner, sizes: Sizes) -> list[str]:
+def assumptions(setting: Setting, sizes: Sizes) -> list[str]:
     """What was assumed of the inputs, in words."""
     found = []
-    for param, constraint in planner.constraints.items():
+    for param, constraint in setting.constraints.items():
         dtype = tensor_type(param).dtype
-        if param in planner.setting.ranges:
-            low, high = planner.setting.ranges[param]
+        if param in setting.ranges:
+            low, high = setting.ranges[param]
             found.append(f"{param.name} in [{low:g}, {high:g}]")
         elif constraint.mask and dtype != "bool":
             found.append(f"{param.name} in {{0, 1}}" + " on ordinary trials" * is_float(dtype))
@@ -40,6 +41,8 @@ def assumptions(planner: Planner, sizes: Sizes) -> list[str]:
             first, count = index_range(constraint, sizes)
             spans = [f"[{p:.0f}, {p + n:.0f})" for p, n in zip(first, count, strict=True)]
             found.append(f"{param.name} in {' x '.join(spans)}")
+        elif constraint.positions:
+            found.append(f"{param.name} is not negative")
         elif constraint.structural:
             found.append(f"{param.name} is small, as it sets a size or a count")
     return found

@@ -2,73 +2,85 @@
 
 from __future__ import annotations
 
-from irtest.base.errors import LimitExceeded, RunError
-from irtest.compare.explain.localise import localise
+from attrs import evolve
+
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.explain.refining import differing_tables, refined
 from irtest.compare.explain.source_names import name_culprit
+from irtest.compare.problem import Problem
 from irtest.compare.proof.miter import Miter, barely_rewritten
 from irtest.compare.report import Culprit
 from irtest.compare.rounding.judge import Judge
-from irtest.compare.rounding.runs import Trial
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.engine import Search
+from irtest.compare.search.localise import Site, localise
 from irtest.compare.search.pairing import Probe
-from irtest.compare.search.trials import Budget, Search, Witness
-from irtest.ir.expr import Var
+from irtest.compare.search.witness import Witness
+from irtest.ir import Var
 from irtest.ir.text.printer import print_bindings
 
 
 def locate(search: Search, witness: Witness, output: int | None = None) -> Culprit | None:
     """The culprit of the witness's own finding, or of `output` as a whole."""
+    problem, found, where = search.problem, witness.discrepancy, None
     if witness.site is not None:
-        return name_culprit(witness.site, search.miter)
+        return _named(witness.site, problem.miter, witness.trial, search.meter)
     # In a large graph, two spellings of the shape arithmetic would bury the culprit in names.
-    miter = search.miter if search.is_large else barely_rewritten(search.miter)
-    finding, where = witness.finding, None
-    if output is None and finding.problem == "fails":
-        output = _failing_output(search, miter, witness.trial)
+    miter = barely_rewritten(problem.miter) if search.is_cheap else problem.miter
+    if output is None and found.problem == "fails":
+        output = _failing_output(miter, witness.trial, search.meter)
         if output is None:
-            return _failing_op(search, witness.trial)
+            return _failing_op(problem, witness.trial)
     elif output is None:
-        output, where = finding.output, finding.where if len(finding.where) else None
+        output, where = problem.compared[found.output], found.where if len(found.where) else None
     trials = [witness.trial, *_other_trials(search, witness.trial)]
-    in_a, in_b = miter.a.outputs[output], miter.b.outputs[output]
-    return name_culprit(localise(miter.graph, in_a, in_b, where, trials, search.meter), miter)
+    ends = miter.a.outputs[output], miter.b.outputs[output]
+    return _named(
+        localise(miter.graph, *ends, where, trials, search.meter),
+        miter,
+        witness.trial,
+        search.meter,
+    )
 
 
-def locate_mismatch(search: Search, output: int) -> Culprit | None:
+def locate_mismatch(problem: Problem, output: int) -> Culprit | None:
     """The culprit of an output whose type differs, if an input can be found that shows it."""
+    search = Search(problem, Judge(problem.pair, Meter()))
     try:
-        witness = search.run(Judge(search.miter.pair, search.meter), Budget(1, 1))
-    except LimitExceeded:
+        witness = search.first_witness()
+    except CannotRun:
         return None
     return None if witness is None else locate(search, witness, output)
 
 
+def _named(site: Site, miter: Miter, trial: Trial, meter: Meter) -> Culprit:
+    site = refined(site, miter.graph, trial, meter)
+    return evolve(name_culprit(site, miter), tables=differing_tables(site))
+
+
 def _other_trials(search: Search, witness: Trial) -> list[Trial]:
     """On one input many values are equal by chance, and these tell them apart."""
-    if search.is_large:
-        others = [trial for trial in search.valid if trial.ordinary]
-        return [] if witness.ordinary else others[:1]
-    judge = Judge(search.miter.pair, search.meter)
-    outcomes = (
-        (t, judge.judge(t, lambda a, b: False))
-        for t in search.planner.fresh_pair(dict(witness.sizes))
-    )
-    return [trial for trial, outcome in outcomes if min(outcome.finite, default=0) == 1]
+    if not search.is_cheap:
+        return [] if witness.ordinary else [t for t in search.whole.tally.kept if t.ordinary][:1]
+    judge = Judge(search.problem.miter.pair, search.meter)
+    fresh = search.planner.fresh_pair(dict(witness.sizes))
+    return [trial for trial in fresh if min(judge(trial).finite, default=0) == 1]
 
 
-def _failing_output(search: Search, miter: Miter, trial: Trial) -> int | None:
-    probe = Probe(miter.graph, trial, search.meter)
+def _failing_output(miter: Miter, trial: Trial, meter: Meter) -> int | None:
+    probe = Probe(miter.graph, trial, meter)
     for binding in miter.pair.b.bindings:
         probe.compute(binding)
     return next((at for at, atom in enumerate(miter.b.outputs) if probe.value(atom) is None), None)
 
 
-def _failing_op(search: Search, trial: Trial) -> Culprit | None:
+def _failing_op(problem: Problem, trial: Trial) -> Culprit | None:
     """The op of `b` that fails, when no output is computed from its values."""
     try:
-        search.run_b(trial.arrays)
+        problem.run_b(trial.arrays)
     except RunError as error:
         if isinstance(error.at, Var):
-            failing = [x for x in search.miter.b.function.bindings if x.var is error.at]
+            failing = [x for x in problem.miter.b.function.bindings if x.var is error.at]
             names = list(error.at.sources or [error.at.name])
             return Culprit([], names, [], print_bindings(failing))
     return None

@@ -8,12 +8,12 @@ import numpy as np
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair
-from irtest.compare.rounding.distances import first_mismatch, is_finite
+from irtest.compare.rounding.distances import first_mismatch, is_finite, largest
 from irtest.compare.rounding.jitter import rounding_format
-from irtest.compare.rounding.judge import Judge, Measurement
+from irtest.compare.rounding.measurement import Abstention, Measurement
 from irtest.compare.rounding.mismatches import mismatches
 from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise
-from irtest.compare.rounding.oracle import Oracle
+from irtest.compare.rounding.oracle import Oracle, WeightCache
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.ir import walk
 from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer
@@ -58,8 +58,7 @@ class _Coarse(AccuracyNoise):
         return self.format
 
     def floor(self, value: Array) -> float:
-        sizes = np.abs(value)
-        return float(sizes.max(where=sizes < 1e30, initial=0)) / 4 if self.fixed_point else 0.0
+        return largest(value) / 4 if self.fixed_point else 0.0
 
 
 def narrower_dtype(pair: Pair) -> str | None:
@@ -89,17 +88,13 @@ def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
             )
             if first_mismatch(a, b):
                 return None
-            case = Measurement(Judge(pair, meter), trial, trial.arrays, a)
-            oracle = case.run_oracle_of_a()
-            exact = [
-                (item, x)
-                for item in mismatches(a, b, False)
-                if (x := item.pick(oracle)) is not None
-            ]
+            case = Measurement(pair, meter, WeightCache(), trial, trial.arrays, a)
+            apart, _ = mismatches(a, b, False)
+            exact = [(item, x) for item in apart if (x := item.pick(case.exact_a)) is not None]
             if not all(is_finite(item.b).all() for item, _ in exact):
                 return None
             noise = partial(_Coarse, dtype, own[dtype])
-            beyond = case.beyond_spread(noise, exact, [item.gap for item, _ in exact])
-    except (RunError, CannotRun):
+            found = case.beyond_spread(noise, exact, [item.gap for item, _ in exact])
+    except (RunError, CannotRun, Abstention):
         return None
-    return dtype if beyond is None else None
+    return None if any(x.exceeds.any() for x in found) else dtype

@@ -3,105 +3,115 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from attrs import evolve
 
-from irtest.base.errors import CannotRun, RunError
-from irtest.compare.rounding.distances import Outcome, distance, flat, form_mismatch, is_finite
-from irtest.compare.rounding.runs import PlainRun, Trial
-from irtest.compare.search.trials import Budget, Search, Witness
+from irtest.base.errors import CannotRun, RunError, Unspecified
+from irtest.compare.budgets import Budget
+from irtest.compare.rounding.distances import Discrepancy, distance, flat, form_mismatch, is_finite
+from irtest.compare.rounding.outcomes import Differs
+from irtest.compare.rounding.runs import Trial
+from irtest.compare.search.engine import Search
+from irtest.compare.search.witness import CLEAR_GAP, Witness, confirm
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.expr import Var
 from irtest.ir.signatures import tensor_type
 
-_ORDINARY = Budget(1_000_000, 3)
-# A better witness has to be judged again, which is not worth more work than this.
-_MAX_JUDGEMENT = 5_000_000
-_RUNNING = Budget(100_000, 3)
-_SHRINK_WORK = 300_000
 _MAX_PLAIN_ELEMENTS = 1 << 16
 # A smaller witness has to keep this much of the gap, so that it shows in any runtime.
 _KEPT = 0.5
-_CLEAR_GAP = 1e-3
 _CLEARER = 10
 
 
 class Shrinker:
-    def __init__(self, search: Search, witness: Witness, black_box: bool = False) -> None:
-        self.search, self.witness, self.black_box = search, witness, black_box
+    def __init__(self, search: Search, witness: Witness) -> None:
+        self.search, self.witness = search, witness
+        self.problem, self.meter, self.budgets = search.problem, search.meter, search.budgets
 
     @property
     def _too_costly(self) -> bool:
-        return self.witness.judge.last_cost > _MAX_JUDGEMENT
+        return self.witness.cost > self.budgets.judging_again
 
     def _gap(self, trial: Trial) -> tuple[float, float]:
         """The largest gap on the witness's output, and that against the size of the output."""
-        pair, output = self.witness.judge.pair, self.witness.finding.output
-        run = PlainRun(self.search.meter, strict=True).run
+        judge, found = self.witness.judge, self.witness.discrepancy
+        output, fails = found.output, found.problem == "fails"
         try:
-            inputs = run(pair.prefix, trial.arrays, trial.sizes)
-            p = run(pair.a, inputs, trial.sizes)[output]
+            inputs, a = judge.reference(trial)
         except (RunError, CannotRun):
             return 0, 0
         try:
-            real = self.black_box or self.witness.finding.problem == "fails"
-            q = (self.search.run_b(trial.arrays) if real else run(pair.b, inputs, trial.sizes))[
-                output
-            ]
+            if fails:
+                p, q = a[output], self.problem.run_b(trial.arrays)[self.problem.compared[output]]
+            else:
+                p, q = a[output], judge.candidate(trial, inputs)[output]
         except (RunError, CannotRun) as error:
-            counts = isinstance(error, RunError) and self.witness.finding.problem == "fails"
+            counts = (
+                fails
+                and isinstance(error, RunError)
+                and not isinstance(error.__cause__, Unspecified)
+            )
             return (np.inf, np.inf) if counts else (0, 0)
         if form_mismatch(output, p, q, any_float=True):
             return np.inf, np.inf
         if not isinstance(p, np.ndarray) or p.dtype.kind in "OUS":
             return 0, 0
-        judged = is_finite(flat(p)) | self.search.options.nonfinite
+        judged = is_finite(flat(p)) | self.problem.options.nonfinite
         gap = float(distance(flat(p), flat(q)).max(where=judged, initial=0))
         size = float(np.abs(flat(p).astype(complex)).max(where=is_finite(flat(p)), initial=0))
         return gap, gap / size if size else np.inf * bool(gap) if gap else 0
 
+    def _judged(self, trial: Trial, found: Discrepancy | None = None) -> Witness | None:
+        """`trial` as a witness, if the judge and the graphs as written agree that it is one."""
+        judge = self.witness.judge
+        if found is None and isinstance(outcome := judge(trial), Differs):
+            found = outcome.discrepancy
+        with suppress(CannotRun):
+            if found and (better := confirm(self.problem, trial, found, judge)):
+                return evolve(better, number=self.witness.number, cost=self.witness.cost)
+        return None
+
     def _adopt(self, trial: Trial) -> bool:
-        """Make `trial` the witness, if the judge and the graphs as written agree that it is one."""
-        judge, finding = self.witness.judge, self.witness.finding
-        found = finding if finding.problem == "fails" else judge(trial).finding
-        better = found and self.search.confirm(trial, found, judge)
-        if better:
-            self.witness = evolve(better, number=self.witness.number, site=self.witness.site)
+        found = self.witness.discrepancy
+        if better := self._judged(trial, found if found.problem == "fails" else None):
+            self.witness = evolve(better, site=self.witness.site)
         return bool(better)
+
+    def _ordinary_trials(self, budget: Budget) -> Iterator[Trial]:
+        """At the sizes of the witness first, since those may be all that it needs."""
+        planner, start = self.search.planner, self.meter.spent
+        drawn = chain([planner.plain(dict(self.witness.trial.sizes))], planner.ordinary_draws())
+        for made, trial in enumerate(drawn):
+            if made >= budget.least and self.meter.spent - start > budget.work:
+                return
+            yield trial
 
     def prefer_ordinary(self) -> None:
         """Look on for an ordinary witness, or for an ordinary one with a clearer gap."""
-        search = self.search
-        if self.witness.trial.ordinary and self._too_costly:
+        clarity = self.witness.weight
+        if self.witness.trial.ordinary and (self._too_costly or clarity >= CLEAR_GAP):
             return
-        clarity = self._gap(self.witness.trial)[1]
-
-        def attempt(trial: Trial) -> Outcome:
-            nonlocal clarity
+        for trial in self._ordinary_trials(self.budgets.ordinary_witness):
             relative = self._gap(trial)[1]
-            if relative > (_CLEARER * clarity if self.witness.trial.ordinary else 0):
-                clarity = relative if trial.ordinary and self._adopt(trial) else clarity
-            return Outcome((1.0,))
-
-        trials = search.limited(search.planner.trials(attempt, True), search.planner, _ORDINARY)
-        while not (self.witness.trial.ordinary and clarity >= _CLEAR_GAP):
-            if next(trials, None) is None:
-                return
+            least = _CLEARER * clarity if self.witness.trial.ordinary else 0
+            if trial.ordinary and relative > least and self._adopt(trial):
+                clarity = relative
+                if clarity >= CLEAR_GAP:
+                    return
 
     def prefer_running(self) -> None:
         """Look on for a witness on which `b` runs, since runtimes differ in what they refuse."""
-        search, judge = self.search, self.witness.judge
-        if self.witness.finding.problem != "fails" or search.is_large or search.samples:
+        fails = self.witness.discrepancy.problem == "fails"
+        if not fails or self.problem.samples or not self.search.is_cheap:
             return
-        trials = search.planner.trials(judge, ordinary_only=True)
-        for trial, outcome in search.limited(trials, search.planner, _RUNNING):
-            found = outcome.finding
-            better = found and found.problem != "fails" and search.confirm(trial, found, judge)
-            if better and better.finding.problem != "fails":
-                self.witness = evolve(better, number=self.witness.number)
+        for trial in self._ordinary_trials(self.budgets.running_witness):
+            if (better := self._judged(trial)) and better.discrepancy.problem != "fails":
+                self.witness = better
                 return
 
     def shrink(self) -> None:
@@ -109,47 +119,51 @@ class Shrinker:
             return
         first = self.witness.trial
         gap = self._gap(first)[0]
-        start = self.search.meter.spent
+        start = self.meter.spent
         stages = [first]
         for smaller in (self._smaller_sizes, self._plainer_numbers):
             trial, improved = stages[-1], True
             while improved:
                 improved = False
                 for candidate in smaller(trial):
-                    if self.search.meter.spent - start > _SHRINK_WORK:
+                    if self.meter.spent - start > self.budgets.shrinking:
                         break
                     if gap and self._gap(candidate)[0] >= _KEPT * gap:
                         trial, improved = candidate, True
                         break
             stages += [trial] if trial is not stages[-1] else []
-        any(self._adopt(trial) for trial in reversed(stages[1:]))
+        for trial in reversed(stages[1:]):
+            if self._adopt(trial):
+                return
 
     def _smaller_sizes(self, trial: Trial) -> Iterator[Trial]:
-        search = self.search
-        for name, size in () if search.samples else trial.sizes.items():
+        problem = self.problem
+        if problem.samples:
+            return
+        for name, size in trial.sizes.items():
             for wanted in dict.fromkeys((1, 2, 3, size // 2, size - 1)):
                 sizes = (
-                    search.space.with_size(dict(trial.sizes), name, wanted)
+                    problem.space.with_size(dict(trial.sizes), name, wanted)
                     if 0 < wanted < size
                     else None
                 )
                 if sizes is None or any(sizes[other] > trial.sizes[other] for other in sizes):
                     continue
                 for from_end in (False, True):
-                    arrays = zip(search.params, trial.arrays, strict=True)
+                    arrays = zip(problem.params, trial.arrays, strict=True)
                     cut = tuple(_cut(p, array, sizes, from_end) for p, array in arrays)
                     yield evolve(trial, arrays=cut, sizes=sizes)
 
     def _plainer_numbers(self, trial: Trial) -> Iterator[Trial]:
-        constraints = self.search.planner.constraints
-        for at, (param, array) in enumerate(zip(self.search.params, trial.arrays, strict=True)):
+        constraints = self.problem.constraints
+        for at, (param, array) in enumerate(zip(self.problem.params, trial.arrays, strict=True)):
             if (
                 not holds_floats(array.dtype)
                 or constraints[param].mask
                 or array.size > _MAX_PLAIN_ELEMENTS
             ):
                 continue
-            low, high = self.search.ranges.get(param, (-np.inf, np.inf))
+            low, high = self.problem.setting.ranges.get(param, (-np.inf, np.inf))
             for plain in _plainer(array):
                 wide = plain.astype(np.float64)
                 if not ((wide < low) | (wide > high)).any():

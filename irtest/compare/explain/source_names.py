@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from irtest.compare.explain.localise import Site
 from irtest.compare.proof.graph import Graph
 from irtest.compare.proof.miter import Miter, Side
 from irtest.compare.report import Culprit
+from irtest.compare.search.localise import Site
 from irtest.ir import walk
 from irtest.ir.expr import Atom, Binding, Constant, Var
 from irtest.ir.text.printer import print_bindings

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import define, field, frozen
 
-from irtest.compare.proof.graph import Pair
-from irtest.ir import types, walk
+from irtest import ops
+from irtest.compare.inputs.extents import indexed_sizes
+from irtest.compare.proof.graph import Pair, results_of
+from irtest.ir import walk
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.expr import Atom, Binding, Call, Constant, Expr, Loop, TupleItem, Var
@@ -19,6 +21,7 @@ from irtest.ir.signatures import tensor_type
 _MAX_STEPS = 200
 # attention_mask and keyMask, but not masked_image.
 _MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
+_POSITIONS_NAME = re.compile(r"(?i)position_?ids|cache_position")
 
 
 @frozen
@@ -44,6 +47,10 @@ class Constraint:
     """The sizes that it indexes."""
     structural: bool = False
     mask: bool = False
+    positions: bool = False
+    """Whether it counts tokens from the start, and so is not negative."""
+    additive: bool = False
+    """Whether it is only added to what an exponential reads, as an additive mask is."""
 
     @property
     def has_domain(self) -> bool:
@@ -107,9 +114,15 @@ def _linear_sources(expr: Expr) -> list[tuple[Atom, float, float]]:
     return []
 
 
-def find_constraints(pair: Pair) -> Mapping[Var, Constraint]:
-    """Only `a` is asked: where it runs, `b` has to."""
-    found = {param: Constraint(mask=_is_mask(param)) for param in pair.params}
+def find_constraints(pair: Pair, by_name: bool = True) -> dict[Var, Constraint]:
+    """Only `a` is asked: where it runs, `b` has to. The names of inner values say nothing."""
+    found = {
+        param: Constraint(
+            mask=tensor_type(param).dtype == "bool" or (by_name and _is_named_mask(param)),
+            positions=by_name and bool(_POSITIONS_NAME.search(param.name)),
+        )
+        for param in pair.params
+    }
     links = Links(pair.params, (*pair.prefix.bindings, *pair.a.bindings))
     for binding in links.bindings:
         expr = binding.value
@@ -118,26 +131,38 @@ def find_constraints(pair: Pair) -> Mapping[Var, Constraint]:
                 found[link.param].add(Structure(), link)
         elif isinstance(expr, Call):
             for position, domain in expr.op.domains.items():
-                if expr.op.name == "power" and _is_whole(expr.operands[1]):
+                if any(_is_whole(expr.operands[at]) for at in expr.op.exact_operands):
                     continue
                 for link in links.to_inputs(expr.operands[position]):
-                    found[link.param].add(domain, link, _indexed_sizes(expr, domain))
-    for constraint in found.values():
+                    found[link.param].add(domain, link, indexed_sizes(expr))
+    absorbed = _absorbed(links.bindings, results_of(pair.a))
+    for param, constraint in found.items():
         constraint.mask &= not constraint.tables
+        constraint.additive = param in absorbed and is_float(tensor_type(param).dtype)
     return found
-
-
-def _indexed_sizes(call: Call, domain: Domain) -> tuple[Dim, ...]:
-    if not isinstance(domain, IndexInto):
-        return ()
-    return domain.sizes(*(types.leaves(atom.type)[0] for atom in call.operands), **call.attrs)
 
 
 def _is_whole(atom: Atom) -> bool:
     return isinstance(atom, Constant) and all(float(n).is_integer() for n in atom.data.flat[:64])
 
 
-def _is_mask(param: Var) -> bool:
+def _is_named_mask(param: Var) -> bool:
     dtype = tensor_type(param).dtype
-    named = bool(_MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
-    return dtype == "bool" or named
+    return bool(_MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
+
+
+def _absorbed(bindings: Sequence[Binding], results: Iterable[Atom]) -> set[Atom]:
+    """The values that are only moved and added until an exponential flattens them."""
+    read: set[Atom] = set()
+    spoiled = set(results)
+    for binding in reversed(bindings):
+        call, reads = binding.value, walk.free_vars(binding.value)
+        read.update(reads)
+        if isinstance(call, Call) and call.op.flattens:
+            continue
+        passes = isinstance(call, Var) or (
+            isinstance(call, Call) and (call.op.role is Role.MOVES or call.op is ops.add)
+        )
+        if not passes or binding.var in spoiled:
+            spoiled.update(reads)
+    return read - spoiled

@@ -1,4 +1,4 @@
-"""The kinds of values that tell graphs apart, the most telling first."""
+"""The distributions of values that tell graphs apart, the most telling first."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from attrs import frozen
 
-from irtest.ir.dtypes import Array, float_format, is_float, is_integer, to_numpy
+from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
 
 @frozen
@@ -178,6 +178,21 @@ def _coin(d: Draw) -> Array:
     return d.unit() < 0.5
 
 
+def _integer_ends(d: Draw) -> Array:
+    low, high = integer_range(d.dtype)
+    high = min(high, 2**63 - 1)
+    ends = [high, high - 1, high // 2 + 1, high // 4 * 3, low, low + 1, low // 2 - bool(low)]
+    return d.among(*ends[: d.rng.choice([4, 7])], *[0, 1, 2][: d.rng.choice([0, 3])])
+
+
+def _masked_by_lowest(d: Draw) -> Array:
+    """The last row is masked whole, as that of a padding token is."""
+    masked = np.array(d.unit() < 0.3)
+    if masked.size and masked.ndim:
+        masked[(-1,) * (masked.ndim - 1)] = True
+    return np.where(masked, -float_format(d.dtype).largest, 0.0)
+
+
 _DIGITS = _between(-9, 9)
 
 
@@ -192,6 +207,8 @@ class Distribution:
     ordinary: bool = False
     near_float_limits: bool = False
     at_numbers: bool = False
+    at_ends: bool = False
+    """Whether its numbers come from the very ends of their dtype's range."""
     echoes: bool = False
     """Whether an input repeats an earlier one of its type, give or take a last bit."""
 
@@ -205,6 +222,13 @@ _ALL, _NONE = _filled(1), _filled(0)
 
 NORMAL = Distribution("normal values", Draw.normal, ordinary=True)
 UNMASKED = Distribution("normal values", Draw.normal, _between(0, 9), _ALL, ordinary=True)
+
+COIN_MASKS = Distribution("masks at random", Draw.normal, masks=_coin)
+LEFT_PADDED = Distribution("masks padded on the left", Draw.normal, masks=_left_padded)
+INTEGER_ENDS = Distribution(
+    "the ends of the integers' range", Draw.normal, _integer_ends, at_ends=True
+)
+LOWEST_MASK = Distribution("the lowest float as a mask", _masked_by_lowest, at_ends=True)
 
 
 def _numbers_kind(name: str, maker: Maker, masks: Maker = _coin) -> Distribution:

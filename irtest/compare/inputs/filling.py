@@ -9,9 +9,19 @@ from enum import IntEnum
 import numpy as np
 
 from irtest.compare.inputs.constraints import Constraint
-from irtest.compare.inputs.distributions import Distribution, Draw
-from irtest.ir import dims
-from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
+from irtest.compare.inputs.distributions import LOWEST_MASK, Distribution, Draw
+from irtest.ir import Var, dims
+from irtest.ir.dtypes import (
+    Array,
+    float_format,
+    holds_floats,
+    integer_range,
+    is_float,
+    is_integer,
+    to_numpy,
+)
+from irtest.ir.signatures import tensor_type
+from irtest.ops.bounds import Bounds
 
 _MAX_COUNT, _MAX_LONE_COUNT = 128, 1025
 _UNKNOWN_TABLE = 2
@@ -45,6 +55,8 @@ def fill(
         return np.asarray(draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape), object)
     with np.errstate(all="ignore"):
         values = np.asarray(_values(draw, kind, constraint, sizes, validity, rows or {}))
+        if constraint.positions and limits is None and not constraint.tables:
+            values = np.abs(values)
         if limits is not None:
             values = _within(draw, values, kind, *limits)
         if is_float(dtype):
@@ -52,10 +64,30 @@ def fill(
             if not np.abs(values).max(initial=0) <= largest:
                 values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
         elif is_integer(dtype):
-            values = _as_integers(values, dtype, asked_for=limits is not None or kind.at_numbers)
+            values = _as_integers(
+                values, dtype, asked_for=limits is not None or kind.at_numbers or kind.at_ends
+            )
         elif dtype.startswith("complex"):
             values = values + 1j * kind.floats(draw)
         return np.asarray(values).astype(to_numpy("float32" if dtype == "any" else dtype))
+
+
+def confined(array: Array, bounds: Bounds) -> Array:
+    """`array` within `bounds`. What is outside is mirrored in, or else clipped."""
+    if array.dtype.kind in "OUSc" or not array.size:
+        return array
+    try:
+        low, high = (np.broadcast_to(end, array.shape) for end in (bounds.low, bounds.high))
+    except ValueError:
+        low, high = bounds.low.min(), bounds.high.max()
+    with np.errstate(all="ignore"):
+        x = array.astype(np.float64)
+        inside = ~((x < low) | (x > high))
+        mirrored = np.where(x < low, 2 * low - x, 2 * high - x)
+        moved = np.where((low <= mirrored) & (mirrored <= high), mirrored, np.clip(x, low, high))
+        if bounds.whole and holds_floats(array.dtype):
+            return np.asarray(np.rint(np.where(inside, x, moved))).astype(array.dtype)
+        return np.where(inside, array, np.asarray(moved).astype(array.dtype))
 
 
 def echoed(array: Array, rng: np.random.Generator) -> Array:
@@ -78,7 +110,11 @@ def _values(
     if constraint.mask and not draw.shape:
         return draw.unit() < 0.5
     # A float mask may just as well be additive, so it gets other values too.
-    if constraint.mask and (not is_float(draw.dtype) or kind.ordinary or draw.rng.random() < 0.5):
+    if constraint.mask and (
+        not is_float(draw.dtype)
+        or kind.ordinary
+        or (draw.rng.random() < 0.5 and kind is not LOWEST_MASK)
+    ):
         return np.asarray(kind.masks(draw)) != 0
     if constraint.tables:
         return _indices(draw, kind, constraint, sizes, validity, rows)
@@ -142,7 +178,9 @@ def _indices(
     if draw.shape[-1:] != count.shape or len(count) == 1:
         first, count = first.max(), count.min()
     places = kind.indices(draw)
-    values = first + np.floor((np.abs(places) % 1 if validity else places) * count)
+    values = first + np.floor(
+        (np.abs(places) % 1 if validity or constraint.positions else places) * count
+    )
     if validity >= Validity.BLIND:
         values = first + np.abs(values) % np.minimum(count, 2)
     aimed = [
@@ -198,10 +236,26 @@ def _as_integers(values: Array, dtype: str, asked_for: bool) -> Array:
         return values
     if asked_for:
         return values.clip(low, high)
-    # At the very ends of a wide dtype, even `x + 1 > x` is false, and no optimiser cares.
+    # The ends of a wide dtype have trials of their own, in which a wrap of `a` is looked for.
     span = high + 1 if high < 2**31 - 1 else (high + 1) // 16
     return np.where(
         (values < -span) | (values >= span),
         np.fmod(values, span - 1) + span // 2 * np.sign(values),
         values,
     ).clip(low, high)
+
+
+def input_bounds(
+    param: Var, constraint: Constraint, limits: tuple[float, float] | None, sizes: Mapping[str, int]
+) -> Bounds:
+    """What the user's range, or else our assumptions, leave of an input at the largest sizes."""
+    if limits is not None:
+        return Bounds(*limits)
+    if constraint.mask and not is_float(tensor_type(param).dtype):
+        return Bounds(0, 1)
+    low, high = (0 if constraint.positions else -np.inf), np.inf
+    for table, link in constraint.tables:
+        if len(table) == 1 and isinstance(length := dims.substitute(table[0], sizes), int):
+            ends = sorted((link.input_for(-length), link.input_for(length - 1)))
+            low, high = max(low, ends[0]), min(high, ends[1])
+    return Bounds(low, high) if low <= high else Bounds()

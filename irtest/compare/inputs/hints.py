@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -11,24 +11,25 @@ from attrs import frozen
 
 from irtest.compare.inputs.constraints import Links
 from irtest.compare.proof.graph import Pair, results_of
+from irtest.frontends.opaque_attributes import Attributes, attributes_of
 from irtest.ir import dims, types, walk
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.expr import Binding, Body, Call, Constant, ShapeExpr, Var
 from irtest.ir.op import Role
-from irtest.ir.walk import constants_in
+from irtest.ir.walk import constants_in, opaque_calls
 
 _SMALL_CONSTANT = 16
 _MAX_NUMBERS = 64
 _MAX_ROWS = 6
-# Where each narrow dtype stops holding every integer.
-_CAST_LIMITS = {
-    "int8": (127,),
-    "uint8": (255,),
-    "int16": (32767,),
-    "uint16": (65535,),
-    "bfloat16": (256,),
-    "float16": (2048,),
+NARROW_LIMITS = {
+    "int8": 127,
+    "uint8": 255,
+    "int16": 32767,
+    "uint16": 65535,
+    "bfloat16": 256,
+    "float16": 2048,
 }
+"""Where each narrow dtype stops holding every integer."""
 _ROUNDING_EDGES = (0.5, 1.0, 1.5, 2.5, -0.5, -1.0)
 
 
@@ -42,6 +43,8 @@ class Hints:
     rows: Mapping[int, list[int]]
     """By the length of a table, where the two sides' versions of it differ most."""
     words: list[str]
+    channels: list[tuple[int, int]]
+    """The input channels at which two like weights differ most, each after the number of them."""
 
 
 def find_hints(pair: Pair) -> Hints:
@@ -54,13 +57,25 @@ def find_hints(pair: Pair) -> Hints:
         _edges(pair),
         _differing_rows(pair),
         _words(pair),
+        _differing_channels(pair),
     )
 
 
 def _words(pair: Pair) -> list[str]:
     constants = constants_in((*pair.a.bindings, *pair.b.bindings))
     texts = (constant.data for constant in constants if constant.type.dtype == "string")
-    return [word for data in texts for word in data.flat[:_MAX_NUMBERS]]
+    words = [word for data in texts for word in data.flat[:_MAX_NUMBERS]]
+    given = (x for call in opaque_calls(pair.differing) for x in attributes(call).values.values())
+    counts = Counter(word for values in given for word in values if isinstance(word, str))
+    # The rarest come first: those are the words that only one side has.
+    return words + sorted(counts, key=counts.__getitem__)[:_MAX_NUMBERS]
+
+
+def attributes(call: Call) -> Attributes:
+    """Those in the payload of an opaque call."""
+    if call.op.role is not Role.OPAQUE:
+        return Attributes({})
+    return attributes_of(call.attrs["home"], call.attrs["payload"])
 
 
 def _numbers(body: Body) -> Iterator[float]:
@@ -74,9 +89,9 @@ def _numbers(body: Body) -> Iterator[float]:
                     dims.interpret(dim, found.append, lambda _: None, lambda *_: None)
         if isinstance(binding.value, Call):
             found.extend(n for n in binding.value.attrs.values() if isinstance(n, float))
-            if binding.value.op.name == "cast":
-                found.extend(_CAST_LIMITS.get(binding.value.attrs["dtype"], ()))
-        yield from (n for n in found if isinstance(n, int | float) and math.isfinite(n))
+            found.append(NARROW_LIMITS.get(binding.value.attrs.get("dtype")))
+            found.extend(x for values in attributes(binding.value).values.values() for x in values)
+        yield from (n for n in found if type(n) in (int, float) and math.isfinite(n))  # type: ignore[misc, arg-type]
 
 
 def _as_numbers(data: Array) -> list[float]:
@@ -92,10 +107,12 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
         call = binding.value
         if not isinstance(call, Call) or not call.op.elementwise or call.op.role is Role.MOVES:
             continue
-        if call.op.role is Role.EXACT or call.op.domains or call.op.name == "cast":
+        if call.op.role is Role.EXACT or call.op.domains or call.op.role is Role.CONVERTS:
             small = (c for c in constants_in([binding]) if c.data.size <= _SMALL_CONSTANT)
             tipping = [n for constant in small for n in _as_numbers(constant.data)] + [0.0]
-            if call.op.name in ("floor", "ceil", "rint", "cast"):
+            if call.op.role is Role.CONVERTS or any(
+                t.repeats and t.operand is None for t in call.op.thresholds
+            ):
                 tipping += _ROUNDING_EDGES
             for link in (link for atom in call.operands for link in links.to_inputs(atom)):
                 inputs = (link.input_for(n) for n in tipping)
@@ -108,10 +125,10 @@ def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[
     found: dict[object, list[tuple[Array, int]]] = defaultdict(list)
     for binding in walk.all_bindings(bindings):
         call = binding.value
-        if isinstance(call, Call) and call.op.role is Role.MOVES and call.op.domains:
+        if isinstance(call, Call) and call.op.picks_rows:
             table = call.operands[0]
             if isinstance(table, Constant) and table in pair.own_constants:
-                axes = call.operands[3] if call.op.name == "slice" else None
+                axes = call.operands[3] if len(call.operands) > 3 else None
                 axis = (
                     int(axes.data.flat[0])
                     if isinstance(axes, Constant)
@@ -127,11 +144,26 @@ def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
     found: dict[int, list[int]] = defaultdict(list)
     for type_ in (type_ for type_ in in_a if type_ in in_b):
         for (p, axis), (q, _) in zip(in_a[type_], in_b[type_], strict=False):
-            found[p.shape[axis]].extend(_odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
+            found[p.shape[axis]].extend(odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
     return dict(found)
 
 
-def _odd_rows(p: Array, q: Array) -> list[int]:
+def _differing_channels(pair: Pair) -> list[tuple[int, int]]:
+    def weights(side: Body) -> dict[object, Array]:
+        calls = (x.value for x in side.bindings if isinstance(x.value, Call))
+        found = (call.operands[-1] for call in calls if call.op.is_product)
+        own = (w for w in found if isinstance(w, Constant) and w in pair.own_constants)
+        # A convolution's weight has its input channels second, and a matrix first.
+        return {
+            w.type: np.moveaxis(w.data, int(w.data.ndim > 2), 0) for w in own if w.data.ndim > 1
+        }
+
+    in_a, in_b = weights(pair.a), weights(pair.b)
+    like = [(in_a[type_], in_b[type_]) for type_ in in_a if type_ in in_b]
+    return [(len(p), row) for p, q in like[:2] if p.size for row in odd_rows(p, q)[:2]]
+
+
+def odd_rows(p: Array, q: Array) -> list[int]:
     """The rows whose change stands out; a scale folded into the table changes them all alike."""
     changes = []
     step = max((1 << 18) // max(p[0].size, 1), 1)

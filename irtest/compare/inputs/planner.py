@@ -5,30 +5,32 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.constraints import Constraint, find_constraints
+from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import Distribution, Draw
-from irtest.compare.inputs.filling import Validity, echoed, fill
+from irtest.compare.inputs.filling import Validity, confined, echoed, fill
 from irtest.compare.inputs.hints import find_hints, size_hints
 from irtest.compare.inputs.sizes import MAX_HINT, Sizes, SizeSpace, element_count
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
-from irtest.compare.rounding.distances import Outcome
+from irtest.compare.rounding.outcomes import Blocked, Outcome
 from irtest.compare.rounding.runs import WORKING_BYTES, Trial
 from irtest.ir import dims, limits
-from irtest.ir.dtypes import Array
+from irtest.ir.dtypes import Array, holds_floats, is_integer
 from irtest.ir.expr import Var
 from irtest.ir.operand import Condition
-from irtest.ir.signatures import symbols_in, tensor_type
+from irtest.ir.signatures import tensor_type
+from irtest.ops.bounds import Bounds
 
-_MIXED_TRIALS = 48
 _AIMED_NUMBERS = 8
 _EDGE_TRIALS = 8
+_MOST_ORDINARY = 64
 # A larger number is less likely to be a size, and so is worth less work.
 _LONG = 1024
 # Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
@@ -49,6 +51,10 @@ class TrialPlan:
     at_rows: bool = False
     at_edges: bool = False
     unconstrained: bool = False
+    only: Var | None = None
+    """The one input that takes the distribution. The others get normal values."""
+    channel: tuple[int, int] | None = None
+    """The number of channels, and the only one that is not zero."""
 
 
 @frozen(eq=False)
@@ -56,29 +62,34 @@ class Setting:
     """What a planner has to keep to, beyond the graph itself."""
 
     space: SizeSpace
+    constraints: Mapping[Var, Constraint]
     ranges: Mapping[Var, tuple[float, float]] = field(factory=dict)
-    extra_size_conditions: Sequence[Condition] = ()
-    """What `b` needs of the sizes and `a` may not."""
+    """The user's own."""
+    bounds: Mapping[Var, Bounds] = field(factory=dict)
+    """For inner values that are drawn: what the ops before them can give."""
+    branch_conditions: Sequence[Condition] = ()
+    """What `a` needs of the sizes only in some of its branches."""
     sizes: Sizes | None = None
     """Sizes known to be valid, to start from."""
     shapes: Mapping[Var, tuple[int, ...]] | None = None
     """The shapes of all inputs, when they must not vary."""
     held: Mapping[Var, Array] = field(factory=dict)
     """Inputs whose values must not vary."""
+    mixed_trials: int = 48
 
 
 class Planner:
     def __init__(self, pair: Pair, setting: Setting, options: Options) -> None:
         self.pair, self.setting, self.options = pair, setting, options
-        self.constraints = find_constraints(pair)
+        self.constraints = setting.constraints
         self.hints = find_hints(pair)
         self.base: Sizes | None = None
         """The first sizes at which `a` ran."""
         self.planned = 0
         """How many trials the plan has before it only mixes what it has tried."""
-        self._elements = element_count(pair)
+        self.elements = element_count(pair)
         self._drawn = 0
-        self._validity = Validity.NONE
+        self.validity = Validity.NONE
         self._only_blocked = False
         """Whether even harmless inputs have all met a limit, which takes long to find out."""
 
@@ -91,8 +102,8 @@ class Planner:
         if sizes is None or self._only_blocked:
             return
         for at, step in enumerate(self._steps(sizes, ordinary_only)):
-            # Now and then we drop the care that the first trial needed, as it may hide a fault.
-            first = self._validity if at % 4 != 3 else Validity.NONE
+            # Every fourth trial ignores the ops' domains, as keeping to them may hide a fault.
+            first = self.validity if at % 4 != 3 else Validity.NONE
             for validity in Validity:
                 if validity < first or (validity is Validity.DOMAINS and not self._has_domains):
                     continue
@@ -100,7 +111,7 @@ class Planner:
                 outcome = attempt(trial)
                 yield trial, outcome
                 good_enough = min(outcome.finite, default=0) > (0 if validity else 0.5)
-                if good_enough or outcome.blocked or step.unconstrained:
+                if good_enough or isinstance(outcome, Blocked) or step.unconstrained:
                     break
 
     @property
@@ -111,12 +122,18 @@ class Planner:
         if self.setting.sizes is not None:
             yield self.setting.sizes
         if self.setting.shapes is None:
-            yield from map(self._lean, self.setting.space.starts())
+            for space in dict.fromkeys((self._for_all_branches, self.setting.space)):
+                yield from map(self._lean, space.starts())
+
+    @cached_property
+    def _for_all_branches(self) -> SizeSpace:
+        space, wanted = self.setting.space, self.setting.branch_conditions
+        return SizeSpace(space.symbols, [*space.conditions, *wanted]) if wanted else space
 
     def _lean(self, sizes: Sizes) -> Sizes:
         """`sizes`, with the first symbol (the batch, as a rule) at 1 if a trial is heavy."""
         space = self.setting.space
-        if space.symbols and self._elements(sizes) > _HEAVY:
+        if space.symbols and self.elements(sizes) > _HEAVY:
             return space.with_size(sizes, space.symbols[0], 1) or sizes
         return sizes
 
@@ -139,12 +156,12 @@ class Planner:
                     continue
                 trial = self.draw(TrialPlan([kind], sizes), validity)
                 outcome = attempt(trial)
-                blocked.append(outcome.blocked)
+                blocked.append(isinstance(outcome, Blocked))
                 self._only_blocked = all(blocked)
                 if outcome.finite and self.base is None:
                     self.base = sizes
                 if outcome.valid:
-                    self._validity = validity
+                    self.validity = validity
                 yield trial, outcome
                 share = min(outcome.finite, default=0)
                 if share == 1 or (share > 0.5 and (validity or not self._has_domains)):
@@ -157,11 +174,12 @@ class Planner:
         if self.options.nonfinite:
             table[1:1] = distributions.NONFINITE
         aimed, later = self._size_variations(base)
-        second = later[0] if later and self._elements(later[0]) <= _HEAVY else base
+        second = later[0] if later and self.elements(later[0]) <= _HEAVY else base
         by_kind = [
             TrialPlan([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)
         ]
         by_kind[5:5] = [TrialPlan([distributions.AT_NUMBERS], base)]
+        by_kind[8:8] = self._pointed_steps(base)
         if any(self.hints.edges.values()):
             by_kind += [TrialPlan([distributions.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
         for number in self.hints.own_numbers[:_AIMED_NUMBERS]:
@@ -186,53 +204,66 @@ class Planner:
         if ordinary_only:
             table = [distributions.NORMAL, distributions.UNMASKED]
             steps = [step for step in steps if step.kinds[0] in table or step.kinds[0].ordinary]
-            steps = [step for step in steps if not step.unconstrained]
-        self.planned = 1 + len(steps) + (4 if ordinary_only else _MIXED_TRIALS)
+            steps = [step for step in steps if not (step.unconstrained or step.channel)]
+            if self.options.lossy and any(c.mask for c in self.constraints.values()):
+                steps.insert(1, TrialPlan([distributions.LEFT_PADDED], base))
+        self.planned = 1 + len(steps) + (4 if ordinary_only else self.setting.mixed_trials)
         yield from steps
-        small = [base, *(s for s in later if self._elements(s) <= 4 * self._elements(base))]
+        small = [base, *(s for s in later if self.elements(s) <= 4 * self.elements(base))]
         calm = [distributions.NORMAL, *(kind for kind in table if not kind.near_float_limits)]
         rng = np.random.default_rng(self.options.seed)
         while True:
             chosen = [calm[at] for at in rng.integers(len(calm), size=rng.integers(1, 3))]
             yield TrialPlan(chosen, small[rng.integers(len(small))])
 
+    def _pointed_steps(self, base: Sizes) -> list[TrialPlan]:
+        """The trials that only some inputs call for."""
+        steps = [TrialPlan([distributions.NORMAL], base, channel=c) for c in self.hints.channels]
+        free = [p for p in self.pair.params if p not in self.setting.ranges]
+        masks = [param for param in free if self.constraints[param].additive]
+        steps += [TrialPlan([distributions.LOWEST_MASK], base, only=param) for param in masks[:3]]
+        if any(
+            is_integer(tensor_type(p).dtype) and self.constraints[p] == Constraint() for p in free
+        ):
+            steps += [TrialPlan([distributions.INTEGER_ENDS], base)] * 4
+        return steps
+
     def _size_variations(self, base: Sizes) -> tuple[list[Sizes], list[Sizes]]:
         """The sizes that the difference between the graphs suggests, and those always tried."""
         space = self.setting.space
-        names = symbols_in(self.pair.params)
-        if self.setting.shapes is not None or not space.symbols:
+        names = self.pair.symbols
+        if self.setting.shapes is not None or not names:
             return [], []
         own, shared = size_hints(self.pair, self.hints, MAX_HINT)
         seen = [base]
 
         def fitting(found: Iterator[Sizes | None], room: int) -> list[Sizes]:
-            start, most = len(seen), max(room, 3.5 * self._elements(base))
+            start, most = len(seen), max(room, 3.5 * self.elements(base))
             for sizes in found:
-                if sizes is not None and sizes not in seen and self._elements(sizes) <= most:
+                if sizes is not None and sizes not in seen and self.elements(sizes) <= most:
                     seen.append(sizes)
             return seen[start:]
 
-        heavy = self._elements(base) > _HEAVY
+        heavy = self.elements(base) > _HEAVY
         second = space.with_size(base, space.symbols[0], 2) if heavy else space.second()
         later = fitting(
             itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
         )
-        aimed = fitting(space.breaking(base, self.setting.extra_size_conditions), 10 * _ROOM_IF_OWN)
         short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
-        aimed += fitting(space.around(base, names, short), _ROOM_IF_OWN)
+        aimed = fitting(space.around(base, names, short), _ROOM_IF_OWN)
         aimed += fitting(space.around(base, names, long), _HEAVY)
         shared = [n for n in shared if n <= _LONG]
         return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
 
     def fresh_pair(self, sizes: Sizes) -> list[Trial]:
-        """Two more ordinary trials, unlike in sizes and values, with the care that worked first."""
+        """Two more ordinary trials, unlike in sizes and values."""
         base = self.base or sizes
         other = next(iter(self._size_variations(base)[1]), base)
         steps = (
             TrialPlan([distributions.NORMAL], base),
             TrialPlan([distributions.DISTRIBUTIONS[0]], other),
         )
-        return [self.draw(step, self._validity) for step in steps]
+        return [self.draw(step, self.validity) for step in steps]
 
     def draw(self, step: TrialPlan, validity: Validity = Validity.NONE) -> Trial:
         self._drawn += 1
@@ -248,6 +279,7 @@ class Planner:
                 arrays.append(self.setting.held[param])
                 continue
             kind = step.kinds[int(rng.integers(len(step.kinds)))]
+            kind = kind if step.only in (None, param) else distributions.NORMAL
             draw = Draw(rng, shape, tensor_type(param).dtype, self._numbers(param, step))
             constraint = self.constraints[param]
             if step.unconstrained:
@@ -258,21 +290,38 @@ class Planner:
             if kind.echoes and ends is None and constraint == Constraint():
                 alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
                 array = echoed(next(alike, array), rng)
+            if step.channel and holds_floats(array.dtype):
+                array = _one_channel(array, *step.channel)
+            if param in self.setting.bounds:
+                array = confined(array, self.setting.bounds[param])
             if array.nbytes > limits.LARGE_BYTES:
                 limits.hold(array)
             arrays.append(array)
             used.append(kind)
         used = used or [distributions.NORMAL]
         name = " and ".join(dict.fromkeys(kind.name for kind in used))
-        ordinary = all(kind.ordinary for kind in used) and not step.unconstrained
-        near_float_limits = any(kind.near_float_limits for kind in used) or any(
-            map(_is_astronomical, arrays)
+        ordinary = all(kind.ordinary for kind in used) and not (step.unconstrained or step.channel)
+        at_ends = any(kind.at_ends for kind in used)
+        near_float_limits = any(kind.near_float_limits for kind in used) or (
+            not at_ends and any(map(is_astronomical, arrays))
         )
         # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
         near_float_limits |= (
             not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
         )
-        return Trial(tuple(arrays), step.sizes, name, ordinary, near_float_limits)
+        return Trial(
+            tuple(arrays), step.sizes, name, ordinary, near_float_limits, at_integer_ends=at_ends
+        )
+
+    def ordinary_draws(self) -> Iterator[Trial]:
+        """The ordinary trials of the plan, for a caller who has no use for their validity."""
+        if self.base is not None:
+            steps = list(itertools.islice(self._steps(self.base, True), _MOST_ORDINARY))
+            yield from (self.draw(step, self.validity) for step in steps[: self.planned])
+
+    def plain(self, sizes: Sizes) -> Trial:
+        """An ordinary trial in which nothing is masked."""
+        return self.draw(TrialPlan([distributions.UNMASKED], sizes), self.validity)
 
     def _numbers(self, param: Var, step: TrialPlan) -> Sequence[float]:
         if step.numbers is not None:
@@ -295,7 +344,16 @@ class Planner:
         )
 
 
-def _is_astronomical(array: Array) -> bool:
+def _one_channel(array: Array, count: int, channel: int) -> Array:
+    """Alone, a channel's wrong weight is not lost in the rounding of the others' sum."""
+    axis = next((at for at in (array.ndim - 1, 1) if array.shape[at : at + 1] == (count,)), None)
+    if axis is None:
+        return array
+    chosen = (np.arange(count) == channel).reshape(-1, *[1] * (array.ndim - 1 - axis))
+    return np.where(chosen, 4 * array, 0).astype(array.dtype)
+
+
+def is_astronomical(array: Array) -> bool:
     """Whether squares overflow or vanish, as when a graph's constants are the ends of the range."""
     if array.dtype != np.float32 or not array.size:
         return False

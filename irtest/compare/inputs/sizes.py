@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from irtest.compare.inputs.labels import hinted
 from irtest.compare.proof.graph import Pair
 from irtest.ir import dims, types
 from irtest.ir.dims import Known
@@ -19,7 +20,13 @@ Formula = Callable[[Mapping[str, int]], Any]
 MAX_HINT = 1 << 20
 """The largest number in a graph that is tried as a size."""
 
-_MAX_SOLUTION = 4096
+LARGEST_SIZE = 1 << 29
+"""Sizes are taken to stay below this. Exporters write larger numbers for "to the end"."""
+
+PLAIN_SIZE = 16
+"""Plain trials pass a size of this much."""
+
+_NEAR = 64
 _FIRST = (2, 9, 5, 7, 3, 11, 4, 13, 6, 8)
 _SECOND = (3, 4, 6, 10, 8, 2, 12, 5, 7, 9)
 _ALL_ALIKE = (4, 1, 8, 16, 32, 64, 2, 224)
@@ -27,7 +34,7 @@ _ALONE = (1, 2, 3, 4, 5, 6, 7, 8, 17, 33, 64)
 _PAIR_RANGE = range(1, 17)
 _MAX_HINTS = 6
 
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "multiply": operator.mul,
     "floordiv": lambda p, q: p // q if q else 0,
@@ -49,7 +56,7 @@ def formula(dim: Known) -> Formula:
         return lambda sizes: number
 
     def apply(name: str, p: Formula, q: Formula) -> Formula:
-        return lambda sizes: _ARITHMETIC[name](p(sizes), q(sizes))
+        return lambda sizes: ARITHMETIC[name](p(sizes), q(sizes))
 
     def named(symbol: dims.Symbol) -> Formula:
         return operator.itemgetter(symbol.name)
@@ -57,13 +64,37 @@ def formula(dim: Known) -> Formula:
     return dims.interpret(dim, constant, named, apply)
 
 
+def boundary(changed: Callable[[int], bool], start: int, end: int) -> tuple[int, int]:
+    """Neighbours on the way from `start` to `end`, of which only the second has `changed`."""
+    while abs(end - start) > 1:
+        middle = (start + end) // 2
+        start, end = (start, middle) if changed(middle) else (middle, end)
+    return start, end
+
+
 class _Equation:
     def __init__(self, condition: Condition) -> None:
         self.symbols = dims.symbols_of([condition.left, condition.right])
+        self.divides = "//" in str(condition)
         self._sides = formula(condition.left), formula(condition.right)
         self._relation = _RELATIONS[condition.relation]
         # A size of 1 broadcasts, but is not what the graph was made for.
         self._intended = operator.eq if condition.relation == "broadcasts with" else self._relation
+
+    def turning_points(self, sizes: Sizes, name: str) -> list[int]:
+        """The sizes of `name` around which the order of the two sides changes, nearest first."""
+
+        def order(size: int) -> int:
+            p, q = (side({**sizes, name: size}) for side in self._sides)
+            return (p > q) - (p < q)
+
+        found: list[int] = []
+        for end in (LARGEST_SIZE, 2):
+            start = sizes[name]
+            if order(end) != (here := order(start)):
+                last, first = boundary(lambda size, here=here: order(size) != here, start, end)  # type: ignore[misc]
+                found += [first, 2 * first - last, last]
+        return [size for size in found if size > 1]
 
     def holds(self, sizes: Mapping[str, int], as_intended: bool = False) -> bool:
         relation = self._intended if as_intended else self._relation
@@ -75,7 +106,8 @@ class SizeSpace:
 
     def __init__(self, symbols: Sequence[str], conditions: Iterable[Condition]) -> None:
         self.symbols = list(symbols)
-        self._equations = [_Equation(condition) for condition in conditions]
+        self.conditions = list(conditions)
+        self._equations = list(map(_Equation, self.conditions))
         self._solved: dict[tuple[Any, ...], Sizes | None] = {}
 
     def admits(self, sizes: Mapping[str, int]) -> bool:
@@ -96,7 +128,7 @@ class SizeSpace:
 
         while failing := broken(sizes):
             free = [name for name in reversed(failing[0].symbols) if name != pinned]
-            mending = (move for move in _moves(sizes, free) if failing[0].holds(move, intended))
+            mending = (m for m in _moves(sizes, free, failing[0]) if failing[0].holds(m, intended))
             better = (m for m in itertools.islice(mending, 64) if len(broken(m)) < len(failing))
             if (found := next(better, None)) is None:
                 return None
@@ -108,7 +140,7 @@ class SizeSpace:
         wanted = [dict(zip(self.symbols, itertools.cycle(row))) for row in (_FIRST, _SECOND)]
         wanted += [dict.fromkeys(self.symbols, size) for size in _ALL_ALIKE]
         wanted += [{**sizes, self.symbols[0]: 1} for sizes in wanted[2:] if self.symbols]
-        return _distinct(map(self.nearest, wanted))
+        return _distinct(self.nearest(sizes) for x in wanted for sizes in (hinted(x), x))
 
     def second(self) -> Sizes | None:
         return self.nearest(dict(zip(self.symbols, itertools.cycle(_SECOND))))
@@ -134,26 +166,41 @@ class SizeSpace:
             for name in reversed(names)
         )
 
-    def breaking(self, base: Sizes, conditions: Iterable[Condition]) -> Iterator[Sizes]:
-        """For each of `conditions`, valid sizes at which it fails, if there are any near."""
-        for equation in map(_Equation, conditions):
-            moves = itertools.chain([base], _moves(base, equation.symbols))
-            breaking = (move for move in moves if not equation.holds(move))
-            for move in itertools.islice(breaking, 16):
-                changed = next((name for name in move if move[name] != base[name]), "")
-                found = move if self.admits(move) else self.nearest(move, changed)
-                if found is not None and not equation.holds(found):
-                    yield found
-                    break
+    def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
+        """Valid sizes near `base` at which `condition` holds, or at which it fails."""
+        equation = _Equation(condition)
+        moves = itertools.chain([base], _moves(base, equation.symbols, equation))
+        found = []
+        for move in itertools.islice((m for m in moves if equation.holds(m) == holds), 16):
+            changed = next((name for name in move if move[name] != base[name]), "")
+            valid = move if self.admits(move) else self.nearest(move, changed)
+            if valid is not None and equation.holds(valid) == holds and valid not in found:
+                found.append(valid)
+                yield valid
+
+    def largest(self, name: str) -> int:
+        """No valid size of `name` is larger, going by the conditions that are about it alone."""
+        alone = [equation for equation in self._equations if equation.symbols == [name]]
+        caps = (e for e in alone if not e.divides and not e.holds({name: LARGEST_SIZE}))
+        ends = (
+            [n for n in e.turning_points({name: LARGEST_SIZE}, name) if e.holds({name: n})]
+            for e in caps
+        )
+        return min((max(found) for found in ends if found), default=LARGEST_SIZE)
 
 
-def _moves(sizes: Sizes, free: Sequence[str]) -> Iterator[Sizes]:
-    """Changes of one symbol, nearest first, then of two. Falling to 1 comes last."""
-    for distance in range(1, _MAX_SOLUTION):
-        for name in free:
-            for size in (sizes[name] + distance, sizes[name] - distance):
-                if 1 < size <= _MAX_SOLUTION:
-                    yield {**sizes, name: size}
+def _moves(sizes: Sizes, free: Sequence[str], equation: _Equation) -> Iterator[Sizes]:
+    """Changes of one symbol: near ones, solved ones, far ones. Then to 1, and of two symbols."""
+
+    def by(distances: range) -> Iterator[Sizes]:
+        for distance, name, sign in itertools.product(distances, free, (1, -1)):
+            if (size := sizes[name] + sign * distance) > 1:
+                yield {**sizes, name: size}
+
+    yield from by(range(1, _NEAR))
+    yield from ({**sizes, name: n} for name in free for n in equation.turning_points(sizes, name))
+    # Divisibility has no turning point to find.
+    yield from by(range(_NEAR, 16 * _NEAR) if equation.divides else range(0))
     for name in free:
         yield {**sizes, name: 1}
     for p, q in itertools.combinations(free, 2):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 from attrs import field, frozen
 
-from irtest.ir import keys, walk
-from irtest.ir.dtypes import float_format, is_float
+from irtest.ir import dims, keys, walk
+from irtest.ir.dtypes import float_format, is_float, is_integer
 from irtest.ir.expr import (
+    ATOMS,
     Atom,
     Binding,
     Block,
@@ -19,15 +20,17 @@ from irtest.ir.expr import (
     Call,
     Constant,
     Expr,
+    ShapeExpr,
     TupleExpr,
-    TupleItem,
     Var,
 )
 from irtest.ir.op import Role
+from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
 
 _A, _B, _BOTH = 1, 2, 3
+_KIN = 3
 _INEXACT = ("float", "bfloat", "complex", "any")
 
 
@@ -59,6 +62,42 @@ class Pair:
     @property
     def params(self) -> tuple[Var, ...]:
         return self.prefix.params
+
+    @property
+    def bindings(self) -> list[Binding]:
+        """Those of the prefix and of both sides, each once."""
+        return list(dict.fromkeys((*self.prefix.bindings, *self.a.bindings, *self.b.bindings)))
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.params, self.bindings)
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        """The sizes that it depends on."""
+        reads = (atom for binding in self.bindings for atom in walk.reads(binding.value))
+        read = dims.symbols_of(dim for x in reads if isinstance(x, ShapeExpr) for dim in x.dims)
+        return list(dict.fromkeys((*symbols_in(self.params), *read)))
+
+    @cached_property
+    def has_steps(self) -> bool:
+        """Whether some op turns a last bit of a computed float into a jump."""
+        rounded: set[Var] = set()
+        for binding in walk.all_bindings((*self.a.bindings, *self.b.bindings)):
+            expr, var = binding.value, binding.var
+            reads_rounded = not rounded.isdisjoint(walk.free_vars(expr))
+            if not isinstance(expr, Call):
+                rounded.update([var] if reads_rounded or walk.bodies_of(expr) else [])
+                continue
+            role, floats = expr.op.role, all(is_float(leaf.dtype) for leaf in leaves(var.type))
+            jumps = any(t.jumps and "f" in t.kinds for t in expr.op.thresholds)
+            if reads_rounded and (
+                jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
+            ):
+                return True
+            if floats and (reads_rounded or role not in (Role.MOVES, Role.EXACT, Role.CONVERTS)):
+                rounded.add(var)
+        return False
 
     @own_constants.default
     def _one_sided_constants(self) -> frozenset[Constant]:
@@ -135,18 +174,25 @@ class Graph:
         self.reads: dict[Var, list[Var]] = {param: [] for param in params}
         self.varying = set(params)
         """The values that depend on the contents of an input, or on chance."""
+        self.sized: set[Var] = set()
+        """The values that depend on sizes alone, such as a causal mask."""
         for binding in bindings:
             var, expr = binding.var, binding.value
             self.define(var, expr)
             draws = isinstance(expr, Call) and expr.op.role is Role.DRAWS
             if draws or not self.varying.isdisjoint(self.reads[var]):
                 self.varying.add(var)
+            elif any(map(self.is_sized, walk.reads(expr))):
+                self.sized.add(var)
         self.order = {var: at for at, var in enumerate(self.reads)}
 
     @classmethod
     def of(cls, pair: Pair) -> Graph:
         """The two sides of a pair, without what comes before them."""
         return cls(pair.a.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
+
+    def is_sized(self, atom: Atom) -> bool:
+        return isinstance(atom, ShapeExpr) or (isinstance(atom, Var) and atom in self.sized)
 
     def copy(self) -> Graph:
         return Graph(self.params, self.bindings.values())
@@ -163,13 +209,14 @@ class Graph:
             return value if isinstance(value, Var) else atom
         return atom
 
-    def spelling(self, binding: Binding) -> Hashable:
-        """Equal for the same op on the same values; `None` for what is not one op."""
-        expr = binding.value
-        return keys.expr_key(expr, self.resolve) if isinstance(expr, Call | TupleItem) else None
+    def key(self, binding: Binding) -> Hashable:
+        """Equal for the same op on the same values; `None` for another name of a value."""
+        return (
+            None if isinstance(binding.value, ATOMS) else keys.expr_key(binding.value, self.resolve)
+        )
 
-    def by_spelling(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
-        return {key: x.var for x in bindings if (key := self.spelling(x)) is not None}
+    def by_key(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
+        return {key: x.var for x in bindings if (key := self.key(x)) is not None}
 
     def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
         """The bindings that `roots` need, in order, given the values in `stop`."""
@@ -183,12 +230,45 @@ class Graph:
                 stack.extend(self.reads[var])
         return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
 
-    def _can_cut(self, var: Var) -> bool:
-        return var in self.varying and isinstance(var.type, TensorType)
+    def can_cut(self, var: Var) -> bool:
+        """Whether a region may begin at `var`. Sizes and positions stay with what they index."""
+        if not isinstance(var.type, TensorType):
+            return False
+        return var in self.varying or (var in self.sized and not is_integer(var.type.dtype))
 
     def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
         """The latest values from which both `a` and `b` are computed, with any inputs left over."""
         return [var for var, is_last in self._walk_back(a, b) if is_last][::-1]
+
+    def unrelated(self, frontier: Sequence[Var]) -> list[Var]:
+        """`frontier`, with sources in the place of each value that is close kin to another.
+
+        Of `x * mask` and `mask`, neither can be drawn or rounded without regard to the other.
+        """
+        members = set(frontier)
+
+        def has_kin(var: Var, steps: int) -> bool:
+            expr = self.bindings[var].value if var in self.bindings else None
+            is_light = isinstance(expr, Var) or (
+                isinstance(expr, Call) and (expr.op.elementwise or expr.op.role is Role.MOVES)
+            )
+            reads = self.reads[var] if is_light and steps else ()
+            return any(read in members or has_kin(read, steps - 1) for read in reads)
+
+        return self.moved_back(frontier, lambda var: has_kin(var, _KIN))
+
+    def moved_back(self, frontier: Sequence[Var], passes: Callable[[Var], bool]) -> list[Var]:
+        """`frontier`, moved back past the values that `passes` and those that cannot be cut."""
+        stack, seen, found = list(frontier), set(frontier), []
+        while stack:
+            var = stack.pop()
+            if var in self.bindings and (not self.can_cut(var) or passes(var)):
+                fresh = [read for read in dict.fromkeys(self.reads[var]) if read not in seen]
+                seen.update(fresh)
+                stack += fresh
+            else:
+                found.append(var)
+        return sorted(found, key=self.order.__getitem__)
 
     def meet_within(self, a: Atom, b: Atom, steps: int) -> bool:
         """Whether their cut is at most `steps` values away."""
@@ -209,23 +289,19 @@ class Graph:
         reach(b, _B)
         while heap:
             _, var = heapq.heappop(heap)
-            is_last = var not in self.bindings or (sides[var] == _BOTH and self._can_cut(var))
+            is_last = var not in self.bindings or (sides[var] == _BOTH and self.can_cut(var))
             yield var, is_last
             if not is_last:
                 reach(self.reads[var], sides[var])
 
     def widen(self, frontier: Sequence[Var], steps: int) -> list[Var]:
         """A frontier that lies `steps` ops earlier."""
-        current, passed = set(frontier), set()
+        passed: set[Var] = set()
+        current = list(frontier)
         for _ in range(steps):
-            stack, current = list(current), current.intersection(self.params)
-            while stack:
-                var = stack.pop()
-                if var in self.bindings and var not in passed:
-                    passed.add(var)
-                    for read in self.reads[var]:
-                        (current.add if self._can_cut(read) else stack.append)(read)
-        return sorted(current - passed, key=self.order.__getitem__)
+            passed.update(current)
+            current = self.moved_back(current, passed.__contains__)
+        return current
 
     def pair(
         self,
@@ -261,11 +337,10 @@ class Graph:
         needed = {var for binding in inner.values() for var in walk.free_vars(binding.value)}
         needed.update(atom for atom in (*outputs, in_a) if isinstance(atom, Var))
         frontier = sorted(needed - inner.keys(), key=self.order.__getitem__)
-        before = sorted(local.values(), key=lambda binding: self.order[binding.var])
         return Pair(
             body_of(self.params, self.cone(frontier), frontier),
-            body_of(frontier, [*before, *after], outputs),
-            body_of(frontier, [*before, Binding(in_a, in_b), *after], outputs),
+            body_of(frontier, [*region.a.bindings, *after], outputs),
+            body_of(frontier, [*region.b.bindings, Binding(in_a, in_b), *after], outputs),
             frozenset(local),
             region.own_constants,
         )

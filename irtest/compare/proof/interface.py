@@ -176,3 +176,19 @@ def result_leaves(builder: Builder, atom: Atom) -> list[Atom]:
         return [atom]
     fields = atom.fields if isinstance(atom, TupleExpr) else builder.items(atom)
     return [leaf for item in fields for leaf in result_leaves(builder, item)]
+
+
+def check_ranges(params: Sequence[Var], options: Options) -> None:
+    names = [param.name for param in params]
+    for name in options.ranges:
+        if name not in names:
+            raise Error(f"ranges: there is no input {name!r}, only {listed(names)}")
+
+
+def with_itself(module: Module, function: Function, options: Options) -> Matching:
+    """For a model that stands alone, or against a black box."""
+    check_ranges(function.params, options)
+    unmapped = evolve(options, map={})
+    check_names([(function, function)], unmapped)
+    matching = match(module, function, module, function, unmapped)
+    return evolve(matching, b=matching.a)

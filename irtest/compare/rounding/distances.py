@@ -1,4 +1,4 @@
-"""What judging a trial gives, and the arithmetic of distances that all judges share."""
+"""The arithmetic of distances that all judges share."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from irtest.compare.report import Gap, Problem
 from irtest.compare.rounding.jitter import rounding_format, ulp
 from irtest.ir.dtypes import Array, holds_floats, name_of
 from irtest.ir.op import Value
+
+MASK_SIZE = 1e30
+"""Masks are made of numbers past this, which say nothing of the size of the others."""
 
 
 def _no_elements() -> Array:
@@ -31,23 +34,6 @@ class Discrepancy:
     message: str = ""
     gaps: Array = field(factory=_no_elements)
     """The gap that the judge saw at each of them."""
-
-
-@frozen(eq=False)
-class Outcome:
-    finite: tuple[float, ...] = ()
-    """For each output of `a`, the share of elements that count. Empty if `a` did not run."""
-    finding: Discrepancy | None = None
-    reason: str = ""
-    """Why `a` did not run."""
-    blocked: bool = False
-    """Whether the reason is ours (a limit, an op we cannot run) and not the input's."""
-    a_ran: bool = False
-    """Whether it was only `b` that we could not run."""
-
-    @property
-    def valid(self) -> bool:
-        return any(self.finite)
 
 
 def is_numeric(value: Value) -> bool:
@@ -85,6 +71,32 @@ def distance(p: Array, q: Array) -> Array:
     in_a, in_b = p[unclear], q[unclear]
     gap[unclear] = np.where((in_a == in_b) | (np.isnan(in_a) & np.isnan(in_b)), 0, np.inf)
     return gap
+
+
+def largest(values: Array) -> float:
+    """The largest magnitude that is finite and no mask's."""
+    sizes = np.abs(values)
+    return float(np.max(sizes, where=sizes < MASK_SIZE, initial=0))
+
+
+def gross_gap(dtype: np.dtype[Any]) -> float:
+    """A relative gap that rounding seldom reaches. It steers the search, and clears nothing."""
+    if not holds_floats(dtype):
+        return 0.0
+    return 2.0 ** -(rounding_format(name_of(dtype)).mantissa_bits * 0.55)
+
+
+def roughly_equal(p: Value, q: Value) -> bool:
+    if p is None or q is None or form_mismatch(0, p, q):
+        return False
+    if not is_numeric(p) or not holds_floats(p.dtype):
+        return not isinstance(p, np.ndarray) or bool(np.array_equal(p, q))
+    x, y = (v.reshape(-1) if v.itemsize >= 4 else flat(v) for v in (p, q))
+    with np.errstate(all="ignore"):
+        apart = np.flatnonzero(~(np.abs(x - y) <= gross_gap(p.dtype) * largest(x)))
+        x, y = flat(x, apart), flat(y, apart)
+        relative = np.where(is_finite(x), np.abs(x), 0) * gross_gap(p.dtype)
+        return bool((distance(x, y) <= relative).all())
 
 
 def spacing(values: Array, dtype: np.dtype[Any]) -> Array:

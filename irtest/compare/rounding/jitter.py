@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -43,11 +44,13 @@ def jitter(
     source: int | np.random.Generator,
     keep: Array | None = None,
     floor: Array | float = 0.0,
+    hashed: Array | None = None,
 ) -> Array:
     """`values` moved by up to `ulps` ulps of the larger of themselves and `floor`.
 
     An integer `source` makes the move a hash of the number, so that equal numbers stay equal; a
-    generator moves each number on its own. Zeros, infinities and those in `keep` stay.
+    generator moves each number on its own. Zeros, infinities and those in `keep` stay. `hashed`
+    gives other bits to hash in the number's place.
     """
     flat = np.ascontiguousarray(values).reshape(-1)
     moving = flat != 0
@@ -55,6 +58,7 @@ def jitter(
         moving &= ~_flattened(keep, values.shape)
     lowest = np.maximum(floor, grid.smallest_normal)
     lowest = _flattened(lowest, values.shape) if lowest.ndim else lowest
+    seeds = None if hashed is None else _flattened(hashed, values.shape)
     result = np.empty_like(flat)
     scale = ulps * 2.0**-grid.mantissa_bits
     # Chunks keep the dozen passes below in the cache.
@@ -66,11 +70,20 @@ def jitter(
         np.maximum(steps, lowest[part] if lowest.ndim else lowest, out=steps)
         # A finite step leaves an infinity what it is.
         np.minimum(steps, _LARGEST_POWER, out=steps)
-        steps *= _uniform(sizes, scale, source)
+        steps *= _uniform(sizes if seeds is None else seeds[part], scale, source)
         steps *= moving[part]
         steps += sizes
         np.copysign(steps, x, out=result[part])
     return result.reshape(values.shape)
+
+
+def mixed_bits(operands: Sequence[Array]) -> Array:
+    """Bits that are equal where the magnitudes of the operands are, in any order."""
+    total: Array = np.zeros((), np.uint64)
+    for operand in operands:
+        bits = np.atleast_1d(np.abs(operand)).view(np.uint64).reshape(operand.shape)
+        total = total + (bits ^ bits >> np.uint64(29)) * _MIXERS[0]
+    return np.asarray(total)
 
 
 def _flattened(array: Array, shape: tuple[int, ...]) -> Array:

@@ -8,25 +8,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from irtest.compare.proof.graph import Pair
-from irtest.compare.rounding.jitter import is_short, jitter
+from irtest.compare.rounding.angle_tables import angles_of
+from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
 from irtest.compare.rounding.oracle import (
     LARGE_CONSTANT,
-    PICKS_ROWS,
     Oracle,
     grid_of,
     is_float_array,
+    widened,
 )
 from irtest.compare.rounding.runs import Meter, terms_per_result
 from irtest.ir import types
 from irtest.ir.dtypes import Array, FloatFormat
 from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.op import ARITHMETIC, Role, Value
+from irtest.ops.bounds import normalised
 
 VALUE_ULPS = 2
 ACCURACY_ULPS = 32
 
-_OPAQUE_ULPS = 4
+_OPAQUE_ULPS = _ANGLE_ULPS = 4
 _SINGLE_RANGE = 1e38
+
+
+def ulps_on(grid: FloatFormat, ulps: float) -> float:
+    """Runtimes compute narrow floats in float32 and round once, so those err by fewer ulps."""
+    return min(ulps, max(2.0 ** (grid.mantissa_bits - 7), VALUE_ULPS))
 
 
 class _Perturbed(Oracle):
@@ -51,15 +58,24 @@ class _Perturbed(Oracle):
         if any(atom is call.operands[at] for at in call.op.exact_operands):
             return not isinstance(atom, Constant) or bool((atom.data % 1 == 0).all())
         is_weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
-        is_factor = call.op.name in ("matmul", "conv") and any(
-            isinstance(x, Var) for x in call.operands
-        )
+        is_factor = call.op.is_product and any(isinstance(x, Var) for x in call.operands)
         return is_weight and is_factor and not self.is_own(atom)
+
+    def operand(self, var: Var, call: Call, position: int, value: Value) -> Value:
+        atom = call.operands[position]
+        if not (isinstance(atom, Constant) and self.is_own(atom) and is_float_array(value)):
+            return super().operand(var, call, position, value)
+        if (angles := angles_of(atom)) is None or not self.is_noisy(var):
+            return super().operand(var, call, position, value)
+        # Exporters take the angles in float32 or wider, whatever the dtype of the table.
+        rng = np.random.default_rng(abs(self.index))
+        moved = jitter(widened(value), grid_of("float32"), _ANGLE_ULPS, rng, floor=angles)
+        return super().operand(var, call, position, moved) if moved.size < LARGE_CONSTANT else moved
 
     def saturated(self, x: Array, result: Array, grid: FloatFormat) -> Array:
         """`result` moved by ulps of at least 1, also where it has underflowed to 0."""
         result = np.where(result == 0, grid.smallest_normal * (x != 0), result)
-        return jitter(result, grid, self.ulps, self.source, floor=1.0)
+        return jitter(result, grid, ulps_on(grid, self.ulps), self.source, floor=1.0)
 
     def grid(self, dtype: str) -> FloatFormat:
         return grid_of(dtype)
@@ -90,7 +106,9 @@ class _Perturbed(Oracle):
         if role is Role.OPAQUE:
             # Its inner rounding is in the oracle too, and nothing says how large that is.
             typical = np.abs(result[np.isfinite(result)]).sum() / result.size
-            return jitter(result, grid, _OPAQUE_ULPS * self.ulps, self.source, floor=typical)
+            return jitter(
+                result, grid, ulps_on(grid, _OPAQUE_ULPS * self.ulps), self.source, floor=typical
+            )
         if role is Role.SUMS and var in self.pair.computed_constants:
             # Someone may have folded this sum in a plain loop.
             terms = terms_per_result(call, operands, result)
@@ -130,7 +148,7 @@ class ValueNoise(_Perturbed):
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
     ) -> Array:
         op = call.op
-        if op.name in PICKS_ROWS and self.is_own(call.operands[0]):
+        if op.picks_rows and self.is_own(call.operands[0]):
             return self._long_ones_moved(result, grid)
         if op.role not in ARITHMETIC:
             return result
@@ -141,7 +159,7 @@ class ValueNoise(_Perturbed):
         if op.role is Role.SATURATES:
             # tanh(30) is 1 in float64 too, but only by rounding.
             exact = exact & (operands[0] == 0)
-        elif op.name in ("softmax", "log_softmax"):
+        elif op.flattens and not op.elementwise:
             # So is a share of 1 beside others of 1e-22, however short the scores.
             exact = np.zeros_like(exact)
         elif np.any(exact, where=result != 0):
@@ -149,7 +167,11 @@ class ValueNoise(_Perturbed):
             for operand in filter(is_float_array, operands):
                 short = is_short(operand, grid)
                 exact = exact & (short if op.elementwise else short.all())
-        return jitter(result, grid, self.ulps, self.source, keep=exact)
+        hashed = None
+        if op.elementwise and self.pair.has_steps:
+            # Results that are equal only by rounding, as 1 + 1e-20 and 1 + 2e-20 are, must part.
+            hashed = mixed_bits([x for x in operands if is_float_array(x)])
+        return jitter(result, grid, self.ulps, self.source, keep=exact, hashed=hashed)
 
 
 class AccuracyNoise(_Perturbed):
@@ -174,7 +196,7 @@ class AccuracyNoise(_Perturbed):
             # Weights draw from a source of their own, so that caching them changes no other draw.
             weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
             source = np.random.default_rng([self.index, value.size]) if weight else self.source
-            return jitter(value, grid, self.ulps, source, floor=self.floor(value))
+            return self._spread(value, grid, ulps_on(grid, self.ulps), source)
 
         return self.cache.get(atom, (type(self).__name__, self.index), move)
 
@@ -185,25 +207,41 @@ class AccuracyNoise(_Perturbed):
             return result
         if call.op.role is Role.SATURATES:
             return self.saturated(operands[0], result, grid)
-        ulps = self.result_ulps(call, operands, result)
-        return jitter(result, grid, ulps, self.source, floor=self.floor(result))
+        return self._spread(
+            result, grid, self.result_ulps(call, operands, result, grid), self.source
+        )
 
-    def result_ulps(self, call: Call, operands: Sequence[Value], result: Array) -> float:
-        return self.ulps
+    def _spread(
+        self, value: Array, grid: FloatFormat, ulps: float, source: int | np.random.Generator
+    ) -> Array:
+        # The lowest float absorbs what is added to it in any runtime, so masked scores stay tied.
+        masks = value < -grid.largest / 2
+        return jitter(value, grid, ulps, source, masks if masks.any() else None, self.floor(value))
+
+    def result_ulps(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> float:
+        return ulps_on(grid, self.ulps)
 
 
 class RuntimeNoise(AccuracyNoise):
     """For a `b` that we cannot see into, and that may take long sums in any order."""
 
-    in_blocks: tuple[str, ...] = ("matmul", "conv", "conv_transpose", "einsum")
-    """The ops that are trusted to sum as BLAS does."""
+    trusts_products = True
+    """Whether matmuls and convolutions are taken to sum as BLAS does."""
 
-    def result_ulps(self, call: Call, operands: Sequence[Value], result: Array) -> float:
+    def result_ulps(
+        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
+    ) -> float:
+        least = ulps_on(grid, self.ulps)
         if call.op.role is not Role.SUMS:
-            return self.ulps
+            return least
         terms = terms_per_result(call, operands, result)
+        if least < self.ulps:
+            return max(least, math.sqrt(terms) / 2)
         # A plain loop over like terms errs in proportion to their number.
-        return max(self.ulps, 2 * math.sqrt(terms) if call.op.name in self.in_blocks else terms / 4)
+        in_blocks = call.op.is_product and self.trusts_products
+        return max(least, 2 * math.sqrt(terms) if in_blocks else terms / 4)
 
     def rounded(
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
@@ -215,14 +253,15 @@ class RuntimeNoise(AccuracyNoise):
         return np.where(np.abs(moved) < 16 * grid.smallest_normal, 0, moved)
 
     def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
-        if call.op.name != "layer_norm" or not self.is_noisy(var):
+        is_a_norm = call.op.bounds is normalised
+        if not is_a_norm or not self.is_noisy(var):
             return super().moved(var, call, atom, value)
         # An error in its mean acts like one in its operand.
         grid = self.grid(types.leaves(atom.type)[0].dtype)
-        return jitter(value, grid, self.result_ulps(call, [value], value), self.source)
+        return jitter(value, grid, self.result_ulps(call, [value], value, grid), self.source)
 
 
 class LoopNoise(RuntimeNoise):
     """For opaque kernels, which may take every sum in a plain loop."""
 
-    in_blocks = ()
+    trusts_products = False

@@ -17,7 +17,6 @@ from irtest.ir.op import ARITHMETIC, Role, Structure, Value
 LARGE_CONSTANT = 1 << 14
 _MAX_CACHED_BYTES = 1 << 28
 _SATURATION = 15
-PICKS_ROWS = ("gather", "gather_nd", "gather_elements", "slice")
 
 Signs = dict[tuple[Var, int], Array]
 
@@ -99,7 +98,7 @@ class Oracle(Metered):
         if isinstance(call.op.domains.get(position), Structure):
             # Scales and bounds decide shapes, which have to be those of the declared run.
             return _declared(atom, value)
-        if call.op.name in PICKS_ROWS and isinstance(atom, Constant):
+        if call.op.picks_rows and isinstance(atom, Constant):
             return value
         return self.moved(var, call, atom, self.cache.get(atom, None, lambda: widened(value)))
 
@@ -136,12 +135,14 @@ class RangeTrackingOracle(Oracle):
             # The lowest float is what masks are made of, and does not mean that anything grew.
             grown = near & np.isfinite(sizes) & ((sizes < largest / 4) | (sizes > largest))
             self.near_overflow |= bool(grown.any())
-            if call.op.name in ("sin", "cos", "tan"):
+            if call.op.periodic:
                 bits = grid_of(types.leaves(var.type)[0].dtype).mantissa_bits
                 self.chaotic |= bool((np.abs(operands[0]) > 2.0 ** (bits - 6)).any())
-            if call.op.role is Role.SATURATES or call.op.name in ("exp", "softmax"):
+            if call.op.role is Role.SATURATES or call.op.flattens:
                 far = (np.abs(operands[0]) > _SATURATION) & (np.abs(operands[0]) < largest / 4)
-                self.saturated |= bool((far & ((sizes == 0) | (sizes == 1))).any())
+                self.saturated |= bool(
+                    (far & ((sizes == 0) | (sizes == 1) | np.isinf(sizes))).any()
+                )
         return result
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from attrs import define, frozen
 
+from irtest import ops
 from irtest.ir import limits
-from irtest.ir.dtypes import Array, holds_floats, integer_range, is_integer
-from irtest.ir.expr import Body, Call, Var
+from irtest.ir.dtypes import Array, holds_floats, integer_range
+from irtest.ir.expr import Atom, Call, Expr, Var
 from irtest.ir.op import Role, Value
-from irtest.ops.evaluator import Evaluator
+from irtest.ops.evaluator import Env, Evaluator, Sizes
 
 # Work is counted, so that a verdict never depends on the clock. A unit is about a microsecond.
 _PER_CALL = 12.0
@@ -22,6 +23,11 @@ _PER_PRODUCT = 4e-5
 WORKING_BYTES = 64
 """What drawing, widening, jittering or comparing a tensor needs for each element, at its peak."""
 _WORTH_ROOM = 1 << 20
+
+
+Watcher = Callable[[Callable[[Atom], Value]], None]
+"""Is given a way to read the operands and the result of the binding that it watches."""
+Watch = Mapping[Var, Sequence[Watcher]]
 
 
 @frozen(eq=False)
@@ -35,6 +41,8 @@ class Trial:
     near_float_limits: bool = False
     """Whether it is so near the ends of the float range that only values are judged."""
     given: bool = False
+    at_integer_ends: bool = False
+    """Whether we drew integers from the ends of their range, where `a` itself may wrap."""
 
 
 @define
@@ -44,17 +52,8 @@ class Meter:
 
 def terms_per_result(call: Call, operands: Sequence[Value], result: Value) -> int:
     """How many terms an op that sums adds up for each element of its result."""
-    name, first = call.op.name, operands[0]
-    if name == "matmul":
-        return first.shape[-1]
-    if name.startswith("conv"):
-        return operands[1].size // max(operands[1].shape[0], 1)
-    if name in ("softmax", "log_softmax"):
-        return first.shape[call.attrs["axis"]]
-    if name == "layer_norm":
-        return math.prod(first.shape[call.attrs["axis"] :])
-    if name == "cumsum":
-        return first.shape[operands[1].item()]
+    if call.op.terms is not None:
+        return call.op.terms(*operands, **call.attrs)
     size = result[0].size if isinstance(result, tuple) else result.size
     return max(max(operand.size for operand in operands) // max(size, 1), 1)
 
@@ -84,33 +83,68 @@ class Metered(Evaluator):
 
 
 class PlainRun(Metered):
-    """A plain run that notes the branches it takes.
+    """A run at the declared precision, which shows the watched bindings to their watchers."""
 
-    With `strict`, a cast whose result no runtime defines is a failure.
-    """
+    def __init__(self, meter: Meter, watch: Watch | None = None) -> None:
+        super().__init__(meter)
+        self.watch = watch or {}
+
+    def evaluate(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
+        if var not in self.watch:
+            return super().evaluate(var, expr, env, sizes)
+        try:
+            env[var] = super().evaluate(var, expr, env, sizes)
+            return env[var]
+        finally:
+            # An op that fails has still been reached by its operands.
+            for watcher in self.watch[var]:
+                with suppress(KeyError):
+                    watcher(lambda atom: self.atom(atom, env, sizes))
+
+
+class ReferenceRun(PlainRun):
+    """A run of `a`, which notes where its result rests on what no runtime defines."""
 
     def __init__(
-        self,
-        meter: Meter,
-        taken: set[Body] | None = None,
-        strict: bool = False,
+        self, meter: Meter, trial: Trial, watch: Watch | None = None, garbage: int | None = None
     ) -> None:
-        super().__init__(meter)
-        self.taken = set() if taken is None else taken
-        self.strict = strict
+        super().__init__(meter, watch)
+        self.trial, self.garbage = trial, garbage
+        self.undefined = False
+        """Whether a float outside an integer's range was cast. `garbage` is then its result."""
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
-        if self.strict and call.op.name == "cast":
-            _check_defined(operands[0], call.attrs["dtype"])
-        return self.compute(call, operands)
+        result = self.compute(call, operands)
+        if not isinstance(result, np.ndarray) or result.dtype.kind not in "iu" or not result.size:
+            return result
+        if call.op is ops.cast and holds_floats(operands[0].dtype):
+            outside = _is_outside(operands[0], result)
+            self.undefined |= bool(outside.any())
+            if self.garbage is not None:
+                return np.where(outside, self.garbage, result).astype(result.dtype)
+        elif self.trial.at_integer_ends and _wraps(call, operands, result):
+            raise ValueError(f"it wraps around in {result.dtype}")
+        return result
 
-    def entered(self, body: Body) -> None:
-        self.taken.add(body)
+
+def _is_outside(numbers: Array, like: Array) -> Array:
+    low, high = integer_range(like.dtype.name)
+    wide = numbers.astype(np.float64)
+    return ~((low - 1 < wide) & (wide < high + 1))
 
 
-def _check_defined(x: Array, dtype: str) -> None:
-    if is_integer(dtype) and holds_floats(x.dtype) and x.size:
-        low, high = integer_range(dtype)
-        wide = x.astype(np.float64)
-        if not (low - 1 < wide.min() and wide.max() < high + 1):
-            raise ValueError(f"a float is outside the range of {dtype}")
+def _wraps(call: Call, operands: Sequence[Value], result: Array) -> bool:
+    op = call.op
+    if op.role is Role.OPAQUE or op.bounds is None or operands[0].dtype.kind not in "iu":
+        return False
+    if op.role is Role.CONVERTS:
+        exact = operands[0].astype(np.float64)
+    elif op.elementwise or op.role is Role.SUMS:
+        wide = (
+            x if at in op.domains and not op.elementwise else x.astype(np.float64)
+            for at, x in enumerate(operands)
+        )
+        exact = op(*wide, **call.attrs)
+    else:
+        return False
+    return bool((np.abs(exact - result) > 2.0 ** (8 * result.itemsize - 2)).any())

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from attrs import define, field, frozen
 
-from irtest.base.errors import RunError
 from irtest.compare.options import Options
-from irtest.compare.proof.graph import Pair
 from irtest.compare.report import Drift
 from irtest.compare.rounding.distances import (
+    MASK_SIZE,
     Discrepancy,
     distance,
     first_mismatch,
     flat,
     is_finite,
-    is_numeric,
 )
-from irtest.compare.rounding.judge import Judge, Measurement
+from irtest.compare.rounding.judge import Judge
+from irtest.compare.rounding.measurement import MOST_RUNS, Measurement
 from irtest.compare.rounding.mismatches import Outputs
+from irtest.compare.rounding.oracle import is_float_array
+from irtest.compare.rounding.outcomes import Agrees, Differs
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
-from irtest.compare.search.trials import Runner
-from irtest.ir.dtypes import Array
-from irtest.ir.expr import Body
+from irtest.ir import Call, Var
+from irtest.ir.dtypes import Array, holds_floats, is_float
+from irtest.ir.op import Value
+from irtest.ir.types import leaves
 
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
@@ -63,66 +66,37 @@ def worst_of(p: Drift, q: Drift) -> Drift:
     )
 
 
-class ToleranceJudge(Judge):
-    """Judges by `rtol`, `atol` and `min_cosine`, and keeps the worst of what it measures."""
+@define
+class Measures:
+    """The worst of what a `ToleranceJudge` has measured."""
 
-    def __init__(
-        self, pair: Pair, meter: Meter, options: Options, names: Sequence[str], run_b: Runner | None
-    ) -> None:
-        super().__init__(pair, meter, options.nonfinite)
-        self.options, self.names, self.run_b = options, names, run_b
-        self.drifts: dict[int, Drift] = {}
-        self.needed_atol = 0.0
-        self.failures: list[tuple[Trial, Discrepancy]] = []
-        """Trials past the tolerance. They do not end the search, so that the measures cover all."""
-        self.worst_trial: Trial | None = None
+    options: Options
+    drifts: dict[int, Drift] = field(factory=dict)
+    needed_atol: float = 0.0
+    failures: list[tuple[Trial, Discrepancy]] = field(factory=list)
+    """Trials past the tolerance. They do not end the search, so that the measures cover all."""
+    worst_trial: Trial | None = None
 
-    def against_b(
-        self,
-        case: Measurement,
-        taken: set[Body],
-        worth_measuring: Callable[[Outputs, Outputs], bool],
-    ) -> Discrepancy | None:
-        trial = case.trial
-        try:
-            if self.run_b is None:
-                b = PlainRun(self.meter, taken).run(self.pair.b, case.inputs, trial.sizes)
-            else:
-                b = self.run_b(trial.arrays)
-        except RunError as error:
-            return Discrepancy(0, "fails", message=str(error))
-        if mismatch := first_mismatch(case.a, b, any_float=True):
-            return mismatch
-        for output, (p, q) in enumerate(zip(case.a, b, strict=True)):
-            if not is_numeric(p):
-                if isinstance(p, np.ndarray) and len(where := np.flatnonzero(p != q)):
-                    return Discrepancy(output, "values", where, np.zeros(len(where)))
-                continue
-            drift = measure(self.names[output], p, q, self.nonfinite)
-            if drift.sqnr_db <= min((d.sqnr_db for d in self.drifts.values()), default=math.inf):
-                self.worst_trial = trial
-            self.drifts[output] = worst_of(self.drifts.get(output, drift), drift)
-            if finding := self._past_tolerance(output, p, q, drift):
-                self.failures.append((trial, finding))
-        return None
-
-    def _past_tolerance(self, output: int, p: Array, q: Array, drift: Drift) -> Discrepancy | None:
+    def add(self, trial: Trial, output: int, name: str, p: Array, q: Array) -> None:
         options = self.options
+        drift = measure(name, p, q, options.nonfinite)
+        if drift.sqnr_db <= min((d.sqnr_db for d in self.drifts.values()), default=math.inf):
+            self.worst_trial = trial
+        self.drifts[output] = worst_of(self.drifts.get(output, drift), drift)
         finite = is_finite(flat(p))
-        gaps = np.where(finite | self.nonfinite, distance(flat(p), flat(q)), 0)
-        relative = (options.rtol or 0) * np.abs(np.where(finite, flat(p), 0).astype(complex))
+        gaps = np.where(finite | options.nonfinite, distance(flat(p), flat(q)), 0)
+        relative = (options.rtol or 0) * np.abs(np.where(finite, flat(p), 0))
         self.needed_atol = max(self.needed_atol, float((gaps - relative).max(initial=0)))
-        if (options.rtol, options.atol) != (None, None):
-            allowed = relative + (options.atol or 0)
-            if len(where := np.flatnonzero(gaps > allowed)):
-                return Discrepancy(output, "tolerance", where, allowed[where])
-        if options.min_cosine is not None and (
-            drift.cosine < options.min_cosine or math.isinf(drift.max_error)
+        allowed = relative + (options.atol or 0)
+        where = np.flatnonzero(gaps > allowed)
+        if (options.rtol, options.atol) != (None, None) and len(where):
+            self.failures.append((trial, Discrepancy(output, "tolerance", where, allowed[where])))
+        elif (least := options.min_cosine) is not None and (
+            drift.cosine < least or math.isinf(drift.max_error)
         ):
-            where = np.flatnonzero(gaps)
-            message = f"cosine {drift.cosine:.9g} is below {options.min_cosine:g}"
-            return Discrepancy(output, "tolerance", where, np.zeros(len(where)), message)
-        return None
+            where, message = np.flatnonzero(gaps), f"cosine {drift.cosine:.9g} is below {least:g}"
+            found = Discrepancy(output, "tolerance", where, np.zeros(len(where)), message)
+            self.failures.append((trial, found))
 
     def passing(self) -> dict[str, float]:
         """Options with which every trial made would pass; none if `b` lost finiteness."""
@@ -132,6 +106,65 @@ class ToleranceJudge(Judge):
         shortfall = _rounded_up(1 - min(drift.cosine for drift in self.drifts.values()))
         cosine = max(math.floor((1 - shortfall) * 1e12) / 1e12, -1.0)
         return found | {"atol": _rounded_up(self.needed_atol), "min_cosine": cosine}
+
+
+@frozen(eq=False, kw_only=True)
+class ToleranceJudge(Judge):
+    """Judges floats by the user's own measure. All else must be equal, near ties aside."""
+
+    measures: Measures
+    names: Sequence[str]
+
+    def mismatch_of_form(self, a: Outputs, b: Outputs) -> Discrepancy | None:
+        return first_mismatch(a, b, any_float=True)
+
+    def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
+        for output, (p, q) in enumerate(zip(measurement.a, b, strict=True)):
+            if not isinstance(p, np.ndarray):
+                continue
+            if holds_floats(p.dtype) or p.dtype.kind == "c":
+                self.measures.add(measurement.trial, output, self.names[output], p, q)
+            elif len(where := self._beyond_ties(measurement, output, q)):
+                return Differs(Discrepancy(output, "values", where, np.zeros(len(where))))
+        return Agrees()
+
+    def _beyond_ties(self, measurement: Measurement, output: int, q: Array) -> Array:
+        """The elements that differ, and that no change of floats within the measure moves."""
+        p = measurement.a[output]
+        where = np.flatnonzero(p != q)
+        for run in range(0 if self.pair.exact_outputs[output] else MOST_RUNS):
+            if not len(where):
+                break
+            moved = measurement.run(_Blurred(self.meter, self.measures.options, run), self.pair.a)
+            if moved is not None and moved[output].shape == p.shape:
+                where = where[flat(moved[output], where) == flat(p, where)]
+        return where
+
+
+class _Blurred(PlainRun):
+    """Moves by the user's whole tolerance each computed float that an op decides something on."""
+
+    def __init__(self, meter: Meter, options: Options, run: int) -> None:
+        super().__init__(meter)
+        self.options, self.rng = options, np.random.default_rng(run)
+
+    def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
+        jumps = any(threshold.jumps for threshold in call.op.thresholds)
+        if jumps or not all(is_float(leaf.dtype) for leaf in leaves(var.type)):
+            pairs = zip(call.operands, operands, strict=True)
+            operands = [self._moved(x) if isinstance(atom, Var) else x for atom, x in pairs]
+        return self.compute(call, operands)
+
+    def _moved(self, value: Value) -> Value:
+        if not is_float_array(value) or not value.size:
+            return value
+        options, x = self.options, value.astype(np.float64)
+        reach = (options.atol or 0) + (options.rtol or 0) * np.abs(x)
+        if options.min_cosine is not None:
+            # The errors of single elements run to a few times their root mean square.
+            spread = np.sqrt(np.mean(np.where(np.abs(x) < MASK_SIZE, x, 0) ** 2))
+            reach = reach + 2 * spread * math.sqrt(2 * (1 - options.min_cosine))
+        return np.asarray(x + reach * self.rng.choice([-1, 1], x.shape)).astype(value.dtype)
 
 
 def _rounded_up(value: float) -> float:

@@ -65,9 +65,9 @@ def folded_ops(graph: Graph, a: Sequence[Atom], b: Sequence[Atom]) -> list[Bindi
             if form := _affine(graph, binding, forms):
                 forms[binding.var] = form
                 by_product[form.product].append(binding.var)
-        by_spelling = graph.by_spelling(in_a)
+        by_key = graph.by_key(in_a)
         for binding in graph.cone(b, [binding.var for binding in in_a]):
-            twin = by_spelling.get(graph.spelling(binding))
+            twin = by_key.get(graph.key(binding))
             if form := _affine(graph, binding, forms):
                 forms[binding.var] = form
             if twin is None and form and form.plain:

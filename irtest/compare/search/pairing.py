@@ -3,59 +3,38 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph
-from irtest.compare.rounding.distances import distance, flat, form_mismatch, is_finite, is_numeric
-from irtest.compare.rounding.jitter import rounding_format
+from irtest.compare.rounding.distances import (
+    MASK_SIZE,
+    gross_gap,
+    is_numeric,
+    roughly_equal,
+)
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
-from irtest.ir.dtypes import Array, holds_floats, name_of
+from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.expr import Atom, Binding, Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import Env
 
 _SKETCH = 24
-_MAX_CANDIDATES = 4
+_MAX_CANDIDATES = 3
 # Values far apart in the graph are mostly equal by chance, and each pair takes a long walk.
 _NEAR, _MAX_FAR_PAIRS = 128, 256
-# Masks are made of numbers like this, which say nothing of the size of the others.
-_MASK_SIZE = 1e30
-
-
-def tolerance(dtype: np.dtype[Any]) -> float:
-    """A relative gap that rounding seldom reaches. It only guides; no verdict rests on it."""
-    if not holds_floats(dtype):
-        return 0.0
-    return 2.0 ** -(rounding_format(name_of(dtype)).mantissa_bits * 0.55)
-
-
-def _scale(values: Array) -> float:
-    sizes = np.abs(values)
-    return float(np.max(sizes, where=sizes < _MASK_SIZE, initial=0))
 
 
 def sketch(value: Array, count: int) -> Array:
     """A few elements from all over `value`, the same ones for every value of its size."""
     picked = value.flat[np.arange(count) * 2654435761 % value.size].astype(np.float64)
-    return np.where(np.abs(picked) < _MASK_SIZE, picked, 0)
+    return np.where(np.abs(picked) < MASK_SIZE, picked, 0)
 
 
-def roughly_equal(p: Value, q: Value) -> bool:
-    if p is None or q is None or form_mismatch(0, p, q):
-        return False
-    if not is_numeric(p) or not holds_floats(p.dtype):
-        return not isinstance(p, np.ndarray) or bool(np.array_equal(p, q))
-    in_a, in_b = (x.reshape(-1) if x.itemsize >= 4 else flat(x) for x in (p, q))
-    with np.errstate(all="ignore"):
-        limit = tolerance(p.dtype) * _scale(in_a)
-        apart = np.flatnonzero(~(np.abs(in_a - in_b) <= limit))
-        in_a, in_b = flat(in_a, apart), flat(in_b, apart)
-        relative = np.where(is_finite(in_a), np.abs(in_a), 0) * tolerance(p.dtype)
-        return bool((distance(in_a, in_b) <= relative).all())
+Choose = Callable[[list[Var], Var], Var | None]
+"""Is given the partners of a value of `b`, the nearest in the graph first."""
 
 
 class Probe:
@@ -88,7 +67,8 @@ class Probe:
 class _Sketches:
     """The sketches of values of one shape, sorted by the element that varies most among them."""
 
-    def __init__(self, found: Sequence[tuple[Var, Array]]) -> None:
+    def __init__(self, found: Sequence[tuple[Var, Array]], order: Mapping[Var, int]) -> None:
+        self._places = np.array([order[var] for var, _ in found])
         self._vars = [var for var, _ in found]
         rows = np.stack([row for _, row in found])
         self._column = int(np.argmax(np.ptp(rows, axis=0)))
@@ -96,16 +76,21 @@ class _Sketches:
         self._rows = rows[self._order]
         self._keys = self._rows[:, self._column].copy()
 
-    def nearest(self, elements: Array, limit: float) -> list[Var]:
-        """The closest few within `limit`; of those that are as close, the latest first."""
+    def nearest(self, elements: Array, limit: float, after: int) -> list[Var]:
+        """The closest few within `limit`, and of those nearly as close the first from `after` on.
+
+        In an iteration that converges, many values are as close as the right one.
+        """
         key = elements[self._column]
         start = np.searchsorted(self._keys, key - limit)
         part = slice(start, np.searchsorted(self._keys, key + limit, "right"))
         gaps = np.abs(self._rows[part] - elements).max(axis=1)
         near = gaps <= min(limit, 16 * gaps.min(initial=np.inf) + limit / 1024)
-        places = self._order[part][near]
-        best = places[np.lexsort((-places, gaps[near]))[:_MAX_CANDIDATES]]
-        return [self._vars[at] for at in best]
+        found = self._order[part][near]
+        steps = self._places[found] - after
+        closest = found[np.lexsort((np.abs(steps), gaps[near]))[:_MAX_CANDIDATES]]
+        following = found[steps >= 0][np.argsort(steps[steps >= 0])[:_MAX_CANDIDATES]]
+        return [self._vars[at] for at in dict.fromkeys((*closest, *following))]
 
 
 class Pairing:
@@ -135,22 +120,26 @@ class Pairing:
         self.merges: list[tuple[Var, Var]] = []
         """The values paired by their contents, as (a's, b's)."""
         self.far_pairs_left = far_pairs
+        self._latest_source: dict[Var, int] = {}
+        """For a value of `b`, the place of the last value of `a` that it is computed from."""
         self.probes = [Probe(graph, trial, meter) for trial in trials]
         for probe in self.probes:
             for binding in self.in_a:
                 probe.compute(binding)
-        self._by_spelling = self.graph.by_spelling(self.in_a)
+        self._by_key = self.graph.by_key(self.in_a)
         by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
         for var in (*graph.params, *(binding.var for binding in self.in_a)):
             if look := self._look(var, [probe.values for probe in self.probes]):
                 by_look[look[0]].append((var, look[1]))
-        self._sketches = {key: _Sketches(found) for key, found in by_look.items()}
+        self._sketches = {key: _Sketches(found, graph.order) for key, found in by_look.items()}
 
-    def run(self, accept: Callable[[Var, Var], bool] = lambda in_a, in_b: True) -> Iterator[int]:
-        """Merge what `accept` allows, yielding the number of values done after each."""
+    def run(self, choose: Choose = lambda partners, var: partners[0]) -> Iterator[int]:
+        """Merge each value with the partner that is chosen, yielding the number of values done."""
         for done, binding in enumerate(self.in_b, 1):
-            var = binding.var
-            twin = self._by_spelling.get(self.graph.spelling(binding))
+            var, order = binding.var, self.graph.order
+            sources = (self._latest_source.get(x, order[x]) for x in self.graph.reads[var])
+            self._latest_source[var] = max(sources, default=0)
+            twin = self._by_key.get(self.graph.key(binding))
             if twin is None:
                 for probe in self.probes:
                     probe.compute(binding)
@@ -158,8 +147,7 @@ class Pairing:
                 partners = [in_a for in_a in partners if self._is_affordable(in_a, var)]
                 if len(partners) > 1:
                     partners.sort(key=lambda in_a: self._extent(in_a, var))
-                if partners and accept(partners[0], var):
-                    twin = partners[0]
+                if partners and (twin := choose(partners, var)) is not None:
                     self.merges.append((twin, var))
             if twin is not None:
                 self.merge(twin, var)
@@ -168,6 +156,7 @@ class Pairing:
     def merge(self, in_a: Var, in_b: Var) -> None:
         self.graph.define(in_b, in_a)
         self.agreeing |= {in_a, in_b}
+        self._latest_source[in_b] = self.graph.order[in_a]
         for probe in self.probes:
             probe.compute(self.graph.bindings[in_b])
 
@@ -183,12 +172,11 @@ class Pairing:
     def _look(self, var: Var, envs: Sequence[Env]) -> tuple[Hashable, Array] | None:
         """The dtype and shapes of a value that is worth pairing, and a few of its elements."""
         values: list[Value] = [env.get(var) for env in envs]
-        if var not in self.graph.varying or not all(map(is_numeric, values)):
+        if not self.graph.can_cut(var) or not all(map(is_numeric, values)):
             return None
         dtype = values[0].dtype
-        if values[0].dtype.kind == "c" or not (
-            holds_floats(values[0].dtype) or self._is_telling(values)
-        ):
+        is_mask = var in self.graph.sized and any(x.ndim > 1 and not x.all() for x in values)
+        if dtype.kind == "c" or not (holds_floats(dtype) or is_mask or self._is_telling(values)):
             return None
         picked = [sketch(value, _SKETCH) for value in values if value.size]
         key = (dtype, *(value.shape for value in values))
@@ -207,9 +195,9 @@ class Pairing:
             return []
         key, elements = look
         # A few elements may all be far smaller than the largest, which sets the tolerance.
-        limit = 64 * tolerance(envs[0][var].dtype) * np.abs(elements).max()
+        limit = 64 * gross_gap(envs[0][var].dtype) * np.abs(elements).max()
         found = []
-        for in_a in self._sketches[key].nearest(elements, limit):
+        for in_a in self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0)):
             if all(
                 roughly_equal(p.values[in_a], env[var])
                 for p, env in zip(self.probes, envs, strict=True)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from attrs import evolve, frozen
@@ -13,12 +12,12 @@ from attrs import evolve, frozen
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
-from irtest.compare.rounding.oracle import PICKS_ROWS, is_float_array
+from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.pairing import Probe
-from irtest.ir import keys, walk
+from irtest.ir import Sym, keys, walk
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Binding, Call, Constant, Var
+from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
 
@@ -26,6 +25,7 @@ POINTS = 1 << 14
 """How many numbers of an activation are judged in one trial."""
 
 _WEIGHT_SIZE = 1024
+_INTEGER_OPS = 128
 
 
 @frozen(eq=False)
@@ -37,13 +37,19 @@ class Region:
 
     @classmethod
     def between(cls, graph: Graph, in_a: Atom, in_b: Atom) -> Region:
-        frontier = graph.cut([in_a], [in_b])
+        frontier = graph.unrelated(graph.cut([in_a], [in_b]))
         return cls(in_a, in_b, graph.pair([in_a], [in_b], frontier, frontier))
 
     def widened(self, graph: Graph, steps: int) -> Region:
-        """The same region, fed by the ops before it instead of by free inputs."""
+        """The same region, fed by the ops that come up to `steps` before it.
+
+        Computed integers are sizes or indices, of which few are valid, so their ops come along.
+        """
         frontier = self.pair.a.params
         earlier = graph.widen(frontier, steps)
+        before_integers = graph.moved_back(earlier, _is_wide_integer)
+        if len(graph.cone(earlier, before_integers)) <= _INTEGER_OPS:
+            earlier = before_integers
         return evolve(self, pair=graph.pair([self.in_a], [self.in_b], frontier, earlier))
 
     @property
@@ -52,24 +58,24 @@ class Region:
         computing = (
             x
             for x in self.pair.differing
-            if not isinstance(x.value, Call) or x.value.op.name not in PICKS_ROWS
+            if not isinstance(x.value, Call) or not x.value.op.picks_rows
         )
         return any(constant.data.size > _WEIGHT_SIZE for constant in constants_in(computing))
 
     @cached_property
     def is_pointwise(self) -> bool:
         """Whether it does the same to each element of its one input, whatever the shape."""
-        exprs = [x.value for x in self._bindings if not isinstance(x.value, Var)]
-        return len(self.pair.params) == 1 and all(
-            isinstance(call, Call)
-            and call.op.elementwise
-            and all(isinstance(atom, Var) or _is_scalar(atom) for atom in call.operands)
-            for call in exprs
+        exprs = [x.value for x in self.pair.bindings if not isinstance(x.value, Var)]
+        return (
+            len(self.pair.params) == 1
+            and not self.pair.graph.sized
+            and all(
+                isinstance(call, Call)
+                and call.op.elementwise
+                and all(isinstance(atom, Var) or _is_scalar(atom) for atom in call.operands)
+                for call in exprs
+            )
         )
-
-    @property
-    def _bindings(self) -> Iterator[Binding]:
-        return chain(self.pair.prefix.bindings, self.pair.a.bindings, self.pair.b.bindings)
 
     def contains(self, other: Region) -> bool:
         return any(binding.var is other.in_b for binding in self.pair.b.bindings)
@@ -79,7 +85,9 @@ class Region:
         pair = self.pair
         inputs = (tensor_type(p).dtype if self.is_pointwise else p.type for p in pair.params)
         results = (x for body in (pair.prefix, pair.a, pair.b) for x in results_of(body))
-        return *inputs, keys.bindings_key(pair.params, self._bindings, results, lambda atom: atom)
+        return *inputs, keys.bindings_key(
+            pair.params, self.pair.bindings, results, lambda atom: atom
+        )
 
     def reached_by(self, probe: Probe) -> Trial | None:
         """What arrives at the region in a whole-graph run."""
@@ -114,13 +122,16 @@ class Region:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
         calls = [
             binding.value
-            for binding in self._bindings
+            for binding in self.pair.bindings
             if binding.var not in self.pair.computed_constants
             and not isinstance(binding.value, Var)
         ]
         if not all(isinstance(call, Call) and _is_local(call) for call in calls):
             return trial
         convs = [call for call in calls if isinstance(call, Call) and call.op.name == "conv"]
+        sizes = (size for p in self.pair.params for size in (tensor_type(p).shape or ())[2:])
+        if any(isinstance(size, Sym) for size in sizes):
+            return trial
         spaces = {array.shape[2:] for array in trial.arrays}
         if (
             not convs
@@ -133,6 +144,10 @@ class Region:
         period **= max(len(convs) // 2, 1)
         least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _is_wide_integer(var: Var) -> bool:
+    return tensor_type(var).dtype in ("int32", "int64")
 
 
 def points_shape(rank: int) -> tuple[int, ...]:

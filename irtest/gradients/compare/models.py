@@ -13,14 +13,15 @@ from irtest.arrays.samples import read_samples
 from irtest.base.errors import CannotRun, Error, RunError
 from irtest.compare.models import Compared
 from irtest.compare.options import Options
+from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import Matching, match
 from irtest.compare.proof.miter import build_miter, inlined
 from irtest.compare.proof.random_streams import align_streams, draws
 from irtest.compare.proof.signature import joint_signature
 from irtest.compare.report import Culprit, Report
-from irtest.compare.rounding.distances import Outcome
-from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.trials import Budget, Search
+from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid, Outcome
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.exploration import drawn_trials
 from irtest.frontends import frontend_of_source
 from irtest.gradients.compare.judge import GradientJudge, GradientOutcome
 from irtest.gradients.compare.sides import GradientSide
@@ -30,7 +31,6 @@ from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, tensor_type
 from irtest.ir.structure import structural_equal
 
-_BUDGET = Budget(3_000_000, 4)
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
@@ -80,6 +80,7 @@ class _Comparison:
         self.sources, self.declared = sources, declared
         self.forward, self.options = forward, options
         self.frontends = [frontend_of_source(x, options.example_inputs) for x in sources]
+        self.meter = Meter()
         self.notes = list(forward.notes)
         self.names = [p.name for p in entry(a).params if is_float(tensor_type(p).dtype)]
         self.weights = self._shared_weights()
@@ -94,8 +95,8 @@ class _Comparison:
             return _undecided(self.forward, why)
         if "torch" in self.frontends and draws(a):
             return _undecided(self.forward, "autograd cannot draw the same random numbers")
-        search = self._search()
-        sides = self._side(0, search), self._side(1, search)
+        problem = prepare(self.matching, self.options, align=False)
+        sides = self._side(0, problem), self._side(1, problem)
         for label, side in zip("ab", sides, strict=True):
             if side.obstacle is not None and not side.by_autograd:
                 listed = (
@@ -110,7 +111,7 @@ class _Comparison:
         if self._are_the_same(sides):
             reason = f"{self.forward.reason}; the gradients are the same graph"
             return evolve(self.forward, reason=reason, notes=self.notes)
-        return self._tested(search, sides)
+        return self._tested(problem, sides)
 
     def _shared_weights(self) -> list[str]:
         if "torch" not in self.frontends:
@@ -134,22 +135,11 @@ class _Comparison:
                 return f"{label} sets gradients of its own ({found}), which the IR does not keep"
         return None
 
-    def _search(self) -> Search:
-        a, b = self.matching.a, self.matching.b
-        signature = joint_signature(entry(a), entry(b), self.options, least=0)
-        samples = []
-        if self.options.inputs is not None:
-            function = evolve(entry(a), params=signature.params)
-            samples = [list(x.values()) for x in read_samples(self.options.inputs, function)]
-        if not any(0 in array.shape for arrays in samples for array in arrays):
-            signature = joint_signature(entry(a), entry(b), self.options)
-        return Search(build_miter(a, b, signature), self.matching, samples, self.options)
-
-    def _side(self, which: int, search: Search) -> GradientSide:
+    def _side(self, which: int, problem: Problem) -> GradientSide:
         matching = self.matching
         module = (matching.a, matching.b)[which]
         if self.frontends[which] != "torch":
-            return GradientSide(module, search.meter)
+            return GradientSide(module, self.meter)
         from irtest.gradients.compare.autograd import AutogradSide
 
         inputs: Sequence[int] = matching.b_inputs
@@ -159,7 +149,7 @@ class _Comparison:
             outputs = [output_names(self.declared).index(name) for name in matching.outputs]
         self.notes.append(f"the gradient of {'ab'[which]} is that of PyTorch's autograd")
         source, examples = self.sources[which], self.options.example_inputs
-        return AutogradSide(module, search.meter, source, examples, inputs, outputs, self.weights)
+        return AutogradSide(module, self.meter, source, examples, inputs, outputs, self.weights)
 
     def _are_the_same(self, sides: tuple[GradientSide, GradientSide]) -> bool:
         a, b = (side.backward for side in sides)
@@ -171,18 +161,18 @@ class _Comparison:
             return False
         return build_miter(a, b, joint_signature(entry(a), entry(b), self.options)).proved
 
-    def _tested(self, search: Search, sides: tuple[GradientSide, GradientSide]) -> Report:
+    def _tested(self, problem: Problem, sides: tuple[GradientSide, GradientSide]) -> Report:
         valid, trouble, blocked = 0, "", ""
         finite, b_is_more_finite = [0.0] * len(self.names), False
-        for trial, seen, outcome in self._trials(search, sides):
-            if outcome.blocked:
+        for trial, seen, outcome in self._trials(problem, sides):
+            if isinstance(outcome, Blocked):
                 blocked = blocked or outcome.reason
             if seen is None:
-                trouble = trouble or outcome.reason
+                trouble = trouble or getattr(outcome, "reason", "")
                 continue
             valid += any(seen.finite)
             if seen.gap is not None:
-                return self._difference(search, sides[1], trial, seen, max(valid, 1))
+                return self._difference(problem, sides[1], trial, seen, max(valid, 1))
             finite = list(map(max, finite, seen.finite))
             b_is_more_finite |= seen.b_is_more_finite
         if blocked or not valid:
@@ -203,36 +193,55 @@ class _Comparison:
         )
 
     def _trials(
-        self, search: Search, sides: tuple[GradientSide, GradientSide]
+        self, problem: Problem, sides: tuple[GradientSide, GradientSide]
     ) -> Iterator[tuple[Trial, GradientOutcome | None, Outcome]]:
-        ranges = {search.params.index(param): ends for param, ends in search.ranges.items()}
+        ranges = {
+            problem.params.index(param): ends for param, ends in problem.setting.ranges.items()
+        }
         seen: GradientOutcome | None = None
 
         def attempt(trial: Trial) -> Outcome:
             nonlocal seen
             seen = None
-            if trial.near_float_limits or not search.space.admits(trial.sizes):
+            if trial.near_float_limits or not problem.space.admits(trial.sizes):
                 # Near the ends of the float range, which formula overflows is a matter of luck.
-                return Outcome()
+                return Invalid("")
             try:
                 judge = GradientJudge(
-                    sides, trial, self.names, ranges, self.options, search.is_large
+                    sides,
+                    trial,
+                    self.names,
+                    ranges,
+                    self.options,
+                    len(problem.graph.bindings) > 128,
                 )
                 seen = judge.seen()
             except (RunError, CannotRun) as error:
-                return Outcome(reason=str(error), blocked=isinstance(error, CannotRun))
-            return Outcome(tuple(share if judge.all_finite else share / 2 for share in seen.finite))
+                return (
+                    Blocked(str(error), "a")
+                    if isinstance(error, CannotRun)
+                    else Invalid(str(error))
+                )
+            return Agrees(
+                finite=tuple(share if judge.all_finite else share / 2 for share in seen.finite)
+            )
 
-        trials: Iterator[tuple[Trial, Outcome]] = ((t, attempt(t)) for t in search.samples)
-        if search.generates:
-            planned = search.planner.trials(attempt, ordinary_only=self.options.lossy)
-            count = self.options.trials
-            limited = search.limited(planned, search.planner, _BUDGET, "gradients", count)
+        trials: Iterator[tuple[Trial, Outcome]] = ((t, attempt(t)) for t in problem.samples)
+        if problem.generates:
+            limited = drawn_trials(
+                problem.planner(),
+                attempt,
+                self.meter,
+                problem.budgets.gradients,
+                self.options.trials,
+                self.options.lossy,
+                "gradients",
+            )
             trials = itertools.chain(trials, limited)
         return ((trial, seen, outcome) for trial, outcome in trials)
 
     def _difference(
-        self, search: Search, b: GradientSide, trial: Trial, seen: GradientOutcome, number: int
+        self, problem: Problem, b: GradientSide, trial: Trial, seen: GradientOutcome, number: int
     ) -> Report:
         assert seen.gap is not None
         where = f"on ordinary input, trial {number}"
@@ -249,7 +258,7 @@ class _Comparison:
             verdict="different",
             evidence="witness",
             reason=f"the outputs agree, but the gradients differ {where}",
-            witness={p.name: x for p, x in zip(search.params, trial.arrays, strict=True)},
+            witness={p.name: x for p, x in zip(problem.params, trial.arrays, strict=True)},
             gaps=[seen.gap],
             culprit=culprit,
             notes=[*self.notes, "the gradients are those of a random projection of the outputs"],

@@ -48,7 +48,7 @@ class GradientSide:
             self.obstacle = error
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
-        return _run(PlainRun(self.meter, strict=True), entry(self.module), arrays)
+        return _run(PlainRun(self.meter), entry(self.module), arrays)
 
     def gradients(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         """At the declared precision."""

@@ -51,9 +51,7 @@ def test_declared_shapes_of_results_are_not_trusted():
 @pytest.mark.parametrize(
     ("name", "size"),
     [
-        ("past + new", symbol("past") + symbol("new")),
-        ("2*new", symbol("new") * 2),
-        ("past + other", symbol("past + other")),
+        ("past + new", symbol("past + new")),
         ("past-new", symbol("past-new")),
         ("?", None),
     ],

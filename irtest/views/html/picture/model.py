@@ -8,30 +8,26 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause
 from irtest.base.errors import Error, RunError
-from irtest.compare import black_box
-from irtest.compare.black_box import is_black_box
+from irtest.compare import runners
+from irtest.compare.default_inputs import ordinary_trial
 from irtest.compare.options import Options
+from irtest.compare.problem import prepare
 from irtest.compare.proof.interface import InterfaceMismatch, Matching, match, match_functions
-from irtest.compare.proof.miter import build_miter, inlined
+from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
-from irtest.compare.proof.signature import joint_signature
 from irtest.compare.report import Report
-from irtest.compare.rounding.judge import Judge
-from irtest.compare.search.trials import Budget, Runner, Search
+from irtest.compare.rounding.judge import Runner
+from irtest.compare.runners import is_black_box
 from irtest.frontends import load
 from irtest.ir.dtypes import Array
 from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, symbols_in
 from irtest.ir.structure import structural_equal
-from irtest.passes.canonical import folding
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
 from irtest.views.html.picture.errors import Profile, black_box_profile, profile
 from irtest.views.html.picture.panels import Panel, differences, places
-
-_PATIENCE = Budget(2_000_000, 4)
 
 
 @define
@@ -132,7 +128,11 @@ class _Subject:
         pairs = [pair for pair in pairs if not only or only & set(output_names(pair[0]))]
         if len(pairs) == 1:
             return pairs[0]
-        blamed = (p for p in pairs if self.report.reason.startswith(f"in {p[0].name}, "))
+        blamed = (
+            p
+            for p in pairs
+            if p[0].name == self.report.function and self.report.verdict != "equivalent"
+        )
         changed = (p for p in pairs if not structural_equal(_alone(a, p[0]), _alone(b, p[1])))
         return next(blamed, None) or next(changed, pairs[0])
 
@@ -147,13 +147,18 @@ class _Subject:
         if self.function is not None:
             own = {*symbols_in(fa.params), *symbols_in(fb.params)}
             options = evolve(options, dims={k: v for k, v in options.dims.items() if k in own})
-        if options.inputs is not None:
+        try:
+            problem = prepare(self.matching, options, align=False)
+        except Error:
             # Of several functions, the samples may be for another.
-            with suppress(*([Error] if self.function else [])):
-                shared = evolve(fa, params=joint_signature(fa, fb, options, least=0).params)
-                first, *others = read_samples(options.inputs, shared)
-                return f"the {'first ' * bool(others)}given input", list(first.values())
-        return "an ordinary input", _ordinary(self.matching, options)
+            if self.function is None:
+                raise
+            problem = prepare(self.matching, evolve(options, inputs=None), align=False)
+        if problem.samples:
+            return f"the {'first ' * (len(problem.samples) > 1)}given input", problem.samples[
+                0
+            ].arrays
+        return "an ordinary input", ordinary_trial(problem).arrays
 
     def profile(self, arrays: Sequence[Array]) -> Profile:
         if self.b is not None and self.options.runtime == "numpy":
@@ -166,25 +171,9 @@ class _Subject:
     def _runner(self) -> Runner:
         assert self.matching is not None
         if not self.unseen:
-            return black_box.on_runtime(self.source, self.matching, self.options)
-        make = black_box.replaying if black_box.is_recording(self.source) else black_box.calling
-        return make(self.source, self.declared, self.matching, self.options.map)
+            return runners.on_runtime(self.source, self.matching, self.options)
+        return runners.black_box(self.source, self.declared, self.matching, self.options)
 
 
 def _alone(module: Module, function: Function) -> Module:
     return Module(tuple(f for f in module.functions if f is function or not f.public))
-
-
-def _ordinary(matching: Matching, options: Options) -> Sequence[Array]:
-    """An input that both sides declare, within the user's dims and ranges, on which `a` runs."""
-    signature = joint_signature(entry(matching.a), entry(matching.b), options)
-    of_a = evolve(signature, b_symbols=signature.a_symbols)
-    only_a = build_miter(matching.a, matching.a, of_a, rules=folding.RULES)
-    search = Search(only_a, matching, [], options)
-    graph, outputs = only_a.graph, only_a.a.outputs
-    judge = Judge(graph.pair(outputs, outputs, graph.cut(outputs, outputs)), search.meter)
-    trials = search.limited(search.planner.trials(judge, True), search.planner, _PATIENCE)
-    for trial, outcome in trials:
-        if outcome.valid:
-            return trial.arrays
-    raise Error("no ordinary input was found on which a gives a finite value")

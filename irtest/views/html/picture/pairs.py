@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from irtest.compare.search.pairing import sketch, tolerance
+from irtest.compare.rounding.distances import gross_gap
+from irtest.compare.search.pairing import sketch
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex
 from irtest.views.html.picture.runs import Subset
@@ -90,12 +91,12 @@ def counterparts(
         if q is ends[1] and ends[0] is not None and a[ends[0]].shape == b[q].shape:
             return partner if partner is not None and partner.culprit else ends[0]
         group, gaps = in_a.gaps(b[q])
-        near = _RELATED if lossy or q in spoiled else tolerance(b[q].elements.dtype)
+        near = _RELATED if lossy or q in spoiled else gross_gap(b[q].elements.dtype)
         best = float(gaps.min(initial=np.inf))
         if partner in group:
             gap = gaps[group.index(partner)]
             in_place = q in spoiled and (q.state == "same" or q.culprit)
-            outdone = gap > _RELATED and best <= tolerance(b[q].elements.dtype)
+            outdone = gap > _RELATED and best <= gross_gap(b[q].elements.dtype)
             if gap <= min(near, 4 * best) or (in_place and not outdone):
                 return partner
         if best > near:

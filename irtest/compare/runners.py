@@ -1,36 +1,52 @@
-"""A `b` that we cannot see into: a callable, another runtime, or outputs recorded on a device."""
+"""Runs a side as its user would: generated code, a callable, a runtime, or a recording."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from irtest import codegen
 from irtest.arrays.files import holds_arrays, read_arrays
 from irtest.arrays.samples import as_array, by_name, cast
 from irtest.base.errors import Error, RunError
 from irtest.compare.options import Options
-from irtest.compare.proof.graph import Pair
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
-from irtest.compare.rounding.distances import Discrepancy, distance, first_mismatch, is_finite
-from irtest.compare.rounding.judge import Abstention, Judge, Measurement
-from irtest.compare.rounding.mismatches import Outputs, mismatches
-from irtest.compare.rounding.noise import RuntimeNoise
-from irtest.compare.rounding.runs import Meter
-from irtest.compare.search.trials import Runner
+from irtest.compare.rounding.judge import Runner
 from irtest.frontends import frontend_of
-from irtest.ir import types
-from irtest.ir.dtypes import SHORT_NAMES, Array, cast_floats, holds_floats, to_numpy
-from irtest.ir.expr import Body
+from irtest.ir import Block, Module, types, walk
+from irtest.ir.dtypes import SHORT_NAMES, Array, cast_floats, to_numpy
 from irtest.ir.op import Value
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ir.types import TensorType
 from irtest.ops.conversion import is_numpy_own
+
+
+def as_written(module: Module) -> Runner:
+    """The generated code of a module, less its dead code, taking floats of any width."""
+    function = entry(module)
+    dtypes = [tensor_type(param).dtype for param in function.params]
+
+    @cache
+    def compiled() -> codegen.Compiled:
+        live = evolve(function, blocks=(Block(tuple(walk.live_bindings(function))),))
+        return codegen.compile(Module((live,)))
+
+    latest: list[tuple[Sequence[Array], Sequence[Value]]] = []
+
+    def run(arrays: Sequence[Array]) -> Sequence[Value]:
+        # A finding is validated, confirmed and described on the same trial.
+        if not latest or latest[0][0] is not arrays:
+            latest[:] = [(arrays, compiled()(*map(cast_floats, arrays, dtypes)))]
+        return latest[0][1]
+
+    return run
 
 
 def is_recording(model: Any) -> bool:
@@ -39,6 +55,10 @@ def is_recording(model: Any) -> bool:
 
 def is_plain_callable(model: Any, example_inputs: Any) -> bool:
     return callable(model) and frontend_of(model, example_inputs) is None
+
+
+def is_black_box(b: Any, example_inputs: Any) -> bool:
+    return is_recording(b) or is_plain_callable(b, example_inputs)
 
 
 def _picked(
@@ -110,6 +130,11 @@ def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
     return array
 
 
+def black_box(b: Any, declared: Sequence[str], matching: Matching, options: Options) -> Runner:
+    """`b` is a callable or a recording, and `declared` are all the outputs of `a`."""
+    return (replaying if is_recording(b) else calling)(b, declared, matching, options.map)
+
+
 def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
     """`model` is `b` as the user gave it, so that a runtime can run its own format untouched."""
     function = entry(matching.b)
@@ -123,50 +148,3 @@ def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
         return [results[at] for at in matching.b_outputs]
 
     return run
-
-
-class BlackBoxJudge(Judge):
-    """With no oracle for `b`, its outputs must lie where a sound way of computing `a` could."""
-
-    def __init__(self, pair: Pair, meter: Meter, nonfinite: bool, run_b: Runner) -> None:
-        super().__init__(pair, meter, nonfinite)
-        self.run_b = run_b
-
-    def against_b(
-        self,
-        case: Measurement,
-        taken: set[Body],
-        worth_measuring: Callable[[Outputs, Outputs], bool],
-    ) -> Discrepancy | None:
-        try:
-            b = self.run_b(case.trial.arrays)
-        except RunError as error:
-            return Discrepancy(0, "fails", message=str(error))
-        if mismatch := first_mismatch(case.a, b):
-            return mismatch
-        apart = mismatches(case.a, b, self.nonfinite)
-        if not apart:
-            return None
-        oracle = case.run_oracle_of_a()
-        if case.is_beyond_judging:
-            raise Abstention("the values are too near overflow to be judged")
-        exact = [(item, a) for item in apart if (a := item.pick(oracle)) is not None]
-        errors = [
-            np.where(
-                is_finite(a) == is_finite(item.a), np.minimum(item.gap, distance(item.b, a)), 0
-            )
-            for item, a in exact
-        ]
-        spreads = case.beyond_spread(RuntimeNoise, exact, errors) or []
-        for (item, _), (exceeds, allowed) in zip(exact, spreads, strict=False):
-            if exceeds.any():
-                return case.unless_unmeasured(item.finding("values", exceeds, allowed), apart)
-        for (item, _), gap in zip(exact, errors, strict=True):
-            gross = holds_floats(item.dtype) and np.median(gap) > item.typical / 4
-            if gross and 2 * len(gap) > np.prod(item.shape):
-                raise Abstention("rounding could move the outputs by as much as their own size")
-        return case.unless_unmeasured(None, apart)
-
-
-def is_black_box(b: Any, example_inputs: Any) -> bool:
-    return is_recording(b) or is_plain_callable(b, example_inputs)

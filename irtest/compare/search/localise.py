@@ -12,9 +12,9 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest.compare.proof.graph import Graph
-from irtest.compare.rounding.distances import distance, flat, form_mismatch
+from irtest.compare.rounding.distances import distance, flat, form_mismatch, roughly_equal
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.pairing import Pairing, roughly_equal
+from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
 from irtest.ir import walk
 from irtest.ir.dtypes import Array
@@ -79,52 +79,52 @@ def localise(
     meter: Meter,
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
-    sweep = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True)
-    if not _finished(sweep):
+    pairing = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True)
+    if not _finished(pairing):
         # So many values are equal by chance that the faulty one may have found a partner too.
-        sweep = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True, far_pairs=0)
-        _finished(sweep)
-    witness = sweep.probes[0]
+        pairing = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True, far_pairs=0)
+        _finished(pairing)
+    witness = pairing.probes[0]
 
     def gap_with(merged: int) -> float:
-        values, known = dict(witness.values), {b: a for a, b in sweep.merges[:merged]}
-        for binding in sweep.in_b:
+        values, known = dict(witness.values), {b: a for a, b in pairing.merges[:merged]}
+        for binding in pairing.in_b:
             witness.compute(Binding(binding.var, known.get(binding.var, binding.value)), values)
         return _gap(witness.value(in_a), witness.value(in_b, values), where)
 
-    whole = gap_with(0) if sweep.merges else np.inf
+    whole = gap_with(0) if pairing.merges else np.inf
     left = _gap(witness.value(in_a), witness.value(in_b), where)
-    if not sweep.merges or not _is_repaired(left, whole):
-        return _Repairs(sweep, in_a, in_b, where, meter).smallest()
+    if not pairing.merges or not _is_repaired(left, whole):
+        return _Repairs(pairing, in_a, in_b, where, meter).smallest()
     # The difference is small enough to pass for rounding, and one of the merges has hidden it.
-    low, high = 0, len(sweep.merges)
+    low, high = 0, len(pairing.merges)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if _is_repaired(gap_with(middle), whole) else (middle, high)
-    in_a, in_b = sweep.merges[low]
-    sweep.graph.define(in_b, graph.bindings[in_b].value)
-    sweep.agreeing.discard(in_b)
-    if in_a not in _sources(sweep, in_b):
-        sweep.agreeing.discard(in_a)
-    for probe in sweep.probes:
-        probe.compute(sweep.graph.bindings[in_b])
-    return _Repairs(sweep, in_a, in_b, None, meter).smallest()
+    in_a, in_b = pairing.merges[low]
+    pairing.graph.define(in_b, graph.bindings[in_b].value)
+    pairing.agreeing.discard(in_b)
+    if in_a not in _sources(pairing, in_b):
+        pairing.agreeing.discard(in_a)
+    for probe in pairing.probes:
+        probe.compute(pairing.graph.bindings[in_b])
+    return _Repairs(pairing, in_a, in_b, None, meter).smallest()
 
 
-def _finished(sweep: Pairing) -> bool:
-    """Run a sweep, but give up once it has used all the far pairs that it was allowed."""
-    allowed = sweep.far_pairs_left
+def _finished(pairing: Pairing) -> bool:
+    """Run a pairing, but give up once it has used all the far pairs that it was allowed."""
+    allowed = pairing.far_pairs_left
     # Ops of `b` that lead back to a value it had before may well be the fault, so they stay apart.
-    steps = sweep.run(lambda p, q: p not in sweep.graph.cut([p], [q]))
-    return not any(allowed and sweep.far_pairs_left < 0 for _ in steps)
+    steps = pairing.run(lambda p, q: None if p[0] in pairing.graph.cut(p[:1], [q]) else p[0])
+    return not any(allowed and pairing.far_pairs_left < 0 for _ in steps)
 
 
-def _sources(sweep: Pairing, var: Var) -> set[Atom]:
+def _sources(pairing: Pairing, var: Var) -> set[Atom]:
     """The agreeing values that `var` is computed from."""
-    graph = sweep.graph
+    graph = pairing.graph
     return {
         graph.resolve(read)
-        for x in graph.cone([var], sweep.agreeing)
+        for x in graph.cone([var], pairing.agreeing)
         for read in graph.reads[x.var]
     }
 
@@ -137,17 +137,17 @@ class _Repairs:
     """The repairs that could be made to what is left unpaired before `mine` and `theirs`."""
 
     def __init__(
-        self, sweep: Pairing, in_a: Atom, in_b: Atom, where: Array | None, meter: Meter
+        self, pairing: Pairing, in_a: Atom, in_b: Atom, where: Array | None, meter: Meter
     ) -> None:
-        self.sweep, self.graph, self.meter = sweep, sweep.graph, meter
+        self.pairing, self.graph, self.meter = pairing, pairing.graph, meter
         self.in_a, self.in_b, self.where = in_a, in_b, where
         self.a, self.b = self._unpaired(in_a), self._unpaired(in_b)
-        self.witness = sweep.probes[0]
+        self.witness = pairing.probes[0]
         self.before = _gap(self.witness.value(in_a), self.witness.value(in_b), where)
-        self._right = [p for p in sweep.probes[1:] if roughly_equal(p.value(in_a), p.value(in_b))]
+        self._right = [p for p in pairing.probes[1:] if roughly_equal(p.value(in_a), p.value(in_b))]
 
     def _unpaired(self, atom: Atom) -> list[Binding]:
-        return self.graph.cone([atom], self.sweep.agreeing)
+        return self.graph.cone([atom], self.pairing.agreeing)
 
     def _earliest(self, root: Atom, bindings: list[Binding]) -> list[Binding]:
         """The first few on the longest way to `root`, each with the side branches that it joins."""
@@ -234,11 +234,11 @@ class _Repairs:
         return Region.between(self.graph, in_a.var, in_b.var) if same_op else None
 
     def _works(self, site: Site) -> bool:
-        envs = [dict(probe.values) for probe in self.sweep.probes]
+        envs = [dict(probe.values) for probe in self.pairing.probes]
         stand_in = Var("repaired", site.in_a.type)
         target = site.in_b if site.reader is None else stand_in
         assert isinstance(target, Var)
-        for probe, env in zip(self.sweep.probes, envs, strict=True):
+        for probe, env in zip(self.pairing.probes, envs, strict=True):
             probe.compute(Binding(target, site.in_a), env)
         dirty, on_track = {target}, False
         for binding in self.b:
@@ -247,7 +247,7 @@ class _Repairs:
             elif dirty.isdisjoint(self.graph.reads[binding.var]):
                 continue
             dirty.add(binding.var)
-            for probe, env in zip(self.sweep.probes, envs, strict=True):
+            for probe, env in zip(self.pairing.probes, envs, strict=True):
                 probe.compute(binding, env)
             if not on_track and len(self.b) > _PATIENCE:
                 on_track = self._meets_a(binding.var, envs)
@@ -256,7 +256,7 @@ class _Repairs:
         return self._agrees(envs)
 
     def _meets_a(self, var: Var, envs: Sequence[Env]) -> bool:
-        return any(in_a not in self.sweep.agreeing for in_a in self.sweep.partners(var, envs))
+        return any(in_a not in self.pairing.agreeing for in_a in self.pairing.partners(var, envs))
 
     def _agrees(self, envs: Sequence[Env]) -> bool:
         """Whether the disputed elements are repaired, and no probe is left far off."""
@@ -264,7 +264,7 @@ class _Repairs:
         gap = _gap(self.witness.value(in_a), self.witness.value(in_b, envs[0]), self.where)
         if not _is_repaired(gap, self.before):
             return False
-        for probe, env in zip(self.sweep.probes, envs, strict=True):
+        for probe, env in zip(self.pairing.probes, envs, strict=True):
             p, q = probe.value(in_a), probe.value(in_b, env)
             before = _gap(p, probe.value(in_b), None)
             if not roughly_equal(p, q) and not _gap(p, q, None) <= _REPAIRED * before < np.inf:

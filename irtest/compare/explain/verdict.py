@@ -1,0 +1,150 @@
+"""Runs the search, and puts what came of it into a report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import evolve
+
+from irtest.compare.explain import drift
+from irtest.compare.explain.assumptions import assumptions, negative_indices
+from irtest.compare.explain.culprits import locate
+from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
+from irtest.compare.explain.shrink import Shrinker
+from irtest.compare.problem import Problem
+from irtest.compare.report import Lossy, Report
+from irtest.compare.rounding.judge import Judge, MeasuredJudge
+from irtest.compare.rounding.runs import Meter
+from irtest.compare.rounding.tolerance import Measures, ToleranceJudge
+from irtest.compare.search.engine import Conclusion, Search
+from irtest.compare.search.witness import Witness, confirm
+
+_MOST_MARGINS = 8
+
+
+def tested_report(problem: Problem, draft: Report) -> Report:
+    """`draft` is the report so far."""
+    options, meter = problem.options, Meter()
+    basis: Any = (problem.pair, meter, options.nonfinite)
+    measures = Measures(options)
+    judge: Judge = MeasuredJudge(*basis, run_b=problem.black_box)
+    if options.lossy:
+        judge = ToleranceJudge(
+            *basis, run_b=problem.black_box, measures=measures, names=problem.outputs
+        )
+    search = Search(problem, judge)
+    found = search.run()
+    draft = evolve(
+        draft, coverage=found.coverage, assumed=_assumed(problem, found), notes=list(draft.notes)
+    )
+    witness = found.witness
+    if options.lossy:
+        confirmed = (
+            confirm(problem, trial, failure, judge) for trial, failure in measures.failures
+        )
+        witness = witness or next(filter(None, confirmed), None)
+        draft = evolve(draft, lossy=_lossy(problem, measures, meter, found.witness is None))
+        if witness is not None:
+            culprit = None if problem.black_box else locate(search, witness)
+            return _different(
+                problem, evolve(witness, number=witness.number or 1), evolve(draft, culprit=culprit)
+            )
+    return (
+        _no_difference(problem, found, draft)
+        if witness is None
+        else _explained(search, witness, draft)
+    )
+
+
+def _assumed(problem: Problem, found: Conclusion) -> list[str]:
+    tally = found.tally
+    if not problem.generates or not tally.kept:
+        return []
+    return assumptions(problem.setting, dict(tally.kept[0].sizes))
+
+
+def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report:
+    tally, notes, assumed = found.tally, list(draft.notes), list(draft.assumed)
+    if problem.generates and tally.largest_sizes:
+        sizes = ", ".join(f"{name}={size}" for name, size in tally.largest_sizes.items())
+        assumed.append(f"sizes up to {sizes} stand for all")
+    if found.doubt is not None:
+        return evolve(draft, reason=found.doubt, open=found.open, assumed=assumed)
+    notes += [f"some trials could not be run: {x.reason}" for x in tally.blocked.values()]
+    if found.only_folds:
+        notes.append("b only has constants folded into its weights, and each number was checked")
+    passed = f"no {'input' if problem.generates else 'given input'} told them apart"
+    if problem.options.lossy:
+        passed = f"within the tolerance on every {'trial' if problem.generates else 'given input'}"
+    margins = found.margins[:_MOST_MARGINS]
+    return evolve(
+        draft,
+        verdict="equivalent",
+        evidence="tested",
+        reason=f"tested, {passed}",
+        notes=notes,
+        assumed=assumed,
+        margins=margins,
+    )
+
+
+def _explained(search: Search, witness: Witness, draft: Report) -> Report:
+    problem, given = search.problem, witness.trial.given
+    shrinker, narrow, notes = Shrinker(search, witness), None, list(draft.notes)
+    if not given:
+        shrinker.prefer_running()
+        shrinker.prefer_ordinary()
+    culprit = None if problem.black_box else locate(search, shrinker.witness)
+    if problem.black_box is None and shrinker.witness.trial.ordinary:
+        narrow = lost_only_precision(problem.miter.pair, shrinker.witness.trial, search.meter)
+    if not given:
+        shrinker.shrink()
+    if narrow is not None:
+        notes.append(
+            f"on ordinary inputs only precision is lost, as much as {narrow} rounds away; "
+            "if that is intended, pass --min-cosine or --rtol"
+        )
+    elif dtype := narrower_dtype(problem.miter.pair):
+        notes.append(
+            f"b uses {dtype}, which a does not; to allow a loss of precision, "
+            "pass --min-cosine or --rtol"
+        )
+    draft = evolve(draft, culprit=culprit, precision_only=narrow is not None, notes=notes)
+    return _different(problem, shrinker.witness, draft)
+
+
+def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
+    trial, notes, assumed = witness.trial, list(draft.notes), list(draft.assumed)
+    if trial.given:
+        which = f" {problem.samples.index(trial) + 1}" if len(problem.samples) > 1 else ""
+        reason = f"found on the given input{which}"
+    else:
+        how = "on ordinary input" if trial.ordinary else f"only on extreme input ({trial.kind})"
+        reason = f"found {how}, trial {witness.number}"
+        notes += negative_indices(problem.setting, problem.params, trial)
+        sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
+        assumed += [sizes] if sizes else []
+    arrays = {param.name: x for param, x in zip(problem.params, trial.arrays, strict=True)}
+    return evolve(
+        draft,
+        verdict="different",
+        evidence="witness",
+        reason=reason,
+        witness=arrays,
+        gaps=[witness.gap],
+        notes=notes,
+        assumed=assumed,
+    )
+
+
+def _lossy(problem: Problem, measures: Measures, meter: Meter, could_pass: bool) -> Lossy:
+    layers = []
+    if problem.black_box is None and measures.worst_trial is not None:
+        layers = drift.layers(problem.miter, measures.worst_trial, meter)
+    jump = drift.largest_jump(layers)
+    return Lossy(
+        list(measures.drifts.values()),
+        [layer.drift for layer in layers],
+        jump.drift.name if jump else None,
+        measures.passing() if could_pass else {},
+    )

@@ -1,0 +1,190 @@
+"""One comparison, set up: all that the proof, the search, gradients and the page start from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from attrs import evolve, frozen
+
+from irtest.arrays.samples import read_samples
+from irtest.base import gc_pause
+from irtest.compare import budgets
+from irtest.compare.budgets import Budgets
+from irtest.compare.inputs.constraints import Constraint, find_constraints
+from irtest.compare.inputs.extents import index_conditions
+from irtest.compare.inputs.filling import input_bounds
+from irtest.compare.inputs.planner import Planner, Setting
+from irtest.compare.inputs.sizes import SizeSpace
+from irtest.compare.inputs.value_bounds import Span, ValueBounds
+from irtest.compare.options import Options
+from irtest.compare.proof.graph import Graph, Pair, results_of
+from irtest.compare.proof.interface import Matching
+from irtest.compare.proof.miter import Miter, build_miter, inlined, unfolded
+from irtest.compare.proof.random_streams import align_streams
+from irtest.compare.proof.signature import Signature, joint_signature
+from irtest.compare.rounding.judge import Runner
+from irtest.compare.rounding.runs import Trial
+from irtest.compare.runners import as_written
+from irtest.ir import Atom, Var
+from irtest.ir.operand import Condition
+from irtest.ir.signatures import entry, symbols_in
+from irtest.ops.bounds import Bounds
+from irtest.ops.evaluator import symbol_sizes
+from irtest.passes.needs import implies
+
+
+@frozen(eq=False)
+class Problem:
+    """Its parts are worked out on first use, since a structural answer needs none of them."""
+
+    matching: Matching
+    """With calls inlined and random streams aligned."""
+    signature: Signature
+    options: Options
+    samples: tuple[Trial, ...]
+    notes: tuple[str, ...]
+    budgets: Budgets
+    black_box: Runner | None = None
+    """Runs a `b` that we cannot see into."""
+
+    @property
+    def params(self) -> tuple[Var, ...]:
+        return self.graph.params
+
+    @property
+    def generates(self) -> bool:
+        """Whether inputs of our own making may be tried."""
+        return self.options.trials != 0 and (not self.samples or self.options.trials is not None)
+
+    @property
+    def can_be_cut(self) -> bool:
+        """A black box has no inner values, and the user's tolerance is about the outputs."""
+        return self.black_box is None and not self.options.lossy
+
+    @cached_property
+    def proof(self) -> Miter:
+        with gc_pause.paused():
+            return build_miter(self.matching.a, self.matching.b, self.signature)
+
+    @cached_property
+    def miter(self) -> Miter:
+        """The one that is tested."""
+        return unfolded(self.proof)
+
+    @property
+    def graph(self) -> Graph:
+        return self.miter.graph
+
+    @cached_property
+    def compared(self) -> list[int]:
+        """The outputs that trials look at. One that is the same value on both sides is proved."""
+        same = self.miter.same
+        return [
+            at for at, is_same in enumerate(same) if not is_same or all(same) or not self.can_be_cut
+        ]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.matching.outputs[at] for at in self.compared]
+
+    @cached_property
+    def pair(self) -> Pair:
+        """The whole graphs. What both compute alike runs once, and is not jittered."""
+        a, b = ([side.outputs[at] for at in self.compared] for side in (self.miter.a, self.miter.b))
+        graph = self.graph
+        return graph.pair(a, b, graph.unrelated(graph.cut(a, b)) if self.can_be_cut else None)
+
+    @property
+    def in_a(self) -> Sequence[Atom]:
+        return results_of(self.pair.a)
+
+    @property
+    def in_b(self) -> Sequence[Atom]:
+        return results_of(self.pair.b)
+
+    @cached_property
+    def run_a(self) -> Runner:
+        return as_written(self.matching.a)
+
+    @cached_property
+    def run_b(self) -> Runner:
+        return self.black_box or as_written(self.matching.b)
+
+    @cached_property
+    def space(self) -> SizeSpace:
+        """The sizes at which `a` can run."""
+        indexed = index_conditions(self.graph, self.miter.pair.a.bindings)
+        conditions = dict.fromkeys((*self.miter.a.conditions, *self.signature.bounds, *indexed))
+        return SizeSpace(symbols_in(self.params), conditions)
+
+    @cached_property
+    def extra_size_conditions(self) -> list[Condition]:
+        """What `b` needs of the sizes, and `a` may not."""
+        indexed = index_conditions(self.graph, self.miter.pair.b.bindings)
+        known = set(self.space.conditions)
+        own = (c for c in dict.fromkeys((*self.miter.b.conditions, *indexed)) if c not in known)
+        return [c for c in own if not any(implies(given, c) for given in known)]
+
+    @cached_property
+    def constraints(self) -> Mapping[Var, Constraint]:
+        return find_constraints(self.miter.pair)
+
+    @cached_property
+    def setting(self) -> Setting:
+        """What drawn inputs keep to. Beside given ones, they have the first one's shapes."""
+        given = self.options.ranges
+        ranges = {param: given[param.name] for param in self.params if param.name in given}
+        inner = {c for path, c in self.miter.a.needs if path and isinstance(c, Condition)}
+        setting = Setting(
+            self.space, self.constraints, ranges, branch_conditions=sorted(inner, key=str)
+        )
+        if not self.samples:
+            return setting
+        first = self.samples[0]
+        shapes = {p: array.shape for p, array in zip(self.params, first.arrays, strict=True)}
+        return evolve(setting, sizes=dict(first.sizes), shapes=shapes)
+
+    def planner(self) -> Planner:
+        return Planner(self.pair, self.setting, self.options)
+
+    @cached_property
+    def _spans(self) -> Mapping[str, Span]:
+        if self.samples:
+            return {name: (size, size) for name, size in self.samples[0].sizes.items()}
+        return {name: (1, self.space.largest(name)) for name in self.space.symbols}
+
+    def bounds_in(self, graph: Graph, inner: Mapping[Var, Bounds]) -> ValueBounds:
+        """For a graph whose parameters are inputs, or inner values with these bounds or none."""
+        ranges, spans = self.setting.ranges, self._spans
+        longest = {name: int(span[1]) for name, span in spans.items()}
+        inputs = {
+            p: input_bounds(p, self.constraints[p], ranges.get(p), longest) for p in self.params
+        }
+        return ValueBounds(graph, {**inputs, **inner}, spans, self.options.nonfinite)
+
+    @cached_property
+    def bounds(self) -> ValueBounds:
+        return self.bounds_in(self.graph, {})
+
+
+def prepare(matching: Matching, options: Options, align: bool = True) -> Problem:
+    """Raises `InterfaceMismatch` if no input suits both sides."""
+    a = inlined(matching.a)
+    b = a if matching.b is matching.a else inlined(matching.b)
+    matching = evolve(matching, a=a, b=align_streams(a, b) if align else b)
+    fa, fb = entry(matching.a), entry(matching.b)
+    notes: list[str] = []
+    given = []
+    if options.inputs is not None:
+        accepted = evolve(fa, params=joint_signature(fa, fb, options, least=0).params)
+        given = [tuple(x.values()) for x in read_samples(options.inputs, accepted, notes)]
+    has_empty = any(0 in array.shape for arrays in given for array in arrays)
+    signature = joint_signature(fa, fb, options, least=0 if has_empty else 1)
+    samples = tuple(
+        Trial(arrays, symbol_sizes(signature.params, arrays), "the given input", given=True)
+        for arrays in given
+    )
+    return Problem(
+        matching, signature, options, samples, (*notes, *signature.notes), budgets.DEFAULT
+    )

@@ -1,0 +1,133 @@
+"""From a region that differs to a witness: real inputs that reach it, and a gap that gets out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+from attrs import evolve
+
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.inputs.planner import Planner
+from irtest.compare.problem import Problem
+from irtest.compare.proof.graph import Graph
+from irtest.compare.rounding.judge import MeasuredJudge
+from irtest.compare.rounding.outcomes import Differs, Outcome
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.compare.search.exploration import Exploration, Tried
+from irtest.compare.search.listing import obligations_of
+from irtest.compare.search.localise import site_within
+from irtest.compare.search.regions import Region
+from irtest.compare.search.witness import Witness, confirm
+from irtest.compare.solvers.approach import approach
+from irtest.compare.solvers.gauge import margin
+from irtest.ir import Var
+from irtest.ir.dtypes import Array
+
+# The difference is known to be real. All that is left to see is whether it gets out.
+_RUNS_TO_OUTPUTS = 2
+_MOST_CARRIED = 40
+
+
+class Lifting:
+    def __init__(self, problem: Problem, meter: Meter) -> None:
+        self.problem, self.meter = problem, meter
+        self.trials = 0
+
+    def carry(self, region: Region, trial: Trial) -> Witness | None:
+        """Follow a difference that `trial` brings to `region` on to the outputs.
+
+        The region alone is put into `a`, since a small fault would drown in the others' rounding.
+        """
+        problem, before = self.problem, self.meter.spent
+        judges = [MeasuredJudge(problem.pair, self.meter, problem.options.nonfinite)]
+        if isinstance(region.in_a, Var) and isinstance(region.in_b, Var):
+            spliced = problem.graph.spliced(problem.in_a, region.in_a, region.in_b, region.pair)
+            judges.insert(0, evolve(judges[0], pair=spliced, most_runs=_RUNS_TO_OUTPUTS))
+        for judge in judges:
+            if not isinstance(outcome := judge(trial), Differs):
+                return None
+            # If the real `b` does not show the gap, the two values were paired only by chance.
+            if witness := confirm(problem, trial, outcome.discrepancy, judge):
+                witness = evolve(witness, cost=self.meter.spent - before)
+                return self._with_site(witness, region) if judge is not judges[-1] else witness
+        return None
+
+    def _with_site(self, witness: Witness, region: Region) -> Witness:
+        """At the outputs, a small fault cannot be told from the rounding of other regions."""
+        graph, params = self.problem.graph, region.pair.params
+        before = graph.pair(params, params, params).prefix
+        arrays = PlainRun(self.meter).run(before, witness.trial.arrays, witness.trial.sizes)
+        return evolve(
+            witness, site=site_within(region, evolve(witness.trial, arrays=arrays), self.meter)
+        )
+
+    def lift(
+        self, scope: Region, differing: Trial, graph: Graph, most: int | None = None
+    ) -> Witness | None:
+        """Seek real inputs on which `scope` differs as it does on `differing`, in `most` trials."""
+        problem, frontier = self.problem, scope.pair.a.params
+        real = graph.pair([scope.in_a], [scope.in_b], frontier)
+        region = evolve(scope, pair=graph.pair([scope.in_a], [scope.in_b], frontier, frontier))
+        setting = (
+            problem.setting
+            if problem.samples
+            else evolve(problem.setting, sizes=dict(differing.sizes))
+        )
+        planner = Planner(real, setting, problem.options)
+        if problem.planner().elements(differing.sizes) > problem.budgets.largest_trial:
+            return None
+        judge = MeasuredJudge(
+            real, self.meter, problem.options.nonfinite, inner=scope.in_a not in problem.in_a
+        )
+        exploration = Exploration(
+            judge, planner, obligations_of(real, gating=False), self.meter, problem.budgets
+        )
+        tried = islice(self._trials(exploration, scope, differing), most)
+        stop = self.meter.spent + problem.budgets.aiming
+        for trial in islice(
+            (t for t, outcome in tried if isinstance(outcome, Differs)), _MOST_CARRIED
+        ):
+            if (witness := self.carry(region, trial)) or self.meter.spent > stop:
+                return witness
+        return None
+
+    def _trials(self, exploration: Exploration, scope: Region, differing: Trial) -> Tried:
+        drawn = exploration.drawn(self.problem.budgets.lifting, stage="suspects")
+        for trial, outcome in chain(
+            _until_valid(drawn), self._aimed(exploration, scope, differing), drawn
+        ):
+            self.trials += 1
+            yield trial, outcome
+
+    def _aimed(self, exploration: Exploration, scope: Region, differing: Trial) -> Tried:
+        if not exploration.tally.kept:
+            return
+        nearer = approach(
+            exploration.solver(), differing, scope.pair.params, self._gap(scope, differing)
+        )
+        attempts = ((trial, exploration.attempt(trial)) for trial in nearer)
+        # Where the scope begins at the inputs, the first of these is the differing trial itself.
+        yield from islice(attempts, not set(scope.pair.params).isdisjoint(self.problem.params))
+        yield from exploration.aimed(
+            lambda: self.problem.bounds_in(exploration.planner.pair.graph, {})
+        )
+        yield from attempts
+
+    def _gap(self, scope: Region, trial: Trial) -> Array:
+        pair, run = scope.pair, PlainRun(self.meter).run
+        try:
+            inputs = run(pair.prefix, trial.arrays, trial.sizes)
+            (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))
+        except (RunError, CannotRun):
+            return np.zeros(0)
+        alike = isinstance(p, np.ndarray) and p.shape == np.shape(q) and p.dtype.kind != "c"
+        return margin(q, p) if alike else np.zeros(0)
+
+
+def _until_valid(tried: Tried) -> Iterator[tuple[Trial, Outcome]]:
+    for trial, outcome in tried:
+        yield trial, outcome
+        if outcome.valid:
+            return

@@ -1,0 +1,273 @@
+"""What must have been seen of the ops that differ before trials can clear them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+from attrs import define, evolve, field
+
+from irtest.base.wording import counted
+from irtest.compare.inputs.extents import extreme
+from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.distances import same_objects
+from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
+from irtest.compare.rounding.runs import Trial
+from irtest.compare.solvers.gauge import Gate, margin
+from irtest.compare.solvers.solver import Solver, has_outcome
+from irtest.ir import Atom, Constant, Var, dims
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Value
+from irtest.ir.operand import Condition
+
+Read = Callable[[Atom], Value]
+
+_ROWS_AT_ONCE = 4096
+_ELEMENTS_AT_ONCE = 8_000_000
+
+
+def clears(outcome: Outcome) -> bool:
+    return isinstance(outcome, Agrees) and outcome.clears
+
+
+@define(eq=False)
+class Obligation:
+    """It ends met by a judged trial, ruled out, or open."""
+
+    op: str
+    unreached: str
+    flag: str = field(default="--inputs or --range", kw_only=True)
+    watched: Sequence[Var] = field(default=(), kw_only=True)
+    required: bool = field(default=True, kw_only=True)
+    """False for what is worth aiming at, but which no input need reach."""
+    settled: bool = field(default=False, init=False)
+
+    def look(self, var: Var, read: Read) -> Any:
+        """Note what a watched binding shows. `None` is nothing."""
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        """`seen` is what `look` gave during the trial, which was `aimed` at this or not."""
+        self.settled |= bool(seen) and clears(outcome)
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        return False
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        return iter(())
+
+    def as_open(self) -> OpenObligation:
+        return OpenObligation(self.op, self.unreached, self.flag)
+
+
+@define(eq=False)
+class GateOutcome(Obligation):
+    """One side of a threshold."""
+
+    gate: Gate
+    side: int
+    excused_by: Callable[[Invalid], bool] = lambda outcome: bool(outcome.finite)
+    """Whether `a` has no answer on this side, so that there is nothing to compare."""
+
+    def look(self, var: Var, read: Read) -> Any:
+        left, right = read(self.gate.left), self.gate.right
+        margins = np.where(left, 1, -1) if right is None else margin(left, read(right))
+        return has_outcome(margins, self.side) or None
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        refused = aimed and isinstance(outcome, Invalid) and self.excused_by(outcome)
+        self.settled |= bool(seen) and (clears(outcome) or refused)
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        gate = self.gate
+        if gate.at is not gate.top and bounds.is_dead(gate.at, gate.top):
+            return True
+        right = Constant(np.array(0.5)) if gate.right is None else gate.right
+        p, q = (bounds.of(atom, gate.top) for atom in (gate.left, right))
+        if self.side:
+            possible = (
+                _any(np.greater, p.high, q.low) if self.side > 0 else _any(np.less, p.low, q.high)
+            )
+        else:
+            possible = _any(np.greater_equal, p.high, q.low) and _any(np.less_equal, p.low, q.high)
+        # Positions are also bounded by sizes: no element of `arange(n)` reaches n.
+        ends = [[extreme(solver.graph, x, end) for end in (-1, 1)] for x in (gate.left, right)]
+        tie = int(self.side == 0)
+        below = self.side >= 0 and dims.at_most(dims.add(ends[0][1], tie), ends[1][0])
+        above = self.side <= 0 and dims.at_most(dims.add(ends[1][1], tie), ends[0][0])
+        return not possible or below or above
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        return solver.outcome(self.gate, self.side)
+
+
+def _any(compare: np.ufunc, p: Array, q: Array) -> bool:
+    return bool(compare(p, q).any())
+
+
+@define(eq=False)
+class Tie(GateOutcome):
+    """The threshold itself, of an op that jumps there.
+
+    Between floats, a tie that was seen may have passed for rounding, and thresholds that are nearly
+    the same differ only beside it. So the trials around it are all made, whatever has been seen.
+    """
+
+    exact: bool = False
+    """Whether the operands are integers, whose tie is seen or not."""
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        self.settled |= self.exact and bool(seen) and outcome.valid
+        self.required &= not (aimed and outcome.valid)
+
+
+@define(eq=False)
+class SizeCase(Obligation):
+    """Sizes at which a condition holds, or at which it fails."""
+
+    condition: Condition
+    holds: bool
+    only_runs: bool = False
+    """Whether the question is just if `b` runs there, which `a` may refuse to do too."""
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        refused = aimed and isinstance(outcome, Invalid) and not outcome.finite
+        answered = (outcome.valid or refused) if self.only_runs else clears(outcome)
+        self.settled |= answered and self.condition.holds(trial.sizes) == self.holds
+
+    def _sizes(self, solver: Solver) -> Iterator[dict[str, int]]:
+        space = solver.planner.setting.space
+        for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
+            yield from space.where(base, self.condition, self.holds) if base else ()
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        return bounds.has_fixed_sizes or next(self._sizes(solver), None) is None
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        found = sorted(self._sizes(solver), key=solver.planner.elements)
+        self.flag = "--dim " + ",".join(f"{name}={size}" for name, size in found[0].items())
+        if solver.planner.setting.shapes is None:
+            yield from map(solver.planner.plain, filter(solver.affordable, found[:3]))
+
+
+@define(eq=False)
+class Rows(Obligation):
+    """Each row of a table that the other side has no copy of."""
+
+    gate: Gate
+    """Its left is the indices."""
+    missing: Array
+
+    def look(self, var: Var, read: Read) -> Any:
+        return read(self.gate.left)
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        for indices in seen if clears(outcome) else ():
+            self.missing[indices.astype(np.int64)] = False
+        self.settled |= not self.missing.any()
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        found, rows = bounds.of(self.gate.left, self.gate.top), np.arange(len(self.missing))
+        low, high = found.low.min(), found.high.max()
+        self.missing &= ((low <= rows) & (rows <= high)) | (low <= rows - len(rows))
+        return not self.missing.any()
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        graph, indices = solver.graph, self.gate.left
+        cone = graph.cone([indices if indices in graph.reads else self.gate.top])
+        sources = {indices, *(read for x in cone for read in graph.reads[x.var])}
+        for at, param in enumerate(graph.params):
+            if param in sources and solver.start.arrays[at].dtype.kind in "iu":
+                for start in self._starts(solver, at):
+                    yield from self._swept(solver, start, at)
+        if self.missing.any():
+            last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
+            yield from solver.outcome(evolve(self.gate, right=last), 0)
+
+    def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
+        """Trials with room for many indices, and then the plain one."""
+        start, planner = solver.start, solver.planner
+        wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
+        if wanted > start.arrays[at].size:
+            for along in solver.along_each_symbol():
+                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
+                sizes = next((s for s in found if planner.elements(s) <= _ELEMENTS_AT_ONCE), None)
+                if (
+                    sizes
+                    and (trial := planner.plain(sizes)).arrays[at].size > start.arrays[at].size
+                ):
+                    yield trial
+            if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
+                copies = -(-wanted // max(start.arrays[at].size, 1))
+                yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
+        yield start
+
+    def _swept(self, solver: Solver, start: Trial, at: int) -> Iterator[Trial]:
+        """For as long as each trial picks a row that was missing."""
+        param, like = solver.graph.params[at], start.arrays[at]
+        links = (link for link in solver.links.to_inputs(self.gate.left) if link.param is param)
+        link = next(links, None)
+        low, high = solver.planner.setting.ranges.get(param, (-np.inf, np.inf))
+        while len(rows := np.flatnonzero(self.missing)) and like.size:
+            wanted = (
+                rows[: like.size] if link is None else (rows[: like.size] - link.shift) / link.scale
+            )
+            array = np.resize(np.clip(wanted, low, high), like.shape).astype(like.dtype)
+            yield evolve(start, arrays=(*start.arrays[:at], array, *start.arrays[at + 1 :]))
+            if self.missing.sum() == len(rows):
+                return
+
+    def as_open(self) -> OpenObligation:
+        rows = np.flatnonzero(self.missing)
+        return OpenObligation(
+            self.op,
+            f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}",
+            self.flag,
+        )
+
+
+@define(eq=False)
+class NotEmpty(Obligation):
+    """A result with elements, of an op whose size only a run tells."""
+
+    def look(self, var: Var, read: Read) -> Any:
+        return bool(np.size(read(var))) or None
+
+
+@define(eq=False)
+class AttributeAsSize(Obligation):
+    """Sizes past a number in the attributes of an opaque op, which may be a window or a block."""
+
+    number: int
+    symbols: Sequence[str]
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        past = any(trial.sizes[name] > self.number for name in self.symbols)
+        self.required &= not (past and clears(outcome))
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        return all(bounds.spans[name][1] <= self.number for name in self.symbols)
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        """We do not know how its sizes hang together, so a second may be equal, or the sum."""
+        space, size = solver.planner.setting.space, self.number + 3
+        small = dict.fromkeys(space.symbols, 1)
+        wanted = [{name: size} for name in self.symbols]
+        for p, q in permutations(self.symbols[:4], 2):
+            wanted += [{p: size, q: size + 1}, *([{p: size, q: size}] if p < q else [])]
+        found = (space.nearest({**small, **x}, next(iter(x))) for x in wanted)
+        if solver.planner.setting.shapes is None:
+            yield from map(solver.planner.plain, filter(None, map(solver.affordable, found)))
+
+
+@define(eq=False)
+class TwinCalls(Obligation):
+    """Two opaque calls that differ in an attribute. Until their results part, it was idle."""
+
+    def look(self, var: Var, read: Read) -> Any:
+        return read(var)
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        self.settled |= clears(outcome) and not all(same_objects(seen[0], x) for x in seen[1:])

@@ -1,0 +1,162 @@
+"""Tries a region alone on inputs drawn for it, and then with more of what comes before."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from irtest.compare.inputs.constraints import find_constraints
+from irtest.compare.inputs.planner import Planner, Setting
+from irtest.compare.problem import Problem
+from irtest.compare.proof.graph import Graph
+from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.distances import Discrepancy
+from irtest.compare.rounding.judge import MeasuredJudge
+from irtest.compare.rounding.outcomes import Differs
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.exploration import Exploration, Tally, left_open
+from irtest.compare.search.listing import obligations_of
+from irtest.compare.search.pairing import Probe
+from irtest.compare.search.regions import Region, points_shape
+from irtest.ir import Binding, Call, Var, walk
+from irtest.ir.dtypes import is_float, is_integer
+from irtest.ir.op import Role
+from irtest.ir.signatures import tensor_type
+from irtest.ops.bounds import Bounds
+
+_MIXED_TRIALS = 12
+_IF_EMPTY = 5
+
+
+@frozen(eq=False)
+class Explored:
+    """What came of trying one scope of a region."""
+
+    tally: Tally
+    trial: Trial | None = None
+    """Where its two sides differ."""
+    discrepancy: Discrepancy | None = None
+    open: list[OpenObligation] = field(factory=list)
+
+    @property
+    def is_cleared(self) -> bool:
+        untried = not self.tally.valid or self.tally.is_loose
+        return self.trial is None and not self.open and not untried
+
+
+class Scopes:
+    def __init__(self, problem: Problem, meter: Meter) -> None:
+        self.problem, self.meter = problem, meter
+        self.trials = 0
+        self._alike: dict[Hashable, Explored] = {}
+
+    def judge(self, region: Region) -> MeasuredJudge:
+        inner = region.in_a not in self.problem.in_a
+        return MeasuredJudge(region.pair, self.meter, self.problem.options.nonfinite, inner=inner)
+
+    def of(self, region: Region, graph: Graph, probe: Probe) -> Iterator[tuple[Region, Explored]]:
+        """Each scope takes in all that real inputs can bring, so any one clears the region."""
+        scope = region.widened(graph, 0)
+        if (real := scope.reached_by(probe)) is None:
+            yield scope, Explored(Tally())
+            return
+        # Regions that are alike, as one in every layer is, are tried once.
+        own = (
+            p if p in self.problem.params or not _can_be_drawn(p) else None
+            for p in scope.pair.params
+        )
+        key = scope.signature(), scope.is_wide_activation(real), *own
+        if key not in self._alike:
+            self._alike[key] = self._explore(scope, real, {}, False)
+        yield scope, (found := self._alike[key])
+        if inner := self._bounds(scope):
+            yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
+        if found.open:
+            return
+        by_weight = has_wrong_weight(region, found)
+        for steps in self.problem.budgets.widenings:
+            wider = region.widened(graph, steps)
+            if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
+                continue
+            # Drawn inputs seldom open a channel that is mostly closed, and that rules nothing out.
+            if by_weight and any(map(_can_close, wider.pair.prefix.bindings)):
+                return
+            scope = wider
+            yield scope, self._explore(scope, real, self._bounds(scope), True)
+
+    def _bounds(self, scope: Region) -> dict[Var, Bounds]:
+        inner = [param for param in scope.pair.params if param not in self.problem.params]
+        return {param: self.problem.bounds.of(param) for param in inner if _can_be_drawn(param)}
+
+    def _explore(
+        self, scope: Region, real: Trial, inner: Mapping[Var, Bounds], known_to_differ: bool
+    ) -> Explored:
+        problem, budgets = self.problem, self.problem.budgets
+        planner = Planner(scope.pair, self._setting(scope, real, inner), problem.options)
+        obligations = obligations_of(scope.pair, known_to_differ=known_to_differ)
+        exploration = Exploration(self.judge(scope), planner, obligations, self.meter, budgets)
+        bounds = partial(problem.bounds_in, scope.pair.graph, inner)
+        budget = budgets.region_with_weights if scope.has_weights else budgets.region
+        for tried in (exploration.drawn(budget), exploration.aimed(bounds, may_stretch=True)):
+            for trial, outcome in tried:
+                self.trials += 1
+                if isinstance(outcome, Differs):
+                    return Explored(exploration.tally, trial, outcome.discrepancy)
+        return Explored(
+            exploration.tally, open=left_open(obligations) if exploration.tally.valid else []
+        )
+
+    def _setting(self, scope: Region, real: Trial, inner: Mapping[Var, Bounds]) -> Setting:
+        problem, params = self.problem, scope.pair.params
+        constraints = find_constraints(scope.pair, by_name=False)
+        constraints.update((p, problem.constraints[p]) for p in params if p in problem.params)
+        setting = evolve(
+            problem.setting,
+            constraints=constraints,
+            bounds=inner,
+            sizes=dict(real.sizes),
+            shapes=None,
+            mixed_trials=_MIXED_TRIALS,
+        )
+        if scope.is_wide_activation(real):
+            return evolve(setting, shapes={params[0]: points_shape(real.arrays[0].ndim)})
+        small = scope.cropped(real)
+        arrays = dict(zip(params, small.arrays, strict=True))
+        held = {
+            param: array
+            for param, array in arrays.items()
+            if param not in problem.params
+            and (not _can_be_drawn(param) or constraints[param].structural)
+        }
+        declared = [tensor_type(param).shape for param in params]
+        known = all(shape is not None and None not in shape for shape in declared)
+        if known and small is real and not held and not problem.samples:
+            return setting
+        # A value that the probe left empty, such as the boxes that were found, need not be.
+        least = 0 if held or known else _IF_EMPTY
+        shapes = {
+            p: tuple(size or least for size in np.shape(x))
+            for p, x in arrays.items()
+            if p not in held
+        }
+        return evolve(setting, shapes=shapes | dict.fromkeys(held, ()), held=held)
+
+
+def _can_be_drawn(param: Var) -> bool:
+    dtype = tensor_type(param).dtype
+    return is_float(dtype) or is_integer(dtype) or dtype == "bool"
+
+
+def has_wrong_weight(region: Region, found: Explored) -> bool:
+    by_value = found.discrepancy is not None and found.discrepancy.problem == "values"
+    plainly = found.trial is not None and not found.trial.near_float_limits
+    floats = (c for c in region.pair.own_constants if is_float(c.type.dtype))
+    return by_value and plainly and any(constant.data.size > 1 for constant in floats)
+
+
+def _can_close(binding: Binding) -> bool:
+    calls = (x.value for x in walk.all_bindings([binding]) if isinstance(x.value, Call))
+    return any(call.op.thresholds or call.op.role is Role.SATURATES for call in calls)

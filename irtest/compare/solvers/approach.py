@@ -1,0 +1,101 @@
+"""Looks for real inputs that bring a region to where its two sides are known to differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from attrs import evolve
+
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.proof.graph import body_of, results_of
+from irtest.compare.rounding.runs import PlainRun, Trial
+from irtest.compare.solvers.climbing import Objective, Score, at_element
+from irtest.compare.solvers.gauge import margin
+from irtest.compare.solvers.solver import Solver
+from irtest.ir import Atom, Var
+from irtest.ir.dtypes import Array, holds_floats
+
+
+def approach(
+    solver: Solver, differing: Trial, values: Sequence[Var], gap: Array
+) -> Iterator[Trial]:
+    """Trials that bring the pair's sides nearer to where they are known to differ.
+
+    On `differing`, the inner `values` hold its arrays, and `b` exceeds `a` by `gap`.
+    """
+    wanted = dict(zip(values, differing.arrays, strict=True))
+    given = {at: wanted[p] for at, p in enumerate(solver.pair.params) if p in wanted}
+    fitting = {at: x for at, x in given.items() if x.shape == solver.start.arrays[at].shape}
+    start = evolve(
+        solver.start,
+        arrays=tuple(fitting.get(at, x) for at, x in enumerate(solver.start.arrays)),
+        kind=differing.kind if fitting else solver.start.kind,
+        ordinary=differing.ordinary or not fitting,
+        near_float_limits=differing.near_float_limits and bool(fitting),
+        at_integer_ends=differing.at_integer_ends,
+    )
+    yield from [start] if fitting else []
+    inner = {
+        var: x
+        for var, x in wanted.items()
+        if var in solver.graph.bindings and holds_floats(x.dtype)
+    }
+    for objective in (_nearness(solver, inner), _widening(solver, gap)):
+        climbed = solver.climber.climb(start, objective, solver.budgets.climbing)
+        yield from _thinned_out(trial for trial, _ in climbed)
+
+
+def _values(solver: Solver, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
+    body = body_of(solver.graph.params, solver.graph.cone(atoms), atoms)
+    try:
+        return PlainRun(solver.meter).run(body, trial.arrays, trial.sizes)
+    except (RunError, CannotRun):
+        return None
+
+
+def _nearness(solver: Solver, wanted: Mapping[Var, Array]) -> Objective:
+    def objective(trial: Trial) -> Score | None:
+        found = _values(solver, list(wanted), trial) if wanted else None
+        if found is None or [x.shape for x in found] != [x.shape for x in wanted.values()]:
+            return None
+        gaps = [np.nan_to_num(margin(p, q)) for p, q in zip(wanted.values(), found, strict=True)]
+        unit = max(float(np.abs(gap).max(initial=0)) for gap in gaps) or 1.0
+        slopes = {
+            v: np.asarray(g / unit).astype(x.dtype)
+            for v, g, x in zip(wanted, gaps, found, strict=True)
+        }
+        return Score(-unit * sum(float(((gap / unit) ** 2).sum()) for gap in gaps) ** 0.5, slopes)
+
+    return objective
+
+
+def _widening(solver: Solver, gap: Array) -> Objective:
+    """The gap between the two sides, at the element where it was largest."""
+    atoms = results_of(solver.pair.b)[0], results_of(solver.pair.a)[0]
+
+    def objective(trial: Trial) -> Score | None:
+        found = _values(solver, atoms, trial) if gap.size else None
+        if (
+            found is None
+            or found[0].shape != found[1].shape
+            or found[0].ndim != gap.ndim
+            or not found[0].size
+        ):
+            return None
+        worst = np.unravel_index(np.argmax(np.nan_to_num(np.abs(gap))), gap.shape)
+        index = tuple(int(at % size) for at, size in zip(worst, found[0].shape, strict=True))
+        sign = float(np.sign(gap[worst]))
+        return Score(sign * float(margin(*found)[index]), at_element(atoms, found, index, sign))
+
+    return objective
+
+
+def _thinned_out(trials: Iterable[Trial]) -> Iterator[Trial]:
+    """The first, second, fourth and so on, and the last."""
+    trial, count = None, 0
+    for count, trial in enumerate(trials, 1):
+        if not count & (count - 1):
+            yield trial
+    if trial is not None and count & (count - 1):
+        yield trial

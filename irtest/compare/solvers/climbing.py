@@ -1,0 +1,126 @@
+"""Climbs a score over the inputs: along its gradient where there is one, and else at random."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from irtest import ops
+from irtest.base.errors import Error
+from irtest.compare.proof.graph import Graph
+from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.compare.solvers.moves import Moves
+from irtest.ir import Atom, Binding, Block, Call, Function, Module, TupleExpr, Var
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.signatures import tensor_type
+
+_GRADIENT_STEPS, _RANDOM_STEPS = 60, 600
+_LEAK = 0.02
+_SMALLEST_STEP, _LARGEST_STEP = 1e-4, 8.0
+KIND = "values found by climbing"
+
+
+class Score(NamedTuple):
+    value: float
+    slopes: Mapping[Var, Array]
+    """Its derivative by some float values of the graph."""
+
+
+Objective = Callable[[Trial], Score | None]
+
+
+class Climber:
+    def __init__(self, graph: Graph, moves: Moves, meter: Meter) -> None:
+        self.graph, self.moves, self.meter = graph, moves, meter
+        self._backward: dict[tuple[Var, ...], Function | None] = {}
+
+    def climb(
+        self, start: Trial, objective: Objective, work: float
+    ) -> Iterator[tuple[Trial, float]]:
+        """Better and better trials with their scores, for as long as `work` lasts."""
+        stop = self.meter.spent + work
+        best, score = start, objective(start)
+        if score is None or not self.graph.params:
+            return
+        step, direction = 0.5, self._direction(best, score)
+        for _ in range(_GRADIENT_STEPS):
+            if not direction or step < _SMALLEST_STEP or self.meter.spent > stop:
+                break
+            moved = {
+                at: best.arrays[at].astype(np.float64) + step * d for at, d in direction.items()
+            }
+            trial = self.moves.with_values(best, moved, KIND)
+            found = objective(trial)
+            # Behind a closed relu the score is flat, and only the slope knows the way.
+            if found is not None and found.value >= score.value:
+                best, score, step = trial, found, min(step * 1.5, _LARGEST_STEP)
+                yield best, score.value
+                direction = self._direction(best, score)
+            else:
+                step /= 3
+        for _ in range(_RANDOM_STEPS):
+            if self.meter.spent > stop:
+                return
+            trial = self.moves.nudged(best, abs(score.value), KIND)
+            if (found := objective(trial)) is not None and found.value >= score.value:
+                best, score = trial, found
+                yield best, score.value
+
+    def _direction(self, trial: Trial, score: Score) -> dict[int, Array]:
+        """The gradient by each free input, scaled to the length of the part of it that it moves."""
+        if (backward := self._pullback(tuple(score.slopes))) is None:
+            return {}
+        try:
+            found = PlainRun(self.meter).run(
+                backward, [*trial.arrays, *score.slopes.values()], trial.sizes
+            )
+        except Error:
+            return {}
+        floats = [at for at, p in enumerate(self.graph.params) if is_float(tensor_type(p).dtype)]
+        free, direction = self.moves.free(trial), {}
+        for at, gradient in zip(floats, found, strict=True):
+            slope = np.nan_to_num(gradient.astype(np.float64), posinf=0, neginf=0)
+            if at in free and slope.any():
+                slope /= np.abs(slope).max()
+                size = np.abs(trial.arrays[at].astype(np.float64)).mean() or 1.0
+                direction[at] = slope * 2 * size
+        return direction
+
+    def _pullback(self, values: tuple[Var, ...]) -> Function | None:
+        from irtest.passes.differentiation import differentiate
+
+        if values not in self._backward:
+            block = Block(tuple(map(_leaky, self.graph.cone(values))))
+            forward = Function(self.graph.params, (block,), TupleExpr(values))
+            try:
+                self._backward[values] = differentiate(Module((forward,))).main if values else None
+            except Error:
+                self._backward[values] = None
+        return self._backward[values]
+
+
+def _leaky(binding: Binding) -> Binding:
+    """An op like that of `binding`, through which a slope passes where that one is flat."""
+    call = binding.value
+    if not isinstance(call, Call) or not is_float(getattr(binding.var.type, "dtype", "")):
+        return binding
+    if call.op is ops.relu:
+        leaky = Call(ops.leaky_relu, call.operands, ops.leaky_relu.complete({"alpha": _LEAK}))
+        return Binding(binding.var, leaky)
+    rounds = any(t.repeats and t.operand is None for t in call.op.thresholds)
+    return Binding(binding.var, call.operands[0]) if rounds else binding
+
+
+def at_element(
+    atoms: Sequence[Atom], values: Sequence[Array], index: Sequence[int], sign: float
+) -> dict[Var, Array]:
+    """The slopes of `sign * (first - second)` at one element of their broadcast."""
+    slopes = {}
+    for atom, value, side in zip(atoms, values, (sign, -sign), strict=True):
+        if isinstance(atom, Var) and is_float(tensor_type(atom).dtype):
+            own = zip(index[len(index) - value.ndim :], value.shape, strict=True)
+            slopes[atom] = np.zeros_like(value)
+            slopes[atom][tuple(at % size for at, size in own)] = side
+    return slopes

@@ -1,0 +1,81 @@
+"""The ways in which a solver may change a trial, within what its inputs allow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from attrs import evolve
+
+from irtest.compare.inputs.distributions import COIN_MASKS
+from irtest.compare.inputs.filling import confined
+from irtest.compare.inputs.planner import Planner, TrialPlan, is_astronomical
+from irtest.compare.rounding.runs import Trial
+from irtest.ir.dtypes import Array, float_format, holds_floats, integer_range, name_of
+
+
+class Moves:
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self.params = planner, planner.pair.params
+        self.rng = np.random.default_rng(planner.options.seed)
+
+    def free(self, trial: Trial) -> list[int]:
+        """The positions of the inputs that may hold any number."""
+        setting = self.planner.setting
+        return [
+            at
+            for at, (param, array) in enumerate(zip(self.params, trial.arrays, strict=True))
+            if array.size and (holds_floats(array.dtype) or array.dtype.kind in "iu")
+            if param not in setting.held and not (limit := setting.constraints[param]).tables
+            if not limit.structural and (not limit.mask or holds_floats(array.dtype))
+        ]
+
+    def with_values(self, trial: Trial, values: Mapping[int, Array], kind: str) -> Trial:
+        arrays, setting = list(trial.arrays), self.planner.setting
+        for at, wanted in values.items():
+            param, dtype = self.params[at], arrays[at].dtype
+            low, high = setting.ranges.get(param, (-np.inf, np.inf))
+            if holds_floats(dtype):
+                ends = -float_format(name_of(dtype)).largest, float_format(name_of(dtype)).largest
+            else:
+                # Well inside the range, so that what `a` adds to it does not wrap.
+                least, most = integer_range(name_of(dtype))
+                ends = (least // 16, most // 16) if dtype.itemsize >= 4 else (least, most)
+                wanted, low, high = np.rint(wanted), np.ceil(low), np.floor(high)
+            if setting.constraints[param].positions:
+                wanted = np.abs(wanted)
+            wanted = np.clip(np.clip(np.nan_to_num(wanted), *ends), low, high)
+            arrays[at] = np.asarray(np.broadcast_to(wanted, arrays[at].shape)).astype(dtype)
+            if param in setting.bounds:
+                arrays[at] = confined(arrays[at], setting.bounds[param])
+        extreme = any(is_astronomical(arrays[at]) for at in values)
+        return Trial(tuple(arrays), trial.sizes, kind, False, extreme)
+
+    def nudged(self, trial: Trial, distance: float, kind: str) -> Trial:
+        """`trial` with all or some elements of one input scaled, shifted or drawn again."""
+        rng = self.rng
+        at = int(rng.integers(len(self.params)))
+        array = trial.arrays[at]
+        chosen = rng.random(array.shape) < rng.choice([1.0, 0.5, 1.5 / max(array.size, 1)])
+        if at not in self.free(trial):
+            fresh = self.planner.draw(
+                TrialPlan([COIN_MASKS], dict(trial.sizes)), self.planner.validity
+            )
+            drawn = fresh.arrays[at] if fresh.arrays[at].shape == array.shape else array
+            arrays = (*trial.arrays[:at], np.where(chosen, drawn, array), *trial.arrays[at + 1 :])
+            return evolve(trial, arrays=arrays, kind=kind, ordinary=False, given=False)
+        wide, choice = array.astype(np.float64), rng.random()
+        if choice < 0.25:
+            moved = wide * 2 ** rng.normal(0, 2)
+        elif choice < 0.6:
+            size = np.abs(wide).mean() or 1.0
+            moved = wide + rng.standard_normal(wide.shape) * size * 10 ** rng.uniform(-2, 0.5)
+        else:
+            steps = [
+                distance,
+                distance / max(chosen.sum(), 1),
+                distance * 10 ** rng.uniform(-3, 3),
+                1,
+            ]
+            moved = wide + rng.choice([-1, 1]) * rng.choice(steps)
+        return self.with_values(trial, {at: np.where(chosen, moved, wide)}, kind)

@@ -1,0 +1,184 @@
+"""Proposes trials on which a gate has one outcome, by values first or by sizes first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice, takewhile
+
+import numpy as np
+
+from irtest.compare.budgets import Budgets
+from irtest.compare.inputs.constraints import Links
+from irtest.compare.inputs.planner import Planner
+from irtest.compare.inputs.sizes import LARGEST_SIZE, Sizes, boundary
+from irtest.compare.proof.graph import results_of
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.solvers import lines
+from irtest.compare.solvers.climbing import Climber, Score, at_element
+from irtest.compare.solvers.gauge import Gate, Gauge
+from irtest.compare.solvers.moves import Moves
+from irtest.ir import Constant
+from irtest.ir.dtypes import Array
+
+_FURTHER = 6
+"""How many steps a climb goes on once it is past its threshold, for a clearer gap."""
+
+
+def has_outcome(margins: Array, side: int) -> bool:
+    """`side` is -1 for below the threshold, 0 for the tie and 1 for above."""
+    return bool((np.sign(margins) == side).any())
+
+
+class Solver:
+    """Works on the inputs of one pair, starting from a valid trial."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        start: Trial,
+        meter: Meter,
+        budgets: Budgets,
+        may_stretch: bool = False,
+    ) -> None:
+        self.planner, self.start, self.meter, self.budgets = planner, start, meter, budgets
+        self.pair, self.graph = planner.pair, planner.pair.graph
+        self.may_stretch = may_stretch
+        """Whether a trial need not be one that the models accept, as that of a region need not."""
+        self.moves = Moves(planner)
+        self.climber = Climber(self.graph, self.moves, meter)
+
+    @cached_property
+    def links(self) -> Links:
+        return Links(self.pair.params, self.pair.bindings)
+
+    def outcome(self, gate: Gate, side: int) -> Iterator[Trial]:
+        """For the tie, these are trials on the threshold or as near on both sides as can be."""
+        gauge = Gauge(self.graph, gate, self.meter)
+        varies = any(x.var in self.graph.varying for x in gauge.body.bindings)
+        if varies or any(atom in self.graph.varying for atom in results_of(gauge.body)):
+            yield from self._at_constants(gate) if side == 0 else ()
+            yield from self._along_lines(gauge, side)
+            yield from self._by_climbing(gauge, side)
+        yield from self._by_sizes(gauge, side)
+
+    def _at_constants(self, gate: Gate) -> Iterator[Trial]:
+        """Thresholds by channel are all met at once, where an input is only scaled on its way."""
+        for atom, other in ((gate.left, gate.right), (gate.right, gate.left)):
+            if atom is None or not isinstance(other, Constant) or other.data.size < 2:
+                continue
+            for link in self.links.to_inputs(atom):
+                at = self.pair.params.index(link.param)
+                shape = self.start.arrays[at].shape
+                if at in self.moves.free(self.start) and _fits(other.data.shape, shape):
+                    for scale in (1, 1 + 2**-14, 1 - 2**-14):
+                        wanted = (other.data.astype(np.float64) * scale - link.shift) / link.scale
+                        yield self.moves.with_values(self.start, {at: wanted}, lines.KIND)
+
+    def _along_lines(self, gauge: Gauge, side: int) -> Iterator[Trial]:
+        stop = self.meter.spent + self.budgets.solving
+        for line in lines.lines_from(self.start, self.moves):
+            before = self.meter.spent
+            if gauge(line(1.0)) is None:
+                continue
+            if self.meter.spent + (self.meter.spent - before) * 2 * len(lines.DISTANCES) > stop:
+                return
+            scanned = lines.scan(gauge, line, lines.DISTANCES)
+            reached = sorted((t for t, found in scanned if has_outcome(found, side)), key=_oddness)
+            yield from map(line, reached[:2])
+            if (found := lines.crossing(gauge, line, scanned)) and (side == 0 or reached):
+                yield from found.trials(line)
+
+    def _by_climbing(self, gauge: Gauge, side: int) -> Iterator[Trial]:
+        if (first := gauge(self.start)) is None:
+            return
+        # A tie lies between the start and a trial on which the nearest margin has changed sides.
+        nearest = np.nanargmin(np.append(np.abs(first.margins), np.inf))
+        towards = side or -np.sign(np.append(first.margins, 0)[nearest]) or 1
+        chosen = slice(None) if side else slice(nearest, nearest + 1)
+
+        def objective(trial: Trial) -> Score | None:
+            found = gauge(trial)
+            if found is None or not len(scores := towards * found.margins[chosen]):
+                return None
+            best = float(np.fmax.reduce(scores))
+            for atoms, values, margins in found.comparisons:
+                if (places := np.argwhere(np.abs(margins) == abs(best))).shape[0]:
+                    index = tuple(places[0])
+                    sign = np.sign(margins[index]) * np.sign(best) or towards
+                    known = all(x in self.graph.reads for x in atoms if not isinstance(x, Constant))
+                    return Score(best, at_element(atoms, values, index, sign) if known else {})
+            return None if np.isnan(best) else Score(best, {})
+
+        climbed = self.climber.climb(self.start, objective, self.budgets.climbing)
+        past = (trial for trial, score in climbed if score > 0 or (score == 0 and not side))
+        if reached := list(islice(past, _FURTHER)):
+            yield from dict.fromkeys((reached[-1], reached[0]))
+            line = lines.segment(self.start, reached[0], self.moves)
+            if found := lines.crossing(gauge, line, lines.scan(gauge, line, (0.0, 1.0))):
+                yield from found.trials(line)
+
+    def _by_sizes(self, gauge: Gauge, side: int) -> Iterator[Trial]:
+        def signs(sizes: Sizes | None) -> set[float]:
+            found = None if sizes is None else gauge(self.planner.plain(sizes))
+            return (
+                set() if found is None else {s for s in (-1, 0, 1) if has_outcome(found.margins, s)}
+            )
+
+        gate = gauge.gate
+        constants = [x.data for x in (gate.left, gate.right) if isinstance(x, Constant)]
+        numbers = [
+            abs(float(x.item())) for x in constants if x.size == 1 and x.dtype.kind not in "OUS"
+        ]
+        hints = [
+            int(n) + more for n in numbers if n < LARGEST_SIZE for more in (2 + int(n) // 32, 1, 0)
+        ]
+        for along in self.along_each_symbol():
+            least = signs(along(1))
+
+            def reached(
+                size: int, along: Callable[[int], Sizes | None] = along, least: set[float] = least
+            ) -> bool:
+                found = signs(along(size))
+                return side in found or (side == 0 and bool(found - least))
+
+            if side in least or (size := next(filter(reached, filter(None, hints)), 0)):
+                found = [1] if side in least else [size]
+            else:
+                growing = takewhile(along, (4**power for power in range(1, 15)))
+                if not (size := next(filter(reached, growing), 0) or self._last(along, reached)):
+                    continue
+                last, first = boundary(reached, max(size // 4, 1), size)
+                found = [first + 1 + first // 32, first, last]
+            yield from (self.planner.plain(sizes) for sizes in map(along, found) if sizes)
+
+    def _last(self, along: Callable[[int], Sizes | None], reached: Callable[[int], bool]) -> int:
+        """The largest size that can be tried, if the outcome is reached there."""
+        size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
+        return size * reached(size)
+
+    def along_each_symbol(self) -> list[Callable[[int], Sizes | None]]:
+        """For each symbol, the cheapest first: valid, affordable sizes with it at a given one."""
+        space = self.planner.setting.space
+        small = dict.fromkeys(space.symbols, 1)
+
+        def along(name: str) -> Callable[[int], Sizes | None]:
+            return lambda size: self.affordable(space.with_size(small, name, size))
+
+        names = [] if self.planner.setting.shapes is not None else self.pair.symbols[::-1]
+        return [
+            along(n) for n in sorted(names, key=lambda n: self.planner.elements({**small, n: 4096}))
+        ]
+
+    def affordable(self, sizes: Sizes | None) -> Sizes | None:
+        fits = sizes is not None and self.planner.elements(sizes) <= self.budgets.largest_trial
+        return sizes if fits else None
+
+
+def _oddness(distance: float) -> float:
+    return abs(np.log(abs(distance) + 1e-9))
+
+
+def _fits(shape: tuple[int, ...], into: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], into[::-1], strict=False)
+    return len(shape) <= len(into) and all(size in (1, other) for size, other in pairs)
