@@ -9,9 +9,9 @@ from onnx import TypeProto, helper, shape_inference
 
 from irtest.frontends.onnx import opaque, payload, signature, topology
 from irtest.frontends.onnx.functions import declared_type
-from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value
+from irtest.frontends.onnx.node import MICROSOFT, Foreign, OnnxNode, TensorList, Value
 from irtest.frontends.onnx.tensors import code_of
-from irtest.ir import Atom, Error
+from irtest.ir import Atom, Constant, Error
 from irtest.ops.opaque_calls import describe_results
 
 # Inference reads the contents of shapes, axes and the like.
@@ -31,6 +31,9 @@ def opaque_call(node: OnnxNode, inputs: Sequence[Value | None], reason: str) -> 
     found = _result_types(node, model, values, types)
     found = [_completed(node, name, t) for name, t in zip(names, found, strict=True)]
     operands = [_as_operand(node, value, reason) for value in values]
+    for item, operand in zip(model.graph.input, operands, strict=True):
+        if node.domain == MICROSOFT and isinstance(operand, Constant):
+            item.doc_string = payload.CONSTANT
     results = iter(_emit(node, node.label, model, operands, found, reason))
     return [next(results) if name else None for name in node.proto.output]
 

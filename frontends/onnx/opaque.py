@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,7 @@ from irtest.base.wording import install_hint
 from irtest.frontends.onnx import payload as payloads
 from irtest.frontends.onnx.node import declared_attributes, find_schema
 from irtest.frontends.onnx.tensors import code_of, dtype_of
+from irtest.ir import Constant
 from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
 from irtest.ir.op import Value
 from irtest.ops.conversion import is_numpy_own
@@ -35,7 +37,7 @@ def run(payload: bytes, operands: Sequence[Value], results: Results) -> tuple[Va
         item.name: _as_declared(value, item.type)
         for item, value in zip(prepared.model.graph.input, operands, strict=True)
     }
-    outputs = prepared.run(feeds)
+    outputs = prepared.with_constants(feeds).run(feeds)
     if len(outputs) < len(results):
         raise CannotRun(f"{prepared.label} gave {len(outputs)} of its {len(results)} results")
     return tuple(
@@ -50,6 +52,27 @@ class _Prepared:
         self.model, self.label = model, model.graph.node[0].op_type
         self._draws = _seed(model)
         self._runners: dict[Callable[..., Runner], Runner | str] = {}
+        self._by_constants: dict[tuple[Constant, ...], _Prepared] = {}
+
+    def with_constants(self, feeds: dict[str, Value]) -> _Prepared:
+        """The call with its constants as initializers, which are taken out of `feeds`.
+
+        Some of onnxruntime's kernels compute otherwise once they can pack a weight.
+        """
+        names = [
+            item.name for item in self.model.graph.input if item.doc_string == payloads.CONSTANT
+        ]
+        key = tuple(Constant(feeds.pop(name)) for name in names)
+        if key and key not in self._by_constants:
+            model = copy.deepcopy(self.model)
+            del model.graph.input[:]
+            model.graph.input.extend(x for x in self.model.graph.input if x.name not in names)
+            tensors = map(onnx.numpy_helper.from_array, (x.data for x in key), names)
+            model.graph.initializer.extend(tensors)
+            if len(self._by_constants) >= _SESSIONS_KEPT:
+                self._by_constants.clear()
+            self._by_constants[key] = _Prepared(model)
+        return self._by_constants[key] if key else self
 
     def run(self, feeds: dict[str, Value]) -> Sequence[Value]:
         complaints, refused_inputs = [], False
@@ -66,6 +89,9 @@ class _Prepared:
             except Exception as error:
                 complaints.append(_complaint(start, error))
                 refused_inputs |= start is _session and "NOT_IMPLEMENTED" not in str(error)
+                # The reference checks little, and would compute something from an invalid index.
+                if start is _session and "INVALID_ARGUMENT" in str(error):
+                    break
         if refused_inputs:
             raise ValueError(f"{self.label} refuses its inputs: {'; '.join(complaints)}")
         raise CannotRun(f"nothing can run {self.label}: {'; '.join(complaints)}")

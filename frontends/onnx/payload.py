@@ -19,6 +19,9 @@ from irtest.frontends.onnx.node import (
     find_schema,
 )
 
+CONSTANT = "constant"
+"""Marks an input of a payload that is a constant in the model."""
+
 _DRAWS = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 _FIRST_IR_WITH_OVERLOADS = 10
 

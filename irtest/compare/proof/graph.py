@@ -155,6 +155,19 @@ class Pair:
         return in_a != in_b
 
     @cached_property
+    def twin_operands(self) -> frozenset[tuple[str, Atom]]:
+        """By its label, what an opaque op reads on both sides."""
+        a, b = (
+            {
+                (call.attrs["label"], x)
+                for call in opaque_calls(side.bindings)
+                for x in call.operands
+            }
+            for side in (self.a, self.b)
+        )
+        return frozenset(a & b)
+
+    @cached_property
     def computed_constants(self) -> frozenset[Var]:
         """The values that depend on no input, which someone may have folded."""
         found: set[Var] = set()
@@ -327,20 +340,27 @@ class Graph:
 
         Everything but `region` is then the same on both sides, so only its rounding is noise.
         """
-        local = {binding.var: binding for binding in (*region.a.bindings, *region.b.bindings)}
         after, changed = [], {in_a}
         for binding in self.cone(outputs):
             if not changed.isdisjoint(self.reads[binding.var]):
                 changed.add(binding.var)
                 after.append(binding)
-        inner = local | {binding.var: binding for binding in after}
-        needed = {var for binding in inner.values() for var in walk.free_vars(binding.value)}
-        needed.update(atom for atom in (*outputs, in_a) if isinstance(atom, Var))
-        frontier = sorted(needed - inner.keys(), key=self.order.__getitem__)
+        a, b = [*region.a.bindings, *after], [*region.b.bindings, Binding(in_a, in_b), *after]
+        needed = {var for side in (a, b) for var in _inputs_of(side, outputs)}
+        frontier = sorted(needed, key=self.order.__getitem__)
         return Pair(
             body_of(self.params, self.cone(frontier), frontier),
-            body_of(frontier, [*region.a.bindings, *after], outputs),
-            body_of(frontier, [*region.b.bindings, Binding(in_a, in_b), *after], outputs),
-            frozenset(local),
+            body_of(frontier, a, outputs),
+            body_of(frontier, b, outputs),
+            frozenset(binding.var for binding in region.bindings),
             region.own_constants,
         )
+
+
+def _inputs_of(bindings: Sequence[Binding], results: Iterable[Atom]) -> set[Var]:
+    """The values that are read before `bindings` define them."""
+    needed = {atom for atom in results if isinstance(atom, Var)}
+    for binding in reversed(bindings):
+        needed.discard(binding.var)
+        needed.update(walk.free_vars(binding.value))
+    return needed

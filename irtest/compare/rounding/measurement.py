@@ -141,6 +141,8 @@ class Measurement:
             # Where `a` is integer arithmetic, nothing that `b` rounds is an excuse.
             if self.pair.exact_outputs[item.output]:
                 return item.discrepancy("values", item.gap > 0, np.zeros(len(item.gap)))
+        if self.pair.has_own_opaque and self.trial.near_float_limits and not self.trial.ordinary:
+            raise Abstention("what overflows inside an opaque call cannot be seen")
         a, b = self.exact_a, self.exact_b
         if self.oracle_a.saturated and not self.trial.ordinary:
             apart = [item for item in apart if holds_floats(item.dtype)]

@@ -57,6 +57,11 @@ class _Perturbed(Oracle):
         """A whole exponent is exact. Shared weights are costly, and their factor moves instead."""
         if any(atom is call.operands[at] for at in call.op.exact_operands):
             return not isinstance(atom, Constant) or bool((atom.data % 1 == 0).all())
+        if call.op.role is Role.OPAQUE:
+            # Twin calls get the very same bits, and a runtime packs a call's constants only once.
+            return (
+                isinstance(atom, Constant) or (call.attrs["label"], atom) in self.pair.twin_operands
+            )
         is_weight = isinstance(atom, Constant) and atom.data.size >= LARGE_CONSTANT
         is_factor = call.op.is_product and any(isinstance(x, Var) for x in call.operands)
         return is_weight and is_factor and not self.is_own(atom)

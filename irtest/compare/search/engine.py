@@ -210,7 +210,9 @@ class Search:
         suspects = partition.suspects
         if self._witness is not None or not suspects:
             return []
-        if self._gates_can_clear and not any(has_wrong_weight(x.region, x.found) for x in suspects):
+        if self._gates_can_clear and not any(
+            x.found.open or has_wrong_weight(x.region, x.found) for x in suspects
+        ):
             if self._finds(whole.aimed(lambda: problem.bounds, self._gates)):
                 return []
             if not left_open(self._gates):

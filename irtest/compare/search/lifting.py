@@ -11,7 +11,7 @@ from attrs import evolve
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.problem import Problem
-from irtest.compare.proof.graph import Graph
+from irtest.compare.proof.graph import Graph, body_of
 from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
@@ -57,7 +57,7 @@ class Lifting:
     def _with_site(self, witness: Witness, region: Region) -> Witness:
         """At the outputs, a small fault cannot be told from the rounding of other regions."""
         graph, params = self.problem.graph, region.pair.params
-        before = graph.pair(params, params, params).prefix
+        before = graph.pair((), (), params).prefix
         arrays = PlainRun(self.meter).run(before, witness.trial.arrays, witness.trial.sizes)
         return evolve(
             witness, site=site_within(region, evolve(witness.trial, arrays=arrays), self.meter)
@@ -68,8 +68,8 @@ class Lifting:
     ) -> Witness | None:
         """Seek real inputs on which `scope` differs as it does on `differing`, in `most` trials."""
         problem, frontier = self.problem, scope.pair.a.params
-        real = graph.pair([scope.in_a], [scope.in_b], frontier)
-        region = evolve(scope, pair=graph.pair([scope.in_a], [scope.in_b], frontier, frontier))
+        real = evolve(scope.pair, prefix=graph.pair((), (), frontier).prefix)
+        region = evolve(scope, pair=evolve(real, prefix=body_of(frontier, (), frontier)))
         setting = (
             problem.setting
             if problem.samples

@@ -247,9 +247,7 @@ class _Listing:
         is_own = (
             table in self.pair.own_constants
             if isinstance(table, Constant)
-            else (
-                table in self.pair.computed_constants and bool(self._others(table))  # type: ignore[arg-type]
-            )
+            else (table in self.pair.computed_constants and bool(self._others(table)))
         )
         if is_own and call.op is ops.gather:
             missing = np.ones(length, bool)
@@ -283,7 +281,9 @@ class _Listing:
         for other, twin in twins if var in self.sides["b"] else ():
             if differing := _differing_attributes(call, twin):
                 words = f"the calls differ in {listed(differing)}, and no trial made that matter"
-                yield TwinCalls(name, words, watched=[var, other], flag="--inputs")
+                yield TwinCalls(
+                    name, words, _numbers_of(call, twin), watched=[var, other], flag="--inputs"
+                )
 
     def _size_cases(self, binding: Binding) -> Iterator[SizeCase]:
         """Each way in which a size of an op that one side alone has is bounded or divided."""
@@ -356,3 +356,23 @@ def _differing_attributes(call: Call, twin: Call) -> list[str]:
     if p_attrs.version != q_attrs.version:
         keys = p_attrs.values.keys() & q_attrs.values.keys()
     return found + sorted(key for key in keys if p_attrs.values.get(key) != q_attrs.values.get(key))
+
+
+def _numbers_of(call: Call, twin: Call) -> tuple[list[float], list[float]]:
+    """The numbers in two calls' attributes: those that go with what differs, and all."""
+    p, q = attributes(call).values, attributes(twin).values
+    kinds = (
+        (float,) if is_float(_dtype(call.operands[0] if call.operands else Constant(0))) else (int,)
+    )
+    pointed: list[object] = []
+    for key in p.keys() & q.keys():
+        pointed += set(p[key]) ^ set(q[key])
+        # Attributes of one length are columns of one table, as the nodes of a tree are.
+        places = [at for at, (x, y) in enumerate(zip(p[key], q[key], strict=False)) if x != y]
+        pointed += [x[at] for x in p.values() if len(x) == len(p[key]) for at in places[:8]]
+    every = [x for side in (p, q) for values in side.values() for x in values]
+    first, second = (
+        sorted({x for x in found if isinstance(x, kinds) and np.isfinite(x)})
+        for found in (pointed, every)
+    )
+    return first, second

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
+from itertools import product
 from typing import Any
 
 import numpy as np
 from attrs import define, evolve, field
 
 from irtest.base.wording import counted
+from irtest.compare.inputs import distributions
 from irtest.compare.inputs.extents import extreme
+from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.distances import same_objects
@@ -19,12 +21,14 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate, margin
 from irtest.compare.solvers.solver import Solver, has_outcome
 from irtest.ir import Atom, Constant, Var, dims
-from irtest.ir.dtypes import Array
+from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Value
 from irtest.ir.operand import Condition
 
 Read = Callable[[Atom], Value]
 
+_SIGHTINGS, _LOOKED_AT = 2, 64
+_ATTRIBUTE_TRIALS = 48
 _ROWS_AT_ONCE = 4096
 _ELEMENTS_AT_ONCE = 8_000_000
 
@@ -42,8 +46,9 @@ class Obligation:
     flag: str = field(default="--inputs or --range", kw_only=True)
     watched: Sequence[Var] = field(default=(), kw_only=True)
     required: bool = field(default=True, kw_only=True)
-    """False for what is worth aiming at, but which no input need reach."""
+    """False once it is met, or for what no input need reach. It may still be worth aiming at."""
     settled: bool = field(default=False, init=False)
+    """Whether it is met or ruled out, and needs no more trials."""
 
     def look(self, var: Var, read: Read) -> Any:
         """Note what a watched binding shows. `None` is nothing."""
@@ -70,6 +75,7 @@ class GateOutcome(Obligation):
     side: int
     excused_by: Callable[[Invalid], bool] = lambda outcome: bool(outcome.finite)
     """Whether `a` has no answer on this side, so that there is nothing to compare."""
+    sightings: int = field(default=0, init=False)
 
     def look(self, var: Var, read: Read) -> Any:
         left, right = read(self.gate.left), self.gate.right
@@ -78,7 +84,11 @@ class GateOutcome(Obligation):
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
         refused = aimed and isinstance(outcome, Invalid) and self.excused_by(outcome)
-        self.settled |= bool(seen) and (clears(outcome) or refused)
+        if seen and (clears(outcome) or refused):
+            # Wrong ops often agree on zeros or ones, so the aiming goes on until inputs are varied.
+            self.required = False
+            self.sightings += refused or all(map(_is_varied, trial.arrays))
+            self.settled = self.sightings >= _SIGHTINGS
 
     def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
         gate = self.gate
@@ -103,6 +113,13 @@ class GateOutcome(Obligation):
         return solver.outcome(self.gate, self.side)
 
 
+def _is_varied(array: Array) -> bool:
+    if not holds_floats(array.dtype) or not array.size:
+        return True
+    few = array.reshape(-1)[:_LOOKED_AT].astype(np.float64)
+    return bool(2 * np.count_nonzero(few % 1) >= len(few) and (len(few) == 1 or np.ptp(few) > 0))
+
+
 def _any(compare: np.ufunc, p: Array, q: Array) -> bool:
     return bool(compare(p, q).any())
 
@@ -119,7 +136,8 @@ class Tie(GateOutcome):
     """Whether the operands are integers, whose tie is seen or not."""
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        self.settled |= self.exact and bool(seen) and outcome.valid
+        if self.exact:
+            super().credit(trial, outcome, seen, aimed)
         self.required &= not (aimed and outcome.valid)
 
 
@@ -255,8 +273,8 @@ class AttributeAsSize(Obligation):
         space, size = solver.planner.setting.space, self.number + 3
         small = dict.fromkeys(space.symbols, 1)
         wanted = [{name: size} for name in self.symbols]
-        for p, q in permutations(self.symbols[:4], 2):
-            wanted += [{p: size, q: size + 1}, *([{p: size, q: size}] if p < q else [])]
+        for p, q in product(self.symbols[:4], solver.pair.symbols[:8]):
+            wanted += [{p: size, q: size + more} for more in (1, 0) if p != q]
         found = (space.nearest({**small, **x}, next(iter(x))) for x in wanted)
         if solver.planner.setting.shapes is None:
             yield from map(solver.planner.plain, filter(None, map(solver.affordable, found)))
@@ -266,8 +284,23 @@ class AttributeAsSize(Obligation):
 class TwinCalls(Obligation):
     """Two opaque calls that differ in an attribute. Until their results part, it was idle."""
 
+    numbers: Sequence[Sequence[float]]
+    """Those of their attributes: the ones at the places that differ, and then all."""
+
     def look(self, var: Var, read: Read) -> Any:
         return read(var)
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        self.settled |= clears(outcome) and not all(same_objects(seen[0], x) for x in seen[1:])
+        parted = not all(same_objects(seen[0], other) for other in seen[1:])
+        self.settled |= parted and trial.ordinary and clears(outcome)
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        """A split deep in a tree takes many rows, each a mixture of the tree's own numbers."""
+        many = (along(size) for size in (256, 16) for along in solver.along_each_symbol())
+        fitting = (x for x in many if x and solver.planner.elements(x) <= _ELEMENTS_AT_ONCE // 8)
+        sizes = next(fitting, dict(solver.start.sizes))
+        pointed, every = self.numbers
+        mixed = [*pointed] * -(-len(every) // (2 * len(pointed) or 1)) + [*every]
+        for at in range(_ATTRIBUTE_TRIALS if every else 0):
+            kind = (distributions.AT_NUMBERS, distributions.NEAR_NUMBERS)[at % 2]
+            yield solver.planner.draw(TrialPlan([kind], sizes, mixed))

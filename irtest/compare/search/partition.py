@@ -145,11 +145,7 @@ class Partition:
             if found.is_cleared:
                 self._note_margin(region, tally if tally.margin else found.tally)
                 return None
-            if (
-                suspect is None
-                and found.trial is not None
-                and self._is_near_the_inputs(scope, found.trial)
-            ):
+            if found.trial is not None and self._is_near_the_inputs(scope, found.trial, suspect):
                 self._keep(self.lifting.lift(scope, found.trial, graph, _QUICK_LIFT))
                 if self._witnesses:
                     return Suspect(region, scope, found)
@@ -160,10 +156,10 @@ class Partition:
                 suspect = Suspect(region, scope, found)
         return suspect
 
-    def _is_near_the_inputs(self, scope: Region, trial: Trial) -> bool:
+    def _is_near_the_inputs(self, scope: Region, trial: Trial, earlier: Suspect | None) -> bool:
         """Whether a real input is at hand: the trial's own arrays, or any at its sizes."""
         is_real = set(scope.pair.params).issubset(self.problem.params)
-        return is_real or trial.sizes != self.pairing.probes[0].trial.sizes
+        return is_real or (not earlier and trial.sizes != self.pairing.probes[0].trial.sizes)
 
     def on_reached(
         self, region: Region, probe: Probe, tally: Tally | None = None

@@ -68,6 +68,7 @@ class Gauge:
         self._is_nested = not all(x in graph.reads for x in self._ends if isinstance(x, Var))
         roots = [gate.top] if self._is_nested else self._ends
         self.body = body_of(graph.params, graph.cone(roots), roots)
+        self.read = {*roots, *(var for x in self.body.bindings for var in graph.reads[x.var])}
 
     def __call__(self, trial: Trial) -> Reading | None:
         gate, found = self.gate, list[Array]()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gauge
 from irtest.compare.solvers.moves import Moves
+from irtest.ir import Atom
 from irtest.ir.dtypes import Array
 
 Line = Callable[[float], Trial]
@@ -24,9 +25,9 @@ _BISECTIONS = 32
 _BESIDE = (2.0**-16, 2.0**-11, 2.0**-6, 2.0**-2)
 
 
-def lines_from(start: Trial, moves: Moves) -> Iterator[Line]:
-    """For each free input: one element among zeros, all alike, and a draw scaled or shifted."""
-    free = moves.free(start)
+def lines_from(start: Trial, moves: Moves, read: Collection[Atom]) -> Iterator[Line]:
+    """For each input that is `read`: a draw scaled or shifted, one among zeros, all alike."""
+    free = [at for at in moves.free(start) if moves.params[at] in read]
 
     def line(at: int, origin: Array, direction: Array, rest: float | None = None) -> Line:
         others = {} if rest is None else dict.fromkeys(free, np.array(rest))
@@ -35,10 +36,10 @@ def lines_from(start: Trial, moves: Moves) -> Iterator[Line]:
     for at in free:
         drawn = start.arrays[at].astype(np.float64)
         zeros, ones = np.zeros_like(drawn), np.ones_like(drawn)
-        yield line(at, zeros, (np.arange(drawn.size) == 0).reshape(drawn.shape), 0.0)
-        yield line(at, zeros, ones, 1.0)
         yield line(at, zeros, drawn)
         yield line(at, drawn, ones)
+        yield line(at, zeros, (np.arange(drawn.size) == 0).reshape(drawn.shape), 0.0)
+        yield line(at, zeros, ones, 1.0)
 
 
 def segment(start: Trial, end: Trial, moves: Moves) -> Line:

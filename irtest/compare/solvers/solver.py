@@ -12,7 +12,6 @@ from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.constraints import Links
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.inputs.sizes import LARGEST_SIZE, Sizes, boundary
-from irtest.compare.proof.graph import results_of
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
@@ -55,8 +54,7 @@ class Solver:
     def outcome(self, gate: Gate, side: int) -> Iterator[Trial]:
         """For the tie, these are trials on the threshold or as near on both sides as can be."""
         gauge = Gauge(self.graph, gate, self.meter)
-        varies = any(x.var in self.graph.varying for x in gauge.body.bindings)
-        if varies or any(atom in self.graph.varying for atom in results_of(gauge.body)):
+        if not self.graph.varying.isdisjoint(gauge.read):
             yield from self._at_constants(gate) if side == 0 else ()
             yield from self._along_lines(gauge, side)
             yield from self._by_climbing(gauge, side)
@@ -77,7 +75,7 @@ class Solver:
 
     def _along_lines(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         stop = self.meter.spent + self.budgets.solving
-        for line in lines.lines_from(self.start, self.moves):
+        for line in lines.lines_from(self.start, self.moves, gauge.read):
             before = self.meter.spent
             if gauge(line(1.0)) is None:
                 continue
