@@ -323,6 +323,23 @@ class Planner:
         """An ordinary trial in which nothing is masked."""
         return self.draw(TrialPlan([distributions.UNMASKED], sizes), self.validity)
 
+    def with_masks_flipped(self, trial: Trial) -> Trial | None:
+        """We take true for "kept", but a mask may mean the opposite, and then hides everything."""
+        masks = [
+            at
+            for at, (param, array) in enumerate(zip(self.pair.params, trial.arrays, strict=True))
+            if (array.dtype == bool or self.constraints[param].mask)
+            and param not in {*self.setting.held, *self.setting.ranges}
+            and array.size > 1
+            and (array == 1).all()
+        ]
+        arrays = [np.zeros_like(x) if at in masks else x for at, x in enumerate(trial.arrays)]
+        for at, param in enumerate(self.pair.params):
+            if at in masks and param in self.setting.bounds:
+                arrays[at] = confined(arrays[at], self.setting.bounds[param])
+        kind = "masks that are all zero"
+        return evolve(trial, arrays=tuple(arrays), kind=kind, ordinary=False) if masks else None
+
     def _numbers(self, param: Var, step: TrialPlan) -> Sequence[float]:
         if step.numbers is not None:
             return step.numbers

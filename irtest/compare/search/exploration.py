@@ -109,7 +109,6 @@ class Exploration:
         self.judge, self.planner, self.obligations = judge, planner, list(obligations)
         self.meter, self.budgets = meter, budgets
         self.tally = Tally()
-        self.aimed_trials = 0
 
     def attempt(self, trial: Trial, aim: Obligation | None = None) -> Outcome:
         pending = [obligation for obligation in self.obligations if not obligation.settled]
@@ -131,7 +130,18 @@ class Exploration:
 
     def drawn(self, budget: Budget, count: int | None = None, stage: str = "") -> Tried:
         lossy = self.planner.options.lossy
-        return drawn_trials(self.planner, self.attempt, self.meter, budget, count, lossy, stage)
+        tried = drawn_trials(self.planner, self.attempt, self.meter, budget, count, lossy, stage)
+        return tried if lossy else self._with_flipped_masks(tried)
+
+    def _with_flipped_masks(self, tried: Tried) -> Tried:
+        """Few trials are made at each large size, so one with full masks is made again without."""
+        largest = dict(self.tally.largest_sizes)
+        for trial, outcome in tried:
+            yield trial, outcome
+            grew = any(size > largest.get(name, size) for name, size in trial.sizes.items())
+            if grew and (flipped := self.planner.with_masks_flipped(trial)):
+                yield flipped, self.attempt(flipped)
+            largest = dict(self.tally.largest_sizes)
 
     def solver(self, may_stretch: bool = False) -> Solver:
         return Solver(self.planner, self.tally.kept[0], self.meter, self.budgets, may_stretch)
@@ -147,6 +157,10 @@ class Exploration:
         if not self.tally.kept or all(obligation.settled for obligation in chosen):
             return
         solver, known = self.solver(may_stretch), bounds()
+        tried = self._aimed_at(chosen, solver, known)
+        yield from tried if self.planner.options.lossy else self._with_flipped_masks(tried)
+
+    def _aimed_at(self, chosen: Sequence[Obligation], solver: Solver, known: ValueBounds) -> Tried:
         stop = self.meter.spent + self.budgets.aiming
         for obligation in sorted(chosen, key=lambda obligation: not obligation.required):
             obligation.settled = obligation.settled or obligation.is_ruled_out(known, solver)
@@ -154,7 +168,6 @@ class Exploration:
             while (
                 not obligation.settled and self.meter.spent < stop and (trial := next(trials, None))
             ):
-                self.aimed_trials += 1
                 yield trial, self.attempt(trial, obligation)
 
 

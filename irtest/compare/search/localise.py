@@ -206,7 +206,9 @@ class _Repairs:
         spared = (
             p for p in self._right if not roughly_equal(p.value(site.in_a), p.value(site.in_b))
         )
-        return len(site.a) + len(site.b) + _UNLIKELY * any(spared)
+        # One op as written may be several here, and the reader of a wrong value counts too.
+        written = ({x.var.sources or x.var for x in side} for side in (site.a, site.b))
+        return sum(map(len, written)) + bool(site.reader) + _UNLIKELY * any(spared)
 
     def smallest(self) -> Site:
         whole = Site(self.in_a, self.in_b, self.a, self.b)
