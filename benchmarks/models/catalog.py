@@ -66,8 +66,10 @@ _RECIPES: dict[str, Recipe] = {
     **_optimised("distilgpt2", *OPTIMISERS),
     "distilgpt2_kv": _exported("distilgpt2_kv"),
     **_optimised("distilgpt2_kv", "onnxslim", "onnxscript"),
+    "t5": _exported("t5"),
+    **_optimised("t5", "onnxslim", "ort_extended"),
     "piper": published.piper,
-    **_optimised("piper", "onnxslim"),
+    **_optimised("piper", "onnxslim", "ort_extended"),
     **{name: _derived(fault.optimised, fault.build) for name, fault in FAULTS.items()},
 }
 NAMES = tuple(_RECIPES)

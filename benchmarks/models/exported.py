@@ -11,6 +11,7 @@ from torch.export import Dim
 
 RESNET50 = "microsoft/resnet-50"
 DISTILGPT2 = "distilbert/distilgpt2"
+T5 = "google-t5/t5-small"
 
 
 class Classifier(torch.nn.Module):
@@ -48,6 +49,15 @@ class CachedDecoder(torch.nn.Module):
         layers: list[Any] = cache.layers
         present = [part for layer in layers for part in (layer.keys, layer.values)]
         return result.logits, *present
+
+
+class Translator(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, decoder_ids: Tensor) -> Any:
+        return self.model(input_ids, attention_mask, decoder_ids, use_cache=False).logits
 
 
 def resnet50(target: Path) -> None:
@@ -89,6 +99,22 @@ def distilgpt2_kv(target: Path) -> None:
         ),
         inputs=["input_ids", "attention_mask", *(f"past.{part}" for part in parts)],
         outputs=["logits", *(f"present.{part}" for part in parts)],
+    )
+
+
+def t5(target: Path) -> None:
+    """By tracing, as Optimum does it. `torch.export` refuses the model's dynamic sizes."""
+    tokens = {0: "batch", 1: "sequence"}
+    axes = {"input_ids": tokens, "attention_mask": tokens, "decoder_ids": {0: "batch", 1: "target"}}
+    torch.onnx.export(
+        Translator().eval(),
+        (_ones(2, 5), _ones(2, 5), _ones(2, 3)),
+        target,
+        input_names=list(axes),
+        output_names=["logits"],
+        dynamic_axes=axes,
+        dynamo=False,
+        opset_version=17,
     )
 
 

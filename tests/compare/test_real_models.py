@@ -14,10 +14,11 @@ pytestmark = pytest.mark.slow
 OPTIMISERS = ["onnxsim", "onnxslim", "onnxscript", "ort_basic", "ort_extended"]
 OPTIMISED = [f"{m}.{o}" for m in ("minilm", "resnet50", "distilgpt2") for o in OPTIMISERS]
 OPTIMISED += ["distilgpt2_kv.onnxslim", "distilgpt2_kv.onnxscript", "piper.onnxslim"]
+OPTIMISED += ["t5.onnxslim", "t5.ort_extended", "piper.ort_extended"]
 
 
 def diff(original, other, **options):
-    if original == "piper":
+    if other.startswith("fault") and original == "piper":
         options["inputs"] = piper_inputs()
     return irtest.diff(path(original), path(other), **options)
 
