@@ -102,7 +102,7 @@ def _compare_structure(
         from irtest.compare import compare_structure
         from irtest.testing.sources import find_pair
         from irtest.views.json import structure_object
-        from irtest.views.structure import structural_answer
+        from irtest.views.text import structural_answer
 
         first, second, examples = find_pair(a, b)
         if html is not None:

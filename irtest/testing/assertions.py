@@ -11,8 +11,8 @@ from irtest.compare.report import Report
 from irtest.comparison import diff
 from irtest.ir import limits
 from irtest.ir.structure import StructuralDiff
-from irtest.views.structure import structural_answer
 from irtest.views.terminal import printable_lines, render
+from irtest.views.text import structural_answer
 
 P = ParamSpec("P")
 

@@ -6,11 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TextIO
 
-import click
-
 from irtest.base.wording import Line
-
-"""A style and a text."""
 
 # By style: the colour, and whether it is bold.
 _STYLES = {
@@ -51,5 +47,7 @@ def render(lines: Iterable[Line], colour: bool) -> str:
 def _styled(text: str, style: str) -> str:
     if style not in _STYLES or not text:
         return text
+    import click
+
     colour, bold = _STYLES[style]
     return click.style(text, fg=colour, bold=bold or None)

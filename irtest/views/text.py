@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from irtest.base.wording import Line, counted, listed
 from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Margin, Report
 from irtest.ir.structure import StructuralDiff
+from irtest.views.terminal import printable
 
 _STYLES = {"equivalent": "good", "different": "bad", "inconclusive": "unsure"}
 _LABEL_WIDTH = 12
 _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
-_MAX_LAYERS, _MAX_OPEN = 10, 5
+_MAX_LAYERS, _MAX_OPEN = 10, 4
 
 
 def report_text(report: Report) -> str:
@@ -19,12 +21,11 @@ def report_text(report: Report) -> str:
 
 
 def report_lines(report: Report) -> list[Line]:
-    lines = [_structure_line(report.structure)]
-    lines.append(
-        _labelled(
-            "semantics", f"{report.verdict.upper()}: {report.reason}", _STYLES[report.verdict]
-        )
-    )
+    verdict = f"{report.verdict.upper()}: {report.reason}"
+    lines = [
+        _structure_line(report.structure),
+        _labelled("semantics", verdict, _STYLES[report.verdict]),
+    ]
     settled = report.verdict == "equivalent" or report.open or report.culprit or report.lossy
     sections = [
         [
@@ -37,18 +38,16 @@ def report_lines(report: Report) -> list[Line]:
     ]
     for section in filter(None, sections):
         lines += [("plain", ""), *section]
-    return [(style, _printable(text)) for style, text in lines]
+    return [(style, printable(text)) for style, text in lines]
 
 
-def structure_lines(structure: StructuralDiff) -> list[Line]:
-    """The structural answer alone."""
-    lines = [_structure_line(structure), *_difference_lines(structure)]
-    return [(style, _printable(text)) for style, text in lines]
-
-
-def _printable(text: str) -> str:
-    """Names from a model must not be able to start a line or move the cursor."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+def structural_answer(structure: StructuralDiff) -> list[Line]:
+    """The structural answer by itself, which has room to say where the modules first part."""
+    _, heading = _structure_line(structure)
+    if structure.equal:
+        return [("good", heading)]
+    first = _labelled("first", str(structure.first_mismatch))
+    return [("bad", heading), first, *_difference_lines(structure)]
 
 
 def _labelled(label: str, text: str, style: str = "plain") -> Line:
@@ -95,23 +94,32 @@ def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
         top1 = "" if drift.top1 is None else f" top-1 agreement {drift.top1:.1%}"
         yield "plain", f"output {drift.name:{width}}   {_measures(drift)}{top1}".rstrip()
     if lossy.layers:
-        stride = -(-len(lossy.layers) // _MAX_LAYERS)
-        shown = [
-            drift
-            for at, drift in enumerate(lossy.layers, 1 - len(lossy.layers))
-            if at % stride == 0 or drift.name == lossy.largest_jump
-        ]
+        shown = some_layers(lossy, _MAX_LAYERS)
         yield "plain", f"drift by layer ({len(shown)} of {len(lossy.layers)})"
         for drift in shown:
             if drift.name == lossy.largest_jump:
                 yield "unsure", f"  {_measures(drift)} {drift.name}   <- largest jump"
             else:
                 yield "dim", f"  {_measures(drift)} {drift.name}"
-    if passing := lossy.passing:
-        tolerance = " ".join(
-            f"--{name} {passing[name]:g}" for name in ("rtol", "atol") if name in passing
-        )
-        yield _labelled("would pass", f"{tolerance}, or --min-cosine {passing['min_cosine']:.12g}")
+    if lossy.passing:
+        yield _labelled("would pass", ", or ".join(passing_flags(lossy)))
+
+
+def some_layers(lossy: Lossy, most: int) -> list[Drift]:
+    """An even spread that ends with the last layer, and has that of the largest jump."""
+    stride = math.ceil(len(lossy.layers) / most)
+    return [
+        drift
+        for at, drift in enumerate(lossy.layers, 1 - len(lossy.layers))
+        if at % stride == 0 or drift.name == lossy.largest_jump
+    ]
+
+
+def passing_flags(lossy: Lossy) -> tuple[str, str]:
+    """Two sets of flags, with either of which the comparison would pass."""
+    passing = lossy.passing
+    tolerances = (f"--{name} {passing[name]:g}" for name in ("rtol", "atol") if name in passing)
+    return " ".join(tolerances), f"--min-cosine {passing['min_cosine']:.12g}"
 
 
 def coverage_text(coverage: Coverage) -> str:
@@ -126,9 +134,8 @@ def coverage_text(coverage: Coverage) -> str:
 def margin_text(margin: Margin) -> str:
     if not margin.gap:
         return f"no gap at {margin.value}"
-    return (
-        f"a gap of {margin.gap:.2g} at {margin.value}, where rounding explains {margin.allowed:.2g}"
-    )
+    gap, allowed = f"{margin.gap:.2g}", f"{margin.allowed:.2g}"
+    return f"a gap of {gap} at {margin.value}, where rounding explains {allowed}"
 
 
 def _footer(report: Report) -> Iterator[Line]:
@@ -136,8 +143,11 @@ def _footer(report: Report) -> Iterator[Line]:
         yield _labelled("evidence", coverage_text(report.coverage))
     if report.margins:
         yield _labelled("margin", margin_text(report.margins[0]))
-    for obligation in report.open[1:_MAX_OPEN]:
-        yield _labelled("also open", str(obligation), "unsure")
+    # The verdict's own line usually names the first.
+    others = [text for text in map(str, report.open) if text not in report.reason]
+    yield from (_labelled("also open", text, "unsure") for text in others[:_MAX_OPEN])
+    if more := len(others[_MAX_OPEN:]):
+        yield _labelled("", f"and {more:,} more, which --json lists", "dim")
     if report.assumed:
         yield _labelled("assumed", "; ".join(report.assumed))
     yield from (_labelled("note", note) for note in report.notes)

@@ -10,7 +10,7 @@ from attrs import frozen
 from irtest.views.html.rendering import render
 
 if TYPE_CHECKING:
-    from irtest.compare.report import Drift, Lossy, Report
+    from irtest.compare.report import Report
     from irtest.ir.dtypes import Array
     from irtest.ir.structure import StructuralDiff
     from irtest.views.html.picture.model import Picture
@@ -74,11 +74,12 @@ def _page(
 
 
 def _rendered(report: Report, picture: Picture, names: Sequence[str], structural: bool) -> str:
+    from irtest.views import text
     from irtest.views.html.layout import draw
     from irtest.views.html.plot import NARROW, WIDE, plot
-    from irtest.views.text import coverage_text
 
-    profile, witness = picture.profile, list((report.witness or {}).items())
+    profile, lossy = picture.profile, report.lossy
+    witness = list((report.witness or {}).items())
     return render(
         "diff.html",
         report=report,
@@ -87,21 +88,13 @@ def _rendered(report: Report, picture: Picture, names: Sequence[str], structural
         picture=picture,
         drawings=[draw(place) for place in picture.places],
         plots=[plot(profile, width) for width in (WIDE, NARROW) if profile and profile.points],
-        coverage=coverage_text(report.coverage),
-        layers=_layers(report.lossy) if report.lossy else [],
+        coverage=text.coverage_text(report.coverage),
+        margins=list(map(text.margin_text, report.margins)),
+        layers=text.some_layers(lossy, _MAX_LAYERS) if lossy else [],
+        passing=text.passing_flags(lossy) if lossy and lossy.passing else (),
         inputs=[_input(name, array) for name, array in witness[:_MAX_INPUTS]],
         more_inputs=len(witness[_MAX_INPUTS:]),
     )
-
-
-def _layers(lossy: Lossy) -> list[Drift]:
-    """An even spread that ends with the last layer, and has that of the largest jump."""
-    stride = len(lossy.layers) // _MAX_LAYERS + 1
-    return [
-        drift
-        for at, drift in enumerate(lossy.layers, 1 - len(lossy.layers))
-        if at % stride == 0 or drift.name == lossy.largest_jump
-    ]
 
 
 def _input(name: str, array: Array) -> _Input:

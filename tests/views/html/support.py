@@ -8,6 +8,8 @@ import onnx
 from onnx import helper
 
 import irtest
+from irtest.compare.report import Culprit, Margin, OpenObligation
+from irtest.ir.structure import StructuralDiff
 from irtest.views.html import diff_page
 from tests.compare.support import graph
 
@@ -99,3 +101,18 @@ def named(name, op):
 def hostile_page(name):
     a, b = named(name, "Add"), named(name, "Sub")
     return diff_page(irtest.diff(a, b), a, b, names=(name, f"{name}\udcff"))
+
+
+def undecided(name="clip"):
+    """A report with all that the search can add: obligations, margins and differing tables."""
+    unreached = f"{name} never went above 6"
+    obligations = [OpenObligation(f"{name}{at} in b", unreached, "--range") for at in range(7)]
+    return irtest.Report(
+        "inconclusive",
+        None,
+        f"{obligations[0]} (and 6 more)",
+        StructuralDiff(False, "b adds ops"),
+        culprit=Culprit(["y"], ["y"], tables=f"the two versions of {name} differ in 1 number"),
+        open=obligations,
+        margins=[Margin(name, 2.4e-7, 1e-6), Margin("z", 0, 0)],
+    )

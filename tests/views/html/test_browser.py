@@ -2,9 +2,9 @@
 
 import pytest
 
-from irtest.views.html import Cell, suite_page
+from irtest.views.html import Cell, diff_page, suite_page
 from tests.views.html.browser import chromium
-from tests.views.html.support import HOSTILE, clipped, hostile_page, page_of
+from tests.views.html.support import HOSTILE, clipped, hostile_page, page_of, undecided
 
 pytestmark = pytest.mark.slow
 
@@ -94,6 +94,15 @@ def test_hostile_names_stay_text_and_stay_in_their_place(visit, name):
         page.locator(".box.culprit").first.hover()
         assert page.locator("script, img, [onmouseover]").count() == 0
         assert page.evaluate(TEXT_OUTSIDE_BOXES) == []
+
+
+@pytest.mark.parametrize("name", HOSTILE, ids=range(len(HOSTILE)))
+def test_open_obligations_and_margins_fit_a_phone(visit, name):
+    page = visit(diff_page(undecided(name)), viewport=PHONE)
+    page.get_by_text("1 wider margin").click()
+    assert page.locator(".open dl:visible").count() == 7
+    assert page.evaluate(OVERFLOW) == 0
+    assert page.locator("script, img, [onmouseover]").count() == 0
 
 
 def test_a_failed_cell_opens_its_report_without_any_script(visit, report):

@@ -17,6 +17,7 @@ from tests.views.html.support import (
     page_of,
     parse,
     text,
+    undecided,
 )
 
 X = "x: f32[N, 4]"
@@ -68,6 +69,34 @@ def test_every_verdict_has_a_page(a, b, heading, plotted):
     assert bool(find(page, "plot")) == plotted
     assert ("Not measured" in text(page)) != plotted
     assert "Error:" not in text(page)
+
+
+def test_each_open_obligation_has_its_op_what_was_not_reached_and_a_flag():
+    rows = find(parse(diff_page(undecided())), "open")[0].findall("dl")
+    assert len(rows) == 7
+    cells = [text(cell) for cell in rows[1].iter("dd")]
+    assert cells == ["clip1 in b", "clip never went above 6", "--range"]
+
+
+def test_a_pass_shows_its_margin():
+    a, b = graph(X, "divide(x, 3.0)"), graph(X, "multiply(x, 0.33333334)")
+    report = irtest.diff(a, b)
+    margin = text(find(parse(diff_page(report)), "margin")[0])
+    assert margin.startswith(f"a gap of {report.margins[0].gap:.2g} at output_0")
+    assert f"rounding explains {report.margins[0].allowed:.2g}" in margin
+
+
+def test_a_wrong_number_in_a_table_is_pointed_at():
+    a, b = (graph("x: f32[3]", f"multiply(x, f32[3]([1.5, {c}, 3.5]))") for c in (2.5, 2.75))
+    assert "differ in 1 number, most at [1]" in text(find(parse(page_of(a, b)), "verdict")[0])
+
+
+@pytest.mark.parametrize("name", HOSTILE, ids=range(len(HOSTILE)))
+def test_names_in_obligations_margins_and_tables_stay_text(name):
+    source = diff_page(undecided(name))
+    page, tame = parse(source), parse(diff_page(undecided()))
+    assert [element.tag for element in page.iter()] == [element.tag for element in tame.iter()]
+    assert source.replace("\n", "").isprintable() and len(source) < 100_000
 
 
 def test_without_the_models_the_rest_is_there(fault):

@@ -78,6 +78,22 @@ def test_values_pair_by_what_they_hold_and_not_by_name_or_place():
     assert not any(point.beyond for point in found.profile.points)
 
 
+def test_values_past_the_culprit_still_pair_in_a_graph_of_any_size():
+    for layers in (4, 50):
+        found = points(picture_of(deep(layers), deep(layers, fault=2), trials=1))
+        assert (found["v2"].error, found["s2"].error) == (0, pytest.approx(0.5))
+        assert found["n3"].counterpart == "n3" and found["n3"].beyond
+
+
+def test_a_lossy_comparison_is_plotted_by_layer():
+    def layers(dtype):
+        steps = [f'h = cast(x, dtype="{dtype}")', 'w = cast(h, dtype="float32")']
+        return graph(X, *steps, "t = tanh(w)", "add(t, 2.0)")
+
+    found = points(picture_of(layers("float32"), layers("bfloat16"), min_cosine=0.99))
+    assert found["t"].counterpart == "t" and 0 < found["t"].error < 0.01
+
+
 def test_one_jittered_run_accuses_no_single_element(monkeypatch):
     monkeypatch.setattr("irtest.views.html.picture.errors._NOISE_WORK", 0)
     a = graph("x: f32[4000]", "s = divide(x, 3.0)", "subtract(s, 0.1)")

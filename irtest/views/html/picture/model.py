@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from attrs import define, evolve, field
 
 from irtest.base import gc_pause
-from irtest.base.errors import Error, RunError
+from irtest.base.errors import Error
 from irtest.compare import runners
 from irtest.compare.default_inputs import ordinary_trial
 from irtest.compare.options import Options
-from irtest.compare.problem import prepare
+from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import InterfaceMismatch, Matching, match, match_functions
 from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
 from irtest.compare.report import Report
-from irtest.compare.rounding.judge import Runner
-from irtest.compare.runners import is_black_box
+from irtest.compare.rounding.runs import Trial
 from irtest.frontends import load
-from irtest.ir.dtypes import Array
 from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, symbols_in
 from irtest.ir.structure import structural_equal
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
-from irtest.views.html.picture.errors import Profile, black_box_profile, profile
+from irtest.views.html.picture.errors import Profile, profile
 from irtest.views.html.picture.panels import Panel, differences, places
 
 
@@ -57,7 +54,8 @@ def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any
     try:
         subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
     except Exception as error:
-        return Picture(why_no_places=explained(error), why_no_profile=explained(error) * measure)
+        why = explained(error)
+        return Picture(why_no_places=why, why_no_profile=why if measure else "")
     found = Picture(
         function=subject.function, around=subject.around, forward_only=subject.options.grad
     )
@@ -67,8 +65,9 @@ def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any
         found.why_no_places = explained(error)
     try:
         if measure:
-            found.measured_on, arrays = subject.input()
-            found.profile = subject.profile(arrays)
+            problem = subject.problem()
+            found.measured_on, trial = _input(problem, report)
+            found.profile = profile(problem, trial, report, subject.a, subject.b)
     except Exception as error:
         found.why_no_profile = explained(error)
     return found
@@ -84,7 +83,7 @@ class _Subject:
 
     def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
         self.report, self.source, self.options = report, b, options
-        self.unseen = is_black_box(b, options.example_inputs)
+        self.unseen = runners.is_black_box(b, options.example_inputs)
         in_a = load(a, options.example_inputs)
         in_b = in_a if self.unseen or b is a else load(b, options.example_inputs)
         fa, fb = (in_a.main,) * 2 if self.unseen else self._functions(in_a, in_b)
@@ -128,51 +127,43 @@ class _Subject:
         pairs = [pair for pair in pairs if not only or only & set(output_names(pair[0]))]
         if len(pairs) == 1:
             return pairs[0]
-        blamed = (
-            p
-            for p in pairs
-            if p[0].name == self.report.function and self.report.verdict != "equivalent"
-        )
+        worst = None if self.report.verdict == "equivalent" else self.report.function
+        blamed = (pair for pair in pairs if pair[0].name == worst)
         changed = (p for p in pairs if not structural_equal(_alone(a, p[0]), _alone(b, p[1])))
         return next(blamed, None) or next(changed, pairs[0])
 
-    def input(self) -> tuple[str, Sequence[Array]]:
-        """The input to measure on, and what to call it."""
-        if self.matching is None:
+    def problem(self) -> Problem:
+        """The comparison as it was set up for the verdict, with the witness as its given input."""
+        if (matching := self.matching) is None:
             raise Error("the inputs or outputs cannot be matched")
-        fa, fb = entry(self.matching.a), entry(self.matching.b)
+        options, fa, fb = self.options, entry(matching.a), entry(matching.b)
         if (witness := self.report.witness) is not None:
-            return "the witness", [witness[param.name] for param in fa.params]
-        options = self.options
+            options = evolve(options, inputs={x.name: witness[x.name] for x in fa.params})
         if self.function is not None:
             own = {*symbols_in(fa.params), *symbols_in(fb.params)}
             options = evolve(options, dims={k: v for k, v in options.dims.items() if k in own})
         try:
-            problem = prepare(self.matching, options, align=False)
+            problem = prepare(matching, options, align=False)
         except Error:
             # Of several functions, the samples may be for another.
             if self.function is None:
                 raise
-            problem = prepare(self.matching, evolve(options, inputs=None), align=False)
-        if problem.samples:
-            return f"the {'first ' * (len(problem.samples) > 1)}given input", problem.samples[
-                0
-            ].arrays
-        return "an ordinary input", ordinary_trial(problem).arrays
+            problem = prepare(matching, evolve(options, inputs=None), align=False)
+        if self.unseen:
+            run_b = runners.black_box(self.source, self.declared, matching, options)
+        elif options.runtime != "numpy":
+            run_b = runners.on_runtime(self.source, matching, options)
+        else:
+            return problem
+        return evolve(problem, black_box=run_b)
 
-    def profile(self, arrays: Sequence[Array]) -> Profile:
-        if self.b is not None and self.options.runtime == "numpy":
-            return profile(self.a, self.b, arrays, self.report, self.options.nonfinite)
-        outputs = {}
-        with suppress(RunError, InterfaceMismatch):
-            outputs = dict(zip(self.a.outputs, self._runner()(arrays), strict=False))
-        return black_box_profile(self.a, arrays, outputs, self.options.nonfinite)
 
-    def _runner(self) -> Runner:
-        assert self.matching is not None
-        if not self.unseen:
-            return runners.on_runtime(self.source, self.matching, self.options)
-        return runners.black_box(self.source, self.declared, self.matching, self.options)
+def _input(problem: Problem, report: Report) -> tuple[str, Trial]:
+    """What to call the input to measure on, and that input."""
+    if not problem.samples:
+        return "an ordinary input", ordinary_trial(problem)
+    given = "the first given input" if len(problem.samples) > 1 else "the given input"
+    return given if report.witness is None else "the witness", problem.samples[0]
 
 
 def _alone(module: Module, function: Function) -> Module:

@@ -1,108 +1,98 @@
-"""Which value of `a` each plotted value of `b` is to be measured against."""
+"""Chooses the values of `b` to plot, and finds the value of `a` to measure each against."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from irtest.compare.rounding.distances import gross_gap
-from irtest.compare.search.pairing import sketch
-from irtest.ir.dtypes import Array, holds_floats
+from irtest.compare.explain import drift
+from irtest.compare.proof.miter import Miter, Side
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.pairing import Pairing
+from irtest.ir import Atom, Var
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex
-from irtest.views.html.picture.runs import Subset
 
 _MAX_POINTS = 160
 _AROUND_CULPRIT = 12
-_SKETCH = 96
-# Past a fault or a lossy change, values this far apart may still be versions of each other.
-_RELATED = 0.3
 
 
-def worth_plotting(values: Mapping[Vertex, Subset]) -> list[Vertex]:
-    """An even spread of the float values, with the outputs and all that is near the culprit."""
-    vertices = [
-        vertex
-        for vertex, value in values.items()
-        if holds_floats(value.elements.dtype) or vertex.culprit or vertex.is_output
-        if vertex.expr is None or not all(user.is_output for user in vertex.users)
-    ]
-    if len(vertices) <= _MAX_POINTS:
-        return vertices
-    culprits = [at for at, vertex in enumerate(vertices) if vertex.culprit]
-    ends = [*culprits[:1], *culprits[-1:]]
-    kept = {at + step for at in ends for step in range(-_AROUND_CULPRIT, _AROUND_CULPRIT)}
-    outputs = [at for at, vertex in enumerate(vertices) if vertex.is_output]
-    kept.update(outputs[: _MAX_POINTS // 4])
-    kept.update(np.linspace(0, len(vertices) - 1, _MAX_POINTS - len(kept)).astype(int).tolist())
-    return [vertex for at, vertex in enumerate(vertices) if at in kept]
+class ValuePair(NamedTuple):
+    """A vertex of `b` and its counterpart in `a`, and the values of the miter that they are."""
+
+    vertex: Vertex
+    counterpart: Vertex
+    in_a: Atom
+    in_b: Atom
 
 
-class _Lookalikes:
-    """The float values of one side, to be searched by what they hold."""
-
-    def __init__(self, values: Mapping[Vertex, Subset]) -> None:
-        self.values = values
-        self._groups: dict[tuple[int, ...], list[Vertex]] = defaultdict(list)
-        for vertex, value in values.items():
-            if not vertex.is_output and holds_floats(value.elements.dtype):
-                self._groups[value.shape].append(vertex)
-        self._sketches: dict[tuple[int, ...], Array] = {}
-
-    def gaps(self, value: Subset) -> tuple[list[Vertex], Array]:
-        """Those of the shape of `value`, and how far each is from it, relative to its size."""
-        group = self._groups.get(value.shape)
-        if not group:
-            return [], np.zeros(0)
-        if value.shape not in self._sketches:
-            rows = [sketch(self.values[vertex].elements, _SKETCH) for vertex in group]
-            self._sketches[value.shape] = np.stack(rows)
-        wanted = sketch(value.elements, _SKETCH)
-        gaps = np.abs(self._sketches[value.shape] - wanted).max(axis=1)
-        return group, gaps / max(np.abs(wanted).max(), np.finfo(np.float64).tiny)
-
-
-def _after_culprit(vertices: Iterable[Vertex]) -> set[Vertex]:
-    """The ops that the fault can reach: the culprit's own, or their partners, and all below."""
-    found: set[Vertex] = set()
-    for vertex in vertices:
-        blamed = vertex.culprit or (vertex.partner is not None and vertex.partner.culprit)
-        if blamed or not found.isdisjoint(vertex.operands):
-            found.add(vertex)
+def vertices_by_value(drawn: DrawnGraph, side: Side, miter: Miter) -> dict[Var, Vertex]:
+    """For each value of the miter that depends on an input, the first vertex that holds it."""
+    found: dict[Var, Vertex] = {}
+    for var, vertex in drawn.by_var.items():
+        if isinstance(image := side.images.get(var), Var) and image in miter.graph.varying:
+            found.setdefault(image, vertex)
     return found
 
 
-def counterparts(
-    a: Mapping[Vertex, Subset], b: Mapping[Vertex, Subset], outline: DrawnGraph, lossy: bool
-) -> list[tuple[Vertex, Vertex]]:
-    """Pairs by contents, never by name. Only past the culprit does the place in the graph do."""
-    in_a, in_b = _Lookalikes(a), _Lookalikes(b)
-    spoiled = _after_culprit(outline.vertices)
-    ends = [next((v for v in reversed(list(side)) if v.culprit), None) for side in (a, b)]
+def pairs_with_itself(a: DrawnGraph, miter: Miter) -> list[ValuePair]:
+    """For a `b` that we cannot see into."""
+    inner = vertices_by_value(a, miter.a, miter).items()
+    values = [*inner, *zip(miter.a.outputs, a.outputs, strict=False)]
+    return _worth_plotting([ValuePair(vertex, vertex, x, x) for x, vertex in values])
 
-    def counterpart(q: Vertex) -> Vertex | None:
-        partner = q.partner if q.partner in a else None
-        if q.expr is None:
-            return partner
-        if not holds_floats(b[q].elements.dtype):
-            return partner if q.culprit else None
-        # The culprit may well hold what some other value of `a` does: that is its fault.
-        if q is ends[1] and ends[0] is not None and a[ends[0]].shape == b[q].shape:
-            return partner if partner is not None and partner.culprit else ends[0]
-        group, gaps = in_a.gaps(b[q])
-        near = _RELATED if lossy or q in spoiled else gross_gap(b[q].elements.dtype)
-        best = float(gaps.min(initial=np.inf))
-        if partner in group:
-            gap = gaps[group.index(partner)]
-            in_place = q in spoiled and (q.state == "same" or q.culprit)
-            outdone = gap > _RELATED and best <= gross_gap(b[q].elements.dtype)
-            if gap <= min(near, 4 * best) or (in_place and not outdone):
-                return partner
-        if best > near:
-            return None
-        p = group[int(gaps.argmin())]
-        others, back = in_b.gaps(a[p])
-        return p if back[others.index(q)] <= 2 * back.min() else None
 
-    return [(p, q) for q in worth_plotting(b) if (p := counterpart(q)) is not None]
+def value_pairs(
+    a: DrawnGraph, b: DrawnGraph, miter: Miter, trial: Trial, lossy: bool
+) -> list[ValuePair]:
+    """Values are paired as they are for the verdict: by what they hold, never by name."""
+    in_a, in_b = vertices_by_value(a, miter.a, miter), vertices_by_value(b, miter.b, miter)
+    if lossy:
+        partners = {layer.in_b: layer.in_a for layer in drift.layers(miter, trial, Meter())}
+    else:
+        partners = _equal_values(miter, trial, _culprit_ends(in_a, in_b))
+    inner = [
+        ValuePair(vertex, in_a[partner], partner, value)
+        for value, vertex in in_b.items()
+        if (partner := partners.get(value, value)) in in_a
+    ]
+    outputs = map(ValuePair, b.outputs, a.outputs, miter.a.outputs, miter.b.outputs)
+    return _worth_plotting([*inner, *outputs])
+
+
+def _culprit_ends(in_a: Mapping[Var, Vertex], in_b: Mapping[Var, Vertex]) -> dict[Var, Var]:
+    """The culprit's last value in `b`, with the value of `a` that it should have been."""
+    blamed_a, blamed_b = ([x for x in side if side[x].culprit] for side in (in_a, in_b))
+    return dict(zip(blamed_b[-1:], blamed_a[-1:], strict=False))
+
+
+def _equal_values(miter: Miter, trial: Trial, repairs: Mapping[Var, Var]) -> dict[Var, Var]:
+    """For values of `b`, the values of `a` that they equal once `repairs` are made."""
+    pairing = Pairing(miter.graph, miter.a.outputs, miter.b.outputs, [trial], Meter())
+    for binding, _ in zip(pairing.in_b, pairing.run(), strict=True):
+        if repairs.get(binding.var) in pairing.a_values:
+            pairing.merge(repairs[binding.var], binding.var)
+    merged = ((binding.var, pairing.graph.resolve(binding.var)) for binding in pairing.in_b)
+    return {in_b: in_a for in_b, in_a in merged if isinstance(in_a, Var)}
+
+
+def _worth_plotting(pairs: list[ValuePair]) -> list[ValuePair]:
+    """An even spread of the float values, with the outputs and all that is near the culprit."""
+    pairs = [pair for pair in pairs if _is_of_interest(pair.vertex)]
+    if len(pairs) <= _MAX_POINTS:
+        return pairs
+    culprits = [at for at, pair in enumerate(pairs) if pair.vertex.culprit]
+    ends = [*culprits[:1], *culprits[-1:]]
+    kept = {at + step for at in ends for step in range(-_AROUND_CULPRIT, _AROUND_CULPRIT)}
+    outputs = [at for at, pair in enumerate(pairs) if pair.vertex.is_output]
+    kept.update(outputs[: _MAX_POINTS // 4])
+    kept.update(np.linspace(0, len(pairs) - 1, _MAX_POINTS - len(kept)).astype(int).tolist())
+    return [pair for at, pair in enumerate(pairs) if at in kept]
+
+
+def _is_of_interest(vertex: Vertex) -> bool:
+    """An op that only outputs read is left out, since the output's own point shows it."""
+    if vertex.expr is not None and all(user.is_output for user in vertex.users):
+        return False
+    return vertex.holds_floats or vertex.culprit or vertex.is_output
