@@ -1,12 +1,13 @@
 """A graph under construction or mutation: an editor that knows types and draws random choices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import onnx
-from numpy.typing import DTypeLike
-from onnx import helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import NodeProto, helper
 
 from benchmarks.editor import Array, Editor
 
@@ -19,11 +20,21 @@ Ranges = dict[str, tuple[int, int]]
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Hint:
+    """An input that reaches a rare case: the sizes and values that matter. The rest is drawn."""
+
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    values: Mapping[str, ArrayLike] = field(default_factory=dict)
+
+
 class Graph(Editor):
     def __init__(self, model: onnx.ModelProto, rng: np.random.Generator) -> None:
         super().__init__(model)
         self.rng = rng
         self.ranges: Ranges = {}
+        self.hints: list[Hint] = []
+        self.changed_in_branches: list[str] = []
         self._types: dict[str, onnx.TypeProto] = {}
 
     @classmethod
@@ -53,6 +64,9 @@ class Graph(Editor):
         self.model.graph.output.append(
             helper.make_tensor_value_info(value, element, self.shape(value))
         )
+
+    def is_input(self, value: str) -> bool:
+        return any(declared.name == value for declared in self.model.graph.input)
 
     def dtype(self, value: str) -> np.dtype[Any]:
         return helper.tensor_dtype_to_np_dtype(self._type(value).elem_type)
@@ -94,6 +108,21 @@ class Graph(Editor):
 
     def gains(self, *shape: int) -> Array:
         return self.rng.uniform(0.5, 1.5, shape).astype(np.float32)
+
+    def captures(self, node: NodeProto) -> list[str]:
+        """The values of this graph that the node's branches read."""
+        inner = [inner for attribute in node.attribute for inner in attribute.g.node]
+        return sorted({name for reader in inner for name in reader.input} & self._names)
+
+    def finish(self) -> list[str]:
+        # The editor keeps and orders nodes by their operands, so captures stand in as operands.
+        choices = self.find("If")
+        for node in choices:
+            node.input.extend(self.captures(node))
+        changed = super().finish()
+        for node in (*choices, *(node for node in self.model.graph.node if node.op_type == "If")):
+            del node.input[1:]
+        return changed
 
     def _type(self, value: str) -> onnx.TypeProto.Tensor:
         if value not in self._types:

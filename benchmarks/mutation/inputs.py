@@ -1,7 +1,8 @@
 """Inputs for the referee and for the plain check. They share no code with irtest's search."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
 from numpy.random import Generator
 from onnx import helper
 
@@ -33,18 +34,35 @@ _INTEGERS: tuple[Draw, ...] = (
 
 def plain(case: Case) -> Feed:
     """One input as a hand-written check draws it: normal floats, small integers, dims of 2."""
-    return _draw(case, case.rng(), _FLOATS[0], _INTEGERS[0], sizes=(2,))
+    return _draw(case, case.rng(), _FLOATS[0], _INTEGERS[0], (2,), {})
 
 
 def varied(case: Case, count: int) -> Iterator[Feed]:
     rng = case.rng()
     for trial in range(count):
         floats, integers = _FLOATS[trial % len(_FLOATS)], _INTEGERS[trial % len(_INTEGERS)]
-        yield _draw(case, rng, floats, integers, _SIZES)
+        yield _for_the_pair(case, _draw(case, rng, floats, integers, _SIZES, {}))
 
 
-def _draw(case: Case, rng: Generator, floats: Draw, integers: Draw, sizes: Shape) -> Feed:
-    symbols: dict[str, int] = {}
+def hinted(case: Case) -> Iterator[Feed]:
+    """The inputs that the case's rule or family supplies."""
+    rng = case.rng()
+    for hint in case.hints:
+        feed = _draw(case, rng, _FLOATS[0], _INTEGERS[0], (1,), hint.sizes)
+        for name, values in hint.values.items():
+            feed[name] = np.full_like(feed[name], values)
+        yield _for_the_pair(case, feed)
+
+
+def _for_the_pair(case: Case, feed: Feed) -> Feed:
+    """An input on which the pair itself receives `feed`, whatever stands before it."""
+    return case.surroundings.input_that_gives(feed) if case.surroundings else feed
+
+
+def _draw(
+    case: Case, rng: Generator, floats: Draw, integers: Draw, sizes: Shape, fixed: Mapping[str, int]
+) -> dict[str, Array]:
+    symbols = dict(fixed)
     feed = {}
     for declared in case.a.graph.input:
         tensor = declared.type.tensor_type

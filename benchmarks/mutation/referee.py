@@ -4,7 +4,9 @@ A difference must stand clear of rounding, which is measured by running graphs t
 be right: the fault's host, and copies of `a` with their weights and inputs moved by a few ulps.
 """
 
+import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -25,12 +27,11 @@ class Referee:
         self._case = case
         self._rng = case.rng()
         self._a, self._b = Session(case.a), Session(case.b)
-        self._hosts = [Session(case.host)] if case.is_fault else []
-        self._nudged = [Session(self._nudge_weights(case.a)) for _ in range(NUDGED_COPIES)]
 
     def finds_difference(self, trials: int = TRIALS) -> bool:
-        """Whether one of many varied inputs shows a gap far above the rounding in its output."""
-        return any(self._differs(feed, strict=True) for feed in inputs.varied(self._case, trials))
+        """Whether a hint, or one of many varied inputs, shows a gap far above the rounding."""
+        feeds = itertools.chain(inputs.hinted(self._case), inputs.varied(self._case, trials))
+        return any(self._differs(feed, strict=True) for feed in feeds)
 
     def confirms(self, witness: Feed) -> bool:
         """Whether this input shows a gap above the rounding in the same element."""
@@ -51,15 +52,24 @@ class Referee:
         expected, found = self._a.run(feed), self._b.run(feed)
         if expected is None or found is None:
             return expected is not None
-        if [a.shape for a in expected] != [b.shape for b in found]:
-            return True
         if all(map(np.array_equal, expected, found)):
             return False
         right_runs = [run for run in self._right_runs(feed) if run is not None]
-        return any(
+        # Where rounding alone changes a shape, as by a tie in a selection, nothing can be judged.
+        if any(_shapes(run) != _shapes(expected) for run in right_runs):
+            return False
+        return _shapes(found) != _shapes(expected) or any(
             _stands_clear(a, b, others, strict=strict)
             for a, b, *others in zip(expected, found, *right_runs, strict=True)
         )
+
+    @cached_property
+    def _hosts(self) -> list[Session]:
+        return [Session(self._case.host)] if self._case.is_fault else []
+
+    @cached_property
+    def _nudged(self) -> list[Session]:
+        return [Session(self._nudge_weights(self._case.a)) for _ in range(NUDGED_COPIES)]
 
     def _right_runs(self, feed: Feed) -> Iterator[list[Array] | None]:
         for host in self._hosts:
@@ -82,6 +92,10 @@ class Referee:
         with np.errstate(over="ignore"):
             moved = array * (1 + ULP * self._rng.uniform(-2, 2, array.shape))
             return np.where(exact, array, moved).astype(np.float32)
+
+
+def _shapes(run: list[Array]) -> list[tuple[int, ...]]:
+    return [output.shape for output in run]
 
 
 def _stands_clear(a: Array, b: Array, right: list[Array], *, strict: bool) -> bool:

@@ -1,6 +1,16 @@
-"""Single faults. One may change no output, so the referee rules on each."""
+"""Single faults, a module for each kind. One may change no output, so the referee rules on each."""
 
-from benchmarks.mutation.faults import attributes, constants, edges, operations
+from benchmarks.mutation.faults import (
+    attributes,
+    constants,
+    edges,
+    opaque,
+    operations,
+    sizes,
+    small,
+    tables,
+    thresholds,
+)
 from benchmarks.mutation.rule import collect
 
-FAULTS = collect(attributes, constants, edges, operations)
+FAULTS = collect(sizes, tables, thresholds, opaque, small, attributes, constants, edges, operations)

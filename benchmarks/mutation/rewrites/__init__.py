@@ -4,7 +4,7 @@ None adds an intermediate that overflows or cancels much sooner than the origina
 changes where NaN goes, since a later comparison could turn that into a finite difference.
 """
 
-from benchmarks.mutation.rewrites import algebra, fusion, spelling
+from benchmarks.mutation.rewrites import algebra, fusion, guards, lookups, masks, spelling
 from benchmarks.mutation.rule import collect
 
-REWRITES = collect(algebra, fusion, spelling)
+REWRITES = collect(masks, lookups, guards, algebra, fusion, spelling)
