@@ -126,7 +126,7 @@ class _Check:
         return Point(flat, x, y, self.precision, self.tolerance, self.rng)
 
     def _visible_precision(self, flat: Flat) -> Precision:
-        """By the dtypes, or by the digits: float32 can hide behind a cast at either end."""
+        """The digits count as well as the dtypes, since a cast can hide float32 arithmetic."""
         arrays = [x for x in (*flat.inputs, *flat.outputs) if x.size]
         declared = max((precision_of(name_of(x.dtype)) for x in arrays), key=PRECISIONS.index)
         if any(x.dtype != np.float64 for x in flat.inputs):
@@ -211,7 +211,7 @@ class _Check:
     def _input_by_input(
         self, point: Point, cotangent: Array, gradient: Array, measured: Array
     ) -> Array:
-        """An input of which nothing was measured gets a turn of its own, and must not fail it."""
+        """Screens alone each input of which nothing was measured, and raises if that fails too."""
         flat, owners = point.flat, point.flat.owners()
         for owner in np.unique(owners):
             own = (owners == owner) & np.isfinite(point.x)

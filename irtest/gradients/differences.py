@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from irtest.gradients.tolerances import SINGLE, Precision
+from irtest.gradients.vectors import typical_size
 from irtest.ir.dtypes import Array
 
 # How many ulps of error are taken for plain rounding, and how many make an output rough.
@@ -75,7 +76,7 @@ def slope(line: Line, start: float, end: float = 0.0) -> Slope:
     while len(levels) < 3 or levels[-1].step * ratio <= end:
         levels.append(_level(line, levels[-1].step * ratio))
     windows = [_window(levels[at : at + 3], ratio) for at in range(len(levels) - 2)]
-    usual = _usual_size(line.y)
+    usual = typical_size(line.y, 0.0)
     unsettled = np.isfinite(line.y) & _is_unsettled(windows[0], line, usual, _ROUNDING)
     while (unsettled & ~windows[0].kinked).any() and levels[0].step > line.precision.finest:
         levels.insert(0, _level(line, levels[0].step / ratio))
@@ -120,11 +121,6 @@ def _window(levels: Sequence[_Level], ratio: int) -> _Window:
         kinked,
         levels[0].moved,
     )
-
-
-def _usual_size(y: Array) -> float:
-    sizes = np.abs(y[np.isfinite(y) & (y != 0)])
-    return float(np.median(sizes)) if sizes.size else 0.0
 
 
 def _is_unsettled(window: _Window, line: Line, usual: float, ulps: int) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from irtest.gradients.point import Point, power_of_two
+from irtest.gradients.vectors import largest_finite
 from irtest.ir.dtypes import Array
 
 _MAX_EXAMINED = 8
@@ -27,11 +28,11 @@ def nearby(point: Point) -> list[tuple[Array, Array]]:
 
 
 def _shifts(point: Point, distance: float) -> Iterator[list[Array]]:
-    """At the edge of a domain only one side is valid, and mostly the same for like elements."""
+    """Shifts to try in turn. At the edge of a domain, like elements must all move one way."""
     sizes = np.where(np.isfinite(point.x), np.abs(point.x), 0)
     is_zero = sizes < point.typical * 2.0**-20
     scale = np.where(is_zero, power_of_two(point.typical), point.own_scale) * np.isfinite(point.x)
-    # Spread over a wide range, so that ties come well apart even in few bits.
+    # The shifts vary widely, so that tied elements come apart even in a narrow dtype.
     shift = point.rng.uniform(0.25, 1, len(sizes)) * scale * distance
     anywhere = shift * point.rng.choice([-1.0, 1.0], len(sizes))
     yield [anywhere, -anywhere]
@@ -58,9 +59,8 @@ def count_kinks(point: Point, cotangent: Array, gradient: Array) -> int:
     )
     jump = np.abs(above - below)
     size = np.maximum(np.abs(above), np.abs(below))
-    largest = size[np.isfinite(size)].max(initial=0)
     noise = max(1e-3, 512 * precision.eps)
-    kinked = ~(jump <= noise * (size + noise * largest))
+    kinked = ~(jump <= noise * (size + noise * largest_finite(size)))
     stray = ~(np.abs(gradient - (above + below) / 2) <= 4 * jump + precision.resolution * size)
     odd = np.flatnonzero(stray & ~kinked & np.isfinite(point.x))
     if not point.finite_outputs.all():

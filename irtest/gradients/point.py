@@ -1,4 +1,4 @@
-"""One point at which a gradient is checked, and the last word on a single element there."""
+"""One point at which a gradient is checked, and the verdict on a single element there."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.report import WrongElement, subscripted
 from irtest.gradients.subject import BadGradient, Flat
 from irtest.gradients.tolerances import PRECISIONS, SINGLE, Precision, precision_of
+from irtest.gradients.vectors import largest_finite
 from irtest.ir.dtypes import Array, float_format
 
 _JITTER_PAIRS, _STEADY_RUNS = 2, 6
@@ -44,10 +45,6 @@ def norm(values: Array) -> float:
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
-
-
 def power_of_two(sizes: Array) -> Array:
     return 2.0 ** np.floor(np.log2(sizes))
 
@@ -68,13 +65,8 @@ class Point:
         self.finite_outputs = np.isfinite(y)
         sizes = np.where(np.isfinite(x), np.abs(x), 0)
         self.typical = flat.typical_sizes(x)
-        self.own_scale = power_of_two(
-            np.where(
-                sizes > precision.tiny / precision.starts[0],
-                sizes,
-                self.typical.clip(_floor(precision)),
-            )
-        )
+        least = precision.tiny / precision.starts[0]
+        self.own_scale = power_of_two(np.where(sizes > least, sizes, self.typical.clip(least)))
         """Suits functions like log, which change as fast as their input is small."""
         self.wide_scale = power_of_two(np.maximum(np.maximum(sizes, self.typical), 1))
         """Suits functions like exp, to which a small input is no different from zero."""
@@ -105,7 +97,7 @@ class Point:
         own = self._spread(cotangent, gradient, self.gradient_precision)
         if self.gradient_precision.is_narrow:
             return own + self._lost_digits(cotangent, gradient)
-        largest = _largest(gradient)
+        largest = largest_finite(gradient)
         return own + np.minimum(self._spread(cotangent, gradient, SINGLE), 1e-6 * largest)
 
     def _lost_digits(self, cotangent: Array, gradient: Array) -> Array:
@@ -113,29 +105,29 @@ class Point:
         eps, shift = self.gradient_precision.eps, self.wide_scale * self.random(len(self.x))
         places = self.x - shift, self.x + shift, self.x / 16, self.x / 1024
         elsewhere = [self.flat.gradient_if_valid(x, cotangent) for x in places]
-        size = min(_largest(self.y), 1) * _largest(cotangent)
+        size = min(largest_finite(self.y), 1) * largest_finite(cotangent)
         if self._is_steady(cotangent, gradient):
-            # The terms are about as large as the gradient gets, and that of a mean stays small.
-            size = min(size, 16 * max(map(_largest, (gradient, *elsewhere))))
+            # The cancelling terms are no larger than the gradient ever gets, as in a mean.
+            size = min(size, 16 * max(map(largest_finite, (gradient, *elsewhere))))
         # A gradient that is affine over a long way has no room for such terms.
         below, above = elsewhere[:2]
         is_affine = np.abs(below + above - 2 * gradient) < 2 * eps * (np.abs(below) + np.abs(above))
         return np.where(is_affine & (gradient != 0), 0, 2 * eps * size)
 
     def _is_steady(self, cotangent: Array, gradient: Array) -> bool:
-        """Whether the gradient is more than rounding, which other digits would change wholly."""
+        """Whether the gradient survives a change of the last digits, as mere rounding would not."""
         for factor in self.random(_STEADY_RUNS):
             x = self.x * (1 + 256 * SINGLE.eps * self.random(len(self.x)))
             moved = self.flat.gradient_if_valid(x, cotangent * factor) / factor
-            if not _largest(moved - gradient) < _largest(gradient) / 64:
+            if not largest_finite(moved - gradient) < largest_finite(gradient) / 64:
                 return False
         return True
 
     def require_linear(self, cotangent: Array, gradient: Array) -> None:
-        """The cotangents of a screening are small, and a lone one has just one sign."""
+        """A screening uses only small cotangents, so it would miss a clip or a lost sign."""
         scaled = self.flat.gradient_if_valid(self.x, cotangent * _RESCALE) / _RESCALE
         narrowest = self.gradient_precision
-        largest = _largest(gradient)
+        largest = largest_finite(gradient)
         # A power of two changes no rounding, but for underflow and for sums in another order.
         allowed = max(self.rtol, narrowest.resolution) * largest + narrowest.tiny + self.atol
         gaps = np.nan_to_num(np.abs(scaled - gradient), posinf=0)
@@ -159,8 +151,8 @@ class Point:
                 moved[~np.isfinite(moved)] = np.nan
                 low, high = np.fmin(low, moved), np.fmax(high, moved)
         spread = np.maximum(np.abs(high - gradient), np.abs(low - gradient))
-        # If all neighbours agree and the point stands apart, that is a missed case such as x == 1.
-        spread = np.minimum(spread, 8 * (high - low + size * _largest(high)))
+        # A point that stands apart from all its neighbours is a bug at x == 1 or so, not noise.
+        spread = np.minimum(spread, 8 * (high - low + size * largest_finite(high)))
         return 4 * np.nan_to_num(spread, posinf=0)
 
     def examine(self, position: int, cotangent: Array) -> Literal["right", "kink"]:
@@ -264,9 +256,5 @@ class Point:
         part = np.zeros_like(cotangent)
         part[outputs] = cotangent[outputs]
         gap = self.flat.gradient(self.x, part)[position] - part[outputs] @ column.value[outputs]
-        # A NaN comes with any cotangent, and belongs to the output that the element moves.
+        # Any cotangent gives the NaN, so we blame the output that the element moves most.
         return abs(gap) if np.isfinite(gap) else norm(column.value[outputs])
-
-
-def _floor(precision: Precision) -> float:
-    return precision.tiny / precision.starts[0]

@@ -69,7 +69,7 @@ class _Retyping(Rewriter):
         return self._as(self.emit(Call(call.op, operands, attrs), binding.var.name), self._dtype)
 
     def _without_absorbed(self, terms: tuple[Atom, ...]) -> tuple[Atom, ...]:
-        """Zero for a term that a mask swallows whole: no step in it, however long, could show."""
+        """A term that a mask absorbs becomes zero, since no finite difference could measure it."""
         op, size = self.op, self.op.absolute(self.op.add(*terms))
         limit = op.where(op.greater(size, _MASK), op.multiply(size, _ABSORBED), 0.0)
         return tuple(op.where(op.less(op.absolute(term), limit), 0.0, term) for term in terms)

@@ -66,7 +66,7 @@ class Screening:
             found.smooth |= round_ == 0 and not found.rough
         left = np.flatnonzero(elements & ~found.resolved & self._nonzero)
         if len(left) > 1 and (self.precision.is_narrow or self._slack):
-            # Too much noise for one error to stand out among all: take fewer at a time.
+            # One error cannot stand out from the noise of all elements, so we probe in chunks.
             for chunk in np.array_split(left, min(len(left), _MAX_CHUNKS)):
                 group = np.zeros_like(elements)
                 group[chunk] = True

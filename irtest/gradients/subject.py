@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from irtest.base.errors import Error
+from irtest.compare.rounding.oracle import is_float_array
+from irtest.gradients.vectors import joined, parts, typical_size
 from irtest.ir.dtypes import Array, holds_floats, name_of
 
 
@@ -62,7 +64,9 @@ class Subject(ABC):
 
     def choose(self, wanted: str | Sequence[str]) -> None:
         names = [wanted] if isinstance(wanted, str) else list(wanted)
-        floats = [name for name, x in zip(self.names, self.arrays, strict=True) if _is_float(x)]
+        floats = [
+            name for name, x in zip(self.names, self.arrays, strict=True) if is_float_array(x)
+        ]
         for name in names:
             if name not in floats:
                 known = ", ".join(floats) or "none"
@@ -70,20 +74,8 @@ class Subject(ABC):
         self.wrt = [at for at, name in enumerate(self.names) if name in names]
 
 
-def _is_float(array: Array) -> bool:
-    return holds_floats(array.dtype)
-
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.zeros(0), *(x.astype(np.float64).reshape(-1) for x in arrays)])
-
-
 def _split(vector: Array, like: Sequence[Array]) -> list[Array]:
-    ends = np.cumsum([x.size for x in like], dtype=np.int64)
-    return [
-        vector[end - x.size : end].reshape(x.shape).astype(x.dtype)
-        for x, end in zip(like, ends, strict=True)
-    ]
+    return [part.astype(x.dtype) for part, x in zip(parts(vector, like), like, strict=True)]
 
 
 def _located(position: int, like: Sequence[Array]) -> tuple[int, list[int]]:
@@ -113,9 +105,11 @@ class Flat:
 
     def __init__(self, subject: Subject, dtype: str | None) -> None:
         self.subject = subject
-        self._arrays = [x.astype(dtype) if dtype and _is_float(x) else x for x in subject.arrays]
+        self._arrays = [
+            x.astype(dtype) if dtype and is_float_array(x) else x for x in subject.arrays
+        ]
         self.inputs = [self._arrays[at] for at in subject.wrt]
-        self.x = _joined(self.inputs)
+        self.x = joined(self.inputs)
         subject.runs += 1
         results = subject.run(self.arrays_at(self.x))
         if any(result.dtype.kind == "c" for result in results):
@@ -123,10 +117,10 @@ class Flat:
         names = subject.output_names or (
             ["output"] if len(results) == 1 else [f"output_{at}" for at in range(len(results))]
         )
-        self._floats = [at for at, result in enumerate(results) if _is_float(result)]
+        self._floats = [at for at, result in enumerate(results) if is_float_array(result)]
         self._output_names = [names[at] for at in self._floats]
         self.outputs = [results[at] for at in self._floats]
-        self.y = _joined(self.outputs)
+        self.y = joined(self.outputs)
         self.gradient_dtypes: set[str] = set()
 
     def arrays_at(self, x: Array) -> list[Array]:
@@ -135,10 +129,10 @@ class Flat:
         return [moved[at] if at in moved else a.copy() for at, a in enumerate(self._arrays)]
 
     def representable(self, x: Array) -> Array:
-        return _joined(_split(x, self.inputs))
+        return joined(_split(x, self.inputs))
 
     def as_cotangent(self, weights: Array) -> Array:
-        return _joined(_split(weights, self.outputs))
+        return joined(_split(weights, self.outputs))
 
     def __call__(self, x: Array) -> Array:
         """NaN where the function does not accept `x`, or gives other shapes."""
@@ -149,7 +143,7 @@ class Flat:
         except Exception:
             return np.full_like(self.y, np.nan)
         same = all(p.shape == q.shape for p, q in zip(found, self.outputs, strict=True))
-        return _joined(found) if same else np.full_like(self.y, np.nan)
+        return joined(found) if same else np.full_like(self.y, np.nan)
 
     def gradient(self, x: Array, cotangent: Array) -> Array:
         self.subject.runs += 1
@@ -160,8 +154,10 @@ class Flat:
                     f"the gradient of {self.subject.names[at]} has the shape {list(array.shape)}, "
                     f"and the input has {list(given.shape)}"
                 )
-        self.gradient_dtypes.update(name_of(array.dtype) for array in found if _is_float(array))
-        gradient = _joined(found)
+        self.gradient_dtypes.update(
+            name_of(array.dtype) for array in found if is_float_array(array)
+        )
+        gradient = joined(found)
         if has_single_digits(gradient) and not _fits_single(cotangent):
             self.gradient_dtypes.add("float32")
         return gradient
@@ -175,10 +171,8 @@ class Flat:
 
     def typical_sizes(self, x: Array) -> Array:
         """For each element, the median size of those in its input that are not zero."""
-        parts = np.split(np.abs(x), np.cumsum([array.size for array in self.inputs])[:-1])
-        sizes = (part[np.isfinite(part) & (part != 0)] for part in parts)
-        medians = [np.median(size) if size.size else 1.0 for size in sizes]
-        return np.repeat(medians, [part.size for part in parts])
+        medians = [typical_size(part) for part in parts(x, self.inputs)]
+        return np.repeat(medians, [array.size for array in self.inputs])
 
     def owners(self) -> Array:
         """For each element, the position of its input among the subject's."""

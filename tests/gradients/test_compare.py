@@ -16,7 +16,7 @@ PAIRS = Path(__file__).parents[1] / "pairs"
 
 
 def model(*lines):
-    return irtest.parse("\n    ".join(["def main(x: f32[n, 4]):", *lines]))
+    return irtest.parse("\n    ".join(["def main(x: f32[2, 4]):", *lines]))
 
 
 def calling(op):
@@ -88,7 +88,7 @@ def test_conventions_at_kinks_are_no_difference(a, b):
 
 def test_nan_at_a_kink_is_no_difference():
     a, b = model("return absolute(x)"), model("return sqrt(multiply(x, x))")
-    inputs = {"x": np.array([[0, 1, -2, 0]], "float32")}
+    inputs = {"x": np.array([[0, 1, -2, 0]] * 2, "float32")}
     assert irtest.diff(a, b, grad=True, inputs=inputs).verdict == "equivalent"
 
 

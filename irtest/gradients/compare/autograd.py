@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
 from irtest.base.errors import CannotRun
-from irtest.compare.rounding.runs import Meter
+from irtest.compare import ordinary_inputs
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.original import as_itself
+from irtest.frontends.torch.program import CHANGES_NOTE
 from irtest.frontends.torch.tensors import to_array, to_tensor
-from irtest.gradients.compare.sides import GradientSide
+from irtest.frontends.torch.tracing import capture
+from irtest.gradients.compare.weights import Weight
 from irtest.ir.dtypes import Array, cast_floats
-from irtest.ir.expr import Module
+from irtest.ir.expr import Constant, Module
 from irtest.ir.signatures import entry, tensor_type
-
-# In the units of `Meter`: what a call into PyTorch costs beside its arithmetic.
-_PER_RUN = 2_000
+from irtest.ir.walk import constants_in
 
 
 def pulled_back(
@@ -41,63 +46,91 @@ def pulled_back(
     ]
 
 
-def parameters_of(source: Any) -> dict[str, torch.Tensor]:
-    found = source.named_parameters() if isinstance(source, torch.nn.Module) else ()
-    return {name: weight for name, weight in found if weight.requires_grad}
+class _WeightFinder(torch.overrides.TorchFunctionMode):
+    """Finds the weights that a plain function holds, by watching it run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: dict[int, torch.Tensor] = {}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for x in filter(torch.is_tensor, pytree.tree_leaves((args, kwargs))):
+            if isinstance(x, torch.nn.Parameter) or (x.is_leaf and x.requires_grad):
+                self.found[id(x)] = x
+        return func(*args, **(kwargs or {}))
 
 
-def have_same_parameters(a: Any, b: Any) -> bool:
-    """Only then is the gradient of a parameter the same thing on both sides."""
-    if not (isinstance(a, torch.nn.Module) and isinstance(b, torch.nn.Module)):
-        return False
-    in_a, in_b = a.state_dict(), b.state_dict()
-    return in_a.keys() == in_b.keys() and all(
-        torch.is_tensor(x) and x.dtype == in_b[name].dtype and torch.equal(x, in_b[name])
-        for name, x in in_a.items()
-    )
-
-
-class AutogradSide(GradientSide):
-    """`inputs` and `outputs` say where the source's own stand in `module`, as in a `Matching`.
-
-    The gradients of `weights` follow those of the inputs.
-    """
-
-    by_autograd = True
+class TorchSource:
+    """`inputs` and `outputs` say where the source's own stand in `module`, as in a `Matching`."""
 
     def __init__(
         self,
-        module: Module,
-        meter: Meter,
         source: Any,
         example_inputs: Any,
+        module: Module,
         inputs: Sequence[int],
         outputs: Sequence[int],
-        weights: Sequence[str],
     ) -> None:
-        super().__init__(module, meter)
+        self._module, self._inputs, self._outputs = module, inputs, outputs
+        self._held: dict[str, torch.Tensor] = {}
+        writes = any(note.startswith(CHANGES_NOTE) for note in module.notes)
+        if isinstance(source, str | os.PathLike):
+            source, _ = capture(Path(source), example_inputs)
+        if writes and not isinstance(source, torch.nn.Module):
+            raise CannotRun("a function that writes in place is only traced; pass a module")
+        if writes:
+            # Each call runs on a fresh copy, whose weights are the ones that get a gradient.
+            source = copy.deepcopy(source)
+            source.register_forward_pre_hook(lambda copied, _: self._hold(copied))
         self._call = as_itself(source, example_inputs, module)
-        self._inputs, self._outputs = inputs, outputs
-        held: Mapping[str, torch.Tensor] = dict(source.named_parameters()) if weights else {}
-        # A weight that has been frozen gets no gradient, as any unused leaf does.
-        self._weights = [
-            held[name] if name in held and held[name].requires_grad else _unused(source, name)
-            for name in weights
+        if isinstance(source, torch.nn.Module | ExportedProgram):
+            self._hold(source)
+        elif any(x.name for x in constants_in(entry(module).bindings)):
+            with _WeightFinder() as finder:
+                self._run(self._tensors(list(ordinary_inputs(module).values())))
+            self._held = {f"weight {at}": x for at, x in enumerate(finder.found.values(), 1)}
+
+    def _hold(self, source: Any) -> None:
+        named = dict([*source.named_parameters(), *source.named_buffers()])
+        # A program lists a tied weight under each of its names.
+        first = {id(x): name for name, x in reversed(named.items())}
+        self._held = {name: x for name, x in named.items() if first[id(x)] == name}
+
+    def weights(self) -> list[Weight]:
+        read = set(constants_in(entry(self._module).bindings))
+        return [
+            Weight(name, to_array(x), x.requires_grad, Constant(to_array(x)) in read)
+            for name, x in self._held.items()
+            if x.is_floating_point() and x.layout == torch.strided
         ]
 
-    def gradients(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-        dtypes = [tensor_type(param).dtype for param in entry(self.module).params]
-        self.meter.spent += _PER_RUN
+    def _tensors(self, arrays: Sequence[Array]) -> list[torch.Tensor]:
+        dtypes = [tensor_type(param).dtype for param in entry(self._module).params]
+        return [to_tensor(x) for x in map(cast_floats, arrays, dtypes)]
+
+    def _run(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
         try:
-            with torch.inference_mode(False), torch.enable_grad():
-                tensors = [to_tensor(x) for x in map(cast_floats, arrays, dtypes)]
-                leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
-                results = self._call(*(tensors[at] for at in self._inputs))
-                chosen = [results[at] for at in self._outputs]
-                return pulled_back(chosen, cotangents, [*leaves, *self._weights])
+            results = self._call(*(tensors[at] for at in self._inputs))
         except Exception as error:
-            raise CannotRun(f"autograd raised {first_line(error)}") from error
+            raise CannotRun(f"PyTorch raised {first_line(error)}") from error
+        return [results[at] for at in self._outputs]
 
+    def outputs(self, arrays: Sequence[Array]) -> list[Array]:
+        """Those that are floats."""
+        results = map(torch.as_tensor, self._run(self._tensors(arrays)))
+        return [to_array(y) for y in results if y.is_floating_point()]
 
-def _unused(source: Any, name: str) -> torch.Tensor:
-    return torch.zeros_like(source.state_dict()[name], requires_grad=True)
+    def gradients(
+        self, arrays: Sequence[Array], cotangents: Sequence[Array], weights: Sequence[Weight]
+    ) -> list[Array]:
+        """Those of the float inputs, and then of `weights`. That of a frozen weight is zero."""
+        with torch.inference_mode(False), torch.enable_grad():
+            tensors = self._tensors(arrays)
+            leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
+            outputs = self._run(tensors)
+            held = (self._held[weight.name] for weight in weights)
+            leaves += [x if x.requires_grad else x.clone().requires_grad_() for x in held]
+            try:
+                return pulled_back(outputs, cotangents, leaves)
+            except Exception as error:
+                raise CannotRun(f"autograd raised {first_line(error)}") from error

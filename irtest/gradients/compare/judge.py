@@ -2,260 +2,331 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, field, frozen
 
-from irtest.base.errors import RunError
-from irtest.compare.options import Options
-from irtest.compare.report import Gap, Problem
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.problem import Problem
+from irtest.compare.proof.graph import Pair
+from irtest.compare.report import Gap
+from irtest.compare.report import Problem as Kind
+from irtest.compare.rounding.distances import Discrepancy, describe, finite_share
+from irtest.compare.rounding.judge import Judge
+from irtest.compare.rounding.mismatches import Mismatch
+from irtest.compare.rounding.noise import ulps_on
 from irtest.compare.rounding.oracle import grid_of, is_float_array
-from irtest.compare.rounding.runs import Trial
+from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
+from irtest.compare.rounding.runs import Trial, Watch
+from irtest.compare.rounding.spread import Spread, widen_until
+from irtest.compare.rounding.tolerance import Measures
 from irtest.gradients.compare.sides import GradientSide
+from irtest.gradients.compare.weights import PairedWeights
+from irtest.gradients.vectors import joined, largest_finite, parts, typical_size
 from irtest.ir.dtypes import Array, name_of
 
 _JITTER_RUNS = 12
 _CLOSE_ULPS, _AUTOGRAD_ULPS, _UNMEASURED_ULPS = 8, 16, 512
-_LARGE_ULPS = 256
+_STRAY_ULPS = 128
 _NUDGE = 2.0**-8
-
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.zeros(0), *(x.astype(np.float64).reshape(-1) for x in arrays)])
+# A power of two changes no rounding. Loss scaling reaches the large ones, and depth the small.
+_SCALES = (-(2.0**10), 2.0**-10, 2.0**32, -(2.0**-32))
+_SCALED_TRIALS = 2
 
 
 @frozen(eq=False)
-class GradientOutcome:
-    """What one trial showed."""
-
-    finite: list[float]
-    """For each gradient, the share of `a`'s elements that are finite."""
-    gap: Gap | None = None
-    b_is_more_finite: bool = False
-    cotangents: Sequence[Array] = ()
+class GradientsDiffer(Differs):
+    gap: Gap
+    scale: float = 1.0
+    """That of the cotangent."""
+    culprit: list[str] = field(factory=list)
 
 
 class GradientJudge:
-    """One trial. All that is random in it follows from the seed, so that a witness replays.
-
-    Raises `RunError` where `a` does not run.
-    """
+    """`names` are those of `a`'s gradients, which an outcome has in the place of outputs."""
 
     def __init__(
         self,
+        problem: Problem,
+        pair: Pair,
         sides: tuple[GradientSide, GradientSide],
-        trial: Trial,
+        weights: PairedWeights,
         names: Sequence[str],
-        ranges: Mapping[int, tuple[float, float]],
-        options: Options,
-        is_large: bool,
     ) -> None:
-        self.is_large = is_large
-        self.sides, self.trial, self.names = sides, trial, names
-        self.ranges, self.options = ranges, options
-        rng = np.random.default_rng(options.seed)
-        outputs = list(filter(is_float_array, sides[0].outputs(trial.arrays)))
+        self.problem, self.pair, self.sides = problem, pair, sides
+        self.weights, self.names = weights, names
+        self.by_autograd = any(side.autograd for side in sides)
+        self.b_is_more_finite = False
+        self._forward = Judge(pair, sides[0].meter)
+        self._scaled_trials = 0
+
+    def __call__(self, trial: Trial, watch: Watch) -> Outcome:
+        if not self.problem.space.admits(trial.sizes):
+            return Invalid("a does not run at these sizes")
+        if trial.near_float_limits:
+            return Invalid("near the ends of the float range, any formula may overflow")
+        try:
+            inputs, outputs = self._forward.reference(trial, watch)
+            if watch:
+                self._forward.candidate(trial, inputs, watch)
+            return self._judged(trial, list(filter(is_float_array, outputs)))
+        except RunError as error:
+            return Invalid(str(error), error.at)
+        except CannotRun as error:
+            return Blocked(str(error), "a")
+
+    def _judged(self, trial: Trial, outputs: Sequence[Array]) -> Outcome:
+        plain = _Projection(self, trial, outputs, 1.0)
+        # Where some outputs are NaN, a share of a half turns the planner to the ops' domains.
+        shares = [finite_share(y, False) for y in outputs]
+        factor = 1.0 if plain.all_finite else 0.5 * any(shares)
+        finite = tuple(factor * finite_share(x, False) for x in plain.like)
+        if not any(finite):
+            return Invalid("the gradient of a is not finite", finite=finite)
+        outcome = plain.outcome()
+        # The ops' rules are linear in the cotangent, but a custom backward need not be.
+        wanted = trial.given or (trial.ordinary and self._scaled_trials < _SCALED_TRIALS)
+        if isinstance(outcome, Agrees) and self.by_autograd and wanted:
+            for scale in (x for x in _SCALES if 1 / plain.range < abs(x) < plain.range):
+                scaled = _Projection(self, trial, outputs, scale).outcome()
+                if isinstance(scaled, Differs):
+                    return evolve(scaled, finite=finite)
+                outcome = evolve(outcome, clears=outcome.clears and scaled.clears)
+            self._scaled_trials += outcome.clears
+        return evolve(outcome, finite=finite)
+
+
+@frozen(eq=False)
+class _Gradients:
+    """Those of both sides at one point, as vectors in the layout of `a`."""
+
+    arrays: Sequence[Array]
+    a: Array
+    b: Array
+    order: Array
+    """What brings a vector of `b` into that layout."""
+
+    @cached_property
+    def gaps(self) -> Array:
+        return np.nan_to_num(np.abs(self.a - self.b), posinf=0)
+
+
+class _Projection:
+    """One trial under one cotangent. All that is random follows from the seed, so it replays."""
+
+    def __init__(
+        self, judge: GradientJudge, trial: Trial, outputs: Sequence[Array], scale: float
+    ) -> None:
+        self.judge, self.sides, self.options = judge, judge.sides, judge.problem.options
+        self.trial, self.outputs, self.scale = trial, outputs, scale
+        self._rng = np.random.default_rng(self.options.seed)
         finite = [np.isfinite(y.astype(np.float64)) for y in outputs]
         self.all_finite = all(mask.all() for mask in finite)
-        self.any_finite = any(mask.any() for mask in finite)
         self.cotangents = [
-            np.asarray(rng.uniform(0.5, 1, y.shape) * rng.choice([-1, 1], y.shape) * mask, y.dtype)
+            np.asarray(scale * self._random(0.5, y) * mask, y.dtype)
             for y, mask in zip(outputs, finite, strict=True)
         ]
-        self._shifts = [
-            rng.uniform(0.25, 1, x.shape) * rng.choice([-1, 1], x.shape) for x in trial.arrays
-        ]
-        self._like = sides[0].gradients(trial.arrays, self.cotangents)
-        self._sizes = [x.size for x in self._like]
-        grids = [grid_of(name_of(x.dtype)) for x in (*self._like, *outputs)]
+        self.like = self.sides[0].gradients(trial.arrays, self.cotangents)
+        grids = [grid_of(name_of(x.dtype)) for x in (*self.like, *outputs)]
         self.grid = min(grids, key=lambda grid: grid.mantissa_bits)
         self.eps = 2.0**-self.grid.mantissa_bits
+        self.range = min(grid.largest for grid in (*grids, *(x.grid for x in self.sides)))
+        self._nudge = min(max(_NUDGE, 64 * self.eps), 0.25)
 
-    def seen(self) -> GradientOutcome:
-        a = _joined(self._like)
-        shares = [
-            float(np.isfinite(part).mean()) * self.any_finite if part.size else 0.0
-            for part in self._parts(a)
-        ]
-        if not any(shares) and not (self.all_finite and a.size):
-            return GradientOutcome(shares)
+    def _random(self, least: float, like: Array) -> Array:
+        return self._rng.uniform(least, 1, like.shape) * self._rng.choice([-1, 1], like.shape)
+
+    def outcome(self) -> Agrees | Differs:
         try:
-            b = self._gradient(1, self.trial.arrays)
+            here = self._against_b(self.trial.arrays, self.like)
         except RunError as error:
             detail = f"the gradient of b fails where that of a runs: {error}"
-            return GradientOutcome(shares, Gap("gradient", "fails", detail))
-        gap = self._lost_finiteness(a, b) or self._other_values(a, b)
-        gains = self.all_finite and self.trial.ordinary and (np.isfinite(b) > np.isfinite(a)).any()
-        return GradientOutcome(shares, gap, bool(gains), self.cotangents)
+            return GradientsDiffer(Discrepancy(0, "fails"), Gap("gradient", "fails", detail))
+        if self.all_finite and self.trial.ordinary and self.scale == 1:
+            self.judge.b_is_more_finite |= bool((np.isfinite(here.b) > np.isfinite(here.a)).any())
+        if (lost := self._lost_finiteness(here)).any():
+            b = self.sides[1]
+            culprit = b.first_nonfinite(here.arrays, self.cotangents) if b.backward else []
+            found = self._differs("nonfinite", here, lost, np.zeros(len(lost)))
+            return evolve(found, culprit=culprit)
+        return self._of_values(here)
 
-    def _gradient(self, side: int, arrays: Sequence[Array]) -> Array:
-        return _joined(self.sides[side].gradients(arrays, self.cotangents))
+    def _against_b(self, arrays: Sequence[Array], of_a: Sequence[Array]) -> _Gradients:
+        a, b = joined(of_a), joined(self.sides[1].gradients(arrays, self.cotangents))
+        order = self.judge.weights.order(a, b)
+        return _Gradients(arrays, a, b[order], order)
 
-    def _parts(self, vector: Array) -> list[Array]:
-        return np.split(vector, np.cumsum(self._sizes)[:-1])
+    @cached_property
+    def _shifts(self) -> list[Array]:
+        return [self._random(0.25, x) for x in self.trial.arrays]
 
-    def _beside(self, distance: float) -> Iterator[list[Array]]:
-        """Two opposite points, clear of the kinks that the trial's own may be at."""
+    def _beside(self, here: _Gradients, distance: float) -> Iterator[_Gradients]:
+        """Two opposite points, clear of the trial's kinks. Outside the domain they give NaN."""
         for sign in (1, -1):
-            yield [
+            arrays = [
                 self._moved(at, x, sign * distance) if is_float_array(x) and x.size else x
-                for at, x in enumerate(self.trial.arrays)
+                for at, x in enumerate(here.arrays)
             ]
+            try:
+                yield self._against_b(arrays, self.sides[0].gradients(arrays, self.cotangents))
+            except (RunError, CannotRun):
+                yield evolve(here, a=here.a * np.nan, b=here.a * np.nan)
 
     def _moved(self, position: int, array: Array, distance: float) -> Array:
-        x = array.astype(np.float64)
-        sizes = np.abs(x[np.isfinite(x) & (x != 0)])
-        scale = np.where(x == 0, np.median(sizes) if sizes.size else 1.0, np.abs(x))
+        x, problem = array.astype(np.float64), self.judge.problem
+        scale = np.where(x == 0, typical_size(x), np.abs(x))
         shift = np.nan_to_num(self._shifts[position] * scale * distance, posinf=0, neginf=0)
-        low, high = self.ranges.get(position, (-np.inf, np.inf))
+        low, high = problem.setting.ranges.get(problem.params[position], (-np.inf, np.inf))
         moved = np.where((x + shift < low) | (x + shift > high), x - shift, x + shift)
         return np.asarray(np.clip(moved, low, high), array.dtype)
 
-    def _both_beside(self, distance: float) -> Iterator[tuple[list[Array], Array, Array]]:
-        """With both gradients there, which are NaN if the point is not a valid one."""
-        nothing = np.full(sum(self._sizes), np.nan)
-        for arrays in self._beside(distance):
-            try:
-                a, b = (self._gradient(side, arrays) for side in (0, 1))
-            except RunError:
-                a = b = nothing
-            yield arrays, a, b
-
-    @property
-    def _nudge(self) -> float:
-        return min(max(_NUDGE, 64 * self.eps), 0.25)
-
-    def _lost_finiteness(self, a: Array, b: Array) -> Gap | None:
-        # Where an output is not finite, a zero cotangent can rightly turn into NaN.
-        if not self.all_finite:
-            return None
+    def _lost_finiteness(self, here: _Gradients) -> Array:
+        """Where `b` is not finite and `a` is, unless that is a convention at a kink."""
+        a, b, side = here.a, here.b, self.sides[1]
         lost = ~np.isfinite(b) & (np.abs(a) < self.grid.largest**0.5)
         if self.options.nonfinite:
             lost |= np.isfinite(b) & ~np.isfinite(a)
-        if lost.any() and not self.trial.ordinary and self.sides[1].backward is not None:
+        # The zero cotangent of an output that is not finite may rightly turn into NaN, and a
+        # scaled one may overflow in float16.
+        lost &= self.all_finite and self.scale**2 < self.range
+        if lost.any() and not self.trial.ordinary and not side.autograd:
             # On extreme input, overflow in the declared dtype alone is the luck of one formula.
-            exact = self._padded(self.sides[1].exact(self.trial.arrays, self.cotangents))
-            lost &= self.sides[1].by_autograd | (np.isfinite(exact) == np.isfinite(b))
+            lost &= np.isfinite(side.exact(here.arrays, self.cotangents)) == np.isfinite(b)
         if not lost.any():
-            return None
-        (_, p, bp), (_, q, bq) = self._both_beside(self._nudge)
-        lasts = (np.isfinite(p) != np.isfinite(bp)) & (np.isfinite(q) != np.isfinite(bq))
+            return lost
+        p, q = self._beside(here, self._nudge)
+        lasts = (np.isfinite(p.a) != np.isfinite(p.b)) & (np.isfinite(q.a) != np.isfinite(q.b))
         if not (lost & lasts).any():
-            # At this point alone, then. That is a fault if a is smooth here, as sin(x) / x is.
-            (_, near_p, _), (_, near_q, _) = self._both_beside(self._nudge / 16)
+            # A loss at this point alone is a fault only if `a` is smooth here, as sin(x) / x is.
+            near_p, near_q = (x.a for x in self._beside(here, self._nudge / 16))
             slack = 1024 * self.eps * np.abs(a)
-            lasts = np.abs(near_p - near_q) <= np.abs(p - q) / 4 + slack
-            lasts &= np.abs(near_p - a) <= np.maximum(np.abs(p - a), np.abs(q - a)) / 4 + slack
-        return self._gap("nonfinite", lost & lasts, a, b, np.zeros_like(a))
+            lasts = np.abs(near_p - near_q) <= np.abs(p.a - q.a) / 4 + slack
+            lasts &= np.abs(near_p - a) <= np.maximum(np.abs(p.a - a), np.abs(q.a - a)) / 4 + slack
+        return lost & lasts
 
-    def _other_values(self, a: Array, b: Array) -> Gap | None:
-        measured = all(side.backward is not None for side in self.sides)
-        if not (self.trial.ordinary or (measured and not self.options.lossy)):
+    def _of_values(self, here: _Gradients) -> Agrees | Differs:
+        """A gap is a fault if rounding cannot explain it here, nor on either side of here."""
+        if not self.trial.ordinary and not any(side.backward for side in self.sides):
+            # With no rules to jitter, nothing tells how far extreme input moves a gradient.
+            return Agrees(self._is_slight(here))
+        exceeds, allowed = self._beyond_rounding(here, np.ones(len(here.a), bool))
+        if not exceeds.any() and self._is_slight(here):
+            return Agrees(margin=self._margin(here, allowed))
+        clears, is_valid = False, np.zeros_like(exceeds)
+        for there in self._beside(here, self._nudge):
+            finite = np.isfinite(there.a)
+            is_valid |= finite
+            clears |= bool(finite.any()) and self._is_slight(there)
+            exceeds &= self._beyond_rounding(there, exceeds & finite)[0] | ~finite
+        if (exceeds := exceeds & is_valid).any() and not self._kernels_stray():
+            kind: Kind = "tolerance" if self.options.lossy else "values"
+            return self._differs(kind, here, exceeds, allowed)
+        return Agrees(clears)
+
+    def _kernels_stray(self) -> bool:
+        """On extreme input a kernel of PyTorch may lose digits forwards, as the graph does not."""
+        sources = [x.autograd for x in self.sides if x.autograd and not self.trial.ordinary]
+        y = joined(self.outputs)
+        errors = (largest_finite(joined(x.outputs(self.trial.arrays)) - y) for x in sources)
+        return any(error > _STRAY_ULPS * self.eps * largest_finite(y) for error in errors)
+
+    def _beyond_rounding(self, point: _Gradients, among: Array) -> tuple[Array, Array]:
+        """The elements `among` those whose gap is too large, and what is allowed at each."""
+        gaps = point.gaps
+        close = min(_CLOSE_ULPS * self.eps, 1 / 64) * np.nan_to_num(np.abs(point.a), posinf=0)
+        close += _CLOSE_ULPS * self.grid.smallest_normal
+        if self.options.lossy:
+            return among & (gaps > close) & self._beyond_tolerance(point), close
+        fixed = close + self._autograd_floor(point)
+        if not (among := among & (gaps > fixed)).any():
+            return among, fixed
+        sides = zip(
+            self.sides, (np.arange(len(gaps)), point.order), (point.a, point.b), strict=True
+        )
+        ruled = [(side, order, declared) for side, order, declared in sides if side.backward]
+        spreads = [Spread(x.exact(point.arrays, self.cotangents)[order]) for x, order, _ in ruled]
+        for spread, (side, _, declared) in zip(spreads, ruled, strict=True):
+            if len(ruled) == 2 and not side.autograd:
+                fixed = fixed + 2 * np.nan_to_num(np.abs(spread.centre - declared), posinf=0)
+        fixed = fixed + self._unmeasured_floor(point, spreads)
+
+        def run(number: int) -> list[Array | None]:
+            moved = [(x.jittered(point.arrays, self.cotangents, number), at) for x, at, _ in ruled]
+            return [None if vector is None else vector[order] for vector, order in moved]
+
+        def allowed() -> Array:
+            return fixed + 2 * sum(spread.largest for spread in spreads)
+
+        widen_until(spreads, run, lambda _: not (among & (gaps > allowed())).any(), _JITTER_RUNS)
+        for spread in spreads:
+            among &= ~spread.unmeasured
+        return among & (gaps > allowed()), allowed()
+
+    def _beyond_tolerance(self, point: _Gradients) -> Array:
+        beyond, measures = np.zeros(len(point.a), bool), Measures(self.options)
+        both = np.isfinite(point.a) & np.isfinite(point.b)
+        a, b = (parts(np.where(both, x / self.scale, 0), self.like) for x in (point.a, point.b))
+        for at, name in enumerate(self.judge.names):
+            measures.add(self.trial, at, name, a[at], b[at])
+        for _, found in measures.failures:
+            parts(beyond, self.like)[found.output].flat[found.where] = True
+        return beyond
+
+    def _largest(self, point: _Gradients) -> Array:
+        """The size of each gradient of `a`."""
+        return np.array([largest_finite(part) for part in parts(point.a, self.like)])
+
+    def _for_each_element(self, numbers: Array) -> Array:
+        return np.repeat(numbers, [x.size for x in self.like])
+
+    def _autograd_floor(self, point: _Gradients) -> Array:
+        """Autograd's formulas are not the rules that are jittered, and may round otherwise."""
+        ulps = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.judge.by_autograd
+        return self._for_each_element(ulps * self.eps * self._largest(point))
+
+    def _unmeasured_floor(self, point: _Gradients, spreads: Sequence[Spread]) -> Array:
+        """For the gradients that only autograd has, such as one straight through a rounding."""
+        if not self.judge.by_autograd:
+            return np.zeros(len(point.a))
+        measured = np.full(len(self.like), len(spreads) == 2)
+        for spread in spreads:
+            measured &= [part.any() for part in parts(spread.centre, self.like)]
+        sizes = self._largest(point)
+        # A gradient can be nothing but the rounding of others, as that of a bias before a norm is.
+        floors = min(_UNMEASURED_ULPS * self.eps, 1 / 16) * np.maximum(sizes, sizes.max() / 16)
+        return self._for_each_element(floors * ~measured)
+
+    def _is_slight(self, point: _Gradients) -> bool:
+        """Whether the gaps are too small for a fault of 1% in any one gradient to be among them."""
+        if self.options.lossy:
+            return not self._beyond_tolerance(point).any()
+        floor = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * self._largest(point).max()
+        floor += _CLOSE_ULPS * self.grid.smallest_normal
+        rows = zip(self.like, parts(point.a, self.like), parts(point.gaps, self.like), strict=True)
+        for like, a, gaps in rows:
+            if len(where := np.flatnonzero(gaps)):
+                item = Mismatch(0, a.astype(like.dtype), a, where)
+                if not item.is_slight(gaps.flat[where], floor):
+                    return False
+        return True
+
+    def _margin(self, point: _Gradients, allowed: Array) -> tuple[int, float, float] | None:
+        if self.options.lossy or not len(point.gaps):
             return None
-        exceeds = self._apart(a, b)
-        beside = []
-        for arrays, p, q in self._both_beside(self._nudge) if exceeds.any() else ():
-            # A point outside the domain has no say.
-            beside.append((arrays, p, q, np.isfinite(p)))
-            exceeds &= self._apart(p, q) | ~np.isfinite(p)
-            if not exceeds.any():
-                return None
-        if not beside or not (exceeds := exceeds & (beside[0][3] | beside[1][3])).any():
-            return None
-        exceeds, allowed = self._beyond_noise(self.trial.arrays, a, b, exceeds)
-        for arrays, p, q, valid in beside:
-            exceeds &= self._beyond_noise(arrays, p, q, exceeds & valid)[0] | ~valid
-        problem: Problem = "tolerance" if self.options.lossy else "values"
-        return self._gap(problem, exceeds, a, b, allowed)
+        at = int(np.argmax(point.gaps))
+        owner = self._for_each_element(np.arange(len(self.like)))[at]
+        return int(owner), float(point.gaps[at]), float(allowed[at])
 
-    def _apart(self, a: Array, b: Array) -> Array:
-        """Where two finite gradients differ by more than a few ulps, or than the user allows."""
-        options, gaps = self.options, np.abs(a - b)
-        apart = np.isfinite(gaps) & (gaps > _CLOSE_ULPS * self.eps * np.abs(a))
-        apart &= gaps > _CLOSE_ULPS * self.grid.smallest_normal
-        if self.is_large and not options.lossy:
-            # Jitter would take minutes to clear the many elements that are small by cancellation.
-            finite = (part[np.isfinite(part)] for part in self._parts(a))
-            usual = [np.abs(part).mean() if part.size else 0 for part in finite]
-            apart &= gaps > min(_LARGE_ULPS * self.eps, 0.01) * np.repeat(usual, self._sizes)
-        if not options.lossy:
-            return apart
-        fails = np.zeros_like(apart)
-        if (options.rtol, options.atol) != (None, None):
-            fails = gaps > (options.atol or 0) + (options.rtol or 0) * np.abs(a)
-        if options.min_cosine is not None:
-            pairs = zip(self._parts(a), self._parts(b), strict=True)
-            fails |= np.repeat([_cosine(p, q) < options.min_cosine for p, q in pairs], self._sizes)
-        return apart & fails
-
-    def _beyond_noise(
-        self, arrays: Sequence[Array], a: Array, b: Array, exceeds: Array
-    ) -> tuple[Array, Array]:
-        """Which of the `guilty` elements rounding cannot explain, and how much it can."""
-        if self.options.lossy or not exceeds.any():
-            return exceeds, np.zeros_like(a)
-        gaps, ruled = np.abs(a - b), [side for side in self.sides if side.backward is not None]
-        allowed = floor = self._floor(a, b)
-        exact = [self._padded(side.exact(arrays, self.cotangents)) for side in ruled]
-        for side, wide, declared in zip(ruled, exact, (a, b), strict=False):
-            if len(ruled) == 2 and not side.by_autograd:
-                floor = floor + 2 * np.abs(wide - declared)
-        noises = [np.zeros_like(a) for _ in ruled]
-        for run in range(_JITTER_RUNS):
-            for noise, side, wide in zip(noises, ruled, exact, strict=True):
-                try:
-                    moved = self._padded(side.jittered(arrays, self.cotangents, run))
-                except RunError:
-                    continue
-                np.fmax(noise, np.abs(moved - wide), out=noise)
-            allowed = floor + 2 * sum(noises)
-            if not (exceeds := exceeds & (gaps > allowed)).any():
-                break
-        return exceeds, allowed
-
-    def _floor(self, a: Array, b: Array) -> Array:
-        """What jitter does not see: autograd's own formulas, and what has no rule to jitter."""
-        if not any(side.by_autograd for side in self.sides):
-            return np.zeros_like(a)
-        inputs = sum(map(is_float_array, self.trial.arrays))
-        measured = inputs if all(side.backward is not None for side in self.sides) else 0
-        sizes = np.nan_to_num(np.maximum(np.abs(a), np.abs(b)), posinf=0)
-        largest = [part.max(initial=0) for part in self._parts(sizes)]
-        # The gradient of a weight can be nothing but rounding, as that of a bias before a norm is.
-        floors = [
-            _AUTOGRAD_ULPS * size
-            if at < measured
-            else _UNMEASURED_ULPS * max(size, max(largest) / 16)
-            for at, size in enumerate(largest)
-        ]
-        return np.minimum(np.repeat(floors, self._sizes) * self.eps, max(largest) / 16)
-
-    def _padded(self, gradients: Sequence[Array]) -> Array:
-        """The rules give no gradients of weights."""
-        vector = _joined(gradients)
-        return np.pad(vector, (0, sum(self._sizes) - len(vector)))
-
-    def _gap(
-        self, problem: Problem, exceeds: Array, a: Array, b: Array, allowed: Array
-    ) -> Gap | None:
-        for name, like, *parts in zip(
-            self.names, self._like, *map(self._parts, (exceeds, a, b, allowed)), strict=True
-        ):
-            wrong, p, q, room = parts
-            if not wrong.any():
-                continue
-            at = int(np.argmax(np.where(wrong, np.nan_to_num(np.abs(p - q), nan=np.inf), -1)))
-            index = [int(i) for i in np.unravel_index(at, like.shape)]
-            detail = f"at {index}, a gives {p[at]:.7g} and b gives {q[at]:.7g}"
-            detail += f"; rounding explains {room[at]:.1g}" * (problem == "values")
-            numbers = float(p[at]), float(q[at]), float(room[at])
-            return Gap(f"gradient of {name}", problem, detail, index, *numbers, int(wrong.sum()))
-        return None
-
-
-def _cosine(a: Array, b: Array) -> float:
-    both = np.isfinite(a) & np.isfinite(b)
-    p, q = a[both], b[both]
-    lengths = float(np.linalg.norm(p) * np.linalg.norm(q))
-    return float(p @ q) / lengths if lengths else float(np.array_equal(p, q))
+    def _differs(
+        self, kind: Kind, point: _Gradients, exceeds: Array, allowed: Array
+    ) -> GradientsDiffer:
+        """About the first gradient that differs."""
+        vectors = (parts(x, self.like) for x in (exceeds, allowed, point.a, point.b))
+        rows = enumerate(zip(*vectors, strict=True))
+        at, (wrong, room, a, b) = next(row for row in rows if row[1][0].any())
+        found = Discrepancy(at, kind, np.flatnonzero(wrong), room[wrong])
+        gap = describe(found, f"gradient of {self.judge.names[at]}", a, b)
+        assert gap is not None
+        return GradientsDiffer(found, gap, self.scale)

@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import evolve
 
 from irtest.arrays.samples import read_samples
-from irtest.base.errors import CannotRun, Error, RunError
+from irtest.base.errors import CannotRun, Error
+from irtest.base.wording import counted, listed
+from irtest.compare.inputs.planner import Planner
 from irtest.compare.models import Compared
 from irtest.compare.options import Options
-from irtest.compare.problem import Problem, prepare
+from irtest.compare.problem import prepare
+from irtest.compare.proof.graph import Pair
 from irtest.compare.proof.interface import Matching, match
-from irtest.compare.proof.miter import build_miter, inlined
-from irtest.compare.proof.random_streams import align_streams, draws
+from irtest.compare.proof.miter import barely_rewritten, build_miter, inlined
+from irtest.compare.proof.random_streams import draws
 from irtest.compare.proof.signature import joint_signature
-from irtest.compare.report import Culprit, Report
-from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid, Outcome
+from irtest.compare.report import Culprit, Margin, OpenObligation, Report
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.exploration import drawn_trials
+from irtest.compare.search.doubts import about_allowance, about_obligations
+from irtest.compare.search.exploration import Exploration, Tally, Tried, left_open
+from irtest.compare.search.listing import obligations_of
+from irtest.compare.search.obligations import GateOutcome, Obligation
 from irtest.frontends import frontend_of_source
-from irtest.gradients.compare.judge import GradientJudge, GradientOutcome
+from irtest.gradients.compare.judge import GradientJudge, GradientsDiffer
 from irtest.gradients.compare.sides import GradientSide
+from irtest.gradients.compare.weights import PairedWeights, pair_weights
 from irtest.ir import types
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, tensor_type
 from irtest.ir.structure import structural_equal
 
+if TYPE_CHECKING:
+    from irtest.gradients.compare.autograd import TorchSource
+
+_LARGEST_TRIAL = 4_000_000
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
@@ -43,7 +53,11 @@ def compare_gradients(sources: tuple[Any, Any], compared: Compared, options: Opt
     with np.errstate(all="ignore"):
         for fa, fb in pairs:
             own = options if len(pairs) == 1 else _fitted(options, fa)
-            report = _Comparison(sources, match(a, fa, b, fb, own), fa, forward, own).report()
+            comparison = _Comparison(sources, match(a, fa, b, fb, own), fa, forward, own)
+            try:
+                report = comparison.report()
+            except CannotRun as error:
+                report = _undecided(comparison.draft, str(error))
             if len(pairs) > 1 and report.verdict != "equivalent":
                 report = evolve(report, reason=f"in {fa.name}, {report.reason}")
             reports.append(report)
@@ -61,9 +75,9 @@ def _fitted(options: Options, function: Function) -> Options:
     return fitted
 
 
-def _undecided(forward: Report, why: str, **fields: Any) -> Report:
+def _undecided(forward: Report, why: str) -> Report:
     reason = f"the outputs agree, but the gradients could not be compared: {why}"
-    return evolve(forward, verdict="inconclusive", evidence=None, reason=reason, **fields)
+    return evolve(forward, verdict="inconclusive", evidence=None, reason=reason, margins=[])
 
 
 class _Comparison:
@@ -76,192 +90,167 @@ class _Comparison:
         options: Options,
     ) -> None:
         a, b = (Module((entry(inlined(side)),), side.notes) for side in (matching.a, matching.b))
-        self.matching = evolve(matching, a=a, b=align_streams(a, b))
-        self.sources, self.declared = sources, declared
-        self.forward, self.options = forward, options
+        self.problem = prepare(evolve(matching, a=a, b=b), options)
+        self.sources, self.declared, self.options = sources, declared, options
+        self.draft = evolve(forward, notes=list(forward.notes))
         self.frontends = [frontend_of_source(x, options.example_inputs) for x in sources]
         self.meter = Meter()
-        self.notes = list(forward.notes)
-        self.names = [p.name for p in entry(a).params if is_float(tensor_type(p).dtype)]
-        self.weights = self._shared_weights()
-        self.names += self.weights
 
     def report(self) -> Report:
-        a = entry(self.matching.a)
-        if not self.names or not any(is_float(y.dtype) for y in types.leaves(a.result.type)):
-            note = "there are no gradients to compare: no input, or no output, is a float"
-            return evolve(self.forward, notes=[*self.notes, note])
-        if "tensorflow" in self.frontends and (why := self._tensorflow_overrides()):
-            return _undecided(self.forward, why)
-        if "torch" in self.frontends and draws(a):
-            return _undecided(self.forward, "autograd cannot draw the same random numbers")
-        problem = prepare(self.matching, self.options, align=False)
-        sides = self._side(0, problem), self._side(1, problem)
+        """Raises `CannotRun` where a side has no gradient that we can take."""
+        matching, notes = self.problem.matching, self.draft.notes
+        function = entry(matching.a)
+        self._refuse_hidden_gradients()
+        autograd = [self._autograd(side) for side in (0, 1)]
+        weights = PairedWeights()
+        if autograd[0] and autograd[1]:
+            weights = pair_weights(autograd[0].weights(), autograd[1].weights())
+        elif any(autograd):
+            notes.append("a graph has no parameters, so only the gradients of inputs are compared")
+        names = [p.name for p in function.params if is_float(tensor_type(p).dtype)]
+        names += [weight.name for weight in weights.a]
+        if not any(is_float(y.dtype) for y in types.leaves(function.result.type)):
+            names, weights = [], PairedWeights()
+        if not names:
+            notes.append("there are no gradients to compare: no input, or no output, is a float")
+            return self._unless_open(_unpaired(weights), self.draft)
+        sides = (
+            GradientSide(matching.a, self.meter, weights.a, autograd[0]),
+            GradientSide(matching.b, self.meter, weights.b, autograd[1]),
+        )
         for label, side in zip("ab", sides, strict=True):
-            if side.obstacle is not None and not side.by_autograd:
-                listed = (
-                    f"{op} at {places[0]} has no gradient ({reason})"
-                    for (op, reason), places in side.obstacle.obstacles.items()
-                )
-                return _undecided(self.forward, f"in {label}, {'; '.join(listed)}")
-        if self.options.runtime != "numpy":
-            self.notes.append(
-                f"the gradient of b is that of its graph, not {self.options.runtime}'s"
-            )
-        if self._are_the_same(sides):
-            reason = f"{self.forward.reason}; the gradients are the same graph"
-            return evolve(self.forward, reason=reason, notes=self.notes)
-        return self._tested(problem, sides)
+            if side.obstacle is not None and not side.autograd:
+                found = side.obstacle.obstacles.items()
+                causes = (f"{op} at {at[0]} has no gradient ({why})" for (op, why), at in found)
+                raise CannotRun(f"in {label}, {'; '.join(causes)}")
+        if (runtime := self.options.runtime) != "numpy":
+            notes.append(f"the gradient of b is that of its graph, not {runtime}'s")
+        if not any(autograd) and self._are_the_same(sides):
+            reason = f"{self.draft.reason}; the gradients are the same graph"
+            return evolve(self.draft, reason=reason)
+        # Canonical rules drop what matters only backwards, as in `where(c, x, x.detach())`.
+        pair = barely_rewritten(self.problem.miter).pair
+        return self._tested(GradientJudge(self.problem, pair, sides, weights, names))
 
-    def _shared_weights(self) -> list[str]:
-        if "torch" not in self.frontends:
-            return []
-        from irtest.gradients.compare.autograd import have_same_parameters, parameters_of
-
-        names = list(parameters_of(self.sources[0]))
-        if names and not have_same_parameters(*self.sources):
-            self.notes.append(
-                "the parameters are not the same, so their gradients are not compared"
-            )
-            return []
-        return names
-
-    def _tensorflow_overrides(self) -> str | None:
-        from irtest.gradients.compare.overrides import overriding_ops
-
+    def _refuse_hidden_gradients(self) -> None:
+        if "torch" in self.frontends and draws(entry(self.problem.matching.a)):
+            raise CannotRun("autograd cannot draw the same random numbers")
         for label, source, frontend in zip("ab", self.sources, self.frontends, strict=True):
-            examples = self.options.example_inputs
-            if frontend == "tensorflow" and (found := overriding_ops(source, examples)):
-                return f"{label} sets gradients of its own ({found}), which the IR does not keep"
-        return None
+            if frontend == "tensorflow":
+                from irtest.gradients.compare.overrides import overriding_ops
 
-    def _side(self, which: int, problem: Problem) -> GradientSide:
-        matching = self.matching
-        module = (matching.a, matching.b)[which]
-        if self.frontends[which] != "torch":
-            return GradientSide(module, self.meter)
-        from irtest.gradients.compare.autograd import AutogradSide
+                if found := overriding_ops(source, self.options.example_inputs):
+                    raise CannotRun(
+                        f"{label} sets gradients of its own ({found}), which the IR does not keep"
+                    )
 
-        inputs: Sequence[int] = matching.b_inputs
-        outputs: Sequence[int] = matching.b_outputs
-        if which == 0:
-            inputs = range(len(self.declared.params))
-            outputs = [output_names(self.declared).index(name) for name in matching.outputs]
-        self.notes.append(f"the gradient of {'ab'[which]} is that of PyTorch's autograd")
-        source, examples = self.sources[which], self.options.example_inputs
-        return AutogradSide(module, self.meter, source, examples, inputs, outputs, self.weights)
+    def _autograd(self, side: int) -> TorchSource | None:
+        if self.frontends[side] != "torch":
+            return None
+        from irtest.gradients.compare.autograd import TorchSource
+
+        self.draft.notes.append(f"the gradient of {'ab'[side]} is that of PyTorch's autograd")
+        matching, given = self.problem.matching, (self.sources[side], self.options.example_inputs)
+        if side == 1:
+            return TorchSource(*given, matching.b, matching.b_inputs, matching.b_outputs)
+        outputs = [output_names(self.declared).index(name) for name in matching.outputs]
+        return TorchSource(*given, matching.a, range(len(self.declared.params)), outputs)
 
     def _are_the_same(self, sides: tuple[GradientSide, GradientSide]) -> bool:
         a, b = (side.backward for side in sides)
-        if a is None or b is None or any(side.by_autograd for side in sides):
-            return False
+        assert a is not None and b is not None
         if structural_equal(a, b):
             return True
-        if self.forward.evidence == "tested":
+        if self.draft.evidence == "tested":
             return False
         return build_miter(a, b, joint_signature(entry(a), entry(b), self.options)).proved
 
-    def _tested(self, problem: Problem, sides: tuple[GradientSide, GradientSide]) -> Report:
-        valid, trouble, blocked = 0, "", ""
-        finite, b_is_more_finite = [0.0] * len(self.names), False
-        for trial, seen, outcome in self._trials(problem, sides):
-            if isinstance(outcome, Blocked):
-                blocked = blocked or outcome.reason
-            if seen is None:
-                trouble = trouble or getattr(outcome, "reason", "")
-                continue
-            valid += any(seen.finite)
-            if seen.gap is not None:
-                return self._difference(problem, sides[1], trial, seen, max(valid, 1))
-            finite = list(map(max, finite, seen.finite))
-            b_is_more_finite |= seen.b_is_more_finite
-        if blocked or not valid:
-            why = blocked or trouble or "that of a was finite on no trial; try --inputs or --range"
-            return _undecided(self.forward, why, notes=self.notes)
-        for name, share in zip(self.names, finite, strict=True):
-            if not share:
-                why = f"in a, that of {name} was finite on no trial; try --inputs or --range"
-                return _undecided(self.forward, why, notes=self.notes)
-        if b_is_more_finite:
-            self.notes.append(
+    def _tested(self, judge: GradientJudge) -> Report:
+        problem, pair = self.problem, judge.pair
+        aims = problem.generates and not self.options.lossy
+        gates = _thresholds(pair) if aims else []
+        # A backward run keeps every value, and has no regions in which large sizes are cheap.
+        budgets = evolve(problem.budgets, largest_trial=_LARGEST_TRIAL)
+        planner = Planner(pair, problem.setting, self.options)
+        search = Exploration(judge, planner, gates, self.meter, budgets)
+        tried: Tried = ((sample, search.attempt(sample)) for sample in problem.samples)
+        if problem.generates:
+            drawn = search.drawn(budgets.gradients, self.options.trials, "gradients")
+            tried = chain(tried, drawn, search.aimed(lambda: problem.bounds_in(pair.graph, {})))
+        for trial, outcome in tried:
+            if isinstance(outcome, GradientsDiffer):
+                return self._difference(trial, outcome, search.tally.valid)
+        tally = search.tally
+        if why := _doubt(tally, judge.names):
+            raise CannotRun(why)
+        if judge.b_is_more_finite:
+            self.draft.notes.append(
                 "on some inputs the gradient of a is not finite and that of b is; "
                 "--nonfinite would count that as a difference"
             )
-        reason = f"tested, the outputs agree, and so do the gradients on {valid} trial"
-        return evolve(
-            self.forward, evidence="tested", reason=reason + "s" * (valid > 1), notes=self.notes
+        margins = list(self.draft.margins)
+        if tally.margin is not None:
+            at, gap, allowed = tally.margin
+            margins.append(Margin(f"the gradient of {judge.names[at]}", gap, allowed))
+        margins.sort(key=lambda margin: -margin.gap / (margin.allowed or 1))
+        reason = (
+            f"tested, the outputs agree, and so do the gradients on {counted(tally.valid, 'trial')}"
+        )
+        return self._unless_open(
+            _unpaired(judge.weights) + about_allowance(judge.names, tally) + left_open(gates),
+            evolve(self.draft, evidence="tested", reason=reason, margins=margins),
         )
 
-    def _trials(
-        self, problem: Problem, sides: tuple[GradientSide, GradientSide]
-    ) -> Iterator[tuple[Trial, GradientOutcome | None, Outcome]]:
-        ranges = {
-            problem.params.index(param): ends for param, ends in problem.setting.ranges.items()
-        }
-        seen: GradientOutcome | None = None
+    def _unless_open(self, open_: list[OpenObligation], passed: Report) -> Report:
+        if not open_:
+            return passed
+        return evolve(_undecided(self.draft, about_obligations(open_)), open=open_)
 
-        def attempt(trial: Trial) -> Outcome:
-            nonlocal seen
-            seen = None
-            if trial.near_float_limits or not problem.space.admits(trial.sizes):
-                # Near the ends of the float range, which formula overflows is a matter of luck.
-                return Invalid("")
-            try:
-                judge = GradientJudge(
-                    sides,
-                    trial,
-                    self.names,
-                    ranges,
-                    self.options,
-                    len(problem.graph.bindings) > 128,
-                )
-                seen = judge.seen()
-            except (RunError, CannotRun) as error:
-                return (
-                    Blocked(str(error), "a")
-                    if isinstance(error, CannotRun)
-                    else Invalid(str(error))
-                )
-            return Agrees(
-                finite=tuple(share if judge.all_finite else share / 2 for share in seen.finite)
-            )
-
-        trials: Iterator[tuple[Trial, Outcome]] = ((t, attempt(t)) for t in problem.samples)
-        if problem.generates:
-            limited = drawn_trials(
-                problem.planner(),
-                attempt,
-                self.meter,
-                problem.budgets.gradients,
-                self.options.trials,
-                self.options.lossy,
-                "gradients",
-            )
-            trials = itertools.chain(trials, limited)
-        return ((trial, seen, outcome) for trial, outcome in trials)
-
-    def _difference(
-        self, problem: Problem, b: GradientSide, trial: Trial, seen: GradientOutcome, number: int
-    ) -> Report:
-        assert seen.gap is not None
+    def _difference(self, trial: Trial, found: GradientsDiffer, number: int) -> Report:
         where = f"on ordinary input, trial {number}"
         if trial.given:
             where = "on the given input"
         elif not trial.ordinary:
             where = f"on extreme input ({trial.kind}), trial {number}"
-        culprit = None
-        if seen.gap.problem == "nonfinite" and b.backward is not None:
-            names = b.first_nonfinite(trial.arrays, seen.cotangents)
-            culprit = Culprit([], names) if names else None
+        note = "the gradients are those of a random projection of the outputs"
+        if found.scale != 1:
+            note += f"; they differ when its cotangent is scaled by {found.scale:g}"
         return evolve(
-            self.forward,
+            self.draft,
             verdict="different",
             evidence="witness",
             reason=f"the outputs agree, but the gradients differ {where}",
-            witness={p.name: x for p, x in zip(problem.params, trial.arrays, strict=True)},
-            gaps=[seen.gap],
-            culprit=culprit,
-            notes=[*self.notes, "the gradients are those of a random projection of the outputs"],
+            witness={p.name: x for p, x in zip(self.problem.params, trial.arrays, strict=True)},
+            gaps=[found.gap],
+            culprit=Culprit([], found.culprit) if found.culprit else None,
+            notes=[*self.draft.notes, note],
             assumed=[],
+            margins=[],
             lossy=None,
         )
+
+
+def _thresholds(pair: Pair) -> list[Obligation]:
+    """Both sides of each threshold on the inputs' values. On it, any convention is right."""
+    return [
+        x
+        for x in obligations_of(pair)
+        if isinstance(x, GateOutcome) and x.side and x.gate.top in pair.graph.varying
+    ]
+
+
+def _unpaired(weights: PairedWeights) -> list[OpenObligation]:
+    why = "the other side has no parameter with the same values"
+    flag = "freezing them with requires_grad_(False), to compare the rest"
+    return [OpenObligation(listed(weights.unpaired, 4), why, flag)] if weights.unpaired else []
+
+
+def _doubt(tally: Tally, names: Sequence[str]) -> str | None:
+    for blocked in tally.blocked.values():
+        return blocked.reason
+    if not tally.valid:
+        cause = tally.refusal.reason if tally.refusal else "no trial was made"
+        return f"{cause}; try --inputs or --range"
+    if blank := [name for at, name in enumerate(names) if at not in tally.finite]:
+        return f"in a, that of {listed(blank)} was finite on no trial; try --inputs or --range"
+    return None

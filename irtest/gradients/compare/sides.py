@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from irtest.base.errors import RunError
 from irtest.compare.proof.graph import Pair, body_of
 from irtest.compare.rounding.noise import AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache, grid_of, is_float_array
 from irtest.compare.rounding.runs import Meter, PlainRun
+from irtest.gradients.compare.weights import Weight
+from irtest.gradients.vectors import joined
 from irtest.ir import types, walk
 from irtest.ir.dtypes import Array, FloatFormat, cast_floats, is_float
-from irtest.ir.expr import Call, Function, Module, Var
+from irtest.ir.expr import Atom, Call, Constant, Module, Var
 from irtest.ir.op import ARITHMETIC, Value
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ops.evaluator import Evaluator
 from irtest.passes.differentiation import NotDifferentiable, differentiate
+from irtest.passes.rewriter import Rewriter, Scope
+
+if TYPE_CHECKING:
+    from irtest.gradients.compare.autograd import TorchSource
+
+# In the units of `Meter`, which cannot see into PyTorch.
+_PER_AUTOGRAD_RUN, _PER_AUTOGRAD_OP, _PER_ELEMENT = 2_000, 50, 0.05
 
 
 def tensors_of(value: Value) -> list[Array]:
@@ -26,43 +38,47 @@ def tensors_of(value: Value) -> list[Array]:
     return [value]
 
 
-def _run(evaluator: Evaluator, function: Function, arrays: Sequence[Array]) -> list[Array]:
-    dtypes = [tensor_type(param).dtype for param in function.params]
-    return tensors_of(evaluator.run(function, list(map(cast_floats, arrays, dtypes))))
-
-
 class GradientSide:
-    """`module` has one function and no calls. Gradients come one for each float input."""
+    """`module` has one function and no calls. Gradients are those of float inputs, then weights.
 
-    by_autograd = False
+    With `autograd`, the ops' rules only measure how far rounding can move its gradients.
+    """
 
-    def __init__(self, module: Module, meter: Meter) -> None:
-        self.module, self.meter = module, meter
+    def __init__(
+        self, module: Module, meter: Meter, weights: Sequence[Weight], autograd: TorchSource | None
+    ) -> None:
+        self.module, self.meter, self.weights, self.autograd = module, meter, weights, autograd
         self._cache = WeightCache()
+        self._per_run = _PER_AUTOGRAD_RUN + _PER_AUTOGRAD_OP * len([*entry(module).bindings])
         self.backward: Module | None = None
         self.obstacle: NotDifferentiable | None = None
         try:
             # The graph will be trained elsewhere, where NaN does come back from an unused branch.
-            self.backward = differentiate(module, guarded=False)
+            whole = _WeightsAsInputs(module, weights).module() if weights else module
+            self.backward = differentiate(whole, guarded=False)
         except NotDifferentiable as error:
             self.obstacle = error
 
-    def outputs(self, arrays: Sequence[Array]) -> list[Array]:
-        return _run(PlainRun(self.meter), entry(self.module), arrays)
-
     def gradients(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         """At the declared precision."""
-        return self._by_rules(PlainRun(self.meter), arrays, cotangents)
+        if self.autograd is None:
+            return self._by_rules(PlainRun(self.meter), arrays, cotangents)
+        found = self.autograd.gradients(arrays, cotangents, self.weights)
+        self.meter.spent += self._per_run + _PER_ELEMENT * sum(x.size for x in found)
+        return found
 
-    def exact(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-        return self._by_rules(Oracle(self.meter, self._cache), arrays, cotangents)
+    def exact(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> Array:
+        return joined(self._by_rules(Oracle(self.meter, self._cache), arrays, cotangents))
 
     def jittered(
         self, arrays: Sequence[Array], cotangents: Sequence[Array], run: int
-    ) -> list[Array]:
+    ) -> Array | None:
         noisy = _Noise(self.meter, Oracle(self.meter, self._cache), self._pair, run)
-        noisy.narrowest = self._grid
-        return self._by_rules(noisy, arrays, cotangents)
+        noisy.narrowest = self.grid
+        try:
+            return joined(self._by_rules(noisy, arrays, cotangents))
+        except RunError:
+            return None
 
     def first_nonfinite(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[str]:
         """The source names of the op whose gradient is the first not to be finite."""
@@ -78,7 +94,7 @@ class GradientSide:
         return Pair(body_of((), (), ()), body, body)
 
     @cached_property
-    def _grid(self) -> FloatFormat:
+    def grid(self) -> FloatFormat:
         """That of the narrowest arithmetic in the graph."""
         dtypes = {
             leaf.dtype
@@ -92,7 +108,29 @@ class GradientSide:
         self, evaluator: Evaluator, arrays: Sequence[Array], cotangents: Sequence[Array]
     ) -> list[Array]:
         assert self.backward is not None
-        return _run(evaluator, entry(self.backward), [*arrays, *cotangents])
+        function = entry(self.backward)
+        given = [*arrays, *(weight.values for weight in self.weights), *cotangents]
+        dtypes = [tensor_type(param).dtype for param in function.params]
+        return tensors_of(evaluator.run(function, list(map(cast_floats, given, dtypes))))
+
+
+class _WeightsAsInputs(Rewriter):
+    """Copies a module with an input for each weight, which the rules can then differentiate by."""
+
+    def __init__(self, module: Module, weights: Sequence[Weight]) -> None:
+        super().__init__()
+        function = entry(module)
+        params = [self.adopt(param) for param in function.params]
+        self._inputs: dict[Constant, dict[str, Var]] = defaultdict(dict)
+        for weight in weights:
+            constant = Constant(weight.values)
+            self._inputs[constant][weight.name] = self.param(f"self.{weight.name}", constant.type)
+        self.function(self.copy_body(function, params, Scope(module)), outputs=function.outputs)
+
+    def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
+        if isinstance(atom, Constant) and atom.name and (alike := self._inputs.get(atom)):
+            return alike.get(atom.name) or (next(iter(alike.values())) if len(alike) == 1 else atom)
+        return super().copy_atom(atom, scope)
 
 
 def _bits(grid: FloatFormat) -> int:
