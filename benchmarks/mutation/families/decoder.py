@@ -40,7 +40,9 @@ def _with_positions(g: Graph, x: str, positions: str, span: int) -> str:
             return x
         case "sinusoid":
             counted = g.op("Unsqueeze", g.op("Cast", positions, to=TensorProto.FLOAT), [1])
-            angles = g.op("Mul", counted, g.like(x, 10_000.0 ** -np.arange(0, 1, 2 / width)))
+            # Powers of two give exact angles, whose rounding would else hide one key in thousands.
+            frequencies = 2.0 ** -np.linspace(0, 13, width // 2).round()
+            angles = g.op("Mul", counted, g.like(x, frequencies))
             return g.op("Add", x, g.op("Concat", g.op("Sin", angles), g.op("Cos", angles), axis=1))
         case lookup:
             table = g.weights(max(g.pick(TABLE_LENGTHS), 2 * span), width)
