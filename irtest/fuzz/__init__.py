@@ -13,8 +13,5 @@ if TYPE_CHECKING:
 __all__ = ["Refused", "assert_fixed", "fuzz", "reduce"]
 
 # The generator alone has to stay quick to import.
-_HOMES = {
-    "adapters": "Refused",
-    "api": "assert_fixed fuzz reduce",
-}
+_HOMES = {"adapters": "Refused", "api": "assert_fixed fuzz reduce"}
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -37,38 +37,6 @@ class Executable:
     run: Callable[..., Any]
 
 
-def _library(name: str, extra: str = "") -> Any:
-    try:
-        return import_module(name)
-    except ImportError as error:
-        advice = install_hint(extra) if extra else f"run: pip install {name}"
-        raise Error(f"cannot import {name} ({error}); {advice}") from None
-
-
-def _onnxoptimizer() -> tuple[Transform, str]:
-    library = _library("onnxoptimizer")
-    return library.optimize, library.__version__
-
-
-def _onnxsim() -> tuple[Transform, str]:
-    library = _library("onnxsim")
-    return lambda model: library.simplify(model)[0], library.__version__
-
-
-def _onnxslim() -> tuple[Transform, str]:
-    library = _library("onnxslim")
-    return library.slim, library.__version__
-
-
-def _onnxscript() -> tuple[Transform, str]:
-    library = _library("onnxscript")
-    return import_module("onnxscript.optimizer").optimize, library.__version__
-
-
-def _onnxruntime() -> tuple[Transform, str]:
-    return _optimised_offline, _library("onnxruntime", "ort").__version__
-
-
 def ort_session(model: bytes, level: str = "ORT_DISABLE_ALL", save_to: Path | None = None) -> Any:
     import onnxruntime
 
@@ -97,36 +65,45 @@ def _optimised_offline(model: Any) -> Any:
         return type(model).FromString(saved.read_bytes())
 
 
-def _tvm() -> tuple[Transform, str]:
-    library = _library("tvm", "tvm")
+def _compiled_by_tvm(model: Any) -> Executable:
     from tvm.relax.frontend.onnx import from_onnx
 
     from irtest.frontends.relax.machine import Machine, summary
 
-    def build(model: Any) -> Executable:
-        # TVM has no one way to say that it does not support something, so no refusal is a finding.
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                imported = from_onnx(model)
-        except Exception as error:
-            raise Refused(f"TVM cannot import it: {summary(error)}") from None
-        try:
-            return Executable(Machine(imported, "main"))
-        except CannotRun as error:
-            raise Refused(str(error)) from None
-
-    return build, library.__version__
+    # TVM has no one way to say that it does not support something, so no refusal is a finding.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            imported = from_onnx(model)
+    except Exception as error:
+        raise Refused(f"TVM cannot import it: {summary(error)}") from None
+    try:
+        return Executable(Machine(imported, "main"))
+    except CannotRun as error:
+        raise Refused(str(error)) from None
 
 
-ADAPTERS: Mapping[str, Callable[[], tuple[Transform, str]]] = {
-    "onnxoptimizer": _onnxoptimizer,
-    "onnxsim": _onnxsim,
-    "onnxslim": _onnxslim,
-    "onnxscript": _onnxscript,
-    "onnxruntime": _onnxruntime,
-    "tvm": _tvm,
+ADAPTERS: Mapping[str, tuple[str, Callable[[Any, Any], Any]]] = {
+    "onnxoptimizer": ("onnxoptimizer", lambda library, model: library.optimize(model)),
+    "onnxsim": ("onnxsim", lambda library, model: library.simplify(model)[0]),
+    "onnxslim": ("onnxslim", lambda library, model: library.slim(model)),
+    "onnxscript": ("onnxscript.optimizer", lambda library, model: library.optimize(model)),
+    "onnxruntime": ("onnxruntime", lambda _, model: _optimised_offline(model)),
+    "tvm": ("tvm.relax.frontend.onnx", lambda _, model: _compiled_by_tvm(model)),
 }
-"""Each imports its library, and gives a function on ONNX models and the library's version."""
+"""By package: the module to import, and a function of that module and an ONNX model."""
+
+_EXTRAS = {"onnxruntime": "ort", "tvm": "tvm"}
+
+
+def load_adapter(name: str) -> tuple[Transform, str]:
+    """A function on ONNX models, and the version of its package."""
+    module, transform = ADAPTERS[name]
+    try:
+        version, library = import_module(name).__version__, import_module(module)
+    except ImportError as error:
+        advice = install_hint(_EXTRAS[name]) if name in _EXTRAS else f"run: pip install {name}"
+        raise Error(f"cannot import {name} ({error}); {advice}") from None
+    return partial(transform, library), version
 
 
 def _round_trip(via: str, module: Module) -> Module:
@@ -155,9 +132,8 @@ def _canonical_form(module: Module) -> Module:
     )
     editor = IrEditor(Module((function,)))
     symbols = types.symbol_sites(param.type for param in function.params)
-    return editor.build(evolve(editor.first, sizes={name: dims.symbol(name) for name in symbols}))[
-        0
-    ]
+    sizes = {name: dims.symbol(name) for name in symbols}
+    return editor.build(evolve(editor.first, sizes=sizes))[0]
 
 
 OURS: Mapping[str, Transform] = {

@@ -96,14 +96,13 @@ def _claimed(out: Path) -> Iterator[None]:
             import fcntl
 
             stack.callback(os.close, handle := os.open(out, os.O_RDONLY))
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Error(
-                    f"another campaign is running in {out}; choose another folder"
-                ) from None
-            except OSError:
-                pass  # Some network file systems have no locks.
+            # Some network file systems have no locks.
+            with suppress(OSError):
+                try:
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    problem = f"another campaign is running in {out}; choose another folder"
+                    raise Error(problem) from None
         yield
 
 

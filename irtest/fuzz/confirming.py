@@ -63,7 +63,7 @@ def runs_in_onnxruntime(a: Any, b: Any) -> bool | None:
 
 
 def _lacks_kernel(error: Exception) -> bool:
-    """That is onnxruntime's own gap, and nothing against the model."""
+    """A missing kernel is a limit of onnxruntime, and no fault of the model."""
     return type(error).__name__ == "NotImplemented"
 
 
@@ -100,7 +100,7 @@ def _compare(expected: dict[str, Array], found: dict[str, Array], failure: Failu
         return Opinion(output is not None, f"{output} differs" if output else "b runs and agrees")
     name, index, gap = failure.spot
     p, q = expected[name][index].item(), found[name][index].item()
-    # Rounding cannot explain the gap that we measured, nor therefore most of it.
+    # Our gap is beyond rounding, so onnxruntime confirms it by showing at least half of it.
     differs = np.isfinite(p) and (not np.isfinite(q) or abs(p - q) >= gap / 2 > 0)
     style = ".9g" if isinstance(p, float) else ""
     return Opinion(bool(differs), f"{name}{list(index)} is {p:{style}} in a and {q:{style}} in b")

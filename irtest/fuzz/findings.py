@@ -72,7 +72,7 @@ class Finding:
 
     @property
     def target(self) -> Target:
-        """A project that has moved takes its findings along, so the relative place comes first."""
+        """The relative root is tried first, in case the project has moved with its findings."""
         record = self.record
         top = record.target.rpartition(":")[0]
         names = [top] if top.endswith(".py") else [stem := top.partition(".")[0], f"{stem}.py"]
@@ -93,9 +93,12 @@ class Finding:
         record = self.record
         ops = ", ".join(record.ops) if len(record.ops) <= 6 else f"{len(record.ops)} ops"
         lines = [f"{self.folder}   {ops or 'no ops'}", f"    {record.summary[:300]}"]
-        lines += ["    not fully reduced"] * (record.repeats and not record.reduced)
-        lines += ["    it did not happen again on the same model"] * (not record.repeats)
-        lines += [f"    {record.onnxruntime}"[:300]] * (record.onnxruntime is not None)
+        if not record.repeats:
+            lines.append("    it did not happen again on the same model")
+        elif not record.reduced:
+            lines.append("    not fully reduced")
+        if record.onnxruntime is not None:
+            lines.append(f"    {record.onnxruntime}"[:300])
         return printable_lines("\n".join(lines))
 
 
@@ -123,7 +126,7 @@ def roots_of(target: Target, folder: Path) -> tuple[str, ...]:
     with suppress(ValueError):
         if target.root:
             return os.path.relpath(target.root, folder.resolve()), target.root
-    return (target.root,) * bool(target.root)
+    return (target.root,) if target.root else ()
 
 
 def write_finding(folder: Path, record: Record, evidence: Evidence) -> Finding:
@@ -162,17 +165,14 @@ def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
             witness = ordinary_inputs(load(a))
     if witness is not None:
         write_arrays(folder / WITNESS, witness)
-        replay += ["--inputs", WITNESS] * (len(replay) > 3)
+        replay += ["--inputs", WITNESS] if len(replay) > 3 else []
+    can_replay = failure.kind == "different" and len(replay) > 3
     lines = [
         f"pass        {record.target} {record.target_version}".rstrip(),
         f"failure     {record.summary}",
         f"seed        {record.seed}",
         *([f"check       {record.onnxruntime}"] if record.onnxruntime else ()),
-        *(
-            [f"replay      {shlex.join(replay)}"]
-            if failure.kind == "different" and replay[3:]
-            else ()
-        ),
+        *([f"replay      {shlex.join(replay)}"] if can_replay else ()),
         "",
         failure.details.rstrip(),
         "",

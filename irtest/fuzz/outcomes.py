@@ -34,9 +34,8 @@ class Failure:
     @property
     def key(self) -> str:
         """One wrong rewrite can show as other values, another shape or an invalid model."""
-        return (
-            "wrong" if self.kind in WRONG_RESULTS and not self.site else f"{self.kind} {self.site}"
-        )
+        is_wrong = self.kind in WRONG_RESULTS and not self.site
+        return "wrong" if is_wrong else f"{self.kind} {self.site}"
 
 
 @frozen(eq=False)
@@ -59,7 +58,7 @@ class Cause:
     code: frozenset[int] = field(factory=frozenset)
     """The instructions of the pass that ran, where it is written in Python."""
     near_zero: bool = False
-    """Whether a removed op had a constant that is nearly 0. Taking it for 0 is a fault apart."""
+    """Whether a removed op had a constant that is nearly 0. Treating it as 0 is its own fault."""
 
 
 @frozen(eq=False)

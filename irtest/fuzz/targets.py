@@ -15,7 +15,7 @@ from attrs import evolve, frozen
 
 from irtest.base.user_code import find_name, import_file
 from irtest.base.wording import nearest
-from irtest.fuzz.adapters import ADAPTERS, OURS, Transform
+from irtest.fuzz.adapters import ADAPTERS, OURS, Transform, load_adapter
 from irtest.ir import Error
 from irtest.passes import available, resolve
 
@@ -122,7 +122,7 @@ def _root_of(module: ModuleType) -> Path:
 
 def load_target(target: Target) -> Loaded:
     if target.name in ADAPTERS:
-        transform, version = ADAPTERS[target.name]()
+        transform, version = load_adapter(target.name)
         return Loaded(transform, "", version=version)
     if target.is_ours:
         return Loaded(OURS.get(target.name) or resolve(target.name), "")

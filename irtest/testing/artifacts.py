@@ -45,7 +45,7 @@ def failure_folder(root: Path, test: str) -> Path:
 
 
 def forget_failure(folder: Path) -> None:
-    """Remove what an earlier run left, which would pass for this run's."""
+    """Remove an earlier run's page and witness, which would be taken for this run's."""
     if folder.is_dir():
         for name in (PAGE, WITNESS):
             (folder / name).unlink(missing_ok=True)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.compare.options import Options
-from irtest.compare.report import Report
+from irtest.compare import Options, Report
 from irtest.comparison import diff
 from irtest.passes import Instrument, Step
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept

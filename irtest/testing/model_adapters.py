@@ -47,6 +47,13 @@ class ModelAdapter:
         """Functions that raise for a model that is not well formed."""
         return ()
 
+    def flaw(self, result: Any, original: Any) -> Exception | None:
+        """Why `result` is not well formed. A check that `original` fails too does not count."""
+        for validate in self.validators():
+            if (error := _raised(validate, result)) and not _raised(validate, original):
+                return error
+        return None
+
     def outline(self, model: Any) -> Counter[Hashable]:
         """Counts of the source's own ops, which lowering may hide: a Gemm is matmul and add."""
         return Counter()
@@ -57,6 +64,14 @@ class ModelAdapter:
 
     def respellings(self) -> Mapping[str, Respell]:
         return {}
+
+
+def _raised(validate: Validator, model: Any) -> Exception | None:
+    try:
+        validate(model)
+    except Exception as error:
+        return error
+    return None
 
 
 class _IR(ModelAdapter):
@@ -153,13 +168,12 @@ class _Relax(ModelAdapter):
         return import_module("tvm_ffi").structural_hash(model)
 
 
-_IR_ADAPTER = _IR()
 _BY_FRONTEND = {"onnx": _Onnx(), "torch": _Torch(), "relax": _Relax()}
 
 
 def adapter_of(model: Any, example_inputs: Any = None) -> ModelAdapter:
     if isinstance(model, Module):
-        return _IR_ADAPTER
+        return _IR()
     return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", ModelAdapter())
 
 

@@ -40,9 +40,7 @@ def add_identities(model: ModelProto, rng: Random, share: float) -> ModelProto:
 
 def bind_constants(model: ModelProto, rng: Random, share: float) -> ModelProto:
     model = copy.deepcopy(model)
-    opset = max(
-        (item.version for item in model.opset_import if _is_standard(item.domain)), default=0
-    )
+    opset = max((x.version for x in model.opset_import if _is_standard(x.domain)), default=0)
     for graph in list(all_graphs(model.graph))[::-1]:
         declared = {item.name for item in graph.input}
         nodes = []

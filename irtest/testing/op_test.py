@@ -61,7 +61,7 @@ def skip_check_grad(reason: str | None = None) -> Callable[[C], C]:
 
 
 class _MissingReason(Error, TypeError, ValueError):
-    """Also what Python itself raises for an argument that is missing or empty."""
+    """Also a TypeError and a ValueError, as Python raises for a missing or empty argument."""
 
 
 def take_skipped() -> list[str]:
@@ -73,7 +73,7 @@ def take_skipped() -> list[str]:
 
 @atexit.register
 def _print_skipped() -> None:
-    """The summary, where no pytest plugin has taken it."""
+    """Lists the excused classes at exit, unless the pytest plugin has done so."""
     if lines := take_skipped():
         print("gradient checks skipped:", *lines, sep="\n  ", file=sys.stderr)
 

@@ -65,18 +65,16 @@ class OpUnderTest:
 
     def _subjects(self) -> list[Subject]:
         """A NumPy function that brings no gradient still has outputs to check."""
-        grad = self.grad
-        if grad is None and is_numpy_function(self.source, self.inputs):
-            grad = _no_gradient
+        lacks_grad = self.grad is None and is_numpy_function(self.source, self.inputs)
+        grad = (lambda *_: None) if lacks_grad else self.grad
         return subjects_of(self.source, grad, Options(inputs=self.inputs))
 
     @property
     def has_gradient(self) -> bool:
         if self.op is not None and self.grad is None and isinstance(self.op.grad, NoGradient):
-            # A rule that was forgotten is no excuse.
-            return self.op.grad is NO_RULE and any(
-                holds_floats(x.dtype) for x in self._operands or ()
-            )
+            # An op whose gradient rule is merely missing still owes a check.
+            takes_floats = any(holds_floats(x.dtype) for x in self._operands or ())
+            return self.op.grad is NO_RULE and takes_floats
         return any(map(_has_gradient, self._subjects()))
 
     def check_output(self, expected: Any, rtol: float | None, atol: float | None) -> None:
@@ -90,10 +88,6 @@ class OpUnderTest:
                         *(x.copy() if isinstance(x, np.ndarray) else x for x in operands)
                     )
                 _compare(found, _as_outputs(wanted, len(found)), rtol, atol)
-
-
-def _no_gradient(*arguments: Any) -> None:
-    return None
 
 
 def _has_gradient(subject: Subject) -> bool:
@@ -124,16 +118,16 @@ def _as_outputs(wanted: Any, count: int) -> list[Array]:
 def _compare(
     found: list[Array], wanted: list[Array], rtol: float | None, atol: float | None
 ) -> None:
-    for at, (mine, theirs) in enumerate(zip(found, wanted, strict=True)):
+    for at, (given, expected) in enumerate(zip(found, wanted, strict=True)):
         name = "output" if len(found) == 1 else f"output_{at}"
-        if mine.shape != theirs.shape:
-            shapes = list(mine.shape), list(theirs.shape)
+        if given.shape != expected.shape:
+            shapes = list(given.shape), list(expected.shape)
             raise CheckFailed(f"{name} has the shape {shapes[0]}, and the reference {shapes[1]}")
-        if (wrong := ~np.asarray(_agree(mine, theirs, rtol, atol))).any():
+        if (wrong := ~np.asarray(_agree(given, expected, rtol, atol))).any():
             index = tuple(int(i) for i in np.argwhere(wrong)[0])
             raise CheckFailed(
-                f"{subscripted(name, list(index))} is {mine[index]}, and the reference gives "
-                f"{theirs[index]}; {wrong.sum()} of {wrong.size} elements differ"
+                f"{subscripted(name, list(index))} is {given[index]}, and the reference gives "
+                f"{expected[index]}; {wrong.sum()} of {wrong.size} elements differ"
             )
 
 
@@ -148,11 +142,9 @@ def _agree(found: Array, wanted: Array, rtol: float | None, atol: float | None) 
     p, q = found.astype(np.float64), wanted.astype(np.float64)
     sizes = np.abs(q[np.isfinite(q)])
     usual = float(np.median(sizes)) if sizes.size else 0.0
-    close = np.isclose(
-        p,
-        q,
-        relative * eps if rtol is None else rtol,
-        absolute * eps * max(usual, min(sizes.max(initial=0), 1)) if atol is None else atol,
-        equal_nan=True,
-    )
+    if rtol is None:
+        rtol = relative * eps
+    if atol is None:
+        atol = absolute * eps * max(usual, min(sizes.max(initial=0), 1))
+    close = np.isclose(p, q, rtol, atol, equal_nan=True)
     return close | (found == wanted.astype(found.dtype))

@@ -9,10 +9,8 @@ from typing import Any
 
 from attrs import evolve
 
-from irtest.compare.options import Options
-from irtest.compare.report import Report
-from irtest.ir import Error, verify
-from irtest.ir.structure import structural_diff
+from irtest.compare import Options, Report
+from irtest.ir import Error, structural_diff, verify
 from irtest.passes import PassError, Pipeline, run_passes
 from irtest.testing.assertions import (
     hide_from_pytest,
@@ -117,8 +115,8 @@ def _difference(old: Version, new: Version) -> str | None:
 
 
 def _outline_difference(old: Version, new: Version) -> list[str]:
-    mine, theirs = old.kind.outline(old.native), new.kind.outline(new.native)
-    sides = (("-", mine - theirs), ("+", theirs - mine))
+    before, after = old.kind.outline(old.native), new.kind.outline(new.native)
+    sides = (("-", before - after), ("+", after - before))
     return [f"  {sign} {count} x {op}" for sign, extra in sides for op, count in extra.items()]
 
 

@@ -17,7 +17,6 @@ from irtest.ir.expr import (
     Body,
     Constant,
     Expr,
-    Function,
     Module,
     ShapeExpr,
     TupleExpr,
@@ -145,10 +144,7 @@ def _each_block(module: Module, change: Callable[[Block], Iterable[Block]]) -> M
 
 
 def _each_body(module: Module, change: Callable[[Body], Body]) -> Module:
-    def respell(function: Function) -> Function:
-        return map_bodies(function, change)
-
-    return map_functions(module, respell)
+    return map_functions(module, lambda function: map_bodies(function, change))
 
 
 RESPELLINGS = {

@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from irtest.base.wording import install_hint
-from irtest.compare.options import Options
-from irtest.compare.report import Report
+from irtest.compare import Options, Report
 from irtest.ir import Error, Module, verify
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.passes import check_meaning

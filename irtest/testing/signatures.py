@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from irtest.ir import dims, types
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Function, Module, dims, types
 from irtest.ir.dtypes import ANY
-from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import output_names
 
 
@@ -38,10 +36,10 @@ def _inputs(function: Function) -> list[Hashable]:
 
 
 def _same_outputs(old: Function, new: Function, by_name: bool) -> bool:
-    mine, theirs = (types.leaves(function.result.type) for function in (old, new))
-    if len(mine) != len(theirs) or (by_name and old.outputs and old.outputs != new.outputs):
+    before, after = (types.leaves(function.result.type) for function in (old, new))
+    if len(before) != len(after) or (by_name and old.outputs and old.outputs != new.outputs):
         return False
-    pairs = zip(mine, theirs, strict=True)
+    pairs = zip(before, after, strict=True)
     return all(p.dtype == q.dtype or ANY in (p.dtype, q.dtype) for p, q in pairs)
 
 

@@ -39,9 +39,8 @@ def find(argument: str) -> NamedModel:
     if _is_factory(found):
         with _blaming(path, f"{argument} raised"):
             found = found()
-    source = (
-        NamedModel(*found) if isinstance(found, tuple) and len(found) == 2 else NamedModel(found)
-    )
+    is_pair = isinstance(found, tuple) and len(found) == 2
+    source = NamedModel(*found) if is_pair else NamedModel(found)
     if not _may_be_model(source.model):
         raise Error(
             f"{argument} gives a value of type {type(source.model).__name__}: expected a model, "

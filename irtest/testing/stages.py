@@ -15,7 +15,7 @@ from irtest.frontends import load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
 from irtest.testing.assertions import CheckFailed, error_text, hide_from_pytest
-from irtest.testing.model_adapters import ModelAdapter, Validator, adapter_of, in_memory
+from irtest.testing.model_adapters import ModelAdapter, adapter_of, in_memory
 
 __tracebackhide__ = hide_from_pytest
 
@@ -94,21 +94,9 @@ class PassStage:
             found = "None" if result is None else f"a {type(result).__name__}"
             raise self.failure(f"returned {found}, and not a {type(version.native).__name__}")
         with self.blamed(invalid):
-            for validate in kind.validators():
-                _validate(validate, result, version.native)
+            if flaw := kind.flaw(result, version.native):
+                raise flaw
             return Version.of(result, version.example_inputs)
-
-
-def _validate(validate: Validator, result: Any, original: Any) -> None:
-    """A pass is not to blame for failing a check that its input failed too."""
-    try:
-        validate(result)
-    except Exception:
-        try:
-            validate(original)
-        except Exception:
-            return
-        raise
 
 
 def pass_stages(passes: Any) -> list[PassStage]:

@@ -27,12 +27,13 @@ from irtest.fuzz.models import packed
 from irtest.fuzz.outcomes import CaseResult, Cause, PassOutcome
 from irtest.fuzz.reduction.minimise import Evidence, unreduced
 from irtest.fuzz.stored import read_record, write_record
+from irtest.fuzz.targets import Target
 from irtest.ir import Error
 
 _BATCH = 16
 _LONGEST_QUEUE = 200
 _POLL_SECONDS, _SAVE_SECONDS = 0.1, 1.0
-# When the time is up, a failure that looks new is still worth this long.
+# How long past the end of the campaign a failure that looks new may still be reduced.
 _GRACE_SECONDS = 10.0
 _RETRIES = 5
 
@@ -75,19 +76,15 @@ class Campaign:
         self.summary.interrupted = self.stop.is_set()
         return self.summary
 
-    def _open(self, settled: Any) -> None:
+    def _open(self, settled: tuple[Target, str]) -> None:
         target, version = settled
         self._job = evolve(self._job, target=target)
-        self.summary.format = target.format
+        _, self.summary.format = target.identity
         path = self._out / STATE_FILE
-        self._state = (
-            read_record(CampaignState, path) if path.exists() else CampaignState(*target.identity)
-        )
+        fresh = CampaignState(*target.identity)
+        self._state = read_record(CampaignState, path) if path.exists() else fresh
         self._earlier = read_findings(self._out)
-        records: list[CampaignState | Record] = [
-            self._state,
-            *(item.record for item in self._earlier),
-        ]
+        records: list[CampaignState | Record] = [self._state, *(x.record for x in self._earlier)]
         for record in records:
             if (record.target, record.format) != target.identity:
                 raise Error(
@@ -156,14 +153,12 @@ class Campaign:
             # An earlier release may have had other features.
             known = set(features(self._job.target.format or "ir"))
             learnt = self._sequence.weights(epochs_used)
-            self._weights[epochs_used] = {
-                name: odds for name, odds in learnt.items() if name in known
-            }
+            self._weights[epochs_used] = {name: learnt[name] for name in learnt if name in known}
         return CaseSeed(index, seed_of(self._seed, index), self._weights[epochs_used])
 
     def _generate(self, limit: float) -> bool:
         if (late := time.monotonic() - self._end) > 0:
-            # A failure is looked into only once the cases before it are done.
+            # Time is up, but a failure that came early waits for the cases before it: run those.
             if late > _GRACE_SECONDS / 2 or not any(r.cause for r in self._early.values()):
                 return False
             limit = 0
@@ -185,7 +180,8 @@ class Campaign:
         for result in results:
             if result.index in self._revisits:
                 self._revisits.remove(result.index)
-                self._queue.extend([result] * (result.cause is not None))
+                if result.cause is not None:
+                    self._queue.append(result)
             else:
                 self._early[result.index] = result
         while (ready := self._early.pop(self._sequence.done, None)) is not None:

@@ -55,7 +55,7 @@ class Sequence:
 
     def epochs_used_for(self, index: int) -> int:
         """How many epochs a case learns from. Every other case explores, and learns from none."""
-        # Only from those that ended a while ago, so that it seldom has to wait.
+        # A case uses only epochs that ended a while ago, so that it seldom waits for results.
         return _epoch_of(max(index - max(index // 8, _LEAST_LAG), 0)) * (index % 2)
 
     def weights(self, epochs_used: int) -> dict[str, float]:
@@ -74,7 +74,7 @@ def _odds(hits: int, seen: int, usual: float) -> float:
     """A feature earns favour if the pass mostly fires on it, or far more often than is usual."""
     gain = max(hits / (seen + 2) - usual, 0) / (1 - usual)
     expected = usual * (seen + 2)
-    # Less what chance could have added.
+    # Two standard deviations are taken off the hits, since chance could have added those.
     lift = (hits - 2 * math.sqrt(expected)) / expected
     return round(min(max(1 + _STRONGEST_FAVOUR * gain**2, lift), _STRONGEST_FAVOUR), 1)
 

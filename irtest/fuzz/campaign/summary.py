@@ -75,9 +75,9 @@ class Summary:
             f"failed on {self.statuses['failed']:,}",
             counted(len(self.findings), "finding"),
         ]
-        unjudged = sum(self.statuses[status] for status in _HEADINGS)
-        parts += [f"{unjudged:,} not judged"] * bool(unjudged)
-        return ", ".join(parts + ["reducing"] * bool(self.reducing))
+        if unjudged := sum(self.statuses[status] for status in _HEADINGS):
+            parts.append(f"{unjudged:,} not judged")
+        return ", ".join([*parts, "reducing"] if self.reducing else parts)
 
     def __str__(self) -> str:
         took = f"{'interrupted after' if self.interrupted else 'in'} {self.seconds:.0f} s"

@@ -33,7 +33,7 @@ class Triage:
         self._chances: Counter[str] = Counter()
 
     def adopt(self, finding: Finding, cause: Cause | None) -> None:
-        """A failure that is not reduced says too little of its cause to explain others."""
+        """Only a reduced finding may explain later failures; an unreduced cause is too vague."""
         name = finding.folder.name
         self.findings[name] = finding
         if cause is not None:
@@ -82,7 +82,7 @@ class Triage:
             return self._write(folder, evidence, draw)
         old = self.findings[name]
         ops, old_ops = evidence.ops, old.record.ops
-        # With other ops it may be another fault, which must not push out a good finding.
+        # A failure with other ops may be another fault, so it replaces only a large finding.
         is_better = len(ops) < len(old_ops) and (set(ops) <= set(old_ops) or len(old_ops) > _SMALL)
         if evidence.reduced and (is_better or not old.record.reduced):
             self._write(old.folder, evidence, draw)

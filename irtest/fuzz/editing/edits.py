@@ -94,21 +94,16 @@ def bypasses(graph: EditGraph, node: EditNode) -> Iterator[EditGraph]:
     wanted = graph.types.get(result)
 
     def dtypes(wire: Wire) -> list[str]:
-        return (
-            [leaf.dtype for leaf in types.leaves(graph.types[wire])] if wire in graph.types else []
-        )
+        leaves = types.leaves(graph.types[wire]) if wire in graph.types else []
+        return [leaf.dtype for leaf in leaves]
 
-    # The last resort is an operand of another dtype, as that of a cast.
-    operands = sorted(
-        (w for w in dict.fromkeys(node.inputs) if w in varying or dtypes(w) == dtypes(result)),
-        key=lambda w: (
-            w not in varying,
-            graph.types.get(w) != wanted,
-            dtypes(w) != dtypes(result),
-        ),
-    )
+    def unlikeness(wire: Wire) -> tuple[bool, ...]:
+        """The last resort is an operand of another dtype, as that of a cast."""
+        return wire not in varying, graph.types.get(wire) != wanted, dtypes(wire) != dtypes(result)
+
+    usable = (w for w in dict.fromkeys(node.inputs) if w in varying or dtypes(w) == dtypes(result))
     nodes = tuple(other for other in graph.nodes if other is not node)
-    for operand in operands[:2]:
+    for operand in sorted(usable, key=unlikeness)[:2]:
         yield tidied(graph, evolve(graph, nodes=nodes, aliases={result: operand}))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -53,10 +53,9 @@ class OnnxEditor:
         """The model lowered, with every value as an output."""
         graph, count = model.graph, len(model.graph.output)
         shown = {item.name for item in graph.output}
-        for node in graph.node:
-            for name in node.output if not _is_constant(node) else ():
-                if name and name not in shown:
-                    graph.output.add(name=name)
+        for name in (name for node in graph.node if not _is_constant(node) for name in node.output):
+            if name and name not in shown:
+                graph.output.add(name=name)
         try:
             return load(model)
         finally:
@@ -73,18 +72,18 @@ class OnnxEditor:
         if self._model.graph.value_info:
             # The pass may go by the shapes that the model declares.
             model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        for check in self._checks:
-            check(model)
+        if self._full_check is not None:
+            onnx.checker.check_model(model, self._full_check)
         return model, built
 
     @cached_property
-    def _checks(self) -> list[Callable[[ModelProto], None]]:
-        """The strictest check that the user's own model passes."""
+    def _full_check(self) -> bool | None:
+        """The strictest `full_check` that the user's own model passes; `None` if it passes none."""
         for full in (True, False):
             with suppress(Exception):
                 onnx.checker.check_model(self._model, full_check=full)
-                return [lambda model, full=full: onnx.checker.check_model(model, full)]  # type: ignore[misc]
-        return []
+                return full
+        return None
 
     def _assembled(self, editable: EditGraph) -> ModelProto:
         source = self._model

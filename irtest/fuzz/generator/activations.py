@@ -8,16 +8,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    commuted,
-    constant,
-    dtype_of,
-    operand,
-    shape_of,
-    sibling,
-    tempting,
-    usually_last,
-)
+from irtest.fuzz.generator.draws import commuted, constant, operand, tempting, usually_last
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
 from irtest.ir.dtypes import float_format
@@ -79,11 +70,8 @@ def unary_chain(g: GraphBuilder) -> Made:
 def rectifier(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
     slope = tempting(g, x, _SLOPES, () if g.chance(0.8) else None)
-    other = (
-        constant(x, 0)
-        if g.chance(0.08 if form == "maximum" else 0.35)
-        else commuted(g, "multiply", x, slope)
-    )
+    is_plain = g.chance(0.08 if form == "maximum" else 0.35)
+    other = constant(x, 0) if is_plain else commuted(g, "multiply", x, slope)
     if form == "maximum":
         return commuted(g, "maximum" if g.chance(0.85) else "minimum", x, other)
     edge = g.one(0, 0, 0, 0.5)
@@ -115,7 +103,7 @@ def gaussian_unit(g: GraphBuilder, form: str) -> Made:
 @motif("swish", "softplus", "exponential", weight=0.8)
 def smooth(g: GraphBuilder, form: str) -> Made:
     x = operand(g)
-    gated = x if g.chance(0.8) else sibling(g, x)
+    gated = x if g.chance(0.8) else draws.sibling(g, x)
     if form == "swish":
         inner = x if g.chance(0.6) else g.op.multiply(x, g.one(1.702, 2.0, 1.0))
         gate = g.op.sigmoid(inner) if g.chance(0.8) else g.op.tanh(g.op.softplus(inner))
@@ -133,14 +121,14 @@ def smooth(g: GraphBuilder, form: str) -> Made:
     if g.chance(0.4):
         return g.op.reciprocal(commuted(g, "add", g.op.exp(g.op.negative(x)), about(g, 1.0)))
     if g.chance(0.3):
-        return g.op.multiply(g.op.exp(x), g.op.exp(sibling(g, x)))
+        return g.op.multiply(g.op.exp(x), g.op.exp(draws.sibling(g, x)))
     tail = g.op.subtract(g.op.exp(x), 1)
     return g.op.where(g.op.greater(x, 0), x, g.op.multiply(tail, g.one(1.0, 0.5)))
 
 
 def masked(g: GraphBuilder, scores: Atom) -> Atom:
     """Scores of which an input hides some, behind one of the numbers that models use for that."""
-    shape, lowest = shape_of(scores), -float_format(dtype_of(scores)).largest
+    shape, lowest = draws.shape_of(scores), -float_format(draws.dtype_of(scores)).largest
     keep = g.input("bool", g.one(shape, shape, shape[-1:]), True, "keep")
     fill = constant(scores, max(lowest, g.one(lowest, lowest, -3e38, -1e9, -1e4)))
     fill = constant(scores, -np.inf) if g.chance(0.12) else fill
@@ -162,8 +150,10 @@ def softmaxes(g: GraphBuilder, form: str) -> Made:
         return g.op.softmax(g.call(op, x, draws.partner(g, x)), axis=axis)
     if form == "flattened":
         rows = g.op.softmax(g.call("Flatten", x, axis=g.one(1, 1, 1, 2)), axis=g.one(1, 1, -1))
-        is_static = all(isinstance(size, int) for size in shape_of(x))
-        return g.op.reshape(rows, shape_of(x) if is_static and g.chance(0.5) else g.op.shape_of(x))
+        is_static = all(isinstance(size, int) for size in draws.shape_of(x))
+        return g.op.reshape(
+            rows, draws.shape_of(x) if is_static and g.chance(0.5) else g.op.shape_of(x)
+        )
     if form == "log":
         if g.chance(0.6):
             return g.op.log_softmax(x, axis=axis)

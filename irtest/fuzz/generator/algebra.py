@@ -6,17 +6,7 @@ from typing import Any
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    commuted,
-    constant,
-    dtype_of,
-    kind_of,
-    operand,
-    partner,
-    rank_of,
-    sibling,
-    tempting,
-)
+from irtest.fuzz.generator.draws import commuted, constant, dtype_of, operand, partner, tempting
 from irtest.fuzz.generator.from_registry import within
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
@@ -43,7 +33,9 @@ def square(g: GraphBuilder, x: Atom) -> Atom:
 def _by_constant(g: GraphBuilder, op: str, x: Atom) -> Atom:
     if op != "divide":
         return commuted(g, op, x, tempting(g, x), 0.2)
-    return g.op.divide(x, tempting(g, x, draws.FACTORS if kind_of(dtype_of(x)) == "f" else (2, 3)))
+    return g.op.divide(
+        x, tempting(g, x, draws.FACTORS if draws.kind_of(dtype_of(x)) == "f" else (2, 3))
+    )
 
 
 @motif("add", "multiply", weight=3)
@@ -59,12 +51,10 @@ def neutral(g: GraphBuilder, op: str) -> Made:
 @motif(weight=1.5)
 def broadcast_only(g: GraphBuilder) -> Made:
     """A neutral operand whose one effect is a result with more axes, or longer ones."""
-    x, op = (
-        operand(g, "fi", (0, 1, 1, 1, 2, 2, 3)),
-        g.one("add", "add", "add", "multiply", "multiply"),
-    )
+    x = operand(g, "fi", (0, 1, 1, 1, 2, 2, 3))
+    op = g.one("add", "add", "add", "multiply", "multiply")
     op = g.one(op, op, op, "subtract" if op == "add" else "divide")
-    shape = [g.one(1, 1, 1, 2)] + [1] * rank_of(x)
+    shape = [g.one(1, 1, 1, 2)] + [1] * draws.rank_of(x)
     y = commuted(g, op, x, constant(x, int(op in ("multiply", "divide")), shape), 0.15)
     return draws.activation(g, y) if g.chance(0.5) else y
 
@@ -106,7 +96,7 @@ def cancelling(g: GraphBuilder) -> Made:
     form = g.one("self", "there and back", "common factor", "negated", "quotient")
     if form == "self":
         ops = ("subtract", "add", "maximum", "equal", "less_equal", "divide")
-        return g.call(g.one(*ops[: 6 if kind_of(dtype_of(x)) == "f" else 5]), x, x)
+        return g.call(g.one(*ops[: 6 if draws.kind_of(dtype_of(x)) == "f" else 5]), x, x)
     if form == "there and back":
         there, back = g.one(("add", "subtract"), ("multiply", "divide"), ("divide", "multiply"))
         y = within(g, y, Interval(nonzero=True))
@@ -119,7 +109,7 @@ def cancelling(g: GraphBuilder) -> Made:
         if g.chance(0.4):
             return g.op.negative(g.call(op, x, y))
         return commuted(g, op, g.op.negative(x), g.op.negative(y) if g.chance(0.4) else y, 0.5)
-    g.require(kind_of(dtype_of(x)) == "f")
+    g.require(draws.kind_of(dtype_of(x)) == "f")
     return commuted(g, "multiply", y, g.op.reciprocal(x) if g.chance(0.5) else g.op.divide(1, x))
 
 
@@ -156,7 +146,7 @@ def wide_integers(g: GraphBuilder) -> Made:
     x = g.input("int64", draws.some_shape(g, g.one(1, 2))) if g.chance(0.7) else operand(g, "i")
     x = x if dtype_of(x) == "int64" else g.op.cast(x, dtype="int64")
     other = tempting(g, x, (50_000, 1000, 65_536, 2**24 + 1, 2**31, 3)) if g.chance(0.7) else None
-    y = commuted(g, g.one("multiply", "multiply", "add"), x, other or sibling(g, x))
+    y = commuted(g, g.one("multiply", "multiply", "add"), x, other or draws.sibling(g, x))
     return _by_constant(g, g.one("add", "divide"), y) if g.chance(0.5) else y
 
 
@@ -217,7 +207,7 @@ def casts(g: GraphBuilder, form: str) -> Made:
     if g.chance(0.3):
         x = g.input(g.one("float64", "float64", "int64", "int32"), draws.shape_of(x))
     home, y = dtype_of(x), x
-    narrow = ("int8", "uint8", "int32", "float32") if kind_of(home) == "i" else ()
+    narrow = ("int8", "uint8", "int32", "float32") if draws.kind_of(home) == "i" else ()
     y = g.op.cast(y, dtype=g.one(*_CAST_TARGETS, *narrow * 2))
     if form == "chain":
         return g.op.cast(y, dtype=g.one(*_CAST_TARGETS)) if g.chance(0.8) else y

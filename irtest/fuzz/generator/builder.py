@@ -10,29 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 from attrs import frozen
 
+from irtest import ir
 from irtest.fuzz.generator.idioms import IDIOMS
 from irtest.fuzz.generator.portable import is_portable
-from irtest.ir import (
-    Atom,
-    Builder,
-    Call,
-    Constant,
-    Error,
-    Expr,
-    FunctionCall,
-    If,
-    Loop,
-    Op,
-    ShapeExpr,
-    TupleExpr,
-    TupleItem,
-    Var,
-    dims,
-    tensor,
-    types,
-    walk,
-)
-from irtest.ir.dims import Dim
+from irtest.ir import Error, dims, tensor, types, walk
 from irtest.ir.dtypes import Array, is_float, to_numpy
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
@@ -43,19 +24,19 @@ T = TypeVar("T")
 EXAMPLE_SIZES = {"n": 3, "m": 2}
 """The symbols that inputs use, and their sizes in the example."""
 
-# A graph has to run whatever the sizes are; these stand for all.
+# A graph has to run at any sizes, and is checked at these.
 _TRIED_SIZES = (EXAMPLE_SIZES, {"n": 1, "m": 1}, {"n": 2, "m": 7})
 _MAX_ELEMENTS = 50_000
-# As exporters name values, and as would upset a printer.
+# Names such as exporters give, which may trip up a printer.
 _ODD_NAMES = ("/block.0/Op_output_0", "onnx::Add_7", "input:0", "12", "lambda", "np", 'na"ïve')
 
 
-def is_plain(size: Dim) -> bool:
+def is_plain(size: ir.Dim) -> bool:
     """Whether a size is a number or a symbol. One such as `n - 1` can be 0, where many ops fail."""
     return isinstance(size, int) or (size is not None and size.symbol is not None)
 
 
-def _sizes(var: Var) -> list[Dim]:
+def _sizes(var: ir.Var) -> list[ir.Dim]:
     return [size for leaf in types.leaves(var.type) for size in leaf.shape or ()]
 
 
@@ -68,25 +49,25 @@ class Application:
     """An op or an idiom as a step applied it."""
 
     name: str
-    operands: tuple[Atom | None, ...]
+    operands: tuple[ir.Atom | None, ...]
     attrs: Mapping[str, Any]
-    result: Var
+    result: ir.Var
 
 
-class GraphBuilder(Builder):
+class GraphBuilder(ir.Builder):
     def __init__(self, for_onnx: bool) -> None:
         super().__init__()
         self.for_onnx = for_onnx
         self.rng = Random(0)
         self.numbers = np.random.default_rng(0)
-        self.pool: list[Atom] = []
+        self.pool: list[ir.Atom] = []
         """What a step may take as its operand, oldest first."""
         self.applied: list[Application] = []
         """What was applied outside of branches and loops."""
-        self.idioms: dict[Var, Application] = {}
-        self.hidden: set[Var] = set()
+        self.idioms: dict[ir.Var, Application] = {}
+        self.hidden: set[ir.Var] = set()
         """The inner values of idioms, which ONNX has no name for."""
-        self.examples: dict[Var, Value] = {}
+        self.examples: dict[ir.Var, Value] = {}
         self.constants_only = False
         """While set, there are constants in place of inputs."""
         self._odd_name = ""
@@ -107,20 +88,21 @@ class GraphBuilder(Builder):
             raise Unfit("the operands do not suit this step")
 
     @property
-    def inputs(self) -> list[Var]:
+    def inputs(self) -> list[ir.Var]:
         return self._frames[0].params
 
-    def input(self, dtype: str, shape: Sequence[Dim], example: Any = None, name: str = "x") -> Atom:
+    def input(
+        self, dtype: str, shape: Sequence[ir.Dim], example: Any = None, name: str = "x"
+    ) -> ir.Atom:
         """A new input. One with an `example` has a meaning of its own, and joins no pool."""
         self.require(all(map(is_plain, shape)))
         sizes: Any = [dims.substitute(dim, EXAMPLE_SIZES) for dim in shape]
         data = self._ordinary(dtype, sizes) if example is None else np.broadcast_to(example, sizes)
         data = data.astype(to_numpy(dtype))
         if self.constants_only:
-            return Constant(data)
-        var = Var(
-            name := f"{name}{self._odd_name}{len(self.inputs)}", tensor(dtype, shape), (name,)
-        )
+            return ir.Constant(data)
+        name = f"{name}{self._odd_name}{len(self.inputs)}"
+        var = ir.Var(name, tensor(dtype, shape), (name,))
         self.inputs.append(var)
         self.examples[var] = data
         if example is None:
@@ -134,33 +116,33 @@ class GraphBuilder(Builder):
             return np.asarray(self.numbers.random(sizes) < 0.6)
         return self.numbers.integers(0 if dtype.startswith("u") else -9, 10, sizes)
 
-    def example(self, atom: Atom) -> Value:
-        if isinstance(atom, Var):
+    def example(self, atom: ir.Atom) -> Value:
+        if isinstance(atom, ir.Var):
             return self.examples[atom]
-        if isinstance(atom, Constant):
+        if isinstance(atom, ir.Constant):
             return atom.data
-        if isinstance(atom, ShapeExpr):
+        if isinstance(atom, ir.ShapeExpr):
             return np.array([dims.substitute(dim, EXAMPLE_SIZES) for dim in atom.dims], np.int64)
         return tuple(map(self.example, atom.fields))
 
-    def call(self, op: Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> Var:
+    def call(self, op: ir.Op | str, /, *operands: Any, name: str = "", **attrs: Any) -> ir.Var:
         """Apply an op, or an idiom by its ONNX name."""
         if isinstance(op, str) and op in IDIOMS:
             return self._idiom(op, operands, attrs)
         result = super().call(op, *operands, name=name, **attrs)
         call = self.definition(result)
-        assert isinstance(call, Call) and isinstance(result, Var)
+        assert isinstance(call, ir.Call) and isinstance(result, ir.Var)
         self._note(Application(call.op.name, call.operands, call.attrs, result))
         return result
 
-    def _idiom(self, name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Var:
+    def _idiom(self, name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> ir.Var:
         atoms = tuple(None if operand is None else self.atom(operand) for operand in operands)
         bindings = self._frames[-1].open
         start, known = len(bindings), len(self.applied)
         result = IDIOMS[name](self, *atoms, **attrs)
         if len(bindings) == start or bindings[-1].var is not result:
             result = self.bind(result)
-        assert isinstance(result, Var) and atoms[0] is not None
+        assert isinstance(result, ir.Var) and atoms[0] is not None
         self.require(not self.for_onnx or is_portable(name, [self.operand(atoms[0])], attrs))
         del self.applied[known:]
         self.hidden.update(binding.var for binding in bindings[start:-1])
@@ -172,10 +154,10 @@ class GraphBuilder(Builder):
         if len(self._frames) == 1:
             self.applied.append(application)
 
-    def emit(self, expr: Expr, name: str = "") -> Var:
+    def emit(self, expr: ir.Expr, name: str = "") -> ir.Var:
         inferred = self.infer(expr)
         self.require(all(c.holds(sizes) for c in inferred.conditions for sizes in _TRIED_SIZES))
-        if self.for_onnx and isinstance(expr, Call):
+        if self.for_onnx and isinstance(expr, ir.Call):
             operands = [self.operand(atom) for atom in expr.operands]
             self.require(is_portable(expr.op.name, operands, expr.attrs))
         try:
@@ -191,26 +173,26 @@ class GraphBuilder(Builder):
         self.examples[var] = example
         return var
 
-    def _run(self, expr: Expr) -> Value:
-        if isinstance(expr, Call):
+    def _run(self, expr: ir.Expr) -> Value:
+        if isinstance(expr, ir.Call):
             return expr.op(*map(self.example, expr.operands), **expr.attrs)
-        if isinstance(expr, TupleItem):
+        if isinstance(expr, ir.TupleItem):
             return self.example(expr.value)[expr.index]
-        if isinstance(expr, If):
+        if isinstance(expr, ir.If):
             taken = expr.then if self.example(expr.condition) else expr.otherwise
             return self.example(taken.result)
-        if isinstance(expr, Loop):
-            # One trip stands for all.
-            assert isinstance(expr.body.result, TupleExpr)
+        if isinstance(expr, ir.Loop):
+            # The example of a loop is the result of its first trip.
+            assert isinstance(expr.body.result, ir.TupleExpr)
             _, *results = self.example(expr.body.result)
             kept = len(expr.state)
             return (*results[:kept], *(scanned[None] for scanned in results[kept:]))
-        if isinstance(expr, FunctionCall):
+        if isinstance(expr, ir.FunctionCall):
             arguments = list(map(self.example, expr.operands))
             return Evaluator(self.module()).run(self.functions[expr.function], arguments)
         return self.example(expr)
 
-    def values_read(self) -> set[Var]:
+    def values_read(self) -> set[ir.Var]:
         return {var for binding in self._frames[0].open for var in walk.free_vars(binding.value)}
 
     @contextmanager

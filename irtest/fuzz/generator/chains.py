@@ -28,7 +28,7 @@ def _unary(op: str, g: GraphBuilder, x: Atom) -> Atom:
 
 
 def _partial_function(op: str, g: GraphBuilder, x: Atom) -> Atom:
-    """A guard would stand between the two ops, so a value that can do without gets none."""
+    """`x` is clamped only if it leaves the domain, since a clamp would part the two ops."""
     return g.call(op, within(g, x, Interval(0, nonzero=True) if op != "reciprocal" else None))
 
 

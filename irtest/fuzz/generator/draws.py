@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.ir import Atom, Constant, symbol
-from irtest.ir.dims import Dim
+from irtest.ir import Atom, Constant, Dim, symbol
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
 ALL = (0, 1, 2, 3, 4, 5)

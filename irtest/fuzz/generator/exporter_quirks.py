@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,7 +72,7 @@ def _leave_out_operands(node: DraftNode, opset: int) -> None:
         del inputs[1:]
 
 
-def use_old_opset(g: GraphBuilder, draft: Draft) -> None:
+def use_old_opset(draft: Draft) -> None:
     """Go back to when axes were attributes and a softmax flattened, if every node can."""
     nodes = list(_nodes(draft))
     if draft.opset != _OLD_OPSET + 1 or not all(map(_has_old_form, nodes)):
@@ -110,10 +109,6 @@ def write_constants_as_nodes(graph: onnx.GraphProto) -> None:
     del graph.initializer[:]
 
 
-def _reads(graph: onnx.GraphProto) -> Iterator[str]:
-    return (name for node in all_nodes(graph.node) for name in node.input)
-
-
 def move_constants_into_branches(g: GraphBuilder, graph: onnx.GraphProto) -> None:
     """Give each branch its own constants. Both number them from 0, as their scopes allow."""
     choices = [node for node in graph.node if node.op_type == "If"]
@@ -135,7 +130,7 @@ def move_constants_into_branches(g: GraphBuilder, graph: onnx.GraphProto) -> Non
                 _prepend(branch, list(map(_constant_node, own.values())))
             else:
                 branch.initializer.extend(own.values())
-    read = Counter(_reads(graph))
+    read = {name for node in all_nodes(graph.node) for name in node.input}
     for at in reversed(range(len(graph.initializer))):
-        if not read[graph.initializer[at].name]:
+        if graph.initializer[at].name not in read:
             del graph.initializer[at]

@@ -109,11 +109,9 @@ def within(g: GraphBuilder, x: Atom, domain: object) -> Atom:
     if not isinstance(domain, Interval):
         return x
     values = g.example(x)
-    inside = (
-        (values >= domain.low)
-        & (values <= domain.high)
-        & ((values != 0) | ~np.bool_(domain.nonzero))
-    )
+    inside = (values >= domain.low) & (values <= domain.high)
+    if domain.nonzero:
+        inside &= values != 0
     is_float = kind_of(dtype_of(x)) == "f"
     if inside.all() and (is_float or isinstance(x, Constant)):
         return x

@@ -9,17 +9,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    constant,
-    dtype_of,
-    operand,
-    permutation,
-    rank_of,
-    shape_of,
-    sibling,
-    some_axis,
-    weights,
-)
+from irtest.fuzz.generator.draws import dtype_of, operand, rank_of, shape_of, some_axis
 from irtest.fuzz.generator.norms import REDUCTIONS
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims, symbol
@@ -33,7 +23,7 @@ def transposes(g: GraphBuilder) -> Made:
     if g.chance(0.4):
         x = g.input(dtype_of(x), [g.one(2, 3)] * g.one(3, 3, 4))
     for _ in range(g.one(2, 2, 2, 3)):
-        x = g.op.transpose(x, perm=permutation(g, rank_of(x)))
+        x = g.op.transpose(x, perm=draws.permutation(g, rank_of(x)))
     return x
 
 
@@ -47,7 +37,7 @@ def _along_axes(g: GraphBuilder, x: Atom) -> Atom:
     if form == "softmax":
         return g.op.softmax(x, axis=some_axis(g, x))
     if form == "concat":
-        return g.op.concat(x, sibling(g, x), axis=some_axis(g, x))
+        return g.op.concat(x, draws.sibling(g, x), axis=some_axis(g, x))
     if form == "pad" and rank_of(x):
         return g.op.pad(x, *(g.rng.choices((0, 1), k=rank_of(x)) for _ in range(2)), 0)
     if form == "slice":
@@ -59,11 +49,11 @@ def _along_axes(g: GraphBuilder, x: Atom) -> Atom:
 @motif("both", weight=1)
 def transposed(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(2, 3, 3, 4))
-    perm = permutation(g, rank_of(x))
+    perm = draws.permutation(g, rank_of(x))
     y = g.op.transpose(x, perm=perm)
     if form == "both":
-        other = perm if g.chance(0.5) else permutation(g, len(perm))
-        sides = y, g.op.transpose(sibling(g, x), perm=other)
+        other = perm if g.chance(0.5) else draws.permutation(g, len(perm))
+        sides = y, g.op.transpose(draws.sibling(g, x), perm=other)
         y = g.op.concat(*sides, axis=some_axis(g, y)) if g.chance(0.3) else g.op.subtract(*sides)
     else:
         y = _along_axes(g, y)
@@ -111,7 +101,7 @@ def relaid(form: str, g: GraphBuilder, x: Atom) -> Atom:
     if form == "flatten":
         return g.call("Flatten", x, axis=g.one(min(rank, 1), g.rng.randint(-rank, rank)))
     if form == "transpose" and rank:
-        return g.op.transpose(x, perm=permutation(g, rank))
+        return g.op.transpose(x, perm=draws.permutation(g, rank))
     return _reshaped(g, x)
 
 
@@ -177,11 +167,11 @@ def computed_shape(g: GraphBuilder, form: str) -> Made:
     x = batch(g) if g.chance(0.8) else operand(g, ranks=(2, 3), fixed=[1, 2])
     rest = shape_of(x)[1:]
     if form == "fill":
-        value = constant(x, g.one(0.0, 0.0, 1.0, 0.5))
+        value = draws.constant(x, g.one(0.0, 0.0, 1.0, 0.5))
         filled = g.call("ConstantOfShape", g.op.shape_of(x), value=value)
         if g.chance(0.2):
             return g.op.cast(filled, dtype=g.one("int64", "bool", "float16"))
-        return g.call(g.one("add", "multiply"), g.one(x, weights(g, x, rest)), filled)
+        return g.call(g.one("add", "multiply"), g.one(x, draws.weights(g, x, rest)), filled)
     size = size_along(g, x, 0)
     if form == "count":
         if g.chance(0.4):
@@ -193,7 +183,7 @@ def computed_shape(g: GraphBuilder, form: str) -> Made:
         parts[-1] = [-1] if (copies := g.chance(0.5)) and g.chance(0.5) else parts[-1]
         parts.insert(g.one(0, 0, 1), size)
         return g.op.reshape(x, g.op.concat(*parts), zero_copies=copies)
-    row = weights(g, x, [1, *rest])
+    row = draws.weights(g, x, [1, *rest])
     rows = g.call(form, row, g.op.concat(size, [1] * len(rest)))
     return g.op.concat(rows, x, axis=1) if g.chance(0.6) else g.op.add(rows, x)
 

@@ -7,16 +7,7 @@ import numpy as np
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.algebra import square
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    commuted,
-    operand,
-    rank_of,
-    shape_of,
-    sibling,
-    some_axes,
-    usually_last,
-    weights,
-)
+from irtest.fuzz.generator.draws import operand, rank_of, shape_of, some_axes, weights
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom, dims
 
@@ -40,8 +31,8 @@ def _affine(g: GraphBuilder, x: Atom) -> Atom:
     last = shape_of(x)[-1:]
     if g.chance(0.3):
         return x
-    x = commuted(g, "multiply", x, weights(g, x, last))
-    return commuted(g, "add", x, weights(g, x, last)) if g.chance(0.7) else x
+    x = draws.commuted(g, "multiply", x, weights(g, x, last))
+    return draws.commuted(g, "add", x, weights(g, x, last)) if g.chance(0.7) else x
 
 
 def _over_root(g: GraphBuilder, x: Atom, power: Atom) -> Atom:
@@ -67,7 +58,11 @@ def spelled_norm(g: GraphBuilder, form: str) -> Made:
 def norm(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(3, 4) if form == "instance" else (2, 2, 3, 4), fixed=[1, 2, 3], least=2)
     if g.chance(0.35):
-        x = g.op.add(x, sibling(g, x)) if g.chance(0.6) else g.op.multiply(x, draws.tempting(g, x))
+        x = (
+            g.op.add(x, draws.sibling(g, x))
+            if g.chance(0.6)
+            else g.op.multiply(x, draws.tempting(g, x))
+        )
     if form == "batch":
         y = batch_normalised(g, x)
         return g.one(batch_normalised, draws.activation, _affine)(g, y) if g.chance(0.5) else y
@@ -84,7 +79,7 @@ def norm(g: GraphBuilder, form: str) -> Made:
 @motif("op", "spelled", weight=1)
 def unit_length(g: GraphBuilder, form: str) -> Made:
     x = operand(g, ranks=(1, 2, 2, 3))
-    axis = usually_last(g, x)
+    axis = draws.usually_last(g, x)
     if form == "op":
         return g.call("LpNormalization", x, axis=axis, p=g.one(2, 2, 2, 1))
     if g.chance(0.5):
@@ -101,7 +96,7 @@ def reductions(g: GraphBuilder, form: str) -> Made:
     x = operand(g, "fi", (2, 2, 3, 3, 4))
     op, axes, keepdims = g.one(*REDUCTIONS), some_axes(g, x), g.chance(0.5)
     if form == "scaled" and g.chance(0.6):
-        x = commuted(g, g.one("multiply", "add"), x, draws.tempting(g, x))
+        x = draws.commuted(g, g.one("multiply", "add"), x, draws.tempting(g, x))
         return g.call(op, x, axes, keepdims=keepdims)
     y = g.call(op, x, axes, keepdims=keepdims and form != "restored")
     if form == "siblings":
@@ -123,6 +118,5 @@ def long_reduction(g: GraphBuilder) -> Made:
     if g.chance(0.2):
         x = g.op.multiply(g.input("float32", [200, 1], 1.0), g.input("float32", [1, 100], 1.0))
     axes = list(range(rank_of(x))) if g.chance(0.8) else [-1]
-    return g.call(
-        g.one("reduce_mean", "reduce_mean", *REDUCTIONS[:5]), x, axes, keepdims=g.chance(0.5)
-    )
+    op = g.one("reduce_mean", "reduce_mean", *REDUCTIONS[:5])
+    return g.call(op, x, axes, keepdims=g.chance(0.5))

@@ -35,7 +35,7 @@ def as_onnx(g: GraphBuilder, module: Module) -> onnx.ModelProto:
     draft = drafted(lambda draft: _Idiomatic(module, draft, g).main(module.main), g.one(*_OPSETS))
     exporter_quirks.leave_out_defaults(g, draft)
     if g.chance(0.15):
-        exporter_quirks.use_old_opset(g, draft)
+        exporter_quirks.use_old_opset(draft)
     model = written(draft, module.main).with_weights()
     exporter_quirks.move_constants_into_branches(g, model.graph)
     if g.chance(0.08):

@@ -41,13 +41,10 @@ def is_portable(name: str, operands: Sequence[Operand], attrs: Mapping[str, Any]
     if dtype == "float16" and attrs.get("reduction", "none") != "none":
         return False
     if name == "resize" and attrs:
-        is_cubic, is_nearest = attrs["mode"] == "cubic", attrs["mode"] == "nearest"
-        is_refused = (attrs["exclude_outside"] and not is_cubic) or (
-            attrs["antialias"] and is_nearest
-        )
-        return not is_refused and attrs["coordinates"] != CROPPING
+        excludes = attrs["exclude_outside"] and attrs["mode"] != "cubic"
+        antialiases = attrs["antialias"] and attrs["mode"] == "nearest"
+        return not (excludes or antialiases) and attrs["coordinates"] != CROPPING
     if "window" in attrs and not isinstance(attrs["pads"], str):
-        return all(
-            pad < size for pad, size in zip(attrs["pads"], attrs["window"] * 2, strict=False)
-        )
+        sides = zip(attrs["pads"], attrs["window"] * 2, strict=False)
+        return all(pad < size for pad, size in sides)
     return True

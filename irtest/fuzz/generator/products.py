@@ -9,16 +9,7 @@ import numpy as np
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.activations import masked
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    commuted,
-    constant,
-    operand,
-    parameter,
-    rank_of,
-    shape_of,
-    sibling,
-    weights,
-)
+from irtest.fuzz.generator.draws import parameter, shape_of, sibling, weights
 from irtest.fuzz.generator.norms import batch_normalised
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom
@@ -35,7 +26,7 @@ def _last_two_swapped(rank: int) -> tuple[int, ...]:
 
 def _some_transpose(g: GraphBuilder, x: Atom) -> Atom:
     """The one that a fusion expects, or any."""
-    rank = rank_of(x)
+    rank = draws.rank_of(x)
     perm = _last_two_swapped(rank) if g.chance(0.2) else draws.permutation(g, rank)
     return g.op.transpose(x, perm=perm)
 
@@ -57,19 +48,19 @@ def projected(g: GraphBuilder, x: Atom, op: str = "matmul") -> Atom:
         return _gemm(g, x)
     inner = shape_of(x)[-1]
     if isinstance(inner, int) and g.chance(0.05):
-        return g.op.matmul(x, constant(x, np.eye(inner)[:: g.one(1, -1)]))
+        return g.op.matmul(x, draws.constant(x, np.eye(inner)[:: g.one(1, -1)]))
     return g.op.matmul(x, parameter(g, x, [inner, g.one(2, 3, inner)]))
 
 
 def _rows(g: GraphBuilder, op: str) -> Atom:
-    return operand(g, ranks=(2,) if op == "Gemm" else (2, 2, 2, 3, 3, 4), fixed=[-1], least=2)
+    return draws.operand(g, ranks=(2,) if op == "Gemm" else (2, 2, 2, 3, 3, 4), fixed=[-1], least=2)
 
 
 @motif("matmul", "Gemm", weight=3)
 def transposed_product(g: GraphBuilder, op: str) -> Made:
     x = _rows(g, op)
     if g.chance(0.6):
-        x = g.input(draws.dtype_of(x), [g.one(2, 3)] * rank_of(x))
+        x = g.input(draws.dtype_of(x), [g.one(2, 3)] * draws.rank_of(x))
     side = g.one("left", "left", "left", "right", "right", "both", "result")
     if side == "result":
         return _some_transpose(g, projected(g, x, op))
@@ -89,10 +80,9 @@ def dense(g: GraphBuilder, op: str) -> Made:
     y = projected(g, x, op)
     for name in g.rng.sample(["add", "add", "add", "scale", "norm", "again", "activation"], 2):
         if name == "add":
-            shape = g.one(
-                shape_of(y)[-1:], shape_of(y)[-1:], shape_of(y), draws.narrower_shape(g, y)
-            )
-            y = commuted(g, "add", y, parameter(g, y, shape))
+            row = shape_of(y)[-1:]
+            shape = g.one(row, row, shape_of(y), draws.narrower_shape(g, y))
+            y = draws.commuted(g, "add", y, parameter(g, y, shape))
         elif name == "scale":
             y = g.call(g.one("multiply", "divide"), y, draws.tempting(g, y, draws.FACTORS))
         elif name == "again":
@@ -107,7 +97,7 @@ def dense(g: GraphBuilder, op: str) -> Made:
 @motif(weight=0.7)
 def flattened_product(g: GraphBuilder) -> Made:
     """A product of all rows at once, whose result gets its axes back, or others."""
-    x = operand(g, ranks=(3,), fixed=draws.ALL)
+    x = draws.operand(g, ranks=(3,), fixed=draws.ALL)
     *outer, inner = shape_of(x)
     y = projected(g, g.op.reshape(x, [-1, inner]), g.one("matmul", "Gemm"))
     return g.op.reshape(y, [*outer[:: g.one(1, 1, -1)], shape_of(y)[-1]])

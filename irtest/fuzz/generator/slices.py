@@ -9,14 +9,7 @@ import numpy as np
 
 from irtest.fuzz.generator import draws
 from irtest.fuzz.generator.builder import GraphBuilder
-from irtest.fuzz.generator.draws import (
-    constant,
-    operand,
-    rank_of,
-    shape_of,
-    sibling,
-    some_axis,
-)
+from irtest.fuzz.generator.draws import constant, operand, rank_of, shape_of, sibling, some_axis
 from irtest.fuzz.generator.layouts import batch, size_along
 from irtest.fuzz.generator.steps import Made, motif
 from irtest.ir import Atom

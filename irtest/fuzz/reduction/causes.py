@@ -87,18 +87,19 @@ class Causes:
         return SELF_CONTAINED in cause.code and not self._rewrite(cause)
 
     def _is_same(self, old: Cause, new: Cause) -> bool:
-        mine, theirs = self._rewrite(old), self._rewrite(new)
+        old_code, new_code = self._rewrite(old), self._rewrite(new)
         if old.near_zero != new.near_zero:
             return False
         if old.ops == new.ops:
-            return mine <= theirs or theirs <= mine
-        # More ops of the same failure are what the reducer could not remove.
-        explained = old.key != "wrong" or bool(mine and mine <= theirs)
+            return old_code <= new_code or new_code <= old_code
+        # Ops beyond those of the old failure are ones that the reducer could not remove.
+        explained = old.key != "wrong" or bool(old_code and old_code <= new_code)
         return explained and old.ops <= new.ops
 
     def _is_related(self, old: Cause, new: Cause) -> bool:
-        mine, theirs = self._rewrite(old), self._rewrite(new)
-        if old.key != "wrong" or (mine and theirs and (mine <= theirs or theirs <= mine)):
+        old_code, new_code = self._rewrite(old), self._rewrite(new)
+        nested = old_code <= new_code or new_code <= old_code
+        if old.key != "wrong" or (old_code and new_code and nested):
             return True
         if old.pattern and old.pattern == new.pattern:
             return True
@@ -120,7 +121,7 @@ class Causes:
         return -len(self._rewrite(old) ^ self._rewrite(new)), -len(old.ops ^ new.ops)
 
     def suspect_for(self, whole: Cause) -> str | None:
-        """A finding whose fault a failure that is not yet reduced has every means to meet."""
+        """A finding that may explain an unreduced failure, which has its ops and runs its code."""
         for name, old in self.known:
             if old.key != whole.key or not self._rewrite(old) <= whole.code:
                 continue
@@ -136,9 +137,6 @@ class Causes:
         has_sign = self._rewrite(cause) or cause.pattern or self._is_branchless(cause)
         if cause.key == "wrong" and not has_sign:
             return False
-        family = {
-            name
-            for name, old in self.known
-            if old.key == cause.key and self._is_related(old, cause)
-        }
+        alike = [(name, old) for name, old in self.known if old.key == cause.key]
+        family = {name for name, old in alike if self._is_related(old, cause)}
         return len(family) >= MOST_RELATED

@@ -79,7 +79,9 @@ class Investigation:
 
     def _pick_function(self) -> None:
         module = self.model
-        for chosen in module.public if isinstance(module, Module) and module.public[1:] else ():
+        if not isinstance(module, Module) or len(module.public) < 2:
+            return
+        for chosen in module.public:
             functions = tuple(evolve(f, public=f is chosen) for f in module.functions)
             editor = IrEditor(Module(functions))
             if self._fails(alone := editor.build(editor.first)[0]):
@@ -87,7 +89,7 @@ class Investigation:
                 return
 
     def polish(self) -> None:
-        """Plainer constants invite other rewrites, so from here on the changed ops have to stay."""
+        """Simpler constants can set off another rewrite, so the same ops must go on changing."""
         if self.failure.key == "wrong":
             self._changed = _what_changed(self.model, self.failure)
         self._run(self._reducer.polish)
@@ -99,7 +101,7 @@ class Investigation:
             self.finished = False
 
     def confirm_hang(self) -> None:
-        """Steps wait only briefly, so the result may be just slow. If so, start again."""
+        """Reducing a hang uses a short timeout. If the result is merely slow, reduce anew."""
         if not self._hurry or self.model is self._first[0]:
             return
         self._hurry = False
@@ -140,7 +142,7 @@ def _what_changed(model: Any, failure: Failure) -> tuple[frozenset[str], bool]:
 
 
 def _runs(model: Any) -> bool:
-    """Running a large model at every step would take longer than all else."""
+    """A large model is taken to run, since trying it at every step would be too slow."""
     with suppress(Error):
         return len(outline(model).nodes) > _FEW_NODES or ordinary_inputs(load(model)) is not None
     return False
@@ -161,9 +163,8 @@ def investigate(
     if found.model is model and failure.kind != "hang" and not _repeats(sandbox, model, failure):
         return evolve(unreduced(data, failure), repeats=False)
     evidence = _evidence(sandbox, found)
-    known = evolve(
-        causes, baseline_coverage=causes.baseline_coverage | evidence.baseline_coverage
-    ).finding_for(evidence.cause)
+    baseline = causes.baseline_coverage | evidence.baseline_coverage
+    known = evolve(causes, baseline_coverage=baseline).finding_for(evidence.cause)
     if known is not None and len(evidence.ops) >= sizes[known]:
         return evidence
     if failure.kind not in COSTS:
@@ -183,21 +184,14 @@ def _repeats(sandbox: Sandbox, model: Any, failure: Failure) -> bool:
 
 
 def _evidence(sandbox: Sandbox, found: Investigation) -> Evidence:
-    code = baseline_coverage = frozenset[int]()
+    code = baseline = frozenset[int]()
     if found.failure.key == "wrong":
         code = sandbox.trace([found.model])
-        baseline_coverage = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
+        baseline = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
     cause = cause_of(found.model, found.failure, code)
     ops = tuple(outline(found.model).ops)
-    return Evidence(
-        packed(found.model),
-        found.failure,
-        cause,
-        ops,
-        found.finished,
-        baseline_coverage,
-        cost=found.cost,
-    )
+    model = packed(found.model)
+    return Evidence(model, found.failure, cause, ops, found.finished, baseline, cost=found.cost)
 
 
 def unreduced(data: bytes, failure: Failure) -> Evidence:

@@ -97,7 +97,7 @@ class Reducer:
                 start = max(0, end - size)
                 self._attempt(partial(remove, items()[start:end]))
                 end = min(start, len(items()))
-            size *= size > 1
+            size = size if size > 1 else 0
 
     def _each_node(self) -> None:
         at = len(self.graph.nodes) if len(self.graph.nodes) <= _SMALL else 0
@@ -106,12 +106,13 @@ class Reducer:
             if not self._first(edits.bypasses(self.graph, node)):
                 self._attempt(partial(self._without, [node], expose=True))
 
-    def _repeat(self, editor: Callable[[], Iterable[EditGraph]], may_grow: bool = False) -> None:
-        while self._first(editor(), may_grow):
+    def _repeat(self, variants: Callable[[], Iterable[EditGraph]], may_grow: bool = False) -> None:
+        while self._first(variants(), may_grow):
             pass
 
-    def _first(self, editor: Iterable[EditGraph], may_grow: bool = False) -> bool:
-        return any(self._attempt(partial(_same, graph), may_grow) for graph in _until_error(editor))
+    def _first(self, graphs: Iterable[EditGraph], may_grow: bool = False) -> bool:
+        """Keep the first of these graphs that is smaller and still fails."""
+        return any(self._attempt(partial(_same, graph), may_grow) for graph in _until_error(graphs))
 
     def _attempt(self, edit: Edit, may_grow: bool = False) -> bool:
         try:
@@ -144,8 +145,8 @@ def _is_edited(old: EditGraph, new: EditGraph) -> bool:
     return bool(new.sizes or new.aliases) or edits.weight(new) != edits.weight(old)
 
 
-def _until_error(editor: Iterable[EditGraph]) -> Iterator[EditGraph]:
+def _until_error(graphs: Iterable[EditGraph]) -> Iterator[EditGraph]:
     try:
-        yield from editor
+        yield from graphs
     except Exception:
         return

@@ -70,7 +70,7 @@ def site_of_error(error: BaseException) -> str:
     frames = frames_of(traceback.extract_tb(error.__traceback__))
     if native := _NATIVE_LINE.search(str(error)):
         return f"{type(error).__name__} in {native[0]}"
-    # Which frame is the last to fit on the stack is chance.
+    # The last frame of a stack overflow is arbitrary, so the commonest one stands for it.
     if isinstance(error, RecursionError):
         frames = [max(frames, key=frames.count)]
     return f"{type(error).__name__} in {site_of(frames, with_line=True)}"

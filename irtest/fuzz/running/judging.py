@@ -38,21 +38,23 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> PassOutcom
         return failed(Failure("invalid", summary, site=f"returned {type(b).__name__}"))
     if not isinstance(a, Module) and a == b:
         return PassOutcome("passed")
-    if (flaw := _flaw(a, b)) is not None:
+    flaw = adapter_of(a).flaw(b, a)
+    # onnxruntime has ops of its own in ONNX's domain.
+    if flaw and not ("No Op registered" in str(flaw) and runs_in_onnxruntime(a, b)):
         return _invalid(b, flaw)
     if isinstance(a, Module):
         changed = differs(a, b) or _names(a) != _names(b)
         return _compared(a, b, b, witness, fired=True) if changed else PassOutcome("passed")
-    mine = load(a)
+    in_a = load(a)
     try:
-        theirs = load(b)
+        in_b = load(b)
     except Error as error:
         # The gap may be our frontend's. Where onnxruntime cannot tell, only types are trusted.
         runs = runs_in_onnxruntime(a, b)
         if runs is False or (runs is None and isinstance(error, TypeMismatch)):
             return _invalid(b, error)
         raise
-    return _compared(mine, theirs, b, witness, fired=wiring(a) != wiring(b))
+    return _compared(in_a, in_b, b, witness, fired=wiring(a) != wiring(b))
 
 
 def failed(failure: Failure) -> PassOutcome:
@@ -62,24 +64,6 @@ def failed(failure: Failure) -> PassOutcome:
 def _names(module: Module) -> list[object]:
     """Callers go by these names, so swapping two changes the meaning."""
     return [(f.name, [param.name for param in f.params], f.outputs) for f in module.public]
-
-
-def _flaw(a: Any, b: Any) -> Exception | None:
-    """A pass is not to blame for failing a check that its input fails too."""
-
-    def error_of(validate: Any, model: Any) -> Exception | None:
-        try:
-            validate(model)
-        except Exception as error:
-            return error
-        return None
-
-    for validate in adapter_of(a).validators():
-        if (error := error_of(validate, b)) is not None and error_of(validate, a) is None:
-            # onnxruntime has ops of its own in ONNX's domain.
-            is_runtime_op = "No Op registered" in str(error) and runs_in_onnxruntime(a, b)
-            return None if is_runtime_op else error
-    return None
 
 
 def _invalid(b: Any, error: Exception) -> PassOutcome:
@@ -108,7 +92,8 @@ def _compared(
     if report.verdict == "inconclusive":
         return PassOutcome("inconclusive", True, report.reason)
     summary, spot = report.reason, None
-    for gap in report.gaps[:1]:
+    if report.gaps:
+        gap = report.gaps[0]
         summary = f"output {gap.output}: {gap.detail}"
         if gap.index is not None and gap.a is not None and gap.b is not None:
             spot = gap.output, tuple(gap.index), abs(gap.a - gap.b)
@@ -162,7 +147,7 @@ def check_proof(a: Module, b: Module) -> Failure | None:
 def _probes(module: Module) -> Iterator[dict[str, Array]]:
     rng = np.random.default_rng(0)
     symbols = types.symbol_sites(param.type for param in module.main.params)
-    for sizes in (None, dict.fromkeys(symbols, 1))[: 1 + bool(symbols)]:
+    for sizes in [None, dict.fromkeys(symbols, 1)] if symbols else [None]:
         try:
             inputs = ordinary_inputs(module, sizes)
         except Error:

@@ -81,11 +81,7 @@ class Sandbox:
         return self.target, version
 
     def _accepts(self, format: str) -> bool:
-        try:
-            return bool(self._call("accepts", format, self.hurried * 4))
-        except Crashed:
-            self._read(watchdog.DUMP_FILE, clear=True)
-            return False
+        return self._unless_it_dies("accepts", format, self.hurried * 4) is True
 
     def case(
         self, seed: int, favour: Mapping[str, float], seconds: float
@@ -100,18 +96,20 @@ class Sandbox:
         return self._outcome(seconds, "attempt", packed(model), seconds, witness)
 
     def trace(self, models: Iterable[Any]) -> frozenset[int]:
-        try:
-            return self._call("trace", list(map(packed, models)), self.timeout)
-        except Crashed:
-            self._read(watchdog.DUMP_FILE, clear=True)
-            return frozenset()
+        found = self._unless_it_dies("trace", list(map(packed, models)), self.timeout)
+        return frozenset() if isinstance(found, Crashed) else found
 
     def confirm(self, model: Any, failure: Failure) -> Opinion | None:
+        found = self._unless_it_dies("confirm", packed(model), failure, self.timeout)
+        return Opinion(None, str(found)) if isinstance(found, Crashed) else found
+
+    def _unless_it_dies(self, method: str, *arguments: Any) -> Any:
+        """The answer or the `Crashed`, for a call in which a crash is no finding."""
         try:
-            return self._call("confirm", packed(model), failure, self.timeout)
+            return self._call(method, *arguments)
         except Crashed as crash:
             self._read(watchdog.DUMP_FILE, clear=True)
-            return Opinion(None, str(crash))
+            return crash
 
     def _outcome(self, seconds: float, *call: Any, patient: bool = False) -> Any:
         try:

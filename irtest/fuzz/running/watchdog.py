@@ -49,7 +49,7 @@ class Watchdog:
         """Whether native code gets the time of an import, because it was seen to be in one."""
 
     def enter(self, phase: str) -> None:
-        """Leave word of who is to blame if the process dies."""
+        """Write the phase to a file, from which the parent learns in which one the process died."""
         self.phase = phase
         os.lseek(self._phase, 0, os.SEEK_SET)
         os.write(self._phase, phase.ljust(16).encode())
@@ -79,7 +79,7 @@ class Watchdog:
                 arm(deadline - now)
             elif now > deadline - seconds / 2:
                 pairs = zip(steady or stack, stack, strict=False)
-                steady = [mine for mine, theirs in pairs if mine is theirs]
+                steady = [before for before, current in pairs if before is current]
                 samples += 1
                 if now > deadline and samples >= _LEAST_SAMPLES:
                     signal.setitimer(signal.ITIMER_REAL, 0)
@@ -101,5 +101,5 @@ class Watchdog:
             faulthandler.cancel_dump_traceback_later()
             self.enter("irtest")
             if hung:
-                # Also where the pass has caught it.
+                # The pass may have caught the `Hung` that the timer raised.
                 raise hung[0]

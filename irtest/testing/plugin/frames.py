@@ -20,7 +20,7 @@ def _is_own(frame: FrameType) -> bool:
 
 
 def hide_our_frames(error: BaseException | None) -> None:
-    """In its causes too: what a user's pass raised keeps the user's frames."""
+    """Drops our frames from `error` and from its causes. The user's own frames stay."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -71,9 +71,8 @@ class SuiteItem(pytest.Item):
 
     def _run(self) -> ItemOutcome:
         if self.item.absent:
-            return ItemOutcome(
-                "skipped" if self.item.stage.optional else "failed", self.item.absent
-            )
+            optional = self.item.stage.optional
+            return ItemOutcome("skipped" if optional else "failed", self.item.absent)
         if _RUNNER not in self.config.stash:
             self.config.stash[_RUNNER] = Runner()
             self.config.add_cleanup(self.config.stash[_RUNNER].close)
@@ -89,7 +88,7 @@ class SuiteItem(pytest.Item):
         return judged([before, self._run()], "flaky")
 
     def planned(self) -> Result:
-        """What stands for it until it has run."""
+        """The result that is recorded for this item until it has run."""
         stage, variant = self.item.stage, self.item.variant
         return Result(
             test=self.nodeid,
@@ -103,17 +102,14 @@ class SuiteItem(pytest.Item):
 
     def result(self, report: pytest.TestReport) -> Result:
         if self.outcome is None or report.when == "setup":
-            reason = (
-                report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-            )
-            return self.planned()._replace(
-                status=report.outcome, summary=reason.removeprefix("Skipped: ")
-            )
+            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+            summary = why.removeprefix("Skipped: ")
+            return self.planned()._replace(status=report.outcome, summary=summary)
         outcome, page = self.outcome, self.artifacts / PAGE
         return self.planned()._replace(
             status=outcome.status,
             summary=outcome.summary,
-            details=_joined(outcome.details, self.item.stage.comment * report.failed),
+            details=_joined(outcome.details, self.item.stage.comment if report.failed else ""),
             output=outcome.output,
             history=outcome.history,
             seconds=outcome.seconds,

@@ -39,7 +39,7 @@ class Records:
         self._logs: dict[tuple[str, str], Path] = {}
         self.results: dict[str, Result] = {}
         self.may_be_empty = False
-        """Whether there were tests, and others than we are to run them."""
+        """Whether having nothing to run is fine, as when the tests fall to other shards."""
         self.trouble = ""
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

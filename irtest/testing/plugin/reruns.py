@@ -15,7 +15,7 @@ class _Failure(NamedTuple):
 
 
 class Attempts:
-    """Those of one test. A witness does not go away because the next attempt finds none."""
+    """The attempts at one test. A difference that one found stands, whatever the next finds."""
 
     def __init__(self) -> None:
         self._verdicts: list[str] = []

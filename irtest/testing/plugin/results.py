@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 
 def notes_of(report: pytest.TestReport) -> dict[str, Any]:
-    """For writing. Reports that we have nothing to say about stay as they are."""
+    """The notes of a report, made on first use. To read without making any, use `noted`."""
     return vars(report).setdefault(_ATTRIBUTE, {})
 
 

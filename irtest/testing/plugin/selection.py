@@ -37,8 +37,8 @@ def choose(config: pytest.Config, tests: list[pytest.Item], suites: list[Suite])
     chosen = _by_disabling(config, chosen)
     if shard := options.shard_of(config):
         times = read_times(options.times_files(config))
-        mine = shard.share((test.nodeid for test in chosen), times)
-        chosen = [test for test in chosen if test.nodeid in mine]
+        share = shard.share((test.nodeid for test in chosen), times)
+        chosen = [test for test in chosen if test.nodeid in share]
     kept = set(map(id, chosen))
     if dropped := [test for test in tests if id(test) not in kept]:
         config.hook.pytest_deselected(items=dropped)

@@ -7,8 +7,7 @@ from typing import Any
 
 import pytest
 
-from irtest.compare.options import Options
-from irtest.compare.report import Report
+from irtest.compare import Options, Report
 from irtest.comparison import diff
 from irtest.frontends import load
 from irtest.io.reading import read_text

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,13 +72,13 @@ class Runner:
         try:
             self._pool.schedule(worker.import_for, job, timeout=timeout + DEFAULT_TIMEOUT).result()
             began = time.perf_counter()
-            outcome = _within(timeout, self._pool.schedule(worker.run, job))
+            outcome = self._pool.schedule(worker.run, job, timeout=timeout).result()
         except (Crashed, TimedOut) as error:
             self._end_process()
             what = "crashed" if isinstance(error, Crashed) else "timed out"
             outcome = ItemOutcome("failed", f"{what}: {error}", seconds=time.perf_counter() - began)
         except BaseException:
-            # Such as another plugin's timeout: the next item must not queue behind this one.
+            # After another plugin's timeout, say, the next item must not queue behind this one.
             self._end_process()
             raise
         return evolve(outcome, output=self._printed())
@@ -97,14 +96,6 @@ class Runner:
         except (Crashed, TimedOut) as error:
             self._end_process()
             return [f"not saved   {error}"]
-
-
-def _within(seconds: float, future: Future[ItemOutcome]) -> ItemOutcome:
-    """The pool's own timeout kills the worker first, and so loses track of what it started."""
-    try:
-        return future.result(seconds)
-    except TimeoutError:
-        raise TimedOut(seconds) from None
 
 
 def _may_rerun(outcome: ItemOutcome) -> bool:
@@ -125,7 +116,7 @@ def judged(attempts: list[ItemOutcome], excuse: Status) -> ItemOutcome:
     last = evolve(last, history=history, seconds=sum(outcome.seconds for outcome in attempts))
     first = earlier[0].summary
     if last.status == "skipped":
-        # A device that an item has just brought down is not absent.
+        # The first attempt may have brought the device down, so a skip after it is a failure.
         return evolve(last, status="failed", summary=f"{first}; then {last.summary}")
     if last.status != "passed":
         return last

@@ -11,8 +11,7 @@ import numpy as np
 
 from irtest import codegen, compare, testing
 from irtest.arrays.samples import read_samples
-from irtest.compare.options import Options
-from irtest.compare.report import Report
+from irtest.compare import Options, Report
 from irtest.ir import Module
 from irtest.ir.dtypes import Array, cast_floats, holds_floats
 from irtest.ir.signatures import output_names, tensor_type
@@ -67,9 +66,8 @@ def _calls(job: ItemJob) -> list[Call]:
             samples = read_samples(options["inputs"], function)
         else:
             several = len(module.public) > 1
-            alone = (
-                Module((inline_functions(module).by_name[function.name],)) if several else module
-            )
+            own = inline_functions(module).by_name[function.name] if several else None
+            alone = module if own is None else Module((own,))
             samples = [compare.ordinary_inputs(alone, **_options(job, ("dims", "seed", "ranges")))]
         calls += [(compiled, list(sample.values())) for sample in samples]
     return calls
@@ -80,9 +78,8 @@ def forward(job: ItemJob) -> ItemOutcome:
         for name, value in zip(output_names(compiled.function), compiled(*arrays), strict=True):
             if _has_nothing_finite(value) and not job.settings.get("nonfinite"):
                 hint = "If that is meant, set nonfinite = true."
-                return ItemOutcome(
-                    "failed", f"the output {name} has no finite value", hint, final=True
-                )
+                problem = f"the output {name} has no finite value"
+                return ItemOutcome("failed", problem, hint, final=True)
     return ItemOutcome("passed", f"ran on {job.settings.get('runtime', 'numpy')}")
 
 
@@ -106,7 +103,7 @@ def bench(job: ItemJob) -> ItemOutcome:
 
 
 def _at_precisions(job: ItemJob, a: NamedModel, b: NamedModel) -> tuple[Any, Any]:
-    """Under the user's own tolerance the reference stays, so that it measures what is lost."""
+    """With a tolerance, `a` keeps its precision, so that the check measures what `b` loses."""
     lossy = Options.of(_options(job)).lossy
     return (a if lossy else _at_precision(job, a)).model, _at_precision(job, b).model
 
@@ -115,7 +112,7 @@ def runtime(job: ItemJob) -> Report:
     source = find(str(job.model))
     a, b = _at_precisions(job, source, source)
     if job.settings["runtime"] == "numpy":
-        # As a model it would be found equal to itself, and never run.
+        # Given as a model, `b` would be structurally equal to `a` and never run.
         b = _black_box(codegen.compile(b, example_inputs=source.example_inputs))
     return testing.assert_equivalent(a, b, example_inputs=source.example_inputs, **_options(job))
 

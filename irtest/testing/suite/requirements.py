@@ -8,9 +8,8 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
-from irtest.base.errors import CannotRun
 from irtest.io.model_files import identify
-from irtest.ir import Error, parse
+from irtest.ir import CannotRun, Error, parse
 from irtest.testing.suite.plan import ItemJob
 
 
@@ -38,9 +37,8 @@ def _missing_file(path: Path) -> str | None:
 
 def _missing_framework(path: Path) -> str | None:
     framework = identify(path).reader
-    return (
-        None if find_spec(framework) else f"{path.name} needs {framework}, which is not installed"
-    )
+    problem = f"{path.name} needs {framework}, which is not installed"
+    return None if find_spec(framework) else problem
 
 
 def _missing_runtime(runtime: str) -> str | None:
@@ -58,8 +56,6 @@ def _missing_runtime(runtime: str) -> str | None:
 
 
 def _is_broken(error: Error) -> bool:
-    """Its code is there and fails to load. One that cannot run even a relu lacks its device."""
-    cause = error.__context__
-    return not (
-        cause is None or isinstance(cause, ModuleNotFoundError) or isinstance(error, CannotRun)
-    )
+    """Whether a runtime is installed and fails to load. `CannotRun` means it has no device."""
+    is_absent = isinstance(error.__context__, ModuleNotFoundError | None)
+    return not is_absent and not isinstance(error, CannotRun)

@@ -39,13 +39,13 @@ class Shard(NamedTuple):
         usual = fmean([times[name] for name in names if name in times] or [1.0])
         cost = {name: max(times.get(name, usual), _LEAST_SECONDS) for name in names}
         loads = [(0.0, number) for number in range(1, min(self.total, len(names)) + 1)]
-        mine = set()
+        chosen = set()
         for name in sorted(names, key=lambda name: -cost[name]):
             load, number = loads[0]
             heapq.heapreplace(loads, (load + cost[name], number))
             if number == self.number:
-                mine.add(name)
-        return mine
+                chosen.add(name)
+        return chosen
 
 
 def read_times(paths: Iterable[Path]) -> dict[str, float]:

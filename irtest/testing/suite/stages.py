@@ -126,7 +126,7 @@ def _check_placeholders(
 def _check_names(
     nodes: Mapping[str, Located], settings: Mapping[str, Any], check: str, optional: bool
 ) -> list[str]:
-    """A name far from all that we know may be of a package that only some machines have."""
+    """Only near misses are refused: another name may come from a package on other machines."""
     warnings = []
     if "runtime" in settings and check != "command":
         typo = _typo("runtime", settings["runtime"].partition(":")[0], _runtimes())

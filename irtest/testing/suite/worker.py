@@ -13,10 +13,9 @@ from pathlib import Path
 
 from attrs import evolve
 
-from irtest.base.errors import Error
 from irtest.base.watching import Comparison, verdict_of, watching
 from irtest.io.model_files import identify
-from irtest.ir import limits
+from irtest.ir import Error, limits
 from irtest.testing.artifacts import save_failure
 from irtest.testing.suite.commands import adopt_orphans, run_command
 from irtest.testing.suite.outcomes import ItemOutcome
@@ -90,13 +89,13 @@ def run(job: ItemJob) -> ItemOutcome:
         summary = f"{type(error).__name__}: {error}".partition("\n")[0]
         outcome = ItemOutcome("failed", summary, traceback.format_exc().rstrip())
     if outcome.status == "failed" and any(c.report.verdict == "different" for c in seen):
-        # Whatever went wrong afterwards, as in the search for the pass to blame.
+        # A difference stands, even if something else then failed, such as the search for its pass.
         outcome = evolve(outcome, final=True)
     return evolve(outcome, seconds=time.perf_counter() - began)
 
 
 def save(folder: Path) -> list[str]:
-    """A step of its own, so that trouble with a page cannot cost the verdict."""
+    """Runs as a task of its own, so that a crash while drawing does not lose the verdict."""
     return save_failure(folder, _unsaved.pop()) if _unsaved else []
 
 
@@ -122,9 +121,8 @@ def _failed(failure: AssertionError, seen: list[Comparison]) -> ItemOutcome:
         raise failure
     summary, _, details = str(failure).partition("\n")
     if (report := failure.report) is None:
-        # A broken invariant has been shown, but what a pass raised may be an accident.
+        # A broken invariant is final. An exception from the pass may not recur, so it is rerun.
         return ItemOutcome("failed", summary, details, final=failure.__cause__ is None)
     _unsaved.append(next((c for c in seen if c.report is report), Comparison(report)))
-    return ItemOutcome(
-        "failed", summary, details, verdict_of(report), report.verdict == "different"
-    )
+    final = report.verdict == "different"
+    return ItemOutcome("failed", summary, details, verdict_of(report), final)
