@@ -13,11 +13,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from irtest.base.errors import Error
 from irtest.io import formats
 from irtest.io.formats import Format
 from irtest.io.reading import decode, read_bytes, without_repeats
-from irtest.ir import limits
+from irtest.ir import Error, limits
 from irtest.ir.dtypes import Array
 
 SUFFIXES = (".npz", ".npy")

@@ -13,11 +13,9 @@ from typing import Any
 import numpy as np
 
 from irtest.arrays.files import Ordered, read_arrays
-from irtest.base.errors import Error, TypeMismatch
 from irtest.io.writing import write_whole
-from irtest.ir import dims, types
+from irtest.ir import Error, Function, TypeMismatch, Var, dims, types
 from irtest.ir.dtypes import ANY, Array, array_of, holds_floats, is_integer, to_numpy
-from irtest.ir.expr import Function, Var
 from irtest.ir.signatures import tensor_type
 from irtest.ops.conversion import is_numpy_own
 
@@ -25,34 +23,25 @@ __all__ = ["Arrays", "as_array", "by_name", "cast", "read_arrays", "read_samples
 
 Arrays = dict[str, Array]
 
+_PATH = (str, os.PathLike)
 _DESCRIPTION = {"data", "shape", "dtype"}
 
 
 def read_samples(source: Any, function: Function, notes: list[str] | None = None) -> list[Arrays]:
     """Each sample as arrays that fit the function's parameters, by name and in their order."""
-    is_path = isinstance(source, str | os.PathLike)
+    is_path = isinstance(source, _PATH)
     if is_path:
         found = read_arrays(Path(source))
-    elif isinstance(source, list) and all(
-        isinstance(item, Mapping | tuple | str | os.PathLike) for item in source
-    ):
-        found = [
-            s
-            for item in source
-            for s in (
-                read_samples(item, function, notes)
-                if isinstance(item, str | os.PathLike)
-                else [item]
-            )
-        ]
+    elif isinstance(source, list) and all(isinstance(x, (Mapping, tuple, _PATH)) for x in source):
+        found = []
+        for item in source:
+            found += read_samples(item, function, notes) if isinstance(item, _PATH) else [item]
     else:
         found = [source]
     try:
         if not found:
             raise Error("there are no samples")
-        return [
-            _fitted(sample, function.params, [] if notes is None else notes) for sample in found
-        ]
+        return [_fitted(x, function.params, [] if notes is None else notes) for x in found]
     except Error as error:
         raise Error(f"{source if is_path else 'inputs'}: {error}") from None
 
@@ -94,12 +83,10 @@ def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
     for param, array in zip(params, arrays, strict=True):
         shape = tensor_type(param).shape or ()
         wanted = [dims.substitute(dim, sizes) for dim in shape]
-        if any(
-            isinstance(n, int) and n != size for n, size in zip(wanted, array.shape, strict=False)
-        ):
-            where = ", ".join(
-                f"{name}={sizes[name]}" for name in dims.symbols_of(shape) if name in sizes
-            )
+        axes = zip(wanted, array.shape, strict=False)
+        if any(isinstance(n, int) and n != size for n, size in axes):
+            known = (name for name in dims.symbols_of(shape) if name in sizes)
+            where = ", ".join(f"{name}={sizes[name]}" for name in known)
             takes = f"{param.type} with {where}" if where else param.type
             raise Error(f"{param.name} has shape {list(array.shape)}; the model takes {takes}")
     return {param.name: array for param, array in zip(params, arrays, strict=True)}
@@ -210,7 +197,7 @@ def _first_misfit(array: Array) -> str:
         if isinstance(item, list):
             return "rows that differ in length"
         if not isinstance(_number(item) if isinstance(item, str) else item, int | float):
-            return f"{'text, such as ' * isinstance(item, str)}{item!r:.40}"
+            return f"text, such as {item!r:.40}" if isinstance(item, str) else f"{item!r:.40}"
     return "text" if array.dtype.kind == "U" else "integers of over 64 bits"
 
 

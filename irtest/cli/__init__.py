@@ -48,6 +48,11 @@ def commands() -> None:
     """
 
 
+# `--debug` may stand after a command's name as well as before it.
+for _command in commands.commands.values():
+    _command.params.append(debug_option())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit code.
 
@@ -93,7 +98,7 @@ def _answer(arguments: list[str], interrupts: Sequence[int]) -> int:
 
 @contextmanager
 def _noting_interrupts() -> Iterator[list[int]]:
-    """A library that is interrupted, above all as it loads, often raises an error of its own."""
+    """Records each Ctrl-C, since an interrupted library often raises another error in its place."""
     interrupts: list[int] = []
 
     def note(number: int, _: object) -> None:

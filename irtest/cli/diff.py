@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from irtest.cli import flags
-from irtest.cli.output import print_json, print_lines, print_report, write_page
+from irtest.cli.output import print_json, print_lines, print_report
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("a")
 @click.argument("b")
 @click.option("--structural", is_flag=True, help="Stop at the structural answer, and exit by it.")
@@ -54,6 +54,7 @@ def diff(
 
         from irtest.arrays.samples import write_arrays
         from irtest.comparison import diff
+        from irtest.io.writing import write_whole
         from irtest.testing.replay import replay_line
         from irtest.testing.sources import find_pair
 
@@ -73,7 +74,7 @@ def diff(
             page = diff_page(
                 report, first, second, names=(a, b), example_inputs=examples, **options
             )
-        write_page(html, page)
+        write_whole(html, page)
     return report.exit_code
 
 
@@ -89,10 +90,10 @@ def _loaded(a: Any, b: Any, examples: Any, runtime: str | None = None) -> tuple[
     from irtest.compare.runners import is_black_box
     from irtest.frontends import load
 
-    mine = load(a, examples)
+    in_a = load(a, examples)
     if runtime not in (None, "numpy") or is_black_box(b, examples):
-        return mine, b
-    return mine, mine if b is a else load(b, examples)
+        return in_a, b
+    return in_a, in_a if b is a else load(b, examples)
 
 
 def _compare_structure(
@@ -114,7 +115,8 @@ def _compare_structure(
     else:
         print_lines(structural_answer(structure))
     if html is not None:
+        from irtest.io.writing import write_whole
         from irtest.views.html import structure_page
 
-        write_page(html, structure_page(structure, first, second, names=(a, b), **pairing))
+        write_whole(html, structure_page(structure, first, second, names=(a, b), **pairing))
     return 0 if structure.equal else 1

@@ -11,7 +11,7 @@ from irtest.cli.output import print_source
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @click.option(
     "--target",

@@ -30,14 +30,6 @@ def debug_option() -> click.Option:
     )
 
 
-class Command(click.Command):
-    """Takes `--debug` after its name as well as before."""
-
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self.params.append(debug_option())
-
-
 def with_limits(command: click.Command) -> click.Command:
     """Give a command the flags that change the limits, which then hold for all that it does."""
 
@@ -59,7 +51,7 @@ def with_limits(command: click.Command) -> click.Command:
             return work(**arguments)
 
     work, command.callback = command.callback, within_limits
-    command.params[-1:-1] = (
+    command.params += (
         click.Option([name], metavar=metavar, expose_value=False, callback=remember, help=help)
         for name, metavar, help in (
             ("--max-nesting", "N", "Limit on how deep branches and loops nest."),

@@ -6,11 +6,10 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from irtest.cli import flags
 from irtest.cli.progress import working
 from irtest.views.terminal import is_terminal, printable
 
@@ -32,7 +31,7 @@ timeout = click.option(
 )
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("transform", metavar="PASS")
 @model_format
 @click.option("--cases", type=int, metavar="N", help="Stop after this many graphs.")
@@ -48,17 +47,7 @@ timeout = click.option(
     metavar="DIR",
     help="The folder for findings. A second run into it continues the first.",
 )
-def fuzz(
-    transform: str,
-    format: str | None,
-    cases: int | None,
-    seconds: float | None,
-    seed: int,
-    jobs: int | None,
-    scheduler: str | None,
-    timeout: float | None,
-    out: Path,
-) -> int:
+def fuzz(transform: str, out: Path, **options: Any) -> int:
     """Look for graphs that break PASS, and reduce each fault to a few ops.
 
     PASS is MODULE:FUNCTION or FILE.py:FUNCTION; one of onnxoptimizer, onnxsim, onnxslim,
@@ -73,24 +62,14 @@ def fuzz(
 
     from irtest.fuzz import api
 
-    if cases is None and seconds is None:
-        seconds = api.DEFAULT_SECONDS
+    if options["cases"] is None and options["seconds"] is None:
+        options["seconds"] = api.DEFAULT_SECONDS
     # Dask would log a traceback for each task that the end of the campaign cuts short.
-    logging.disable(logging.ERROR if scheduler else logging.NOTSET)
+    logging.disable(logging.ERROR if options["scheduler"] else logging.NOTSET)
     try:
         with working(f"loading {transform}") as update:
-            summary = api.fuzz(
-                transform,
-                out,
-                format=format,
-                cases=cases,
-                seconds=seconds,
-                seed=seed,
-                jobs=jobs,
-                scheduler=scheduler,
-                timeout=timeout,
-                progress=_reporter(update, cases, seconds),
-            )
+            progress = _reporter(update, options["cases"], options["seconds"])
+            summary = api.fuzz(transform, out, progress=progress, **options)
     except api.Interrupted as interrupted:
         click.echo(str(interrupted.result))
         raise
@@ -103,7 +82,7 @@ def fuzz(
 def _reporter(
     update: Callable[[str, int, int], None], cases: int | None, seconds: float | None
 ) -> Callable[[Summary], None]:
-    """Feeds the bar. A log has none, and gets a line now and then and at each finding."""
+    """Updates the bar. Without a terminal, it prints a line now and then and at each finding."""
     logged, findings = time.monotonic(), 0
 
     def report(summary: Summary) -> None:

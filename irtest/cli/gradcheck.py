@@ -11,7 +11,7 @@ from irtest.cli.output import print_json, print_lines
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @click.option("--sweep", is_flag=True, help="Also print the error against the step.")
 @flags.as_json

@@ -26,7 +26,7 @@ def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> No
     context.exit()
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @flags.passes(
     default=["canonicalize"], help="Names or MODULE:FUNCTION, in order (default: canonicalize)."

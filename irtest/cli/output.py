@@ -12,8 +12,6 @@ from irtest.base.wording import Line
 from irtest.views.terminal import render, wants_colour
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from irtest.compare.report import Report
     from irtest.testing import CheckFailed
 
@@ -37,12 +35,6 @@ def print_report(report: Report, as_json: bool) -> None:
         print_json(report_object(report))
     else:
         print_lines(report_lines(report))
-
-
-def write_page(path: Path, page: str) -> None:
-    from irtest.io.writing import write_whole
-
-    write_whole(path, page)
 
 
 def print_source(text: str) -> None:

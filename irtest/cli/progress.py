@@ -26,11 +26,8 @@ class _Bar:
         self._latest = (stage, 0, 0)
         self._lock = threading.Lock()
         self._display: Progress | None = None
-        self._timer = threading.Timer(_PATIENCE_SECONDS, self._open)
-        self._timer.daemon = True
-
-    def start(self) -> None:
-        self._timer.start()
+        self.timer = threading.Timer(_PATIENCE_SECONDS, self._open)
+        self.timer.daemon = True
 
     def update(self, stage: str, done: int, total: int) -> None:
         with self._lock:
@@ -40,9 +37,9 @@ class _Bar:
                 self._show(self._display, changed)
 
     def close(self) -> None:
-        self._timer.cancel()
-        if self._timer.is_alive():
-            self._timer.join()
+        self.timer.cancel()
+        if self.timer.is_alive():
+            self.timer.join()
         if self._display is not None:
             self._display.stop()
 
@@ -85,7 +82,7 @@ def working(stage: str, bar: bool = True) -> Iterator[Callable[[str, int, int], 
     shown = _Bar(stage, sys.stderr)
     try:
         if bar and is_terminal(sys.stderr):
-            shown.start()
+            shown.timer.start()
         with redirect_stdout(sys.stderr):
             yield shown.update
     finally:

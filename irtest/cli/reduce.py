@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from irtest.fuzz.api import Reduction
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @click.option(
     "--pass",
@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 @fuzz.model_format
 @fuzz.timeout
 @flags.output_file("-o", "--output", help="Write here: ONNX if it is named so, else the text form.")
-def reduce(
-    model: str, transform: str, format: str | None, timeout: float | None, output: Path | None
-) -> int:
+def reduce(model: str, transform: str, output: Path | None, **options: Any) -> int:
     """Make MODEL as small as can be while PASS fails on it in the same way.
 
     Ctrl-C writes the smallest model so far.
@@ -49,10 +47,9 @@ def reduce(
             reduction = api.reduce(
                 source.model,
                 transform,
-                format=format,
                 example_inputs=source.example_inputs,
-                timeout=timeout,
                 progress=lambda steps, ops: update(f"step {steps}: {ops:,} ops", 0, 0),
+                **options,
             )
     except api.Interrupted as interrupted:
         _deliver(interrupted.result, output)

@@ -12,7 +12,7 @@ from irtest.cli.output import print_failure, print_report
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @click.option(
     "--via",

@@ -11,7 +11,7 @@ from irtest.cli.output import print_lines
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @flags.inputs
 @flags.dims
@@ -55,18 +55,14 @@ def run(
         compiled = codegen.compile(runnable, runtime or "numpy", function=function)
         notes = list(module.notes)
         if inputs is None:
-            alone = (
-                module
-                if function is None
-                else Module((inline_functions(module).by_name[function],))
-            )
+            own = None if function is None else inline_functions(module).by_name[function]
+            alone = module if own is None else Module((own,))
             samples = [compare.ordinary_inputs(alone, dims, seed or 0)]
         else:
             samples = read_samples(inputs, compiled.function, notes)
         if len(samples) > 1 and (output or save_inputs):
-            raise Error(
-                f"{inputs} holds {len(samples)} samples, but an .npz file can take only one"
-            )
+            problem = f"holds {len(samples)} samples, but an .npz file can take only one"
+            raise Error(f"{inputs} {problem}")
         names, lines = output_names(compiled.function), []
         for done, sample in enumerate(samples):
             progress("running", done, len(samples))

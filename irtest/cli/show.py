@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import click
 
-from irtest.cli import flags
 from irtest.cli.output import print_source
 from irtest.cli.progress import working
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("model")
 @click.option("--full", is_flag=True, help="Print large constants too, so that it reads back.")
 def show(model: str, full: bool) -> None:

@@ -12,13 +12,12 @@ from typing import Any
 import click
 
 from irtest.base.wording import Line
-from irtest.cli import flags
 from irtest.views.terminal import printable, render, wants_colour
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
-@click.command(cls=flags.Command)
+@click.command
 @click.argument("file", type=click.Path(readable=False, path_type=Path))
 @click.option("--tags", metavar="A,B", multiple=True, help="Run the stages with any of these tags.")
 @click.option("--stage", metavar="NAME", multiple=True, help="Run this stage.")

@@ -36,10 +36,10 @@ def same_bytes(p: Array, q: Array) -> bool:
         return False
     if p.ctypes.data == q.ctypes.data:
         return True
-    # Only a bytearray is compared with a buffer by memcmp.
-    mine, theirs = p.data, q.data
+    # Python compares a bytearray with a buffer by memcmp, and two memoryviews item by item.
+    left, right = p.data, q.data
     return all(
-        bytearray(mine[at : at + _PIECE]) == theirs[at : at + _PIECE]
+        bytearray(left[at : at + _PIECE]) == right[at : at + _PIECE]
         for at in range(0, len(p), _PIECE)
     )
 
@@ -109,7 +109,7 @@ def _reserve(size: int) -> memoryview:
         memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     except OSError as error:
         raise MemoryError(f"no room for {size:,} bytes of weights") from error
-    # A fault for every small page would take longer than the reading.
+    # With small pages, the page faults would take longer than the reading.
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memoryview(memory)

@@ -17,9 +17,8 @@ Pieces = Iterable[bytes | memoryview]
 
 def write_whole(path: PathLike, data: str | bytes | Pieces) -> None:
     """Write text (as UTF-8), bytes or a series of pieces. On any failure the old file stays."""
-    pieces = (
-        [data.encode()] if isinstance(data, str) else [data] if isinstance(data, bytes) else data
-    )
+    data = data.encode() if isinstance(data, str) else data
+    pieces = [data] if isinstance(data, bytes) else data
     with blaming(path):
         if is_stream(Path(path)):
             with Path(path).open("wb") as stream:

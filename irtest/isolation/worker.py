@@ -43,7 +43,7 @@ def _settle_in() -> None:
     if sys.platform == "linux":
         import fcntl
 
-        # The kernel does it, in case native code hangs with the interpreter's lock.
+        # Have the kernel kill the group, since `follow` cannot run while native code holds the GIL.
         with suppress(OSError):
             fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
             fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)

@@ -39,7 +39,7 @@ def summary(array: Any) -> str:
     if not isinstance(array, np.ndarray):
         return f"{array!r:.80}"
     if array.size <= SHOWN_IN_FULL or array.dtype.kind in "OUSc":
-        more = ", ..." * (array.size > SHOWN_IN_FULL)
+        more = ", ..." if array.size > SHOWN_IN_FULL else ""
         return f"[{', '.join(map(str, array.flat[:SHOWN_IN_FULL]))}{more}]"
     if array.dtype == bool:
         return f"{np.count_nonzero(array):,} of {array.size:,} true"

@@ -77,7 +77,7 @@ def draw(place: Panel) -> list[Drawing]:
     for slot in every:
         slot.width, heights[slot.row] = width, max(heights[slot.row], slot.height)
     drawings = [_drawing(*side, heights) for side in zip(sides, slots, strict=True)]
-    # Of one width, both shrink alike on a small screen, and their rows stay level.
+    # Drawings of equal width shrink alike on a small screen, so their rows stay level.
     widest = max(drawing.width for drawing in drawings)
     return [evolve(d, width=widest, left=(d.width - widest) // 2) for d in drawings]
 
@@ -141,7 +141,7 @@ def _untangled(rows: list[list[Slot]]) -> list[list[Slot]]:
     """Sort each row by where its neighbours are, down and up in turn, and keep the best order."""
     best = [list(row) for row in rows]
     for sweep in range(_SWEEPS):
-        for row in rows[:: -1 if sweep % 2 else 1]:
+        for row in reversed(rows) if sweep % 2 else rows:
             places = {slot: (at + 0.5) / len(r) for r in rows for at, slot in enumerate(r)}
             near = {slot: slot.below if sweep % 2 else slot.above for slot in row}
             row.sort(key={s: fmean(places[n] for n in near[s] or [s]) for s in row}.__getitem__)
@@ -159,7 +159,7 @@ def _spread(rows: Sequence[Sequence[Slot]]) -> int:
         for slot, x in zip(row, offset, strict=True):
             slot.x = x + (room - span) / 2
     for sweep in range(4 * _SWEEPS):
-        for at in range(len(rows))[:: -1 if sweep % 2 else 1]:
+        for at in sorted(range(len(rows)), reverse=sweep % 2 == 1):
             wishes = [_wish(slot) - x for slot, x in zip(rows[at], offsets[at], strict=True)]
             for slot, x, shift in zip(rows[at], offsets[at], _rising(wishes), strict=True):
                 slot.x = x + min(max(shift, 0), room - spans[at])
@@ -173,7 +173,7 @@ def _spread(rows: Sequence[Sequence[Slot]]) -> int:
 
 
 def _straighten(row: Sequence[Slot]) -> None:
-    """Put what is nearly below its like right below it, where that touches nothing."""
+    """Align a box with a box almost above it, and a lane with a lane, where there is room."""
     for slot in row:
         for upper in slot.above:
             like = (upper.box is None) == (slot.box is None) and abs(upper.x - slot.x) <= _SNAP

@@ -107,7 +107,7 @@ def plot(profile: Profile, width: int) -> Plot:
 
 
 def _path(corners: list[tuple[float, float]]) -> str:
-    return "M" * bool(corners) + "L".join(f"{x:g} {y:g}" for x, y in corners)
+    return "M" + "L".join(f"{x:g} {y:g}" for x, y in corners) if corners else ""
 
 
 def _label(x: float, text: str, width: int) -> Label:

@@ -8,30 +8,16 @@ from typing import Literal
 
 from attrs import define, field
 
+from irtest import ir
 from irtest.ir import dims, types, walk
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Call,
-    Constant,
-    Expr,
-    Function,
-    FunctionCall,
-    If,
-    Loop,
-    ShapeExpr,
-    TupleItem,
-    Var,
-)
 from irtest.ir.signatures import output_names
 from irtest.ir.structure import alignment
-from irtest.ir.types import TensorType
 
 State = Literal["same", "changed", "alone"]
 
 _FEW = 6
-_PARTS: dict[type, tuple[str, ...]] = {If: ("if true", "if false"), Loop: ("in the loop",)}
+_PARTS: dict[type, tuple[str, ...]] = {ir.If: ("if true", "if false"), ir.Loop: ("in the loop",)}
 
 
 @define(eq=False)
@@ -39,10 +25,10 @@ class Vertex:
     position: int
     op: str
     name: str
-    atom: Atom
-    expr: Expr | None = None
+    atom: ir.Atom
+    expr: ir.Expr | None = None
     operands: list[Vertex] = field(factory=list)
-    literals: list[Constant | ShapeExpr] = field(factory=list)
+    literals: list[ir.Constant | ir.ShapeExpr] = field(factory=list)
     names: set[str] = field(factory=set)
     """Every name by which a report may mean it."""
     within: str = ""
@@ -64,14 +50,14 @@ class Vertex:
 class DrawnGraph:
     """A function laid flat, with each constant inside the op that reads it."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: ir.Function) -> None:
         self.function = function
         self.vertices: list[Vertex] = []
-        self.by_var: dict[Var, Vertex] = {}
-        self._bound: dict[Var, Constant | ShapeExpr] = {}
+        self.by_var: dict[ir.Var, Vertex] = {}
+        self._bound: dict[ir.Var, ir.Constant | ir.ShapeExpr] = {}
         self.inputs = [self._add("input", param) for param in function.params]
         self._add_all(function.bindings)
-        results: list[Atom] = list(walk.flatten([function.result]))
+        results: list[ir.Atom] = list(walk.flatten([function.result]))
         names = output_names(function)
         if len(names) != len(results):
             results, names = [function.result], (", ".join(names),)
@@ -80,10 +66,10 @@ class DrawnGraph:
             for name, atom in zip(names, results, strict=True)
         ]
 
-    def _add_all(self, bindings: Iterable[Binding]) -> None:
+    def _add_all(self, bindings: Iterable[ir.Binding]) -> None:
         for binding in bindings:
             expr = binding.value
-            if isinstance(expr, Constant | ShapeExpr):
+            if isinstance(expr, ir.Constant | ir.ShapeExpr):
                 self._bound[binding.var] = expr
                 continue
             bodies = walk.bodies_of(expr)
@@ -98,20 +84,20 @@ class DrawnGraph:
             self._add(_op_name(expr), binding.var, expr, atoms)
 
     def _add(
-        self, op: str, var: Var, expr: Expr | None = None, atoms: Sequence[Atom] = ()
+        self, op: str, var: ir.Var, expr: ir.Expr | None = None, atoms: Sequence[ir.Atom] = ()
     ) -> Vertex:
         name = var.name if var.name in var.sources or not var.sources else var.sources[-1]
         vertex = Vertex(len(self.vertices), op, name, var, expr, names=set(var.sources or [name]))
         self.by_var[var] = vertex
         return self._link(vertex, atoms)
 
-    def _link(self, vertex: Vertex, atoms: Sequence[Atom]) -> Vertex:
+    def _link(self, vertex: Vertex, atoms: Sequence[ir.Atom]) -> Vertex:
         for atom in walk.flatten(atoms):
-            if isinstance(atom, Var) and atom in self.by_var:
+            if isinstance(atom, ir.Var) and atom in self.by_var:
                 vertex.operands.append(self.by_var[atom])
                 self.by_var[atom].users.append(vertex)
             else:
-                vertex.literals.append(self._bound[atom] if isinstance(atom, Var) else atom)
+                vertex.literals.append(self._bound[atom] if isinstance(atom, ir.Var) else atom)
         self.vertices.append(vertex)
         return vertex
 
@@ -150,14 +136,14 @@ def _likeliest(namesakes: list[Vertex]) -> list[Vertex]:
     return differing or readers or namesakes
 
 
-def _op_name(expr: Expr) -> str:
-    if isinstance(expr, Call):
+def _op_name(expr: ir.Expr) -> str:
+    if isinstance(expr, ir.Call):
         return str(expr.attrs["label"]) if "label" in expr.attrs else expr.op.name
-    if isinstance(expr, FunctionCall):
+    if isinstance(expr, ir.FunctionCall):
         return expr.function
-    if isinstance(expr, TupleItem):
+    if isinstance(expr, ir.TupleItem):
         return f"item {expr.index}"
-    return "alias" if isinstance(expr, Var) else type(expr).__name__.lower().removesuffix("expr")
+    return "alias" if isinstance(expr, ir.Var) else type(expr).__name__.lower().removesuffix("expr")
 
 
 _Pairs = list[tuple[Vertex, Vertex, bool]]
@@ -222,16 +208,16 @@ def _vertices(side: DrawnGraph, graph: alignment.OpGraph) -> dict[alignment.OpNo
     return {node: vertex for node, vertex in own if isinstance(node, alignment.OpNode)}
 
 
-def _resolved(atom: Atom, graph: alignment.OpGraph) -> list[alignment.OpNode | int]:
-    if isinstance(atom, Var):
+def _resolved(atom: ir.Atom, graph: alignment.OpGraph) -> list[alignment.OpNode | int]:
+    if isinstance(atom, ir.Var):
         return graph.values[atom]
-    return [atom.digest] if isinstance(atom, Constant) else []
+    return [atom.digest] if isinstance(atom, ir.Constant) else []
 
 
 def _types_agree(p: Vertex, q: Vertex) -> bool:
     """Whether nothing that both types state for certain differs."""
     in_a, in_b = p.atom.type, q.atom.type
-    if not isinstance(in_a, TensorType) or not isinstance(in_b, TensorType):
+    if not isinstance(in_a, ir.TensorType) or not isinstance(in_b, ir.TensorType):
         return True
     if in_a.shape is None or in_b.shape is None or in_a.shape == in_b.shape:
         return in_a.dtype == in_b.dtype

@@ -22,13 +22,13 @@ from irtest.compare.rounding.distances import (
     largest,
 )
 from irtest.compare.rounding.measurement import Measurement, Noise
-from irtest.compare.rounding.mismatches import Mismatch
+from irtest.compare.rounding.mismatches import Mismatch, Outputs
 from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise, RuntimeNoise, ValueNoise
-from irtest.compare.rounding.oracle import WeightCache
+from irtest.compare.rounding.oracle import Oracle, WeightCache
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.search.pairing import Probe
-from irtest.ir import Error, RunError
+from irtest.ir import Body, Error, RunError
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
 from irtest.passes.canonical import folding
@@ -144,14 +144,17 @@ def _measure(
     noise: Noise,
     nonfinite: bool,
 ) -> tuple[list[PlotPoint], int]:
-    """A point for each of `chosen`, which are the results of `pair`; and how many runs it took."""
+    """A point for each of `chosen`, which are the results of `pair`; and how many runs it took.
+
+    `ValueNoise` jitters both sides. The other kinds span the sound ways to compute `a` alone.
+    """
     in_a = [probe.value(x.in_a) for x in chosen]
     items = [
         _watched(at, p, q, nonfinite) for at, (p, q) in enumerate(zip(in_a, in_b, strict=True))
     ]
     inputs, meter = [probe.values[var] for var in pair.a.params], Meter()
     judged = Measurement(pair, meter, WeightCache(), probe.trial, inputs, in_a)
-    sides = [(judged.exact_a, judged.oracle_a, pair.a)]
+    sides: list[tuple[Outputs | None, Oracle, Body]] = [(judged.exact_a, judged.oracle_a, pair.a)]
     if noise is ValueNoise:
         sides.append((judged.exact_b, judged.oracle_b, pair.b))
     spreads = [

@@ -8,20 +8,16 @@ from typing import Any
 from attrs import define, evolve, field
 
 from irtest.base import gc_pause
-from irtest.base.errors import Error
-from irtest.compare import runners
+from irtest.compare import Options, Report, runners
 from irtest.compare.default_inputs import ordinary_trial
-from irtest.compare.options import Options
 from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import InterfaceMismatch, Matching, match, match_functions
 from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
-from irtest.compare.report import Report
 from irtest.compare.rounding.runs import Trial
 from irtest.frontends import load
-from irtest.ir.expr import Function, Module
+from irtest.ir import Error, Function, Module, structural_equal
 from irtest.ir.signatures import entry, output_names, symbols_in
-from irtest.ir.structure import structural_equal
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
 from irtest.views.html.picture.errors import Profile, profile
 from irtest.views.html.picture.panels import Panel, differences, places

@@ -9,18 +9,16 @@ from itertools import count
 
 from attrs import frozen
 
-from irtest.ir.expr import Call
-from irtest.ir.op import Attrs
+from irtest.ir import Attrs, Call, TensorType, Type
 from irtest.ir.text.literals import type_text, value_text
 from irtest.ir.text.printer import ShortPrinter
-from irtest.ir.types import TensorType, Type
 from irtest.views.html.picture.drawn_graph import DrawnGraph, State, Vertex
 
 _WHOLE, _EXCERPT = 22, 13
 _MAX_PLACES = 3
 _MAX_STEPS, _MAX_FAN = 9, 5
 _MAX_DETAIL, _MAX_SIZE_TEXT = 200, 20
-# Beside a large graph's data, its shape arithmetic and what every layer reads are of less interest.
+# What a step to a neighbour costs. Shape arithmetic and values that many ops read cost extra.
 _DIFFERING_STEP, _SAME_STEP, _ASIDE_STEP = 1, 2, 4
 
 
@@ -86,7 +84,7 @@ def places(a: DrawnGraph, b: DrawnGraph | None, focus: Sequence[Vertex]) -> tupl
 def _surroundings(seeds: Sequence[Vertex], a_values: Collection[Vertex]) -> set[Vertex]:
     """The nearest vertices, each with its partner, so that both sides show the same context."""
     order = count()
-    # Of a long culprit, the end is where the sides are seen to part.
+    # The last ops of a long culprit come first, since that is where the results differ.
     heap = [(0, next(order), v) for v in sorted(seeds, key=lambda v: -v.position)]
     chosen: set[Vertex] = set()
     sizes: Counter[bool] = Counter()
