@@ -42,6 +42,8 @@ class Budgets:
     """How many suspects real inputs are sought for."""
     largest_trial: int = 600_000_000
     """The elements of one run at sizes that an obligation asks for."""
+    largest_inputs: int = 75_000_000
+    """Those of its inputs, which take more memory to draw than a value takes to compute."""
     two_probes: int = 100_000_000
     """A probe holds every value of a run at once, so past this many elements one has to do."""
     ordinary_input: Budget = Budget(4_000_000, 8)

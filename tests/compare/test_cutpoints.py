@@ -64,18 +64,16 @@ def test_a_difference_that_the_ops_before_rule_out_is_cleared():
     assert answer(irtest.diff(stack(), capped, trials=4)) == TESTED
 
 
-def test_a_suspect_that_no_trial_reaches_is_inconclusive():
+def test_a_clip_is_ruled_out_by_the_range_of_the_inputs():
     def capped(b, h):
         return b.op.layer_norm(b.op.minimum(h, 1000.0), epsilon=1e-12)
 
-    report = irtest.diff(stack(), stack(norm=capped), ranges={"x": (0, 1)}, trials=4)
-    assert answer(report) == INCONCLUSIVE
-    assert f"norm{CHOSEN}" in report.reason
+    assert answer(irtest.diff(stack(), stack(norm=capped), ranges={"x": (0, 1)})) == TESTED
     assert answer(irtest.diff(stack(), stack(norm=capped), trials=4)) == WITNESS
 
 
 def test_a_suspect_with_two_readers_does_not_swallow_the_layers_after_it():
-    capped = stack(folded=True, carry=lambda b, h: b.op.minimum(h, 1000.0))
+    capped = stack(folded=True, carry=lambda b, h: b.op.minimum(h, 23.0))
     report = irtest.diff(stack(), capped, ranges={"x": (0, 1)}, trials=4)
     assert answer(report) == INCONCLUSIVE
     assert f"carry{CHOSEN}" in report.reason
@@ -129,14 +127,14 @@ def test_a_wrong_weight_on_a_seldom_active_channel_is_not_cleared():
         x = b.param("x", tensor("float32", [1, 40]))
         for _ in range(140):
             x = b.op.sin(x)
-        bias = np.where(np.arange(40) == 7, -1.5, 0).astype(np.float32)
+        bias = np.where(np.arange(40) == 7, -0.14, 0).astype(np.float32)
         b.function(b.op.matmul(b.op.relu(b.op.add(b.op.tanh(x), bias)), weight))
         return b.module()
 
     weight = np.random.default_rng(0).standard_normal((40, 40), np.float32)
     changed = weight.copy()
     changed[7, 3] += 1
-    assert answer(irtest.diff(dense(weight), dense(changed), trials=4)) == INCONCLUSIVE
+    assert answer(irtest.diff(dense(weight), dense(changed), trials=4)) == WITNESS
 
 
 @pytest.mark.parametrize("scale", [0.5, 1.00005])

@@ -109,11 +109,20 @@ def test_a_rare_branch_is_aimed_at():
     assert answer(report) == WITNESS
 
 
+NEVER = "less(reduce_sum(absolute(x), [0]), -1.0)"
+NEVER_BUT_NOT_BY_BOUNDS = "greater(reduce_max(add(sin(x), cos(x)), [0]), 1.5)"
+
+
+def test_a_differing_branch_that_bounds_rule_out_is_no_obstacle():
+    report = compare("x: f32[5]", branching(NEVER, "exp(x)"), branching(NEVER, "tanh(x)"))
+    assert answer(report) == TESTED
+
+
 def test_a_differing_branch_never_taken_is_inconclusive():
-    never = "less(reduce_sum(absolute(x), [0]), -1.0)"
-    report = compare("x: f32[5]", branching(never, "exp(x)"), branching(never, "tanh(x)"))
+    a, b = (branching(NEVER_BUT_NOT_BY_BOUNDS, rare) for rare in ("exp(x)", "tanh(x)"))
+    report = compare("x: f32[5]", a, b)
     assert answer(report) == INCONCLUSIVE
-    assert "then branch of y" in report.reason
+    assert any(x.op.startswith("y") for x in report.open)
 
 
 def test_an_untaken_branch_that_both_sides_have_is_no_obstacle():
@@ -181,7 +190,7 @@ def test_a_range_of_large_integers_is_kept():
 
 
 def test_an_untaken_branch_that_reads_another_value_is_inconclusive():
-    never = "less(reduce_sum(absolute(x), [0]), -1.0)"
+    never = NEVER_BUT_NOT_BY_BOUNDS
     a, b = ([f"u = multiply(x, {k})", *branching(never, "exp(u)")] for k in (2.0, 3.0))
     assert answer(compare("x: f32[5]", a, b)) == INCONCLUSIVE
 
@@ -217,7 +226,6 @@ def test_a_witness_with_a_negative_index_says_how_to_rule_it_out():
     assert answer(compare(*sides, ranges={"i": (0, 4)})) == TESTED
 
 
-NEVER = "less(reduce_sum(absolute(x), [0]), -1.0)"
 RARE = "less(absolute(subtract(reduce_sum(multiply(x, x), [0]), 777.0)), 0.5)"
 SCALED = "s = divide(relu(subtract(relu(x), 0.25)), 1024.0)"
 

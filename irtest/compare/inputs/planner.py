@@ -323,6 +323,9 @@ class Planner:
         """An ordinary trial in which nothing is masked."""
         return self.draw(TrialPlan([distributions.UNMASKED], sizes), self.validity)
 
+    def input_elements(self, sizes: Sizes) -> int:
+        return sum(math.prod(self._shape(param, sizes)) for param in self.pair.params)
+
     def with_masks_flipped(self, trial: Trial) -> Trial | None:
         """We take true for "kept", but a mask may mean the opposite, and then hides everything."""
         masks = [

@@ -170,7 +170,7 @@ class ValueNoise(_Perturbed):
         elif np.any(exact, where=result != 0):
             # 1 + 1e-20 is short, but only because the small term was absorbed.
             for operand in filter(is_float_array, operands):
-                short = is_short(operand, grid)
+                short = is_short(widened(operand), grid)
                 exact = exact & (short if op.elementwise else short.all())
         hashed = None
         if op.elementwise and self.pair.has_steps:

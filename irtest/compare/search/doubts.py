@@ -67,7 +67,8 @@ def about_allowance(names: Sequence[str], tally: Tally) -> list[OpenObligation]:
 def about_suspects(suspects: Sequence[Suspect]) -> list[OpenObligation]:
     found = []
     for suspect in suspects:
-        if any(suspect.region.contains(other.region) for other in suspects if other is not suspect):
+        inner = (x.region for x in suspects if not x.region.contains(suspect.region))
+        if any(map(suspect.region.contains, inner)):
             continue
         site, explored = site_of(suspect.region), suspect.found
         values: list[Atom] = [binding.var for binding in site.b or site.a][-2 * _SHOWN :] or [

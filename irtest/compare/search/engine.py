@@ -21,7 +21,6 @@ from irtest.compare.search.listing import obligations_of, obligations_under_a_to
 from irtest.compare.search.localise import localise
 from irtest.compare.search.obligations import Obligation, SizeCase
 from irtest.compare.search.partition import Partition
-from irtest.compare.search.scopes import has_wrong_weight
 from irtest.compare.search.witness import Witness, as_written, confirm
 from irtest.ir import Binding, Call
 
@@ -210,9 +209,7 @@ class Search:
         suspects = partition.suspects
         if self._witness is not None or not suspects:
             return []
-        if self._gates_can_clear and not any(
-            x.found.open or has_wrong_weight(x.region, x.found) for x in suspects
-        ):
+        if self._gates_can_clear and not any(suspect.needs_a_witness for suspect in suspects):
             if self._finds(whole.aimed(lambda: problem.bounds, self._gates)):
                 return []
             if not left_open(self._gates):

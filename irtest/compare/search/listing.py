@@ -176,6 +176,7 @@ class _Listing:
                     f"its condition never {words}",
                     gate,
                     side,
+                    self._fails_by(condition),
                     watched=[var],
                     required=required,
                     flag=flag,
@@ -222,10 +223,23 @@ class _Listing:
             sides = [] if call.op is ops.equal else [-1, 1]
         for side in sides:
             words = f"no operand was {_SIDES[side]} {number}"
-            yield GateOutcome(name, words, gate, side, **common)  # type: ignore[arg-type]
+            yield GateOutcome(name, words, gate, side, self._fails_by(var), **common)  # type: ignore[arg-type]
         if threshold.jumps and not (threshold.repeats and (at is not None or by_size)):
             words, required = f"no operand was at {number}", call.op is ops.equal or not floats
             yield Tie(name, words, gate, 0, exact=not floats, required=required, **common)  # type: ignore[arg-type]
+
+    def _fails_by(self, condition: Var) -> Callable[[Invalid], bool]:
+        """An assertion: `a` fails at an op whose operands follow from this condition alone."""
+
+        def excused(outcome: Invalid) -> bool:
+            graph, at = self.graph, outcome.refused_at
+            if outcome.finite or _dtype(condition) != "bool" or not isinstance(at, Var):
+                return bool(outcome.finite)
+            cone = graph.cone([at], [condition])
+            leaves = {read for x in cone for read in graph.reads[x.var]} - {x.var for x in cone}
+            return leaves == {condition}
+
+        return excused
 
     def _asks_for_nonfinite(self, condition: Var) -> bool:
         for binding in self.graph.cone([condition]) if condition in self.graph.reads else ():

@@ -16,7 +16,7 @@ from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.lifting import Lifting
 from irtest.compare.search.pairing import Pairing, Probe
 from irtest.compare.search.regions import Region
-from irtest.compare.search.scopes import Explored, Scopes
+from irtest.compare.search.scopes import Explored, Scopes, has_differing_twins, has_wrong_weight
 from irtest.compare.search.witness import CLEAR_GAP, Witness
 from irtest.ir import Atom, Var
 
@@ -33,6 +33,13 @@ class Suspect:
     scope: Region
     """The scope that `found` is about."""
     found: Explored
+
+    @property
+    def needs_a_witness(self) -> bool:
+        """Whether trials of the whole graph that agree would say nothing of it."""
+        region, found = self.region, self.found
+        hidden = has_wrong_weight(region, found) or has_differing_twins(region, found)
+        return hidden or bool(found.open)
 
 
 class Partition:

@@ -40,16 +40,25 @@ class Region:
         frontier = graph.unrelated(graph.cut([in_a], [in_b]))
         return cls(in_a, in_b, graph.pair([in_a], [in_b], frontier, frontier))
 
+    def narrowed(self, graph: Graph) -> Region:
+        """The same region from its latest cut points, however closely those are related."""
+        frontier = graph.cut([self.in_a], [self.in_b])
+        return evolve(self, pair=graph.pair([self.in_a], [self.in_b], frontier, frontier))
+
     def widened(self, graph: Graph, steps: int) -> Region:
         """The same region, fed by the ops that come up to `steps` before it.
 
-        Computed integers are sizes or indices, of which few are valid, so their ops come along.
+        Few indices are valid, and sizes decide what a causal mask holds, so such ops come along.
         """
         frontier = self.pair.a.params
         earlier = graph.widen(frontier, steps)
-        before_integers = graph.moved_back(earlier, _is_wide_integer)
+        before_integers = graph.moved_back(
+            earlier, lambda x: x in graph.sized or _is_wide_integer(x)
+        )
         if len(graph.cone(earlier, before_integers)) <= _INTEGER_OPS:
             earlier = before_integers
+        # A value that a side computes cannot be an input too.
+        earlier = graph.moved_back(earlier, self.pair.graph.bindings.__contains__)
         return evolve(self, pair=graph.pair([self.in_a], [self.in_b], frontier, earlier))
 
     @property

@@ -74,7 +74,13 @@ class Scopes:
         yield scope, (found := self._alike[key])
         if inner := self._bounds(scope):
             yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
+        if has_differing_twins(region, found):
+            return
         if found.open:
+            # What related inputs cannot reach, as the second of two like clips, free ones can.
+            narrow = region.narrowed(graph).widened(graph, 0)
+            if narrow.pair.params != scope.pair.params and (real := narrow.reached_by(probe)):
+                yield narrow, self._explore(narrow, real, {}, False)
             return
         by_weight = has_wrong_weight(region, found)
         for steps in self.problem.budgets.widenings:
@@ -155,6 +161,16 @@ def has_wrong_weight(region: Region, found: Explored) -> bool:
     plainly = found.trial is not None and not found.trial.near_float_limits
     floats = (c for c in region.pair.own_constants if is_float(c.type.dtype))
     return by_value and plainly and any(constant.data.size > 1 for constant in floats)
+
+
+def has_differing_twins(region: Region, found: Explored) -> bool:
+    """The thresholds of an opaque op are hidden, so no wider scope can be seen to pass them."""
+    own = (x for x in region.pair.differing if any(walk.opaque_calls([x])))
+    labels: list[set[str]] = [set(), set()]
+    for binding in own:
+        side = binding in region.pair.a.bindings
+        labels[side].update(call.attrs["label"] for call in walk.opaque_calls([binding]))
+    return found.trial is not None and not labels[0].isdisjoint(labels[1])
 
 
 def _can_close(binding: Binding) -> bool:

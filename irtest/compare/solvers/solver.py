@@ -140,8 +140,8 @@ class Solver:
                 found = signs(along(size))
                 return side in found or (side == 0 and bool(found - least))
 
-            if side in least or (size := next(filter(reached, filter(None, hints)), 0)):
-                found = [1] if side in least else [size]
+            if size := next((n for n in (1, *hints) if n and side in signs(along(n))), 0):
+                found = [size]
             else:
                 growing = takewhile(along, (4**power for power in range(1, 15)))
                 if not (size := next(filter(reached, growing), 0) or self._last(along, reached)):
@@ -169,8 +169,9 @@ class Solver:
         ]
 
     def affordable(self, sizes: Sizes | None) -> Sizes | None:
-        fits = sizes is not None and self.planner.elements(sizes) <= self.budgets.largest_trial
-        return sizes if fits else None
+        if sizes is None or self.planner.input_elements(sizes) > self.budgets.largest_inputs:
+            return None
+        return sizes if self.planner.elements(sizes) <= self.budgets.largest_trial else None
 
 
 def _oddness(distance: float) -> float:
