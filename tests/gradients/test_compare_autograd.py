@@ -77,6 +77,13 @@ def test_a_gradient_that_is_wrong_only_past_a_clip_is_found():
     assert diff(a, b, trials=2).verdict == "different"
 
 
+def test_a_shared_clip_that_no_input_reaches_leaves_nothing_open():
+    def a(x):
+        return (x.sin() + x.cos()).clamp(max=1.9)
+
+    assert diff(a, a, trials=4).verdict == "equivalent"
+
+
 class Heads(nn.Module):
     """Two layers side by side, each before a norm."""
 

@@ -40,7 +40,7 @@ from irtest.ir.structure import structural_equal
 if TYPE_CHECKING:
     from irtest.gradients.compare.autograd import TorchSource
 
-_LARGEST_TRIAL = 4_000_000
+_LARGEST_TRIAL, _AIMING = 4_000_000, 8_000_000
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
@@ -170,7 +170,7 @@ class _Comparison:
         aims = problem.generates and not self.options.lossy
         gates = _thresholds(pair) if aims else []
         # A backward run keeps every value, and has no regions in which large sizes are cheap.
-        budgets = evolve(problem.budgets, largest_trial=_LARGEST_TRIAL)
+        budgets = evolve(problem.budgets, largest_trial=_LARGEST_TRIAL, aiming=_AIMING)
         planner = Planner(pair, problem.setting, self.options)
         search = Exploration(judge, planner, gates, self.meter, budgets)
         tried: Tried = ((sample, search.attempt(sample)) for sample in problem.samples)
@@ -231,12 +231,16 @@ class _Comparison:
 
 
 def _thresholds(pair: Pair) -> list[Obligation]:
-    """Both sides of each threshold on the inputs' values. On it, any convention is right."""
-    return [
-        x
-        for x in obligations_of(pair)
-        if isinstance(x, GateOutcome) and x.side and x.gate.top in pair.graph.varying
-    ]
+    """Both sides of each threshold. Only those in or next to a differing op are required."""
+    graph = pair.graph
+    near = {var for x in pair.differing for var in (x.var, *graph.reads[x.var])}
+    found: list[Obligation] = []
+    for x in obligations_of(pair):
+        if isinstance(x, GateOutcome) and x.side and x.gate.top in graph.varying:
+            # Deep networks have many clips that no input reaches and no bound rules out.
+            x.required &= x.gate.top in near
+            found.append(x)
+    return found
 
 
 def _unpaired(weights: PairedWeights) -> list[OpenObligation]:
