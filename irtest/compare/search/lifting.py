@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain, islice
 
-import numpy as np
 from attrs import evolve
 
-from irtest.base.errors import CannotRun, RunError
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph, body_of
@@ -21,9 +19,7 @@ from irtest.compare.search.localise import site_within
 from irtest.compare.search.regions import Region
 from irtest.compare.search.witness import Witness, confirm
 from irtest.compare.solvers.approach import approach
-from irtest.compare.solvers.gauge import margin
 from irtest.ir import Var
-from irtest.ir.dtypes import Array
 
 # The difference is known to be real. All that is left to see is whether it gets out.
 _RUNS_TO_OUTPUTS = 2
@@ -104,9 +100,7 @@ class Lifting:
     def _aimed(self, exploration: Exploration, scope: Region, differing: Trial) -> Tried:
         if not exploration.tally.kept:
             return
-        nearer = approach(
-            exploration.solver(), differing, scope.pair.params, self._gap(scope, differing)
-        )
+        nearer = approach(exploration.solver(), differing, scope.pair)
         attempts = ((trial, exploration.attempt(trial)) for trial in nearer)
         # Where the scope begins at the inputs, the first of these is the differing trial itself.
         yield from islice(attempts, not set(scope.pair.params).isdisjoint(self.problem.params))
@@ -114,16 +108,6 @@ class Lifting:
             lambda: self.problem.bounds_in(exploration.planner.pair.graph, {})
         )
         yield from attempts
-
-    def _gap(self, scope: Region, trial: Trial) -> Array:
-        pair, run = scope.pair, PlainRun(self.meter).run
-        try:
-            inputs = run(pair.prefix, trial.arrays, trial.sizes)
-            (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))
-        except (RunError, CannotRun):
-            return np.zeros(0)
-        alike = isinstance(p, np.ndarray) and p.shape == np.shape(q) and p.dtype.kind != "c"
-        return margin(q, p) if alike else np.zeros(0)
 
 
 def _until_valid(tried: Tried) -> Iterator[tuple[Trial, Outcome]]:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
-from attrs import define, evolve, field
+from attrs import define, field
 
-from irtest.base.wording import counted
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.extents import extreme
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.compare.proof.graph import Pair
 from irtest.compare.report import OpenObligation
-from irtest.compare.rounding.distances import same_objects
 from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial
+from irtest.compare.solvers.approach import approach
 from irtest.compare.solvers.gauge import Gate, margin
 from irtest.compare.solvers.solver import Solver, has_outcome
 from irtest.ir import Atom, Constant, Var, dims
@@ -28,9 +27,8 @@ from irtest.ir.operand import Condition
 Read = Callable[[Atom], Value]
 
 _SIGHTINGS, _LOOKED_AT = 2, 64
-_ATTRIBUTE_TRIALS = 48
-_ROWS_AT_ONCE = 4096
-_ELEMENTS_AT_ONCE = 8_000_000
+BY_SIZE = "--dim, with a size past it or with those that you use"
+ELEMENTS_AT_ONCE = 8_000_000
 
 
 def clears(outcome: Outcome) -> bool:
@@ -171,82 +169,6 @@ class SizeCase(Obligation):
 
 
 @define(eq=False)
-class Rows(Obligation):
-    """Each row of a table that the other side has no copy of."""
-
-    gate: Gate
-    """Its left is the indices."""
-    missing: Array
-
-    def look(self, var: Var, read: Read) -> Any:
-        return read(self.gate.left)
-
-    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        for indices in seen if clears(outcome) else ():
-            self.missing[indices.astype(np.int64)] = False
-        self.settled |= not self.missing.any()
-
-    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
-        found, rows = bounds.of(self.gate.left, self.gate.top), np.arange(len(self.missing))
-        low, high = found.low.min(), found.high.max()
-        self.missing &= ((low <= rows) & (rows <= high)) | (low <= rows - len(rows))
-        return not self.missing.any()
-
-    def trials(self, solver: Solver) -> Iterator[Trial]:
-        graph, indices = solver.graph, self.gate.left
-        cone = graph.cone([indices if indices in graph.reads else self.gate.top])
-        sources = {indices, *(read for x in cone for read in graph.reads[x.var])}
-        for at, param in enumerate(graph.params):
-            if param in sources and solver.start.arrays[at].dtype.kind in "iu":
-                for start in self._starts(solver, at):
-                    yield from self._swept(solver, start, at)
-        if self.missing.any():
-            last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
-            yield from solver.outcome(evolve(self.gate, right=last), 0)
-
-    def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
-        """Trials with room for many indices, and then the plain one."""
-        start, planner = solver.start, solver.planner
-        wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
-        if wanted > start.arrays[at].size:
-            for along in solver.along_each_symbol():
-                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
-                sizes = next((s for s in found if planner.elements(s) <= _ELEMENTS_AT_ONCE), None)
-                if (
-                    sizes
-                    and (trial := planner.plain(sizes)).arrays[at].size > start.arrays[at].size
-                ):
-                    yield trial
-            if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
-                copies = -(-wanted // max(start.arrays[at].size, 1))
-                yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
-        yield start
-
-    def _swept(self, solver: Solver, start: Trial, at: int) -> Iterator[Trial]:
-        """For as long as each trial picks a row that was missing."""
-        param, like = solver.graph.params[at], start.arrays[at]
-        links = (link for link in solver.links.to_inputs(self.gate.left) if link.param is param)
-        link = next(links, None)
-        low, high = solver.planner.setting.ranges.get(param, (-np.inf, np.inf))
-        while len(rows := np.flatnonzero(self.missing)) and like.size:
-            wanted = (
-                rows[: like.size] if link is None else (rows[: like.size] - link.shift) / link.scale
-            )
-            array = np.resize(np.clip(wanted, low, high), like.shape).astype(like.dtype)
-            yield evolve(start, arrays=(*start.arrays[:at], array, *start.arrays[at + 1 :]))
-            if self.missing.sum() == len(rows):
-                return
-
-    def as_open(self) -> OpenObligation:
-        rows = np.flatnonzero(self.missing)
-        return OpenObligation(
-            self.op,
-            f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}",
-            self.flag,
-        )
-
-
-@define(eq=False)
 class NotEmpty(Obligation):
     """A result with elements, of an op whose size only a run tells."""
 
@@ -255,52 +177,30 @@ class NotEmpty(Obligation):
 
 
 @define(eq=False)
-class AttributeAsSize(Obligation):
-    """Sizes past a number in the attributes of an opaque op, which may be a window or a block."""
+class Longer(Obligation):
+    """An axis past where a slice cuts it off, when only a run tells its size."""
 
-    number: int
-    symbols: Sequence[str]
+    operand: Atom
+    axis: int
+    length: int
 
-    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        past = any(trial.sizes[name] > self.number for name in self.symbols)
-        self.required &= not (past and clears(outcome))
-
-    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
-        return all(bounds.spans[name][1] <= self.number for name in self.symbols)
+    def look(self, var: Var, read: Read) -> Any:
+        return read(self.operand).shape[self.axis] > self.length or None
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        """We do not know how its sizes hang together, so a second may be equal, or the sum."""
-        space, size = solver.planner.setting.space, self.number + 3
-        small = dict.fromkeys(space.symbols, 1)
-        wanted = [{name: size} for name in self.symbols]
-        for p, q in product(self.symbols[:4], solver.pair.symbols[:8]):
-            wanted += [{p: size, q: size + more} for more in (1, 0) if p != q]
-        found = (space.nearest({**small, **x}, next(iter(x))) for x in wanted)
-        if solver.planner.setting.shapes is None:
-            yield from map(solver.planner.plain, filter(None, map(solver.affordable, found)))
+        found = (along(4 * self.length) for along in solver.along_each_symbol())
+        for sizes in (*filter(None, found), dict(solver.start.sizes)):
+            for kind in (distributions.UNMASKED, *distributions.DISTRIBUTIONS[:16]):
+                yield solver.planner.draw(TrialPlan([kind], sizes), solver.planner.validity)
 
 
 @define(eq=False)
-class TwinCalls(Obligation):
-    """Two opaque calls that differ in an attribute. Until their results part, it was idle."""
+class KnownDifference(Obligation):
+    """Inputs that come as near as they can to values on which a narrower scope has differed."""
 
-    numbers: Sequence[Sequence[float]]
-    """Those of their attributes: the ones at the places that differ, and then all."""
-
-    def look(self, var: Var, read: Read) -> Any:
-        return read(var)
-
-    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        parted = not all(same_objects(seen[0], other) for other in seen[1:])
-        self.settled |= parted and trial.ordinary and clears(outcome)
+    differing: Trial
+    scope: Pair
+    required: bool = False
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        """A split deep in a tree takes many rows, each a mixture of the tree's own numbers."""
-        many = (along(size) for size in (256, 16) for along in solver.along_each_symbol())
-        fitting = (x for x in many if x and solver.planner.elements(x) <= _ELEMENTS_AT_ONCE // 8)
-        sizes = next(fitting, dict(solver.start.sizes))
-        pointed, every = self.numbers
-        mixed = [*pointed] * -(-len(every) // (2 * len(pointed) or 1)) + [*every]
-        for at in range(_ATTRIBUTE_TRIALS if every else 0):
-            kind = (distributions.AT_NUMBERS, distributions.NEAR_NUMBERS)[at % 2]
-            yield solver.planner.draw(TrialPlan([kind], sizes, mixed))
+        return approach(solver, self.differing, self.scope)

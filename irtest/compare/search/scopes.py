@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from irtest.compare.rounding.outcomes import Differs
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.listing import obligations_of
+from irtest.compare.search.obligations import KnownDifference, Obligation
 from irtest.compare.search.pairing import Probe
 from irtest.compare.search.regions import Region, points_shape
 from irtest.ir import Binding, Call, Var, walk
@@ -83,6 +84,7 @@ class Scopes:
                 yield narrow, self._explore(narrow, real, {}, False)
             return
         by_weight = has_wrong_weight(region, found)
+        known = [] if found.trial is None else [KnownDifference("", "", found.trial, scope.pair)]
         for steps in self.problem.budgets.widenings:
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
@@ -91,18 +93,23 @@ class Scopes:
             if by_weight and any(map(_can_close, wider.pair.prefix.bindings)):
                 return
             scope = wider
-            yield scope, self._explore(scope, real, self._bounds(scope), True)
+            yield scope, self._explore(scope, real, self._bounds(scope), True, known)
 
     def _bounds(self, scope: Region) -> dict[Var, Bounds]:
         inner = [param for param in scope.pair.params if param not in self.problem.params]
         return {param: self.problem.bounds.of(param) for param in inner if _can_be_drawn(param)}
 
     def _explore(
-        self, scope: Region, real: Trial, inner: Mapping[Var, Bounds], known_to_differ: bool
+        self,
+        scope: Region,
+        real: Trial,
+        inner: Mapping[Var, Bounds],
+        known_to_differ: bool,
+        more: Sequence[Obligation] = (),
     ) -> Explored:
         problem, budgets = self.problem, self.problem.budgets
         planner = Planner(scope.pair, self._setting(scope, real, inner), problem.options)
-        obligations = obligations_of(scope.pair, known_to_differ=known_to_differ)
+        obligations = [*obligations_of(scope.pair, known_to_differ=known_to_differ), *more]
         exploration = Exploration(self.judge(scope), planner, obligations, self.meter, budgets)
         bounds = partial(problem.bounds_in, scope.pair.graph, inner)
         budget = budgets.region_with_weights if scope.has_weights else budgets.region
@@ -175,4 +182,6 @@ def has_differing_twins(region: Region, found: Explored) -> bool:
 
 def _can_close(binding: Binding) -> bool:
     calls = (x.value for x in walk.all_bindings([binding]) if isinstance(x.value, Call))
-    return any(call.op.thresholds or call.op.role is Role.SATURATES for call in calls)
+    return any(
+        call.op.thresholds or call.op.role is Role.SATURATES or call.op.flattens for call in calls
+    )

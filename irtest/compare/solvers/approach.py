@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve
 
 from irtest.base.errors import CannotRun, RunError
-from irtest.compare.proof.graph import body_of, results_of
+from irtest.compare.proof.graph import Pair, body_of, results_of
 from irtest.compare.rounding.runs import PlainRun, Trial
 from irtest.compare.solvers.climbing import Objective, Score, at_element
 from irtest.compare.solvers.gauge import margin
@@ -17,14 +17,9 @@ from irtest.ir import Atom, Var
 from irtest.ir.dtypes import Array, holds_floats
 
 
-def approach(
-    solver: Solver, differing: Trial, values: Sequence[Var], gap: Array
-) -> Iterator[Trial]:
-    """Trials that bring the pair's sides nearer to where they are known to differ.
-
-    On `differing`, the inner `values` hold its arrays, and `b` exceeds `a` by `gap`.
-    """
-    wanted = dict(zip(values, differing.arrays, strict=True))
+def approach(solver: Solver, differing: Trial, scope: Pair) -> Iterator[Trial]:
+    """Trials that bring the inner values of `scope` nearer to where its two sides differ."""
+    wanted = dict(zip(scope.params, differing.arrays, strict=True))
     given = {at: wanted[p] for at, p in enumerate(solver.pair.params) if p in wanted}
     fitting = {at: x for at, x in given.items() if x.shape == solver.start.arrays[at].shape}
     start = evolve(
@@ -41,12 +36,24 @@ def approach(
         for var, x in wanted.items()
         if var in solver.graph.bindings and holds_floats(x.dtype)
     }
-    for objective in (_nearness(solver, inner), _widening(solver, gap)):
+    for objective in (_nearness(solver, inner), _widening(solver, _gap(solver, scope, differing))):
         climbed = solver.climber.climb(start, objective, solver.budgets.climbing)
         yield from _thinned_out(trial for trial, _ in climbed)
 
 
-def _values(solver: Solver, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
+def _gap(solver: Solver, scope: Pair, trial: Trial) -> Array:
+    """By how much `b` exceeds `a`."""
+    run = PlainRun(solver.meter).run
+    try:
+        inputs = run(scope.prefix, trial.arrays, trial.sizes)
+        (p,), (q,) = (run(side, inputs, trial.sizes) for side in (scope.a, scope.b))
+    except (RunError, CannotRun):
+        return np.zeros(0)
+    alike = isinstance(p, np.ndarray) and p.shape == np.shape(q) and p.dtype.kind != "c"
+    return margin(q, p) if alike else np.zeros(0)
+
+
+def values_of(solver: Solver, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
     body = body_of(solver.graph.params, solver.graph.cone(atoms), atoms)
     try:
         return PlainRun(solver.meter).run(body, trial.arrays, trial.sizes)
@@ -56,7 +63,7 @@ def _values(solver: Solver, atoms: Sequence[Atom], trial: Trial) -> Sequence[Arr
 
 def _nearness(solver: Solver, wanted: Mapping[Var, Array]) -> Objective:
     def objective(trial: Trial) -> Score | None:
-        found = _values(solver, list(wanted), trial) if wanted else None
+        found = values_of(solver, list(wanted), trial) if wanted else None
         if found is None or [x.shape for x in found] != [x.shape for x in wanted.values()]:
             return None
         gaps = [np.nan_to_num(margin(p, q)) for p, q in zip(wanted.values(), found, strict=True)]
@@ -75,7 +82,7 @@ def _widening(solver: Solver, gap: Array) -> Objective:
     atoms = results_of(solver.pair.b)[0], results_of(solver.pair.a)[0]
 
     def objective(trial: Trial) -> Score | None:
-        found = _values(solver, atoms, trial) if gap.size else None
+        found = values_of(solver, atoms, trial) if gap.size else None
         if (
             found is None
             or found[0].shape != found[1].shape

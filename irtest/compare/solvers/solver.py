@@ -20,6 +20,7 @@ from irtest.compare.solvers.moves import Moves
 from irtest.ir import Constant
 from irtest.ir.dtypes import Array
 
+_BY_VALUES = 0.002
 _FURTHER = 6
 """How many steps a climb goes on once it is past its threshold, for a clearer gap."""
 
@@ -131,7 +132,9 @@ class Solver:
         hints = [
             int(n) + more for n in numbers if n < LARGEST_SIZE for more in (2 + int(n) // 32, 1, 0)
         ]
-        for along in self.along_each_symbol():
+        # Where values decide, a larger size seldom does, and so it is worth less work.
+        by_values = not self.graph.varying.isdisjoint(gauge.read)
+        for along in self.along_each_symbol(_BY_VALUES if by_values else 1):
             least = signs(along(1))
 
             def reached(
@@ -155,21 +158,24 @@ class Solver:
         size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
         return size * reached(size)
 
-    def along_each_symbol(self) -> list[Callable[[int], Sizes | None]]:
+    def along_each_symbol(self, share: float = 1) -> list[Callable[[int], Sizes | None]]:
         """For each symbol, the cheapest first: valid, affordable sizes with it at a given one."""
         space = self.planner.setting.space
         small = dict.fromkeys(space.symbols, 1)
 
         def along(name: str) -> Callable[[int], Sizes | None]:
-            return lambda size: self.affordable(space.with_size(small, name, size))
+            return lambda size: self.affordable(space.with_size(small, name, size), share)
 
         names = [] if self.planner.setting.shapes is not None else self.pair.symbols[::-1]
         return [
             along(n) for n in sorted(names, key=lambda n: self.planner.elements({**small, n: 4096}))
         ]
 
-    def affordable(self, sizes: Sizes | None) -> Sizes | None:
-        if sizes is None or self.planner.input_elements(sizes) > self.budgets.largest_inputs:
+    def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
+        if (
+            sizes is None
+            or self.planner.input_elements(sizes) > share * self.budgets.largest_inputs
+        ):
             return None
         return sizes if self.planner.elements(sizes) <= self.budgets.largest_trial else None
 

@@ -1,0 +1,147 @@
+"""The obligations of a table: its end, and each row that the other side has no copy of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from attrs import define, evolve
+
+from irtest import ops
+from irtest.base.wording import counted
+from irtest.compare.inputs.extents import indexed_sizes
+from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.outcomes import Outcome
+from irtest.compare.rounding.runs import Trial
+from irtest.compare.search.obligations import (
+    ELEMENTS_AT_ONCE,
+    GateOutcome,
+    Obligation,
+    Read,
+    clears,
+)
+from irtest.compare.search.sides import Sides
+from irtest.compare.solvers.gauge import Gate
+from irtest.compare.solvers.solver import Solver
+from irtest.ir import (
+    Atom,
+    Call,
+    Constant,
+    Var,
+    dims,
+)
+from irtest.ir.dtypes import Array
+
+_ROWS_AT_ONCE = 4096
+
+
+def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
+    lengths = tuple(size for size in indexed_sizes(call) if isinstance(size, int))
+    if not lengths or lengths != indexed_sizes(call) or isinstance(call.operands[1], Constant):
+        return
+    name, (table, indices), pair = sides.name(var), call.operands[:2], sides.pair
+    others = [x for _, x in sides.others(var, Call) if indexed_sizes(x)]
+    as_short = any(dims.at_most(indexed_sizes(x)[0], lengths[0]) for x in others)
+    if len(lengths) == 1 and var not in sides.a and var in sides.b and not as_short:
+        past = Gate(var, top, indices, Constant(np.array(lengths[0] - 1)))
+        words = f"no index passed its {lengths[0]} rows"
+        yield GateOutcome(name, words, past, 1, lambda outcome: True, watched=[var])
+    is_folded = table in pair.computed_constants and sides.is_own(table)
+    by_row = call.op is ops.gather or (call.op is ops.gather_nd and not call.attrs["batch_dims"])
+    if by_row and (table in pair.own_constants or is_folded):
+        missing = np.ones(lengths, bool)
+        for twin in others:
+            if (twin.op, twin.attrs, twin.operands[1]) == (call.op, call.attrs, indices):
+                same = _same_rows(table, twin.operands[0], call.attrs.get("axis", 0), len(lengths))
+                missing[tuple(map(slice, same.shape))] &= ~same
+        yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
+
+
+def _same_rows(table: Atom, twin: Atom, axis: int, rank: int) -> Array:
+    """The first `rank` axes from `axis` on say which row is meant."""
+    if not (isinstance(table, Constant) and isinstance(twin, Constant)):
+        return np.zeros((0,) * rank, bool)
+    p, q = (np.moveaxis(x.data, axis, 0) for x in (table, twin))
+    if p.shape[1:] != q.shape[1:]:
+        return np.zeros((0,) * rank, bool)
+    count = min(len(p), len(q))
+    return np.asarray((p[:count] == q[:count]).all(axis=tuple(range(rank, p.ndim))))
+
+
+@define(eq=False)
+class Rows(Obligation):
+    """Each row of a table that the other side has no copy of."""
+
+    gate: Gate
+    """Its left is the indices."""
+    missing: Array
+
+    def look(self, var: Var, read: Read) -> Any:
+        return read(self.gate.left)
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        for indices in seen if clears(outcome) else ():
+            columns = indices.astype(np.int64).reshape(-1, self.missing.ndim).T
+            self.missing[tuple(columns)] = False
+        self.settled |= not self.missing.any()
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        found, rows = bounds.of(self.gate.left, self.gate.top), np.arange(len(self.missing))
+        low, high = found.low.min(), found.high.max()
+        self.missing[((rows < low) | (high < rows)) & (rows - len(rows) < low)] = False
+        return not self.missing.any()
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        graph, indices = solver.graph, self.gate.left
+        cone = graph.cone([indices if indices in graph.reads else self.gate.top])
+        sources = {indices, *(read for x in cone for read in graph.reads[x.var])}
+        for at, param in enumerate(graph.params):
+            if param in sources and solver.start.arrays[at].dtype.kind in "iu":
+                for start in self._starts(solver, at):
+                    yield from self._swept(solver, start, at)
+        if self.missing.any() and self.missing.ndim == 1:
+            last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
+            yield from solver.outcome(evolve(self.gate, right=last), 0)
+
+    def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
+        """Trials with room for many indices, and then the plain one."""
+        start, planner = solver.start, solver.planner
+        wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
+        if wanted > start.arrays[at].size:
+            for along in solver.along_each_symbol():
+                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
+                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
+                if (
+                    sizes
+                    and (trial := planner.plain(sizes)).arrays[at].size > start.arrays[at].size
+                ):
+                    yield trial
+            if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
+                copies = -(-wanted // max(start.arrays[at].size, 1))
+                yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
+        yield start
+
+    def _swept(self, solver: Solver, start: Trial, at: int) -> Iterator[Trial]:
+        """For as long as each trial picks a row that was missing."""
+        param, like = solver.graph.params[at], start.arrays[at]
+        links = (link for link in solver.links.to_inputs(self.gate.left) if link.param is param)
+        link = next(links, None)
+        low, high = solver.planner.setting.ranges.get(param, (-np.inf, np.inf))
+        while len(rows := np.argwhere(self.missing).reshape(-1)) and like.size:
+            wanted = (
+                rows[: like.size] if link is None else (rows[: like.size] - link.shift) / link.scale
+            )
+            array = np.resize(np.clip(wanted, low, high), like.shape).astype(like.dtype)
+            yield evolve(start, arrays=(*start.arrays[:at], array, *start.arrays[at + 1 :]))
+            if self.missing.sum() * self.missing.ndim == len(rows):
+                return
+
+    def as_open(self) -> OpenObligation:
+        rows = np.flatnonzero(self.missing)
+        return OpenObligation(
+            self.op,
+            f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}",
+            self.flag,
+        )
