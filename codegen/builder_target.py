@@ -11,12 +11,11 @@ from irtest.codegen.source import (
     BUILTINS,
     Identifiers,
     Source,
-    changed_attrs,
     computed_dims,
     dim_source,
+    keywords_of,
     literal,
     quote,
-    tuple_of,
 )
 from irtest.ir import dims, types, walk
 from irtest.ir.builder import number_dtypes
@@ -37,6 +36,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.names import is_safe
+from irtest.ir.text.literals import tuple_text
 from irtest.ir.types import TupleType, Type
 
 _FROM_IR = ("Builder", "ShapeExpr", "TupleType", "dims", "symbol", "tensor")
@@ -102,16 +102,11 @@ class BuilderWriter:
                 arguments.append(f"sources={literal(param.sources)}")
             self.source.listing(f"{self._define(param)} = b.param(", arguments)
         self._blocks(function, ())
-        given = {
-            "name": function.name,
-            "outputs": list(function.outputs),
-            "public": function.public,
-        }
-        options = changed_attrs(given, {"name": "main", "outputs": [], "public": True})
+        given = {"name": function.name, "outputs": [*function.outputs], "public": function.public}
+        keywords = keywords_of(given, {"name": "main", "outputs": [], "public": True})
         if function.attrs:
             entries = (f"{quote(key)}: {literal(value)}" for key, value in function.attrs.items())
-            options["attrs"] = f"{{{', '.join(entries)}}}"
-        keywords = [f"{name}={text}" for name, text in options.items()]
+            keywords.append(f"attrs={{{', '.join(entries)}}}")
         self.source.listing("b.function(", [self._atom(function.result), *keywords])
 
     def _define(self, var: Var) -> str:
@@ -180,7 +175,7 @@ class BuilderWriter:
             names = f"names={literal([param.name for param in expr.body.params])}"
             state = f"[{', '.join(arguments[2:])}]"
             method, arguments = "loop", [*arguments[:2], state, *bodies, names]
-        # Outside `b.source`, a name is also a source name, so a value that had none is given none.
+        # Outside `b.source`, `name=` also sets a source name, so omit it if the value had none.
         default = expr.op.name if isinstance(expr, Call) else "value"
         if var.sources and not (told and var.name == default):
             arguments.append(f"name={quote(var.name)}")
@@ -189,8 +184,7 @@ class BuilderWriter:
     def _call(self, call: Call) -> tuple[str, list[str]]:
         pairs = zip_longest(call.operands, _as_numbers(call))
         arguments = [number or self._atom(atom, ranks=[1]) for atom, number in pairs]
-        attrs = changed_attrs(call.attrs, call.op.defaults)
-        arguments += [f"{name}={text}" for name, text in attrs.items()]
+        arguments += keywords_of(call.attrs, call.op.defaults)
         if is_safe(call.op.name) and not call.op.name.startswith("_"):
             return f"op.{call.op.name}", arguments
         return "call", [quote(call.op.name), *arguments]
@@ -209,7 +203,7 @@ class BuilderWriter:
             if any(isinstance(dim, Sym) for dim in atom.dims):
                 return self._shape(atom.dims)
             return f"{self._use('ShapeExpr')}({literal(atom.dims)})"
-        return tuple_of(map(self._atom, atom.fields))
+        return tuple_text(map(self._atom, atom.fields))
 
     def _shape(self, sizes: Sequence[Dim]) -> str:
         spelled = [
@@ -222,7 +216,7 @@ class BuilderWriter:
 
     def _type(self, type_: Type) -> str:
         if isinstance(type_, TupleType):
-            return f"{self._use('TupleType')}({tuple_of(map(self._type, type_.fields))})"
+            return f"{self._use('TupleType')}({tuple_text(map(self._type, type_.fields))})"
         shape = "None" if type_.shape is None else self._shape(type_.shape)
         arguments = quote(type_.dtype) + ("" if type_.shape == () else f", {shape}")
         return f"{self._use('tensor')}({arguments})"

@@ -17,7 +17,7 @@ from irtest.ir.expr import Constant
 from irtest.ir.names import Namer
 from irtest.ir.text import weights
 
-# Up to this many elements, a constant is written where it is used, and up to that many as numbers.
+# The most elements of a constant that is written where it is used, and as numbers at all.
 _IN_PLACE = 8
 _AS_NUMBERS = 64
 
@@ -120,12 +120,11 @@ class References(ConstantPool):
 
 
 def _in_lines(encoded: bytes) -> str:
-    """Breaks the text up as an array, since a model has millions of such lines."""
+    """Wrap base64 text. NumPy does it, since a model has millions of such lines."""
     characters = np.frombuffer(encoded, np.uint8)
     whole = len(encoded) // WIDTH * WIDTH
-    lines = np.pad(
-        characters[:whole].reshape(-1, WIDTH), [(0, 0), (0, 1)], constant_values=ord("\n")
-    )
+    rows = characters[:whole].reshape(-1, WIDTH)
+    lines = np.pad(rows, [(0, 0), (0, 1)], constant_values=ord("\n"))
     return str(lines.data, "ascii") + encoded[whole:].decode()
 
 

@@ -17,7 +17,7 @@ from irtest.passes.canonical.folding import most_folded
 
 
 class FoldingWriter(NumpyWriter):
-    """The same kernels see the same operands, so every bit stays as the evaluator gives it."""
+    """Folds calls on constants. It runs the evaluator's kernels, so no bit of a result changes."""
 
     def __init__(self, module: Module, pool: ConstantPool) -> None:
         self._folded: dict[Var, Constant] = {}
@@ -55,5 +55,5 @@ class FoldingWriter(NumpyWriter):
         return super()._atom(self._known(atom) or atom)
 
     def _free(self, values: Sequence[Var]) -> None:
-        # Steps on the way to a folded weight are dropped here; the pool keeps what a run reads.
+        # A folded value needs no `del`. Forget it; the pool keeps those that the source reads.
         super()._free([var for var in values if self._folded.pop(var, None) is None])

@@ -11,12 +11,11 @@ from irtest.codegen.source import (
     BUILTINS,
     Identifiers,
     Source,
-    changed_attrs,
     computed_dims,
     dim_source,
+    keywords_of,
     literal,
     quote,
-    tuple_of,
 )
 from irtest.ir import dims, types, walk
 from irtest.ir.expr import (
@@ -36,6 +35,7 @@ from irtest.ir.expr import (
 )
 from irtest.ir.names import is_safe
 from irtest.ir.op import Op
+from irtest.ir.text.literals import tuple_text
 from irtest.ops.evaluator import empty_stacks
 
 RESERVED = (*BUILTINS, "np", "ops", "control", "dims", "lookup", "main")
@@ -54,8 +54,12 @@ _DIM_FUNCTIONS = {
 class NumpyWriter:
     """Writes one Python function for each function of a module."""
 
+    public_decorator = '@np.errstate(all="ignore")'
+
     def __init__(self, module: Module, pool: ConstantPool) -> None:
         self.source = Source()
+        self.preamble = Source()
+        """What runs once, ahead of the functions."""
         self.imports = {("", "numpy as np")}
         self._pool = pool
         self._namer = Identifiers((*RESERVED, *pool.reserved))
@@ -75,8 +79,8 @@ class NumpyWriter:
     def _function(self, function: Function) -> None:
         self.source.line()
         self.source.line()
-        if function.public:
-            self.source.line('@np.errstate(all="ignore")')
+        if function.public and self.public_decorator:
+            self.source.line(self.public_decorator)
         self.source.listing(f"def {self.functions[function.name]}(", self._params(function), "):")
         with self.source.indented():
             self._read_symbols(function)
@@ -90,10 +94,13 @@ class NumpyWriter:
         self._names[var] = self._namer.fresh(var.name)
         return self._names[var]
 
+    def _symbols_needed(self, function: Function) -> list[str]:
+        return dims.symbols_of(computed_dims(function))
+
     def _read_symbols(self, function: Function) -> None:
         sites = types.symbol_sites(param.type for param in function.params)
         self._symbols = {}
-        for name in dims.symbols_of(computed_dims(function)):
+        for name in self._symbols_needed(function):
             if name not in sites:
                 raise CannotRun(f"no input of {function.name} has an axis of size {name!r}")
             position, axis = sites[name]
@@ -103,10 +110,10 @@ class NumpyWriter:
 
     def _bindings(self, body: Body) -> None:
         outer = self.source.owner
-        for binding, finished in zip(body.bindings, _finished(body), strict=True):
+        for binding, finished in zip(body.bindings, walk.last_uses(body), strict=True):
             self.source.owner = binding.var
             self._binding(binding)
-            self._free(finished)
+            self._free(_large(finished))
         self.source.owner = outer
 
     def _free(self, values: Sequence[Var]) -> None:
@@ -117,8 +124,7 @@ class NumpyWriter:
         expr, target = binding.value, self._define(binding.var)
         operands = [self._atom(atom) for atom in walk.operands_of(expr)]
         if isinstance(expr, Call):
-            attrs = changed_attrs(expr.attrs, expr.op.defaults)
-            keywords = [f"{name}={text}" for name, text in attrs.items()]
+            keywords = keywords_of(expr.attrs, expr.op.defaults)
             self.source.listing(f"{target} = {self._op(expr.op)}(", [*operands, *keywords])
         elif isinstance(expr, FunctionCall):
             self.source.listing(f"{target} = {self.functions[expr.function]}(", operands)
@@ -141,15 +147,20 @@ class NumpyWriter:
             own = {binding.var for binding in body.bindings}
             self._free(_large(var for var in walk.free_vars(body.result) if var in own))
 
+    def _nested(self, hint: str, body: Body, seen: Sequence[str] = ()) -> str:
+        """Define a function for `body` that also takes `seen`, and give its name."""
+        name = self._namer.fresh(hint)
+        self.source.gap()
+        self.source.listing(f"def {name}(", [*self._params(body), *seen], "):")
+        with self.source.indented():
+            self._bindings(body)
+            self.source.line(f"return {self._atom(body.result)}")
+        self.source.line()
+        return name
+
     def _loop(self, loop: Loop, var: Var, operands: Sequence[str]) -> None:
         self.imports.add(("irtest.ops", "control"))
-        trip = self._namer.fresh(f"{self._names[var]}_body")
-        self.source.gap()
-        self.source.listing(f"def {trip}(", self._params(loop.body), "):")
-        with self.source.indented():
-            self._bindings(loop.body)
-            self.source.line(f"return {self._atom(loop.body.result)}")
-        self.source.line()
+        trip = self._nested(f"{self._names[var]}_body", loop.body)
         trips, condition, *state = operands
         arguments = [trips, condition, f"[{', '.join(state)}]", trip]
         if scanned := empty_stacks(loop, var.type):
@@ -173,7 +184,7 @@ class NumpyWriter:
             if "dims.broadcast(" in sizes:
                 self.imports.add(("irtest.ir", "dims"))
             return f"np.array([{sizes}], np.int64)"
-        return tuple_of(map(self._atom, atom.fields))
+        return tuple_text(map(self._atom, atom.fields))
 
     def _symbol(self, symbol: dims.Symbol) -> str:
         return self._symbols[symbol.name]
@@ -191,15 +202,3 @@ def _large(values: Iterable[Var]) -> list[Var]:
         return any(not isinstance(size, int) or size >= _WORTH_FREEING for size in sizes)
 
     return [var for var in dict.fromkeys(values) if is_large(var)]
-
-
-def _finished(body: Body) -> list[list[Var]]:
-    """For each binding, the large values of this body that nothing after it reads."""
-    bindings = list(body.bindings)
-    pending = set(_large(binding.var for binding in bindings)) - set(walk.free_vars(body.result))
-    found = []
-    for binding in reversed(bindings):
-        touched = dict.fromkeys([*walk.free_vars(binding.value), binding.var])
-        found.append([var for var in touched if var in pending])
-        pending.difference_update(touched)
-    return found[::-1]

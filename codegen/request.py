@@ -22,6 +22,10 @@ class Request:
     """What follows the colon in `NAME:OPTION`."""
     example_inputs: Any = None
 
+    def refuse_option(self, runtime: str) -> None:
+        if self.option:
+            raise Error(f"the {runtime} runtime takes no option, but got {self.option!r}")
+
 
 def public_function(module: Module, name: str | None) -> Function:
     if name is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from irtest.ir.dtypes import ANY, Array
 from irtest.ir.expr import Function
 from irtest.ir.op import Value
 from irtest.ir.types import TensorType
+from irtest.ops.control import flatten
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
@@ -41,7 +42,7 @@ class Compiled:
         with np.errstate(all="ignore"), nullcontext() if limits.is_counting() else limits.applied():
             result = self._run(*arguments)
         declared = types.leaves(self.function.result.type)
-        outputs = list(_flatten(result if isinstance(result, list) else [result]))
+        outputs = list(flatten(result if isinstance(result, list) else [result]))
         if len(outputs) != len(declared):
             count = f"{len(outputs)} outputs, but {self.function.name} has {len(declared)}"
             raise CannotRun(f"the runtime {self.runtime} gave {count}")
@@ -51,17 +52,8 @@ class Compiled:
         return f"<{signature.describe(self.function)} compiled for {self.runtime}>"
 
 
-def _flatten(results: Iterable[Value]) -> Iterator[Value]:
-    """Opens only tuples: a list here is one value, a sequence that an opaque call made."""
-    for item in results:
-        if isinstance(item, tuple):
-            yield from _flatten(item)
-        else:
-            yield item
-
-
 def _owned(output: Value, declared: TensorType) -> Value:
-    """Weights and arguments are read-only, so whatever is writable shares memory with neither."""
+    """An output that the caller may write to. A read-only one may be a weight or an argument."""
     if declared.dtype == ANY and not isinstance(output, np.ndarray):
         return output
     array = np.asarray(output)
@@ -80,9 +72,8 @@ def compile(
     name, _, option = str(runtime).partition(":")
     prepare, module = find_runtime(name), load(model, example_inputs)
     chosen = public_function(module, function)
-    return Compiled(
-        chosen, runtime, prepare(Request(model, module, chosen, option, example_inputs))
-    )
+    request = Request(model, module, chosen, option, example_inputs)
+    return Compiled(chosen, runtime, prepare(request))
 
 
 def _built_in(name: str) -> Runtime:

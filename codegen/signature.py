@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from irtest.base.errors import Error, RunError
+from irtest.base.wording import counted
 from irtest.ir import dims
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of, to_numpy
 from irtest.ir.expr import Function, Var
@@ -36,7 +37,7 @@ def _in_order(function: Function, given: Sequence[Any], named: Mapping[str, Any]
     names = [param.name for param in function.params]
     rest = names[len(given) :]
     if len(given) > len(names):
-        problem = f"takes {len(names)} input{'s' * (len(names) != 1)}, but got {len(given)}"
+        problem = f"takes {counted(len(names), 'input')}, but got {len(given)}"
     elif unknown := sorted(named.keys() - names):
         problem = f"has no input called {unknown[0]!r}"
     elif twice := sorted(named.keys() - rest):

@@ -13,6 +13,7 @@ from irtest.ir import dims, walk
 from irtest.ir.dims import Known
 from irtest.ir.expr import Function, ShapeExpr, Var
 from irtest.ir.names import Namer
+from irtest.ir.text.literals import tuple_text
 
 WIDTH = 100
 INDENT = "    "
@@ -79,7 +80,7 @@ def quote(text: str | bytes) -> str:
 def literal(value: Any) -> str:
     """An attribute's value, or a nested list of such values, as source."""
     if isinstance(value, tuple):
-        return tuple_of(map(literal, value))
+        return tuple_text(map(literal, value))
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, str | bytes):
@@ -89,19 +90,13 @@ def literal(value: Any) -> str:
     return repr(value)
 
 
-def tuple_of(items: Iterable[str]) -> str:
-    fields = list(items)
-    return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
-
-
-def changed_attrs(attrs: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, str]:
-    """The attributes that are not at their defaults, as source. 1, 1.0 and True all differ."""
-    spelled = {name: literal(value) for name, value in attrs.items()}
-    return {
-        name: text
-        for name, text in spelled.items()
-        if name not in defaults or literal(defaults[name]) != text
-    }
+def keywords_of(attrs: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """`name=value` for each attribute that is not at its default. 1, 1.0 and True all differ."""
+    return [
+        f"{name}={literal(value)}"
+        for name, value in attrs.items()
+        if name not in defaults or literal(defaults[name]) != literal(value)
+    ]
 
 
 def import_lines(imports: Iterable[tuple[str, str]]) -> list[str]:

@@ -85,7 +85,7 @@ class Draft:
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self.needed = opset
-        """The lowest opset that has everything used so far. Above `opset`, the draft is void."""
+        """The lowest opset that has everything used so far. Above `opset`, we draft again."""
         self.graph = DraftGraph()
         self.stem = ""
         """The source name of what is being converted."""
@@ -132,9 +132,8 @@ class Draft:
         attrs: dict[str, Any],
     ) -> DraftNode:
         """A node exactly as given."""
-        node = DraftNode(
-            op_type, list(inputs), [], {k: v for k, v in attrs.items() if v is not None}
-        )
+        given = {name: value for name, value in attrs.items() if value is not None}
+        node = DraftNode(op_type, list(inputs), [], given)
         stem = f"{self.stem}_{op_type}" if self.stem else op_type
         node.outputs = [Value(dtype, producer=node, stem=stem) for dtype in dtypes]
         self.graph.nodes.append(node)

@@ -12,7 +12,7 @@ from irtest.base.errors import Error
 from irtest.ir.dtypes import ANY, is_float, is_lossless, to_numpy
 from irtest.ir.types import Shape
 
-# Up to this opset, runtimes keep up well enough that a newer op is better than casts around it.
+# Runtimes widely support opsets up to this one, so raising the opset that far beats adding casts.
 _WIDELY_RUN = 22
 
 SEQUENCES_OPSET = 16

@@ -77,7 +77,7 @@ def _expm1(g: Draft, x: Value) -> Value:
 @converts("log1p")
 @rounded_once
 def _log1p(g: Draft, x: Value) -> Value:
-    # Takes back what the sum rounded off; where it is exact, the correction could be 0 / 0.
+    # Correct for what `x + 1` rounded off. If it rounded nothing, the correction may be 0 / 0.
     total = g.Add(x, 1)
     logarithm, added = g.Log(total), g.Sub(total, 1)
     corrected = g.Add(logarithm, g.Div(g.Sub(x, added), total))

@@ -82,7 +82,7 @@ def _name_interface(draft: Draft, function: Function, names: Names) -> None:
 
 
 def _declare(infos: Sequence[onnx.ValueInfoProto], declared: Sequence[TensorType]) -> None:
-    """Only the interface names its dims: inlined functions have symbols of their own."""
+    """Name the dims of the interface. Inner values get none: inlined functions reuse symbols."""
     for info, type_ in zip(infos, declared, strict=True):
         if type_.dtype != ANY and type_.shape is not None:
             info.type.CopyFrom(tensor_type(type_.dtype, type_.shape))

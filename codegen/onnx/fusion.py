@@ -115,13 +115,10 @@ def _spread(value: Value, sizes: list[int] | None, rank: int | None) -> Value | 
 
 def _per_channel(result: Value, column: Value) -> Value | None:
     """`column` as a vector, if it holds one number for each channel of `result`."""
-    if (
-        result.shape is None
-        or len(result.shape) < 3
-        or not isinstance(channels := result.shape[1], int)
-    ):
+    shape = result.shape or ()
+    if len(shape) < 3 or not isinstance(channels := shape[1], int):
         return None
-    wanted = [channels] + [1] * (len(result.shape) - 2)
+    wanted = [channels] + [1] * (len(shape) - 2)
     if column.data is not None and (spread := _spread(column, wanted, result.rank)):
         assert spread.data is not None
         return evolve(spread, shape=(channels,), data=spread.data.reshape(-1))

@@ -79,7 +79,7 @@ def _layer_norm(g: Draft, x: Value, *, axis: int, epsilon: float) -> Value:
         mean = partial(reduce, "ReduceMean", g, axes=axes, keepdims=True)
         centred = g.Sub(x, mean(x))
         return g.Div(centred, g.Sqrt(g.Add(mean(g.Mul(centred, centred)), epsilon)))
-    # ONNX always takes a scale. Where the graph has one, it later takes the place of these ones.
+    # ONNX requires a scale, so pass ones. `fusion.tidy` replaces them if the graph has its own.
     fixed = x.sizes(slice(axis, None))
     sizes = g.Slice(g.shape_of(x), [axis], [np.iinfo(np.int64).max]) if fixed is None else fixed
     if fixed is not None and math.prod(fixed) <= _MAX_WRITTEN_ONES:

@@ -37,8 +37,6 @@ from irtest.ir.types import TensorType, Type
 Nested: TypeAlias = Any
 """A `Value`, or a tuple of nested ones."""
 
-_DIM_OPS = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
-
 
 class NotExportable(CannotRun):
     """ONNX has no way to say what the module says."""
@@ -69,13 +67,10 @@ def _nest(type_: Type, values: Iterator[Value]) -> Nested:
     return tuple(_nest(item, values) for item in type_.fields)
 
 
-def _inputs(param: Var) -> list[Value]:
-    leaves = types.leaves(param.type)
-    if isinstance(param.type, TensorType):
-        return [Value(leaves[0].dtype, leaves[0].shape, wishes=(param.name,), stem=param.name)]
-    names = [f"{param.name}.{at}" for at in range(len(leaves))]
-    pairs = zip(leaves, names, strict=True)
-    return [Value(leaf.dtype, leaf.shape, wishes=(name,), stem=name) for leaf, name in pairs]
+def _inputs(param: Var) -> Iterator[Value]:
+    for at, leaf in enumerate(types.leaves(param.type)):
+        name = param.name if isinstance(param.type, TensorType) else f"{param.name}.{at}"
+        yield Value(leaf.dtype, leaf.shape, wishes=(name,), stem=name)
 
 
 class Exporter:
@@ -84,9 +79,8 @@ class Exporter:
         self._g = draft
         self._constants: dict[int, Value] = {}
         bindings = (b for f in module.functions for b in walk.all_bindings(f.bindings))
-        self._calls = Counter(
-            b.value.function for b in bindings if isinstance(b.value, FunctionCall)
-        )
+        calls = (b.value for b in bindings if isinstance(b.value, FunctionCall))
+        self._calls = Counter(call.function for call in calls)
 
     def main(self, function: Function) -> DraftGraph:
         graph = self._g.graph
@@ -95,7 +89,7 @@ class Exporter:
         return graph
 
     def _parameters(self, body: Body, graph: DraftGraph) -> list[Nested]:
-        arguments = [_nest(param.type, iter(_inputs(param))) for param in body.params]
+        arguments = [_nest(param.type, _inputs(param)) for param in body.params]
         graph.inputs = list(flatten(arguments))
         return arguments
 
@@ -114,9 +108,9 @@ class Exporter:
         for binding in self._bindings(body):
             var = binding.var
             is_named = scope.keeps_names and bool(var.sources)
-            self._g.stem = (
-                (var.name if var.name in var.sources else var.sources[-1]) if is_named else outer
-            )
+            self._g.stem = outer
+            if is_named:
+                self._g.stem = var.name if var.name in var.sources else var.sources[-1]
             scope.values[var] = result = self._binding(binding, scope)
             _learn_shapes(result, var.type)
             if is_named and isinstance(result, Value):
@@ -152,8 +146,7 @@ class Exporter:
                 raise Error("no ONNX op is known to do the same")
             return CONVERTERS[call.op.name](self._g, *operands, **call.attrs)
         except Error as error:
-            where = f"{call.op.name} at {', '.join(var.sources) or var.name}"
-            raise NotExportable(f"cannot export {where}: {error}") from error
+            raise NotExportable(f"cannot export {call.op.name} at {var.place}: {error}") from error
 
     def _if(self, expr: If, condition: Value, type_: Type, scope: ExportScope) -> Nested:
         branches = {}
@@ -230,7 +223,7 @@ class Exporter:
 def _apply_to_sizes(g: Draft, function: str, p: Value, q: Value) -> Any:
     if function == "broadcast":
         return g.Where(g.Equal(p, 1, gives="bool"), q, p)
-    return CONVERTERS[_DIM_OPS.get(function, function)](g, p, q)
+    return CONVERTERS[dims.OP_NAMES.get(function, function)](g, p, q)
 
 
 def _joined(g: Draft, *sizes: Value) -> Value:
@@ -238,7 +231,7 @@ def _joined(g: Draft, *sizes: Value) -> Value:
 
 
 def _pass_on_names(var: Var, value: Value) -> None:
-    """A later binding of the same result, such as the call of a function, has the last word."""
+    """Name `value` after `var`. A later binding of it, such as a function's call, renames it."""
     if value.producer is not None or not (value.wishes or value.sources):
         value.sources = var.sources
         if var.name in var.sources:

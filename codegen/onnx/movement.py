@@ -34,7 +34,7 @@ def _reshape(g: Draft, x: Value, shape: Value, *, zero_copies: bool) -> Value:
 
 
 def _on_axes(op_type: str, g: Draft, x: Value, axes: Value) -> Value:
-    # To ONNX, no axes at all can mean every axis.
+    # ONNX can read an empty list of axes as all axes, so emit no node for it.
     return g.Identity(x) if axes.shape == (0,) else g.node(op_type, x, g.vector(axes))
 
 
@@ -163,7 +163,7 @@ def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, str
         like = g.ConstantOfShape(g.vector(shape), gives="float32")
         result = g.node(f"{op_type}Like", like, **options)
     g.bypassed.append(key)
-    # Runtimes have no streams or keys, but with this our frontend draws the same numbers again.
+    # ONNX has no streams or keys. Our frontend reads this note, and draws the same numbers again.
     note = f"irtest.stream={stream}"
     if options["seed"] is None and key.data is not None and key.data.any():
         note += f" key={','.join(map(str, key.data.flat))}"

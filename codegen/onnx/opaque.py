@@ -14,6 +14,7 @@ from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
 from irtest.codegen.onnx.dtypes import tensor_type
 from irtest.codegen.onnx.table import converts
+from irtest.frontends.onnx.node import domain_of
 from irtest.frontends.onnx.topology import all_nodes, subgraphs
 from irtest.ir.dtypes import ANY
 from irtest.ops.opaque_calls import Results
@@ -41,13 +42,9 @@ def _opaque(
     return node.outputs
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
 def _versions(model: onnx.ModelProto) -> dict[str, int]:
     imports = [*(i for f in model.functions for i in f.opset_import), *model.opset_import]
-    return {_domain(entry.domain): entry.version for entry in imports}
+    return {domain_of(entry.domain): entry.version for entry in imports}
 
 
 def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -57,8 +54,8 @@ def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 def _introduced(model: onnx.ModelProto, domain: str, version: int) -> list[int]:
     """For each node of a domain, the opset that its definition at `version` dates from."""
     declared = _versions(model).get(domain, version)
-    names = [node.op_type for node in _nodes_of(model) if _domain(node.domain) == domain]
-    # Runtimes add ops of their own to the standard domain; ONNX can say nothing of those.
+    names = [node.op_type for node in _nodes_of(model) if domain_of(node.domain) == domain]
+    # Skip the ops that runtimes add to the standard domain: ONNX has no schema for them.
     known = [name for name in names if onnx.defs.has(name, declared, domain)]
     return [onnx.defs.get_schema(name, version, domain).since_version for name in known]
 
@@ -96,14 +93,16 @@ class Splicer:
 
     def _clashes(self, payload: onnx.ModelProto) -> bool:
         """Whether another payload has a different function of the same name."""
-        mine = map(self._with_our_opsets, payload.functions)
-        return any(self.functions.get(_key(function), function) != function for function in mine)
+        functions = map(self._with_our_opsets, payload.functions)
+        return any(
+            self.functions.get(_key(function), function) != function for function in functions
+        )
 
     def _with_our_opsets(self, function: onnx.FunctionProto) -> onnx.FunctionProto:
         result = onnx.FunctionProto()
         result.CopyFrom(function)
         for entry in result.opset_import:
-            entry.version = self.versions[_domain(entry.domain)]
+            entry.version = self.versions[domain_of(entry.domain)]
         return result
 
     def _at_our_opsets(self, model: onnx.ModelProto, operands: Sequence[Value]) -> onnx.ModelProto:
@@ -146,7 +145,7 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str], fresh: Callable[[str]
     for holder in (*holders, *sparse):
         holder.name = renamed(holder.name)
     for node in graph.node:
-        node.domain = _domain(node.domain)
+        node.domain = domain_of(node.domain)
         node.name = fresh(f"node_{node.op_type}")
         node.input[:] = list(map(renamed, node.input))
         node.output[:] = list(map(renamed, node.output))

@@ -109,7 +109,7 @@ class ProtoWriter:
             operands = [value for value in node.inputs if value is not None]
             self._splicer.splice(node.payload, operands, inputs + outputs, self._names.fresh, into)
             return
-        # Node names are apart from value names, so the unique name of an output will do.
+        # Nodes and values have separate namespaces, so a node can take its output's unique name.
         proto = into.node.add(op_type=node.op_type, input=inputs, output=outputs, name=outputs[0])
         if node.doc:
             proto.doc_string = node.doc

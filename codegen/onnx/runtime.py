@@ -23,6 +23,7 @@ from irtest.io.model_files import identify
 from irtest.ir import types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.op import Value
+from irtest.ops.control import flatten
 from irtest.ops.conversion import is_numpy_own
 
 _SUFFIX = "ExecutionProvider"
@@ -45,14 +46,13 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     function = request.function
     inputs = [item.name for item in session.get_inputs()]
     outputs = [item.name for item in session.get_outputs()]
-    leaves = [
-        leaf for var in (*function.params, function.result) for leaf in types.leaves(var.type)
-    ]
+    interface = (*function.params, function.result)
+    leaves = [leaf for atom in interface for leaf in types.leaves(atom.type)]
     has_foreign_dtype = not all(is_numpy_own(to_numpy(leaf.dtype)) for leaf in leaves)
     has_sequences = any(leaf.dtype == ANY for leaf in leaves)
 
     def run(*arguments: Value) -> list[Value]:
-        feed = dict(zip(inputs, _tensors(arguments), strict=True))
+        feed = dict(zip(inputs, flatten(arguments), strict=True))
         try:
             if has_foreign_dtype:
                 return _run_on_buffers(ort, session, feed, outputs)
@@ -62,9 +62,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         # The frontend opens a sequence of known length into one output for each item.
         opened = [not has_sequences or name not in function.outputs for name in outputs]
         pairs = zip(results, opened, strict=True)
-        return [
-            tuple(item) if is_open and isinstance(item, list) else item for item, is_open in pairs
-        ]
+        return [tuple(x) if is_open and isinstance(x, list) else x for x, is_open in pairs]
 
     return run
 
@@ -114,8 +112,8 @@ def _original(model: Any) -> str | bytes | None:
         file = identify(model)
         if file.reader != "onnx":
             return None
-        # Only given a path can onnxruntime find external data. It reads no text, and takes
-        # whatever is named .ort for its own format.
+        # onnxruntime needs a path to find external data. But it reads no text formats, and takes
+        # any file named .ort for its own format, so those are passed as bytes.
         if file.format is Format.ONNX and file.path.suffix.lower() != ".ort":
             return os.fspath(model)
         model = read_whole(file)
@@ -144,13 +142,6 @@ def _session(ort: Any, model: str | bytes, provider: str) -> Any:
         raise Error(f"onnxruntime could not start {provider}; check its drivers and libraries")
     session.disable_fallback()
     return session
-
-
-def _tensors(arguments: Sequence[Value]) -> list[Value]:
-    """An export has one input for each tensor of a tuple."""
-    return [
-        x for item in arguments for x in (_tensors(item) if isinstance(item, tuple) else [item])
-    ]
 
 
 def _failure(error: Exception) -> Error:

@@ -15,7 +15,7 @@ from irtest.ops.windows import Pads
 
 Sizes = tuple[int, ...]
 
-# MaxPool takes neither these nor any dtype that holds them.
+# MaxPool takes neither these dtypes nor any that holds all their values.
 _BEYOND_FLOATS = ("int64", "uint64")
 
 
@@ -66,7 +66,7 @@ def _pooling(
 def _max_pool(g: Draft, x: Value, **geometry: Any) -> Value:
     if x.dtype not in _BEYOND_FLOATS:
         return g.MaxPool(x, **_pooling(g, x, **geometry))
-    # A window of nothing but padding has the place -1.
+    # A window of nothing but padding has the index -1, which gathers the appended lowest value.
     lowest = g.constant([integer_range(x.dtype)[0]], x.dtype)
     return g.Gather(g.Concat(g.Reshape(x, [-1]), lowest, axis=0), _argmax_pool(g, x, **geometry))
 
@@ -107,15 +107,11 @@ def _conv_transpose(
 ) -> Value:
     rank = max(len(pads) // 2, len(output_padding), len(strides))
     pads, extras = pads or (0,) * 2 * rank, output_padding or (0,) * rank
-    if min(pads, default=0) < 0 or any(
-        p >= s for p, s in zip(extras, strides or (1,) * rank, strict=True)
-    ):
+    overshoots = any(p >= s for p, s in zip(extras, strides or (1,) * rank, strict=True))
+    if min(pads, default=0) < 0 or overshoots:
         # ONNX only cuts, and extends by less than a stride. The rest is a pad with zeros.
-        pads = (
-            *pads[:rank],
-            *(cut - extra for cut, extra in zip(pads[rank:], extras, strict=True)),
-        )
-        output_padding = ()
+        after = (cut - extra for cut, extra in zip(pads[rank:], extras, strict=True))
+        pads, output_padding = (*pads[:rank], *after), ()
     cuts = tuple(max(width, 0) for width in pads)
     sliding = _sliding(x, weight.sizes(slice(2, None)), strides, cuts, dilations)
     result = g.ConvTranspose(

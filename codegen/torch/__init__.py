@@ -17,7 +17,8 @@ def require_torch() -> None:
 def through_torch(module: Module) -> Module:
     """The module written as PyTorch source, traced by `torch.export`, and lowered again."""
     require_torch()
-    from irtest.codegen.torch.generated import Generated
+    from irtest.codegen.generated import Generated
+    from irtest.codegen.torch.target import TorchWriter
     from irtest.frontends.torch import load_like
 
-    return load_like(Generated(module).function(module.main.name), module.main)
+    return load_like(Generated(module, TorchWriter).function(module.main.name), module.main)

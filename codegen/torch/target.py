@@ -6,13 +6,12 @@ from typing import Any
 
 from irtest.codegen.constants import ConstantPool, plain_number
 from irtest.codegen.numpy_target import NumpyWriter
-from irtest.codegen.source import Source, changed_attrs, dim_source, literal, quote, tuple_of
+from irtest.codegen.source import Source, dim_source, keywords_of, literal, quote
 from irtest.codegen.torch.spelling import DIRECT, KERNELS, TAKES_NUMBERS
 from irtest.ir import types, walk
 from irtest.ir.expr import (
     Atom,
     Binding,
-    Body,
     Call,
     Constant,
     Function,
@@ -27,6 +26,7 @@ from irtest.ir.expr import (
 from irtest.ir.inference import fact_of_atom, infer_call
 from irtest.ir.op import Structure
 from irtest.ir.operand import Fact, Operand
+from irtest.ir.text.literals import tuple_text
 from irtest.ops.evaluator import empty_stacks
 
 _PACKAGE = "irtest.codegen.torch"
@@ -43,9 +43,9 @@ _PLAIN_DTYPES = ("float32", "float64", "int64")
 class TorchWriter(NumpyWriter):
     """Sizes and axes are written as Python numbers where they are known, so the source traces."""
 
+    public_decorator = ""
+
     def __init__(self, module: Module, pool: ConstantPool) -> None:
-        self.tensors = Source()
-        """Turns the constants into tensors, once, ahead of the functions."""
         self._tensor_names: dict[int, tuple[Constant, str]] = {}
         self._facts: dict[Var, Fact] = {}
         super().__init__(module, pool)
@@ -58,16 +58,12 @@ class TorchWriter(NumpyWriter):
             self._namer.claim(name)
         for name in [name for name, chosen in self.functions.items() if chosen in _RESERVED]:
             self.functions[name] = self._namer.numbered(name)
-        self.source.line()
-        self.source.line()
-        self.source.listing(f"def {self.functions[function.name]}(", self._params(function), "):")
-        with self.source.indented():
-            self._read_symbols(function)
-            self._bindings(function)
-            self.source.line(f"return {self._atom(function.result)}")
+        super()._function(function)
 
     def _binding(self, binding: Binding) -> None:
         expr, var = binding.value, binding.var
+        if isinstance(expr, If | Loop):
+            self.imports.add((_PACKAGE, "flow"))
         if isinstance(expr, Call):
             function, arguments = self._call(expr)
             self.source.listing(f"{self._define(var)} = {function}(", arguments)
@@ -94,24 +90,12 @@ class TorchWriter(NumpyWriter):
                 self._facts[var] = fact_of_atom(expr, self._facts)
 
     def _seen_by(self, expr: If | Loop) -> list[str]:
-        """What its bodies take from around them. PyTorch cannot trace a closure reliably."""
+        """The outer values to pass to the bodies, since PyTorch cannot trace a closure reliably."""
         reads = (atom for atom in walk.reads(expr) if isinstance(atom, Var | Constant))
         return [*dict.fromkeys(map(self._atom, reads)), *self._symbols.values()]
 
-    def _nested(self, hint: str, body: Body, seen: list[str]) -> str:
-        self.imports.add((_PACKAGE, "flow"))
-        name = self._namer.fresh(hint)
-        self.source.gap()
-        self.source.listing(f"def {name}(", [*self._params(body), *seen], "):")
-        with self.source.indented():
-            self._bindings(body)
-            self.source.line(f"return {self._atom(body.result)}")
-        self.source.line()
-        return name
-
     def _call(self, call: Call) -> tuple[str, list[str]]:
-        name, attrs = call.op.name, changed_attrs(call.attrs, call.op.defaults)
-        keywords = [f"{key}={text}" for key, text in attrs.items()]
+        name, keywords = call.op.name, keywords_of(call.attrs, call.op.defaults)
         if name not in DIRECT and name not in KERNELS:
             return "kernels.on_arrays", [quote(name), *map(self._atom, call.operands), *keywords]
         operands = [self._argument(call, at) for at in range(len(call.operands))]
@@ -141,13 +125,10 @@ class TorchWriter(NumpyWriter):
     def _sizes(self, sizes: Any) -> str:
         return f"[{', '.join(dim_source(dim, self._symbol, _DIM_FUNCTIONS) for dim in sizes)}]"
 
-    def _read_symbols(self, function: Function) -> None:
-        super()._read_symbols(function)
-        for name, (position, axis) in types.symbol_sites(p.type for p in function.params).items():
-            if name not in self._symbols:
-                self._symbols[name] = self._namer.fresh(name)
-                holder = self._names[function.params[position]]
-                self.source.line(f"{self._symbols[name]} = {holder}.shape[{axis}]")
+    def _symbols_needed(self, function: Function) -> list[str]:
+        """Any symbol may be needed, since inferred sizes are written out too."""
+        sites = types.symbol_sites(param.type for param in function.params)
+        return list(dict.fromkeys([*super()._symbols_needed(function), *sites]))
 
     def _operand(self, atom: Atom) -> Operand:
         fact = fact_of_atom(atom, self._facts)
@@ -160,14 +141,14 @@ class TorchWriter(NumpyWriter):
         if isinstance(atom, ShapeExpr):
             return f"kernels.sizes({self._sizes(atom.dims)})"
         if isinstance(atom, TupleExpr):
-            return tuple_of(map(self._atom, atom.fields))
+            return tuple_text(map(self._atom, atom.fields))
         return self._names[atom]
 
     def _constant(self, constant: Constant) -> str:
         if id(constant) not in self._tensor_names:
             array = self._pool.array(constant, self._namer)
             name = array if array.isidentifier() else self._namer.fresh("constant")
-            self.tensors.listing(f"{name} = kernels.constant(", [array])
+            self.preamble.listing(f"{name} = kernels.constant(", [array])
             self._tensor_names[id(constant)] = constant, name
         return self._tensor_names[id(constant)][1]
 
@@ -175,6 +156,7 @@ class TorchWriter(NumpyWriter):
 def write(module: Module, pool: ConstantPool) -> str:
     writer = TorchWriter(module, pool)
     body = Source()
-    body.lines = [*[""] * bool(writer.tensors.lines), *writer.tensors.lines, *writer.source.lines]
+    gap = [""] if writer.preamble.lines else []
+    body.lines = [*gap, *writer.preamble.lines, *writer.source.lines]
     heading = "Generated by irtest. Each function takes and returns torch tensors."
     return pool.program(heading, writer.imports, body)

@@ -12,11 +12,11 @@ from irtest.codegen.onnx import to_onnx
 from irtest.codegen.request import Request
 from irtest.frontends import frontend_of
 from irtest.ir.op import Value
+from irtest.ops.control import flatten
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
-    if request.option:
-        raise Error(f"the tvm runtime takes no option, but got {request.option!r}")
+    request.refuse_option("tvm")
     try:
         from irtest.frontends.relax.library import as_module
         from irtest.frontends.relax.machine import Machine
@@ -26,7 +26,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         machine = Machine(as_module(request.model), request.function.name)
     else:
         machine = Machine(_imported(request), "main")
-    return lambda *arguments: list(machine(*_tensors(arguments)))
+    return lambda *arguments: list(machine(*flatten(arguments)))
 
 
 def _imported(request: Request) -> Any:
@@ -36,14 +36,8 @@ def _imported(request: Request) -> Any:
 
     model = to_onnx(request.module, function=request.function.name)
     try:
-        # It warns of each input that it renames, and ours go by position.
+        # TVM warns of each input that it renames, which is harmless: we pass them by position.
         with no_warnings():
             return from_onnx(model)
     except Exception as error:
         raise CannotRun(f"TVM cannot import the model as ONNX: {summary(error)}") from error
-
-
-def _tensors(arguments: tuple[Value, ...]) -> list[Value]:
-    return [
-        x for item in arguments for x in (_tensors(item) if isinstance(item, tuple) else [item])
-    ]

@@ -16,31 +16,22 @@ from irtest.frontends.onnx.fast_import import ModelProto, SparseTensorProto, Ten
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
 from irtest.io import buffers, external_files
 from irtest.ir.dtypes import Array, name_of, to_numpy
+from irtest.ir.limits import check_size
 from irtest.ops.conversion import is_whole_bytes
-from irtest.ops.define import check_size
 
 MAX_READ_BYTES = 1 << 30
 """A larger file of external data is mapped, so that a model need not fit in memory."""
 
-# The element types that need no more of onnx, and so no ml_dtypes.
-_PLAIN = {
-    1: "float32",
-    2: "uint8",
-    3: "int8",
-    4: "uint16",
-    5: "int16",
-    6: "int32",
-    7: "int64",
-    8: "string",
-    9: "bool",
-    10: "float16",
-    11: "float64",
-    12: "uint32",
-    13: "uint64",
-    14: "complex64",
-    15: "complex128",
+# These element types are converted without importing onnx, and with it ml_dtypes.
+_NAMED_ALIKE = (
+    "bool string int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 complex64 complex128"
+)
+_PLAIN_CODES: dict[str, int] = {
+    **{dtype: TensorProto.DataType.Value(dtype.upper()) for dtype in _NAMED_ALIKE.split()},
+    "float32": TensorProto.FLOAT,
+    "float64": TensorProto.DOUBLE,
 }
-_PLAIN_CODES = {dtype: code for code, dtype in _PLAIN.items()}
+_PLAIN = {code: dtype for dtype, code in _PLAIN_CODES.items()}
 # The fields that list elements just as they are.
 _LISTS = {
     "float32": "float_data",

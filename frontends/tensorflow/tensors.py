@@ -11,7 +11,7 @@ import tensorflow as tf
 from irtest.frontends.common.node import Unsupported
 from irtest.ir import Constant, Error, TensorType
 from irtest.ir.dtypes import SHORT_NAMES
-from irtest.ops.define import check_size
+from irtest.ir.limits import check_size
 
 
 @cache

@@ -39,8 +39,6 @@ from irtest.ir.op import Attrs, Op, Role, lookup
 from irtest.ir.operand import Fact, Operand, fact_of_type, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
 
-"""How deep branches and loops may nest by default."""
-
 _DRAWS = Role.DRAWS
 _hint = cache(Hint)
 
@@ -331,6 +329,13 @@ def number_dtypes(op: Op, operands: Sequence[Type | None]) -> list[str | None]:
     dtypes = (type_.dtype for type_ in data if isinstance(type_, TensorType))
     shared = next((dtype for dtype in dtypes if dtype not in ("bool", ANY)), None)
     return [shared if counts else None for counts in is_data]
+
+
+def apply_to_sizes(builder: Builder, function: str, p: Atom, q: Atom) -> Atom:
+    """Emit one step of `dims.interpret`, on tensors that hold sizes."""
+    if function == "broadcast":
+        return builder.op.where(builder.op.equal(p, 1), q, p)
+    return builder.call(dims.OP_NAMES.get(function, function), p, q)
 
 
 def symbol_values(callee: Function, arguments: Sequence[Atom]) -> dict[str, Dim]:

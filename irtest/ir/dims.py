@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, frozen
 
 T = TypeVar("T")
+
+END = 2**63 - 1
+"""The largest int64: a slice bound past every axis, or a trip count that never runs out."""
 
 # Past this size a dim is treated as unknown, which keeps the work on each op bounded.
 _MAX_COMPLEXITY = 48
@@ -132,9 +135,9 @@ def _sum(p: Sym, q: Known) -> Known:
 @lru_cache(maxsize=4096)
 def _product(p: Sym, q: Known) -> Known:
     return _from_terms(
-        (tuple(sorted((*mine, *theirs), key=str)), factor * other)
-        for mine, factor in p.terms
-        for theirs, other in _terms(q)
+        (tuple(sorted((*left, *right), key=str)), factor * other)
+        for left, factor in p.terms
+        for right, other in _terms(q)
     )
 
 
@@ -168,10 +171,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 0
-    for dim in dims:
-        result = add(result, dim)
-    return result
+    return reduce(add, dims, 0)
 
 
 def divide_exactly(p: Dim, q: Dim) -> Dim:
@@ -216,7 +216,7 @@ def floordiv(p: Dim, q: Dim) -> Dim:
         case [((Applied("floordiv", inner, int() as first),), 1), *tail] if first > 0 and not any(
             monomial for monomial, _ in tail
         ):
-            # Strided convolutions in a row would otherwise nest without end.
+            # Merge two divisions, or each strided convolution would nest one level deeper.
             return add(whole, floordiv(inner + first * sum(c for _, c in tail), first * q))
     return add(whole, _apply("floordiv", rest, q))
 
@@ -261,6 +261,18 @@ FUNCTIONS: Mapping[str, Callable[[Dim, Dim], Dim]] = {
     "max": maximum,
     "broadcast": broadcast,
 }
+OP_NAMES = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
+"""The ops that compute those of `FUNCTIONS` that have one."""
+BY_OP: Mapping[str, Callable[[Dim, Dim], Dim]] = {
+    "add": add,
+    "subtract": subtract,
+    "multiply": multiply,
+    "floor_divide": floordiv,
+    "mod": modulo,
+    "minimum": minimum,
+    "maximum": maximum,
+}
+"""What each of these ops computes when its operands are sizes."""
 
 
 def bounds(dim: Known) -> tuple[float, float]:
@@ -297,9 +309,8 @@ def _factor_bounds(factor: Symbol | Applied) -> tuple[float, float]:
     if factor.function == "broadcast":
         return min(p_low, q_low), max(p_high, q_high)
     if isinstance(factor.right, int):
-        low, high = (
-            end if abs(end) == math.inf else end // factor.right for end in (p_low, p_high)
-        )
+        by = factor.right
+        low, high = (end if abs(end) == math.inf else end // by for end in (p_low, p_high))
         return low, high
     return (0, p_high) if p_low >= 0 and q_low >= 0 else (-math.inf, math.inf)
 
@@ -357,15 +368,8 @@ def interpret(
                 left = interpret(factor.left, number, named, apply)
                 right = interpret(factor.right, number, named, apply)
                 factors.append(apply(factor.function, left, right))
-        addends.append(_reduce(apply, "multiply", factors))
-    return _reduce(apply, "add", addends)
-
-
-def _reduce(apply: Callable[[str, T, T], T], function: str, items: list[T]) -> T:
-    result = items[0]
-    for item in items[1:]:
-        result = apply(function, result, item)
-    return result
+        addends.append(reduce(partial(apply, "multiply"), factors))
+    return reduce(partial(apply, "add"), addends)
 
 
 _ARITHMETIC = {**FUNCTIONS, "add": add, "multiply": multiply}

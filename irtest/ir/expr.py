@@ -36,6 +36,11 @@ class Var:
     type: Type
     sources: tuple[str, ...] = ()
 
+    @property
+    def place(self) -> str:
+        """What messages call the value: its source names, or else its own."""
+        return ", ".join(self.sources) or self.name
+
     def __repr__(self) -> str:
         return f"Var({self.name!r}: {self.type})"
 
@@ -43,12 +48,9 @@ class Var:
 def _read_only(data: Any) -> Array:
     array = contiguous(data)
     if array.dtype.kind in "US":
-        text = (
-            np.strings.decode(array, "utf-8", "surrogateescape")
-            if array.dtype.kind == "S"
-            else array
-        )
-        array = np.asarray(text).astype(object)
+        if array.dtype.kind == "S":
+            array = np.strings.decode(array, "utf-8", "surrogateescape")
+        array = np.asarray(array).astype(object)
     elif not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     view = array.view()
@@ -87,15 +89,15 @@ class Constant:
 
     @cached_property
     def _hash(self) -> int:
-        """Reads little of a weight. Equality settles the rest, mostly by the address alone."""
+        """A large weight is hashed by a sample of its elements; `__eq__` compares the rest."""
         data = self.data
         if data.dtype == object:
             return hash(self.digest)
         if data.nbytes <= _MAX_HASHED_BYTES:
             return xxhash.xxh3_64_intdigest(data.tobytes())
-        # An odd step, so as not to stay in one column.
+        # The step is odd, so that the sample does not stay in one column.
         sample = data.reshape(-1)[:: data.size // _SAMPLES | 1].tobytes()
-        # Of a mask or a sparse weight, a sample tells too little.
+        # Samples of masks and sparse weights look alike, so those are hashed whole.
         tells = len(set(sample)) >= _MIN_DISTINCT_BYTES
         return xxhash.xxh3_64_intdigest(sample) if tells else hash(self.digest)
 
@@ -113,7 +115,7 @@ class Constant:
             return False
         if same_bytes(self.bytes(), other.bytes()):
             return True
-        # Many weights that hash alike must not all be read once for each other.
+        # Compare digests first from now on, or n weights that hash alike cost n * n reads.
         object.__setattr__(self, "_has_lookalike", True)
         return False
 
@@ -269,7 +271,7 @@ class Module:
 
 
 def commutes(call: Call) -> bool:
-    """Whether the operands may be swapped. Of `maximum` that holds only without signed zeros."""
+    """Whether the operands may be swapped. A float `maximum` picks 0.0 or -0.0 by their order."""
     if call.op.name not in ("maximum", "minimum"):
         return call.op.commutative
     types = (atom.type for atom in call.operands)

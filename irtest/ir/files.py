@@ -63,7 +63,7 @@ def write(module: Module, path: PathLike) -> None:
     if path.is_dir():
         raise Error(f"cannot write {path}: it is a folder")
     target = real_path(path)
-    # Added and not swapped in: `model.safetensors` is often the user's own checkpoint.
+    # The suffix is appended, because `model.safetensors` is often the user's own checkpoint.
     name = re.sub(r"[\\:]", "_", target.name) + ".safetensors"
     large: dict[str, Constant] = {}
 
@@ -84,7 +84,7 @@ def write(module: Module, path: PathLike) -> None:
 
 
 def _replace_both(text: Path, new_text: Path, data: Path, new_data: Path) -> None:
-    """Wherever this stops, even by a kill, the text that is there finds its own weights."""
+    """Swap both files in so that, even after a kill, the text on disk finds its own weights."""
     previous = data.with_name(data.name + _PREVIOUS)
     try:
         if data.is_file():

@@ -90,7 +90,7 @@ def _may_wrap(item: Dim, low: int, high: int) -> bool:
 
 
 def infer_call(call: Call, operands: Sequence[Operand]) -> Inferred:
-    """A graph has few distinct calls, so most are looked up. No weight is kept alive for that."""
+    """Infer a call through a cache. Weights enter the key by type only, so none is kept alive."""
     op, general = call.op, list(operands)
     for position, operand in enumerate(operands):
         if operand.value is not None and operand.value.size > MAX_EVALUATED_SIZE:

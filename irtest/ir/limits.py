@@ -1,6 +1,6 @@
 """The limits on what a model may ask for. They hold in the thread or task that set them.
 
-Small calls must not pay for them, so a kernel first compares with `LARGE_BYTES` or `FEW_ELEMENTS`.
+Checking is slow for small calls, so kernels check only above `LARGE_BYTES` or `FEW_ELEMENTS`.
 """
 
 from __future__ import annotations
@@ -161,12 +161,12 @@ def check_size(shape: Sequence[int], itemsize: int = 4) -> None:
 def require(size: int, what: str | Sequence[int], spare: int = 0) -> None:
     """Refuse unless `size` more bytes fit the limit, and with `spare` more fit the machine.
 
-    `what` wants them: it is words, or the shape of a tensor.
+    `what` names the consumer in the error: a phrase, or the shape of a tensor.
     """
     scope = _SCOPE.get() or _Scope(_DEFAULTS)
     most = scope.limits.max_memory
     if size <= most < scope.held + size:
-        # What only a cycle keeps alive must not decide a verdict.
+        # Free the tensors that only reference cycles hold, or garbage could trip the limit.
         gc.collect()
     if scope.held + size > most:
         raise LimitExceeded(
@@ -185,7 +185,7 @@ def require(size: int, what: str | Sequence[int], spare: int = 0) -> None:
 
 def hold(array: Array) -> None:
     """Count a large tensor that has just been made, for as long as it lives."""
-    # What is read-only is a weight, an argument or a broadcast, and takes no new memory.
+    # A read-only array is a weight, an argument or a broadcast, and takes no new memory.
     if not array.flags.writeable:
         return
     owner = array.base if isinstance(array.base, type(array)) else array

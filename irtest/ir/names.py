@@ -31,7 +31,7 @@ def clean(text: str, fallback: str = "value") -> str:
     if is_safe(text):
         return str(text)
     letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    # The end of a path says more than its start.
+    # Keep the end of a long name: in a module path, that is the part that differs.
     name = _NOT_ALLOWED.sub("_", "".join(letters))[-_MAX_LENGTH:].strip("_")
     if not name or name[0].isdigit():
         return f"{fallback}_{name}".rstrip("_")

@@ -13,7 +13,7 @@ from irtest.base.errors import TypeMismatch
 from irtest.ir import dims
 from irtest.ir.dims import Dim, Known
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of
-from irtest.ir.types import Shape, TensorType, TupleType, Type
+from irtest.ir.types import Shape, TensorType, TupleType, Type, padded
 
 MAX_SYMBOLIC_SIZE = 64
 MAX_EVALUATED_SIZE = 256
@@ -75,7 +75,7 @@ class Operand:
 Fact: TypeAlias = Operand | tuple["Fact", ...]
 
 
-# Equal facts are mostly one object, so that what follows from them is looked up by identity.
+# The cache makes equal facts one object, so `infer_call` can cache its results by identity.
 @lru_cache(maxsize=4096)
 def fact_of_shape(dtype: str, shape: Shape | None) -> Operand:
     return Operand(dtype, shape and tuple(map(dims.as_dim, shape)))
@@ -173,7 +173,7 @@ class Check:
                 result = result or shape
                 continue
             rank = max(len(result), len(shape))
-            pairs = zip(_padded(result, rank), _padded(shape, rank), strict=True)
+            pairs = zip(padded(result, rank), padded(shape, rank), strict=True)
             result = tuple(self._broadcast_dim(p, q) for p, q in pairs)
         return result
 
@@ -200,10 +200,8 @@ class Check:
         if not found:
             return ANY
         dtype = found.pop()
-        if (
-            kinds
-            and ("f" if is_float(dtype) else "i" if is_integer(dtype) else dtype[0]) not in kinds
-        ):
+        kind = "f" if is_float(dtype) else "i" if is_integer(dtype) else dtype[0]
+        if kinds and kind not in kinds:
             wanted = " or ".join(_KIND_NAMES[letter] for letter in kinds)
             raise TypeMismatch(f"expected {wanted} operands, found {dtype}")
         return dtype
@@ -220,10 +218,6 @@ class Check:
 
 
 _KIND_NAMES = {"f": "float", "i": "integer", "b": "boolean"}
-
-
-def _padded(shape: Shape, rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + shape
 
 
 def _in_order(p: Known, q: Known) -> tuple[Known, Known]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from attrs import frozen
@@ -61,6 +61,11 @@ def tensor(dtype: str, shape: Iterable[Any] | None = ()) -> TensorType:
     return TensorType(dtype, None if shape is None else tuple(map(dims.as_dim, shape)))
 
 
+def padded(shape: Sequence[Dim], rank: int) -> Shape:
+    """`shape` with leading ones, as broadcasting against `rank` axes sees it."""
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
 def leaves(type_: Type) -> list[TensorType]:
     """The tensors in a possibly nested type, left to right."""
     if isinstance(type_, TensorType):
@@ -69,7 +74,7 @@ def leaves(type_: Type) -> list[TensorType]:
 
 
 def check_tuple(type_: Type) -> None:
-    """Each tuple of tuples can double the size of a type, and walks recurse on its depth."""
+    """Refuse a huge or deep tuple: nesting can double its size each level, and walks recurse."""
     level, count = [type_], 0
     for _ in range(MAX_TUPLE_DEPTH + 1):
         tuples = [item for item in level if isinstance(item, TupleType)]
@@ -93,7 +98,7 @@ def join(p: Type, q: Type) -> Type:
     if p.shape is None or q.shape is None or len(p.shape) != len(q.shape):
         return TensorType(dtype, None)
     sizes = zip(p.shape, q.shape, strict=True)
-    return TensorType(dtype, tuple(mine if mine == theirs else None for mine, theirs in sizes))
+    return TensorType(dtype, tuple(m if m == n else None for m, n in sizes))
 
 
 def covers(wide: Type, narrow: Type) -> bool:

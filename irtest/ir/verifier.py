@@ -118,10 +118,8 @@ class _Verifier:
         for atom in walk.flatten(atoms):
             if isinstance(atom, Var):
                 if atom not in self._visible:
-                    problem = (
-                        "outside its body" if atom in self._defined else "before it is defined"
-                    )
-                    raise Error(f"{ShortPrinter().var(atom)} is used {problem}")
+                    how = "outside its body" if atom in self._defined else "before it is defined"
+                    raise Error(f"{ShortPrinter().var(atom)} is used {how}")
             elif isinstance(atom, ShapeExpr):
                 if None in atom.dims:
                     raise Error("a shape holds an unknown size")
@@ -136,7 +134,7 @@ class _Verifier:
 
     def _nearby(self) -> str:
         lines = [f"    {signature(self._function)}:"]
-        # What is broken enough may not even print.
+        # A badly broken function may fail to print; the signature alone is shown then.
         with suppress(AttributeError, TypeError, AssertionError):
             lines += self._excerpt(*self._place) if self._place else []
         return "".join(f"\n{line}" for line in lines)

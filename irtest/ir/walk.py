@@ -62,11 +62,16 @@ def reads(expr: Expr) -> list[Var | Constant | ShapeExpr]:
         return list(expr.operands)  # type: ignore[arg-type]
     found = list(flatten(operands_of(expr)))
     for body in bodies_of(expr):
-        local = {*body.params, *(binding.var for binding in body.bindings)}
-        inner = [atom for binding in body.bindings for atom in reads(binding.value)]
-        inner.extend(flatten([body.result]))
-        found.extend(atom for atom in inner if not (isinstance(atom, Var) and atom in local))
+        found += outer_reads(body)
     return found
+
+
+def outer_reads(body: Body) -> list[Var | Constant | ShapeExpr]:
+    """Everything that `body` reads and does not define."""
+    local = {*body.params, *(binding.var for binding in body.bindings)}
+    inner = [atom for binding in body.bindings for atom in reads(binding.value)]
+    inner.extend(flatten([body.result]))
+    return [atom for atom in inner if not (isinstance(atom, Var) and atom in local)]
 
 
 def free_vars(expr: Expr) -> list[Var]:
@@ -119,6 +124,18 @@ def live_bindings(body: Body, module: Module | None = None) -> list[Binding]:
             needed.update(free_vars(binding.value))
             live.append(binding)
     return live[::-1]
+
+
+def last_uses(body: Body) -> list[list[Var]]:
+    """For each binding, the values bound in `body` that nothing after that binding reads."""
+    bindings = list(body.bindings)
+    pending = {binding.var for binding in bindings} - set(free_vars(body.result))
+    found = []
+    for binding in reversed(bindings):
+        touched = dict.fromkeys([*free_vars(binding.value), binding.var])
+        found.append([var for var in touched if var in pending])
+        pending.difference_update(touched)
+    return found[::-1]
 
 
 def constants_in(bindings: Iterable[Binding], results: Iterable[Atom] = ()) -> list[Constant]:

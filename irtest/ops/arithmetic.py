@@ -290,6 +290,5 @@ def power(x: Array, y: Array) -> Array:
         return np.power(x, y)
     if ((x == 0) & (y < 0)).any():
         raise ZeroDivisionError("0 to a negative power")
-    return np.where(
-        y < 0, np.power(x, y & 1) * ((x == 1) | (x == -1)), np.power(x, np.maximum(y, 0))
-    )
+    truncated = np.power(x, y & 1) * ((x == 1) | (x == -1))
+    return np.where(y < 0, truncated, np.power(x, np.maximum(y, 0)))

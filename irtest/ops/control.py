@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
 import numpy as np
@@ -20,6 +20,15 @@ _OUTERMOST: ContextVar[TripCounter | None] = ContextVar("irtest.loop", default=N
 
 def holds(condition: Array) -> bool:
     return bool(np.asarray(condition).item())
+
+
+def flatten(values: Iterable[Value]) -> Iterator[Value]:
+    """`values` with nested tuples opened. A list is one value: an opaque call's sequence."""
+    for item in values:
+        if isinstance(item, tuple):
+            yield from flatten(item)
+        else:
+            yield item
 
 
 def run_loop(
@@ -74,7 +83,7 @@ class TripCounter:
         if trip % _STRIDE == _STRIDE - 1:
             _check_stacks(stacks)
             if self._is_open_ended:
-                # Or a loop that adds a row to its state would take hours to use up its trips.
+                # A large state counts extra, or a loop that grows its state would run for hours.
                 size = sum(getattr(value, "nbytes", 0) for value in state)
                 outermost._taken += _STRIDE * size // _STATE_PER_TRIP
         if outermost._taken > self._most:

@@ -11,11 +11,12 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import check_size
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds, windows
-from irtest.ops.define import check_size, define, floats, sample
+from irtest.ops.define import define, floats, sample
 from irtest.ops.linalg import multiply_matrices
 from irtest.ops.terms import Term, ir
 from irtest.ops.windows import Pads, Span
@@ -106,7 +107,7 @@ def conv(
 
 
 def _depthwise(matrix: Array, extended: Array, patches: Array, space: Sequence[int]) -> Array:
-    """With one filter a group the time goes into copying, which is quickest in long runs.
+    """A convolution with one filter a group. Its time goes into copying, quickest in long runs.
 
     So the windows slide on across the ends of the rows, and what they give there is dropped.
     """

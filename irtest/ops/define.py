@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from irtest.ir.dtypes import Array
-from irtest.ir.limits import check_size as check_size
+from irtest.ir.limits import check_size
 from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, Threshold, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 
-# A string, since importing numpy.random takes 15 ms.
+# The alias is a string, since importing numpy.random takes 15 ms.
 Rng: TypeAlias = "np.random.Generator"
 Samples = Callable[[Rng], Iterable[Sample]]
 
@@ -49,7 +49,7 @@ def steps_at(*numbers: float) -> tuple[Threshold, ...]:
 
 
 def check_broadcast(*operands: Array) -> None:
-    """Refuse operands whose broadcast is past the limits. Worth a call only if they are many."""
+    """Refuse operands whose broadcast is past the limits. Call it only for large operands."""
     first = operands[0].shape
     for operand in operands:
         if operand.ndim and operand.shape != first[-operand.ndim :]:

@@ -75,9 +75,9 @@ class Evaluator:
                 return self.apply(var, expr, operands)
             return self._structured(var, expr, env, sizes)
         except KERNEL_FAILURES as error:
-            raise RunError(f"{_describe(var, expr)} failed: {error}", var) from error
+            raise RunError(f"{describe(var, expr)} failed: {error}", var) from error
         except MemoryError as error:
-            raise limits.out_of_memory(_describe(var, expr)) from error
+            raise limits.out_of_memory(describe(var, expr)) from error
 
     def _structured(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
         values = [self.atom(atom, env, sizes) for atom in walk.operands_of(expr)]
@@ -140,21 +140,15 @@ def empty_stacks(loop: Loop, result: Type) -> list[tuple[str, list[int]]]:
     ]
 
 
-def _describe(var: Var, expr: Expr) -> str:
+def describe(var: Var, expr: Expr) -> str:
+    """A binding as messages name it."""
     what = expr.op.name if isinstance(expr, Call) else type(expr).__name__.lower()
-    return f"{what} at {', '.join(var.sources) or var.name}"
+    return f"{what} at {var.place}"
 
 
 def _steps(body: Body) -> list[tuple[Var, Expr, list[Var]]]:
-    """Each binding, with the values of this body that nothing after it reads."""
+    """Each binding, with the values that can be freed after it."""
     if (found := _STEPS.get(body)) is None:
-        bindings = list(body.bindings)
-        pending = {binding.var for binding in bindings} - set(walk.free_vars(body.result))
-        found = []
-        for binding in reversed(bindings):
-            done = pending.intersection([binding.var, *walk.free_vars(binding.value)])
-            pending -= done
-            found.append((binding.var, binding.value, list(done)))
-        found.reverse()
-        _STEPS[body] = found
+        pairs = zip(body.bindings, walk.last_uses(body), strict=True)
+        found = _STEPS[body] = [(binding.var, binding.value, done) for binding, done in pairs]
     return found

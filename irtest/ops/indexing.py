@@ -9,19 +9,12 @@ import numpy as np
 
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
-from irtest.ir.limits import FEW_ELEMENTS
+from irtest.ir.limits import FEW_ELEMENTS, check_size
 from irtest.ir.op import IndexInto, Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
-from irtest.ops.define import (
-    GIVES_INTEGERS,
-    booleans,
-    check_size,
-    define,
-    floats,
-    sample,
-)
+from irtest.ops.define import GIVES_INTEGERS, booleans, define, floats, sample
 from irtest.ops.layout import moving
 from irtest.ops.terms import Term, ir, numbered, product, retracing
 
@@ -53,11 +46,9 @@ _BY_COORDINATES = {1: IndexInto(_leading_sizes)}
 
 def _check_range(indices: Array, size: int, selected: int) -> None:
     """NumPy checks indices only if they select something, but type rules count on the failure."""
-    if (
-        not selected
-        and indices.size
-        and not -size <= int(indices.min()) <= int(indices.max()) < size
-    ):
+    if selected or not indices.size:
+        return
+    if not -size <= int(indices.min()) <= int(indices.max()) < size:
         raise IndexError(f"an index is out of range for the size {size}")
 
 
@@ -169,7 +160,7 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
 
 
 def _with_a_coordinate(x: Array, indices: Array, axis: int) -> tuple[Array, Array]:
-    """Checked coordinates. None at all select all of x, for which NumPy needs a new axis."""
+    """Check the coordinates. Empty ones select all of x, so NumPy gets a new axis to index."""
     for column in range(indices.shape[-1]):
         _check_range(indices[..., column], x.shape[axis + column], x.size)
     if indices.shape[-1]:
@@ -199,7 +190,7 @@ def _scatter_grad(gather: str, scatter: str) -> Callable[..., tuple[Term, None, 
         if reduction == "add":
             return g, None, read(g)
         if reduction == "none":
-            # Of several updates to one place, only the last shows.
+            # Where several updates go to one place, only the last gets a gradient.
             turn = numbered(updates)
             last = write(ir.expand(-1, x.shape), turn, "max")
             return ir.where(last < 0, g, 0), None, ir.where(ir.equal(read(last), turn), read(g), 0)

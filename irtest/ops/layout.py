@@ -10,7 +10,7 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
-from irtest.ir.limits import FEW_ELEMENTS
+from irtest.ir.limits import FEW_ELEMENTS, check_size
 from irtest.ir.op import Op, Role, lookup
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
@@ -19,7 +19,6 @@ from irtest.ops.define import (
     STRUCTURE,
     Samples,
     as_ints,
-    check_size,
     define,
     floats,
     known_axes,
@@ -138,9 +137,8 @@ def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
     if added is None or unknown is None or x.shape is None:
         return TensorType(x.dtype, unknown)
     kept = iter(x.shape)
-    return TensorType(
-        x.dtype, tuple(1 if at in added else next(kept) for at in range(len(unknown)))
-    )
+    shape = tuple(1 if at in added else next(kept) for at in range(len(unknown)))
+    return TensorType(x.dtype, shape)
 
 
 @moving(

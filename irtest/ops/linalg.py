@@ -10,18 +10,12 @@ import numpy as np
 
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
-from irtest.ir.limits import FEW_ELEMENTS
+from irtest.ir.limits import FEW_ELEMENTS, check_size
 from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, Type
 from irtest.ops import bounds
-from irtest.ops.define import (
-    check_size,
-    define,
-    floats,
-    integers,
-    sample,
-)
+from irtest.ops.define import define, floats, integers, sample
 from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to
 
 _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
@@ -29,7 +23,7 @@ _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
 
 def multiply_matrices(x: Array, y: Array) -> Array:
     """`x @ y`, within the size limit. Integers go through BLAS where float64 holds every sum."""
-    # Each element of the result takes a row and a column, which may both be empty.
+    # The result has at most x.size * y.size / inner**2 elements, unless the inner size is 0.
     if x.ndim and y.ndim and x.size * y.size >= FEW_ELEMENTS * x.shape[-1] ** 2:
         batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
         check_size([*batch, *x.shape[-2:-1], *y.shape[1:][-1:]], x.itemsize)
@@ -88,7 +82,7 @@ def matmul(x: Array, y: Array) -> Array:
     """The matrix product, with NumPy's rules for vectors and batches."""
     if x.ndim > 2 and y.ndim == 2 and x.size:
         return multiply_matrices(x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], y.shape[1])
-    # On one buffer NumPy would pick a symmetric routine, which sums in another order.
+    # If x and y share memory, NumPy picks a symmetric routine that sums in another order.
     return multiply_matrices(x, y.copy() if np.may_share_memory(x, y) else y)
 
 

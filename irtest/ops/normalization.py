@@ -11,22 +11,8 @@ from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
-from irtest.ops.define import (
-    NON_NEGATIVE,
-    POSITIVE,
-    define,
-    floats,
-    sample,
-)
+from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, same_type, sample
 from irtest.ops.terms import Term, ir, unless_unused
-
-
-def _layer_norm_type(check: Check, x: Operand, *, axis: int, epsilon: float) -> Type:
-    if x.rank is None:
-        check.may_fail()
-    else:
-        check.axis(axis, x.rank)
-    return TensorType(check.dtype(x, kinds="f"), x.shape)
 
 
 def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) -> Term:
@@ -41,7 +27,7 @@ def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) ->
 
 
 @define(
-    _layer_norm_type,
+    same_type("f"),
     Role.SUMS,
     lambda rng: [
         sample(floats(rng, 2, 5), epsilon=1e-5),

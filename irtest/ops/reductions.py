@@ -10,6 +10,7 @@ import numpy as np
 
 from irtest.ir import dims
 from irtest.ir.dtypes import Array, integer_range, name_of
+from irtest.ir.limits import check_size
 from irtest.ir.op import Op, Role, register
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape, TensorType, TupleType, Type
@@ -18,7 +19,6 @@ from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,
     as_ints,
-    check_size,
     define,
     floats,
     integers,
@@ -52,7 +52,7 @@ def _reduction(
 
     def kernel(x: Array, axes: Array, *, keepdims: bool = False) -> Array:
         if not x.size:
-            # With its empty axis gone, a tensor may be of any size.
+            # Reducing away the empty axis of an empty tensor can give a huge result.
             reduced = np.lib.array_utils.normalize_axis_tuple(as_ints(axes), x.ndim)
             check_size([size for at, size in enumerate(x.shape) if at not in reduced], x.itemsize)
         return reduce(x, as_ints(axes), bool(keepdims)) if axes.size else x

@@ -11,10 +11,11 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array, holds_floats, is_float, is_integer
+from irtest.ir.limits import check_size
 from irtest.ir.op import NoGradient, Role, Sample
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import STRUCTURE, Rng, as_ints, check_size, define, floats, sample
+from irtest.ops.define import STRUCTURE, Rng, as_ints, define, floats, sample
 from irtest.ops.terms import Term, ir, positions
 
 MODES = ("nearest", "linear", "cubic")
@@ -216,7 +217,7 @@ def resize(
         check_size([*x.shape[:axis], length, *x.shape[axis + 1 :]], x.itemsize)
         check_size([length], 8)
         at = _sources(size, length, scale, coordinates, region)
-        # A place that is whole or half but for rounding must not fall to the wrong side.
+        # Snap the coordinates, or one that is 2.5 but for rounding would pick the wrong element.
         snapped = at.astype(np.float32).astype(np.float64).round(9)
         if coordinates == CROPPING:
             column = [length if other == axis else 1 for other in range(x.ndim)]

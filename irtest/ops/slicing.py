@@ -9,21 +9,15 @@ import numpy as np
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import check_size
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import TensorType, Type
-from irtest.ops.define import (
-    STRUCTURE,
-    as_ints,
-    check_size,
-    floats,
-    known_axes,
-    sample,
-)
+from irtest.ops.define import STRUCTURE, as_ints, floats, known_axes, sample
 from irtest.ops.layout import moving, sizes_in
 from irtest.ops.terms import Term, ir, numbered, retracing, sent_back
 
 # No axis is this long, so a bound past it always means "to the end".
-_ENDLESS = 2**31 - 1
+ENDLESS = 2**31 - 1
 
 PAD_MODES = ("constant", "reflect", "edge", "wrap", "symmetric")
 
@@ -41,7 +35,7 @@ def slice_bounds(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]
 
 
 def _clamped(index: Dim, size: Dim, low: int, high: Dim) -> Dim:
-    if isinstance(index, int) and abs(index) >= _ENDLESS and not isinstance(size, int):
+    if isinstance(index, int) and abs(index) >= ENDLESS and not isinstance(size, int):
         return high if index > 0 else low
     if dims.at_most(0, index):
         return dims.minimum(index, high)

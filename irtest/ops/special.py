@@ -14,9 +14,7 @@ def special() -> Any:
     from scipy import special as functions
 
     if is_ours:
-        # The import adds a filter, and the filters are the user's.
+        # Importing SciPy adds a warnings filter. Remove it, to leave the user's filters alone.
         filters: Any = warnings.filters
-        filters[:] = [
-            entry for entry in filters if entry[2] is not functions.SpecialFunctionWarning
-        ]
+        filters[:] = [item for item in filters if item[2] is not functions.SpecialFunctionWarning]
     return functions

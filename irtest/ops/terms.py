@@ -149,7 +149,8 @@ class Unguarded:
 def unless_unused(gradient: Term, g: Term, axes: Sequence[int] = ()) -> Term:
     """The gradient, with 0 for NaN where g is 0 all along the axes.
 
-    What a `where` did not take may hold NaN, like a wholly masked row, which must not come back.
+    The side that a `where` did not take may hold NaN, as a wholly masked row does, and that NaN
+    must not reach the gradient.
     """
     if isinstance(gradient.builder, Unguarded):
         return gradient

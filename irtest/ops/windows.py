@@ -14,8 +14,8 @@ from irtest.base.errors import Unspecified
 from irtest.ir import dims
 from irtest.ir.dims import Dim
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import check_size
 from irtest.ir.operand import Check
-from irtest.ops.define import check_size
 from irtest.ops.terms import Size, Term, at_least, ir
 
 Pads: TypeAlias = tuple[int, ...] | str

@@ -67,7 +67,7 @@ __all__ = [
     "wildcard",
 ]
 
-# A proof needs only the canonical rules.
+# Exports load lazily, so that a proof imports only the canonical rules.
 _HOMES = {
     "batch_norm": "fold_batch_norm",
     "catalog": "BUILT_IN available resolve run_passes",

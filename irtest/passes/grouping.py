@@ -69,7 +69,7 @@ def fuse_groups(module: Module, find: Callable[[Body, FunctionGraph], Iterable[G
         functions.append(function)
     if len(functions) == len(plain.functions):
         return module
-    # What a call hides, such as the contents of a shape, is no longer known after it.
+    # Infer all types again: a call hides what was known, such as the contents of a shape.
     return Rewriter().rewrite(evolve(plain, functions=tuple(functions)))
 
 

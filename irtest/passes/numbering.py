@@ -12,22 +12,22 @@ from typing import Any
 from irtest.ir import walk
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import (
+    ATOMS,
     Atom,
     Body,
     Call,
     Constant,
     Expr,
     Function,
-    FunctionCall,
     If,
     Loop,
     Module,
     TupleExpr,
-    TupleItem,
     Var,
     commutes,
 )
 from irtest.ir.inference import Inferred
+from irtest.ir.keys import head_of
 from irtest.ir.types import Type
 from irtest.passes.needs import Need, Path, unmet
 from irtest.passes.rewriter import Rewriter, Rule
@@ -48,7 +48,7 @@ class Numbering(Rewriter):
         """The numbers of the side effects of the body being built, in order."""
         self._interned: dict[Hashable, int] = {}
         self._numbers: dict[Var, int] = {}
-        # By identity, so that the bytes of a weight are compared once.
+        # Constants are keyed by identity, so that the bytes of a weight are compared once.
         self._constants: dict[int, tuple[Constant, int]] = {}
         self._available: list[dict[int, Var]] = [{}]
         self._emitted: list[dict[int, tuple[Atom, tuple[Need, ...]]]] = [{}]
@@ -77,20 +77,14 @@ class Numbering(Rewriter):
 
     def _number_of(self, expr: Expr) -> int:
         operands = list(map(self.number, walk.operands_of(expr)))
-        head: Any
         if isinstance(expr, Call):
             if commutes(expr):
                 operands.sort()
             return self._intern((expr.op, expr.attrs, *operands))
-        if isinstance(expr, If | Loop):
-            head = type(expr), *(self._bodies[body][0] for body in walk.bodies_of(expr))
-        elif isinstance(expr, FunctionCall):
-            head = FunctionCall, expr.function
-        elif isinstance(expr, TupleItem):
-            head = TupleItem, expr.index
-        else:
+        if isinstance(expr, ATOMS):
             return operands[0]
-        return self._intern((head, *operands))
+        bodies = (self._bodies[body][0] for body in walk.bodies_of(expr))
+        return self._intern(((type(expr), head_of(expr), *bodies), *operands))
 
     def emit(self, expr: Expr, name: str = "") -> Atom:
         if not isinstance(expr, Call) or walk.has_effects(expr):
@@ -122,7 +116,7 @@ class Numbering(Rewriter):
         else:
             self._record(inferred, number)
         for known in self._available:
-            # An effect is only found when another graph is numbered in the same table.
+            # An effect's number is unique in its graph, so it can only match the other graph's.
             if number in known:
                 return known[number]
         var = self._available[-1][number] = self.append(expr, inferred.fact, name)
@@ -152,7 +146,7 @@ class Numbering(Rewriter):
     def body(self, build: Callable[..., Any], params: Iterable[tuple[str, Type]] = ()) -> Body:
         outer = self.needs, self.effects
         depth = len(self._available)
-        # Effects inside a body come after those outside it, and are none of them.
+        # A marker starts the body's effects, so that they follow the outer ones and equal none.
         start = self._intern(("body", depth, *self.effects[-1:]))
         self.needs, self.effects = set(), [start]
 

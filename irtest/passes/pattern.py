@@ -15,12 +15,12 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import Error, TypeMismatch
-from irtest.ir import dims, types
-from irtest.ir.dtypes import ANY, Array
+from irtest.ir import types
+from irtest.ir.dtypes import Array
 from irtest.ir.expr import Atom, Call, Expr, TupleItem, Var
 from irtest.ir.op import Attrs, Op, lookup
 from irtest.ir.operand import Fact, type_of_fact
-from irtest.ir.types import TensorType, Type
+from irtest.ir.types import TensorType
 from irtest.passes.rewriter import Rewriter, Rule
 
 _RESHAPING = ("reshape", "squeeze", "unsqueeze", "transpose")
@@ -273,20 +273,6 @@ def rewrite(pattern: Pattern, *, exact: bool = False) -> Callable[[Replace], Rul
 def _checked(made: Atom, root: Var) -> Atom:
     if made is root:
         raise TypeMismatch("it returns the value that it replaces; return None to decline")
-    if not _may_be_same(made.type, root.type):
+    if not types.may_fit(made.type, root.type):
         raise TypeMismatch(f"it gives {made.type} in place of {root.type}")
     return made
-
-
-def _may_be_same(p: Type, q: Type) -> bool:
-    mine, theirs = types.leaves(p), types.leaves(q)
-    if type(p) is not type(q) or len(mine) != len(theirs):
-        return False
-    for x, y in zip(mine, theirs, strict=True):
-        if x.dtype != y.dtype and ANY not in (x.dtype, y.dtype):
-            return False
-        if x.shape is None or y.shape is None:
-            continue
-        if x.rank != y.rank or any(map(dims.differ, x.shape, y.shape)):
-            return False
-    return True

@@ -61,9 +61,8 @@ def map_bodies(body: B, change: Callable[[Body], Body]) -> B:
         bodies = [map_bodies(inner, change) for inner in walk.bodies_of(binding.value)]
         if not bodies:
             return binding
-        return Binding(
-            binding.var, with_parts(binding.value, walk.operands_of(binding.value), bodies)
-        )
+        operands = walk.operands_of(binding.value)
+        return Binding(binding.var, with_parts(binding.value, operands, bodies))
 
     blocks = tuple(Block(tuple(map(visit, b.bindings)), b.dataflow) for b in body.blocks)
     changed = change(evolve(body, blocks=blocks))

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from irtest.base import gc_pause
 from irtest.base.errors import Error
 from irtest.ir import dims, types, walk
-from irtest.ir.builder import Builder, symbol_values
+from irtest.ir.builder import Builder, apply_to_sizes, symbol_values
 from irtest.ir.dims import Dim, Known
 from irtest.ir.expr import (
     ATOMS,
@@ -39,7 +39,7 @@ from irtest.ir.expr import (
 from irtest.ir.inference import Inferred
 from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact
-from irtest.passes.rebuild import with_sources
+from irtest.passes.rebuild import with_parts, with_sources
 
 ELEMENTWISE = "<elementwise>"
 """In a rule's `ops`, stands for every elementwise op."""
@@ -47,8 +47,6 @@ ELEMENTWISE = "<elementwise>"
 Apply: TypeAlias = Callable[["Rewriter", Call, Any], Atom | None]
 
 _MAX_RULE_DEPTH = 48
-
-_DIM_OPS = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
 
 
 class NotConverging(Error):
@@ -79,6 +77,11 @@ def rule(*ops: str, exact: bool, keeps_failures: bool = False) -> Callable[[Appl
     return lambda apply: Rule(apply.__name__, ops, apply, exact, keeps_failures)
 
 
+def rules_in(namespace: Mapping[str, Any]) -> tuple[Rule, ...]:
+    """The rules among a module's `globals()`, in the order of their definition."""
+    return tuple(item for item in namespace.values() if isinstance(item, Rule))
+
+
 class Scope:
     """What the variables and symbols of the function being copied have become."""
 
@@ -89,7 +92,7 @@ class Scope:
         self.symbol_sites: dict[str, tuple[Atom, int]] = {}
         """Where to read, at run time, the symbols whose new value is unknown."""
         self.call_sources: tuple[str, ...] = ()
-        """Those of the call being inlined, for values that have no source names of their own."""
+        """The source names of the call being inlined, for values that have none of their own."""
 
 
 class Rewriter(Builder):
@@ -189,12 +192,8 @@ class Rewriter(Builder):
         operands = tuple([self.copy_atom(atom, scope) for atom in walk.operands_of(expr)])
         if isinstance(expr, Call):
             return self.emit(Call(expr.op, operands, expr.attrs), name)
-        if isinstance(expr, TupleItem):
-            return self.emit(TupleItem(operands[0], expr.index), name)
-        if isinstance(expr, FunctionCall):
-            if self.inline:
-                return self.inline_call(scope.module.by_name[expr.function], operands, scope.module)
-            return self.emit(FunctionCall(expr.function, operands), name)
+        if isinstance(expr, FunctionCall) and self.inline:
+            return self.inline_call(scope.module.by_name[expr.function], operands, scope.module)
         if isinstance(expr, If):
             return self.copy_if(expr, operands[0], scope, name)
         if isinstance(expr, Loop):
@@ -204,7 +203,7 @@ class Rewriter(Builder):
                 return self.copy_body(expr.body, params, scope)
 
             return self.loop(operands[0], operands[1], operands[2:], trip, name, names)
-        return self.emit(operands[0], name)
+        return self.emit(with_parts(expr, operands), name)
 
     def copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
         known = self.operand(condition).value
@@ -320,10 +319,6 @@ def compute_dims(
         holder, axis = sites[symbol.name]
         return builder.op.gather(builder.op.shape_of(holder), [axis])
 
-    def apply(function: str, p: Atom, q: Atom) -> Atom:
-        if function == "broadcast":
-            return builder.op.where(builder.op.equal(p, 1), q, p)
-        return builder.call(_DIM_OPS.get(function, function), p, q)
-
+    apply = partial(apply_to_sizes, builder)
     parts = [dims.interpret(size, lambda n: builder.atom([n]), named, apply) for size in sizes]
     return parts[0] if len(parts) == 1 else builder.op.concat(*parts)

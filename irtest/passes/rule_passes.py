@@ -38,7 +38,7 @@ class CountingRewriter(Rewriter):
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
         value = super().copy_binding(binding, scope)
         if isinstance(value, Var):
-            # A binding that is dropped hands its readers to its operand, and stops being one.
+            # If the binding was dropped, `value` gains its readers and loses it as a reader.
             self._uses[value] += self._old_uses[binding.var] - (value in self._uses)
         return value
 

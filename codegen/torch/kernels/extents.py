@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from irtest.ops.define import check_size
+from irtest.ir.limits import check_size
 
 Ints = list[int] | tuple[int, ...]
 
-# Python's own would make the trace assume that the same one always wins.
+# Python's `max` and `min` would make a trace assume that the same operand always wins.
 larger: Callable[[Any, Any], Any] = torch.sym_max
 smaller: Callable[[Any, Any], Any] = torch.sym_min
 

@@ -77,7 +77,7 @@ def split(x: Tensor, sizes: Ints, *, axis: int = 0) -> tuple[Tensor, ...]:
 def slice(x: Tensor, starts: Ints, stops: Ints, axes: Ints, steps: Ints) -> Tensor:
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step < 0:
-            # Index i is -1 - i from the other end. One before the front is taken for the front.
+            # PyTorch has no negative steps, so flip the axis, which moves index i to -1 - i.
             start = larger(start, -x.shape[axis])
             x, start, stop, step = x.flip(axis), -1 - start, -1 - stop, -max(step, 1 - 2**62)
         x = torch.ops.aten.slice(x, axis, start, stop, min(step, 2**62))

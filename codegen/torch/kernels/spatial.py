@@ -46,10 +46,8 @@ class _Windows:
             self.after = [total - front for total, front in zip(extra, self.before, strict=True)]
             self.ceil_mode = False
         else:
-            self.before, self.after = (
-                list(pads[:rank] or [0] * rank),
-                list(pads[rank:] or [0] * rank),
-            )
+            self.before = list(pads[:rank] or [0] * rank)
+            self.after = list(pads[rank:] or [0] * rank)
 
     @property
     def is_symmetric(self) -> bool:
@@ -175,7 +173,7 @@ def _interpolated(x: Tensor, sizes: Ints, attrs: dict[str, Any]) -> Tensor | Non
 
 
 def _resampled(x: Tensor, axis: int, target: Any, attrs: dict[str, Any]) -> Tensor:
-    """Resizing is linear, so resizing the positions, or an identity, says what to take."""
+    """Resize one axis. Our own kernel, run on positions or an identity, gives taps and weights."""
     size, whole = int(x.shape[axis]), np.zeros(0, np.float32)
     attrs = {**attrs, "axes": (0,)}
     if attrs["mode"] == "nearest":

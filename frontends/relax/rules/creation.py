@@ -12,7 +12,7 @@ from irtest.frontends.relax.rules.arithmetic import number_as
 from irtest.ir import Atom, Constant, scalar
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import is_integer, to_numpy
-from irtest.ops.define import check_size
+from irtest.ir.limits import check_size
 
 
 def _fill(node: RelaxNode, like: Atom, value: Atom | int) -> Atom:

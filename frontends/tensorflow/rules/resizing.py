@@ -8,7 +8,7 @@ from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import Array
-from irtest.ops.define import check_size
+from irtest.ir.limits import check_size
 from irtest.ops.resizing import resize
 
 _WHOLE = np.zeros(0, np.float32)

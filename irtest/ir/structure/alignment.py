@@ -12,17 +12,7 @@ from collections.abc import Callable, Hashable, Iterable
 from attrs import define, field
 
 from irtest.ir import walk
-from irtest.ir.expr import (
-    ATOMS,
-    Atom,
-    Binding,
-    Call,
-    Constant,
-    Function,
-    ShapeExpr,
-    TupleItem,
-    Var,
-)
+from irtest.ir.expr import ATOMS, Atom, Binding, Call, Constant, Function, ShapeExpr, TupleItem, Var
 from irtest.ir.structure.equality import Symbols
 
 
@@ -60,7 +50,7 @@ class OpNode:
 
 
 class OpGraph:
-    """A function without its spelling: nested bodies are laid flat, and aliases are set aside."""
+    """The ops of a function as a graph: nested bodies are laid flat, and aliases are set aside."""
 
     def __init__(self, function: Function, labels: Labels) -> None:
         self.function = function
@@ -182,14 +172,14 @@ def _pair_congruent(a: OpGraph, b: OpGraph) -> None:
 
 
 def _pair_unique(a: OpGraph, b: OpGraph, key: Key) -> None:
-    theirs = _unpaired(b.nodes, key)
-    for shared, group in _unpaired(a.nodes if theirs else (), key).items():
-        if len(group) == len(theirs.get(shared, ())) == 1:
-            _pair_from(group[0], theirs[shared][0])
+    in_b = _unpaired(b.nodes, key)
+    for shared, group in _unpaired(a.nodes if in_b else (), key).items():
+        if len(group) == len(in_b.get(shared, ())) == 1:
+            _pair_from(group[0], in_b[shared][0])
 
 
 def _pair_nearest(a: OpGraph, b: OpGraph) -> None:
-    """Read on in both graphs at one pace until they have an op in common, and start again there."""
+    """Walk the unpaired ops of both graphs in step, and pair from each op they have in common."""
     queues = [deque(node for node in graph.nodes if node.partner is None) for graph in (a, b)]
     passed: list[list[OpNode]] = [[], []]
     seen: list[dict[Hashable, int]] = [{}, {}]
@@ -216,7 +206,7 @@ def _pair_from(p: OpNode, q: OpNode) -> None:
 
 
 def _spread(seeds: Iterable[OpNode], key: Key, guess: bool = False) -> None:
-    """Pair the like operands and the like users of each pair, and theirs in turn.
+    """Pair the like operands and the like users of each pair, and in_b in turn.
 
     Where one side has more users of a kind, as when a layer has lost its mask, their order does not
     tell which belong together. Only a `guess` goes by it then.
@@ -235,16 +225,16 @@ def _spread(seeds: Iterable[OpNode], key: Key, guess: bool = False) -> None:
                 continue
             if key(p) == key(q):
                 pair(p, q)
-        if mine := [use for use in node.users if use[0].partner is None]:
-            theirs: dict[tuple[Hashable, int], list[OpNode]] = {}
+        if in_a := [use for use in node.users if use[0].partner is None]:
+            in_b: dict[tuple[Hashable, int], list[OpNode]] = {}
             for user, slot in reversed(node.partner.users):
                 if user.partner is None:
-                    theirs.setdefault((key(user), slot), []).append(user)
-            if not guess and len(mine) + len(node.partner.users) > 2:
-                counts = Counter((key(user), slot) for user, slot in mine)
-                theirs = {kind: some for kind, some in theirs.items() if len(some) == counts[kind]}
-            for user, slot in mine:
-                others = theirs.get((key(user), slot), [])
+                    in_b.setdefault((key(user), slot), []).append(user)
+            if not guess and len(in_a) + len(node.partner.users) > 2:
+                counts = Counter((key(user), slot) for user, slot in in_a)
+                in_b = {kind: some for kind, some in in_b.items() if len(some) == counts[kind]}
+            for user, slot in in_a:
+                others = in_b.get((key(user), slot), [])
                 while others and others[-1].partner is not None:
                     others.pop()
                 if others and user.partner is None:

@@ -24,7 +24,6 @@ from irtest.ir.expr import (
     TupleExpr,
     Var,
 )
-from irtest.ir.op import Op
 from irtest.ir.structure.alignment import Labels, OpGraph, OpNode, align
 from irtest.ir.structure.equality import attrs_line, param_types, public_pairs, signature
 from irtest.ir.text.literals import MAX_INLINE_SIZE
@@ -51,10 +50,10 @@ def find_differences(a: Module, b: Module) -> Iterator[Change]:
     pairs = public_pairs(a, b)
     seen_a, seen_b = {f for f, _ in pairs}, {g for _, g in pairs}
     for f, g in pairs:
-        mine, theirs = OpGraph(f, labels), OpGraph(g, labels)
-        align(mine, theirs)
-        yield from _Comparison(mine, theirs).findings()
-        for p, q in _paired(mine):
+        in_a, in_b = OpGraph(f, labels), OpGraph(g, labels)
+        align(in_a, in_b)
+        yield from _Comparison(in_a, in_b).findings()
+        for p, q in _paired(in_a):
             if p.head == FunctionCall.__name__:
                 callee_a, callee_b = _callee(a, p), _callee(b, q)
                 if callee_a and callee_b and callee_a not in seen_a and callee_b not in seen_b:
@@ -89,7 +88,7 @@ class _Comparison:
         self._a, self._b = a, b
 
     def findings(self) -> Iterator[Change]:
-        """Those that may change the meaning come before those of spelling."""
+        """The differences that may change the meaning come first, then the cosmetic ones."""
         yield from self._signatures()
         changes = [*self._changed_pairs(), *self._unpaired_regions()]
         yield from (finding for _, finding in sorted(changes, key=lambda change: change[0]))
@@ -98,8 +97,8 @@ class _Comparison:
         yield from self._blocks()
         yield from self._order()
 
-    def _both(self, kind: str, mine: Sequence[OpNode], theirs: Sequence[OpNode]) -> Change:
-        return Change(kind, lambda: (_lines(self._a, mine), _lines(self._b, theirs)))
+    def _both(self, kind: str, in_a: Sequence[OpNode], in_b: Sequence[OpNode]) -> Change:
+        return Change(kind, lambda: (_lines(self._a, in_a), _lines(self._b, in_b)))
 
     def _signatures(self) -> Iterator[Change]:
         f, g = self._a.function, self._b.function
@@ -114,15 +113,11 @@ class _Comparison:
                 yield p.position, Change(kind, partial(self._changed_lines, p, q))
 
     def _changed_lines(self, p: OpNode, q: OpNode) -> Lines:
-        mine, theirs = _lines(self._a, [p], q), _lines(self._b, [q], p)
+        in_a, in_b = _lines(self._a, [p], q), _lines(self._b, [q], p)
         for x, y in zip(_literals(self._a, p), _literals(self._b, q), strict=False):
-            if (
-                isinstance(x, Constant)
-                and isinstance(y, Constant)
-                and (how := _how_large_differ(x, y))
-            ):
-                theirs[-1] += f"  # {how}"
-        return mine, theirs
+            if how := _how_large_differ(x, y):
+                in_b[-1] += f"  # {how}"
+        return in_a, in_b
 
     def _unpaired_regions(self) -> Iterator[tuple[int, Change]]:
         """Connected ops without partners, together with those that stand in their place."""
@@ -148,9 +143,9 @@ class _Comparison:
         for side, nodes in enumerate(alone):
             for node in nodes:
                 regions[leader(node)][side].append(node)
-        for mine, theirs in regions.values():
-            kind = "changed op" if mine and theirs else "removed op" if mine else "added op"
-            yield (mine or theirs)[0].position, self._both(kind, mine, theirs)
+        for in_a, in_b in regions.values():
+            kind = "changed op" if in_a and in_b else "removed op" if in_a else "added op"
+            yield (in_a or in_b)[0].position, self._both(kind, in_a, in_b)
 
     def _aliases(self, side: str, graph: OpGraph, other: OpGraph) -> Iterator[Change]:
         """The bindings of atoms that `graph` has and `other` lacks."""
@@ -179,13 +174,11 @@ class _Comparison:
                 yield Change("inline constant", both, side)
 
     def _blocks(self) -> Iterator[Change]:
-        mine, theirs = _layout(self._a), _layout(self._b)
-        if [block[:2] for block in mine] != [block[:2] for block in theirs]:
-            shared = zip(mine, theirs, strict=False)
+        in_a, in_b = _layout(self._a), _layout(self._b)
+        if [block[:2] for block in in_a] != [block[:2] for block in in_b]:
+            shared = zip(in_a, in_b, strict=False)
             first = next((at for at, (p, q) in enumerate(shared) if p[:2] != q[:2]), 0)
-            yield Change(
-                "block", lambda: (_block_lines(mine[first:]), _block_lines(theirs[first:]))
-            )
+            yield Change("block", lambda: (_block_lines(in_a[first:]), _block_lines(in_b[first:])))
 
     def _order(self) -> Iterator[Change]:
         pairs = (pair for pair in _paired(self._a) if pair[0].binding)
@@ -267,8 +260,10 @@ def _literals(graph: OpGraph, node: OpNode) -> Iterable[Atom]:
         yield found
 
 
-def _how_large_differ(p: Constant, q: Constant) -> str:
-    """What the lines cannot show of two constants that are too large to print."""
+def _how_large_differ(p: Atom, q: Atom) -> str:
+    """Where two constants differ, if they are too large to print."""
+    if not isinstance(p, Constant) or not isinstance(q, Constant):
+        return ""
     if p.type != q.type or p.data.size <= MAX_INLINE_SIZE or p == q:
         return ""
     if p.data.dtype == object:
@@ -277,19 +272,14 @@ def _how_large_differ(p: Constant, q: Constant) -> str:
         cell = np.dtype(f"u{p.data.itemsize}" if p.data.itemsize <= 8 else f"V{p.data.itemsize}")
         unequal = p.data.view(cell) != q.data.view(cell)
     first = [int(index) for index in np.unravel_index(unequal.argmax(), unequal.shape)]
-    return (
-        f"differs in {np.count_nonzero(unequal):,} of {unequal.size:,} elements, first at {first}"
-    )
+    count = np.count_nonzero(unequal)
+    return f"differs in {count:,} of {unequal.size:,} elements, first at {first}"
 
 
 def _layout(graph: OpGraph) -> list[tuple[bool, int, int]]:
     """For each block: whether it is dataflow, its bindings that have partners, and all of them."""
     paired = {node.binding for node in graph.nodes if node.partner}
-    nested = (
-        n.binding.value
-        for n in graph.nodes
-        if n.partner and n.binding and not isinstance(n.head, Op)
-    )
+    nested = (n.binding.value for n in graph.nodes if n.partner and n.binding)
     bodies = [graph.function, *(body for expr in nested for body in walk.bodies_of(expr))]
     blocks = (
         (block.dataflow, sum(binding in paired for binding in block.bindings), len(block.bindings))

@@ -49,7 +49,7 @@ class Symbols:
         if dim not in self._keys:
             free = (name for name in dims.symbols_of([dim]) if name not in self._renamed)
             renamed = dims.substitute(dim, self._renamed | {n: dims.symbol(f"?{n}") for n in free})
-            # What is too complex to rename must not pass for an unknown size.
+            # A dim too complex to rename gets a unique key, since `None` equals any unknown size.
             self._keys[dim] = object() if renamed is None else renamed
         return self._keys[dim]
 
@@ -81,10 +81,10 @@ class _Parted(Exception):
 
 def public_pairs(a: Module, b: Module) -> list[tuple[Function, Function]]:
     """Public functions by name, or directly when each side has just one."""
-    mine, theirs = a.public, {function.name: function for function in b.public}
-    if len(mine) == len(theirs) == 1:
-        return [(mine[0], b.public[0])]
-    return [(function, theirs[function.name]) for function in mine if function.name in theirs]
+    in_a, in_b = a.public, {function.name: function for function in b.public}
+    if len(in_a) == len(in_b) == 1:
+        return [(in_a[0], b.public[0])]
+    return [(function, in_b[function.name]) for function in in_a if function.name in in_b]
 
 
 def signature(function: Function, unlike: Function | None = None) -> str:
@@ -92,8 +92,8 @@ def signature(function: Function, unlike: Function | None = None) -> str:
     printer = ShortPrinter()
     params = [f"{printer.var(p)}: {type_text(p.type)}" for p in function.params]
     if len(params) > _MAX_SHOWN_PARAMS:
-        mine, theirs = param_types(function), param_types(unlike) if unlike else []
-        kept = [text for at, text in enumerate(params) if [mine[at]] != theirs[at : at + 1]]
+        own, other = param_types(function), param_types(unlike) if unlike else []
+        kept = [text for at, text in enumerate(params) if [own[at]] != other[at : at + 1]]
         params = [*kept[:_MAX_SHOWN_PARAMS], *["..."] * (kept[:_MAX_SHOWN_PARAMS] != params)]
     return f"def {shown(function.name)}({', '.join(params)})"
 
@@ -121,10 +121,10 @@ class _Modules:
         self._equal_constants: set[tuple[int, int]] = set()
 
     def compare(self) -> Mismatch | None:
-        mine = (f for f in self._a.functions if f not in self._partners)
-        theirs = (g for g in self._b.functions if g not in self._taken)
+        in_a = (f for f in self._a.functions if f not in self._partners)
+        in_b = (g for g in self._b.functions if g not in self._taken)
         # Functions that nothing calls are paired in order, callers first.
-        spare = list(mine)[::-1], list(theirs)[::-1]
+        spare = list(in_a)[::-1], list(in_b)[::-1]
         left, right = iter(spare[0]), iter(spare[1])
         while True:
             while self._pending:
@@ -163,7 +163,7 @@ class _Modules:
 class _Functions:
     def __init__(self, f: Function, g: Function, modules: _Modules) -> None:
         self._f, self._g, self._modules = f, g, modules
-        self._mine, self._theirs = Symbols(f), Symbols(g)
+        self._symbols_a, self._symbols_b = Symbols(f), Symbols(g)
         self._forward: dict[Var, Var] = {}
         self._backward: dict[Var, Var] = {}
 
@@ -181,29 +181,25 @@ class _Functions:
         return _pairwise(self._same_type, p.params, q.params)
 
     def _same_type(self, p: Var, q: Var) -> bool:
-        return self._mine.type(p.type) == self._theirs.type(q.type)
+        return self._symbols_a.type(p.type) == self._symbols_b.type(q.type)
 
     def _body(self, p: Body, q: Body) -> None:
-        mine, theirs = _placed(p), _placed(q)
-        for (x, x_opens), (y, y_opens) in zip(mine, theirs, strict=False):
+        in_a, in_b = _placed(p), _placed(q)
+        for (x, x_opens), (y, y_opens) in zip(in_a, in_b, strict=False):
             if reason := self._why_not(x, y):
                 raise _Parted(reason, _first_line(x), _first_line(y))
             if x_opens != y_opens:
-                a, b = (
-                    [f"{_OPENINGS[o]}{_first_line(z)[0]}"] for z, o in ((x, x_opens), (y, y_opens))
-                )
+                a, b = _first_line(x, _OPENINGS[x_opens]), _first_line(y, _OPENINGS[y_opens])
                 raise _Parted("the blocks differ", a, b)
             self._forward[x.var], self._backward[y.var] = y.var, x.var
-        shared = min(len(mine), len(theirs))
-        if len(mine) != len(theirs) or not self._atom(p.result, q.result):
+        shared = min(len(in_a), len(in_b))
+        if len(in_a) != len(in_b) or not self._atom(p.result, q.result):
             a, b = (
                 _first_line(rest[0][0]) if rest else [f"return {ShortPrinter().atom(body.result)}"]
-                for rest, body in ((mine[shared:], p), (theirs[shared:], q))
+                for rest, body in ((in_a[shared:], p), (in_b[shared:], q))
             )
-            count = (
-                "the results differ" if len(mine) == len(theirs) else "one side has more bindings"
-            )
-            raise _Parted(count, a, b)
+            as_long = len(in_a) == len(in_b)
+            raise _Parted("the results differ" if as_long else "one side has more bindings", a, b)
 
     def _why_not(self, x: Binding, y: Binding) -> str:
         p, q = x.value, y.value
@@ -219,28 +215,26 @@ class _Functions:
             return "the items differ" if isinstance(p, TupleItem) else "the callees differ"
         if reason := self._operands(walk.operands_of(p), walk.operands_of(q)):
             return reason
-        for mine, theirs in zip(walk.bodies_of(p), walk.bodies_of(q), strict=True):
-            if not self._params(mine, theirs):
+        for in_a, in_b in zip(walk.bodies_of(p), walk.bodies_of(q), strict=True):
+            if not self._params(in_a, in_b):
                 return "the loops' parameters differ"
-            self._body(mine, theirs)
+            self._body(in_a, in_b)
         # A loop's type gives the shapes of its results when it takes no trip.
-        return (
-            "the loops' types differ"
-            if isinstance(p, Loop) and not self._same_type(x.var, y.var)
-            else ""
-        )
+        if isinstance(p, Loop) and not self._same_type(x.var, y.var):
+            return "the loops' types differ"
+        return ""
 
     def _same_head(self, p: Expr, q: Expr) -> bool:
         if isinstance(p, FunctionCall) and isinstance(q, FunctionCall):
             return self._modules.same_callee(p.function, q.function)
         return not (isinstance(p, TupleItem) and isinstance(q, TupleItem)) or p.index == q.index
 
-    def _operands(self, mine: Sequence[Atom], theirs: Sequence[Atom]) -> str:
-        for p, q in zip(mine, theirs, strict=False):
+    def _operands(self, in_a: Sequence[Atom], in_b: Sequence[Atom]) -> str:
+        for p, q in zip(in_a, in_b, strict=False):
             if not self._atom(p, q):
                 both = isinstance(p, Constant) and isinstance(q, Constant)
                 return "the constants differ" if both else "the operands differ"
-        return "" if len(mine) == len(theirs) else "the operands differ"
+        return "" if len(in_a) == len(in_b) else "the operands differ"
 
     def _atom(self, p: Atom, q: Atom) -> bool:
         if isinstance(p, Var) and isinstance(q, Var):
@@ -248,7 +242,7 @@ class _Functions:
         if isinstance(p, Constant) and isinstance(q, Constant):
             return self._modules.same_constant(p, q)
         if isinstance(p, ShapeExpr) and isinstance(q, ShapeExpr):
-            return list(map(self._mine.dim, p.dims)) == list(map(self._theirs.dim, q.dims))
+            return list(map(self._symbols_a.dim, p.dims)) == list(map(self._symbols_b.dim, q.dims))
         if isinstance(p, TupleExpr) and isinstance(q, TupleExpr):
             return _pairwise(self._atom, p.fields, q.fields)
         return False
@@ -266,10 +260,10 @@ def _placed(body: Body) -> list[tuple[Binding, bool | None]]:
     ]
 
 
-def _first_line(binding: Binding) -> list[str]:
-    return [next(ShortPrinter().binding(binding))]
+def _first_line(binding: Binding, opening: str = "") -> list[str]:
+    return [opening + next(ShortPrinter().binding(binding))]
 
 
-def _pairwise(same: Callable[..., bool], mine: Iterable[object], theirs: Iterable[object]) -> bool:
-    p, q = list(mine), list(theirs)
+def _pairwise(same: Callable[..., bool], in_a: Iterable[object], in_b: Iterable[object]) -> bool:
+    p, q = list(in_a), list(in_b)
     return len(p) == len(q) and all(map(same, p, q))

@@ -184,8 +184,8 @@ class FunctionParser:
         if self._in_dataflow:
             fail(node, f"a dataflow block cannot hold {what}; move it out of the block")
 
-    def _nested(self, build: Any, params: Sequence[tuple[str, Type]] = ()) -> Body:
-        return self._builder.body(self._scoped(build), params)
+    def _nested(self, build: Any) -> Body:
+        return self._builder.body(self._scoped(build))
 
     def _scoped(self, build: Any) -> Any:
         def scoped(*params: Var) -> Any:
@@ -222,9 +222,8 @@ class FunctionParser:
                     self._check_bound(arg, types.symbols_of(self._param(arg).type))
                 return self._returned(body)
 
-            return self._builder.emit(
-                Loop(trips, condition, tuple(state), self._nested(typed_trip)), name
-            )
+            loop = Loop(trips, condition, tuple(state), self._nested(typed_trip))
+            return self._builder.emit(loop, name)
 
         def trip(*params: Var) -> Atom:
             for arg, param in zip(args, params, strict=True):

@@ -121,10 +121,8 @@ class Printer:
     def binding(self, binding: Binding) -> Iterator[str]:
         var, expr = binding.var, binding.value
         if isinstance(expr, If):
-            for head, body in (
-                (f"if {self.atom(expr.condition)}:", expr.then),
-                ("else:", expr.otherwise),
-            ):
+            heads = f"if {self.atom(expr.condition)}:", "else:"
+            for head, body in zip(heads, walk.bodies_of(expr), strict=True):
                 yield head
                 yield from _indented(self.blocks(body))
                 yield _INDENT + self.assignment(var, self.atom(body.result))

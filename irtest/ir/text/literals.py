@@ -31,8 +31,9 @@ def implied_sources(identifier: str) -> tuple[str, ...]:
     return () if identifier.startswith("_") else (identifier,)
 
 
-def tuple_text(items: list[str]) -> str:
-    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+def tuple_text(items: Iterable[str]) -> str:
+    fields = list(items)
+    return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
 
 
 def list_text(items: Iterable[str]) -> str:
@@ -61,11 +62,8 @@ def _factor_text(factor: Symbol | Applied, alone: bool) -> str:
     if isinstance(factor, Symbol):
         if factor.least:
             return f"symbol({quote(factor.name)}, {factor.least})"
-        return (
-            factor.name
-            if is_safe(factor.name) and factor.name not in NUMBERS
-            else quote(factor.name)
-        )
+        is_plain = is_safe(factor.name) and factor.name not in NUMBERS
+        return factor.name if is_plain else quote(factor.name)
     if factor.function != "floordiv":
         return f"{factor.function}({dim_text(factor.left)}, {dim_text(factor.right)})"
     text = " // ".join(
@@ -147,7 +145,7 @@ def _shortened(data: Array) -> Any:
         return exact
     for digits in range(1, _FLOAT64_DIGITS):
         short = float(f"{exact:.{digits}g}")
-        # 65504 in float16 should not read as 65500: fewer digits, but no shorter.
+        # The text must get shorter too, or float16's 65504 would be written as 65500.
         if np.array(short).astype(data.dtype) == data and len(repr(short)) < len(repr(exact)):
             return short
     return exact

@@ -11,16 +11,7 @@ import numpy as np
 from irtest.ir import walk
 from irtest.ir.dims import FUNCTIONS
 from irtest.ir.dtypes import SHORT_NAMES
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Call,
-    Constant,
-    Function,
-    Module,
-    ShapeExpr,
-    Var,
-)
+from irtest.ir.expr import Atom, Binding, Call, Constant, Function, Module, ShapeExpr, Var
 from irtest.ir.names import Hint, Namer, clean, is_safe
 from irtest.ir.op import registry
 from irtest.ir.text.layout import Printer
@@ -33,16 +24,7 @@ from irtest.ir.text.literals import (
     value_text,
 )
 
-_BUILT_IN_CALLS = (
-    "block",
-    "complex",
-    "dataflow",
-    "loop",
-    "shape",
-    "symbol",
-    *FUNCTIONS,
-    *SHORT_NAMES.values(),
-)
+_BUILT_IN_CALLS = ("block", "complex", "dataflow", "loop", "shape", "symbol")
 
 Store = Callable[[Mapping[str, Constant]], str]
 """Saves large constants elsewhere, and returns the `weights(...)` line that finds them again."""
@@ -100,7 +82,7 @@ class ShortPrinter(Printer):
 
 
 class _ReportPrinter(ShortPrinter):
-    """Structural differences are not printed so, since their two sides could then look alike."""
+    """Shortens float attributes. A structural diff must not, or its two sides could look alike."""
 
     def attribute(self, value: Any) -> str:
         # ONNX keeps attributes as float32, and users know them by those digits.
@@ -118,7 +100,7 @@ class _ModulePrinter(Printer):
     def __init__(self, module: Module, elide: bool) -> None:
         self.elide = elide
         self._module = module
-        self._callees = Namer([*registry(), *_BUILT_IN_CALLS])
+        self._callees = Namer([*registry(), *_BUILT_IN_CALLS, *FUNCTIONS, *SHORT_NAMES.values()])
         self._functions = {f.name: f.name for f in module.functions if self._callees.claim(f.name)}
         self._large: dict[int, tuple[str, Constant]] = {}
         self._vars: dict[Var, str] = {}
@@ -195,7 +177,7 @@ class _ModulePrinter(Printer):
     def assignment(self, var: Var, value: str) -> str:
         name = self.var(var)
         text = f"{name}: {type_text(var.type)} = {value}"
-        # After a named constant the sources are always given, since the last `@` is theirs.
+        # The parser reads the last `@` as the sources, so they must follow a constant's own `@`.
         if var.sources == implied_sources(name) and not value.endswith(("'", '"')):
             return text
         return f"{text} @ {value_text(var.sources[0] if len(var.sources) == 1 else var.sources)}"

@@ -30,7 +30,7 @@ _OPERATORS: Mapping[type, Callable[[Dim, Dim], Dim]] = {
     ast.FloorDiv: dims.floordiv,
     ast.Mod: dims.modulo,
 }
-# Some releases of Python keep the depth of the tree being built in one counter for all threads.
+# `ast.parse` is not thread-safe in some releases of Python, which share one depth counter.
 _AST_LOCK = threading.Lock()
 
 Weights = Callable[[str, TensorType], Array]
@@ -39,9 +39,8 @@ Weights = Callable[[str, TensorType], Array]
 
 def read_tree(text: str) -> list[ast.stmt]:
     if "\0" in text:
-        raise ParseError(
-            "found a zero byte; this is not text", text.count("\n", 0, text.find("\0")) + 1
-        )
+        line_number = text.count("\n", 0, text.find("\0")) + 1
+        raise ParseError("found a zero byte; this is not text", line_number)
     try:
         with _AST_LOCK:
             return ast.parse(text).body

@@ -7,17 +7,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from irtest.ir import walk
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Body,
-    Constant,
-    If,
-    Module,
-    ShapeExpr,
-    TupleExpr,
-    Var,
-)
+from irtest.ir.expr import Atom, Binding, Body, Constant, If, Module, ShapeExpr, TupleExpr, Var
 from irtest.ir.types import TupleType
 from irtest.passes.canonical import (
     attributes,
@@ -68,7 +58,7 @@ class Canonicalizer(Numbering):
         self._live: dict[Body, set[Var]] = {}
 
     def too_deep(self, names: Sequence[str]) -> None:
-        """These rules converge, but one that moves an op upstream can have a long way to go."""
+        """Deep nesting is no error here: a rule that moves an op upstream may have far to go."""
 
     def kept_bindings(self, body: Body, module: Module) -> set[Var]:
         if body not in self._live:
@@ -94,7 +84,7 @@ class Canonicalizer(Numbering):
         if isinstance(atom, ShapeExpr):
             return vector(atom.dims)
         if isinstance(atom, Constant) and atom.data.size > folding.MAX_FOLDED_SIZE:
-            # This is how it is spelled where it was too large to fold.
+            # An expand this large is not folded, so write the equal constant as an expand too.
             small = shrunk(atom)
             if small is not atom:
                 return self.op.expand(small, vector(atom.data.shape))

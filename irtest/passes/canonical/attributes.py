@@ -11,7 +11,7 @@ from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.linalg import einsum_terms
 from irtest.passes.canonical.shapes import reshaped, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 REDUCTIONS = ("reduce_sum", "reduce_mean", "reduce_prod", "reduce_max", "reduce_min")
 
@@ -108,9 +108,8 @@ def einsum_letters(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
     """Subscripts are lettered in order of appearance, and the result's are written out."""
     terms, output = einsum_terms(call.attrs["equation"])
     text = ",".join(terms) + "->" + output
-    letters = dict(
-        zip(dict.fromkeys(filter(str.isalpha, text)), string.ascii_letters, strict=False)
-    )
+    used = dict.fromkeys(filter(str.isalpha, text))
+    letters = dict(zip(used, string.ascii_letters, strict=False))
     equation = "".join(letters.get(item, item) for item in text).replace(".", "...")
     return None if equation == call.attrs["equation"] else rewriter.again(call, equation=equation)
 
@@ -124,13 +123,4 @@ def einsum_as_transpose(rewriter: Rewriter, call: Call, result: Fact) -> Atom | 
     return rewriter.op.transpose(call.operands[0], perm=[term.index(letter) for letter in output])
 
 
-RULES = (
-    axis_from_the_front,
-    sizes_as_int64_vectors,
-    single_numbers_as_scalars,
-    axes_in_order,
-    coefficients_as_floats,
-    indices_from_the_front,
-    einsum_letters,
-    einsum_as_transpose,
-)
+RULES = rules_in(globals())

@@ -10,7 +10,7 @@ from irtest.ir import dims
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Operand
-from irtest.ir.types import Shape
+from irtest.ir.types import Shape, padded
 from irtest.passes.canonical.shapes import (
     Sizes,
     common_pieces,
@@ -20,14 +20,13 @@ from irtest.passes.canonical.shapes import (
     is_known,
     is_regular,
     is_writable,
-    padded,
     reshaped,
     shape_of,
     shrunk,
     vector,
     without_leading_ones,
 )
-from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule
+from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule, rules_in
 
 
 def stretches(shape: Shape | None, full: Sizes) -> bool:
@@ -72,7 +71,7 @@ def unexpanded(rewriter: Rewriter, atom: Atom) -> Atom:
 
 
 def rounds_by_layout(rewriter: Rewriter, call: Call) -> bool:
-    """NumPy squares or takes a root where it finds an exponent broadcast, and rounds otherwise."""
+    """Whether the bits depend on shapes: NumPy turns a broadcast exponent into a square or root."""
     if call.op.name != "power":
         return False
     exponent = rewriter.operand(call.operands[1])
@@ -223,13 +222,4 @@ def smallest_broadcast_constant(rewriter: Rewriter, call: Call, result: Operand)
     return None
 
 
-RULES = (
-    tile_as_expand,
-    resolved_expand,
-    expands_across_reshape,
-    expand_of_unknown_sizes,
-    reshape_before_expand,
-    transpose_before_expand,
-    elementwise_before_expand,
-    smallest_broadcast_constant,
-)
+RULES = rules_in(globals())

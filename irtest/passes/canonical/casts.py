@@ -5,7 +5,7 @@ from __future__ import annotations
 from irtest.ir.dtypes import ANY, is_float, is_integer, is_lossless
 from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Fact
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 _WIDE_FLOATS = ("float16", "float32", "float64")
 
@@ -29,7 +29,7 @@ def cast_after_lossless_cast(rewriter: Rewriter, call: Call, result: Fact) -> At
     middle = rewriter.operand(call.operands[0]).dtype
     if is_lossless(first, last) or last in ("bool", *_WIDE_FLOATS):
         return rewriter.again(call, source)
-    # Out of range, an integer wraps but a float does whatever the processor does.
+    # A cast out of range is defined only from an integer, which wraps.
     return rewriter.again(call, source) if is_integer(middle) and is_integer(last) else None
 
 
@@ -52,4 +52,4 @@ def _widened(rewriter: Rewriter, atom: Atom) -> Atom | None:
     return source if is_lossless(rewriter.operand(source).dtype, cast.attrs["dtype"]) else None
 
 
-RULES = (cast_to_the_same_type, cast_after_lossless_cast, widened_indices)
+RULES = rules_in(globals())

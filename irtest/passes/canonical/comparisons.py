@@ -7,7 +7,7 @@ from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.identities import broadcast_like
 from irtest.passes.canonical.shapes import uniform
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
 _LAYOUT = ("reshape", "transpose", "expand", "squeeze", "unsqueeze")
@@ -95,12 +95,4 @@ def where_between_truth_values(rewriter: Rewriter, call: Call, result: Operand) 
     return broadcast_like(rewriter, condition if then else rewriter.op.logical_not(condition), x, y)
 
 
-RULES = (
-    mirrored_comparison,
-    integer_less_equal,
-    less_or_equal,
-    compared_with_a_truth_value,
-    where_not,
-    where_without_a_choice,
-    where_between_truth_values,
-)
+RULES = rules_in(globals())

@@ -8,7 +8,7 @@ from irtest.ir.expr import Atom, Call, Constant, ShapeExpr
 from irtest.ir.operand import Operand
 from irtest.ops.slicing import slice_bounds
 from irtest.passes.canonical.slices import Cut, cuts_of, sliced
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 # Without a limit, a chain of concats would take quadratic time, and doubling ones exponential.
 MAX_PARTS = 256
@@ -101,4 +101,4 @@ def slice_of_concat(rewriter: Rewriter, call: Call, result: Operand) -> Atom | N
     return None
 
 
-RULES = (concat_without_empty_parts, nested_concat, neighbouring_parts, slice_of_concat)
+RULES = rules_in(globals())

@@ -14,7 +14,7 @@ from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role, Structure
 from irtest.ir.operand import Fact, Operand, type_of_fact
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, vector
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 MAX_FOLDED_SIZE = 1 << 22
 """The most elements that folding makes out of fewer."""
@@ -119,4 +119,4 @@ def _is_literal(rewriter: Rewriter, atom: Atom) -> bool:
     return isinstance(atom if cast is None else cast.operands[0], ShapeExpr)
 
 
-RULES = (fold_constants, fold_shape_arithmetic, fold_known_sizes, fold_empty_result)
+RULES = rules_in(globals())

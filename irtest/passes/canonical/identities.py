@@ -11,7 +11,7 @@ from irtest.ir.dtypes import ANY, Array, float_format, integer_range, is_float, 
 from irtest.ir.expr import Atom, Call, Constant, commutes
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.shapes import uniform
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
 
@@ -209,18 +209,4 @@ def resize_by_one(rewriter: Rewriter, call: Call, result: Operand) -> Atom | Non
     return x if call.attrs["mode"] == "nearest" and centred and by_one else None
 
 
-RULES = (
-    neutral_operand,
-    absorbing_operand,
-    same_operand_twice,
-    integer_cancels_itself,
-    double_negation,
-    applied_twice,
-    rounding_whole_numbers,
-    open_clip,
-    maximum_with_zero,
-    clamps_combined,
-    division_by_a_power_of_two,
-    pool_of_one,
-    resize_by_one,
-)
+RULES = rules_in(globals())

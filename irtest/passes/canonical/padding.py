@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from irtest.ir.dims import END
 from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact, Operand
 from irtest.ops import windows
 from irtest.passes.canonical.shapes import shape_of, uniform
-from irtest.passes.canonical.slices import END
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 
 @rule("conv", "max_pool", "argmax_pool", "average_pool", exact=True, keeps_failures=True)
@@ -46,6 +46,14 @@ def plain_windows(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
     return None if changed == call.attrs else rewriter.again(call, **changed)
 
 
+@rule("conv_transpose", exact=True, keeps_failures=True)
+def plain_transposed_windows(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
+    """A transposed convolution's attributes are at their defaults where they can be."""
+    usual = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
+    plain = {name: () for name, value in usual.items() if set(call.attrs[name]) == {value}}
+    return rewriter.again(call, **plain) if plain else None
+
+
 @rule("pad", exact=True)
 def empty_pad(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """A pad that adds nothing is its operand, or a slice of it."""
@@ -72,14 +80,6 @@ def unused_fill(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
         return None
     zero = Constant(np.zeros((), fill.data.dtype))
     return None if fill == zero else rewriter.again(call, *operands, zero)
-
-
-@rule("conv_transpose", exact=True, keeps_failures=True)
-def plain_transposed_windows(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
-    """A transposed convolution's attributes are at their defaults where they can be."""
-    usual = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
-    plain = {name: () for name, value in usual.items() if set(call.attrs[name]) == {value}}
-    return rewriter.again(call, **plain) if plain else None
 
 
 def _constant_pad(
@@ -120,4 +120,4 @@ def pad_into_conv(rewriter: Rewriter, call: Call, result: Operand) -> Atom | Non
     return rewriter.again(call, inner.operands[0], call.operands[1], pads=widths)
 
 
-RULES = (plain_windows, plain_transposed_windows, empty_pad, unused_fill, pad_of_pad, pad_into_conv)
+RULES = rules_in(globals())

@@ -6,7 +6,7 @@ from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.attributes import REDUCTIONS
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 _POSITIONS = ("argmax", "argmin")
 
@@ -60,9 +60,4 @@ def _axes(rewriter: Rewriter, call: Call) -> list[int] | None:
     return rewriter.operand(call.operands[1]).integers()
 
 
-RULES = (
-    reduction_over_nothing,
-    reduction_keeps_dims,
-    reduction_over_single_elements,
-    reduction_before_reshape,
-)
+RULES = rules_in(globals())

@@ -7,7 +7,7 @@ from irtest.ir.dims import Dim
 from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.shapes import is_known, is_writable, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 _RESHAPES = ("reshape", "squeeze", "unsqueeze")
 
@@ -97,4 +97,4 @@ def _keeps_shape(x: Operand, sizes: list[Dim], zero_copies: bool) -> bool:
     )
 
 
-RULES = (squeeze_as_reshape, squeezes_combined, resolved_reshape, reshape_of_unknown_sizes)
+RULES = rules_in(globals())

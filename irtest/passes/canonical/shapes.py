@@ -48,7 +48,7 @@ def is_regular(shape: Shape | None) -> TypeGuard[Sizes]:
 
 @lru_cache(maxsize=4096)
 def _products_never_negative(shape: Shape) -> bool:
-    """That `n - 1` and `m - 1` are not negative does not show once they are multiplied out."""
+    """Test each product: `dims` may know `n - 1, m - 1 >= 0` and not `n*m - n - m + 1 >= 0`."""
     sizes = [size for size in shape if isinstance(size, dims.Sym)]
     if all(size.symbol is not None for size in sizes):
         return True
@@ -64,10 +64,6 @@ def product(sizes: Shape) -> Known:
     result = dims.product(sizes)
     assert result is not None
     return result
-
-
-def padded(shape: Sequence[Dim], rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + tuple(shape)
 
 
 def without_leading_ones(shape: Sequence[Dim]) -> Shape:
@@ -146,9 +142,8 @@ def reshaped(rewriter: Rewriter, atom: Atom, shape: Sequence[Dim]) -> Atom:
     if shape_of(atom) == tuple(shape):
         return atom
     source = core(rewriter, atom)
-    return (
-        source if shape_of(source) == tuple(shape) else rewriter.op.reshape(source, vector(shape))
-    )
+    fits = shape_of(source) == tuple(shape)
+    return source if fits else rewriter.op.reshape(source, vector(shape))
 
 
 def fitted_shape(rewriter: Rewriter, atom: Atom, shape: Shape) -> Shape:
@@ -166,7 +161,7 @@ def repeats_along(data: Array, axis: int) -> bool:
     if data.shape[axis] < 2 or not data.size or data.dtype == object or data.itemsize > 8:
         return False
     bits = data.view(f"u{data.itemsize}")
-    # Weights fail this first test, and are not read whole.
+    # Compare two elements first: most weights differ there, and need not be read whole.
     if bits.item(0) != bits.item(math.prod(data.shape[axis + 1 :])):
         return False
     return bool((bits == bits.take([0], axis)).all())

@@ -25,7 +25,7 @@ from irtest.passes.canonical.shapes import (
     shape_of,
 )
 from irtest.passes.canonical.transposes import shuffled
-from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule
+from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule, rules_in
 
 
 def _in_shapes(
@@ -98,7 +98,7 @@ def elementwise_before_transpose(rewriter: Rewriter, call: Call, result: Operand
         shape = shape_of(atom)
         if not is_regular(shape) or product(shape) != (1 if item is None else size):
             return None
-        # A chain of transposes that do not merge could be of any length.
+        # Stop before a chain of unmerged transposes, or this rule would recurse through all of it.
         if item is not None and (item[1] != shuffle or shuffled(rewriter, item[0])):
             return None
     operands = [
@@ -164,10 +164,4 @@ def gather_before_reshape(rewriter: Rewriter, call: Call, result: Operand) -> At
     return _in_shapes(rewriter, call, [shape_of(x), shape], result.shape)
 
 
-RULES = (
-    elementwise_before_reshape,
-    elementwise_before_transpose,
-    matmul_before_reshape,
-    rows_before_reshape,
-    gather_before_reshape,
-)
+RULES = rules_in(globals())

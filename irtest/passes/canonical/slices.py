@@ -6,18 +6,12 @@ import numpy as np
 from attrs import frozen
 
 from irtest.ir import dims
-from irtest.ir.dims import Applied, Dim, Known, Sym
+from irtest.ir.dims import END, Applied, Dim, Known, Sym
 from irtest.ir.expr import Atom, Call, Constant, TupleExpr
 from irtest.ir.operand import Fact, Operand
-from irtest.ops.slicing import slice_bounds
+from irtest.ops.slicing import ENDLESS, slice_bounds
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule
-
-END = 2**63 - 1
-"""The bound that stands for the far end of an axis."""
-
-# The type rule takes a bound from here on for the end of any axis that is not of fixed size.
-_ENDLESS = 2**31 - 1
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 
 @frozen
@@ -67,11 +61,8 @@ def _plain(cut: Cut, size: Dim) -> Cut:
     """The one spelling of `cut` on an axis of this size."""
     first, count = slice_bounds(size, cut.start, cut.stop, cut.step)
     if isinstance(size, int) and isinstance(first, int) and isinstance(count, int):
-        return (
-            _WHOLE
-            if count == size and (cut.step > 0 or size < 2)
-            else _taking(first, count, cut.step)
-        )
+        is_whole = count == size and (cut.step > 0 or size < 2)
+        return _WHOLE if is_whole else _taking(first, count, cut.step)
     if count == 1 and cut.step != 1 and first is not None and dims.at_most(0, first):
         return _plain(Cut(first, first + 1), size)
     if count == 0:
@@ -97,7 +88,7 @@ def _unclamped(bound: Known, size: Dim) -> Known:
 
 def _plain_bound(bound: Known, size: Dim) -> Known:
     """A bound as a number where it is one, counted from either end of the axis."""
-    if isinstance(bound, int) and abs(bound) >= _ENDLESS and not isinstance(size, int):
+    if isinstance(bound, int) and abs(bound) >= ENDLESS and not isinstance(size, int):
         return END if bound > 0 else -END
     if dims.at_most(size, bound):
         return END
@@ -175,7 +166,7 @@ def _composed(p: Cut, q: Cut, size: Dim) -> Cut | None:
 
 
 def _is_offset(bound: Known) -> bool:
-    return dims.at_most(0, bound) and not dims.at_most(_ENDLESS // 2, bound)
+    return dims.at_most(0, bound) and not dims.at_most(ENDLESS // 2, bound)
 
 
 def _nested_stop(start: Known, outer: Known, inner: Known) -> Dim:
@@ -210,12 +201,10 @@ def slice_before_transpose(rewriter: Rewriter, call: Call, result: Operand) -> A
     """A slice moves before a transpose."""
     inner = rewriter.producer(call.operands[0], "transpose")
     cuts = None if inner is None else cuts_of(rewriter, call)
-    # A chain of transposes that do not merge could be of any length.
-    if (
-        inner is None
-        or not cuts
-        or rewriter.producer(core(rewriter, inner.operands[0]), "transpose")
-    ):
+    if inner is None or not cuts:
+        return None
+    # Stop before a chain of unmerged transposes, or this rule would recurse through all of it.
+    if rewriter.producer(core(rewriter, inner.operands[0]), "transpose"):
         return None
     perm = inner.attrs["perm"]
     moved = {perm[axis] % len(perm): cut for axis, cut in cuts.items()}
@@ -281,12 +270,4 @@ def _cut_at(indices: Operand, size: Dim) -> Cut | None:
     return None
 
 
-RULES = (
-    plain_slice,
-    slice_axes_from_the_front,
-    slice_of_slice,
-    slice_before_reshape,
-    slice_before_transpose,
-    split_as_slices,
-    gather_as_slice,
-)
+RULES = rules_in(globals())

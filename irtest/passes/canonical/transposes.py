@@ -23,7 +23,7 @@ from irtest.passes.canonical.shapes import (
     reshaped,
     shape_of,
 )
-from irtest.passes.rewriter import Rewriter, rule
+from irtest.passes.rewriter import Rewriter, rule, rules_in
 
 
 @frozen
@@ -113,4 +113,4 @@ def transposes_combined(rewriter: Rewriter, call: Call, result: Operand) -> Atom
     return None if perm == given else rewriter.again(call, perm=perm)
 
 
-RULES = (fewest_transposes, transposes_combined)
+RULES = rules_in(globals())

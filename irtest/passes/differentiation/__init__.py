@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from attrs import evolve
 
 from irtest.base.errors import Error
-from irtest.ir import types
+from irtest.base.wording import listed
 from irtest.ir.dtypes import is_float
 from irtest.ir.expr import Function, Module, Var
+from irtest.ir.signatures import output_names
 from irtest.ir.types import TupleType, Type
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.differentiation.sweep import BackwardSweep, Tree, float_leaves
@@ -29,9 +30,7 @@ class NotDifferentiable(Error):
     def __str__(self) -> str:
         lines = ["cannot differentiate; these ops lie between the inputs and the outputs:"]
         for (op, reason), places in self.obstacles.items():
-            more = len(places) - _SHOWN_PLACES
-            where = ", ".join(places[:_SHOWN_PLACES]) + (f" and {more} more" if more > 0 else "")
-            lines.append(f"  {op} at {where}: {reason}")
+            lines.append(f"  {op} at {listed(places, _SHOWN_PLACES)}: {reason}")
         return "\n".join([*lines, "Differentiate by inputs that do not reach them."])
 
 
@@ -80,8 +79,7 @@ def _chosen(function: Function, wrt: Iterable[str] | None) -> list[Var]:
 
 def _cotangents(sweep: BackwardSweep, function: Function) -> Tree:
     """Declares a parameter for each float output."""
-    count = len(types.leaves(function.result.type))
-    outputs = iter(function.outputs or [f"output_{at}" for at in range(count)])
+    outputs = iter(output_names(function))
     taken = {param.name for param in function.params}
 
     def declare(type_: Type) -> Tree:

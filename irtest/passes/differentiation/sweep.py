@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.expr import Atom, Body, Call, Expr, If, Loop, Module, TupleExpr, TupleItem, Var
 from irtest.ir.op import NoGradient, Role
 from irtest.ir.types import TensorType, TupleType, Type
+from irtest.ops.control import flatten
 from irtest.ops.terms import Term, Unguarded, ir, terms_of
 from irtest.passes.differentiation.calls import fitted, pull_back
 from irtest.passes.rewriter import Rewriter, Scope
@@ -60,7 +62,7 @@ class BackwardSweep:
 
     def dense(self, g: Tree, value: Atom) -> list[Term]:
         """One term for each float tensor in an emitted value, zeros included."""
-        return list(_leaves(_filled(g, self.term(value))))
+        return [term for term in flatten([_filled(g, self.term(value))]) if term is not None]
 
     def _value(self, atom: Atom) -> Atom:
         return self.builder.copy_atom(atom, self._scope)
@@ -78,7 +80,7 @@ class BackwardSweep:
             found[atom] = _sum(found.get(atom), g)
 
     def _refuse(self, what: str, reason: str, var: Var) -> None:
-        self.obstacles.setdefault((what, reason), {})[", ".join(var.sources) or var.name] = None
+        self.obstacles.setdefault((what, reason), {})[var.place] = None
 
     def _shares(self, var: Var, expr: Expr, g: Tree) -> Iterable[tuple[Atom, Tree]]:
         if isinstance(expr, Call):
@@ -88,8 +90,8 @@ class BackwardSweep:
             fields = range(len(expr.value.type.fields))
             return [(expr.value, tuple(g if at == expr.index else None for at in fields))]
         assert isinstance(expr, If | Loop)
-        inner = [atom for body in walk.bodies_of(expr) for atom in _outer_reads(body)]
-        read = [atom for atom in dict.fromkeys(inner) if atom in self._varying]
+        inner = [atom for body in walk.bodies_of(expr) for atom in walk.outer_reads(body)]
+        read = [x for x in dict.fromkeys(inner) if isinstance(x, Var) and x in self._varying]
         if walk.has_effects(expr):
             self._refuse(type(expr).__name__.lower(), "its side effects cannot be run again", var)
         if isinstance(expr, If):
@@ -123,9 +125,8 @@ class BackwardSweep:
             return tuple(term.atom for term in self._packed(self.through(body, (), g), read))
 
         condition = self._value(branch.condition)
-        found = self.builder.if_(
-            condition, lambda: side(branch.then), lambda: side(branch.otherwise)
-        )
+        then, otherwise = partial(side, branch.then), partial(side, branch.otherwise)
+        found = self.builder.if_(condition, then, otherwise)
         return _unpacked(self.term(found), read)
 
     def _loop(
@@ -210,12 +211,6 @@ def _has_one_shape(type_: Type) -> bool:
     return isinstance(type_, TensorType) and type_.shape is not None and None not in type_.shape
 
 
-def _outer_reads(body: Body) -> list[Var]:
-    own = {*body.params, *(binding.var for binding in body.bindings)}
-    exprs = (*(binding.value for binding in body.bindings), body.result)
-    return [var for expr in exprs for var in walk.free_vars(expr) if var not in own]
-
-
 def _field(g: Tree, index: int) -> Tree:
     return g[index] if isinstance(g, tuple) else g
 
@@ -235,14 +230,6 @@ def _filled(g: Tree, value: Any) -> Tree:
     if not is_float(value.dtype):
         return None
     return fitted(g, value) if isinstance(g, Term) else value.full(0)
-
-
-def _leaves(g: Tree) -> Iterator[Term]:
-    if isinstance(g, tuple):
-        for item in g:
-            yield from _leaves(item)
-    elif g is not None:
-        yield g
 
 
 def _unpacked(terms: Iterable[Term], variables: Sequence[Var]) -> list[Tree]:

@@ -1,4 +1,4 @@
-"""PyTorch source that is run at once, on the module's own constants."""
+"""Source that is run at once, on the module's own constants."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 from irtest.codegen.constants import References
+from irtest.codegen.numpy_target import NumpyWriter
 from irtest.codegen.source import import_lines
-from irtest.codegen.torch.target import TorchWriter
-from irtest.ir.expr import Module, Var
+from irtest.ir import Module, Var
 
 _FILE_NAME = "<irtest.compile>"
 
 
 class Generated:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, writer_class: type[NumpyWriter]) -> None:
         pool = References()
-        self._writer = writer = TorchWriter(module, pool)
+        self._writer = writer = writer_class(module, pool)
         self._namespace: dict[str, Any] = {"__name__": __name__, **pool.arrays}
-        exec("\n".join([*import_lines(writer.imports), *writer.tensors.lines]), self._namespace)
+        exec("\n".join([*import_lines(writer.imports), *writer.preamble.lines]), self._namespace)
         exec(compile("\n".join(writer.source.lines), _FILE_NAME, "exec"), self._namespace)
 
     def function(self, name: str) -> Callable[..., Any]:
