@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import Error
+from irtest.ir import Error, tensor
 from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.text.weights import WeightsFile
-from irtest.ir.types import tensor
 
 Reader = Callable[[str, str, Sequence[int]], Array]
 

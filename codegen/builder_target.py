@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, zip_longest
 
+from irtest import ir
 from irtest.codegen.constants import ConstantPool, plain_number
 from irtest.codegen.source import (
     BUILTINS,
@@ -19,25 +20,9 @@ from irtest.codegen.source import (
 )
 from irtest.ir import dims, types, walk
 from irtest.ir.builder import number_dtypes
-from irtest.ir.dims import Dim, Sym, Symbol
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Body,
-    Call,
-    Constant,
-    Function,
-    FunctionCall,
-    If,
-    Loop,
-    Module,
-    ShapeExpr,
-    TupleItem,
-    Var,
-)
+from irtest.ir.dims import Symbol
 from irtest.ir.names import is_safe
 from irtest.ir.text.literals import tuple_text
-from irtest.ir.types import TupleType, Type
 
 _FROM_IR = ("Builder", "ShapeExpr", "TupleType", "dims", "symbol", "tensor")
 RESERVED = (*BUILTINS, *_FROM_IR, "b", "build")
@@ -55,12 +40,12 @@ Sources = tuple[str, ...]
 
 
 class BuilderWriter:
-    def __init__(self, module: Module, pool: ConstantPool) -> None:
+    def __init__(self, module: ir.Module, pool: ConstantPool) -> None:
         self.source = Source()
         self.imports = {("irtest.ir", "Builder")}
         self._pool = pool
         self._namer = Identifiers((*RESERVED, *pool.reserved))
-        self._names: dict[Var, str] = {}
+        self._names: dict[ir.Var, str] = {}
         self._symbols: dict[Symbol, str] = {}
         self.source.line()
         self.source.line()
@@ -81,7 +66,7 @@ class BuilderWriter:
         self.imports.add(("irtest.ir", name))
         return name
 
-    def _declare_symbols(self, module: Module) -> None:
+    def _declare_symbols(self, module: ir.Module) -> None:
         def declare(found: Symbol) -> None:
             if found not in self._symbols:
                 self._symbols[found] = self._namer.fresh(found.name)
@@ -92,10 +77,10 @@ class BuilderWriter:
             tensors = [leaf for param in function.params for leaf in types.leaves(param.type)]
             sizes = [dim for tensor in tensors for dim in tensor.shape or ()]
             for dim in [*sizes, *computed_dims(function)]:
-                if isinstance(dim, Sym):
+                if isinstance(dim, ir.Sym):
                     dims.interpret(dim, lambda _: None, declare, lambda *_: None)
 
-    def _function(self, function: Function) -> None:
+    def _function(self, function: ir.Function) -> None:
         for param in function.params:
             arguments = [quote(param.name), self._type(param.type)]
             if param.sources != (param.name,):
@@ -109,7 +94,7 @@ class BuilderWriter:
             keywords.append(f"attrs={{{', '.join(entries)}}}")
         self.source.listing("b.function(", [self._atom(function.result), *keywords])
 
-    def _define(self, var: Var) -> str:
+    def _define(self, var: ir.Var) -> str:
         self._names[var] = self._namer.fresh(var.name)
         return self._names[var]
 
@@ -122,7 +107,7 @@ class BuilderWriter:
         with self.source.indented():
             yield
 
-    def _blocks(self, body: Body, around: Sources) -> None:
+    def _blocks(self, body: ir.Body, around: Sources) -> None:
         """`around` are the source names that the builder has been told when it runs this code."""
         is_open = False
         for block in (block for block in body.blocks if block.bindings):
@@ -131,8 +116,8 @@ class BuilderWriter:
             with self._within(manager):
                 self._bindings(block.bindings, around)
 
-    def _bindings(self, bindings: Sequence[Binding], around: Sources) -> None:
-        def group(binding: Binding) -> tuple[Sources, Var | None]:
+    def _bindings(self, bindings: Sequence[ir.Binding], around: Sources) -> None:
+        def group(binding: ir.Binding) -> tuple[Sources, ir.Var | None]:
             # Bodies are defined outside `with b.source`, to stay within Python's indentation limit.
             return binding.var.sources, binding.var if walk.bodies_of(binding.value) else None
 
@@ -145,7 +130,7 @@ class BuilderWriter:
                 for binding in run:
                     self._binding(binding, bodies, told)
 
-    def _bodies(self, binding: Binding, around: Sources) -> list[str]:
+    def _bodies(self, binding: ir.Binding, around: Sources) -> list[str]:
         """Define a callback for each body of a branch or a loop, and give their names."""
         bodies = walk.bodies_of(binding.value)
         roles = ("then", "otherwise") if len(bodies) == 2 else ("body",)
@@ -159,29 +144,29 @@ class BuilderWriter:
             self.source.line()
         return names
 
-    def _binding(self, binding: Binding, bodies: Sequence[str], told: Sources) -> None:
+    def _binding(self, binding: ir.Binding, bodies: Sequence[str], told: Sources) -> None:
         expr, var = binding.value, binding.var
-        if isinstance(expr, Call):
+        if isinstance(expr, ir.Call):
             method, arguments = self._call(expr)
         else:
             method, arguments = "bind", [self._atom(atom) for atom in walk.operands_of(expr)]
-        if isinstance(expr, FunctionCall):
+        if isinstance(expr, ir.FunctionCall):
             method, arguments = "call_function", [quote(expr.function), *arguments]
-        elif isinstance(expr, TupleItem):
+        elif isinstance(expr, ir.TupleItem):
             method, arguments = "item", [*arguments, str(expr.index)]
-        elif isinstance(expr, If):
+        elif isinstance(expr, ir.If):
             method, arguments = "if_", [*arguments, *bodies]
-        elif isinstance(expr, Loop):
+        elif isinstance(expr, ir.Loop):
             names = f"names={literal([param.name for param in expr.body.params])}"
             state = f"[{', '.join(arguments[2:])}]"
             method, arguments = "loop", [*arguments[:2], state, *bodies, names]
         # Outside `b.source`, `name=` also sets a source name, so omit it if the value had none.
-        default = expr.op.name if isinstance(expr, Call) else "value"
+        default = expr.op.name if isinstance(expr, ir.Call) else "value"
         if var.sources and not (told and var.name == default):
             arguments.append(f"name={quote(var.name)}")
         self.source.listing(f"{self._define(var)} = b.{method}(", arguments)
 
-    def _call(self, call: Call) -> tuple[str, list[str]]:
+    def _call(self, call: ir.Call) -> tuple[str, list[str]]:
         pairs = zip_longest(call.operands, _as_numbers(call))
         arguments = [number or self._atom(atom, ranks=[1]) for atom, number in pairs]
         arguments += keywords_of(call.attrs, call.op.defaults)
@@ -189,23 +174,23 @@ class BuilderWriter:
             return f"op.{call.op.name}", arguments
         return "call", [quote(call.op.name), *arguments]
 
-    def _atom(self, atom: Atom, ranks: Sequence[int] = (0, 1)) -> str:
+    def _atom(self, atom: ir.Atom, ranks: Sequence[int] = (0, 1)) -> str:
         """An operand as source. Integers and booleans of `ranks` are written as Python's own."""
-        if isinstance(atom, Var):
+        if isinstance(atom, ir.Var):
             return self._names[atom]
-        if isinstance(atom, Constant):
+        if isinstance(atom, ir.Constant):
             dtype, rank = atom.type.dtype, atom.type.rank
             is_plain = (dtype, rank) in (("int64", 1), ("int64", 0), ("bool", 0))
             if is_plain and not atom.name and atom.data.size <= _LONGEST_LIST and rank in ranks:
                 return literal(atom.data.tolist())
             return self._pool.operand(atom, self._namer)
-        if isinstance(atom, ShapeExpr):
-            if any(isinstance(dim, Sym) for dim in atom.dims):
+        if isinstance(atom, ir.ShapeExpr):
+            if any(isinstance(dim, ir.Sym) for dim in atom.dims):
                 return self._shape(atom.dims)
             return f"{self._use('ShapeExpr')}({literal(atom.dims)})"
         return tuple_text(map(self._atom, atom.fields))
 
-    def _shape(self, sizes: Sequence[Dim]) -> str:
+    def _shape(self, sizes: Sequence[ir.Dim]) -> str:
         spelled = [
             "None" if dim is None else dim_source(dim, self._symbols.__getitem__, _DIM_FUNCTIONS)
             for dim in sizes
@@ -214,28 +199,28 @@ class BuilderWriter:
             self._use("dims")
         return f"[{', '.join(spelled)}]"
 
-    def _type(self, type_: Type) -> str:
-        if isinstance(type_, TupleType):
+    def _type(self, type_: ir.Type) -> str:
+        if isinstance(type_, ir.TupleType):
             return f"{self._use('TupleType')}({tuple_text(map(self._type, type_.fields))})"
         shape = "None" if type_.shape is None else self._shape(type_.shape)
         arguments = quote(type_.dtype) + ("" if type_.shape == () else f", {shape}")
         return f"{self._use('tensor')}({arguments})"
 
 
-def write(module: Module, pool: ConstantPool) -> str:
+def write(module: ir.Module, pool: ConstantPool) -> str:
     writer = BuilderWriter(module, pool)
     heading = "Generated by irtest. `build()` gives the module."
     return pool.program(heading, writer.imports, writer.source)
 
 
-def _as_numbers(call: Call) -> list[str | None]:
+def _as_numbers(call: ir.Call) -> list[str | None]:
     """Each operand as a Python number, where the builder would give that the operand's dtype."""
-    numbers = [plain_number(x) if isinstance(x, Constant) else None for x in call.operands]
+    numbers = [plain_number(x) if isinstance(x, ir.Constant) else None for x in call.operands]
     others = [None if number else x.type for x, number in zip(call.operands, numbers, strict=True)]
     given = zip(call.operands, numbers, number_dtypes(call.op, others), strict=True)
     return numbers if all(not n or _gets_dtype(x, dtype) for x, n, dtype in given) else []
 
 
-def _gets_dtype(number: Atom, implied: str | None) -> bool:
+def _gets_dtype(number: ir.Atom, implied: str | None) -> bool:
     dtype = types.leaves(number.type)[0].dtype
     return dtype == implied if implied else dtype in ("float32", "int64")

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irtest.base.errors import Error
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.numpy_target import NumpyWriter
-from irtest.ir import types
-from irtest.ir.expr import Atom, Binding, Call, Constant, Module, Var
+from irtest.ir import Atom, Binding, Call, Constant, Error, Module, Role, Var, types
 from irtest.ir.inference import KERNEL_FAILURES
-from irtest.ir.op import Role, packed
+from irtest.ir.op import packed
 from irtest.passes.canonical.folding import most_folded
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from irtest.base.errors import RunError
 from irtest.codegen.generated import Generated
 from irtest.codegen.numpy_folding import FoldingWriter
 from irtest.codegen.request import Request
-from irtest.ir import limits, walk
-from irtest.ir.expr import Module, Var
+from irtest.ir import Module, RunError, Var, limits, walk
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
 from irtest.ops.evaluator import describe

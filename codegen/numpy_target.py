@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from irtest import ops
-from irtest.base.errors import CannotRun
+from irtest import ir, ops
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.source import (
     BUILTINS,
@@ -18,23 +17,7 @@ from irtest.codegen.source import (
     quote,
 )
 from irtest.ir import dims, types, walk
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Body,
-    Call,
-    Constant,
-    Function,
-    FunctionCall,
-    If,
-    Loop,
-    Module,
-    ShapeExpr,
-    TupleItem,
-    Var,
-)
 from irtest.ir.names import is_safe
-from irtest.ir.op import Op
 from irtest.ir.text.literals import tuple_text
 from irtest.ops.evaluator import empty_stacks
 
@@ -56,7 +39,7 @@ class NumpyWriter:
 
     public_decorator = '@np.errstate(all="ignore")'
 
-    def __init__(self, module: Module, pool: ConstantPool) -> None:
+    def __init__(self, module: ir.Module, pool: ConstantPool) -> None:
         self.source = Source()
         self.preamble = Source()
         """What runs once, ahead of the functions."""
@@ -67,7 +50,7 @@ class NumpyWriter:
             name: name if name == "main" else self._namer.fresh(name) for name in module.by_name
         }
         """What each function is called in the source."""
-        self._names: dict[Var, str] = {}
+        self._names: dict[ir.Var, str] = {}
         self._symbols: dict[str, str] = {}
         for function in module.functions:
             self._function(function)
@@ -76,7 +59,7 @@ class NumpyWriter:
             self.source.line()
             self.source.line(f"main = {self.functions[module.main.name]}")
 
-    def _function(self, function: Function) -> None:
+    def _function(self, function: ir.Function) -> None:
         self.source.line()
         self.source.line()
         if function.public and self.public_decorator:
@@ -87,28 +70,28 @@ class NumpyWriter:
             self._bindings(function)
             self.source.line(f"return {self._atom(function.result)}")
 
-    def _params(self, body: Body) -> list[str]:
+    def _params(self, body: ir.Body) -> list[str]:
         return [self._define(param) for param in body.params]
 
-    def _define(self, var: Var) -> str:
+    def _define(self, var: ir.Var) -> str:
         self._names[var] = self._namer.fresh(var.name)
         return self._names[var]
 
-    def _symbols_needed(self, function: Function) -> list[str]:
+    def _symbols_needed(self, function: ir.Function) -> list[str]:
         return dims.symbols_of(computed_dims(function))
 
-    def _read_symbols(self, function: Function) -> None:
+    def _read_symbols(self, function: ir.Function) -> None:
         sites = types.symbol_sites(param.type for param in function.params)
         self._symbols = {}
         for name in self._symbols_needed(function):
             if name not in sites:
-                raise CannotRun(f"no input of {function.name} has an axis of size {name!r}")
+                raise ir.CannotRun(f"no input of {function.name} has an axis of size {name!r}")
             position, axis = sites[name]
             self._symbols[name] = self._namer.fresh(name)
             holder = self._names[function.params[position]]
             self.source.line(f"{self._symbols[name]} = {holder}.shape[{axis}]")
 
-    def _bindings(self, body: Body) -> None:
+    def _bindings(self, body: ir.Body) -> None:
         outer = self.source.owner
         for binding, finished in zip(body.bindings, walk.last_uses(body), strict=True):
             self.source.owner = binding.var
@@ -116,30 +99,30 @@ class NumpyWriter:
             self._free(_large(finished))
         self.source.owner = outer
 
-    def _free(self, values: Sequence[Var]) -> None:
+    def _free(self, values: Sequence[ir.Var]) -> None:
         if values:
             self.source.line(f"del {', '.join(self._names[var] for var in values)}")
 
-    def _binding(self, binding: Binding) -> None:
+    def _binding(self, binding: ir.Binding) -> None:
         expr, target = binding.value, self._define(binding.var)
         operands = [self._atom(atom) for atom in walk.operands_of(expr)]
-        if isinstance(expr, Call):
+        if isinstance(expr, ir.Call):
             keywords = keywords_of(expr.attrs, expr.op.defaults)
             self.source.listing(f"{target} = {self._op(expr.op)}(", [*operands, *keywords])
-        elif isinstance(expr, FunctionCall):
+        elif isinstance(expr, ir.FunctionCall):
             self.source.listing(f"{target} = {self.functions[expr.function]}(", operands)
-        elif isinstance(expr, TupleItem):
+        elif isinstance(expr, ir.TupleItem):
             self.source.line(f"{target} = {operands[0]}[{expr.index}]")
-        elif isinstance(expr, If):
+        elif isinstance(expr, ir.If):
             self.imports.add(("irtest.ops", "control"))
             self._branch(f"if control.holds({operands[0]}):", expr.then, target)
             self._branch("else:", expr.otherwise, target)
-        elif isinstance(expr, Loop):
+        elif isinstance(expr, ir.Loop):
             self._loop(expr, binding.var, operands)
         else:
             self.source.line(f"{target} = {operands[0]}")
 
-    def _branch(self, header: str, body: Body, target: str) -> None:
+    def _branch(self, header: str, body: ir.Body, target: str) -> None:
         self.source.line(header)
         with self.source.indented():
             self._bindings(body)
@@ -147,7 +130,7 @@ class NumpyWriter:
             own = {binding.var for binding in body.bindings}
             self._free(_large(var for var in walk.free_vars(body.result) if var in own))
 
-    def _nested(self, hint: str, body: Body, seen: Sequence[str] = ()) -> str:
+    def _nested(self, hint: str, body: ir.Body, seen: Sequence[str] = ()) -> str:
         """Define a function for `body` that also takes `seen`, and give its name."""
         name = self._namer.fresh(hint)
         self.source.gap()
@@ -158,7 +141,7 @@ class NumpyWriter:
         self.source.line()
         return name
 
-    def _loop(self, loop: Loop, var: Var, operands: Sequence[str]) -> None:
+    def _loop(self, loop: ir.Loop, var: ir.Var, operands: Sequence[str]) -> None:
         self.imports.add(("irtest.ops", "control"))
         trip = self._nested(f"{self._names[var]}_body", loop.body)
         trips, condition, *state = operands
@@ -167,19 +150,19 @@ class NumpyWriter:
             arguments.append(f"scanned={literal(scanned)}")
         self.source.listing(f"{self._names[var]} = control.run_loop(", arguments)
 
-    def _op(self, op: Op) -> str:
+    def _op(self, op: ir.Op) -> str:
         if is_safe(op.name) and getattr(ops, op.name, None) is op:
             self.imports.add(("irtest", "ops"))
             return f"ops.{op.name}"
         self.imports.add(("irtest.ir.op", "lookup"))
         return f"lookup({quote(op.name)})"
 
-    def _atom(self, atom: Atom) -> str:
-        if isinstance(atom, Var):
+    def _atom(self, atom: ir.Atom) -> str:
+        if isinstance(atom, ir.Var):
             return self._names[atom]
-        if isinstance(atom, Constant):
+        if isinstance(atom, ir.Constant):
             return self._pool.array(atom, self._namer)
-        if isinstance(atom, ShapeExpr):
+        if isinstance(atom, ir.ShapeExpr):
             sizes = ", ".join(dim_source(dim, self._symbol, _DIM_FUNCTIONS) for dim in atom.dims)
             if "dims.broadcast(" in sizes:
                 self.imports.add(("irtest.ir", "dims"))
@@ -190,14 +173,14 @@ class NumpyWriter:
         return self._symbols[symbol.name]
 
 
-def write(module: Module, pool: ConstantPool) -> str:
+def write(module: ir.Module, pool: ConstantPool) -> str:
     writer = NumpyWriter(module, pool)
     heading = "Generated by irtest. Each function takes and returns NumPy arrays."
     return pool.program(heading, writer.imports, writer.source)
 
 
-def _large(values: Iterable[Var]) -> list[Var]:
-    def is_large(var: Var) -> bool:
+def _large(values: Iterable[ir.Var]) -> list[ir.Var]:
+    def is_large(var: ir.Var) -> bool:
         sizes = (leaf.size if leaf.is_static else None for leaf in types.leaves(var.type))
         return any(not isinstance(size, int) or size >= _WORTH_FREEING for size in sizes)
 

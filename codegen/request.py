@@ -6,8 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
-from irtest.base.errors import Error
-from irtest.ir.expr import Function, Module
+from irtest.ir import Error, Function, Module
 
 
 @frozen(eq=False)

@@ -9,15 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import frozen
 
-from irtest.base.errors import CannotRun, Error
 from irtest.codegen import signature
 from irtest.codegen.request import Request, public_function
 from irtest.frontends import load
-from irtest.ir import limits, types
+from irtest.ir import CannotRun, Error, Function, TensorType, limits, types
 from irtest.ir.dtypes import ANY, Array
-from irtest.ir.expr import Function
 from irtest.ir.op import Value
-from irtest.ir.types import TensorType
 from irtest.ops.control import flatten
 
 ENTRY_POINT_GROUP = "irtest.runtimes"

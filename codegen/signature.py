@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import Error, RunError
 from irtest.base.wording import counted
-from irtest.ir import dims
+from irtest.ir import Error, Function, RunError, TensorType, TupleType, Type, Var, dims
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of, to_numpy
-from irtest.ir.expr import Function, Var
 from irtest.ir.op import Value
-from irtest.ir.types import TensorType, TupleType, Type
 from irtest.ops.evaluator import symbol_sizes
 
 

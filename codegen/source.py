@@ -9,9 +9,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from irtest.ir import dims, walk
+from irtest.ir import Function, ShapeExpr, Var, dims, walk
 from irtest.ir.dims import Known
-from irtest.ir.expr import Function, ShapeExpr, Var
 from irtest.ir.names import Namer
 from irtest.ir.text.literals import tuple_text
 

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from irtest.base.errors import Error
 from irtest.base.wording import install_hint
 from irtest.io.formats import MODEL_FORMATS, UNKNOWN_FORMATS, Format, misplaced
 from irtest.io.model_files import ModelFile, identify
 from irtest.io.reading import read_bytes
-from irtest.ir import calls
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module, calls
 
 _BY_PACKAGE = {
     "onnx": "onnx",

@@ -7,17 +7,14 @@ from collections.abc import Callable, Sequence
 import onnx
 from onnx import helper
 
-from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, DraftGraph
 from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
 from irtest.codegen.onnx.fusion import tidy
 from irtest.codegen.onnx.lowering import Exporter, NotExportable
 from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
 from irtest.codegen.onnx.saving import Exported
-from irtest.ir import types
+from irtest.ir import Error, Function, Module, TensorType, types
 from irtest.ir.dtypes import ANY
-from irtest.ir.expr import Function, Module
-from irtest.ir.types import TensorType
 
 LOWEST_OPSET = 13
 """The first in which softmax has one axis, and axes and sizes can be computed."""

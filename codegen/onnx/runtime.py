@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.base.wording import install_hint
 from irtest.codegen.onnx.export import export
 from irtest.codegen.request import Request
 from irtest.frontends.onnx.reading import read_whole
 from irtest.io.formats import Format
 from irtest.io.model_files import identify
-from irtest.ir import types
+from irtest.ir import CannotRun, Error, LimitExceeded, RunError, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.op import Value
 from irtest.ops.control import flatten

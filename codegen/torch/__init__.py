@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from irtest.base.errors import Error
 from irtest.base.wording import install_hint
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module
 
 
 def require_torch() -> None:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import CannotRun, Error, LimitExceeded, RunError
 from irtest.codegen.generated import Generated
 from irtest.codegen.request import Request
 from irtest.codegen.torch import require_torch
 from irtest.codegen.torch.target import TorchWriter
 from irtest.frontends import frontend_of_source
-from irtest.ir.expr import Var
+from irtest.ir import CannotRun, Error, LimitExceeded, RunError, Var
 from irtest.ir.op import Value
 
 _REFUSALS = (RuntimeError, ValueError, LookupError, ArithmeticError, AssertionError)

@@ -18,7 +18,7 @@ class TentativeBuilder(Builder):
         return {binding.var for binding in self._frames[-1].open[position:]}
 
     def mark(self) -> tuple[int, int]:
-        """The `position`, and what else `take_back` needs."""
+        """The `position` and the count of random streams, for `take_back`."""
         return len(self._frames[-1].open), self._streams
 
     def take_back(self, mark: tuple[int, int]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
@@ -34,13 +35,18 @@ def registering(
     return register
 
 
+def same_names(names: str) -> dict[str, str]:
+    """A table of the ops that we call by the same names, in snake case: `LogicalOr`, `tanh`."""
+    return {name: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in names.split()}
+
+
 class SourceNode:
     """A node with named attributes, whose inputs are values of the builder `b`."""
 
     require = staticmethod(require)
 
     def __init__(self, b: Builder) -> None:
-        self._builder, self.op = b, b.op
+        self.b, self.op = b, b.op
 
     def attr(self, name: str) -> Any:
         raise NotImplementedError
@@ -52,10 +58,10 @@ class SourceNode:
         return value
 
     def dtype(self, x: Atom) -> str:
-        return self._builder.operand(x).dtype
+        return self.b.operand(x).dtype
 
     def shape(self, x: Atom) -> Shape:
-        shape = self._builder.operand(x).shape
+        shape = self.b.operand(x).shape
         if shape is None:
             raise Unsupported("the rank of an input is unknown")
         return shape
@@ -75,10 +81,16 @@ class SourceNode:
 
     def known(self, x: Atom) -> Array | None:
         """The contents of a tensor, where they are the same in every run."""
-        return self._builder.operand(x).value
+        return self.b.operand(x).value
+
+    def fixed(self, size: Any, what: str) -> int:
+        """A size that must be a number for the rule to apply."""
+        if not isinstance(size, int):
+            raise Unsupported(f"{what} is only known at run time")
+        return size
 
     def integers(self, x: Atom, what: str) -> list[int]:
-        found = self._builder.operand(x).integers()
+        found = self.b.operand(x).integers()
         if found is None:
             raise Unsupported(f"{what} is only known at run time")
         return found

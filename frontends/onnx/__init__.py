@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from irtest.base.errors import Error
 from irtest.io.model_files import ModelFile
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module
 
 
 def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool = True) -> Module:

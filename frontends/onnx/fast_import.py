@@ -87,7 +87,7 @@ def _load_alone() -> tuple[Any, Any]:
         raise ImportError("onnx is laid out otherwise")
     extension = _Extension(compiled)
     sys.meta_path.insert(0, extension)
-    # Only now is it certain that another thread which imports onnx goes through us.
+    # Check after the finder is in place: until then, another thread could import onnx past it.
     if "onnx" in sys.modules:
         sys.meta_path.remove(extension)
         raise ImportError("onnx is being imported")

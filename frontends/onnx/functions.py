@@ -45,12 +45,9 @@ def standard_body(node: OnnxNode, inputs: Sequence[Value | None]) -> FunctionPro
 
 
 def _build_body(node: OnnxNode, schema: Any, inputs: Sequence[Value | None]) -> bytes:
-    dependent = schema.has_context_dependent_function
-    versions = (
-        schema.context_dependent_function_opset_versions
-        if dependent
-        else schema.function_opset_versions
-    )
+    dependent, versions = schema.has_context_dependent_function, schema.function_opset_versions
+    if dependent:
+        versions = schema.context_dependent_function_opset_versions
     # Some ops are older than the ops that their first definition uses.
     version = max((v for v in versions if v <= node.opset), default=min(versions))
     if not dependent:

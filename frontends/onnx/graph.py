@@ -72,19 +72,12 @@ class OnnxScope:
     def lower_graph(self, graph: GraphProto, arguments: Mapping[str, Value]) -> list[Value]:
         """The outputs of a graph, or of a subgraph that sees this scope."""
         given: dict[str, Value | None] = {}
-        for tensor in graph.initializer:
-            given[tensor.name] = Constant(self.model.tensors.read(tensor), tensor.name)
-        for sparse in graph.sparse_initializer:
-            given[sparse.values.name] = Constant(
-                self.model.tensors.read(sparse), sparse.values.name
-            )
-        if len(given) < len(graph.initializer) + len(graph.sparse_initializer):
-            names = [
-                *(t.name for t in graph.initializer),
-                *(t.values.name for t in graph.sparse_initializer),
-            ]
-            twice = next(name for name in names if given.pop(name, None) is None)
-            raise Error(f"the initializer {twice!r} is defined twice")
+        dense = [(tensor.name, tensor) for tensor in graph.initializer]
+        sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
+        for name, tensor in (*dense, *sparse):
+            if name in given:
+                raise Error(f"the initializer {name!r} is defined twice")
+            given[name] = Constant(self.model.tensors.read(tensor), name)
         given.update(arguments)
         declared = {item.name: item.type for item in (*graph.value_info, *graph.output)}
         inner = evolve(self, values=self.values.new_child(given), declared=declared)
@@ -107,7 +100,7 @@ class OnnxScope:
         return results
 
     def _lower_node(self, node: OnnxNode) -> None:
-        # This runs for every node, so it does without context managers and the chain's own lookup.
+        # This runs for every node, so it avoids context managers and ChainMap's slow lookup.
         b, names, own = node.b, node.outputs, self.values.maps[0]
         inputs = [
             (own[name] if name in own else self.values[name]) if name else None
@@ -230,12 +223,12 @@ def _apply(rule: OnnxRule, node: OnnxNode, inputs: Sequence[Value | None]) -> li
 
 @lru_cache(maxsize=4096)
 def _refused(schema: defs.OpSchema, dtypes: tuple[str | None, ...]) -> str | None:
-    """Our ops take more dtypes than ONNX's do, so a verdict could hide that no runtime loads it."""
+    """The input whose dtype the schema forbids. Our ops accept it, but no runtime would."""
     inputs = schema.inputs
     for position, dtype in enumerate(dtypes):
         if dtype is None or dtype in (ANY, _NO_TENSOR):
             continue
-        # What is said of the last input also holds for any further ones.
+        # The schema's last input may be variadic, and then covers all further ones.
         if type_name(dtype) not in inputs[min(position, len(inputs) - 1)].types:
             return f"{dtype} for its input {position}"
     return None

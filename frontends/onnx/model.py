@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from irtest.base import gc_pause
+from irtest.base.wording import listed
 from irtest.frontends.onnx import signature, validation
 from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.graph import OnnxModel, OnnxScope, opsets_of
@@ -32,12 +33,11 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     for item, type_ in zip(inputs, [signature.type_of(item.type) for item in inputs], strict=True):
         if item.name in arguments:
             raise Error(f"the input {item.name!r} is defined twice")
-        if signature.is_tensor(item.type) and type_ == signature.UNKNOWN:
+        is_tensor = signature.is_tensor(item.type)
+        if is_tensor and type_ == signature.UNKNOWN:
             raise Error(f"the input {item.name!r} has no element type")
         param = b.param(item.name, type_)
-        arguments[item.name] = (
-            param if signature.is_tensor(item.type) else Foreign(param, item.type)
-        )
+        arguments[item.name] = param if is_tensor else Foreign(param, item.type)
 
     values = OnnxScope(model, opsets).lower_graph(graph, arguments)
     named = list(zip((output.name for output in graph.output), values, strict=True))
@@ -47,7 +47,9 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     notes = list(model.notes.values())
     fixed = [item.name for item in graph.input if item.name in constants]
     if fixed and proto.ir_version >= _FIRST_IR_WITH_OVERRIDES:
-        notes.append(f"inputs that have an initializer keep that value: {_some(fixed)}")
+        notes.append(
+            f"inputs that have an initializer keep that value: {listed(fixed, _NAMES_SHOWN)}"
+        )
     module = b.module(notes)
     if not opaque:
         _refuse_opaque_calls(module, model)
@@ -68,11 +70,6 @@ def _leaf_names(outputs: Sequence[tuple[str, Value]]) -> Iterator[str]:
             yield name
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(str, names[:_NAMES_SHOWN])) + more
-
-
 def _refuse_opaque_calls(module: Module, model: OnnxModel) -> None:
     places: dict[str, list[str]] = {}
     for binding in walk.all_bindings(module.main.bindings):
@@ -80,5 +77,7 @@ def _refuse_opaque_calls(module: Module, model: OnnxModel) -> None:
             what = f"{binding.value.attrs['label']} ({model.reasons[binding.var]})"
             places.setdefault(what, []).extend(binding.var.sources[:1])
     if places:
-        listed = "; ".join(f"{what} at {_some(names)}" for what, names in places.items())
-        raise Error(f"unsupported ops: {listed}. Load with opaque=True to have a runtime run them")
+        found = "; ".join(
+            f"{what} at {listed(names, _NAMES_SHOWN)}" for what, names in places.items()
+        )
+        raise Error(f"unsupported ops: {found}. Load with opaque=True to have a runtime run them")

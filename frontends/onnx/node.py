@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from attrs import frozen
 
+from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
 from irtest.frontends.onnx.fast_import import (
     AttributeProto,
@@ -130,10 +131,11 @@ def declared_attributes(schema: Any) -> dict[str, DeclaredAttribute]:
 class OnnxNode(SourceNode):
     """One node being lowered. It records which attributes its rule reads."""
 
+    b: TentativeBuilder
+
     def __init__(self, proto: NodeProto, scope: OnnxScope) -> None:
         self.proto, self.scope = proto, scope
-        self.b = scope.model.builder
-        super().__init__(self.b)
+        super().__init__(scope.model.builder)
         self.op_type, self.domain = proto.op_type, domain_of(proto.domain)
         self.opset = scope.opsets.get(self.domain, 1)
         self.schema = find_schema(self.domain, self.op_type, self.opset)
@@ -184,10 +186,7 @@ class OnnxNode(SourceNode):
 
     def length(self, vector: Atom) -> int:
         """The number of elements of an input that holds one number per axis or part."""
-        size = self.b.operand(vector).size
-        if not isinstance(size, int):
-            raise Unsupported("the length of an input is only known at run time")
-        return size
+        return self.fixed(self.b.operand(vector).size, "the length of an input")
 
     def widened(self, x: Atom, dtype: str = "float32") -> Atom:
         """A narrow float in more precision, for a formula that runtimes round only once."""

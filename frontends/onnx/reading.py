@@ -45,7 +45,7 @@ def read_model(file: ModelFile) -> ModelProto:
 
 def read_apart(file: ModelFile) -> tuple[ModelProto, dict[bytes, Array]]:
     """The model and the weights that were taken out of it, for a `TensorReader`."""
-    # What is wrong with a file is said by `read_model`. A pipe has no size, and goes there too.
+    # On any failure `read_model` reads the file again and reports it. It also reads pipes.
     with suppress(OSError, ValueError, Unusual, message.DecodeError):
         size = file.path.stat().st_size
         if size >= _MIN_SIZE_READ_APART and file.format in _BINARY:

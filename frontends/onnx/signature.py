@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from irtest.frontends.onnx.fast_import import TypeProto
 from irtest.frontends.onnx.tensors import code_of, dtype_of
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, TensorType, dims
 from irtest.ir.dtypes import ANY
-from irtest.ir.types import TensorType
-
-if TYPE_CHECKING:
-    pass
 
 UNKNOWN = TensorType(ANY, None)
 
@@ -47,6 +40,5 @@ def declare(type_: TensorType) -> TypeProto:
     if type_.dtype == ANY:
         return TypeProto()
     shape = [size if isinstance(size, int) else None for size in type_.shape or ()]
-    return helper.make_tensor_type_proto(
-        code_of(type_.dtype), None if type_.shape is None else shape
-    )
+    code = code_of(type_.dtype)
+    return helper.make_tensor_type_proto(code, None if type_.shape is None else shape)

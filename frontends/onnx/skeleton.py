@@ -27,7 +27,7 @@ _MAX_DEPTH = 32
 
 
 class Unusual(Exception):
-    """The framing is damaged or uses groups. What that means is for protobuf to say."""
+    """The framing is damaged or uses groups. Protobuf then parses the whole file."""
 
 
 class Skeleton:
@@ -69,7 +69,7 @@ class Skeleton:
     def _contents(self, kind: str, length: int, depth: int) -> bytes:
         if kind in _LEADS_TO:
             return self._message(kind, length, depth)
-        # Random, so that no tensor's own bytes can be taken for one.
+        # The ticket is random, so that no tensor's own bytes can be mistaken for one.
         ticket = os.urandom(TICKET_BYTES)
         self.weights[ticket] = self._arena.read(self._file, length)
         return ticket

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from irtest.frontends.common import formulas
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.ir import Atom, Function, Module, TupleExpr, Type, Var, walk
 
@@ -24,7 +23,7 @@ class FunctionBuilder(TentativeBuilder):
         return var
 
     def leave_dataflow_if_needed(self) -> None:
-        """TVM lets a function that is forced pure hide an effect in a dataflow block; we do not."""
+        """Make the block plain if it has effects or branches, which only TVM allows in dataflow."""
         frame = self._frames[-1]
         if frame.dataflow:
             module = Module(tuple(self.functions.values()))
@@ -35,8 +34,7 @@ class FunctionBuilder(TentativeBuilder):
 
     def require(self, holds: Atom) -> Atom:
         """A value that can only be computed where all of `holds` is true."""
-        broken = self.op.cast(self.op.logical_not(holds), dtype="int64")
-        return self.op.gather(np.ones(1, bool), broken)
+        return formulas.failing(self.op, self.op.logical_not(holds))
 
     def after(self, checks: Sequence[Atom], result: Atom) -> Atom:
         """`result`, made to depend on each check, which would otherwise be dropped as dead."""

@@ -79,7 +79,7 @@ def _is_impure(call: Any) -> bool:
 
 
 def _label(scope: RelaxScope, call: Any, name: str) -> str:
-    """Labels are compared, so a kernel's name, which means nothing, stays out of them."""
+    """The call's label. Labels are compared, so it leaves out the arbitrary name of a kernel."""
     externs = [
         str(extern.global_symbol) for extern in (call.op, *call.args[:1]) if _is_extern(extern)
     ]
@@ -123,7 +123,7 @@ class _Extraction:
         return self.params[-1][0]
 
     def argument(self, expr: Any) -> Any:
-        """The same for every spelling: a constant or a tuple, inline or in a variable."""
+        """An argument in one form, whether a constant or tuple was inline or in a variable."""
         if isinstance(expr, tvm.ir.Tuple):
             return tvm.ir.Tuple(list(map(self.argument, expr.fields)))
         if isinstance(expr.ty, relax.ShapeType) and expr.ty.values is not None:

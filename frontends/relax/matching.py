@@ -53,9 +53,11 @@ class Matcher:
     def _candidates(self, value: Atom, have: Any, want: Any) -> list[list[Dim]]:
         """For each of the wanted extents, the dims that it is known to be."""
         operand, count = self._b.operand(value), len(extents_of(want) or ())
-        ours = operand.shape if isinstance(want, relax.TensorType) else operand.elements()
-        theirs = self._scope.sizes.of_type(have) if type(have) is type(want) else None
-        known = [sizes for sizes in (theirs, ours) if sizes is not None and len(sizes) == count]
+        inferred = operand.shape if isinstance(want, relax.TensorType) else operand.elements()
+        declared = self._scope.sizes.of_type(have) if type(have) is type(want) else None
+        known = [
+            sizes for sizes in (declared, inferred) if sizes is not None and len(sizes) == count
+        ]
         return [[sizes[at] for sizes in known if sizes[at] is not None] for at in range(count)]
 
     def _read(self, value: Atom, want: Any, axis: int) -> Atom:
@@ -132,7 +134,7 @@ class Matcher:
         if dims.differ(self._b.operand(value).dim(axis), size):
             self._scope.require(self._b.atom(False))
             return value
-        # Splitting into one part asks just this, and gives a condition that `diff` can solve.
+        # A split into one part fails unless the size fits, as a condition that `diff` can solve.
         return self._b.item(self._b.op.split(value, self._sizes.vector([size]), axis=axis), 0)
 
     def _check_shape(self, value: Atom, have: Any, want: Any) -> None:

@@ -28,9 +28,8 @@ def lower_model(source: Any, opaque: bool) -> Module:
         ]
         raise Error(f"these have no lowering; allow opaque calls to load them:{''.join(lines)}")
     if unused := model.library.unused_kernels():
-        model.notes[f"kernels that no Relax function calls are left out: {', '.join(unused)}"] = (
-            None
-        )
+        note = f"kernels that no Relax function calls are left out: {', '.join(unused)}"
+        model.notes[note] = None
     return Module(tuple(model.functions.values()), tuple(model.notes))
 
 

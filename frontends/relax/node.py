@@ -11,8 +11,9 @@ from attrs import frozen
 
 from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
 from irtest.frontends.relax import fallback
+from irtest.frontends.relax.builder import FunctionBuilder
 from irtest.frontends.relax.objects import attributes_of, lower_type, plain
-from irtest.ir import Atom, Dim, TensorType, TupleType, Type, TypeMismatch, dims
+from irtest.ir import Atom, Dim, TypeMismatch, types
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import ANY, is_float
 
@@ -52,10 +53,11 @@ def lower_call(scope: RelaxScope, call: Any) -> Atom:
 class RelaxNode(SourceNode):
     """One call being lowered. It records which attributes its rule reads."""
 
+    b: FunctionBuilder
+
     def __init__(self, scope: RelaxScope, call: Any) -> None:
         self.scope, self.call, self.sizes = scope, call, scope.sizes
-        self.b = scope.b
-        super().__init__(self.b)
+        super().__init__(scope.b)
         self.name = str(call.op.name).removeprefix("relax.")
         self._attributes = attributes_of(call.attrs)
         self._unread = set(self._attributes)
@@ -75,7 +77,9 @@ class RelaxNode(SourceNode):
         result = self.b.atom(rule.lower(self, *values, *given[len(values) :]))
         self.require(not self._unread, f"the attribute {min(self._unread, default='')} is unknown")
         declared = lower_type(self.call.ty, self.sizes.dim)
-        self.require(_agree(result.type, declared), f"TVM gives {declared}, not {result.type}")
+        # This catches a rule that reads its op differently from TVM.
+        agrees = types.may_fit(result.type, declared)
+        self.require(agrees, f"TVM gives {declared}, not {result.type}")
         return result
 
     def attr(self, name: str) -> Any:
@@ -109,28 +113,9 @@ class RelaxNode(SourceNode):
             raise Unsupported("a shape is only known at run time")
         return [size for size in shape if size is not None]
 
-    def integer(self, size: Dim, what: str) -> int:
-        if not isinstance(size, int):
-            raise Unsupported(f"{what} is only known at run time")
-        return size
-
     def reshape(self, x: Atom, shape: Sequence[Dim]) -> Atom:
         return self.op.reshape(x, self.sizes.vector(shape))
 
     def transpose(self, x: Atom, perm: Sequence[int]) -> Atom:
         """`x` in another layout, for a transpose that an op implies."""
         return x if list(perm) == sorted(perm) else self.op.transpose(x, perm=tuple(perm))
-
-
-def _agree(ours: Type, theirs: Type) -> bool:
-    """A last guard against a rule that reads its op otherwise than TVM does."""
-    if isinstance(ours, TupleType) and isinstance(theirs, TupleType):
-        same_length = len(ours.fields) == len(theirs.fields)
-        return same_length and all(map(_agree, ours.fields, theirs.fields))
-    if not isinstance(ours, TensorType) or not isinstance(theirs, TensorType):
-        return False
-    if ours.dtype != theirs.dtype and ANY not in (ours.dtype, theirs.dtype):
-        return False
-    if ours.shape is None or theirs.shape is None:
-        return True
-    return ours.rank == theirs.rank and not any(map(dims.differ, ours.shape, theirs.shape))

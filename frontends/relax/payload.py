@@ -74,7 +74,7 @@ class _Writer:
     def write(self, params: Sequence[Any], expr: Any) -> bytes:
         parts, kernels = [self._visit(list(params)), self._visit(expr)], []
         for name, kernel in self._pending:
-            # A kernel may or may not share its symbols with its caller.
+            # Start afresh, so that the payload does not show if a kernel shares a caller's symbols.
             self._seen = {}
             kernels += [name, self._visit(kernel)]
         root = self._node("ffi.Array", [*parts, self._node("ffi.Array", kernels)])

@@ -191,9 +191,8 @@ class RelaxScope:
         if isinstance(expr, relax.SeqExpr):
             return self._sequence(expr)
         if isinstance(expr, relax.Function):
-            return RelaxScope(
-                self.model, self.model.local_name(self.name, name), False, self
-            ).lower(expr)
+            local_name = self.model.local_name(self.name, name)
+            return RelaxScope(self.model, local_name, False, self).lower(expr)
         if isinstance(expr, tvm.ir.GlobalVar) and self.model.library.is_relax(expr):
             return self.model.callee(expr.name_hint)
         if tvm.ir.is_prim_expr(expr):
@@ -259,9 +258,8 @@ class RelaxScope:
             if target.name not in ("relax.invoke_closure", "relax.invoke_pure_closure"):
                 return lower_call(self, call)
             target, arguments = arguments[0], list(arguments[1].fields)
-        is_ours = isinstance(target, tvm.ir.Var | relax.Function) or self.model.library.is_relax(
-            target
-        )
+        is_local = isinstance(target, tvm.ir.Var | relax.Function)
+        is_ours = is_local or self.model.library.is_relax(target)
         if is_ours and isinstance(found := self._expr(target), Callee):
             return self._call_function(found, [*arguments, *found.bound])
         return fallback.opaque(self, call, "it calls code outside Relax")

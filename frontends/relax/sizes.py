@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import tvm
@@ -17,21 +18,13 @@ from tvm.ir import prim
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax.objects import dtype_of, extents_of, identity
 from irtest.ir import Atom, Builder, Dim, Sym, dims, scalar, symbol
+from irtest.ir.builder import apply_to_sizes
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import is_float
 from irtest.ir.names import Namer
 
 _LEAST_INTEGER = -(2**63)
 
-_ON_DIMS: Mapping[type, Callable[[Dim, Dim], Dim]] = {
-    prim.Add: dims.add,
-    prim.Sub: dims.subtract,
-    prim.Mul: dims.multiply,
-    prim.FloorDiv: dims.floordiv,
-    prim.FloorMod: dims.modulo,
-    prim.Min: dims.minimum,
-    prim.Max: dims.maximum,
-}
 _BINARY: Mapping[type, str] = {
     prim.Add: "add",
     prim.Sub: "subtract",
@@ -50,7 +43,6 @@ _BINARY: Mapping[type, str] = {
     prim.And: "logical_and",
     prim.Or: "logical_or",
 }
-_DIM_OPS = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}
 
 
 def is_size(expr: Any) -> bool:
@@ -118,7 +110,7 @@ class Sizes:
             return self._known[identity(expr)]
         if isinstance(expr, prim.Cast) and str(expr.ty) == "int64" and is_size(expr.value):
             return self.dim(expr.value)
-        if (apply := _ON_DIMS.get(type(expr))) and is_size(expr):
+        if (apply := dims.BY_OP.get(_BINARY.get(type(expr), ""))) and is_size(expr):
             found = apply(self.dim(expr.a), self.dim(expr.b))
             if found is not None:
                 return found
@@ -175,12 +167,7 @@ class Sizes:
             read = self._readers.get(found.name)
             return read() if read else self.scalar(symbol(found.name))
 
-        def apply(function: str, p: Atom, q: Atom) -> Atom:
-            if function == "broadcast":
-                return self._b.op.where(self._b.op.equal(p, 1), q, p)
-            return self._b.call(_DIM_OPS.get(function, function), p, q)
-
-        return dims.interpret(size, self.scalar, named, apply)
+        return dims.interpret(size, self.scalar, named, partial(apply_to_sizes, self._b))
 
     def vector(self, sizes: Sequence[Dim]) -> Atom:
         known = [size for size in sizes if size is not None]

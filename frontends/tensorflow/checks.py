@@ -18,7 +18,7 @@ class CheckingBuilder(TentativeBuilder):
     def __init__(self) -> None:
         super().__init__()
         self.tokens: list[Atom] = []
-        """Those of the current body."""
+        """The tokens of the current body."""
 
     def insist(self, condition: Atom) -> None:
         """Fail at run time unless every element of `condition` holds."""

@@ -14,7 +14,7 @@ from irtest.ir import TypeMismatch
 from irtest.ir.operand import Operand
 from irtest.ops.opaque_calls import describe_results
 
-# Sizes and axes, which TensorFlow's shape functions read, are no larger.
+# TensorFlow's shape inference is shown constants up to this size, enough for sizes and axes.
 _MAX_SHOWN_SIZE = 64
 
 
@@ -22,7 +22,7 @@ def opaque_call(node: TfNode, inputs: Sequence[Value]) -> list[Value]:
     for dtype in (*signatures.input_dtypes(node.proto), *signatures.output_dtypes(node.proto)):
         tensors.tensor_dtype(dtype)
     atoms: Any = inputs
-    # With only what defines the op, so that equal ops have equal payloads.
+    # The payload holds only what defines the op, so that equal ops have equal payloads.
     bare = tf.compat.v1.NodeDef(op=node.kind)
     for name in signatures.stated_attributes(node.proto):
         bare.attr[name].CopyFrom(node.proto.attr[name])

@@ -21,9 +21,7 @@ from irtest.frontends.tensorflow.values import (
     Variable,
 )
 from irtest.ir import Atom, Error, LimitExceeded, TypeMismatch, Var
-
-MAX_CALL_DEPTH = 48
-"""How deep functions may call functions."""
+from irtest.ir.calls import MAX_CALL_DEPTH
 
 MAX_NODES = 2_000_000
 """The most nodes that a model may have once its functions are inlined."""
@@ -41,7 +39,7 @@ class TfModel:
     opaque: dict[str, str] = field(factory=dict)
     """By node, the op that became an opaque call and why."""
     refused: dict[str, str] = field(factory=dict)
-    """By node, the op that could not even be that."""
+    """By node, the op that can be neither lowered nor run, and why."""
     notes: dict[str, None] = field(factory=dict)
     nodes: int = 0
 
@@ -164,7 +162,7 @@ def _by_rule(node: TfNode, inputs: Sequence[Value], stated: Sequence[str]) -> li
 def _check_dtypes(
     node: TfNode, what: str, values: Sequence[Value], declared: Sequence[str]
 ) -> None:
-    """This is what consumes the attributes that state dtypes and counts."""
+    """Check values against the attributes that state dtypes and counts, so no rule has to."""
     if any(isinstance(value, Missing) for value in values):
         raise Incomplete
     found = [_dtype_of(node, value) for value in values]

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from attrs import frozen
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Lowering, SourceNode, registering
 from irtest.frontends.tensorflow import signatures
+from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.topology import Port
 from irtest.ir import Atom, Constant, TypeMismatch
 from irtest.ir.dtypes import to_numpy
@@ -37,12 +39,13 @@ def lowers(*ops: str, numeric: bool = True) -> Callable[[Lowering], Lowering]:
 class TfNode(SourceNode):
     """One node being lowered. It records which attributes its rule reads."""
 
+    b: CheckingBuilder
+
     def __init__(self, proto: Any, scope: TfScope) -> None:
         self.proto, self.scope = proto, scope
         self.kind: str = proto.op
         self.name: str = scope.prefix + proto.name
-        self.b = scope.lowering.builder
-        super().__init__(self.b)
+        super().__init__(scope.lowering.builder)
         self.read: set[str] = set()
 
     def attr(self, name: str) -> Any:
@@ -65,6 +68,15 @@ class TfNode(SourceNode):
         if len(found) != 1:
             raise TypeMismatch(f"{what} must be one number, found {x.type}")
         return found[0]
+
+    def insist_at_most(self, p: sizes.Size, q: sizes.Size) -> None:
+        """Fail unless `p <= q`, where TensorFlow does and our own op would not."""
+        if not sizes.at_most(p, q):
+            self.b.insist_on_size(sizes.vector(self, [sizes.subtract(self, q, p)]))
+
+    def insist_equal(self, p: sizes.Size, q: sizes.Size) -> None:
+        self.insist_at_most(p, q)
+        self.insist_at_most(q, p)
 
 
 def zero(dtype: str) -> Constant:

@@ -11,10 +11,9 @@ from irtest.base.wording import listed
 from irtest.frontends.tensorflow.graph import TfModel, TfScope
 from irtest.frontends.tensorflow.topology import Port, TfGraph
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
-from irtest.ir import Error, Function, Module, TensorType, symbol
+from irtest.ir import Error, Function, Module, TensorType, structural_diff, symbol
 from irtest.ir.dtypes import SHORT_NAMES
 from irtest.ir.names import Namer
-from irtest.ir.structure import structural_diff
 
 _NAMES_SHOWN = 3
 
@@ -97,8 +96,8 @@ def _repeats(function: Function, first: Function) -> bool:
     def interface(item: Function) -> Any:
         return [param.name for param in item.params], item.outputs
 
-    mine, theirs = (Module((evolve(item, name="main"),)) for item in (function, first))
-    return interface(function) == interface(first) and structural_diff(mine, theirs).equal
+    a, b = (Module((evolve(item, name="main"),)) for item in (function, first))
+    return interface(function) == interface(first) and structural_diff(a, b).equal
 
 
 def _listed(reasons: Mapping[str, str]) -> str:

@@ -165,13 +165,11 @@ def _captured(tensor: Any, name: str, variables: Mapping[int, Any]) -> Value | N
 
 def _output_names(function: Any) -> list[str]:
     """Keys for the entries of dicts, and "output_0" and so on for others, as in a SavedModel."""
-    paths = list(_paths(function.structured_outputs, ()))
-    return _distinct(
-        [
-            ".".join(map(str, path)) if any(isinstance(p, str) for p in path) else f"output_{at}"
-            for at, path in enumerate(paths)
-        ]
-    )
+    names = [
+        ".".join(map(str, path)) if any(isinstance(p, str) for p in path) else f"output_{at}"
+        for at, path in enumerate(_paths(function.structured_outputs, ()))
+    ]
+    return _distinct(names)
 
 
 def _paths(nested: Any, path: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:

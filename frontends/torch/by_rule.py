@@ -46,9 +46,8 @@ def lower_by_rule(builder: Builder, call: AtenCall, rule: AtenRule, example: Exa
                 step = ViewStep(source.step, lambda x: n.reshape(x, n.shape(result)), True)
                 return source.view(result, like, step)
             if rule.view is not None:
-                return source.view(
-                    result, like, _selection(n, rule, taken, source, at if many else None)
-                )
+                step = _selection(n, rule, taken, source, at if many else None)
+                return source.view(result, like, step)
         return call.result(result, like, may_share=rule.view is not None and not example.is_exact)
 
     wrapped = [wrap(at, *pair) for at, pair in enumerate(pairs)]
@@ -92,11 +91,11 @@ def _widely(n: AtenNode, rule: AtenRule, taken: Mapping[str, Any], example: Any)
 
 
 def _check(result: Any, expected: Any) -> None:
-    """PyTorch has the last word on types."""
+    """Decline the call if its lowering does not have the type that PyTorch gives it."""
     if result is None or not torch.is_tensor(expected):
         return
     wanted = TensorType(dtype_name(expected.dtype), tuple(expected.shape))
     sizes = zip(result.type.shape or (), expected.shape, strict=False)
     fits = (result.type.dtype, result.type.rank) == (wanted.dtype, wanted.rank)
-    fits &= all(mine == theirs for mine, theirs in sizes if isinstance(mine, int))
+    fits &= all(size == seen for size, seen in sizes if isinstance(size, int))
     require(fits, f"it gives {wanted}, and its lowering {result.type}")

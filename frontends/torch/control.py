@@ -12,11 +12,10 @@ from irtest.frontends.torch import scalars, values
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import AtenNode
 from irtest.ir import Atom, Error
+from irtest.ir.dims import END
 
 if TYPE_CHECKING:
     from irtest.frontends.torch.graph import Lowerer
-
-_ENDLESS = 2**63 - 1
 
 
 def lower(lowerer: Lowerer, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -40,7 +39,7 @@ def _like(lowerer: Lowerer, atom: Atom, example: Any) -> Any:
 
 
 def _sealed(operands: Sequence[Any]) -> list[Any]:
-    """Operands for a nested body, which must leave none of its values in the tensors outside."""
+    """Read-only copies of operands, so that no value of a nested body leaks into outer tensors."""
 
     def seal(value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -93,7 +92,7 @@ def _while_loop(lowerer: Lowerer, test: Any, step: Any, carried: Any, others: An
         return goes_on(after), *after
 
     initial = [as_atom(lowerer, item) for item in carried]
-    final = lowerer.builder.loop(_ENDLESS, goes_on(initial), initial, trip)
+    final = lowerer.builder.loop(END, goes_on(initial), initial, trip)
     return rebuilt(lowerer.builder.items(final))
 
 

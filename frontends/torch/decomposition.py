@@ -105,7 +105,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 def quietly() -> Iterator[None]:
     """PyTorch logs whole tracebacks for failures that its callers handle."""
     logger = logging.getLogger("torch._subclasses.fake_tensor")
-    # A filter for each caller, so that threads can leave in any order.
+    # Each caller adds its own filter, so that threads can leave in any order.
     nothing = logging.Filter("nothing")
     logger.addFilter(nothing)
     try:

@@ -18,9 +18,8 @@ _READ_STRIDES = ("as_strided", "_reshape_alias", "resize", "set")
 
 def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int | None) -> Any:
     example, is_exact = found.result, found.is_exact
-    if call.name.startswith(_READ_STRIDES) and not all(
-        map(_is_plain, values.tensors_in(dict(call.arguments)))
-    ):
+    tensors = values.tensors_in(dict(call.arguments))
+    if call.name.startswith(_READ_STRIDES) and not all(map(_is_plain, tensors)):
         raise Error(f"{call.op} depends on how a view lies in memory; make it contiguous first")
     payload, operands = opaque.describe(builder, call.op, call.arguments, seed)
     changed = values.tensors_in([call.arguments[name] for name in schemas.written(call.op)])
@@ -54,11 +53,8 @@ def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int 
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether it lies in memory as it will when PyTorch runs the call."""
-    return (
-        tensor.step is None
-        and tensor.storage.strides is not None
-        and tensor.example.is_contiguous()
-    )
+    is_whole = tensor.step is None and tensor.storage.strides is not None
+    return is_whole and tensor.example.is_contiguous()
 
 
 def _declared(example: Any, recorded: Any) -> TensorType:

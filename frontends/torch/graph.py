@@ -44,7 +44,7 @@ class Lowerer:
 
     def constant(self, tensor: torch.Tensor, name: str = "") -> Tensor:
         array = to_array(tensor)
-        # The user may go on to change the model, and then compare it with what we return.
+        # Copy the weight, since the user may change the model and then compare it with this module.
         data = array if self._shares_weights else array.copy()
         with self.fake_mode:
             result = Tensor.fresh(Constant(data, name), values.stand_in(tensor))
@@ -125,9 +125,8 @@ class Lowerer:
                 arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
             except TypeError as error:
                 raise Error(str(error)) from error
-            return lower_call(
-                self, AtenCall(target, arguments, node.meta.get("val"), _unused(node))
-            )
+            call = AtenCall(target, arguments, node.meta.get("val"), _unused(node))
+            return lower_call(self, call)
         if isinstance(target, torch._ops.HigherOrderOperator):
             return control.lower(self, target, args, kwargs)
         if target is operator.getitem and isinstance(args[0], list | tuple):

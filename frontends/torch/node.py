@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from attrs import field, frozen
 
+from irtest.frontends.common import formulas
 from irtest.frontends.common.node import Lowering, registering, require
 from irtest.frontends.torch import scalars
 from irtest.frontends.torch.scalars import Size, Symbolic
@@ -188,9 +189,9 @@ class AtenNode:
     def unless(self, fails: Atom, x: Atom) -> Atom:
         """x, but the graph refuses its inputs where any element of `fails` holds.
 
-        A check that nothing read would be dead code. This one stays, and proofs see through it.
+        The check is tied to x by a tuple: it is not dead code, yet proofs still see x.
         """
-        check = self.op.gather(np.ones(1, bool), self.cast(fails, "int64"))
+        check = formulas.failing(self.op, fails)
         return self.b.item(TupleExpr((x, check)), 0)
 
     def rounded(self, number: float) -> float:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import CannotRun, Error
 from irtest.base.warnings import no_warnings
 from irtest.base.wording import install_hint
-from irtest.ir import Atom, Builder
+from irtest.ir import Atom, Builder, CannotRun, Error
 from irtest.ops.opaque_calls import Results
 
 try:

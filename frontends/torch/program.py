@@ -47,9 +47,8 @@ def lower_program(
     if lowerer.unsupported and not opaque:
         raise Error(_unsupported_message(lowerer.unsupported))
     if guards := unstated_guards(program):
-        notes.append(
-            f"the PyTorch program was exported for sizes where {listed(guards, _MOST_LISTED)}"
-        )
+        where = listed(guards, _MOST_LISTED)
+        notes.append(f"the PyTorch program was exported for sizes where {where}")
     if changed := _changed(program, arguments):
         what = listed(changed, _MOST_LISTED)
         notes.append(f"{CHANGES_NOTE} {what}; only its first call's result is compared")
@@ -157,7 +156,7 @@ def _output_names(program: ExportedProgram) -> list[str]:
         nested = pytree.tree_unflatten([torch.empty(0)] * spec.num_leaves, spec)
         paths = [path for path, _ in pytree.tree_flatten_with_path(nested)[0]]
     except Exception:
-        # A container of the user's own need not be able to do this.
+        # A user's own container class may not support key paths; its outputs then get no names.
         return []
     if all(isinstance(key, pytree.SequenceKey) for path in paths for key in path):
         return []

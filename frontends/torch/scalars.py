@@ -12,15 +12,6 @@ from irtest.frontends.common.node import Unsupported
 from irtest.ir import Atom, Builder, Dim, ShapeExpr, Sym, TensorType, dims
 
 _DTYPES = ("bool", "int64", "float64")
-_ON_DIMS: dict[str, Callable[[Dim, Dim], Dim]] = {
-    "add": dims.add,
-    "subtract": dims.subtract,
-    "multiply": dims.multiply,
-    "floor_divide": dims.floordiv,
-    "mod": dims.modulo,
-    "minimum": dims.minimum,
-    "maximum": dims.maximum,
-}
 
 
 def _operator(name: str, swapped: bool = False) -> Callable[[Symbolic, Any], Any]:
@@ -101,7 +92,7 @@ def to_atom(builder: Builder, number: Any, dtype: str) -> Atom:
 
 def apply(builder: Builder, op: str, *numbers: Any, least: str = "int64") -> Any:
     """An elementwise op on numbers, in the widest of their dtypes and `least`."""
-    if op in _ON_DIMS and (dim := _ON_DIMS[op](*map(dim_of, numbers))) is not None:
+    if op in dims.BY_OP and (dim := dims.BY_OP[op](*map(dim_of, numbers))) is not None:
         return from_dim(builder, dim)
     dtype = max([least, *map(dtype_of, numbers)], key=_DTYPES.index)
     return from_atom(builder, builder.call(op, *(to_atom(builder, n, dtype) for n in numbers)))

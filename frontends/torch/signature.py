@@ -34,7 +34,7 @@ def lower_with_signature(main: Callable[..., Any], function: Function) -> Module
         names = [param.name for param in function.params]
         module = lower_program(program, (), opaque=True, input_names=names)
         traced = Module((evolve(module.main, outputs=function.outputs),), module.notes)
-        # A size that happens to equal a number in the graph is fixed too, and another may not be.
+        # PyTorch also fixes a size that happens to equal a number in the graph; try another then.
         if _open_sizes(traced.main) >= _open_sizes(function):
             return traced
         narrowed.append(traced)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from irtest.base.errors import CannotRun, Error
-from irtest.ir import dtypes
+from irtest.ir import CannotRun, Error, dtypes
 from irtest.ir.dtypes import Array
 from irtest.ops.conversion import is_numpy_own
 

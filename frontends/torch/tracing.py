@@ -47,7 +47,7 @@ def capture(source: Any, example_inputs: Any) -> tuple[ExportedProgram, list[str
     if example_inputs is None:
         example_inputs, shapes = _recorded_inputs(source)
     program = export(source, example_inputs, shapes)
-    # A graph has long since read the flag, and a function has none.
+    # Only a module's `training` flag counts: an FX graph has it baked in, and a function has none.
     is_module = isinstance(source, torch.nn.Module) and not isinstance(source, torch.fx.GraphModule)
     trains = _trains(program) or (is_module and any(part.training for part in source.modules()))
     return program, [TRAINING_NOTE] * trains
@@ -89,7 +89,7 @@ def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> Export
 
 
 def _own_copy(value: Any) -> Any:
-    """One tensor that is given twice would be traced as a single input."""
+    """Copy each tensor, since one that is given twice would be traced as a single input."""
     if isinstance(value, np.ndarray):
         return to_tensor(value)
     if isinstance(value, torch.Tensor) and value.layout == torch.strided:
@@ -105,7 +105,8 @@ def twin(module: torch.nn.Module) -> torch.nn.Module:
     try:
         return copy.deepcopy(module, {id(tensor): tensor for tensor in weights})
     except Exception:
-        # It holds a lock, say. PyTorch itself puts back the attributes that `forward` assigns.
+        # Some modules cannot be copied, as when they hold a lock. PyTorch itself restores
+        # the attributes that `forward` assigns.
         return module
 
 

@@ -171,7 +171,8 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    return reduce(add, dims, 0)
+    zero: Dim = 0
+    return reduce(add, dims, zero)
 
 
 def divide_exactly(p: Dim, q: Dim) -> Dim:

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Op, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array, is_integer
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval, Op, Role, Threshold
+from irtest.ir.op import Interval, Threshold
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import (
     AT_ZERO,

@@ -7,8 +7,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from irtest.base.errors import LimitExceeded
-from irtest.ir import limits
+from irtest.ir import LimitExceeded, limits
 from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.op import Value
 

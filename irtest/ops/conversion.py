@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import CannotRun
+from irtest.ir import CannotRun, Role, TensorType, Type
 from irtest.ir.dtypes import ANY, Array, float_format, holds_floats, is_float, to_numpy
 from irtest.ir.limits import FEW_ELEMENTS, check_size
-from irtest.ir.op import NoGradient, Role
+from irtest.ir.op import NoGradient
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds, logic
 from irtest.ops.define import define, floats, integers, sample
 from irtest.ops.terms import Term, ir

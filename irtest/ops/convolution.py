@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size
-from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds, windows
 from irtest.ops.define import define, floats, sample
 from irtest.ops.linalg import multiply_matrices

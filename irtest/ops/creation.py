@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
+from irtest.ir import Op, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array, is_float, to_numpy
 from irtest.ir.limits import check_size
-from irtest.ir.op import NoGradient, Op, Role, register
+from irtest.ir.op import NoGradient, register
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import STRUCTURE, as_ints, define, sample
 from irtest.ops.layout import sizes_in

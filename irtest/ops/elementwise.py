@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Op, Role, TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval, Op, Role, Sample, register
+from irtest.ir.op import Interval, Sample, register
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import Rng, booleans, check_broadcast, floats, integers
 

@@ -7,57 +7,41 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from irtest.base.errors import RunError
+from irtest import ir
 from irtest.ir import dims, limits, types, walk
-from irtest.ir.expr import (
-    Atom,
-    Body,
-    Call,
-    Constant,
-    Expr,
-    FunctionCall,
-    If,
-    Loop,
-    Module,
-    ShapeExpr,
-    TupleExpr,
-    TupleItem,
-    Var,
-)
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
-from irtest.ir.types import Type
 from irtest.ops.control import holds, run_loop
 
-Env = dict[Var, Value]
+Env = dict[ir.Var, Value]
 Sizes = Mapping[str, int]
 
-_STEPS: WeakKeyDictionary[Body, list[tuple[Var, Expr, list[Var]]]] = WeakKeyDictionary()
+_STEPS: WeakKeyDictionary[ir.Body, list[tuple[ir.Var, ir.Expr, list[ir.Var]]]] = WeakKeyDictionary()
 
 
 class Evaluator:
     """Evaluates bodies. Override `apply`, `constant` or `entered` to hook in."""
 
-    def __init__(self, module: Module | None = None) -> None:
+    def __init__(self, module: ir.Module | None = None) -> None:
         self.module = module
 
-    def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
+    def apply(self, var: ir.Var, call: ir.Call, operands: Sequence[Value]) -> Value:
         """The value of one op call."""
         return call.op(*operands, **call.attrs)
 
-    def constant(self, constant: Constant) -> Value:
+    def constant(self, constant: ir.Constant) -> Value:
         return constant.data
 
-    def entered(self, body: Body) -> None:
+    def entered(self, body: ir.Body) -> None:
         """Called each time a branch is taken or a loop takes a trip."""
 
-    def run(self, body: Body, arguments: Sequence[Value], sizes: Sizes | None = None) -> Value:
+    def run(self, body: ir.Body, arguments: Sequence[Value], sizes: Sizes | None = None) -> Value:
         """The result of a function. `sizes` gives symbols that its parameters do not."""
         known = {**(sizes or {}), **symbol_sizes(body.params, arguments)}
         with np.errstate(all="ignore"):
             return self._body(body, arguments, {}, known)
 
-    def _body(self, body: Body, arguments: Sequence[Value], env: Env, sizes: Sizes) -> Value:
+    def _body(self, body: ir.Body, arguments: Sequence[Value], env: Env, sizes: Sizes) -> Value:
         env.update(zip(body.params, arguments, strict=True))
         for var, expr, finished in _steps(body):
             env[var] = self.evaluate(var, expr, env, sizes)
@@ -65,60 +49,60 @@ class Evaluator:
                 del env[done]
         return self.atom(body.result, env, sizes)
 
-    def evaluate(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
+    def evaluate(self, var: ir.Var, expr: ir.Expr, env: Env, sizes: Sizes) -> Value:
         """The value of one binding, given those before it."""
         try:
-            if isinstance(expr, Call):
+            if isinstance(expr, ir.Call):
                 operands = [
-                    env[x] if type(x) is Var else self.atom(x, env, sizes) for x in expr.operands
+                    env[x] if type(x) is ir.Var else self.atom(x, env, sizes) for x in expr.operands
                 ]
                 return self.apply(var, expr, operands)
             return self._structured(var, expr, env, sizes)
         except KERNEL_FAILURES as error:
-            raise RunError(f"{describe(var, expr)} failed: {error}", var) from error
+            raise ir.RunError(f"{describe(var, expr)} failed: {error}", var) from error
         except MemoryError as error:
             raise limits.out_of_memory(describe(var, expr)) from error
 
-    def _structured(self, var: Var, expr: Expr, env: Env, sizes: Sizes) -> Value:
+    def _structured(self, var: ir.Var, expr: ir.Expr, env: Env, sizes: Sizes) -> Value:
         values = [self.atom(atom, env, sizes) for atom in walk.operands_of(expr)]
 
-        def enter(body: Body, *arguments: Value) -> Value:
+        def enter(body: ir.Body, *arguments: Value) -> Value:
             self.entered(body)
             return self._body(body, arguments, env, sizes)
 
-        if isinstance(expr, TupleItem):
+        if isinstance(expr, ir.TupleItem):
             return values[0][expr.index]
-        if isinstance(expr, If):
+        if isinstance(expr, ir.If):
             return enter(expr.then if holds(values[0]) else expr.otherwise)
-        if isinstance(expr, Loop):
+        if isinstance(expr, ir.Loop):
             trips, condition, *state = values
             empty = empty_stacks(expr, var.type)
             return run_loop(trips, condition, state, lambda *args: enter(expr.body, *args), empty)
-        if isinstance(expr, FunctionCall):
+        if isinstance(expr, ir.FunctionCall):
             assert self.module is not None
             callee = self.module.by_name[expr.function]
             _check_shapes(callee.params, values)
             return self.run(callee, values)
         return values[0]
 
-    def atom(self, atom: Atom, env: Env, sizes: Sizes) -> Value:
-        if isinstance(atom, Var):
+    def atom(self, atom: ir.Atom, env: Env, sizes: Sizes) -> Value:
+        if isinstance(atom, ir.Var):
             return env[atom]
-        if isinstance(atom, Constant):
+        if isinstance(atom, ir.Constant):
             return self.constant(atom)
-        if isinstance(atom, ShapeExpr):
+        if isinstance(atom, ir.ShapeExpr):
             return np.array([dims.substitute(dim, sizes) for dim in atom.dims], np.int64)
-        assert isinstance(atom, TupleExpr)
+        assert isinstance(atom, ir.TupleExpr)
         return tuple(self.atom(item, env, sizes) for item in atom.fields)
 
 
-def symbol_sizes(params: Sequence[Var], arguments: Sequence[Value]) -> dict[str, int]:
+def symbol_sizes(params: Sequence[ir.Var], arguments: Sequence[Value]) -> dict[str, int]:
     """The value that each symbol takes from these arguments."""
     sites = types.symbol_sites(param.type for param in params)
     return {name: arguments[position].shape[axis] for name, (position, axis) in sites.items()}
 
 
-def _check_shapes(params: Sequence[Var], arguments: Sequence[Value]) -> None:
+def _check_shapes(params: Sequence[ir.Var], arguments: Sequence[Value]) -> None:
     """The type of a call's result holds only if the arguments have the shapes of the parameters."""
     sizes = symbol_sizes(params, arguments)
     for param, argument in zip(params, arguments, strict=True):
@@ -130,7 +114,7 @@ def _check_shapes(params: Sequence[Var], arguments: Sequence[Value]) -> None:
                 raise ValueError(f"{param.name} must be {wanted}, found the shape {list(shape)}")
 
 
-def empty_stacks(loop: Loop, result: Type) -> list[tuple[str, list[int]]]:
+def empty_stacks(loop: ir.Loop, result: ir.Type) -> list[tuple[str, list[int]]]:
     """The dtype and shape of each scanned result after no trips; unknown sizes are then 0."""
     assert isinstance(result, types.TupleType)
     stacks = [leaf for item in result.fields[len(loop.state) :] for leaf in types.leaves(item)]
@@ -140,13 +124,13 @@ def empty_stacks(loop: Loop, result: Type) -> list[tuple[str, list[int]]]:
     ]
 
 
-def describe(var: Var, expr: Expr) -> str:
+def describe(var: ir.Var, expr: ir.Expr) -> str:
     """A binding as messages name it."""
-    what = expr.op.name if isinstance(expr, Call) else type(expr).__name__.lower()
+    what = expr.op.name if isinstance(expr, ir.Call) else type(expr).__name__.lower()
     return f"{what} at {var.place}"
 
 
-def _steps(body: Body) -> list[tuple[Var, Expr, list[Var]]]:
+def _steps(body: ir.Body) -> list[tuple[ir.Var, ir.Expr, list[ir.Var]]]:
     """Each binding, with the values that can be freed after it."""
     if (found := _STEPS.get(body)) is None:
         pairs = zip(body.bindings, walk.last_uses(body), strict=True)

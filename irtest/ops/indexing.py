@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Role, TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS, check_size
-from irtest.ir.op import IndexInto, Role
+from irtest.ir.op import IndexInto
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import GIVES_INTEGERS, booleans, define, floats, sample
 from irtest.ops.layout import moving

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Op, Role, TensorType, TupleType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS, check_size
-from irtest.ir.op import Op, Role, lookup
+from irtest.ir.op import lookup
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import Shape, TensorType, TupleType, Type
+from irtest.ir.types import Shape
 from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,

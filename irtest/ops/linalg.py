@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Role, TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS, check_size
-from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import Shape, TensorType, Type
+from irtest.ir.types import Shape
 from irtest.ops import bounds
 from irtest.ops.define import define, floats, integers, sample
 from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to

@@ -7,13 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval, Role
+from irtest.ir.op import Interval
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import (
     COMPARES,

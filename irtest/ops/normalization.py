@@ -6,10 +6,9 @@ import math
 
 import numpy as np
 
+from irtest.ir import Role, TensorType, Type
 from irtest.ir.dtypes import Array
-from irtest.ir.op import Role
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds
 from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, same_type, sample
 from irtest.ops.terms import Term, ir, unless_unused

@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from irtest.base import hooks
-from irtest.base.errors import CannotRun
-from irtest.ir.dims import Dim
+from irtest.ir import CannotRun, Dim, Role, TensorType, TupleType, Type
 from irtest.ir.dtypes import to_numpy
-from irtest.ir.op import NoGradient, Role, Value
+from irtest.ir.op import NoGradient, Value
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, TupleType, Type
 from irtest.ops.define import define
 
 Results = tuple[tuple[str, tuple[int | None, ...] | None], ...]

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array, holds_floats, is_float, is_integer
 from irtest.ir.limits import check_size
-from irtest.ir.op import NoGradient, Role, Sample
+from irtest.ir.op import NoGradient, Sample
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops.define import STRUCTURE, Rng, as_ints, define, floats, sample
 from irtest.ops.terms import Term, ir, positions
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops.define import STRUCTURE, as_ints, floats, known_axes, sample
 from irtest.ops.layout import moving, sizes_in
 from irtest.ops.terms import Term, ir, numbered, retracing, sent_back

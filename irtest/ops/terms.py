@@ -6,11 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from irtest.base.errors import Error
-from irtest.ir import dims
+from irtest.ir import Atom, Error, TensorType, TupleType, dims
 from irtest.ir.dtypes import array_of
-from irtest.ir.expr import Atom
-from irtest.ir.types import TensorType, TupleType
 
 if TYPE_CHECKING:
     from irtest.ir.builder import Builder

@@ -11,8 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from irtest.base.errors import Unspecified
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size
 from irtest.ir.operand import Check

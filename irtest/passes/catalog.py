@@ -9,9 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from irtest.base.errors import Error
 from irtest.base.wording import nearest
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module
 from irtest.passes import (
     batch_norm,
     cleanup,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from attrs import evolve
 
-from irtest.ir import walk
-from irtest.ir.expr import Block, Body, FunctionCall, Module
+from irtest.ir import Block, Body, FunctionCall, Module, walk
 from irtest.passes.manager import module_pass
 from irtest.passes.numbering import Numbering
 from irtest.passes.rebuild import map_bodies, map_functions

@@ -6,8 +6,7 @@ from itertools import groupby
 
 from attrs import evolve
 
-from irtest.ir import walk
-from irtest.ir.expr import Binding, Block, Body, Module
+from irtest.ir import Binding, Block, Body, Module, walk
 from irtest.passes.manager import module_pass
 from irtest.passes.rebuild import map_bodies, map_functions, one_block
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from irtest.base.errors import Error
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Body, Call, Module, Var
-from irtest.ir.op import Role
+from irtest.ir import Atom, Binding, Body, Call, Error, Module, Role, Var, walk
 from irtest.passes.grouping import FunctionGraph, Group, fuse_groups
 from irtest.passes.manager import Pass, module_pass
 from irtest.passes.ordering import in_order_of_need

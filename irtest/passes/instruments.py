@@ -6,9 +6,8 @@ import difflib
 import sys
 from typing import TextIO
 
-from irtest.ir.expr import Module
+from irtest.ir import Module, verify
 from irtest.ir.text.printer import print_module
-from irtest.ir.verifier import verify
 from irtest.passes.manager import Instrument, Step
 
 

@@ -10,8 +10,7 @@ from typing import TypeAlias, overload
 
 from attrs import frozen
 
-from irtest.base.errors import Error
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module
 from irtest.ir.structure.equality import first_mismatch
 from irtest.passes.rewriter import NotConverging
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.ir import walk
-from irtest.ir.expr import Module
+from irtest.ir import Module, walk
 from irtest.passes.canonical import (
     Canonicalizer,
     attributes,

@@ -13,43 +13,25 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
 
+from irtest import ir
 from irtest.base import gc_pause
-from irtest.base.errors import Error
 from irtest.ir import dims, types, walk
-from irtest.ir.builder import Builder, apply_to_sizes, symbol_values
-from irtest.ir.dims import Dim, Known
-from irtest.ir.expr import (
-    ATOMS,
-    Atom,
-    Binding,
-    Body,
-    Call,
-    Constant,
-    Expr,
-    Function,
-    FunctionCall,
-    If,
-    Loop,
-    Module,
-    ShapeExpr,
-    TupleExpr,
-    TupleItem,
-    Var,
-)
+from irtest.ir.builder import apply_to_sizes, symbol_values
+from irtest.ir.dims import Known
+from irtest.ir.expr import ATOMS
 from irtest.ir.inference import Inferred
-from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact
 from irtest.passes.rebuild import with_parts, with_sources
 
 ELEMENTWISE = "<elementwise>"
 """In a rule's `ops`, stands for every elementwise op."""
 
-Apply: TypeAlias = Callable[["Rewriter", Call, Any], Atom | None]
+Apply: TypeAlias = Callable[["Rewriter", ir.Call, Any], ir.Atom | None]
 
 _MAX_RULE_DEPTH = 48
 
 
-class NotConverging(Error):
+class NotConverging(ir.Error):
     """Rules keep rewriting each other's results."""
 
 
@@ -85,17 +67,17 @@ def rules_in(namespace: Mapping[str, Any]) -> tuple[Rule, ...]:
 class Scope:
     """What the variables and symbols of the function being copied have become."""
 
-    def __init__(self, module: Module, symbols: Mapping[str, Dim] | None = None) -> None:
+    def __init__(self, module: ir.Module, symbols: Mapping[str, ir.Dim] | None = None) -> None:
         self.module = module
-        self.values: dict[Var, Atom] = {}
+        self.values: dict[ir.Var, ir.Atom] = {}
         self.symbols = symbols or {}
-        self.symbol_sites: dict[str, tuple[Atom, int]] = {}
+        self.symbol_sites: dict[str, tuple[ir.Atom, int]] = {}
         """Where to read, at run time, the symbols whose new value is unknown."""
         self.call_sources: tuple[str, ...] = ()
         """The source names of the call being inlined, for values that have none of their own."""
 
 
-class Rewriter(Builder):
+class Rewriter(ir.Builder):
     """A builder that copies existing functions. With no rules or options, the copy is exact."""
 
     def __init__(
@@ -108,15 +90,15 @@ class Rewriter(Builder):
         self.keep_blocks = True
         self.fired: dict[str, int] = defaultdict(int)
         """How often each rule fired."""
-        self.folded: dict[Call, Atom] = {}
+        self.folded: dict[ir.Call, ir.Atom] = {}
         """Calls on constants that were evaluated, so that shared weights are folded once."""
-        self._merged_sources: dict[Var, dict[str, None]] = {}
+        self._merged_sources: dict[ir.Var, dict[str, None]] = {}
         self._rules = tuple(rules)
         self._rules_by_op: dict[str, list[Rule]] = {}
         self._active: list[str] = []
         self._hint = ""
 
-    def rewrite(self, module: Module) -> Module:
+    def rewrite(self, module: ir.Module) -> ir.Module:
         """A copy of `module`. Functions keep their order; callees stand before their callers."""
         for function in module.functions:
             if function.public or not self.inline:
@@ -124,7 +106,7 @@ class Rewriter(Builder):
         return self.module(module.notes)
 
     @gc_pause.paused()
-    def rewrite_function(self, function: Function, module: Module) -> Function:
+    def rewrite_function(self, function: ir.Function, module: ir.Module) -> ir.Function:
         params = [self.adopt(param) for param in function.params]
         result = self.copy_body(function, params, Scope(module))
         name = function.name
@@ -133,28 +115,30 @@ class Rewriter(Builder):
         self._merged_sources = {}
         return self.functions[name]
 
-    def again(self, call: Call, *operands: Any, **attrs: Any) -> Atom:
+    def again(self, call: ir.Call, *operands: Any, **attrs: Any) -> ir.Atom:
         """Emit `call` with other operands, if any are given, and with some attributes changed."""
         atoms = tuple(map(self.atom, operands)) or call.operands
-        return self.emit(Call(call.op, atoms, Attrs(call.attrs, **attrs) if attrs else call.attrs))
+        return self.emit(
+            ir.Call(call.op, atoms, ir.Attrs(call.attrs, **attrs) if attrs else call.attrs)
+        )
 
-    def uses(self, var: Var) -> int:
+    def uses(self, var: ir.Var) -> int:
         """How often a value is read. Only the rewriter of a `rule_pass` counts."""
-        raise Error("a pattern with used_once() can only run in a rule_pass")
+        raise ir.Error("a pattern with used_once() can only run in a rule_pass")
 
-    def producer(self, atom: Atom, *ops: str) -> Call | None:
+    def producer(self, atom: ir.Atom, *ops: str) -> ir.Call | None:
         """The call that gives `atom`, if its op is one of `ops`."""
-        found = self._definitions.get(atom) if isinstance(atom, Var) else None
-        return found if isinstance(found, Call) and found.op.name in ops else None
+        found = self._definitions.get(atom) if isinstance(atom, ir.Var) else None
+        return found if isinstance(found, ir.Call) and found.op.name in ops else None
 
-    def adopt(self, param: Var) -> Var:
+    def adopt(self, param: ir.Var) -> ir.Var:
         """Take an existing variable as a parameter of the body being built."""
         self._frames[-1].params.append(param)
         return param
 
     def copy_body(
-        self, body: Body, arguments: Sequence[Atom], scope: Scope, blocks: bool = True
-    ) -> Atom:
+        self, body: ir.Body, arguments: Sequence[ir.Atom], scope: Scope, blocks: bool = True
+    ) -> ir.Atom:
         """Emit the bindings of `body` here, and return its result."""
         scope.values.update(zip(body.params, arguments, strict=True))
         kept = self.kept_bindings(body, scope.module)
@@ -167,52 +151,54 @@ class Rewriter(Builder):
                 self._copy_bindings(bindings, scope)
         return self.copy_atom(body.result, scope)
 
-    def kept_bindings(self, body: Body, module: Module) -> set[Var] | None:
+    def kept_bindings(self, body: ir.Body, module: ir.Module) -> set[ir.Var] | None:
         """The bindings of `body` to copy; `None` for all."""
         return None
 
-    def _copy_bindings(self, bindings: Iterable[Binding], scope: Scope) -> None:
+    def _copy_bindings(self, bindings: Iterable[ir.Binding], scope: Scope) -> None:
         outer = self.sources, self._hint
         try:
             for binding in bindings:
                 self.sources = binding.var.sources or scope.call_sources
                 self._hint = binding.var.name
                 value = scope.values[binding.var] = self.copy_binding(binding, scope)
-                if isinstance(value, Var) and value.sources is not binding.var.sources:
+                if isinstance(value, ir.Var) and value.sources is not binding.var.sources:
                     self._merge_sources(value, binding.var.sources)
         finally:
             self.sources, self._hint = outer
 
-    def _merge_sources(self, var: Var, names: Iterable[str]) -> None:
+    def _merge_sources(self, var: ir.Var, names: Iterable[str]) -> None:
         for name in names:
             self._merged_sources.setdefault(var, {})[name] = None
 
-    def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
+    def copy_binding(self, binding: ir.Binding, scope: Scope) -> ir.Atom:
         expr, name = binding.value, binding.var.name
         operands = tuple([self.copy_atom(atom, scope) for atom in walk.operands_of(expr)])
-        if isinstance(expr, Call):
-            return self.emit(Call(expr.op, operands, expr.attrs), name)
-        if isinstance(expr, FunctionCall) and self.inline:
+        if isinstance(expr, ir.Call):
+            return self.emit(ir.Call(expr.op, operands, expr.attrs), name)
+        if isinstance(expr, ir.FunctionCall) and self.inline:
             return self.inline_call(scope.module.by_name[expr.function], operands, scope.module)
-        if isinstance(expr, If):
+        if isinstance(expr, ir.If):
             return self.copy_if(expr, operands[0], scope, name)
-        if isinstance(expr, Loop):
+        if isinstance(expr, ir.Loop):
             names = [param.name for param in expr.body.params]
 
-            def trip(*params: Atom) -> Atom:
+            def trip(*params: ir.Atom) -> ir.Atom:
                 return self.copy_body(expr.body, params, scope)
 
             return self.loop(operands[0], operands[1], operands[2:], trip, name, names)
         return self.emit(with_parts(expr, operands), name)
 
-    def copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
+    def copy_if(self, expr: ir.If, condition: ir.Atom, scope: Scope, name: str) -> ir.Atom:
         known = self.operand(condition).value
         if self.inline and known is not None and known.size == 1:
             return self.copy_body(expr.then if known.item() else expr.otherwise, (), scope, False)
         then, otherwise = (partial(self.copy_body, b, (), scope) for b in walk.bodies_of(expr))
         return self.if_(condition, then, otherwise, name)
 
-    def inline_call(self, callee: Function, arguments: Sequence[Atom], module: Module) -> Atom:
+    def inline_call(
+        self, callee: ir.Function, arguments: Sequence[ir.Atom], module: ir.Module
+    ) -> ir.Atom:
         scope = Scope(module, symbol_values(callee, arguments))
         scope.call_sources = self.sources
         for name, (position, axis) in types.symbol_sites(p.type for p in callee.params).items():
@@ -221,8 +207,8 @@ class Rewriter(Builder):
         return self.copy_body(callee, checked, scope, blocks=False)
 
     def _checked(
-        self, arguments: Sequence[Atom], position: int, callee: Function, scope: Scope
-    ) -> Atom:
+        self, arguments: Sequence[ir.Atom], position: int, callee: ir.Function, scope: Scope
+    ) -> ir.Atom:
         """An argument behind ops that fail, as the call would, unless it has the declared shape."""
         value, declared = arguments[position], callee.params[position].type
         if not isinstance(declared, types.TensorType) or declared.shape is None:
@@ -236,31 +222,31 @@ class Rewriter(Builder):
                 continue
             wanted = dims.substitute(size, scope.symbols)
             if wanted is None or wanted != given.dim(axis):
-                length = self.atom([size]) if isinstance(size, int) else ShapeExpr((size,))
+                length = self.atom([size]) if isinstance(size, int) else ir.ShapeExpr((size,))
                 value = self.item(self.op.split(value, self.copy_atom(length, scope), axis=axis), 0)
         return value
 
-    def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
-        if isinstance(atom, Var):
+    def copy_atom(self, atom: ir.Atom, scope: Scope) -> ir.Atom:
+        if isinstance(atom, ir.Var):
             return scope.values[atom]
-        if isinstance(atom, TupleExpr):
-            return TupleExpr(tuple(self.copy_atom(item, scope) for item in atom.fields))
-        if isinstance(atom, Constant) or not scope.symbols:
+        if isinstance(atom, ir.TupleExpr):
+            return ir.TupleExpr(tuple(self.copy_atom(item, scope) for item in atom.fields))
+        if isinstance(atom, ir.Constant) or not scope.symbols:
             return atom
         sizes = [dims.substitute(dim, scope.symbols) for dim in atom.dims]
         if None not in sizes:
             return self.atom(sizes)
         return compute_dims(self, atom.dims, scope.symbol_sites)
 
-    def emit(self, expr: Expr, name: str = "") -> Atom:
+    def emit(self, expr: ir.Expr, name: str = "") -> ir.Atom:
         if self.forward:
             if isinstance(expr, ATOMS):
                 return expr
-            if isinstance(expr, TupleItem) and isinstance(expr.value, TupleExpr):
+            if isinstance(expr, ir.TupleItem) and isinstance(expr.value, ir.TupleExpr):
                 self.infer(expr)
                 return expr.value.fields[expr.index]
         inferred = self.infer(expr)
-        if isinstance(expr, Call):
+        if isinstance(expr, ir.Call):
             fired = self._apply_rules(expr, inferred.fact)
             if fired is not None:
                 applied, replacement = fired
@@ -270,25 +256,25 @@ class Rewriter(Builder):
                 return replacement
         return self.place(expr, inferred, name or self._hint)
 
-    def place(self, expr: Expr, inferred: Inferred, name: str) -> Atom:
+    def place(self, expr: ir.Expr, inferred: Inferred, name: str) -> ir.Atom:
         """Bind an expression that no rule wanted."""
         return self.append(expr, inferred.fact, name)
 
-    def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
-        if self._frames[-1].dataflow and isinstance(expr, If | Loop):
+    def append(self, expr: ir.Expr, fact: Fact, name: str = "") -> ir.Var:
+        if self._frames[-1].dataflow and isinstance(expr, ir.If | ir.Loop):
             # Inlining can bring control flow into a dataflow block, which must not hold any.
             with self.block(dataflow=False):
                 return super().append(expr, fact, name)
         return super().append(expr, fact, name)
 
-    def replaced(self, call: Call, inferred: Inferred, replacement: Atom) -> None:
+    def replaced(self, call: ir.Call, inferred: Inferred, replacement: ir.Atom) -> None:
         """Called after a rule has fired. `inferred` holds the failures that it did not hand on."""
 
     def too_deep(self, names: Sequence[str]) -> None:
         """Called when rules nest past the limit. If it returns, the call is left as it is."""
         raise NotConverging(f"these rules keep firing on each other's results: {', '.join(names)}")
 
-    def _apply_rules(self, call: Call, result: Fact) -> tuple[Rule, Atom] | None:
+    def _apply_rules(self, call: ir.Call, result: Fact) -> tuple[Rule, ir.Atom] | None:
         name = call.op.name
         if name not in self._rules_by_op:
             kind = ELEMENTWISE if call.op.elementwise else name
@@ -311,11 +297,11 @@ class Rewriter(Builder):
 
 
 def compute_dims(
-    builder: Builder, sizes: Sequence[Known], sites: Mapping[str, tuple[Atom, int]]
-) -> Atom:
+    builder: ir.Builder, sizes: Sequence[Known], sites: Mapping[str, tuple[ir.Atom, int]]
+) -> ir.Atom:
     """Emit ops that compute `sizes` from the shapes of the tensors where their symbols stand."""
 
-    def named(symbol: dims.Symbol) -> Atom:
+    def named(symbol: dims.Symbol) -> ir.Atom:
         holder, axis = sites[symbol.name]
         return builder.op.gather(builder.op.shape_of(holder), [axis])
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from irtest.base.errors import Error
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Function, Module, Var
+from irtest.ir import Atom, Binding, Error, Function, Module, Var, walk
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.manager import MAX_ROUNDS, Pass
 from irtest.passes.rewriter import NotConverging, Rewriter, Rule, Scope

@@ -19,17 +19,6 @@ from irtest.ir.dtypes import Array
 from irtest.ir.op import lookup
 from irtest.ops.conversion import is_numpy_own
 
-__all__ = [
-    "broadcast_size",
-    "constant",
-    "on_arrays",
-    "opaque",
-    "random_normal",
-    "random_uniform",
-    "shape_of",
-    "sizes",
-]
-
 
 def constant(array: Array) -> Tensor:
     """A tensor on the array's own memory, which must not be written."""

@@ -1,11 +1,13 @@
-"""Sizes, which are integers in a run and PyTorch's symbols while tracing."""
+"""Limits of sizes and dtypes. A size is an integer in a run, and a symbol while tracing."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from irtest.ir.limits import check_size
 
@@ -21,3 +23,12 @@ def limited(shape: Ints) -> Ints:
     if all(isinstance(size, int) for size in shape):
         check_size(shape)
     return shape
+
+
+def bound(x: Tensor, upper: bool) -> Any:
+    """The greatest or the least value of the tensor's dtype."""
+    if x.dtype == torch.bool:
+        return upper
+    if x.is_floating_point():
+        return math.inf if upper else -math.inf
+    return torch.iinfo(x.dtype).max if upper else torch.iinfo(x.dtype).min

@@ -8,27 +8,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from irtest.codegen.torch.kernels.extents import Ints, larger, limited, smaller
-
-__all__ = [
-    "concat",
-    "expand",
-    "gather",
-    "gather_elements",
-    "gather_nd",
-    "nonzero",
-    "pad",
-    "reshape",
-    "scatter_elements",
-    "scatter_nd",
-    "slice",
-    "split",
-    "squeeze",
-    "tile",
-    "transpose",
-    "unsqueeze",
-]
-
+from irtest.codegen.torch.kernels import extents
+from irtest.codegen.torch.kernels.extents import Ints, larger, smaller
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 
@@ -58,11 +39,11 @@ def transpose(x: Tensor, *, perm: Ints) -> Tensor:
 
 
 def expand(x: Tensor, shape: Ints) -> Tensor:
-    return x.expand(limited(torch.broadcast_shapes(x.shape, tuple(shape))))  # type: ignore[no-untyped-call]
+    return x.expand(extents.limited(torch.broadcast_shapes(x.shape, tuple(shape))))  # type: ignore[no-untyped-call]
 
 
 def tile(x: Tensor, repeats: Ints) -> Tensor:
-    limited([size * count for size, count in zip(x.shape, repeats, strict=True)])
+    extents.limited([size * count for size, count in zip(x.shape, repeats, strict=True)])
     return x.repeat(repeats)
 
 
@@ -85,7 +66,7 @@ def slice(x: Tensor, starts: Ints, stops: Ints, axes: Ints, steps: Ints) -> Tens
 
 
 def pad(x: Tensor, before: Ints, after: Ints, value: Any, *, mode: str = "constant") -> Tensor:
-    limited([sum(widths) for widths in zip(x.shape, before, after, strict=True)])
+    extents.limited([sum(widths) for widths in zip(x.shape, before, after, strict=True)])
     if mode == "constant":
         widths = [width for pair in zip(before[::-1], after[::-1], strict=True) for width in pair]
         if not torch.is_tensor(value):

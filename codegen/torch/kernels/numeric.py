@@ -10,36 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from irtest.codegen.torch.kernels import extents
 from irtest.codegen.torch.kernels.extents import Ints, larger
 from irtest.frontends.torch.tensors import torch_dtype
-
-__all__ = [
-    "arange",
-    "argmax",
-    "argmin",
-    "batch_norm",
-    "bitcast",
-    "cast",
-    "cumprod",
-    "cumsum",
-    "divide",
-    "einsum",
-    "elu",
-    "gelu",
-    "layer_norm",
-    "leaky_relu",
-    "log_softmax",
-    "reduce_max",
-    "reduce_mean",
-    "reduce_min",
-    "reduce_prod",
-    "reduce_sum",
-    "sign",
-    "softmax",
-    "softplus",
-    "top_k",
-]
-
 
 # From here on, log(1 + exp(x)) is x even in float64.
 _SOFTPLUS_IS_LINEAR = 40
@@ -134,22 +107,15 @@ def reduce_prod(x: Tensor, axes: Ints, *, keepdims: bool = False) -> Tensor:
 def _extreme(largest: bool) -> Callable[..., Tensor]:
     def reduce(x: Tensor, axes: Ints, *, keepdims: bool = False) -> Tensor:
         if any(isinstance(x.shape[axis], int) and x.shape[axis] == 0 for axis in axes):
-            return torch.full_like(reduce_sum(x, axes, keepdims=keepdims), bound(x, not largest))
+            return torch.full_like(
+                reduce_sum(x, axes, keepdims=keepdims), extents.bound(x, not largest)
+            )
         return (torch.amax if largest else torch.amin)(x, axes, bool(keepdims)) if axes else x
 
     return reduce
 
 
 reduce_max, reduce_min = _extreme(True), _extreme(False)
-
-
-def bound(x: Tensor, upper: bool) -> Any:
-    """The greatest or the least value of the tensor's dtype."""
-    if x.dtype == torch.bool:
-        return upper
-    if x.is_floating_point():
-        return math.inf if upper else -math.inf
-    return torch.iinfo(x.dtype).max if upper else torch.iinfo(x.dtype).min
 
 
 def _position(find: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -11,12 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from irtest import ops
+from irtest.codegen.torch.kernels import extents
 from irtest.codegen.torch.kernels.bridge import on_arrays
-from irtest.codegen.torch.kernels.extents import Ints, larger, limited, smaller
-from irtest.codegen.torch.kernels.numeric import bound
-
-__all__ = ["argmax_pool", "average_pool", "conv", "conv_transpose", "max_pool", "resize"]
-
+from irtest.codegen.torch.kernels.extents import Ints, larger, smaller
 
 _NATIVE_RANKS = (1, 2, 3)
 _CORNERS = {"half_pixel": False, "align_corners": True}
@@ -114,12 +111,12 @@ def max_pool(x: Tensor, **attrs: Any) -> Tensor:
     if slide.suits_pools(x):
         pool = getattr(functional, f"max_pool{slide.rank}d")
         return pool(x, slide.window, slide.strides, slide.before, slide.dilations, slide.ceil_mode)
-    lowest = bound(x, upper=False)
+    lowest = extents.bound(x, upper=False)
     return slide.gathered(slide.padded(x, lowest), lowest).amax(-1)
 
 
 def argmax_pool(x: Tensor, **attrs: Any) -> Tensor:
-    slide, lowest = _Windows(x, **attrs), bound(x, upper=False)
+    slide, lowest = _Windows(x, **attrs), extents.bound(x, upper=False)
     values = slide.gathered(slide.padded(x, lowest), lowest)
     places = slide.gathered(slide.padded(torch.arange(x.numel()).reshape(x.shape), -1), -1)
     peaks = values.amax(-1, keepdim=True)
@@ -159,7 +156,7 @@ def _interpolated(x: Tensor, sizes: Ints, attrs: dict[str, Any]) -> Tensor | Non
     rank, mode, coordinates = x.ndim - 2, attrs["mode"], attrs["coordinates"]
     if not _has_kernel(x) or attrs["antialias"] or list(sizes[:2]) != list(x.shape[:2]):
         return None
-    limited(sizes)
+    extents.limited(sizes)
     if mode == "nearest":
         is_whole = all(new % old == 0 for new, old in zip(sizes[2:], x.shape[2:], strict=True))
         if is_whole and (coordinates, attrs["nearest"]) == ("asymmetric", "floor"):

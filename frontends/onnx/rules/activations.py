@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from irtest.frontends.common import formulas, sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
 
 def hard_sigmoid(op: Any, x: Atom, alpha: float, beta: float) -> Atom:
     return op.clip(op.add(op.multiply(x, alpha), beta), 0, 1)
-
-
-def _selu(op: Any, x: Atom, alpha: float, gamma: float) -> Atom:
-    return op.multiply(op.elu(x, alpha=alpha), gamma)
 
 
 def _celu(op: Any, x: Atom, alpha: float) -> Atom:
@@ -34,7 +30,7 @@ FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
     "HardSwish": (lambda op, x: op.multiply(x, op.clip(op.add(op.divide(x, 6), 0.5), 0, 1)), ()),
     "LeakyRelu": (lambda op, x, alpha: op.leaky_relu(x, alpha=alpha), ("alpha",)),
     "Mish": (lambda op, x: op.multiply(x, op.tanh(op.softplus(x))), ()),
-    "Selu": (_selu, ("alpha", "gamma")),
+    "Selu": (formulas.selu, ("alpha", "gamma")),
     "Softsign": (lambda op, x: op.divide(x, op.add(op.absolute(x), 1)), ()),
     "Swish": (_swish, ("alpha",)),
     "ThresholdedRelu": (lambda op, x, alpha: op.where(op.greater(x, alpha), x, 0), ("alpha",)),

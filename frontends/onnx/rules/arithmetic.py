@@ -1,39 +1,35 @@
-"""Elementwise arithmetic, comparisons, logic and casts."""
+"""Elementwise arithmetic, comparisons, logic, casts, and other ops that are just one of ours."""
 
 from __future__ import annotations
 
 from functools import reduce
 
+from irtest.frontends.common.node import same_names
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float, is_integer, is_lossless
 from irtest.ops.conversion import is_whole_bytes
 
-_SAME_NAME = (
-    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p "
-    "Reciprocal Relu Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh"
-)
+_SAME_NAME = """
+    Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Exp Expm1 Floor Log Log1p
+    Reciprocal Relu Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh
+"""
 UNARY = {
-    **{name: name.lower() for name in _SAME_NAME.split()},
+    **same_names(_SAME_NAME),
     "Abs": "absolute",
-    "BitwiseNot": "bitwise_not",
+    "IsNaN": "isnan",
     "Neg": "negative",
     "Not": "logical_not",
     "Round": "rint",
 }
 BINARY = {
-    "Add": "add",
+    **same_names("Add BitwiseAnd BitwiseOr BitwiseXor Equal Expand Greater Less Tile"),
     "And": "logical_and",
-    "BitwiseAnd": "bitwise_and",
-    "BitwiseOr": "bitwise_or",
-    "BitwiseXor": "bitwise_xor",
     "Div": "divide",
-    "Equal": "equal",
-    "Greater": "greater",
     "GreaterOrEqual": "greater_equal",
-    "Less": "less",
     "LessOrEqual": "less_equal",
+    "MatMul": "matmul",
     "Mul": "multiply",
     "Or": "logical_or",
     "Sub": "subtract",
@@ -104,7 +100,7 @@ def cast(n: OnnxNode, x: Atom, like: Atom | None = None) -> Atom:
     n.require(like is not None or n.op_type == "Cast", "the type to cast to is missing")
     dtype = dtype_of(n.attr("to")) if like is None else n.dtype(like)
     n.require((dtype == "string") == (n.dtype(x) == "string"), "it converts to or from text")
-    # Only casts to this type, which has no mantissa, go by the rounding mode.
+    # `round_mode` only affects float8_e8m0fnu, which is refused, so just mark it as read.
     n.attr("round_mode")
     n.require(dtype != "float8_e8m0fnu", "it has no lowering for float8_e8m0fnu")
     return n.op.cast(x, dtype=dtype, saturate=saturates(n, dtype))

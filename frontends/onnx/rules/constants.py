@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, Value, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Constant, Error
+from irtest.ir.dims import END
 
 _VALUE_DTYPES = {
     "value": None,
@@ -31,7 +32,7 @@ def constant(n: OnnxNode) -> Atom:
     given = [name for name in n.attributes if name in _VALUE_DTYPES]
     if len(given) != 1:
         raise Error(f"expected one attribute that holds the value, found {len(given)}")
-    # Runtimes take every spelling under every opset.
+    # Runtimes accept each of these attributes in every opset, so do not check the schema.
     n.schema = None
     return Constant(np.asarray(n.attr(given[0]), _VALUE_DTYPES[given[0]]))
 
@@ -53,9 +54,9 @@ def range_(n: OnnxNode, start: Atom, stop: Atom, step: Atom) -> Atom:
 
 @lowers("Shape")
 def shape(n: OnnxNode, x: Atom) -> Atom:
-    start, stop = n.attr("start", 0), n.attr("end", sizes.END)
+    start, stop = n.attr("start", 0), n.attr("end", END)
     whole = n.op.shape_of(x)
-    return whole if (start, stop) == (0, sizes.END) else sizes.cut(n, whole, 0, start, stop)
+    return whole if (start, stop) == (0, END) else sizes.cut(n, whole, 0, start, stop)
 
 
 @lowers("Size")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import MICROSOFT, OnnxNode, lowers
-from irtest.frontends.onnx.rules import quantization, sizes
+from irtest.frontends.onnx.rules import quantization
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
 from irtest.frontends.onnx.rules.linalg import gemm, transposed
@@ -92,12 +93,8 @@ def skip_rms_norm(
     n: OnnxNode, x: Atom, skip: Atom, scale: Atom, bias: Any = None
 ) -> list[Atom | None]:
     total = n.op.add(n.plus(x, bias), skip)
-    return [
-        rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON)),
-        None,
-        None,
-        total,
-    ]
+    normal = rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON))
+    return [normal, None, None, total]
 
 
 @contrib("MatMulIntegerToFloat")

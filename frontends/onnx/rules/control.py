@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.fast_import import GraphProto
 from irtest.frontends.onnx.node import OnnxNode, Value, lowers, tensors_in
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.topology import describe
 from irtest.ir import Atom, Body, Error, If, TensorType, TypeMismatch, types
+from irtest.ir.dims import END
 from irtest.ir.dtypes import to_numpy
 
 
@@ -23,9 +24,8 @@ def _run(
     if len(arguments) != len(graph.input):
         raise Error(f"its subgraph must take {len(arguments)} inputs, found {len(graph.input)}")
     scope = n.scope if trip is None else n.scope.in_loop(trip)
-    return scope.lower_graph(
-        graph, {i.name: x for i, x in zip(graph.input, arguments, strict=True)}
-    )
+    names = (item.name for item in graph.input)
+    return scope.lower_graph(graph, dict(zip(names, arguments, strict=True)))
 
 
 def _packed(values: Sequence[Atom]) -> Any:
@@ -40,7 +40,8 @@ def if_(n: OnnxNode, condition: Atom) -> list[Any]:
     known = n.known(condition)
     if known is None or known.size != 1:
         return _branch(n, condition, *_either_body(n, graphs))
-    # Branches of different types would hide the type of the result from all later nodes.
+    # The condition is constant. Keep the If only when its branches have one type, since
+    # otherwise later nodes would not know the type of the result.
     with suppress(TypeMismatch, Unsupported), n.b.attempt():
         then, otherwise = (_body(n, graph) for graph in graphs)
         n.require(then.result.type == otherwise.result.type, "the branches differ in type")
@@ -95,7 +96,7 @@ def loop(n: OnnxNode, trips: Any = None, condition: Any = None, *state: Atom) ->
         return tuple(tensors_in(_run(n, graph, arguments, index)))
 
     names = [item.name for item in (graph.input[0], *graph.input[2:])]
-    trips = sizes.END if trips is None else trips
+    trips = END if trips is None else trips
     return n.b.items(
         n.b.loop(trips, True if condition is None else condition, state, trip, names=names)
     )
@@ -115,7 +116,7 @@ def repeat(n: OnnxNode, count: sizes.Size, state: Sequence[Atom], step: Step) ->
 
     results = n.b.items(n.b.loop(sizes.as_scalar(n, count), True, state, trip))
     for position, shape in enumerate(scanned, len(state)):
-        # The loop's own type has lost the sizes that later nodes need.
+        # A loop's type drops the symbolic sizes of its stacks, so restore them for later nodes.
         if shape is not None and None not in shape:
             results[position] = sizes.reshape(n, results[position], [count, *shape])
     return results
@@ -159,11 +160,9 @@ def _scan(
 
     def step(index: Atom, carried: Sequence[Atom]) -> list[Atom]:
         items = [n.op.gather(x, index, axis=a) for x, a in zip(sequences, axes, strict=True)]
-        trip = (
-            index
-            if row is None
-            else n.op.add(n.op.multiply(row, sizes.as_scalar(n, length)), index)
-        )
+        trip = index
+        if row is not None:
+            trip = n.op.add(n.op.multiply(row, sizes.as_scalar(n, length)), index)
         return list(tensors_in(_run(n, graph, [*carried, *items], trip)))
 
     results = repeat(n, length, state, step)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom
 
 _REDUCTIONS = {"none": "none", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
 
 
-@lowers("Gather")
+@lowers("Gather", "GatherElements")
 def gather(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
-    return n.op.gather(x, indices, axis=n.attr("axis"))
-
-
-@lowers("GatherElements")
-def gather_elements(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
-    return n.op.gather_elements(x, indices, axis=n.attr("axis"))
+    op = "gather" if n.op_type == "Gather" else "gather_elements"
+    return n.b.call(op, x, indices, axis=n.attr("axis"))
 
 
 @lowers("GatherND")

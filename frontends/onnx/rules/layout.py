@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.ir import Atom, Constant, Error, TypeMismatch, dims
 
 
@@ -55,11 +55,6 @@ def unsqueeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
 @lowers("Transpose")
 def transpose(n: OnnxNode, x: Atom) -> Atom:
     return n.op.transpose(x, perm=n.attr("perm") or tuple(reversed(range(n.rank(x)))))
-
-
-@lowers("Expand", "Tile")
-def repeat(n: OnnxNode, x: Atom, counts: Atom) -> Atom:
-    return n.b.call(n.op_type.lower(), x, counts)
 
 
 @lowers("Concat")

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common.sizes import onto
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules.sizes import onto
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
-
-
-@lowers("MatMul")
-def matmul(n: OnnxNode, x: Atom, y: Atom) -> Atom:
-    return n.op.matmul(x, y)
 
 
 def transposed(n: OnnxNode, x: Atom) -> Atom:
@@ -31,9 +26,9 @@ def gemm(n: OnnxNode, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
     y = transposed(n, y) if n.attr("transB", 0) else y
     product = n.scaled(n.op.matmul(x, y), alpha)
     # As in BLAS, an addend with the weight 0 is not read, so its NaNs do not spread.
-    return (
-        product if addend is None or beta == 0 else onto(n, "add", product, n.scaled(addend, beta))
-    )
+    if addend is None or beta == 0:
+        return product
+    return onto(n, "add", product, n.scaled(addend, beta))
 
 
 @lowers("Einsum")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import formulas, sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.reductions import REDUCERS
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
@@ -23,7 +23,7 @@ def _stash_dtype(n: OnnxNode) -> str:
 
 
 def _stashed(n: OnnxNode, x: Atom) -> Atom:
-    """x for one op that needs the precision of the stash; each op has that of float32 already."""
+    """x in float64 if `stash_type` asks for it. Our ops compute in at least float32 anyway."""
     return n.cast(x, "float64") if _stash_dtype(n) == "float64" else x
 
 
@@ -51,14 +51,13 @@ def layer_norm(n: OnnxNode, x: Atom, scale: Atom, bias: Atom | None = None) -> l
         return [result]
     stash = _stash_dtype(n)
     mean, _, variance = _moments(n, n.widened(x, stash), _from_axis(n, x, axis))
-    inverse = n.op.reciprocal(n.op.sqrt(n.op.add(variance, epsilon)))
+    inverse = formulas.rsqrt(n.op, n.op.add(variance, epsilon))
     return [result, n.cast(mean, stash), n.cast(inverse, stash)]
 
 
 def rms_normalised(n: OnnxNode, x: Atom, scale: Atom, axis: int, epsilon: float) -> Atom:
     wide = n.widened(x, _stash_dtype(n))
-    power = n.op.reduce_mean(n.op.multiply(wide, wide), _from_axis(n, x, axis), keepdims=True)
-    normal = n.op.divide(wide, n.op.sqrt(n.op.add(power, epsilon)))
+    normal = formulas.rms_normalise(n.op, wide, _from_axis(n, x, axis), epsilon)
     return scaled_and_shifted(n, n.cast(normal, n.dtype(scale)), scale, None)
 
 
@@ -86,7 +85,7 @@ def group_norm(n: OnnxNode, x: Atom, scale: Atom, bias: Atom) -> Atom:
     grouped = sizes.reshape(n, _stashed(n, x), shape)
     normal = n.cast(n.op.layer_norm(grouped, axis=2, epsilon=n.attr("epsilon")), n.dtype(x))
     if n.version < 21:
-        # Scale and bias then had one element per group.
+        # Before opset 21, scale and bias have one element per group.
         return sizes.reshape_like(n, _per_channel(n, normal, scale, bias), x)
     return _per_channel(n, sizes.reshape_like(n, normal, x), scale, bias)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.convolution import window_attrs
 from irtest.ir import Atom, Error
 from irtest.ir.dtypes import is_float

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.arithmetic import saturates
 from irtest.frontends.onnx.rules.convolution import conv
 from irtest.frontends.onnx.tensors import dtype_of
@@ -17,7 +17,7 @@ _WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 def _laid_over(n: OnnxNode, parameter: Atom, x: Atom, axis: int, block: int = 0) -> Atom:
     """A scale or zero point per tensor, per axis or per block, shaped to broadcast against x."""
-    # Without such an axis, the default one, there can only be one number for the whole tensor.
+    # The default axis may be out of range for x. The parameter is then one number for all of x.
     if n.b.operand(parameter).size == 1 or not -n.rank(x) <= axis < n.rank(x):
         return n.op.reshape(parameter, []) if n.rank(parameter) else parameter
     if block > 0:

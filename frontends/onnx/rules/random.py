@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 
@@ -54,10 +54,8 @@ def uniform(n: OnnxNode, like: Atom | None = None) -> Atom:
 
 @lowers("Bernoulli")
 def bernoulli(n: OnnxNode, chance: Atom) -> Atom:
-    drawn, code = (
-        _draw(n, "random_uniform", n.op.shape_of(chance), n.dtype(chance)),
-        n.attr("dtype"),
-    )
+    drawn = _draw(n, "random_uniform", n.op.shape_of(chance), n.dtype(chance))
+    code = n.attr("dtype")
     return n.cast(n.op.less(drawn, chance), dtype_of(code) if code else n.dtype(chance))
 
 
@@ -76,7 +74,7 @@ def dropout(
     n: OnnxNode, x: Atom, ratio: Atom | None = None, training: Atom | None = None
 ) -> list[Any]:
     if training is None or not any(n.integers(training, "training_mode")):
-        # Outside training, neither has any effect.
+        # Outside training these attributes have no effect, so just mark them as read.
         n.attr("ratio"), n.attr("seed")
         kept = n.number(1, x) if n.version < 10 else True
         return [x, n.op.expand(kept, n.op.shape_of(x)) if n.wants(1) else None]

@@ -7,9 +7,9 @@ from typing import Any
 
 from attrs import frozen
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.control import repeat
 from irtest.frontends.onnx.rules.linalg import transposed
@@ -17,14 +17,12 @@ from irtest.ir import Atom, Error, TypeMismatch, dims
 
 Activation = Callable[[Atom], Atom]
 
+_BOTH = ("alpha", "beta")
 _FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
     **{name.lower(): FORMULAS[name] for name in ("Elu", "HardSigmoid", "LeakyRelu", "Softsign")},
     "thresholdedrelu": FORMULAS["ThresholdedRelu"],
-    "affine": (lambda op, x, p, q: op.add(op.multiply(x, p), q), ("alpha", "beta")),
-    "scaledtanh": (
-        lambda op, x, p, q: op.multiply(op.tanh(op.multiply(x, q)), p),
-        ("alpha", "beta"),
-    ),
+    "affine": (lambda op, x, p, q: op.add(op.multiply(x, p), q), _BOTH),
+    "scaledtanh": (lambda op, x, p, q: op.multiply(op.tanh(op.multiply(x, q)), p), _BOTH),
     "relu": (lambda op, x: op.relu(x), ()),
     "sigmoid": (lambda op, x: op.sigmoid(x), ()),
     "softplus": (lambda op, x: op.softplus(x), ()),
@@ -39,7 +37,7 @@ def _activations(n: OnnxNode, defaults: Sequence[str], directions: int) -> list[
         names = names[:directions]
     if len(names) != len(defaults) * directions:
         raise Error(f"expected {len(defaults) * directions} activations, found {list(names)}")
-    pending = {name: list(n.attr(f"activation_{name}", ())) for name in ("alpha", "beta")}
+    pending = {name: list(n.attr(f"activation_{name}", ())) for name in _BOTH}
 
     def bound(name: str) -> Activation:
         if name.lower() not in _FORMULAS:
@@ -160,8 +158,7 @@ def layer(
 
 def _hidden_size(n: OnnxNode, recurrence: Atom, directions: int, gates: int) -> int:
     n.expect_rank(recurrence, 3, "the recurrence weights")
-    size = n.attr("hidden_size", n.shape(recurrence)[2])
-    n.require(isinstance(size, int), "the hidden size is only known at run time")
+    size = n.fixed(n.attr("hidden_size", n.shape(recurrence)[2]), "the hidden size")
     expected = [directions, gates * size, size]
     if any(map(dims.differ, n.shape(recurrence), expected)):
         raise TypeMismatch(f"the recurrence weights must be {expected}, found {recurrence.type}")
@@ -182,11 +179,9 @@ def _run(
     ends = lengths and n.op.unsqueeze(n.cast(lengths, "int64"), [1])
 
     def trip(index: Atom, before: Sequence[Atom]) -> list[Atom]:
-        time = (
-            n.op.subtract(sizes.as_scalar(n, sizes.subtract(n, count, 1)), index)
-            if backwards
-            else index
-        )
+        time = index
+        if backwards:
+            time = n.op.subtract(sizes.as_scalar(n, sizes.subtract(n, count, 1)), index)
         after = step(cell, n.op.gather(inputs, time), *before)
         if ends is None:
             return [*after, after[0]]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, TensorList, Value, lowers, tensors_in
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Error, TypeMismatch
 

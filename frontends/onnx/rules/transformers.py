@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.common.node import Unsupported
+from irtest.frontends.common import formulas, sizes
 from irtest.frontends.onnx.node import OnnxNode
-from irtest.frontends.onnx.rules import sizes
 from irtest.frontends.onnx.rules.contrib import CONTRIB_EPSILON, contrib
 from irtest.frontends.onnx.rules.linalg import transposed
 from irtest.frontends.onnx.rules.normalization import scaled_and_shifted
@@ -19,16 +18,12 @@ _HEADS_FIRST = (0, 2, 1, 3)
 
 
 def _width(n: OnnxNode, x: Atom) -> int:
-    width = n.shape(x)[-1]
-    if not isinstance(width, int):
-        raise Unsupported("its hidden size is only known at run time")
-    return width
+    return n.fixed(n.shape(x)[-1], "its hidden size")
 
 
 def _natural(n: OnnxNode, x: Atom) -> Atom:
     """x, but the graph fails if any of it is negative. Our gather would count from the end."""
-    check = n.op.gather(np.ones(1, bool), n.cast(n.op.less(x, 0), "int64"))
-    return n.b.item(TupleExpr((x, check)), 0)
+    return n.b.item(TupleExpr((x, formulas.failing(n.op, n.op.less(x, 0)))), 0)
 
 
 def _in_heads(n: OnnxNode, x: Atom) -> Atom:
@@ -103,7 +98,7 @@ def attention(
         n.choice(unused, (0,), 0)
     widths = list(n.attr("qkv_hidden_sizes", [_width(n, weights) // 3] * 3))
     biases = [None] * 3 if bias is None else _thirds(n, bias, widths)
-    # Three products, as before the fusion, so that each has its counterpart.
+    # Emit three products, so that each can pair with one in the unfused graph.
     query, key, value = (
         _in_heads(n, n.plus(n.op.matmul(x, part), shift))
         for part, shift in zip(_thirds(n, weights, widths), biases, strict=True)

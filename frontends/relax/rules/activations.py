@@ -5,14 +5,6 @@ from __future__ import annotations
 from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom
 
-_SELU_ALPHA = 1.6732632423543772
-_SELU_SCALE = 1.0507009873554805
-
-
-@lowers("nn.relu")
-def relu(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.relu(x)
-
 
 @lowers("nn.leakyrelu")
 def leaky_relu(node: RelaxNode, x: Atom) -> Atom:
@@ -29,16 +21,6 @@ def prelu(node: RelaxNode, x: Atom, slope: Atom) -> Atom:
 @lowers("nn.gelu", "nn.gelu_tanh")
 def gelu(node: RelaxNode, x: Atom) -> Atom:
     return node.op.gelu(x, tanh=node.name == "nn.gelu_tanh")
-
-
-@lowers("nn.selu")
-def selu(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.multiply(node.op.elu(x, alpha=_SELU_ALPHA), _SELU_SCALE)
-
-
-@lowers("nn.silu")
-def silu(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.multiply(x, node.op.sigmoid(x))
 
 
 @lowers("nn.softplus")

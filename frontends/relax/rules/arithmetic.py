@@ -1,30 +1,37 @@
-"""Elementwise arithmetic, comparisons, logic and casts."""
+"""Elementwise arithmetic, comparisons, logic, casts, and other ops without attributes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tvm.ir import prim
 
+from irtest.frontends.common import formulas
+from irtest.frontends.common.node import same_names
 from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
-
-def _same(names: str) -> dict[str, str]:
-    return {name: name for name in names.split()}
-
-
 _UNARY = {
-    **_same("acos acosh asin asinh atan atanh ceil cos cosh erf exp floor isinf isnan log"),
-    **_same("logical_not negative sigmoid sign sin sinh sqrt tan tanh"),
+    **same_names("acos acosh asin asinh atan atanh ceil cos cosh erf exp floor isinf isnan log"),
+    **same_names("logical_not negative shape_of sigmoid sign sin sinh sqrt tan tanh"),
     "abs": "absolute",
+    "nn.relu": "relu",
     "round": "rint",
 }
 _BINARY = {
-    **_same("add subtract multiply divide maximum minimum"),
-    **_same("equal less less_equal greater greater_equal logical_and logical_or logical_xor"),
+    **same_names("add subtract multiply divide maximum minimum reshape equal less less_equal"),
+    **same_names("greater greater_equal logical_and logical_or logical_xor"),
     "mod": "fmod",
+}
+_FORMULAS: dict[str, Callable[[Any, Atom], Atom]] = {
+    "isfinite": lambda op, x: op.logical_not(op.logical_or(op.isinf(x), op.isnan(x))),
+    "nn.selu": formulas.selu,
+    "nn.silu": lambda op, x: op.multiply(x, op.sigmoid(x)),
+    "rsqrt": formulas.rsqrt,
+    "size": lambda op, x: op.reduce_prod(op.shape_of(x), [0]),
+    "square": formulas.square,
 }
 
 
@@ -38,19 +45,32 @@ def binary(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     return node.b.call(_BINARY[node.name], x, y)
 
 
+@lowers(*_FORMULAS)
+def by_formula(node: RelaxNode, x: Atom) -> Atom:
+    return _FORMULAS[node.name](node.op, x)
+
+
+@lowers("ewise_fma")
+def ewise_fma(node: RelaxNode, x: Atom, y: Atom, z: Atom) -> Atom:
+    return node.op.add(node.op.multiply(x, y), z)
+
+
+@lowers("where")
+def where(node: RelaxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
+    return node.op.where(condition, x, y)
+
+
 @lowers("bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor")
 def bitwise(node: RelaxNode, x: Atom, *others: Atom) -> Atom:
-    is_logic = node.dtype(x) == "bool"
-    return node.b.call(
-        node.name.replace("bitwise", "logical") if is_logic else node.name, x, *others
-    )
+    op = node.name.replace("bitwise", "logical") if node.dtype(x) == "bool" else node.name
+    return node.b.call(op, x, *others)
 
 
 @lowers("left_shift", "right_shift")
 def shift(node: RelaxNode, x: Atom, count: Atom) -> Atom:
     """TVM leaves a shift past the width undefined, so here it fails."""
     node.require(is_integer(node.dtype(x)), f"it is given {node.dtype(x)}")
-    bits, known = to_numpy(node.dtype(x)).itemsize * 8, node.b.operand(count).value
+    bits, known = to_numpy(node.dtype(x)).itemsize * 8, node.known(count)
     if known is None or ((known < 0) | (known >= bits)).any():
         node.scope.require(node.op.equal(node.op.clip(count, 0, bits - 1), count))
     return node.b.call(node.name, x, count)
@@ -85,35 +105,10 @@ def power(node: RelaxNode, x: Atom, y: Atom) -> Atom:
     return node.op.power(x, y)
 
 
-@lowers("square")
-def square(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.multiply(x, x)
-
-
-@lowers("rsqrt")
-def rsqrt(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.reciprocal(node.op.sqrt(x))
-
-
 @lowers("trunc")
 def trunc(node: RelaxNode, x: Atom) -> Atom:
     node.require_float(x)
-    return node.op.where(node.op.less(x, 0), node.op.ceil(x), node.op.floor(x))
-
-
-@lowers("isfinite")
-def isfinite(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.logical_not(node.op.logical_or(node.op.isinf(x), node.op.isnan(x)))
-
-
-@lowers("ewise_fma")
-def ewise_fma(node: RelaxNode, x: Atom, y: Atom, z: Atom) -> Atom:
-    return node.op.add(node.op.multiply(x, y), z)
-
-
-@lowers("where")
-def where(node: RelaxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
-    return node.op.where(condition, x, y)
+    return formulas.trunc(node.op, x)
 
 
 def number_as(node: RelaxNode, expr: Any, dtype: str) -> Atom:
@@ -126,7 +121,7 @@ def number_as(node: RelaxNode, expr: Any, dtype: str) -> Atom:
 @lowers("clip", values=1)
 def clip(node: RelaxNode, x: Atom, low: Any, high: Any) -> Atom:
     bounds = [number_as(node, bound, node.dtype(x)) for bound in (low, high)]
-    least, most = (node.b.operand(bound).value for bound in bounds)
+    least, most = (node.known(bound) for bound in bounds)
     if least is not None and most is not None and least <= most:
         return node.op.clip(x, *bounds)
     # Where the bounds cross, TVM gives the lower one.

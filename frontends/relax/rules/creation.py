@@ -88,16 +88,6 @@ def one_hot(node: RelaxNode, indices: Atom, on: Atom, off: Atom) -> Atom:
     return node.op.where(node.op.equal(node.op.unsqueeze(indices, [axis]), classes), on, off)
 
 
-@lowers("shape_of")
-def shape_of(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.shape_of(x)
-
-
-@lowers("size")
-def size(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.reduce_prod(node.op.shape_of(x), [0])
-
-
 @lowers("shape_to_tensor", "tensor_to_shape")
 def as_vector(node: RelaxNode, vector: Atom) -> Atom:
     return node.cast(vector, "int64")

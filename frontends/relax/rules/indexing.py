@@ -22,12 +22,12 @@ def _numbers(node: RelaxNode, argument: Any) -> list[Known]:
 def strided_slice(
     node: RelaxNode, x: Atom, axes: Any, begin: Any, end: Any, strides: Any = None
 ) -> Atom:
-    cut = [node.axis(node.integer(at, "an axis"), node.rank(x)) for at in _numbers(node, axes)]
+    cut = [node.axis(node.fixed(at, "an axis"), node.rank(x)) for at in _numbers(node, axes)]
     steps = [1] * len(cut) if strides is None else _numbers(node, strides)
     starts, stops, trusted = _numbers(node, begin), _numbers(node, end), node.attr("assume_inbound")
     for axis, start, stop, step in zip(cut, starts, stops, steps, strict=True):
         size = node.shape(x)[axis]
-        if node.integer(step, "a stride") < 0:
+        if node.fixed(step, "a stride") < 0:
             node.require(dims.at_most(-size, start), "it may start before the front")
         if trusted:
             node.require(dims.at_most(1, step), "it runs backward without bounds")
@@ -58,7 +58,7 @@ def dynamic_strided_slice(node: RelaxNode, x: Atom, begin: Atom, end: Atom, stri
 
 def _from_front(node: RelaxNode, indices: Atom) -> Atom:
     """TVM does not count a negative index from the end: it reads outside the tensor."""
-    known = node.b.operand(indices).value
+    known = node.known(indices)
     if not node.dtype(indices).startswith("u") and (known is None or (known < 0).any()):
         node.scope.require(node.op.greater_equal(indices, 0))
     return indices
@@ -105,9 +105,8 @@ def index_tensor(node: RelaxNode, x: Atom, indices: Atom) -> Atom:
 def scatter_elements(node: RelaxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
     reduction = _REDUCTIONS[node.choice("reduction", _REDUCTIONS)]
     node.require(node.shape(indices) == node.shape(updates), "there are more updates than indices")
-    return node.op.scatter_elements(
-        x, indices, updates, axis=node.attr("axis"), reduction=reduction
-    )
+    axis = node.attr("axis")
+    return node.op.scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
 
 
 @lowers("scatter_nd")

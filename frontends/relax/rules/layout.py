@@ -6,16 +6,9 @@ from itertools import pairwise
 
 from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom, Dim, dims
-
-END = 2**63 - 1
-"""A bound of a slice that lies past every axis."""
+from irtest.ir.dims import END
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-
-
-@lowers("reshape")
-def reshape(node: RelaxNode, x: Atom, shape: Atom) -> Atom:
-    return node.op.reshape(x, shape)
 
 
 @lowers("flatten", "nn.batch_flatten")
@@ -48,7 +41,7 @@ def squeeze(node: RelaxNode, x: Atom) -> Atom:
     """TVM passes over an axis that it is asked to squeeze but whose size is not 1."""
     axes, shape = node.attr("axis"), node.shape(x)
     axes = range(len(shape)) if axes is None else axes
-    return node.op.squeeze(x, [at for at in axes if node.integer(shape[at], "a size") == 1])
+    return node.op.squeeze(x, [at for at in axes if node.fixed(shape[at], "a size") == 1])
 
 
 @lowers("concat")
@@ -61,9 +54,8 @@ def concat(node: RelaxNode, parts: Atom) -> Atom:
 @lowers("stack")
 def stack(node: RelaxNode, parts: Atom) -> Atom:
     axis = node.attr("axis") or 0
-    return node.op.concat(
-        *(node.op.unsqueeze(x, [axis]) for x in node.scope.fields(parts)), axis=axis
-    )
+    rows = (node.op.unsqueeze(x, [axis]) for x in node.scope.fields(parts))
+    return node.op.concat(*rows, axis=axis)
 
 
 @lowers("split")

@@ -36,7 +36,7 @@ def attention(
     op, by_head = node.op, (0, 2, 1, 3)
     scores = op.matmul(node.transpose(query, by_head), node.transpose(key, (0, 2, 3, 1)))
     if (scale := node.attr("scale")) is None:
-        scores = op.divide(scores, math.sqrt(node.integer(features, "the number of features")))
+        scores = op.divide(scores, math.sqrt(node.fixed(features, "the number of features")))
     else:
         scores = op.multiply(scores, scale)
     if bias is not None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import formulas
 from irtest.frontends.relax.node import RelaxNode, lowers
-from irtest.frontends.relax.rules.reductions import variance_of
 from irtest.ir import Atom
 
 
@@ -27,7 +27,7 @@ def _standardised(node: RelaxNode, x: Atom, axes: list[int]) -> Atom:
 
 
 def _affine(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom, axes: list[int]) -> Atom:
-    # TVM's kernels apply both even where these are off, so only TVM can say what that means.
+    # TVM's kernels apply gamma and beta even with these flags off, so leave that case opaque.
     node.choice("center", (True,))
     node.choice("scale", (True,))
     gamma, beta = (_along(node, weight, axes, node.rank(x)) for weight in (gamma, beta))
@@ -51,7 +51,7 @@ def instance_norm(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom) -> Atom:
 def group_norm(node: RelaxNode, x: Atom, gamma: Atom, beta: Atom) -> Atom:
     shape, groups = node.shape(x), node.attr("num_groups")
     channel = node.axis(node.attr("channel_axis"), len(shape))
-    size = node.integer(shape[channel], "the number of channels") // groups
+    size = node.fixed(shape[channel], "the number of channels") // groups
     grouped = node.reshape(x, [*shape[:channel], groups, size, *shape[channel + 1 :]])
     axes = sorted([channel + 1, *(at + (at > channel) for at in _axes(node, x))])
     result = node.reshape(_standardised(node, grouped, axes), shape)
@@ -63,8 +63,7 @@ def rms_norm(node: RelaxNode, x: Atom, weight: Atom) -> Atom:
     op, axes, dtype = node.op, _axes(node, x), node.dtype(x)
     node.require(dtype in ("float16", "bfloat16", "float32"), "TVM computes it in float32")
     x, weight = node.cast(x, "float32"), node.cast(weight, "float32")
-    power = op.reduce_mean(op.multiply(x, x), axes, keepdims=True)
-    result = op.divide(x, op.sqrt(op.add(power, node.coefficient("epsilon", x))))
+    result = formulas.rms_normalise(op, x, axes, node.coefficient("epsilon", x))
     return node.cast(op.multiply(result, _along(node, weight, axes, node.rank(x))), dtype)
 
 
@@ -83,11 +82,10 @@ def batch_norm(
         rank = node.rank(x)
         others = [at for at in range(rank) if at != node.axis(axis, rank)]
         centre = op.reduce_mean(x, others, keepdims=True)
-        used = [op.squeeze(centre, others), variance_of(node, x, centre, others, False)]
+        used = [op.squeeze(centre, others), formulas.variance(op, x, centre, others)]
         running = [
             op.add(op.multiply(old, 1 - momentum), op.multiply(new, momentum))
             for old, new in zip(running, used, strict=True)
         ]
-    return op.batch_norm(
-        x, gamma, beta, *used, axis=axis, epsilon=node.coefficient("epsilon", x)
-    ), *running
+    epsilon = node.coefficient("epsilon", x)
+    return op.batch_norm(x, gamma, beta, *used, axis=axis, epsilon=epsilon), *running

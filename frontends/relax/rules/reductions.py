@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import formulas
 from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.ir import Atom
 
@@ -19,17 +20,12 @@ def reduce(node: RelaxNode, x: Atom) -> Atom:
     return node.b.call(f"reduce_{node.name}", x, _axes(node, x), keepdims=node.attr("keepdims"))
 
 
-def variance_of(node: RelaxNode, x: Atom, mean: Atom, axes: list[int], keepdims: bool) -> Atom:
-    centred = node.op.subtract(x, mean)
-    return node.op.reduce_mean(node.op.multiply(centred, centred), axes, keepdims=keepdims)
-
-
 @lowers("variance", "std")
 def spread(node: RelaxNode, x: Atom) -> Atom:
     node.require_float(x)
     axes = _axes(node, x)
     mean = node.op.reduce_mean(x, axes, keepdims=True)
-    variance = variance_of(node, x, mean, axes, node.attr("keepdims"))
+    variance = formulas.variance(node.op, x, mean, axes, node.attr("keepdims"))
     return node.op.sqrt(variance) if node.name == "std" else variance
 
 

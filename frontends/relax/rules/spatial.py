@@ -30,7 +30,7 @@ def _leaving(node: RelaxNode, x: Atom) -> Atom:
 
 def _window(node: RelaxNode, *layouts: str) -> dict[str, Any]:
     for layout in map(node.attr, layouts):
-        # TVM's kernels then pair strides with axes otherwise than its types do.
+        # With reordered spatial axes, TVM's kernels and types disagree on which stride is whose.
         space = "".join(letter for letter in layout if letter in "DHW")
         node.require(space == _space(node), f"{layout} reorders the spatial axes")
     strides, pads, dilations = map(node.attr, ("strides", "padding", "dilation"))
@@ -41,15 +41,12 @@ def _window(node: RelaxNode, *layouts: str) -> dict[str, Any]:
 def conv(node: RelaxNode, x: Atom, weight: Atom) -> Atom:
     dtype, is_transposed = node.attr("out_dtype"), node.name.endswith("_transpose")
     x = _entering(node, node.cast(x, dtype), "data_layout")
-    weight = _entering(
-        node, node.cast(weight, dtype), "kernel_layout", "IO" if is_transposed else "OI"
-    )
+    op, channels = ("conv_transpose", "IO") if is_transposed else ("conv", "OI")
+    weight = _entering(node, node.cast(weight, dtype), "kernel_layout", channels)
     attrs = {**_window(node, "data_layout", "kernel_layout"), "groups": node.attr("groups")}
     if is_transposed:
         attrs["output_padding"] = node.attr("output_padding")
-    return _leaving(
-        node, node.b.call("conv_transpose" if is_transposed else "conv", x, weight, **attrs)
-    )
+    return _leaving(node, node.b.call(op, x, weight, **attrs))
 
 
 @lowers(*(f"nn.{kind}_pool{rank}" for rank in _RANKS for kind in ("max", "avg")))
@@ -73,7 +70,7 @@ def adaptive_pool(node: RelaxNode, x: Atom) -> Atom:
     if set(counts) == {1}:
         axes = list(range(2, len(shape)))
         return _leaving(node, node.op.reduce_mean(x, axes, keepdims=True))
-    sizes = [node.integer(shape[layout.index(letter)], "a size") for letter in _space(node)]
+    sizes = [node.fixed(shape[layout.index(letter)], "a size") for letter in _space(node)]
     parts = [divmod(size, count) for size, count in zip(sizes, counts, strict=True)]
     node.require(not any(rest for _, rest in parts), "its windows differ in size")
     window = tuple(size for size, _ in parts)

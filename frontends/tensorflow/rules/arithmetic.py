@@ -1,4 +1,4 @@
-"""Elementwise ops: arithmetic, comparisons, logic, activations and casts."""
+"""Arithmetic, comparisons, logic, activations, casts, and other ops that are just one of ours."""
 
 from __future__ import annotations
 
@@ -6,34 +6,29 @@ import math
 from functools import reduce
 from typing import Any
 
+from irtest.frontends.common import formulas, sizes
+from irtest.frontends.common.node import same_names
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float, to_numpy
 from irtest.ir.operand import Check
 
 _SAME_NAME = """
-    Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Greater IsInf IsNan
-    Less Log Log1p Maximum Minimum Reciprocal Relu Rint Sigmoid Sign Sin Sinh Softmax Softplus Sqrt
-    Tan Tanh
+    Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Cosh Elu Erf Exp
+    Expm1 Floor Greater GreaterEqual Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr
+    LogSoftmax Maximum Minimum Reciprocal Relu Reshape Rint Sigmoid Sign Sin Sinh Softmax Softplus
+    Sqrt Tan Tanh Tile
 """
-DIRECT = {op: op.lower() for op in _SAME_NAME.split()} | {
+DIRECT = same_names(_SAME_NAME) | {
     "Abs": "absolute",
     "AddV2": "add",
-    "BitwiseAnd": "bitwise_and",
-    "BitwiseOr": "bitwise_or",
-    "BitwiseXor": "bitwise_xor",
     "Div": "divide",
     "FloorMod": "mod",
-    "GreaterEqual": "greater_equal",
     "Inv": "reciprocal",
     "Invert": "bitwise_not",
-    "LessEqual": "less_equal",
-    "LogSoftmax": "log_softmax",
-    "LogicalAnd": "logical_and",
-    "LogicalNot": "logical_not",
-    "LogicalOr": "logical_or",
+    "IsInf": "isinf",
+    "IsNan": "isnan",
     "Mod": "fmod",
     "Mul": "multiply",
     "Neg": "negative",
@@ -51,19 +46,12 @@ def direct(n: TfNode, *inputs: Atom) -> Atom:
     return n.b.call(DIRECT[n.kind], *inputs)
 
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
-
-def _square(op: Any, x: Atom) -> Atom:
-    return op.multiply(x, x)
-
-
 def _unless_zero(op: Any, guard: Atom, result: Atom) -> Atom:
     return op.where(op.equal(guard, 0), 0, result)
 
 
 def _erfc(op: Any, x: Atom) -> Atom:
-    """1 - erf(x) cancels in the tail, where gelu(z) / z is the normal distribution function."""
+    """1 - erf(x) loses its digits for large x, so the tail uses gelu(z) / z, the normal CDF."""
     z = op.multiply(op.clip(x, 0.5, 32), -math.sqrt(2))
     tail = op.multiply(op.divide(op.gelu(z), z), 2)
     return op.where(op.greater(x, 0.5), tail, op.subtract(1, op.erf(x)))
@@ -76,11 +64,11 @@ FORMULAS: dict[str, Any] = {
     "IsFinite": lambda op, x: op.less(op.absolute(x), math.inf),
     "MulNoNan": lambda op, x, y: _unless_zero(op, y, op.multiply(x, y)),
     "Relu6": lambda op, x: op.clip(x, 0, 6),
-    "Rsqrt": lambda op, x: op.reciprocal(op.sqrt(x)),
-    "Selu": lambda op, x: op.multiply(op.elu(x, alpha=_SELU_ALPHA), _SELU_SCALE),
+    "Rsqrt": formulas.rsqrt,
+    "Selu": formulas.selu,
     "Softsign": lambda op, x: op.divide(x, op.add(op.absolute(x), 1)),
-    "Square": _square,
-    "SquaredDifference": lambda op, x, y: _square(op, op.subtract(x, y)),
+    "Square": formulas.square,
+    "SquaredDifference": lambda op, x, y: formulas.square(op, op.subtract(x, y)),
     "Xdivy": lambda op, x, y: _unless_zero(op, x, op.divide(x, y)),
     "Xlog1py": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log1p(y))),
     "Xlogy": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log(y))),
@@ -101,9 +89,7 @@ def floor_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
 @lowers("TruncateDiv")
 def truncate_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
     quotient = n.op.divide(x, y)
-    if not is_float(n.dtype(x)):
-        return quotient
-    return n.op.where(n.op.less(quotient, 0), n.op.ceil(quotient), n.op.floor(quotient))
+    return formulas.trunc(n.op, quotient) if is_float(n.dtype(x)) else quotient
 
 
 @lowers("LeftShift", "RightShift")
@@ -116,7 +102,7 @@ def shift(n: TfNode, x: Atom, count: Atom) -> Atom:
 def equal(n: TfNode, x: Atom, y: Atom) -> Atom:
     result, check = n.op.equal(x, y), Check()
     check.broadcast(n.shape(x), n.shape(y))
-    # Without the error, as with `x == y`, shapes that do not broadcast give a scalar.
+    # With this attribute off, as `x == y` sets it, shapes that do not broadcast give a scalar.
     if not n.attr("incompatible_shape_error") and (check.conditions or check.unsure):
         n.note(f"the operands of {n.name} are taken to broadcast")
     return result if n.kind == "Equal" else n.op.logical_not(result)
@@ -130,7 +116,7 @@ def select(n: TfNode, condition: Atom, x: Atom, y: Atom) -> Atom:
     n.expect_rank(condition, rank if n.rank(condition) > 1 else min(n.rank(condition), rank))
     for other in (condition, y):
         for size, expected in zip(sizes.sizes_of(n, other), wanted, strict=False):
-            sizes.insist_equal(n, size, expected)
+            n.insist_equal(size, expected)
     if n.rank(condition) == 1 < rank:
         condition = n.op.unsqueeze(condition, list(range(1, rank)))
     return n.op.where(condition, x, y)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from itertools import chain
 
+from irtest.frontends.common import sizes
+from irtest.frontends.common.sizes import Size
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.layout import widths
-from irtest.frontends.tensorflow.rules.sizes import Size
 from irtest.ir import Atom, TypeMismatch
 
 

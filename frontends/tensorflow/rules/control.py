@@ -9,9 +9,10 @@ from attrs import evolve
 
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import lists, sizes
+from irtest.frontends.tensorflow.rules import lists
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TfList, Value
 from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
+from irtest.ir.dims import END
 
 
 def _call(
@@ -87,7 +88,7 @@ def if_(n: TfNode, condition: Atom, *inputs: Value) -> list[Value]:
 def _only_guards_an_assertion(
     n: TfNode, condition: Atom, branches: Sequence[Any], inputs: Sequence[Value]
 ) -> bool:
-    """`tf.Assert` is "if not c: assert c", whose second branch no valid input could ever test."""
+    """Whether this If is `tf.Assert`'s "if not c: assert c". No valid input takes that branch."""
     given = []
     for function, may_assert in zip(branches, (False, True), strict=True):
         graph = n.scope.lowering.function(function.name)
@@ -150,7 +151,7 @@ def while_(n: TfNode, *inputs: Value) -> list[Value]:
             after = state_of(_call(n, body, with_state(state), index))
             return (goes_on(with_state(after)), *after, *n.b.joined_tokens())
 
-    results = n.b.items(n.b.loop(sizes.END, goes_on(initial), state_of(initial), trip))
+    results = n.b.items(n.b.loop(END, goes_on(initial), state_of(initial), trip))
     n.b.tokens.extend(n.op.reduce_sum(tokens, [0]) for tokens in results[len(carried) :])
     return with_state(results[: len(carried)])
 

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float
 
@@ -52,7 +52,7 @@ def range_(n: TfNode, start: Atom, stop: Atom, step: Atom) -> Atom:
     if is_float(n.dtype(start)):
         n.b.insist(n.op.less_equal(low, high))
     else:
-        sizes.insist_at_most(n, *sizes.entries(n, low, 1), *sizes.entries(n, high, 1))
+        n.insist_at_most(*sizes.entries(n, low, 1), *sizes.entries(n, high, 1))
     return result
 
 
@@ -71,7 +71,7 @@ def one_hot(n: TfNode, indices: Atom, depth: Atom, on: Atom, off: Atom) -> Atom:
     rank = n.rank(indices) + 1
     axis = n.axis(n.attr("axis"), rank)
     (count,) = sizes.entries(n, depth, 1)
-    sizes.insist_at_most(n, 0, count)
+    n.insist_at_most(0, count)
     column = n.op.unsqueeze(n.cast(indices, "int64"), [axis])
     return n.op.where(n.op.equal(column, sizes.positions(n, count, rank - 1 - axis)), on, off)
 
@@ -82,10 +82,10 @@ def band_part(n: TfNode, x: Atom, below: Atom, above: Atom) -> Atom:
     offsets = n.op.subtract(sizes.positions(n, columns), sizes.positions(n, rows, 1))
     lower, upper = n.integer(below, "num_lower"), n.integer(above, "num_upper")
     if lower >= 0:
-        sizes.insist_at_most(n, lower, rows)
+        n.insist_at_most(lower, rows)
         x = n.op.where(n.op.greater_equal(offsets, -lower), x, zero(n.dtype(x)))
     if upper >= 0:
-        sizes.insist_at_most(n, upper, columns)
+        n.insist_at_most(upper, columns)
         x = n.op.where(n.op.less_equal(offsets, upper), x, zero(n.dtype(x)))
     return x
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.values import Variable
 from irtest.ir import Atom, TypeMismatch
 from irtest.ir.dtypes import integer_range

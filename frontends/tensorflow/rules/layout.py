@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom, TypeMismatch, dims
-
-
-@lowers("Reshape")
-def reshape(n: TfNode, x: Atom, shape: Atom) -> Atom:
-    return n.op.reshape(x, shape)
-
-
-@lowers("Tile")
-def tile(n: TfNode, x: Atom, repeats: Atom) -> Atom:
-    return n.op.tile(x, repeats)
 
 
 @lowers("ExpandDims")
@@ -41,12 +31,12 @@ def transpose(n: TfNode, x: Atom, perm: Atom) -> Atom:
 
 @lowers("BroadcastTo")
 def broadcast_to(n: TfNode, x: Atom, shape: Atom) -> Atom:
-    """Ours also lets a 1 in the shape give way to the size of x."""
+    """Our `expand` also broadcasts the shape against x, so check that it did not have to."""
     wanted, result = sizes.entries(n, shape), n.op.expand(x, shape)
     n.expect_rank(result, len(wanted))
     for axis in range(-n.rank(x), 0):
         if n.shape(x)[axis] != 1 and not sizes.at_most(2, wanted[axis]):
-            sizes.insist_equal(n, sizes.size_of(n, result, axis), wanted[axis])
+            n.insist_equal(sizes.size_of(n, result, axis), wanted[axis])
     return result
 
 
@@ -93,7 +83,7 @@ def widths(n: TfNode, paddings: Atom, axes: int) -> tuple[list[sizes.Size], list
     """The widths before and after, from a matrix with a row for each axis."""
     flat = sizes.entries(n, paddings, 2 * axes)
     for width in flat:
-        sizes.insist_at_most(n, 0, width)
+        n.insist_at_most(0, width)
     return flat[::2], flat[1::2]
 
 
@@ -106,6 +96,6 @@ def pad(n: TfNode, x: Atom, paddings: Atom, value: Atom | None = None) -> Atom:
         for axis, width in (*enumerate(before), *enumerate(after)):
             if width != 0:
                 needed = sizes.add(n, width, int(mode == "reflect"))
-                sizes.insist_at_most(n, needed, sizes.size_of(n, x, axis))
+                n.insist_at_most(needed, sizes.size_of(n, x, axis))
     value = zero(n.dtype(x)) if value is None else value
     return n.op.pad(x, sizes.vector(n, before), sizes.vector(n, after), value, mode=mode)

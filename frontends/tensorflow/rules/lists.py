@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.indexing import from_the_front
 from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.frontends.tensorflow.values import TfList
@@ -48,7 +48,7 @@ def length(n: TfNode, items: TfList) -> Atom:
 @lowers("TensorListStack", numeric=False)
 def stack(n: TfNode, items: TfList, element_shape: Atom) -> Atom:
     if (count := n.attr("num_elements")) != -1:
-        sizes.insist_equal(n, sizes.entries(n, items.length, 1)[0], count)
+        n.insist_equal(sizes.entries(n, items.length, 1)[0], count)
     return n.b.bind(_stack(items))
 
 

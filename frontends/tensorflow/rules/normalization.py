@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import formulas, sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.rules.windows import channels_first
 from irtest.ir import Atom
 
@@ -12,7 +12,7 @@ from irtest.ir import Atom
 def bias_add(n: TfNode, x: Atom, bias: Atom) -> Atom:
     n.expect_rank(bias, 1)
     axis = 1 if channels_first(n) else -1
-    sizes.insist_equal(n, sizes.size_of(n, x, axis), sizes.size_of(n, bias, 0))
+    n.insist_equal(sizes.size_of(n, x, axis), sizes.size_of(n, bias, 0))
     if axis == 1 and n.rank(x) > 2:
         bias = n.op.reshape(bias, [-1, *[1] * (n.rank(x) - 2)])
     return n.op.add(x, bias)
@@ -29,10 +29,7 @@ def batch_norm(
     if n.attr("is_training"):
         others = [other for other in range(n.rank(x)) if other != axis]
         centre = n.op.reduce_mean(wide, others, keepdims=True)
-        centred = n.op.subtract(wide, centre)
-        mean = n.op.squeeze(centre, others)
-        variance = n.op.reduce_mean(n.op.multiply(centred, centred), others)
-    result = n.op.batch_norm(
-        wide, scale, bias, mean, variance, axis=axis, epsilon=n.attr("epsilon")
-    )
+        mean, variance = n.op.squeeze(centre, others), formulas.variance(n.op, wide, centre, others)
+    epsilon = n.attr("epsilon")
+    result = n.op.batch_norm(wide, scale, bias, mean, variance, axis=axis, epsilon=epsilon)
     return [n.cast(result, n.dtype(x))]

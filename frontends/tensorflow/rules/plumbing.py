@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import tensors
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
 from irtest.ir import Atom
 
@@ -72,5 +72,5 @@ def ensure_shape(n: TfNode, x: Atom) -> Atom:
         n.expect_rank(x, len(shape))
         for axis, size in enumerate(shape):
             if size is not None:
-                sizes.insist_equal(n, sizes.size_of(n, x, axis), size)
+                n.insist_equal(sizes.size_of(n, x, axis), size)
     return n.b.bind(x)

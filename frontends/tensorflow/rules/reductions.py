@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_integer
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from irtest.frontends.common import sizes
+from irtest.frontends.common.sizes import Size
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
-from irtest.frontends.tensorflow.rules.sizes import END, Size
 from irtest.ir import Atom, TypeMismatch
+from irtest.ir.dims import END
 
 
 class _Cut(NamedTuple):
@@ -37,7 +38,7 @@ def slice_(n: TfNode, x: Atom, begin: Atom, size: Atom) -> Atom:
             stop = n.op.where(takes_rest, sizes.vector(n, [whole]), sizes.vector(n, [stop]))
         for low, high in ((0, start), (start, stop), (stop, whole)):
             if low is not high:
-                sizes.insist_at_most(n, low, high)
+                n.insist_at_most(low, high)
         cuts.append(_Cut(start, stop, axis, 1))
     return _sliced(n, x, cuts)
 

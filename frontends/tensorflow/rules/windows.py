@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from irtest.frontends.common.node import Unsupported
+from irtest.frontends.common import sizes
 from irtest.frontends.tensorflow.node import TfNode, lowers
-from irtest.frontends.tensorflow.rules import sizes
 from irtest.ir import Atom, TypeMismatch
 
 T = TypeVar("T")
@@ -20,12 +19,12 @@ def channels_first(n: TfNode) -> bool:
     return n.choice("data_format", _FIRST + _LAST) in _FIRST
 
 
-def _to_ours(n: TfNode, x: Atom) -> Atom:
+def _to_channels_first(n: TfNode, x: Atom) -> Atom:
     rank = n.rank(x)
     return x if channels_first(n) else n.op.transpose(x, perm=[0, rank - 1, *range(1, rank - 1)])
 
 
-def _to_theirs(n: TfNode, x: Atom) -> Atom:
+def _to_data_format(n: TfNode, x: Atom) -> Atom:
     return x if channels_first(n) else n.op.transpose(x, perm=[0, *range(2, n.rank(x)), 1])
 
 
@@ -63,28 +62,22 @@ def _geometry(n: TfNode, rank: int, strides: Sequence[int] | None = None) -> dic
     }
 
 
-def _fixed(size: Any, what: str) -> int:
-    if not isinstance(size, int):
-        raise Unsupported(f"{what} is only known at run time")
-    return size
-
-
 @lowers("Conv2D", "Conv3D", "Conv", "DepthwiseConv2dNative")
 def conv(n: TfNode, x: Atom, weight: Atom) -> Atom:
     n.hints("use_cudnn_on_gpu")
     n.choice("batch_dims", (None, 1))
     n.expect_rank(weight, n.rank(x))
-    geometry, x = _geometry(n, n.rank(x)), _to_ours(n, x)
-    depth = _fixed(n.shape(weight)[-2], "the depth of the filters")
+    geometry, x = _geometry(n, n.rank(x)), _to_channels_first(n, x)
+    depth = n.fixed(n.shape(weight)[-2], "the depth of the filters")
     if n.kind == "DepthwiseConv2dNative":
         *window, _, multiplier = sizes.sizes_of(n, weight)
         groups = depth
         weight = sizes.reshape(n, weight, [*window, 1, sizes.multiply(n, depth, multiplier)])
     else:
         channels = n.shape(x)[1]
-        groups = _fixed(channels, "the number of channels") // max(depth, 1)
+        groups = n.fixed(channels, "the number of channels") // max(depth, 1)
         n.choice("groups", (None, groups))
-    return _to_theirs(n, n.op.conv(x, _filters(n, weight), groups=groups, **geometry))
+    return _to_data_format(n, n.op.conv(x, _filters(n, weight), groups=groups, **geometry))
 
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
@@ -95,15 +88,14 @@ def conv_transpose(n: TfNode, shape: Atom, weight: Atom, x: Atom) -> Atom:
     n.expect_rank(weight, rank)
     batch, channels, wanted = _by_role(n, sizes.entries(n, shape), rank, "sizes")
     n.require(channels == n.shape(weight)[-2], "it may have groups")
-    geometry, x = _geometry(n, rank), _to_ours(n, x)
-    sizes.insist_equal(n, batch, sizes.size_of(n, x, 0))
+    geometry, x = _geometry(n, rank), _to_channels_first(n, x)
+    n.insist_equal(batch, sizes.size_of(n, x, 0))
     given, before, after = geometry["pads"], [], []
-    for axis, (stride, dilation) in enumerate(
-        zip(geometry["strides"], geometry["dilations"], strict=True)
-    ):
-        reach = (_fixed(n.shape(weight)[axis], "the window") - 1) * dilation + 1
+    steps = zip(geometry["strides"], geometry["dilations"], strict=True)
+    for axis, (stride, dilation) in enumerate(steps):
+        reach = (n.fixed(n.shape(weight)[axis], "the window") - 1) * dilation + 1
         covered = sizes.multiply(n, sizes.size_of(n, x, axis + 2), stride)
-        spare = _fixed(sizes.subtract(n, covered, wanted[axis]), "the padding")
+        spare = n.fixed(sizes.subtract(n, covered, wanted[axis]), "the padding")
         total = spare - stride + reach
         if isinstance(given, str):
             front, fits = max(total, 0) // 2, 0 <= spare < stride
@@ -115,7 +107,7 @@ def conv_transpose(n: TfNode, shape: Atom, weight: Atom, x: Atom) -> Atom:
         before.append(front)
         after.append(total - front)
     geometry["pads"] = (*before, *after)
-    return _to_theirs(n, n.op.conv_transpose(x, _filters(n, weight), **geometry))
+    return _to_data_format(n, n.op.conv_transpose(x, _filters(n, weight), **geometry))
 
 
 @lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
@@ -124,4 +116,4 @@ def pool(n: TfNode, x: Atom, *given: Atom) -> Atom:
     window = _spatial(n, ksize, n.rank(x), "a window")
     geometry = _geometry(n, n.rank(x), strides)
     op = "max_pool" if n.kind.startswith("Max") else "average_pool"
-    return _to_theirs(n, n.b.call(op, _to_ours(n, x), window=window, **geometry))
+    return _to_data_format(n, n.b.call(op, _to_channels_first(n, x), window=window, **geometry))

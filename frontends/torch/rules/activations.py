@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from irtest.frontends.common.formulas import SELU_ALPHA, SELU_SCALE
 from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
-from irtest.frontends.torch.rules.arithmetic import clamp, unary
+from irtest.frontends.torch.rules.arithmetic import clamp
 from irtest.ir import Atom
-
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
-for _name in ("relu", "sigmoid", "tanh"):
-    lowers(_name)(unary(_name))
 
 
 @lowers("hardtanh relu6")
@@ -36,7 +32,7 @@ def prelu(n: AtenNode, x: Atom, weight: Atom) -> Atom:
 
 @lowers("elu selu", widens=True)
 def elu(
-    n: AtenNode, x: Atom, alpha: Any = _SELU_ALPHA, scale: Any = _SELU_SCALE, input_scale: Any = 1
+    n: AtenNode, x: Atom, alpha: Any = SELU_ALPHA, scale: Any = SELU_SCALE, input_scale: Any = 1
 ) -> Atom:
     if input_scale == 1:
         return n.scaled(n.op.elu(x, alpha=n.rounded(alpha)), scale)

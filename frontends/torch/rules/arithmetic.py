@@ -1,4 +1,4 @@
-"""Elementwise arithmetic. Operands are promoted to the result's dtype first, as PyTorch does."""
+"""Elementwise and bitwise ops. Operands are promoted to the result's dtype, as PyTorch does."""
 
 from __future__ import annotations
 
@@ -6,21 +6,33 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from irtest.frontends.common.node import require
+from irtest.frontends.common import formulas
+from irtest.frontends.common.node import require, same_names
 from irtest.frontends.torch.node import AtenNode, is_tensor, lowers
 from irtest.frontends.torch.tensors import is_narrow_float
 from irtest.ir import Atom
 from irtest.ir.dtypes import float_format, is_float
 
-_SAME_NAME = "acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log1p"
 _UNARY = {
-    **{name: name for name in f"{_SAME_NAME} reciprocal sin sinh sqrt tan".split()},
+    **same_names("acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log1p"),
+    **same_names("reciprocal relu sigmoid sin sinh sqrt tan tanh"),
     "abs absolute": "absolute",
     "neg negative": "negative",
     "round": "rint",
 }
-_BINARY = {"remainder": "mod", "fmod": "fmod", "maximum": "maximum", "minimum": "minimum"}
+_BINARY = {
+    **same_names("fmod logical_and logical_or logical_xor"),
+    "bitwise_and __and__": "bitwise_and",
+    "bitwise_or __or__": "bitwise_or",
+    "bitwise_xor __xor__": "bitwise_xor",
+    "bitwise_left_shift __lshift__": "left_shift",
+    "bitwise_right_shift __rshift__": "right_shift",
+    "maximum max.other": "maximum",
+    "minimum min.other": "minimum",
+    "remainder": "mod",
+}
 _ON_BOOLEANS = {
+    **{f"bitwise_{name}": f"logical_{name}" for name in ("and", "or", "xor")},
     "add": "logical_or",
     "maximum": "logical_or",
     "multiply": "logical_and",
@@ -28,7 +40,7 @@ _ON_BOOLEANS = {
 }
 
 
-def unary(op: str) -> Callable[[AtenNode, Atom], Atom]:
+def _unary_rule(op: str) -> Callable[[AtenNode, Atom], Atom]:
     return lambda n, x: n.b.call(op, n.cast(x))
 
 
@@ -42,8 +54,8 @@ def _binary_rule(op: str) -> Callable[[AtenNode, Any, Any], Atom]:
 
 
 for _names, _op in _UNARY.items():
-    lowers(_names)(unary(_op))
-for _names, _op in {**_BINARY, "max.other": "maximum", "min.other": "minimum"}.items():
+    lowers(_names)(_unary_rule(_op))
+for _names, _op in _BINARY.items():
     lowers(_names)(_binary_rule(_op))
 
 
@@ -94,7 +106,7 @@ def floor_divide(n: AtenNode, x: Any, other: Any) -> Atom:
 
 @lowers("trunc fix")
 def trunc(n: AtenNode, x: Atom) -> Atom:
-    return n.op.where(n.op.less(x, 0), n.op.ceil(x), n.op.floor(x)) if is_float(n.dtype) else x
+    return formulas.trunc(n.op, x) if is_float(n.dtype) else x
 
 
 @lowers("frac")
@@ -113,7 +125,7 @@ def sign(n: AtenNode, x: Atom) -> Atom:
 def power(n: AtenNode, x: Any, exponent: Any) -> Atom:
     base, raised = n.cast(x), n.cast(exponent)
     if is_float(n.dtype):
-        # These take a square root, which unlike a power is NaN at minus infinity.
+        # PyTorch takes a square root for these, which unlike a power is NaN at minus infinity.
         if exponent in (0.5, -0.5):
             return n.op.sqrt(base) if exponent > 0 else rsqrt(n, base)
         return n.op.power(base, raised)
@@ -133,7 +145,7 @@ def square(n: AtenNode, x: Atom) -> Atom:
 
 @lowers("rsqrt", widens=True)
 def rsqrt(n: AtenNode, x: Atom) -> Atom:
-    return n.op.reciprocal(n.op.sqrt(n.cast(x)))
+    return formulas.rsqrt(n.op, n.cast(x))
 
 
 @lowers("log2 log10", widens=True)
@@ -197,7 +209,7 @@ def nan_to_num(n: AtenNode, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom
 
 @lowers("fmax fmin")
 def extreme_number(n: AtenNode, x: Atom, other: Atom) -> Atom:
-    """NaN loses here."""
+    """Unlike `maximum` and `minimum`, these pick the operand that is not NaN."""
     x, other = n.cast(x), n.cast(other)
     result = binary(n, "maximum" if n.name == "fmax" else "minimum", x, other)
     if not is_float(n.dtype):

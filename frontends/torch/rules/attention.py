@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from irtest.frontends.common import formulas
 from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.rules.activations import safe_softmax
@@ -52,7 +53,7 @@ def _scale(n: AtenNode, query: Atom, given: float | None) -> Any:
     width = n.size(query, -1)
     if isinstance(width, int):
         return 1 / math.sqrt(width or 1)
-    return n.op.reciprocal(n.op.sqrt(n.cast(width)))
+    return formulas.rsqrt(n.op, n.cast(width))
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu", widens=True)

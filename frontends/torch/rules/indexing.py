@@ -217,9 +217,8 @@ def select_scatter(n: AtenNode, x: Atom, src: Atom, dim: int, index: Size) -> At
 def slice_scatter(
     n: AtenNode, x: Atom, src: Atom, dim: int, start: Size, end: Size, step: Size
 ) -> Atom:
-    return _put_along(
-        n, x, dim, views.slice_(n, n.arange(n.size(x, dim)), 0, start, end, step), src
-    )
+    places = views.slice_(n, n.arange(n.size(x, dim)), 0, start, end, step)
+    return _put_along(n, x, dim, places, src)
 
 
 @lowers("diagonal_scatter")

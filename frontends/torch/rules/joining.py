@@ -7,9 +7,10 @@ from typing import Any
 
 from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
-from irtest.frontends.torch.rules.views import END, flatten
+from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
+from irtest.ir.dims import END
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -84,20 +85,16 @@ def pad(
 
     if all(n.least(width, 0) == 0 for width in pad) or mode == "circular":
         return padded(x, before, after, mode)
-    # Here elements are added first, so a reflection sees those that are then removed.
+    # PyTorch adds elements before it removes any, so a reflection sees the removed ones too.
     grown = padded(x, [n.most(w, 0) for w in before], [n.most(w, 0) for w in after], mode)
     front, back = ([n.least(width, 0) for width in side] for side in (before, after))
     return padded(grown, front, back, "constant")
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
-def reflection_pad(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
-    return pad(n, x, padding, "reflect")
-
-
 @lowers("replication_pad1d replication_pad2d replication_pad3d")
-def replication_pad(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
-    return pad(n, x, padding, "replicate")
+def pad_by_name(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
+    return pad(n, x, padding, "reflect" if n.name.startswith("reflection") else "replicate")
 
 
 @lowers("pixel_shuffle")

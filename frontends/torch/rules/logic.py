@@ -1,4 +1,4 @@
-"""Comparisons, boolean and bitwise ops, and selection."""
+"""Comparisons, negation and selection."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
-Rule = Callable[[AtenNode, Any, Any], Atom]
 
-
-def _comparison(op: str) -> Rule:
+def _comparison(op: str) -> Callable[[AtenNode, Any, Any], Atom]:
     def lower(n: AtenNode, x: Any, other: Any) -> Atom:
         operands = n.promoted(x, other)
         if op != "equal" and n.dtype_of(operands[0]) == "bool":
@@ -22,32 +20,11 @@ def _comparison(op: str) -> Rule:
     return lower
 
 
-def _logical(name: str) -> Rule:
-    return lambda n, x, other: n.b.call(f"logical_{name}", n.cast(x), n.cast(other))
-
-
-def _bitwise(name: str) -> Rule:
-    def lower(n: AtenNode, x: Any, other: Any) -> Atom:
-        family = "logical" if n.dtype == "bool" else "bitwise"
-        return n.b.call(f"{family}_{name}", n.cast(x), n.cast(other))
-
-    return lower
-
-
-def _shift(op: str) -> Rule:
-    return lambda n, x, other: n.b.call(op, n.cast(x), n.cast(other))
-
-
 equal = lowers("eq")(_comparison("equal"))
 lowers("lt less")(_comparison("less"))
 lowers("le less_equal")(_comparison("less_equal"))
 lowers("gt greater")(_comparison("greater"))
 lowers("ge greater_equal")(_comparison("greater_equal"))
-lowers("bitwise_left_shift __lshift__")(_shift("left_shift"))
-lowers("bitwise_right_shift __rshift__")(_shift("right_shift"))
-for _name in ("and", "or", "xor"):
-    lowers(f"logical_{_name}")(_logical(_name))
-    lowers(f"bitwise_{_name} __{_name}__")(_bitwise(_name))
 
 
 @lowers("ne not_equal")
@@ -91,10 +68,8 @@ def is_among(
     n: AtenNode, elements: Atom, test_elements: Atom, assume_unique: bool, invert: bool
 ) -> Atom:
     """`assume_unique` only allows a faster way."""
-    hits = equal(
-        n, n.op.unsqueeze(elements, [-1]), n.reshape(test_elements, [n.count(test_elements)])
-    )
-    found = n.op.reduce_max(hits, [-1])
+    candidates = n.reshape(test_elements, [n.count(test_elements)])
+    found = n.op.reduce_max(equal(n, n.op.unsqueeze(elements, [-1]), candidates), [-1])
     return n.op.logical_not(found) if invert else found
 
 

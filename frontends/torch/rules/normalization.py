@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from irtest.frontends.common import formulas
 from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
@@ -16,13 +17,12 @@ from irtest.ir import Atom
 
 def _moments(n: AtenNode, x: Atom, axes: list[int], keepdims: bool = True) -> tuple[Atom, Atom]:
     mean = n.op.reduce_mean(x, axes, keepdims=True)
-    centred = n.op.subtract(x, mean)
-    variance = n.op.reduce_mean(n.op.multiply(centred, centred), axes, keepdims=keepdims)
+    variance = formulas.variance(n.op, x, mean, axes, keepdims)
     return mean if keepdims else n.op.squeeze(mean, axes), variance
 
 
 def _inverse_deviation(n: AtenNode, variance: Atom, eps: float) -> Atom:
-    return n.op.reciprocal(n.op.sqrt(n.op.add(variance, float(eps))))
+    return formulas.rsqrt(n.op, n.op.add(variance, float(eps)))
 
 
 def _affine(n: AtenNode, x: Atom, weight: Atom | None, bias: Atom | None) -> Atom:
@@ -59,8 +59,7 @@ def rms_norm(
 ) -> Atom:
     eps = float(np.finfo(n.dtype).eps) if eps is None else eps
     axes = list(range(-len(normalized_shape), 0))
-    power = n.op.reduce_mean(n.op.multiply(x, x), axes, keepdims=True)
-    return _affine(n, n.op.divide(x, n.op.sqrt(n.op.add(power, float(eps)))), weight, None)
+    return _affine(n, formulas.rms_normalise(n.op, x, axes, float(eps)), weight, None)
 
 
 def _grouped(n: AtenNode, x: Atom, groups: int) -> Atom:

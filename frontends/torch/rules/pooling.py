@@ -69,7 +69,7 @@ def max_pool_backward(
     ceil_mode: bool,
     indices: Atom,
 ) -> Atom:
-    """The indices say all that there is to know of the windows."""
+    """The indices alone decide the result, so the window arguments are not read."""
     planes = (flatten(n, item, -2, -1) for item in (n.full(n.shape(x), 0), indices, grad_output))
     return n.reshape(n.op.scatter_elements(*planes, axis=-1, reduction="add"), n.shape(x))
 

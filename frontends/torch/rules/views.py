@@ -10,9 +10,8 @@ from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, View, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
+from irtest.ir.dims import END
 from irtest.ir.dtypes import to_numpy
-
-END = 2**63 - 1
 
 
 @lowers("view _unsafe_view reshape", View.SAME_ORDER)
@@ -48,7 +47,7 @@ def unflatten(n: AtenNode, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
 
 @lowers("squeeze", View.SAME_ORDER)
 def squeeze(n: AtenNode, x: Atom, dim: Any = None) -> Atom:
-    """It goes by the example, since the rest of the graph was traced for the rank that gives."""
+    """The example's sizes pick the axes, since the rest of the graph was traced for that rank."""
     named = range(n.rank(x)) if dim is None else dim if isinstance(dim, list) else [dim]
     sizes = n.examples["x"].shape
     axes = sorted(n.axis(x, axis) for axis in named if sizes and sizes[axis] == 1)

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from operator import is_
 
-from irtest.ir import dims
+from irtest.ir import Atom, Call, Constant, dims
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Operand
 from irtest.ir.types import Shape, padded
 from irtest.passes.canonical.shapes import (

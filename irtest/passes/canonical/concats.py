@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
-from irtest.ir.expr import Atom, Call, Constant, ShapeExpr
+from irtest.ir import Atom, Call, Constant, Dim, ShapeExpr, dims
 from irtest.ir.operand import Operand
 from irtest.ops.slicing import slice_bounds
 from irtest.passes.canonical.slices import Cut, cuts_of, sliced

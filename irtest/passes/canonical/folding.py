@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irtest.base.errors import CannotRun
-from irtest.ir import types
+from irtest.ir import Atom, Call, CannotRun, Constant, Role, ShapeExpr, TupleExpr, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
-from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, TupleExpr
 from irtest.ir.inference import KERNEL_FAILURES
-from irtest.ir.op import Role, Structure
+from irtest.ir.op import Structure
 from irtest.ir.operand import Fact, Operand, type_of_fact
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, vector
 from irtest.passes.rewriter import Rewriter, rule, rules_in

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from irtest.ir import Atom, Attrs, Call, Constant
 from irtest.ir.dims import END
-from irtest.ir.expr import Atom, Call, Constant
-from irtest.ir.op import Attrs
 from irtest.ir.operand import Fact, Operand
 from irtest.ops import windows
 from irtest.passes.canonical.shapes import shape_of, uniform

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
-from irtest.ir.expr import Atom, Call
+from irtest.ir import Atom, Call, Dim, dims
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.shapes import is_known, is_writable, shape_of, vector
 from irtest.passes.rewriter import Rewriter, rule, rules_in

@@ -10,11 +10,10 @@ from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim, Known
+from irtest.ir import Atom, Constant, Dim, ShapeExpr, TensorType, dims
+from irtest.ir.dims import Known
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Constant, ShapeExpr
-from irtest.ir.types import Shape, TensorType
+from irtest.ir.types import Shape
 from irtest.passes.rewriter import Rewriter
 
 Sizes: TypeAlias = tuple[Known, ...]

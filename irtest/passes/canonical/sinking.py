@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irtest.ir import dims
-from irtest.ir.expr import Atom, Call, Constant
+from irtest.ir import Atom, Call, Constant, dims
 from irtest.ir.operand import Operand
 from irtest.ir.types import Shape
 from irtest.passes.canonical.broadcasts import broadcast_runs, masked, rounds_by_layout, stretches

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from irtest.ir import dims
-from irtest.ir.dims import END, Applied, Dim, Known, Sym
-from irtest.ir.expr import Atom, Call, Constant, TupleExpr
+from irtest.ir import Atom, Call, Constant, Dim, Sym, TupleExpr, dims
+from irtest.ir.dims import END, Applied, Known
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.slicing import ENDLESS, slice_bounds
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector

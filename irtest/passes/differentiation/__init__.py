@@ -6,12 +6,10 @@ from collections.abc import Iterable
 
 from attrs import evolve
 
-from irtest.base.errors import Error
 from irtest.base.wording import listed
+from irtest.ir import Error, Function, Module, TupleType, Type, Var
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Function, Module, Var
 from irtest.ir.signatures import output_names
-from irtest.ir.types import TupleType, Type
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.differentiation.sweep import BackwardSweep, Tree, float_leaves
 from irtest.passes.rewriter import Rewriter

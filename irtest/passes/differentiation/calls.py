@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.base.errors import Error
-from irtest.ir import types, walk
+from irtest.ir import Atom, Call, Error, Role, Var, types, walk
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Atom, Call, Var
-from irtest.ir.op import ARITHMETIC, NoGradient, Role, Structure
+from irtest.ir.op import ARITHMETIC, NoGradient, Structure
 from irtest.ops.terms import Term, UnknownRank, summed_to, unless_unused
 
 
