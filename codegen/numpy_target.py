@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from irtest import ir, ops
+from irtest.base.errors import CannotRun
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.source import (
     BUILTINS,
@@ -85,7 +86,7 @@ class NumpyWriter:
         self._symbols = {}
         for name in self._symbols_needed(function):
             if name not in sites:
-                raise ir.CannotRun(f"no input of {function.name} has an axis of size {name!r}")
+                raise CannotRun(f"no input of {function.name} has an axis of size {name!r}")
             position, axis = sites[name]
             self._symbols[name] = self._namer.fresh(name)
             holder = self._names[function.params[position]]

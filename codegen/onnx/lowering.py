@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from attrs import define, field
 
 from irtest import ir
+from irtest.base.errors import CannotRun, Error
 
 # Importing a family of converters puts them in the table.
 from irtest.codegen.onnx import elementwise, layers, movement, opaque, spatial  # noqa: F401
@@ -22,7 +23,7 @@ Nested: TypeAlias = Any
 """A `Value`, or a tuple of nested ones."""
 
 
-class NotExportable(ir.CannotRun):
+class NotExportable(CannotRun):
     """ONNX has no way to say what the module says."""
 
 
@@ -127,9 +128,9 @@ class Exporter:
     def _call(self, call: ir.Call, operands: Sequence[Value], var: ir.Var) -> Nested:
         try:
             if call.op.name not in CONVERTERS:
-                raise ir.Error("no ONNX op is known to do the same")
+                raise Error("no ONNX op is known to do the same")
             return CONVERTERS[call.op.name](self._g, *operands, **call.attrs)
-        except ir.Error as error:
+        except Error as error:
             raise NotExportable(f"cannot export {call.op.name} at {var.place}: {error}") from error
 
     def _if(self, expr: ir.If, condition: Value, type_: ir.Type, scope: ExportScope) -> Nested:

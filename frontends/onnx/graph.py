@@ -72,9 +72,9 @@ class OnnxScope:
     def lower_graph(self, graph: GraphProto, arguments: Mapping[str, Value]) -> list[Value]:
         """The outputs of a graph, or of a subgraph that sees this scope."""
         given: dict[str, Value | None] = {}
-        dense = [(tensor.name, tensor) for tensor in graph.initializer]
+        dense: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in graph.initializer]
         sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
-        for name, tensor in (*dense, *sparse):
+        for name, tensor in [*dense, *sparse]:
             if name in given:
                 raise Error(f"the initializer {name!r} is defined twice")
             given[name] = Constant(self.model.tensors.read(tensor), name)

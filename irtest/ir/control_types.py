@@ -6,12 +6,7 @@ from collections.abc import Callable
 
 from irtest.base.errors import TypeMismatch
 from irtest.ir import dims, types
-from irtest.ir.expr import (
-    Atom,
-    Body,
-    If,
-    Loop,
-)
+from irtest.ir.expr import Atom, Body, If, Loop
 from irtest.ir.operand import Check, Fact, type_of_fact
 from irtest.ir.types import TensorType, TupleType, Type
 

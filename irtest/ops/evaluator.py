@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from irtest import ir
+from irtest.base.errors import RunError
 from irtest.ir import dims, limits, types, walk
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
@@ -59,7 +60,7 @@ class Evaluator:
                 return self.apply(var, expr, operands)
             return self._structured(var, expr, env, sizes)
         except KERNEL_FAILURES as error:
-            raise ir.RunError(f"{describe(var, expr)} failed: {error}", var) from error
+            raise RunError(f"{describe(var, expr)} failed: {error}", var) from error
         except MemoryError as error:
             raise limits.out_of_memory(describe(var, expr)) from error
 

@@ -3,46 +3,14 @@
 from __future__ import annotations
 
 from irtest.ir import Module, walk
-from irtest.passes.canonical import (
-    Canonicalizer,
-    attributes,
-    broadcasts,
-    casts,
-    comparisons,
-    concats,
-    folding,
-    identities,
-    padding,
-    reductions,
-    reshapes,
-    sinking,
-    slices,
-    transposes,
-)
+from irtest.passes.canonical import RULE_FAMILIES, Canonicalizer
 from irtest.passes.cleanup import canonicalize_bindings, eliminate_dead_code
 from irtest.passes.fusion import fuse_elementwise
 from irtest.passes.manager import Pipeline, module_pass
 from irtest.passes.ordering import canonical_order
 from irtest.passes.rule_passes import rule_pass
 
-fold_constants = rule_pass(
-    "fold_constants", folding.RULES, "Evaluate calls on constants, and arithmetic on sizes."
-)
-
-FAMILIES = (
-    rule_pass("simplify_attributes", attributes.RULES, "Give axes and attributes one spelling."),
-    rule_pass("simplify_padding", padding.RULES, "Give pads and windows one spelling."),
-    rule_pass("simplify_casts", casts.RULES, "Drop casts that lose nothing."),
-    rule_pass("simplify_identities", identities.RULES, "Apply identities that keep every bit."),
-    rule_pass("simplify_comparisons", comparisons.RULES, "Mirror comparisons; simplify `where`."),
-    rule_pass("simplify_reshapes", reshapes.RULES, "Merge reshapes, squeezes and unsqueezes."),
-    rule_pass("simplify_broadcasts", broadcasts.RULES, "Expand late, or not at all."),
-    rule_pass("simplify_transposes", transposes.RULES, "Merge transposes, also across reshapes."),
-    rule_pass("simplify_slices", slices.RULES, "Turn splits and regular gathers into one slice."),
-    rule_pass("simplify_concats", concats.RULES, "Flatten concats and join neighbouring parts."),
-    rule_pass("simplify_reductions", reductions.RULES, "Give reductions one form."),
-    rule_pass("sink_layout", sinking.RULES, "Move reshapes and transposes past other ops."),
-)
+fold_constants, *FAMILIES = (rule_pass(name, *family) for name, family in RULE_FAMILIES.items())
 
 
 @module_pass

@@ -15,6 +15,7 @@ from attrs import evolve, frozen
 
 from irtest import ir
 from irtest.base import gc_pause
+from irtest.base.errors import Error
 from irtest.ir import dims, types, walk
 from irtest.ir.builder import apply_to_sizes, symbol_values
 from irtest.ir.dims import Known
@@ -31,7 +32,7 @@ Apply: TypeAlias = Callable[["Rewriter", ir.Call, Any], ir.Atom | None]
 _MAX_RULE_DEPTH = 48
 
 
-class NotConverging(ir.Error):
+class NotConverging(Error):
     """Rules keep rewriting each other's results."""
 
 
@@ -118,13 +119,12 @@ class Rewriter(ir.Builder):
     def again(self, call: ir.Call, *operands: Any, **attrs: Any) -> ir.Atom:
         """Emit `call` with other operands, if any are given, and with some attributes changed."""
         atoms = tuple(map(self.atom, operands)) or call.operands
-        return self.emit(
-            ir.Call(call.op, atoms, ir.Attrs(call.attrs, **attrs) if attrs else call.attrs)
-        )
+        changed = ir.Attrs(call.attrs, **attrs) if attrs else call.attrs
+        return self.emit(ir.Call(call.op, atoms, changed))
 
     def uses(self, var: ir.Var) -> int:
         """How often a value is read. Only the rewriter of a `rule_pass` counts."""
-        raise ir.Error("a pattern with used_once() can only run in a rule_pass")
+        raise Error("a pattern with used_once() can only run in a rule_pass")
 
     def producer(self, atom: ir.Atom, *ops: str) -> ir.Call | None:
         """The call that gives `atom`, if its op is one of `ops`."""

@@ -24,16 +24,7 @@ from irtest.ir.expr import (
     Var,
 )
 from irtest.ir.op import Attrs
-from irtest.ir.text.literals import (
-    MAX_INLINE_SIZE,
-    dim_text,
-    list_text,
-    literal_text,
-    python_values,
-    quote,
-    tuple_text,
-    value_text,
-)
+from irtest.ir.text import literals
 from irtest.ir.types import TensorType
 
 _INDENT = "    "
@@ -65,23 +56,25 @@ class Printer:
         return "body"
 
     def attribute(self, value: Any) -> str:
-        return value_text(value)
+        return literals.value_text(value)
 
     def atom(self, atom: Atom, number_dtype: str | None = None) -> str:
         """`number_dtype` is the dtype that a bare number would get here."""
         if isinstance(atom, Var):
             return self.var(atom)
         if isinstance(atom, TupleExpr):
-            return tuple_text([self.atom(item) for item in atom.fields])
+            return literals.tuple_text([self.atom(item) for item in atom.fields])
         if not isinstance(atom, Constant):
-            sizes = [dim_text(dim) for dim in atom.dims]
+            sizes = [literals.dim_text(dim) for dim in atom.dims]
             symbolic = any(isinstance(dim, Sym) for dim in atom.dims)
-            return list_text(sizes) if symbolic else f"shape({', '.join(sizes)})"
-        values = python_values(atom) if atom.data.size <= MAX_INLINE_SIZE else None
+            return literals.list_text(sizes) if symbolic else f"shape({', '.join(sizes)})"
+        values = (
+            literals.python_values(atom) if atom.data.size <= literals.MAX_INLINE_SIZE else None
+        )
         if values is None:
             return self.large(atom)
-        text = literal_text(atom, values, _reads_back(atom, number_dtype))
-        return f"{text} @ {quote(atom.name)}" if atom.name and not self.elide else text
+        text = literals.literal_text(atom, values, _reads_back(atom, number_dtype))
+        return f"{text} @ {literals.quote(atom.name)}" if atom.name and not self.elide else text
 
     def expression(self, expr: Expr) -> str:
         if isinstance(expr, Call):
@@ -171,7 +164,7 @@ def _is_number(atom: Any) -> bool:
     if not isinstance(atom, Constant) or atom.data.ndim:
         return False
     kind = is_float(atom.type.dtype) or is_integer(atom.type.dtype)
-    return kind and python_values(atom) is not None
+    return kind and literals.python_values(atom) is not None
 
 
 def _reads_back(atom: Atom, number_dtype: str | None) -> bool:

@@ -28,21 +28,23 @@ from irtest.passes.canonical.shapes import reshaped, shape_of, shrunk, vector
 from irtest.passes.numbering import Numbering
 from irtest.passes.rewriter import Rule, Scope
 
-RULES = (
-    *folding.RULES,
-    *attributes.RULES,
-    *padding.RULES,
-    *casts.RULES,
-    *identities.RULES,
-    *comparisons.RULES,
-    *reshapes.RULES,
-    *broadcasts.RULES,
-    *transposes.RULES,
-    *slices.RULES,
-    *concats.RULES,
-    *reductions.RULES,
-    *sinking.RULES,
-)
+RULE_FAMILIES = {
+    "fold_constants": (folding.RULES, "Evaluate calls on constants, and arithmetic on sizes."),
+    "simplify_attributes": (attributes.RULES, "Give axes and attributes one spelling."),
+    "simplify_padding": (padding.RULES, "Give pads and windows one spelling."),
+    "simplify_casts": (casts.RULES, "Drop casts that lose nothing."),
+    "simplify_identities": (identities.RULES, "Apply identities that keep every bit."),
+    "simplify_comparisons": (comparisons.RULES, "Mirror comparisons; simplify `where`."),
+    "simplify_reshapes": (reshapes.RULES, "Merge reshapes, squeezes and unsqueezes."),
+    "simplify_broadcasts": (broadcasts.RULES, "Expand late, or not at all."),
+    "simplify_transposes": (transposes.RULES, "Merge transposes, also across reshapes."),
+    "simplify_slices": (slices.RULES, "Turn splits and regular gathers into one slice."),
+    "simplify_concats": (concats.RULES, "Flatten concats and join neighbouring parts."),
+    "simplify_reductions": (reductions.RULES, "Give reductions one form."),
+    "sink_layout": (sinking.RULES, "Move reshapes and transposes past other ops."),
+}
+"""The rules of each family and what they do, by the name of the pass that runs just those."""
+RULES = tuple(rule for rules, _ in RULE_FAMILIES.values() for rule in rules)
 """Every exact rule, in the order in which they are tried."""
 
 
