@@ -6,8 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
-from irtest.base.errors import Error
-from irtest.ir.expr import Function, Module
+from irtest.ir import Error, Function, Module
 
 
 @frozen(eq=False)
@@ -21,6 +20,10 @@ class Request:
     option: str = ""
     """What follows the colon in `NAME:OPTION`."""
     example_inputs: Any = None
+
+    def refuse_option(self, runtime: str) -> None:
+        if self.option:
+            raise Error(f"the {runtime} runtime takes no option, but got {self.option!r}")
 
 
 def public_function(module: Module, name: str | None) -> Function:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
 from attrs import frozen
 
-from irtest.base.errors import CannotRun, Error
 from irtest.codegen import signature
 from irtest.codegen.request import Request, public_function
 from irtest.frontends import load
-from irtest.ir import limits, types
+from irtest.ir import CannotRun, Error, Function, TensorType, limits, types
 from irtest.ir.dtypes import ANY, Array
-from irtest.ir.expr import Function
 from irtest.ir.op import Value
-from irtest.ir.types import TensorType
+from irtest.ops.control import flatten
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
@@ -41,7 +39,7 @@ class Compiled:
         with np.errstate(all="ignore"), nullcontext() if limits.is_counting() else limits.applied():
             result = self._run(*arguments)
         declared = types.leaves(self.function.result.type)
-        outputs = list(_flatten(result if isinstance(result, list) else [result]))
+        outputs = list(flatten(result if isinstance(result, list) else [result]))
         if len(outputs) != len(declared):
             count = f"{len(outputs)} outputs, but {self.function.name} has {len(declared)}"
             raise CannotRun(f"the runtime {self.runtime} gave {count}")
@@ -51,17 +49,8 @@ class Compiled:
         return f"<{signature.describe(self.function)} compiled for {self.runtime}>"
 
 
-def _flatten(results: Iterable[Value]) -> Iterator[Value]:
-    """Opens only tuples: a list here is one value, a sequence that an opaque call made."""
-    for item in results:
-        if isinstance(item, tuple):
-            yield from _flatten(item)
-        else:
-            yield item
-
-
 def _owned(output: Value, declared: TensorType) -> Value:
-    """Weights and arguments are read-only, so whatever is writable shares memory with neither."""
+    """An output that the caller may write to. A read-only one may be a weight or an argument."""
     if declared.dtype == ANY and not isinstance(output, np.ndarray):
         return output
     array = np.asarray(output)
@@ -80,9 +69,8 @@ def compile(
     name, _, option = str(runtime).partition(":")
     prepare, module = find_runtime(name), load(model, example_inputs)
     chosen = public_function(module, function)
-    return Compiled(
-        chosen, runtime, prepare(Request(model, module, chosen, option, example_inputs))
-    )
+    request = Request(model, module, chosen, option, example_inputs)
+    return Compiled(chosen, runtime, prepare(request))
 
 
 def _built_in(name: str) -> Runtime:

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import Error, RunError
-from irtest.ir import dims
+from irtest.base.wording import counted
+from irtest.ir import Error, Function, RunError, TensorType, TupleType, Type, Var, dims
 from irtest.ir.dtypes import ANY, Array, is_float, is_integer, name_of, to_numpy
-from irtest.ir.expr import Function, Var
 from irtest.ir.op import Value
-from irtest.ir.types import TensorType, TupleType, Type
 from irtest.ops.evaluator import symbol_sizes
 
 
@@ -36,7 +34,7 @@ def _in_order(function: Function, given: Sequence[Any], named: Mapping[str, Any]
     names = [param.name for param in function.params]
     rest = names[len(given) :]
     if len(given) > len(names):
-        problem = f"takes {len(names)} input{'s' * (len(names) != 1)}, but got {len(given)}"
+        problem = f"takes {counted(len(names), 'input')}, but got {len(given)}"
     elif unknown := sorted(named.keys() - names):
         problem = f"has no input called {unknown[0]!r}"
     elif twice := sorted(named.keys() - rest):

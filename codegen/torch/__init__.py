@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from irtest.base.errors import Error
 from irtest.base.wording import install_hint
-from irtest.ir.expr import Module
+from irtest.ir import Error, Module
 
 
 def require_torch() -> None:
@@ -17,7 +16,8 @@ def require_torch() -> None:
 def through_torch(module: Module) -> Module:
     """The module written as PyTorch source, traced by `torch.export`, and lowered again."""
     require_torch()
-    from irtest.codegen.torch.generated import Generated
+    from irtest.codegen.generated import Generated
+    from irtest.codegen.torch.target import TorchWriter
     from irtest.frontends.torch import load_like
 
-    return load_like(Generated(module).function(module.main.name), module.main)
+    return load_like(Generated(module, TorchWriter).function(module.main.name), module.main)

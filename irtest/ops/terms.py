@@ -6,11 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from irtest.base.errors import Error
-from irtest.ir import dims
+from irtest.ir import Atom, Error, TensorType, TupleType, dims
 from irtest.ir.dtypes import array_of
-from irtest.ir.expr import Atom
-from irtest.ir.types import TensorType, TupleType
 
 if TYPE_CHECKING:
     from irtest.ir.builder import Builder
@@ -149,7 +146,8 @@ class Unguarded:
 def unless_unused(gradient: Term, g: Term, axes: Sequence[int] = ()) -> Term:
     """The gradient, with 0 for NaN where g is 0 all along the axes.
 
-    What a `where` did not take may hold NaN, like a wholly masked row, which must not come back.
+    The side that a `where` did not take may hold NaN, as a wholly masked row does, and that NaN
+    must not reach the gradient.
     """
     if isinstance(gradient.builder, Unguarded):
         return gradient

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from irtest.base.errors import Error
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Function, Module, Var
+from irtest.ir import Atom, Binding, Error, Function, Module, Var, walk
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.manager import MAX_ROUNDS, Pass
 from irtest.passes.rewriter import NotConverging, Rewriter, Rule, Scope
@@ -38,7 +36,7 @@ class CountingRewriter(Rewriter):
     def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
         value = super().copy_binding(binding, scope)
         if isinstance(value, Var):
-            # A binding that is dropped hands its readers to its operand, and stops being one.
+            # If the binding was dropped, `value` gains its readers and loses it as a reader.
             self._uses[value] += self._old_uses[binding.var] - (value in self._uses)
         return value
 

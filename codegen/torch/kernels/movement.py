@@ -8,27 +8,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from irtest.codegen.torch.kernels.extents import Ints, larger, limited, smaller
-
-__all__ = [
-    "concat",
-    "expand",
-    "gather",
-    "gather_elements",
-    "gather_nd",
-    "nonzero",
-    "pad",
-    "reshape",
-    "scatter_elements",
-    "scatter_nd",
-    "slice",
-    "split",
-    "squeeze",
-    "tile",
-    "transpose",
-    "unsqueeze",
-]
-
+from irtest.codegen.torch.kernels import extents
+from irtest.codegen.torch.kernels.extents import Ints, larger, smaller
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 
@@ -58,11 +39,11 @@ def transpose(x: Tensor, *, perm: Ints) -> Tensor:
 
 
 def expand(x: Tensor, shape: Ints) -> Tensor:
-    return x.expand(limited(torch.broadcast_shapes(x.shape, tuple(shape))))  # type: ignore[no-untyped-call]
+    return x.expand(extents.limited(torch.broadcast_shapes(x.shape, tuple(shape))))  # type: ignore[no-untyped-call]
 
 
 def tile(x: Tensor, repeats: Ints) -> Tensor:
-    limited([size * count for size, count in zip(x.shape, repeats, strict=True)])
+    extents.limited([size * count for size, count in zip(x.shape, repeats, strict=True)])
     return x.repeat(repeats)
 
 
@@ -77,7 +58,7 @@ def split(x: Tensor, sizes: Ints, *, axis: int = 0) -> tuple[Tensor, ...]:
 def slice(x: Tensor, starts: Ints, stops: Ints, axes: Ints, steps: Ints) -> Tensor:
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step < 0:
-            # Index i is -1 - i from the other end. One before the front is taken for the front.
+            # PyTorch has no negative steps, so flip the axis, which moves index i to -1 - i.
             start = larger(start, -x.shape[axis])
             x, start, stop, step = x.flip(axis), -1 - start, -1 - stop, -max(step, 1 - 2**62)
         x = torch.ops.aten.slice(x, axis, start, stop, min(step, 2**62))
@@ -85,7 +66,7 @@ def slice(x: Tensor, starts: Ints, stops: Ints, axes: Ints, steps: Ints) -> Tens
 
 
 def pad(x: Tensor, before: Ints, after: Ints, value: Any, *, mode: str = "constant") -> Tensor:
-    limited([sum(widths) for widths in zip(x.shape, before, after, strict=True)])
+    extents.limited([sum(widths) for widths in zip(x.shape, before, after, strict=True)])
     if mode == "constant":
         widths = [width for pair in zip(before[::-1], after[::-1], strict=True) for width in pair]
         if not torch.is_tensor(value):

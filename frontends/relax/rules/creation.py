@@ -12,7 +12,7 @@ from irtest.frontends.relax.rules.arithmetic import number_as
 from irtest.ir import Atom, Constant, scalar
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import is_integer, to_numpy
-from irtest.ops.define import check_size
+from irtest.ir.limits import check_size
 
 
 def _fill(node: RelaxNode, like: Atom, value: Atom | int) -> Atom:
@@ -86,16 +86,6 @@ def one_hot(node: RelaxNode, indices: Atom, on: Atom, off: Atom) -> Atom:
     classes = node.cast(positions(node, node.attr("depth")), node.dtype(indices))
     classes = node.reshape(classes, [-1, *[1] * (rank - axis - 1)])
     return node.op.where(node.op.equal(node.op.unsqueeze(indices, [axis]), classes), on, off)
-
-
-@lowers("shape_of")
-def shape_of(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.shape_of(x)
-
-
-@lowers("size")
-def size(node: RelaxNode, x: Atom) -> Atom:
-    return node.op.reduce_prod(node.op.shape_of(x), [0])
 
 
 @lowers("shape_to_tensor", "tensor_to_shape")

@@ -7,17 +7,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from irtest.ir import walk
-from irtest.ir.expr import (
-    Atom,
-    Binding,
-    Body,
-    Constant,
-    If,
-    Module,
-    ShapeExpr,
-    TupleExpr,
-    Var,
-)
+from irtest.ir.expr import Atom, Binding, Body, Constant, If, Module, ShapeExpr, TupleExpr, Var
 from irtest.ir.types import TupleType
 from irtest.passes.canonical import (
     attributes,
@@ -38,21 +28,23 @@ from irtest.passes.canonical.shapes import reshaped, shape_of, shrunk, vector
 from irtest.passes.numbering import Numbering
 from irtest.passes.rewriter import Rule, Scope
 
-RULES = (
-    *folding.RULES,
-    *attributes.RULES,
-    *padding.RULES,
-    *casts.RULES,
-    *identities.RULES,
-    *comparisons.RULES,
-    *reshapes.RULES,
-    *broadcasts.RULES,
-    *transposes.RULES,
-    *slices.RULES,
-    *concats.RULES,
-    *reductions.RULES,
-    *sinking.RULES,
-)
+RULE_FAMILIES = {
+    "fold_constants": (folding.RULES, "Evaluate calls on constants, and arithmetic on sizes."),
+    "simplify_attributes": (attributes.RULES, "Give axes and attributes one spelling."),
+    "simplify_padding": (padding.RULES, "Give pads and windows one spelling."),
+    "simplify_casts": (casts.RULES, "Drop casts that lose nothing."),
+    "simplify_identities": (identities.RULES, "Apply identities that keep every bit."),
+    "simplify_comparisons": (comparisons.RULES, "Mirror comparisons; simplify `where`."),
+    "simplify_reshapes": (reshapes.RULES, "Merge reshapes, squeezes and unsqueezes."),
+    "simplify_broadcasts": (broadcasts.RULES, "Expand late, or not at all."),
+    "simplify_transposes": (transposes.RULES, "Merge transposes, also across reshapes."),
+    "simplify_slices": (slices.RULES, "Turn splits and regular gathers into one slice."),
+    "simplify_concats": (concats.RULES, "Flatten concats and join neighbouring parts."),
+    "simplify_reductions": (reductions.RULES, "Give reductions one form."),
+    "sink_layout": (sinking.RULES, "Move reshapes and transposes past other ops."),
+}
+"""The rules of each family and what they do, by the name of the pass that runs just those."""
+RULES = tuple(rule for rules, _ in RULE_FAMILIES.values() for rule in rules)
 """Every exact rule, in the order in which they are tried."""
 
 
@@ -68,7 +60,7 @@ class Canonicalizer(Numbering):
         self._live: dict[Body, set[Var]] = {}
 
     def too_deep(self, names: Sequence[str]) -> None:
-        """These rules converge, but one that moves an op upstream can have a long way to go."""
+        """Deep nesting is no error here: a rule that moves an op upstream may have far to go."""
 
     def kept_bindings(self, body: Body, module: Module) -> set[Var]:
         if body not in self._live:
@@ -94,7 +86,7 @@ class Canonicalizer(Numbering):
         if isinstance(atom, ShapeExpr):
             return vector(atom.dims)
         if isinstance(atom, Constant) and atom.data.size > folding.MAX_FOLDED_SIZE:
-            # This is how it is spelled where it was too large to fold.
+            # An expand this large is not folded, so write the equal constant as an expand too.
             small = shrunk(atom)
             if small is not atom:
                 return self.op.expand(small, vector(atom.data.shape))
