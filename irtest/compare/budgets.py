@@ -34,6 +34,7 @@ class Budgets:
     solving: float = 600_000
     """For the lines along which one threshold is sought."""
     climbing: float = 1_500_000
+    pushing: float = 300_000
     aiming: float = 20_000_000
     """For all the obligations of one scope."""
     lifting: Budget = Budget(8_000_000, 8)

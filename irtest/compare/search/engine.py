@@ -209,7 +209,7 @@ class Search:
         suspects = partition.suspects
         if self._witness is not None or not suspects:
             return []
-        if self._gates_can_clear and not any(suspect.needs_a_witness for suspect in suspects):
+        if self._gates_can_clear and not any(x.needs_a_witness(problem.graph) for x in suspects):
             if self._finds(whole.aimed(lambda: problem.bounds, self._gates)):
                 return []
             if not left_open(self._gates):

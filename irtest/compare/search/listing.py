@@ -13,10 +13,11 @@ from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Invalid
+from irtest.compare.search.changed_numbers import of_changed_numbers
+from irtest.compare.search.lengths import of_long_inputs, of_slice
 from irtest.compare.search.obligations import (
     BY_SIZE,
     GateOutcome,
-    Longer,
     NotEmpty,
     Obligation,
     SizeCase,
@@ -25,7 +26,7 @@ from irtest.compare.search.obligations import (
 from irtest.compare.search.opaque_calls import of_opaque
 from irtest.compare.search.rankings import of_ranking
 from irtest.compare.search.sides import Sides, dtype_of
-from irtest.compare.search.tables import of_table
+from irtest.compare.search.tables import of_lost_rows, of_table
 from irtest.compare.solvers.gauge import Gate
 from irtest.ir import (
     Atom,
@@ -59,7 +60,9 @@ def obligations_of(
     bindings = (
         pair.bindings if gating else list(dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
     )
-    return _Listing(pair, known_to_differ).of(bindings, by_values=True)
+    listing = _Listing(pair, known_to_differ)
+    found = listing.of(bindings, by_values=True)
+    return [*found, *of_changed_numbers(listing.sides), *of_long_inputs(listing.sides)]
 
 
 def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
@@ -67,7 +70,8 @@ def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
     listing = _Listing(pair, False)
     in_a, in_b = ({_outline(x) for x in side.bindings} for side in (pair.a, pair.b))
     own = [x for x in pair.differing if walk.bodies_of(x.value) or _outline(x) not in in_a & in_b]
-    return listing.of(own, by_values=False)
+    lost = of_lost_rows(listing.sides)
+    return [*listing.of(own, by_values=False), *of_long_inputs(listing.sides), *lost]
 
 
 def _outline(binding: Binding) -> Hashable:
@@ -138,10 +142,11 @@ class _Listing:
                 name, "no trial entered the loop", gate, 1, _fails_in(loop.body), watched=[var]
             )
         limits = [x.trips for _, x in self.sides.others(var, Loop)]
-        if isinstance(loop.trips, Constant) and limits and loop.body.bindings:
+        first = next(iter(loop.body.bindings), None)
+        if isinstance(loop.trips, Constant) and limits and first:
             most = loop.trips.data.item()
             if all(isinstance(x, Constant) and x.data.item() > most for x in limits):
-                inner, last = loop.body.bindings[0].var, Constant(np.array(most - 2))
+                inner, last = first.var, Constant(np.array(most - 2))
                 gate = Gate(inner, top, loop.body.params[0], last)
                 yield GateOutcome(name, f"no trial took all {most} trips", gate, 1, watched=[inner])
         goes_on = next(walk.flatten([loop.body.result]))
@@ -165,14 +170,19 @@ class _Listing:
             # Each part may have held on some trial, and the whole on none.
             yield from self._of_condition(name, var, top, var)
         counts = op is ops.arange or (op is ops.cast and dtype_of(first) != "bool")
-        if top in self.graph.sized and counts and (limit := NARROW_LIMITS.get(dtype_of(var))):
+        is_range = ops.arange in (op, getattr(self.exprs.get(first), "op", None))  # type: ignore[arg-type]
+        if (
+            (top in self.graph.sized or is_range)
+            and counts
+            and (limit := NARROW_LIMITS.get(dtype_of(var)))
+        ):
             gate = Gate(var, top, call.operands[op is ops.arange], Constant(np.array(limit + 1)))
             words = f"no position passed {limit}, where {dtype_of(var)} stops counting"
             yield GateOutcome(name, words, gate, 1, watched=[var], flag=BY_SIZE)
         if op.picks_rows:
             yield from of_table(self.sides, var, top, call)
         if op is ops.slice and self.sides.is_own(var):
-            yield from self._of_slice(name, var, call)
+            yield from of_slice(self.sides, var, top, call)
         yield from of_ranking(self.sides, var, call)
 
     def _of_condition(self, name: str, var: Var, top: Var, condition: Var) -> Iterator[Obligation]:
@@ -191,19 +201,6 @@ class _Listing:
         expr = self.exprs.get(atom) if isinstance(atom, Var) else None
         is_cast = isinstance(expr, Call) and expr.op is ops.cast
         return dtype_of(atom) == "bool" or (is_cast and self._is_truth(walk.operands_of(expr)[0]))
-
-    def _of_slice(self, name: str, var: Var, call: Call) -> Iterator[Obligation]:
-        x, _, stops, axes, _ = call.operands
-        shape = types.leaves(x.type)[0].shape
-        if not (shape and isinstance(stops, Constant) and isinstance(axes, Constant)):
-            return
-        shared = any(
-            c.op is call.op and stops in c.operands for _, c in self.sides.others(var, Call)
-        )
-        for axis, stop in zip(axes.data.tolist(), stops.data.tolist(), strict=True):
-            if shape[axis] is None and 0 < stop < MAX_HINT and not shared:
-                words = f"what it slices never had more than {stop} elements"
-                yield Longer(name, words, x, axis, stop, watched=[var], flag="--inputs")
 
     def _of_threshold(
         self, name: str, var: Var, top: Var, call: Call, threshold: Threshold
@@ -224,7 +221,7 @@ class _Listing:
         for side in sides:
             words = f"no operand was {_SIDES[side]} {number}"
             yield GateOutcome(name, words, gate, side, self._fails_by(var), **common)
-        if threshold.jumps and not (threshold.repeats and (at is not None or by_size)):
+        if threshold.jumps and not (threshold.repeats and at is not None):
             words, required = f"no operand was at {number}", call.op is ops.equal or not floats
             yield Tie(name, words, gate, 0, exact=not floats, required=required, **common)
         for computed, constant in ((left, right), (right, left)):
@@ -271,7 +268,7 @@ class _Listing:
     def _size_cases(self, binding: Binding) -> Iterator[SizeCase]:
         """Each way in which a size of an op that one side alone has is bounded or divided."""
         var, expr = binding.var, binding.value
-        if not self.sides.is_own(var) or isinstance(expr, Var):
+        if not (self.sides.is_own(var) or self.sides.is_black_box) or isinstance(expr, Var):
             return
         sizes = [size for leaf in types.leaves(var.type) for size in leaf.shape or ()]
         sizes += [

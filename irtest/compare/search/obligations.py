@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from attrs import define, field
 
-from irtest.compare.inputs import distributions
 from irtest.compare.inputs.extents import extreme
-from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.proof.graph import Pair
 from irtest.compare.report import OpenObligation
@@ -174,24 +172,6 @@ class NotEmpty(Obligation):
 
     def look(self, var: Var, read: Read) -> Any:
         return bool(np.size(read(var))) or None
-
-
-@define(eq=False)
-class Longer(Obligation):
-    """An axis past where a slice cuts it off, when only a run tells its size."""
-
-    operand: Atom
-    axis: int
-    length: int
-
-    def look(self, var: Var, read: Read) -> Any:
-        return read(self.operand).shape[self.axis] > self.length or None
-
-    def trials(self, solver: Solver) -> Iterator[Trial]:
-        found = (along(4 * self.length) for along in solver.along_each_symbol())
-        for sizes in (*filter(None, found), dict(solver.start.sizes)):
-            for kind in (distributions.UNMASKED, *distributions.DISTRIBUTIONS[:16]):
-                yield solver.planner.draw(TrialPlan([kind], sizes), solver.planner.validity)
 
 
 @define(eq=False)

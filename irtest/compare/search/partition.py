@@ -16,7 +16,7 @@ from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.lifting import Lifting
 from irtest.compare.search.pairing import Pairing, Probe
 from irtest.compare.search.regions import Region
-from irtest.compare.search.scopes import Explored, Scopes, has_differing_twins, has_wrong_weight
+from irtest.compare.search.scopes import Explored, Scopes, can_hide
 from irtest.compare.search.witness import CLEAR_GAP, Witness
 from irtest.ir import Atom, Var
 
@@ -34,12 +34,10 @@ class Suspect:
     """The scope that `found` is about."""
     found: Explored
 
-    @property
-    def needs_a_witness(self) -> bool:
+    def needs_a_witness(self, graph: Graph) -> bool:
         """Whether trials of the whole graph that agree would say nothing of it."""
-        region, found = self.region, self.found
-        hidden = has_wrong_weight(region, found) or has_differing_twins(region, found)
-        return hidden or bool(found.open)
+        before = graph.cone(self.region.pair.params)
+        return bool(self.found.open) or can_hide(before, self.region, self.found)
 
 
 class Partition:

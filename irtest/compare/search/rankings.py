@@ -63,7 +63,8 @@ class Contenders(Obligation):
             return
         self.won.update(int(at) for scores in found for at in scores.argmax(1))
         if trial.ordinary and not self.disputed:
-            self.disputed = _disputed(*found)
+            with np.errstate(all="ignore"):
+                self.disputed = _disputed(*found)
         self.settled |= (trial.ordinary or aimed) and self.won.issuperset(self.disputed)
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
@@ -83,7 +84,8 @@ def _disputed(p: Array, q: Array) -> list[int]:
     ranked = np.nan_to_num(np.take_along_axis(q, order, 1).astype(np.float64))
     # An exponential ties its smallest results, and a near tie may go either way.
     slack = gross_gap(q.dtype) * (np.abs(ranked) + np.median(np.abs(ranked), 1, keepdims=True))
-    tied = np.diff(np.take_along_axis(p, order, 1), axis=1, prepend=np.nan, append=np.nan) == 0
+    padded = np.pad(np.sort(p, axis=1).astype(np.float64), [(0, 0), (1, 1)], constant_values=np.nan)
+    tied = padded[:, 1:] == padded[:, :-1]
     away = np.where(tied[:, 1:] | tied[:, :-1], 0, np.abs(ranked - np.sort(ranked, axis=1)) - slack)
     worst = np.unravel_index(np.argmax(away), away.shape)
     return [int(order[worst])] if away[worst] > 0 else []

@@ -151,7 +151,7 @@ class Region:
         # Both sides have their convolutions in the list, so this errs on the large side.
         period = math.lcm(*(math.prod(set(call.attrs["strides"])) for call in convs))
         period **= max(len(convs) // 2, 1)
-        least = 2 + sum(_reach(call) - 1 for call in convs) // 2 * period
+        least = 2 + sum(reach_of(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
 
 
@@ -174,7 +174,7 @@ def _is_local(call: Call) -> bool:
     return call.op.name == "conv" or (call.op.name == "batch_norm" and call.attrs["axis"] == 1)
 
 
-def _reach(conv: Call) -> int:
+def reach_of(conv: Call) -> int:
     window = walk.operands_of(conv)[1].type.shape[2:]  # type: ignore[union-attr, index]
     taps = max(size if isinstance(size, int) else 1 for size in window)
     return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1

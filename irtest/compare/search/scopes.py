@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ from irtest.compare.search.listing import obligations_of
 from irtest.compare.search.obligations import KnownDifference, Obligation
 from irtest.compare.search.pairing import Probe
 from irtest.compare.search.regions import Region, points_shape
-from irtest.ir import Binding, Call, Var, walk
+from irtest.ir import Binding, Call, Constant, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.op import Role
 from irtest.ir.signatures import tensor_type
@@ -75,22 +75,18 @@ class Scopes:
         yield scope, (found := self._alike[key])
         if inner := self._bounds(scope):
             yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
-        if has_differing_twins(region, found):
-            return
         if found.open:
             # What related inputs cannot reach, as the second of two like clips, free ones can.
             narrow = region.narrowed(graph).widened(graph, 0)
             if narrow.pair.params != scope.pair.params and (real := narrow.reached_by(probe)):
                 yield narrow, self._explore(narrow, real, {}, False)
             return
-        by_weight = has_wrong_weight(region, found)
         known = [] if found.trial is None else [KnownDifference("", "", found.trial, scope.pair)]
         for steps in self.problem.budgets.widenings:
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
                 continue
-            # Drawn inputs seldom open a channel that is mostly closed, and that rules nothing out.
-            if by_weight and any(map(_can_close, wider.pair.prefix.bindings)):
+            if can_hide(wider.pair.prefix.bindings, region, found):
                 return
             scope = wider
             yield scope, self._explore(scope, real, self._bounds(scope), True, known)
@@ -163,25 +159,40 @@ def _can_be_drawn(param: Var) -> bool:
     return is_float(dtype) or is_integer(dtype) or dtype == "bool"
 
 
-def has_wrong_weight(region: Region, found: Explored) -> bool:
-    by_value = found.discrepancy is not None and found.discrepancy.problem == "values"
-    plainly = found.trial is not None and not found.trial.near_float_limits
-    floats = (c for c in region.pair.own_constants if is_float(c.type.dtype))
-    return by_value and plainly and any(constant.data.size > 1 for constant in floats)
+def can_hide(before: Iterable[Binding], region: Region, found: Explored) -> bool:
+    """Whether trials through the ops `before` may all miss the difference that was `found`.
 
-
-def has_differing_twins(region: Region, found: Explored) -> bool:
-    """The thresholds of an opaque op are hidden, so no wider scope can be seen to pass them."""
-    own = (x for x in region.pair.differing if any(walk.opaque_calls([x])))
-    labels: list[set[str]] = [set(), set()]
-    for binding in own:
-        side = binding in region.pair.a.bindings
-        labels[side].update(call.attrs["label"] for call in walk.opaque_calls([binding]))
-    return found.trial is not None and not labels[0].isdisjoint(labels[1])
-
-
-def _can_close(binding: Binding) -> bool:
-    calls = (x.value for x in walk.all_bindings([binding]) if isinstance(x.value, Call))
-    return any(
-        call.op.thresholds or call.op.role is Role.SATURATES or call.op.flattens for call in calls
+    Draws come out of a dense layer bunched around its mean, and seldom open a closed channel.
+    """
+    if found.trial is None or found.discrepancy is None:
+        return False
+    a, b = (
+        _calls(x for x in region.pair.differing if (x in region.pair.a.bindings) is s)
+        for s in (True, False)
     )
+    in_a, in_b = (
+        {call.attrs["label"] for call in x if call.op.role is Role.OPAQUE} for x in (a, b)
+    )
+    if in_a & in_b:
+        # No obligation says what reaches the thresholds of an opaque op.
+        return True
+    if sum(tensor_type(param).dtype == "bool" for param in region.pair.params) > 1:
+        # Each of two conditions may be seen to hold, and never both in one place.
+        return True
+    weights = (x for x in region.pair.own_constants if is_float(x.type.dtype) and x.data.size > 1)
+    if found.discrepancy.problem == "values" and not found.trial.near_float_limits and any(weights):
+        return any(map(_can_close, (*_calls(before), *a, *b)))
+    return any(map(_is_dense, _calls(before)))
+
+
+def _calls(bindings: Iterable[Binding]) -> list[Call]:
+    return [x.value for x in walk.all_bindings(bindings) if isinstance(x.value, Call)]
+
+
+def _can_close(call: Call) -> bool:
+    op = call.op
+    return bool(op.thresholds) or op.flattens or op.role in (Role.SATURATES, Role.EXACT)
+
+
+def _is_dense(call: Call) -> bool:
+    return call.op.is_product and any(isinstance(atom, Constant) for atom in call.operands)

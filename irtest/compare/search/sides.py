@@ -18,6 +18,11 @@ class Sides:
             {x.var: x.value for x in walk.all_bindings(side.bindings)} for side in (pair.a, pair.b)
         )
 
+    @property
+    def is_black_box(self) -> bool:
+        """Whether `b` only stands in for something that is run elsewhere."""
+        return bool(self.a) and self.a.keys() == self.b.keys()
+
     def is_own(self, var: Var) -> bool:
         return (var in self.a) != (var in self.b)
 

@@ -13,6 +13,7 @@ from irtest.base.wording import counted
 from irtest.compare.inputs.extents import indexed_sizes
 from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.distances import is_finite
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.obligations import (
@@ -57,6 +58,17 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
                 same = _same_rows(table, twin.operands[0], call.attrs.get("axis", 0), len(lengths))
                 missing[tuple(map(slice, same.shape))] &= ~same
         yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
+
+
+def of_lost_rows(sides: Sides) -> Iterator[Obligation]:
+    """The rows in which a table of `b` alone is not finite, as after an overflow in a cast."""
+    for var, call in sides.b.items():
+        if isinstance(call, Call) and call.op is ops.gather and var in sides.pair.graph.varying:
+            table, indices = call.operands
+            if isinstance(table, Constant) and table in sides.pair.own_constants:
+                finite = is_finite(np.moveaxis(table.data, call.attrs["axis"], 0))
+                if (lost := ~finite.all(axis=tuple(range(1, finite.ndim)))).any():
+                    yield Rows(sides.name(var), "", Gate(var, var, indices), lost, watched=[var])
 
 
 def _same_rows(table: Atom, twin: Atom, axis: int, rank: int) -> Array:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 from attrs import evolve
@@ -15,6 +17,8 @@ from irtest.compare.solvers.gauge import margin
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import Atom, Var
 from irtest.ir.dtypes import Array, holds_floats
+
+_PUSHES = 32
 
 
 def approach(solver: Solver, differing: Trial, scope: Pair) -> Iterator[Trial]:
@@ -36,9 +40,33 @@ def approach(solver: Solver, differing: Trial, scope: Pair) -> Iterator[Trial]:
         for var, x in wanted.items()
         if var in solver.graph.bindings and holds_floats(x.dtype)
     }
-    for objective in (_nearness(solver, inner), _widening(solver, _gap(solver, scope, differing))):
+    gap = _gap(solver, scope, differing)
+    for var, array in inner.items():
+        yield from pushed(solver, start, var, gap if gap.shape == array.shape else array)
+    for objective in (_nearness(solver, inner), _widening(solver, gap)):
         climbed = solver.climber.climb(start, objective, solver.budgets.climbing)
         yield from _thinned_out(trial for trial, _ in climbed)
+
+
+def pushed(solver: Solver, start: Trial, var: Var, weights: Array) -> Iterator[Trial]:
+    """Trials on which `var` is as high, and as low, as can be where `weights` are largest."""
+
+    def objective(sign: int, trial: Trial) -> Score | None:
+        found = values_of(solver, [var], trial)
+        if found is None or not (found[0].size and weights.size) or found[0].ndim != weights.ndim:
+            return None
+        index = _worst(weights, found[0].shape)
+        return Score(sign * float(found[0][index]), at_element([var], found, index, sign))
+
+    for sign in (1, -1):
+        climbed = solver.climber.climb(start, partial(objective, sign), solver.budgets.pushing)
+        yield from _thinned_out(trial for trial, _ in islice(climbed, _PUSHES))
+
+
+def _worst(weights: Array, shape: Sequence[int]) -> tuple[int, ...]:
+    """Where `weights` are largest, wrapped round into an array of another shape."""
+    place = np.unravel_index(np.argmax(np.nan_to_num(np.abs(weights))), weights.shape)
+    return tuple(int(at % size) for at, size in zip(place, shape, strict=True))
 
 
 def _gap(solver: Solver, scope: Pair, trial: Trial) -> Array:
@@ -90,9 +118,7 @@ def _widening(solver: Solver, gap: Array) -> Objective:
             or not found[0].size
         ):
             return None
-        worst = np.unravel_index(np.argmax(np.nan_to_num(np.abs(gap))), gap.shape)
-        index = tuple(int(at % size) for at, size in zip(worst, found[0].shape, strict=True))
-        sign = float(np.sign(gap[worst]))
+        index, sign = _worst(gap, found[0].shape), float(np.sign(gap[_worst(gap, gap.shape)]))
         return Score(sign * float(margin(*found)[index]), at_element(atoms, found, index, sign))
 
     return objective

@@ -118,7 +118,7 @@ def at_element(
 ) -> dict[Var, Array]:
     """The slopes of `sign * (first - second)` at one element of their broadcast."""
     slopes = {}
-    for atom, value, side in zip(atoms, values, (sign, -sign), strict=True):
+    for atom, value, side in zip(atoms, values, (sign, -sign), strict=False):
         if isinstance(atom, Var) and is_float(tensor_type(atom).dtype):
             own = zip(index[len(index) - value.ndim :], value.shape, strict=True)
             slopes[atom] = np.zeros_like(value)
