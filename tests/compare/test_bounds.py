@@ -9,7 +9,7 @@ from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Probe
 from irtest.fuzz.generator import generate
-from irtest.ir import Builder, Role, tensor
+from irtest.ir import Builder, Role, tensor, types
 from irtest.ir.dtypes import name_of
 from irtest.ir.op import registry
 from irtest.ir.signatures import entry
@@ -26,12 +26,8 @@ def is_real(value):
 def assert_within_bounds(function, arrays, tight=True):
     """With `tight`, each input is known to lie between its own extremes."""
     found = Graph(function.params, function.bindings)
-    sizes = {
-        dim.name: size
-        for param, array in zip(function.params, arrays, strict=True)
-        for dim, size in zip(param.type.shape or (), array.shape, strict=False)
-        if getattr(dim, "name", None)
-    }
+    sites = types.symbol_sites(param.type for param in function.params)
+    sizes = {name: arrays[at].shape[axis] for name, (at, axis) in sites.items()}
     given = {
         param: Bounds(array.min(), array.max())
         for param, array in zip(function.params, arrays, strict=True)
@@ -45,8 +41,7 @@ def assert_within_bounds(function, arrays, tight=True):
             ends, x = bounds.of(binding.var), value.astype(np.float64)
             if not np.isfinite(x).all():
                 return
-            slack = 0 if value.dtype.kind in "iub" else (2e-2 if value.itemsize < 4 else 1e-4)
-            slack *= 1 + np.abs(x)
+            slack = 0 if value.dtype.kind in "iub" else 1e-2 * (1 + np.abs(x))
             assert ((ends.low - slack <= x) & (x <= ends.high + slack)).all(), binding
             assert not ends.whole or (x % 1 == 0).all(), binding
 

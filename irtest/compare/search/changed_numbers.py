@@ -9,7 +9,7 @@ from attrs import define
 
 from irtest.base.wording import counted
 from irtest.compare.proof.graph import results_of
-from irtest.compare.rounding.distances import gross_gap
+from irtest.compare.rounding.distances import gross_gap, is_numeric
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.obligations import Obligation
 from irtest.compare.search.sides import Sides
@@ -20,6 +20,7 @@ from irtest.ir import Call, Constant, Expr, Var
 from irtest.ir.dtypes import Array, holds_floats
 
 _FEW = 0.125
+_MOST_IN_A_SHAPE = 64
 
 
 def of_changed_numbers(sides: Sides) -> Iterator[Obligation]:
@@ -43,7 +44,8 @@ def _readers(sides: Sides, side: dict[Var, Expr]) -> dict[Constant, tuple[Var, C
         for var, call in side.items()
         for atom in (call.operands if isinstance(call, Call) else ())
         if isinstance(call, Call) and isinstance(atom, Constant)
-        if atom in sides.pair.own_constants and holds_floats(atom.data.dtype) and atom.data.size > 1
+        if atom in sides.pair.own_constants and is_numeric(atom.data)
+        if atom.data.size > (1 if holds_floats(atom.data.dtype) else _MOST_IN_A_SHAPE)
     }
 
 
@@ -51,6 +53,8 @@ def _changed(p: Array, q: Array) -> int:
     """How many numbers differ beyond rounding, if all but a few are the very same."""
     if (p.shape, p.dtype) != (q.shape, q.dtype) or (apart := p != q).mean() > _FEW:
         return 0
+    if not holds_floats(p.dtype):
+        return int(apart.sum())
     x, y, some = (part.astype(np.float64) for part in (p[apart], q[apart], p.flat[:1024]))
     with np.errstate(all="ignore"):
         size = np.minimum(np.abs(x), np.abs(y)) + np.median(np.abs(some))

@@ -11,7 +11,7 @@ from attrs import define
 from irtest import ops
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.planner import TrialPlan
-from irtest.compare.inputs.sizes import MAX_HINT
+from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.obligations import GateOutcome, Obligation, Read
 from irtest.compare.search.regions import reach_of
@@ -41,11 +41,27 @@ def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
         ):
             if length is None and 0 < stop < MAX_HINT:
                 words = f"what it slices never had more than {stop} elements"
-                yield Longer(name, words, x, axis, stop, watched=[var], flag="--inputs")
+                yield HasLength(
+                    name,
+                    words,
+                    x,
+                    axis,
+                    range(stop + 1, LARGEST_SIZE),
+                    watched=[var],
+                    flag="--inputs",
+                )
     is_own_table = isinstance(x, Constant) and not any(x.type == t.operands[0].type for t in twins)
     if is_own_table and stops in sides.pair.graph.varying:
         gate = Gate(var, top, stops, Constant(np.array(lengths)))
         yield GateOutcome(name, "no trial read past the end of its table", gate, 1, watched=[var])
+
+
+def of_unknown_rank(name: str, var: Var, call: Call) -> Iterator[Obligation]:
+    """A `squeeze` without axes drops one more when just one element was found."""
+    shape = types.leaves(call.operands[0].type)[0].shape if call.op.role is Role.MOVES else None
+    if shape and None in shape and types.leaves(var.type)[0].shape is None:
+        words, axis = "its operand never had just one row", shape.index(None)
+        yield HasLength(name, words, call.operands[0], axis, range(1, 2), watched=[var])
 
 
 def of_long_inputs(sides: Sides) -> Iterator[Obligation]:
@@ -66,18 +82,18 @@ def of_long_inputs(sides: Sides) -> Iterator[Obligation]:
 
 
 @define(eq=False)
-class Longer(Obligation):
-    """An axis past where a slice cuts it off, when only a run tells its size."""
+class HasLength(Obligation):
+    """An axis with one of some lengths, when only a run tells its size."""
 
     operand: Atom
     axis: int
-    length: int
+    lengths: range
 
     def look(self, var: Var, read: Read) -> Any:
-        return read(self.operand).shape[self.axis] > self.length or None
+        return read(self.operand).shape[self.axis] in self.lengths or None
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        found = (along(4 * self.length) for along in solver.along_each_symbol())
+        found = (along(4 * self.lengths.start) for along in solver.along_each_symbol())
         for sizes in (*filter(None, found), dict(solver.start.sizes)):
             for kind in (distributions.UNMASKED, *distributions.DISTRIBUTIONS[:16]):
                 yield solver.planner.draw(TrialPlan([kind], sizes), solver.planner.validity)

@@ -14,7 +14,7 @@ from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.search.changed_numbers import of_changed_numbers
-from irtest.compare.search.lengths import of_long_inputs, of_slice
+from irtest.compare.search.lengths import of_long_inputs, of_slice, of_unknown_rank
 from irtest.compare.search.obligations import (
     BY_SIZE,
     GateOutcome,
@@ -26,7 +26,7 @@ from irtest.compare.search.obligations import (
 from irtest.compare.search.opaque_calls import of_opaque
 from irtest.compare.search.rankings import of_ranking
 from irtest.compare.search.sides import Sides, dtype_of
-from irtest.compare.search.tables import of_lost_rows, of_table
+from irtest.compare.search.tables import of_lost_rows, of_sliced_table, of_table
 from irtest.compare.solvers.gauge import Gate
 from irtest.ir import (
     Atom,
@@ -66,12 +66,24 @@ def obligations_of(
 
 
 def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
-    """Inputs are ordinary there, so only branches count, and the sizes of one side alone."""
+    """Inputs are ordinary there, so no threshold between floats counts."""
     listing = _Listing(pair, False)
     in_a, in_b = ({_outline(x) for x in side.bindings} for side in (pair.a, pair.b))
     own = [x for x in pair.differing if walk.bodies_of(x.value) or _outline(x) not in in_a & in_b]
-    lost = of_lost_rows(listing.sides)
-    return [*listing.of(own, by_values=False), *of_long_inputs(listing.sides), *lost]
+    by_ids = listing.of(filter(_reads_ids, own), by_values=True)
+    return [
+        *listing.of(own, by_values=False),
+        *(obligation for obligation in by_ids if isinstance(obligation, GateOutcome)),
+        *of_long_inputs(listing.sides),
+        *of_lost_rows(listing.sides),
+    ]
+
+
+def _reads_ids(binding: Binding) -> bool:
+    """Any token is an ordinary input, so the end of a table and a special id both count."""
+    call = binding.value
+    is_one = isinstance(call, Call) and call.op in (ops.gather, ops.equal)
+    return is_one and dtype_of(walk.operands_of(call)[1]) == "int64"
 
 
 def _outline(binding: Binding) -> Hashable:
@@ -132,6 +144,8 @@ class _Listing:
                 yield from self._of_call(name, var, top, expr)
         is_own = var is top and self.sides.is_own(var)
         shape = getattr(var.type, "shape", None) or ()
+        if is_own and isinstance(expr, Call):
+            yield from of_unknown_rank(name, var, expr)
         if is_own and None in shape and 0 not in shape and not isinstance(expr, Var):
             yield NotEmpty(name, "its result was empty on every trial", watched=[var])
 
@@ -183,6 +197,7 @@ class _Listing:
             yield from of_table(self.sides, var, top, call)
         if op is ops.slice and self.sides.is_own(var):
             yield from of_slice(self.sides, var, top, call)
+            yield from of_sliced_table(self.sides, var, top, call)
         yield from of_ranking(self.sides, var, call)
 
     def _of_condition(self, name: str, var: Var, top: Var, condition: Var) -> Iterator[Obligation]:

@@ -9,6 +9,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.compare.inputs.constraints import find_constraints
+from irtest.compare.inputs.filling import confined
 from irtest.compare.inputs.planner import Planner, Setting
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph
@@ -30,6 +31,7 @@ from irtest.ops.bounds import Bounds
 
 _MIXED_TRIALS = 12
 _IF_EMPTY = 5
+_SPREADS = (10, 300, 30_000)
 
 
 @frozen(eq=False)
@@ -41,6 +43,8 @@ class Explored:
     """Where its two sides differ."""
     discrepancy: Discrepancy | None = None
     open: list[OpenObligation] = field(factory=list)
+    is_broad: bool = False
+    """Whether they differ on a stretch of their inputs' bounds, and not just at a tie or a zero."""
 
     @property
     def is_cleared(self) -> bool:
@@ -81,7 +85,8 @@ class Scopes:
             if narrow.pair.params != scope.pair.params and (real := narrow.reached_by(probe)):
                 yield narrow, self._explore(narrow, real, {}, False)
             return
-        known = [] if found.trial is None else [KnownDifference("", "", found.trial, scope.pair)]
+        trial = found.trial if found.is_broad else None
+        known = [] if trial is None else [KnownDifference("", "", trial, scope.pair)]
         for steps in self.problem.budgets.widenings:
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
@@ -113,7 +118,9 @@ class Scopes:
             for trial, outcome in tried:
                 self.trials += 1
                 if isinstance(outcome, Differs):
-                    return Explored(exploration.tally, trial, outcome.discrepancy)
+                    spread = (exploration.judge(x, {}) for x in _spread_out(trial, scope, inner))
+                    is_broad = trial.ordinary or any(isinstance(other, Differs) for other in spread)
+                    return Explored(exploration.tally, trial, outcome.discrepancy, [], is_broad)
         return Explored(
             exploration.tally, open=left_open(obligations) if exploration.tally.valid else []
         )
@@ -159,6 +166,19 @@ def _can_be_drawn(param: Var) -> bool:
     return is_float(dtype) or is_integer(dtype) or dtype == "bool"
 
 
+def _spread_out(trial: Trial, scope: Region, inner: Mapping[Var, Bounds]) -> Iterator[Trial]:
+    """`trial` with its inner floats drawn evenly between their bounds, up to a few sizes."""
+    rng = np.random.default_rng(0)
+    for size in _SPREADS if inner else ():
+        arrays = list(trial.arrays)
+        for at, param in enumerate(scope.pair.params):
+            if param in inner and is_float(tensor_type(param).dtype):
+                ends = np.clip([inner[param].low.min(), inner[param].high.max()], -size, size)
+                drawn = rng.uniform(*ends, arrays[at].shape).astype(arrays[at].dtype)
+                arrays[at] = confined(drawn, inner[param])
+        yield evolve(trial, arrays=tuple(arrays), ordinary=False, near_float_limits=False)
+
+
 def can_hide(before: Iterable[Binding], region: Region, found: Explored) -> bool:
     """Whether trials through the ops `before` may all miss the difference that was `found`.
 
@@ -182,7 +202,7 @@ def can_hide(before: Iterable[Binding], region: Region, found: Explored) -> bool
     weights = (x for x in region.pair.own_constants if is_float(x.type.dtype) and x.data.size > 1)
     if found.discrepancy.problem == "values" and not found.trial.near_float_limits and any(weights):
         return any(map(_can_close, (*_calls(before), *a, *b)))
-    return any(map(_is_dense, _calls(before)))
+    return found.is_broad and any(map(_is_dense, _calls(before)))
 
 
 def _calls(bindings: Iterable[Binding]) -> list[Call]:

@@ -60,6 +60,20 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
         yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
 
 
+def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
+    """A table that is read from a start that the inputs decide."""
+    table, starts, _, axes, _ = call.operands
+    is_own = table in sides.pair.own_constants and starts in sides.pair.graph.varying
+    if (
+        is_own
+        and isinstance(table, Constant)
+        and isinstance(axes, Constant)
+        and axes.data.size == 1
+    ):
+        missing = np.ones(table.data.shape[axes.data.item()], bool)
+        yield Rows(sides.name(var), "", Gate(var, top, starts), missing, watched=[var])
+
+
 def of_lost_rows(sides: Sides) -> Iterator[Obligation]:
     """The rows in which a table of `b` alone is not finite, as after an overflow in a cast."""
     for var, call in sides.b.items():
@@ -96,7 +110,8 @@ class Rows(Obligation):
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
         for indices in seen if clears(outcome) else ():
             columns = indices.astype(np.int64).reshape(-1, self.missing.ndim).T
-            self.missing[tuple(columns)] = False
+            inside = (np.abs(columns.T + 0.5) < self.missing.shape).all(axis=1)
+            self.missing[tuple(columns[:, inside])] = False
         self.settled |= not self.missing.any()
 
     def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
