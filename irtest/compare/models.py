@@ -53,10 +53,10 @@ def compare_models(a: Any, b: Any, settings: Options) -> Compared:
         return Compared(_against_black_box(in_a, b, settings), in_a, None)
     in_b = in_a if b is a else load(b, settings.example_inputs)
     try:
-        pairs = _function_pairs(in_a, in_b, settings)
+        pairs = function_pairs(in_a, in_b, settings)
     except InterfaceMismatch as mismatch:
         return Compared(_interface_report(mismatch, structural_diff(in_a, in_b)), in_a, in_b)
-    each = zip(pairs, _options_for_each([fa for fa, _ in pairs], settings), strict=True)
+    each = zip(pairs, options_for_each([fa for fa, _ in pairs], settings), strict=True)
     reports = [_compare(in_a, fa, in_b, fb, b, own) for (fa, fb), own in each]
     forward = reports[0] if len(reports) == 1 else _combined(pairs, reports)
     return Compared(forward, in_a, in_b, pairs)
@@ -72,7 +72,7 @@ def compare_structure(a: Any, b: Any, **options: Any) -> StructuralDiff:
 def _structure(a: Any, b: Any, settings: Options) -> StructuralDiff:
     in_a, in_b = (load(model, settings.example_inputs) for model in (a, b))
     try:
-        pairs = _function_pairs(in_a, in_b, settings)
+        pairs = function_pairs(in_a, in_b, settings)
         matchings = [match(in_a, fa, in_b, fb, settings) for fa, fb in pairs]
     except InterfaceMismatch as mismatch:
         return _unequal(structural_diff(in_a, in_b), str(mismatch))
@@ -80,7 +80,7 @@ def _structure(a: Any, b: Any, settings: Options) -> StructuralDiff:
     return next((structure for structure in found if not structure.equal), found[0])
 
 
-def _function_pairs(a: Module, b: Module, options: Options) -> list[tuple[Function, Function]]:
+def function_pairs(a: Module, b: Module, options: Options) -> list[tuple[Function, Function]]:
     pairs = match_functions(a, b)
     check_names(pairs, options)
     check_ranges([param for fa, _ in pairs for param in fa.params], options)
@@ -89,7 +89,7 @@ def _function_pairs(a: Module, b: Module, options: Options) -> list[tuple[Functi
     ]
 
 
-def _options_for_each(functions: Sequence[Function], options: Options) -> list[Options]:
+def options_for_each(functions: Sequence[Function], options: Options) -> list[Options]:
     """Samples and dims go to the functions that they fit, and have to fit at least one."""
     if len(functions) == 1:
         return [options]

@@ -81,3 +81,9 @@ def extreme(graph: Graph, atom: Atom, end: int, depth: int = _DEPTH) -> Dim:
     if op in (ops.add, ops.subtract) and _are_independent(*operands):
         return dims.add(of(0), of(1)) if op is ops.add else dims.subtract(of(0), of(1, -end))
     return None
+
+
+def reach_of(conv: Call) -> int:
+    window = conv.operands[1].type.shape[2:]  # type: ignore[union-attr, index]
+    taps = max(size if isinstance(size, int) else 1 for size in window)
+    return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1

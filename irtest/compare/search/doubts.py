@@ -71,10 +71,8 @@ def about_suspects(suspects: Sequence[Suspect]) -> list[OpenObligation]:
         if any(map(suspect.region.contains, inner)):
             continue
         site, explored = site_of(suspect.region), suspect.found
-        values: list[Atom] = [binding.var for binding in site.b or site.a][-2 * _SHOWN :] or [
-            site.in_b
-        ]
-        names = list(dict.fromkeys(map(name_of_value, values)))
+        values = [binding.var for binding in site.b or site.a][-2 * _SHOWN :]
+        names = list(dict.fromkeys(map(name_of_value, values))) or [name_of_value(site.in_b)]
         op = f"{listed(names)} in {'b' if site.b or not site.a else 'a'}"
         if explored.trial is not None:
             sizes = ", ".join(f"{name}={size}" for name, size in explored.trial.sizes.items())

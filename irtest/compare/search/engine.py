@@ -9,6 +9,8 @@ from attrs import evolve, field, frozen
 
 from irtest.base.errors import CannotRun
 from irtest.compare.budgets import Budget
+from irtest.compare.obligations.base import Obligation, SizeCase
+from irtest.compare.obligations.listing import obligations_of, obligations_under_a_tolerance
 from irtest.compare.problem import Problem
 from irtest.compare.report import Coverage, Margin, OpenObligation
 from irtest.compare.rounding.judge import Judge, SkimmingJudge
@@ -17,9 +19,7 @@ from irtest.compare.rounding.runs import Trial, Watch
 from irtest.compare.search import doubts
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.folded_weights import folded_ops
-from irtest.compare.search.listing import obligations_of, obligations_under_a_tolerance
 from irtest.compare.search.localise import localise
-from irtest.compare.search.obligations import Obligation, SizeCase
 from irtest.compare.search.partition import Partition
 from irtest.compare.search.witness import Witness, as_written, confirm
 from irtest.ir import Binding, Call

@@ -12,10 +12,10 @@ from attrs import define, field
 from irtest.compare.budgets import Budget, Budgets
 from irtest.compare.inputs.planner import Attempt, Planner
 from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.compare.obligations.base import Obligation, Read
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, Trial, Watch, Watcher
-from irtest.compare.search.obligations import Obligation, Read
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import Var
 

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from attrs import evolve
 
 from irtest.compare.inputs.planner import Planner
+from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph, body_of
 from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.exploration import Exploration, Tried
-from irtest.compare.search.listing import obligations_of
 from irtest.compare.search.localise import site_within
 from irtest.compare.search.regions import Region
 from irtest.compare.search.witness import Witness, confirm

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest.base.errors import CannotRun, RunError
+from irtest.compare.inputs.extents import reach_of
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
 from irtest.compare.rounding.oracle import is_float_array
@@ -172,12 +173,6 @@ def _is_local(call: Call) -> bool:
     if call.op.elementwise:
         return all(data.ndim == 0 or data.shape[-1] == 1 for data in constants)
     return call.op.name == "conv" or (call.op.name == "batch_norm" and call.attrs["axis"] == 1)
-
-
-def reach_of(conv: Call) -> int:
-    window = walk.operands_of(conv)[1].type.shape[2:]  # type: ignore[union-attr, index]
-    taps = max(size if isinstance(size, int) else 1 for size in window)
-    return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1
 
 
 def _crop(array: Array, least: int, period: int) -> Array:

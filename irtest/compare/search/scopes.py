@@ -11,6 +11,8 @@ from attrs import evolve, field, frozen
 from irtest.compare.inputs.constraints import find_constraints
 from irtest.compare.inputs.filling import confined
 from irtest.compare.inputs.planner import Planner, Setting
+from irtest.compare.obligations.base import KnownDifference, Obligation
+from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph
 from irtest.compare.report import OpenObligation
@@ -19,8 +21,6 @@ from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Exploration, Tally, left_open
-from irtest.compare.search.listing import obligations_of
-from irtest.compare.search.obligations import KnownDifference, Obligation
 from irtest.compare.search.pairing import Probe
 from irtest.compare.search.regions import Region, points_shape
 from irtest.ir import Binding, Call, Constant, Var, walk
@@ -173,8 +173,8 @@ def _spread_out(trial: Trial, scope: Region, inner: Mapping[Var, Bounds]) -> Ite
         arrays = list(trial.arrays)
         for at, param in enumerate(scope.pair.params):
             if param in inner and is_float(tensor_type(param).dtype):
-                ends = np.clip([inner[param].low.min(), inner[param].high.max()], -size, size)
-                drawn = rng.uniform(*ends, arrays[at].shape).astype(arrays[at].dtype)
+                low, high = np.clip([inner[param].low.min(), inner[param].high.max()], -size, size)
+                drawn = np.asarray(rng.uniform(low, high, arrays[at].shape), arrays[at].dtype)
                 arrays[at] = confined(drawn, inner[param])
         yield evolve(trial, arrays=tuple(arrays), ordinary=False, near_float_limits=False)
 
@@ -186,10 +186,8 @@ def can_hide(before: Iterable[Binding], region: Region, found: Explored) -> bool
     """
     if found.trial is None or found.discrepancy is None:
         return False
-    a, b = (
-        _calls(x for x in region.pair.differing if (x in region.pair.a.bindings) is s)
-        for s in (True, False)
-    )
+    own = set(region.pair.differing)
+    a, b = (_calls(own.intersection(side.bindings)) for side in (region.pair.a, region.pair.b))
     in_a, in_b = (
         {call.attrs["label"] for call in x if call.op.role is Role.OPAQUE} for x in (a, b)
     )

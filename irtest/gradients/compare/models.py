@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from attrs import evolve
 
-from irtest.arrays.samples import read_samples
-from irtest.base.errors import CannotRun, Error
+from irtest.base.errors import CannotRun
 from irtest.base.wording import counted, listed
 from irtest.compare.inputs.planner import Planner
-from irtest.compare.models import Compared
+from irtest.compare.models import Compared, options_for_each
+from irtest.compare.obligations.base import GateOutcome, Obligation
+from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.options import Options
 from irtest.compare.problem import prepare
 from irtest.compare.proof.graph import Pair
@@ -25,8 +26,6 @@ from irtest.compare.report import Culprit, Margin, OpenObligation, Report
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.doubts import about_allowance, about_obligations
 from irtest.compare.search.exploration import Exploration, Tally, Tried, left_open
-from irtest.compare.search.listing import obligations_of
-from irtest.compare.search.obligations import GateOutcome, Obligation
 from irtest.frontends import frontend_of_source
 from irtest.gradients.compare.judge import GradientJudge, GradientsDiffer
 from irtest.gradients.compare.sides import GradientSide
@@ -51,8 +50,8 @@ def compare_gradients(sources: tuple[Any, Any], compared: Compared, options: Opt
         return _undecided(forward, "b is a callable or a recording, which has no gradient")
     reports = []
     with np.errstate(all="ignore"):
-        for fa, fb in pairs:
-            own = options if len(pairs) == 1 else _fitted(options, fa)
+        each = options_for_each([fa for fa, _ in pairs], options)
+        for (fa, fb), own in zip(pairs, each, strict=True):
             comparison = _Comparison(sources, match(a, fa, b, fb, own), fa, forward, own)
             try:
                 report = comparison.report()
@@ -62,17 +61,6 @@ def compare_gradients(sources: tuple[Any, Any], compared: Compared, options: Opt
                 report = evolve(report, reason=f"in {fa.name}, {report.reason}")
             reports.append(report)
     return max(reports, key=lambda r: (_SEVERITY.index(r.verdict), r.evidence == "tested"))
-
-
-def _fitted(options: Options, function: Function) -> Options:
-    """Of several functions, each takes the samples and the dims that it can."""
-    symbols = types.symbol_sites(param.type for param in function.params)
-    fitted = evolve(options, dims={k: v for k, v in options.dims.items() if k in symbols})
-    try:
-        read_samples(options.inputs, function)
-    except Error:
-        return evolve(fitted, inputs=None)
-    return fitted
 
 
 def _undecided(forward: Report, why: str) -> Report:

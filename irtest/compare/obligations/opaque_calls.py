@@ -15,11 +15,11 @@ from irtest.compare.inputs.hints import attributes
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
 from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.compare.obligations.base import BY_SIZE, ELEMENTS_AT_ONCE, Obligation, Read, clears
+from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.distances import same_objects
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.obligations import BY_SIZE, ELEMENTS_AT_ONCE, Obligation, Read, clears
-from irtest.compare.search.sides import Sides, dtype_of
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import (
     Call,

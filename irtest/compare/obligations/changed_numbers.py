@@ -8,11 +8,11 @@ import numpy as np
 from attrs import define
 
 from irtest.base.wording import counted
+from irtest.compare.obligations.base import Obligation
+from irtest.compare.obligations.sides import Sides
 from irtest.compare.proof.graph import results_of
 from irtest.compare.rounding.distances import gross_gap, is_numeric
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.obligations import Obligation
-from irtest.compare.search.sides import Sides
 from irtest.compare.solvers.approach import pushed, values_of
 from irtest.compare.solvers.gauge import margin
 from irtest.compare.solvers.solver import Solver

@@ -10,11 +10,11 @@ import numpy as np
 from attrs import define, field
 
 from irtest import ops
+from irtest.compare.obligations.base import Obligation, Read, clears
+from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.distances import gross_gap
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.obligations import Obligation, Read, clears
-from irtest.compare.search.sides import Sides, dtype_of
 from irtest.compare.solvers.approach import values_of
 from irtest.compare.solvers.climbing import Score
 from irtest.compare.solvers.solver import Solver

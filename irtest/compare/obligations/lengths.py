@@ -1,4 +1,4 @@
-"""The lengths that no threshold names: where a slice cuts, a kernel ends or a sum overflows."""
+"""The obligations of lengths: where a size is bounded, a slice cuts, or a sum overflows."""
 
 from __future__ import annotations
 
@@ -10,16 +10,30 @@ from attrs import define
 
 from irtest import ops
 from irtest.compare.inputs import distributions
+from irtest.compare.inputs.extents import reach_of
 from irtest.compare.inputs.planner import TrialPlan
-from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT
+from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
+from irtest.compare.obligations.base import GateOutcome, NotEmpty, Obligation, Read, SizeCase
+from irtest.compare.obligations.sides import Sides
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.obligations import GateOutcome, Obligation, Read
-from irtest.compare.search.regions import reach_of
-from irtest.compare.search.sides import Sides
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Call, Constant, Role, Var, dims, types
+from irtest.ir import (
+    Atom,
+    Binding,
+    Call,
+    Constant,
+    Role,
+    ShapeExpr,
+    Sym,
+    TensorType,
+    Var,
+    dims,
+    types,
+    walk,
+)
 from irtest.ir.op import ARITHMETIC
+from irtest.ir.operand import Condition
 
 _LONG = (70_001, 20_011, 4_099, 1_201)
 _DRAWN = 64
@@ -56,12 +70,48 @@ def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
         yield GateOutcome(name, "no trial read past the end of its table", gate, 1, watched=[var])
 
 
-def of_unknown_rank(name: str, var: Var, call: Call) -> Iterator[Obligation]:
-    """A `squeeze` without axes drops one more when just one element was found."""
-    shape = types.leaves(call.operands[0].type)[0].shape if call.op.role is Role.MOVES else None
-    if shape and None in shape and types.leaves(var.type)[0].shape is None:
-        words, axis = "its operand never had just one row", shape.index(None)
-        yield HasLength(name, words, call.operands[0], axis, range(1, 2), watched=[var])
+def of_sizes(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
+    """Each way in which a size of an op that one side alone has is bounded or divided."""
+    var, expr = binding.var, binding.value
+    if not (sides.is_own(var) or sides.is_black_box) or isinstance(expr, Var):
+        return
+    operands = walk.operands_of(expr)
+    sizes = [size for leaf in types.leaves(var.type) for size in leaf.shape or ()]
+    sizes += [size for x in operands if isinstance(x, ShapeExpr) for size in x.dims]
+    is_table = isinstance(expr, Call) and expr.op.picks_rows and isinstance(operands[0], Constant)
+    for part in (part for size in sizes for part in _applied(size)):
+        p, q = part.left, part.right
+        conditions = []
+        if part.function in ("min", "max"):
+            conditions = [Condition("<=", p + 1, q), Condition("<=", q + 1, p)]
+            conditions += [Condition("==", p, q)] if is_table else []
+        elif part.function == "floordiv" and isinstance(q, int) and PLAIN_SIZE < q < LARGEST_SIZE:
+            conditions = [Condition("<=", q + 1, p)]
+        for case in conditions:
+            yield SizeCase(sides.name(var), f"no trial had sizes where {case}", case, True)
+
+
+def _applied(size: dims.Dim) -> Iterator[dims.Applied]:
+    factors = (x for monomial, _ in size.terms for x in monomial) if isinstance(size, Sym) else ()
+    for factor in factors:
+        if isinstance(factor, dims.Applied):
+            yield from (factor, *_applied(factor.left), *_applied(factor.right))
+
+
+def of_unknown_size(sides: Sides, binding: Binding) -> Iterator[Obligation]:
+    """For a result whose size only a run tells."""
+    var, expr = binding.var, binding.value
+    if not sides.is_own(var) or isinstance(expr, Var) or not isinstance(var.type, TensorType):
+        return
+    name, shape = sides.name(var), var.type.shape
+    if shape and None in shape and 0 not in shape:
+        yield NotEmpty(name, "its result was empty on every trial", watched=[var])
+    # A `squeeze` without axes drops one more when just one element was found.
+    if shape is None and isinstance(expr, Call) and expr.op.role is Role.MOVES:
+        before = types.leaves(expr.operands[0].type)[0].shape or ()
+        for axis in (axis for axis, size in enumerate(before) if size is None):
+            words = "its operand never had just one row"
+            yield HasLength(name, words, expr.operands[0], axis, range(1, 2), watched=[var])
 
 
 def of_long_inputs(sides: Sides) -> Iterator[Obligation]:

@@ -12,18 +12,18 @@ from irtest import ops
 from irtest.base.wording import counted
 from irtest.compare.inputs.extents import indexed_sizes
 from irtest.compare.inputs.value_bounds import ValueBounds
-from irtest.compare.report import OpenObligation
-from irtest.compare.rounding.distances import is_finite
-from irtest.compare.rounding.outcomes import Outcome
-from irtest.compare.rounding.runs import Trial
-from irtest.compare.search.obligations import (
+from irtest.compare.obligations.base import (
     ELEMENTS_AT_ONCE,
     GateOutcome,
     Obligation,
     Read,
     clears,
 )
-from irtest.compare.search.sides import Sides
+from irtest.compare.obligations.sides import Sides
+from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.distances import is_finite
+from irtest.compare.rounding.outcomes import Outcome
+from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import (
@@ -81,7 +81,7 @@ def of_lost_rows(sides: Sides) -> Iterator[Obligation]:
             table, indices = call.operands
             if isinstance(table, Constant) and table in sides.pair.own_constants:
                 finite = is_finite(np.moveaxis(table.data, call.attrs["axis"], 0))
-                if (lost := ~finite.all(axis=tuple(range(1, finite.ndim)))).any():
+                if (lost := np.asarray(~finite.all(axis=tuple(range(1, finite.ndim))))).any():
                     yield Rows(sides.name(var), "", Gate(var, var, indices), lost, watched=[var])
 
 

@@ -17,13 +17,14 @@ class Sides:
         self.a, self.b = (
             {x.var: x.value for x in walk.all_bindings(side.bindings)} for side in (pair.a, pair.b)
         )
+        self.exprs: dict[Atom, Expr] = {x.var: x.value for x in walk.all_bindings(pair.bindings)}
 
     @property
     def is_black_box(self) -> bool:
         """Whether `b` only stands in for something that is run elsewhere."""
         return bool(self.a) and self.a.keys() == self.b.keys()
 
-    def is_own(self, var: Var) -> bool:
+    def is_own(self, var: Atom) -> bool:
         return (var in self.a) != (var in self.b)
 
     def name(self, var: Var) -> str:

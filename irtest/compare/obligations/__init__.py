@@ -1,0 +1,1 @@
+"""What trials must have reached before they count for `equivalent`."""

@@ -1,0 +1,108 @@
+"""Lists the obligations of a pair, op by op."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from irtest import ops
+from irtest.compare.obligations.base import (
+    GateOutcome,
+    Obligation,
+)
+from irtest.compare.obligations.changed_numbers import of_changed_numbers
+from irtest.compare.obligations.gates import Gates
+from irtest.compare.obligations.lengths import of_long_inputs, of_sizes, of_slice, of_unknown_size
+from irtest.compare.obligations.opaque_calls import of_opaque
+from irtest.compare.obligations.rankings import of_ranking
+from irtest.compare.obligations.sides import Sides, dtype_of
+from irtest.compare.obligations.tables import of_lost_rows, of_sliced_table, of_table
+from irtest.compare.proof.graph import Pair
+from irtest.ir import (
+    Binding,
+    Call,
+    Constant,
+    If,
+    Loop,
+    Var,
+    walk,
+)
+from irtest.ir.op import Role
+from irtest.ir.operand import Condition
+
+_SMALL_CONSTANT = 16
+
+
+def obligations_of(
+    pair: Pair, gating: bool = True, known_to_differ: bool = False
+) -> list[Obligation]:
+    """With `gating`, the ops before the two sides count too."""
+    sides = Sides(pair)
+    bindings = pair.bindings if gating else dict.fromkeys((*pair.a.bindings, *pair.b.bindings))
+    found = _listed(sides, bindings, True, known_to_differ)
+    return [*found, *of_changed_numbers(sides), *of_long_inputs(sides)]
+
+
+def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
+    """Inputs are ordinary there, so no threshold between floats counts."""
+    sides = Sides(pair)
+    in_a, in_b = ({_outline(x) for x in side.bindings} for side in (pair.a, pair.b))
+    own = [x for x in pair.differing if walk.bodies_of(x.value) or _outline(x) not in in_a & in_b]
+    by_ids = (
+        x for x in _listed(sides, filter(_reads_ids, own), True) if isinstance(x, GateOutcome)
+    )
+    return [*_listed(sides, own, False), *by_ids, *of_long_inputs(sides), *of_lost_rows(sides)]
+
+
+def _listed(
+    sides: Sides, bindings: Iterable[Binding], by_values: bool, known_to_differ: bool = False
+) -> list[Obligation]:
+    """Without `by_values`, an op has gates only if sizes decide its result."""
+    graph = sides.pair.graph
+    found: list[Obligation] = []
+    cases: dict[Condition, Obligation] = {}
+    for top in (x for x in bindings if x.var in graph.varying or x.var in graph.sized):
+        for binding in walk.all_bindings([top]):
+            var, expr = binding.var, binding.value
+            for case in of_sizes(sides, binding):
+                cases.setdefault(case.condition, case)
+            if isinstance(expr, If):
+                found += Gates(sides, var, top.var).of_branch(expr)
+            elif isinstance(expr, Loop):
+                found += Gates(sides, var, top.var).of_loop(expr)
+            elif isinstance(expr, Call) and expr.op.role is Role.OPAQUE:
+                found += of_opaque(sides, var, expr)
+            elif isinstance(expr, Call) and expr.operands and (by_values or top.var in graph.sized):
+                found += Gates(sides, var, top.var).of_call(expr, known_to_differ)
+                found += _of_selection(sides, var, top.var, expr)
+        found += of_unknown_size(sides, top)
+    return [*cases.values(), *found]
+
+
+def _of_selection(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
+    """An op that passes on only some of its operand hides the rest."""
+    if call.op.picks_rows:
+        yield from of_table(sides, var, top, call)
+    if call.op is ops.slice and sides.is_own(var):
+        yield from of_slice(sides, var, top, call)
+        yield from of_sliced_table(sides, var, top, call)
+    yield from of_ranking(sides, var, call)
+
+
+def _reads_ids(binding: Binding) -> bool:
+    """Any token is an ordinary input, so the end of a table and a special id both count."""
+    call = binding.value
+    is_one = isinstance(call, Call) and call.op in (ops.gather, ops.equal)
+    return is_one and dtype_of(walk.operands_of(call)[1]) == "int64"
+
+
+def _outline(binding: Binding) -> Hashable:
+    """Equal for an op and its copy in another float dtype."""
+    expr = binding.value
+    if not isinstance(expr, Call):
+        return type(expr).__name__
+    constants = (x.data for x in expr.operands if isinstance(x, Constant))
+    numbers = (
+        x.tobytes() if x.size <= _SMALL_CONSTANT and x.dtype.kind in "iu" else x.shape
+        for x in constants
+    )
+    return expr.op, expr.attrs.get("payload"), expr.attrs.get("dtype"), *numbers
