@@ -136,7 +136,9 @@ def converted(op: Op, x: Bounds, *, dtype: str, saturate: bool) -> Bounds:
 
 def remainder(op: Op, x: Bounds, y: Bounds) -> Bounds:
     reach = y.magnitude - (x.whole and y.whole)
-    return Bounds(0 if min(x.low.min(), y.low.min()) >= 0 else -reach, reach)
+    if min(x.low.min(), y.low.min()) >= 0:
+        return Bounds(0, min(reach, x.high.max()))
+    return Bounds(-reach, reach)
 
 
 def counted_up(op: Op, start: Bounds, stop: Bounds, step: Bounds) -> Bounds:

@@ -88,9 +88,18 @@ def test_one_wrong_cell_of_a_table_with_two_indices_counts():
 
 
 def test_conditions_that_each_hold_must_also_hold_together():
-    near = "c = cast(less(absolute(subtract(x, cumsum(add(multiply(x, 0.0), 0.7), 0))), 0.2), dtype=f32)"
-    a = [near, "add(x, reduce_min(c, [0]))"]
+    centre = "c = cumsum(add(multiply(x, 0.0), 0.7), 0)"
+    near = "near = cast(less(absolute(subtract(x, c)), 0.2), dtype=f32)"
+    a = [centre, near, "add(x, reduce_min(near, [0]))"]
     assert compare("x: f32[10]", a, "x").verdict != "equivalent"
+
+
+@pytest.mark.parametrize(("start", "expected"), [(1500, TESTED), (1501, WITNESS)])
+def test_a_maximum_taken_in_chunks_must_read_every_element(start, expected):
+    p, q = (
+        f"reduce_max(slice(x, [{i}], [{j}], [0], [1]), [0])" for i, j in ((0, 1500), (start, 4000))
+    )
+    assert answer(compare("x: f32[4000]", "reduce_max(x, [0])", f"maximum({p}, {q})")) == expected
 
 
 def test_the_lower_of_two_trip_limits_is_reached():

@@ -323,6 +323,11 @@ class Planner:
         """An ordinary trial in which nothing is masked."""
         return self.draw(TrialPlan([distributions.UNMASKED], sizes), self.validity)
 
+    def blank(self, sizes: Sizes) -> Trial:
+        """One that takes no memory, for a run that reads nothing but its sizes."""
+        zeros = (np.broadcast_to(0, self._shape(param, sizes)) for param in self.pair.params)
+        return Trial(tuple(zeros), sizes, "zeros")
+
     def input_elements(self, sizes: Sizes) -> int:
         return sum(math.prod(self._shape(param, sizes)) for param in self.pair.params)
 

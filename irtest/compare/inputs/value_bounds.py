@@ -31,6 +31,7 @@ from irtest.ir import (
 from irtest.ir.dtypes import float_format, holds_floats, integer_range, is_float, is_integer
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role
+from irtest.ir.signatures import tensor_type
 from irtest.ops import bounds
 from irtest.ops.bounds import Bounds
 
@@ -154,6 +155,8 @@ class ValueBounds:
         if op is ops.top_k:
             indices = Bounds(0, operands[0].count([call.attrs["axis"]]) - 1)
             self._fields[var] = [bounds.hull(operands[0]), indices]
+        if (divisor := self._divisor(call)) is not None and is_integer(tensor_type(var).dtype):
+            return bounds.remainder(op, operands[0], self._atom(divisor))
         rule = op.bounds or (bounds.moved if op.role is Role.MOVES else None)
         try:
             found = Bounds() if rule is None else rule(op, *operands, **call.attrs)
@@ -163,6 +166,17 @@ class ValueBounds:
             return found
         low, high = np.maximum(found.low, -length), np.minimum(found.high, length)
         return evolve(found, low=low, high=high, norm=length)
+
+    def _divisor(self, call: Call) -> Atom | None:
+        """The k of a remainder that is spelled out: x less k times its quotient by k."""
+        product = self._exprs.get(call.operands[1]) if call.op is ops.subtract else None  # type: ignore[arg-type]
+        if isinstance(product, Call) and product.op is ops.multiply:
+            for quotient, k in (product.operands, product.operands[::-1]):
+                inner = self._exprs.get(quotient) if isinstance(quotient, Var) else None
+                divides = isinstance(inner, Call) and inner.op in (ops.divide, ops.floor_divide)
+                if divides and walk.operands_of(inner) == (call.operands[0], k):  # type: ignore[arg-type]
+                    return k
+        return None
 
     def _normalised(self, call: Call) -> float | None:
         """The length of the rows of a norm that is spelled out: x over the root of its squares."""

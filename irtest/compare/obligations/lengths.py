@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from irtest.compare.inputs.extents import reach_of
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
 from irtest.compare.obligations.base import GateOutcome, NotEmpty, Obligation, Read, SizeCase
-from irtest.compare.obligations.sides import Sides
+from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
@@ -23,6 +24,7 @@ from irtest.ir import (
     Binding,
     Call,
     Constant,
+    Expr,
     Role,
     ShapeExpr,
     Sym,
@@ -32,6 +34,7 @@ from irtest.ir import (
     types,
     walk,
 )
+from irtest.ir.dtypes import is_float
 from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition
 
@@ -64,10 +67,23 @@ def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
                     watched=[var],
                     flag="--inputs",
                 )
+    ends = [atom.data.tolist() for atom in call.operands[1:3] if isinstance(atom, Constant)]
+    if (
+        x in sides.pair.params
+        and is_float(dtype_of(x))
+        and any(map(_picks_one, sides.exprs.values()))
+    ):
+        for axis, *cuts in zip(axes.data.tolist(), *ends, strict=True):
+            yield Seams("", "", sides.pair.params.index(x), axis, cuts)
     is_own_table = isinstance(x, Constant) and not any(x.type == t.operands[0].type for t in twins)
     if is_own_table and stops in sides.pair.graph.varying:
         gate = Gate(var, top, stops, Constant(np.array(lengths)))
         yield GateOutcome(name, "no trial read past the end of its table", gate, 1, watched=[var])
+
+
+def _picks_one(expr: Expr) -> bool:
+    pickers = ops.reduce_max, ops.reduce_min, ops.argmax, ops.argmin, ops.top_k
+    return isinstance(expr, Call) and expr.op in pickers
 
 
 def of_sizes(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
@@ -165,3 +181,21 @@ class LongInput(Obligation):
             found = filter(None, map(along, self.lengths))
             if sizes := next((x for x in found if planner.elements(x) <= self.room), None):
                 yield from (planner.draw(TrialPlan([k], sizes), planner.validity) for k in kinds)
+
+
+@define(eq=False)
+class Seams(Obligation):
+    """An element that is left out beside a cut shows in a maximum only if it is the largest."""
+
+    param: int
+    axis: int
+    cuts: Sequence[int]
+    required: bool = False
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        shape = solver.start.arrays[self.param].shape
+        places = {at for cut in self.cuts for at in (cut - 1, cut) if abs(at) < shape[self.axis]}
+        for place, height in product(sorted(places), (9.0, -9.0)):
+            array = np.full(shape, -height)
+            np.moveaxis(array, self.axis, 0)[place] = height
+            yield solver.moves.with_values(solver.start, {self.param: array}, "a spike at a cut")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -81,9 +82,11 @@ class Scopes:
             yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
         if found.open:
             # What related inputs cannot reach, as the second of two like clips, free ones can.
-            narrow = region.narrowed(graph).widened(graph, 0)
-            if narrow.pair.params != scope.pair.params and (real := narrow.reached_by(probe)):
-                yield narrow, self._explore(narrow, real, {}, False)
+            narrow = region.narrowed(graph)
+            scopes = {x.pair.params: x for x in (narrow.widened(graph, 0), narrow)}
+            for params, other in scopes.items():
+                if params != scope.pair.params and (real := other.reached_by(probe)):
+                    yield other, self._explore(other, real, {}, False)
             return
         trial = found.trial if found.is_broad else None
         known = [] if trial is None else [KnownDifference("", "", trial, scope.pair)]
@@ -167,15 +170,15 @@ def _can_be_drawn(param: Var) -> bool:
 
 
 def _spread_out(trial: Trial, scope: Region, inner: Mapping[Var, Bounds]) -> Iterator[Trial]:
-    """`trial` with its inner floats drawn evenly between their bounds, up to a few sizes."""
+    """`trial` with its inner floats drawn evenly between their bounds, and near each end."""
     rng = np.random.default_rng(0)
-    for size in _SPREADS if inner else ():
+    for size, shares in product(_SPREADS if inner else (), ((0, 1), (0, 0.02), (0.98, 1))):
         arrays = list(trial.arrays)
         for at, param in enumerate(scope.pair.params):
             if param in inner and is_float(tensor_type(param).dtype):
                 low, high = np.clip([inner[param].low.min(), inner[param].high.max()], -size, size)
-                drawn = np.asarray(rng.uniform(low, high, arrays[at].shape), arrays[at].dtype)
-                arrays[at] = confined(drawn, inner[param])
+                drawn = low + (high - low) * rng.uniform(shares[0], shares[1], arrays[at].shape)
+                arrays[at] = confined(np.asarray(drawn, arrays[at].dtype), inner[param])
         yield evolve(trial, arrays=tuple(arrays), ordinary=False, near_float_limits=False)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -40,6 +41,21 @@ def lines_from(start: Trial, moves: Moves, read: Collection[Atom]) -> Iterator[L
         yield line(at, drawn, ones)
         yield line(at, zeros, (np.arange(drawn.size) == 0).reshape(drawn.shape), 0.0)
         yield line(at, zeros, ones, 1.0)
+    setting = moves.planner.setting
+    for at, param in enumerate(moves.params):
+        limit, shape = setting.constraints[param], start.arrays[at].shape
+        if param in read and shape and at not in free and param not in setting.held:
+            if limit.mask and param not in setting.ranges and param not in setting.bounds:
+                yield partial(_first_kept, start, at)
+            elif limit.tables:
+                yield line(at, np.zeros(shape), np.ones(shape))
+
+
+def _first_kept(start: Trial, at: int, count: float) -> Trial:
+    """`start` with a mask that keeps the first `count` places of each row."""
+    like = start.arrays[at]
+    mask = np.broadcast_to(np.arange(like.shape[-1]) < count, like.shape).astype(like.dtype)
+    return Trial((*start.arrays[:at], mask, *start.arrays[at + 1 :]), start.sizes, KIND, False)
 
 
 def segment(start: Trial, end: Trial, moves: Moves) -> Line:

@@ -118,11 +118,13 @@ class Solver:
                 yield from found.trials(line)
 
     def _by_sizes(self, gauge: Gauge, side: int) -> Iterator[Trial]:
+        by_values = not self.graph.varying.isdisjoint(gauge.read)
+        draw = self.planner.plain if by_values else self.planner.blank
+        stop = self.meter.spent + self.budgets.aiming
+
         def signs(sizes: Sizes | None) -> set[float]:
-            found = None if sizes is None else gauge(self.planner.plain(sizes))
-            return (
-                set() if found is None else {s for s in (-1, 0, 1) if has_outcome(found.margins, s)}
-            )
+            found = None if sizes is None or self.meter.spent > stop else gauge(draw(sizes))
+            return {s for s in (-1, 0, 1) if found and has_outcome(found.margins, s)}
 
         gate = gauge.gate
         constants = [x.data for x in (gate.left, gate.right) if isinstance(x, Constant)]
@@ -133,7 +135,6 @@ class Solver:
             int(n) + more for n in numbers if n < LARGEST_SIZE for more in (2 + int(n) // 32, 1, 0)
         ]
         # Where values decide, a larger size seldom does, and so it is worth less work.
-        by_values = not self.graph.varying.isdisjoint(gauge.read)
         for along in self.along_each_symbol(_BY_VALUES if by_values else 1):
             least = signs(along(1))
 
