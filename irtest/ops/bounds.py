@@ -138,7 +138,7 @@ def remainder(op: Op, x: Bounds, y: Bounds) -> Bounds:
     reach = y.magnitude - (x.whole and y.whole)
     if min(x.low.min(), y.low.min()) >= 0:
         return Bounds(0, min(reach, x.high.max()))
-    return Bounds(-reach, reach)
+    return Bounds(0 if op.name == "mod" and y.low.min() >= 0 else -reach, reach)
 
 
 def counted_up(op: Op, start: Bounds, stop: Bounds, step: Bounds) -> Bounds:

@@ -79,10 +79,10 @@ def localise(
     meter: Meter,
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
-    pairing = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True)
+    pairing = Pairing(graph, [in_a], [in_b], trials, meter)
     if not _finished(pairing):
         # So many values are equal by chance that the faulty one may have found a partner too.
-        pairing = Pairing(graph, [in_a], [in_b], trials, meter, pairs_integers=True, far_pairs=0)
+        pairing = Pairing(graph, [in_a], [in_b], trials, meter, far_pairs=0)
         _finished(pairing)
     witness = pairing.probes[0]
 

@@ -90,7 +90,9 @@ class _Sketches:
         steps = self._places[found] - after
         closest = found[np.lexsort((np.abs(steps), gaps[near]))[:_MAX_CANDIDATES]]
         following = found[steps >= 0][np.argsort(steps[steps >= 0])[:_MAX_CANDIDATES]]
-        return [self._vars[at] for at in dict.fromkeys((*closest, *following))]
+        # Idle ops hand a value on unchanged, and then the right one is the first.
+        first = found[np.argsort(steps)[:1]]
+        return [self._vars[at] for at in dict.fromkeys((*closest, *following, *first))]
 
 
 class Pairing:
@@ -107,10 +109,9 @@ class Pairing:
         b: Sequence[Atom],
         trials: Sequence[Trial],
         meter: Meter,
-        pairs_integers: bool = False,
         far_pairs: int = _MAX_FAR_PAIRS,
     ) -> None:
-        self.graph, self.pairs_integers = graph.copy(), pairs_integers
+        self.graph = graph.copy()
         self.in_a = graph.cone(a)
         self.a_values = {*graph.params, *(binding.var for binding in self.in_a)}
         both = graph.cone(b)
@@ -186,7 +187,7 @@ class Pairing:
     def _is_telling(self, integers: Sequence[Array]) -> bool:
         """Masks and counts are often equal by chance, unless they take many values."""
         elements = np.concatenate([value.flat[:_SKETCH] for value in integers])
-        return self.pairs_integers and len(np.unique(elements)) > 2
+        return len(np.unique(elements)) > 2
 
     def partners(self, var: Var, envs: Sequence[Env]) -> list[Var]:
         """The values of `a` that hold what `var` holds in `envs`, one for each probe."""
