@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -281,6 +281,27 @@ class Graph:
                 stack += fresh
             else:
                 found.append(var)
+        return sorted(found, key=self.order.__getitem__)
+
+    def moved_on(
+        self, frontier: Sequence[Var], a: Atom, b: Atom, shared: Container[Var]
+    ) -> Sequence[Var]:
+        """`frontier`, moved on to the `shared` values that rest on what just one of the two reads.
+
+        An op that does the work of several reads operands that only the others need.
+        """
+        cones = [self.cone([atom], frontier) for atom in (a, b)]
+        common = _inputs_of(cones[0], [a]) & _inputs_of(cones[1], [b])
+        apart = set(frontier) - common
+        for binding in (*cones[0], *cones[1]):
+            if common.isdisjoint(self.reads[binding.var]):
+                apart.add(binding.var)
+            else:
+                common.add(binding.var)
+        stops = {x for x in apart - {a, b} if x in shared and x in self.varying and self.can_cut(x)}
+        if stops.issubset(frontier):
+            return frontier
+        found = _inputs_of(self.cone([a, b], {*frontier, *stops}), [a, b])
         return sorted(found, key=self.order.__getitem__)
 
     def meet_within(self, a: Atom, b: Atom, steps: int) -> bool:

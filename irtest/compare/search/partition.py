@@ -81,7 +81,7 @@ class Partition:
                 return self.witness
         for in_a, in_b in zip(problem.in_a, problem.in_b, strict=True):
             if in_a != graph.resolve(in_b) and not self._is_done:
-                self._close(Region.between(graph, in_a, in_b), last=True)
+                self._close(Region.between(graph, in_a, in_b, self.pairing.agreeing), last=True)
         self.suspects += self._pending
         self.pairing.probes.clear()
         for trial in others:
@@ -98,8 +98,8 @@ class Partition:
                 self.on_reached(region, probe)
 
     def _choose(self, partners: list[Var], var: Var) -> Var | None:
-        graph = self.pairing.graph
-        regions = [Region.between(graph, partner, var) for partner in partners[:_PARTNERS_TRIED]]
+        graph, shared = self.pairing.graph, self.pairing.agreeing
+        regions = [Region.between(graph, x, var, shared) for x in partners[:_PARTNERS_TRIED]]
         closed = self._close(*regions)
         return None if closed is None else partners[regions.index(closed)]
 

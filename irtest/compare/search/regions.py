@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -37,8 +37,10 @@ class Region:
     """Its parameters are the cut points before it."""
 
     @classmethod
-    def between(cls, graph: Graph, in_a: Atom, in_b: Atom) -> Region:
+    def between(cls, graph: Graph, in_a: Atom, in_b: Atom, shared: Container[Var] = ()) -> Region:
+        """`shared` are the values that both graphs are known to have."""
         frontier = graph.unrelated(graph.cut([in_a], [in_b]))
+        frontier = graph.moved_on(frontier, in_a, in_b, shared)
         return cls(in_a, in_b, graph.pair([in_a], [in_b], frontier, frontier))
 
     def narrowed(self, graph: Graph) -> Region:
