@@ -6,6 +6,7 @@ import pytest
 from irtest.compare import ordinary_inputs
 from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.proof.graph import Graph
+from irtest.compare.proof.miter import inlined
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Probe
 from irtest.fuzz.generator import generate
@@ -62,7 +63,7 @@ def test_an_op_stays_within_the_bounds_of_its_record(op, shift):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_a_generated_graph_stays_within_its_bounds(seed):
-    module = generate(seed).module
+    module = inlined(generate(seed).module)
     assert_within_bounds(entry(module), list(ordinary_inputs(module).values()))
 
 

@@ -1,6 +1,7 @@
 """Every pair of the corpus, with its own options and no others."""
 
 import json
+import math
 from pathlib import Path
 
 import onnx
@@ -21,6 +22,12 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10
 
 def models(name):
     return [onnx.parser.parse_model((PAIRS / name / f"{s}.onnxtxt").read_text()) for s in "ab"]
+
+
+def slow_if_large(name):
+    shapes = (value.type.tensor_type.shape.dim for value in models(name)[0].graph.input)
+    elements = sum(math.prod(dim.dim_value for dim in shape) for shape in shapes)
+    return pytest.param(name, marks=[pytest.mark.slow] * (elements > 20_000))
 
 
 def diff(name, a, b, **options):

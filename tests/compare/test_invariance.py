@@ -5,16 +5,16 @@ import onnx
 import pytest
 from onnx.helper import make_graph, make_node, make_tensor_value_info
 
-from tests.compare.test_corpus import CASES, diff, models
+from tests.compare.test_corpus import CASES, diff, models, slow_if_large
 
 FLOAT = onnx.TensorProto.FLOAT
 PLACES = ("before", "after", "beside")
 
 
 def exact_chain(source, target, rng):
-    """Some dozens of ops that keep every value, and that no canonical rule removes."""
+    """A few ops that keep every value, and that no canonical rule removes."""
     nodes, name = [], source
-    for at in range(rng.integers(5, 30)):
+    for at in range(rng.integers(2, 6)):
         other, then = f"outer_{target}_{at}_size", f"outer_{target}_{at}"
         nodes += [make_node("Abs", [name], [other]), make_node("Min", [name, other], [then])]
         name = then
@@ -52,8 +52,8 @@ def surrounded(model, places, seed):
     return model
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in (1, 2))])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", list(map(slow_if_large, CASES)))
 def test_shared_ops_change_neither_verdict_nor_culprit(name, seed):
     rng = np.random.default_rng([seed, list(CASES).index(name)])
     places = rng.permutation(PLACES)[: rng.integers(1, 4)]

@@ -8,7 +8,7 @@ from onnx.helper import make_node, tensor_dtype_to_np_dtype
 import irtest
 from irtest.compare import ordinary_inputs
 from tests.compare.support import compare, graph, run_in_onnxruntime
-from tests.compare.test_corpus import CASES, diff, models
+from tests.compare.test_corpus import CASES, diff, models, slow_if_large
 
 TESTED = [
     name
@@ -42,7 +42,7 @@ def changes_an_output(model, other):
     return p is None or any(not np.allclose(p[x], q[x], rtol=5e-3, equal_nan=True) for x in p)
 
 
-@pytest.mark.parametrize("name", TESTED)
+@pytest.mark.parametrize("name", list(map(slow_if_large, TESTED)))
 def test_a_spoiled_value_of_b_is_never_equivalent(name):
     a, b = models(name)
     outputs = {value.name for value in b.graph.output}

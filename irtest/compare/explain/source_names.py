@@ -56,7 +56,8 @@ class _Written:
         while stack:
             for var in walk.free_vars(self.exprs.get(stack.pop(), Constant(0))):
                 image = self.side.images.get(var)
-                vanished = isinstance(image, Var) and image not in self.graph.order
+                is_empty = 0 in (getattr(var.type, "shape", None) or ())
+                vanished = isinstance(image, Var) and image not in self.graph.order and not is_empty
                 repeats = var in self.dropped and other.dropped_names.isdisjoint(_names_of(var))
                 if var not in found and (vanished or repeats):
                     found.add(var)

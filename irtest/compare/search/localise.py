@@ -211,7 +211,9 @@ class _Repairs:
         return sum(map(len, written)) + bool(site.reader) + _UNLIKELY * any(spared)
 
     def smallest(self) -> Site:
-        whole = Site(self.in_a, self.in_b, self.a, self.b)
+        # The ops after one that fails never ran.
+        ran = [x for x in self.b if self.witness.values.keys() >= set(self.graph.reads[x.var])]
+        whole = Site(self.in_a, self.in_b, self.a, ran)
         start = self.meter.spent
         sites = sorted(self._sites(), key=self._extent)
         for site in sites if self.before > 0 else ():
@@ -219,7 +221,7 @@ class _Repairs:
                 break
             if self._works(site):
                 return evolve(site, region=self._region(site))
-        if len(self.b) <= _SMALL_REGION:
+        if len(ran) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
         a, b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
