@@ -12,11 +12,12 @@ PLACES = ("before", "after", "beside")
 
 
 def exact_chain(source, target, rng):
-    """A few ops that keep every value, and that no canonical rule removes."""
-    nodes, name = [], source
-    for at in range(rng.integers(2, 6)):
-        other, then = f"outer_{target}_{at}_size", f"outer_{target}_{at}"
-        nodes += [make_node("Abs", [name], [other]), make_node("Min", [name, other], [then])]
+    """Ops that keep every value, and that no canonical rule removes."""
+    half = f"outer_{target}_half"
+    nodes, name = [make_node("Constant", [], [half], value_float=0.5)], source
+    for at in range(rng.integers(2, 20)):
+        twice, then = f"outer_{target}_{at}_twice", f"outer_{target}_{at}"
+        nodes += [make_node("Add", [name, name], [twice]), make_node("Mul", [twice, half], [then])]
         name = then
     return [*nodes, make_node("Identity", [name], [target])]
 

@@ -24,10 +24,13 @@ class _Written:
         self.first: dict[Atom, Var] = {}
         """The first written value that is each value of the miter."""
         self.dropped: set[Var] = set()
-        """The written values that only repeat an earlier one."""
+        """The written values that only repeat an earlier one, or hold nothing."""
         for var in (*side.function.params, *self.exprs):
             image = side.images.get(var)
-            if isinstance(image, Var) and self.first.setdefault(image, var) is not var:
+            is_empty = isinstance(image, Constant) and not image.data.size
+            if is_empty or (
+                isinstance(image, Var) and self.first.setdefault(image, var) is not var
+            ):
                 self.dropped.add(var)
         self.dropped_names = {name for var in self.dropped for name in _names_of(var)}
 
@@ -56,8 +59,7 @@ class _Written:
         while stack:
             for var in walk.free_vars(self.exprs.get(stack.pop(), Constant(0))):
                 image = self.side.images.get(var)
-                is_empty = 0 in (getattr(var.type, "shape", None) or ())
-                vanished = isinstance(image, Var) and image not in self.graph.order and not is_empty
+                vanished = isinstance(image, Var) and image not in self.graph.order
                 repeats = var in self.dropped and other.dropped_names.isdisjoint(_names_of(var))
                 if var not in found and (vanished or repeats):
                     found.add(var)

@@ -16,6 +16,7 @@ from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.approach import approach
 from irtest.compare.solvers.gauge import Gate, margin
+from irtest.compare.solvers.lines import KIND
 from irtest.compare.solvers.solver import Solver, has_outcome
 from irtest.ir import Atom, Constant, Var, dims
 from irtest.ir.dtypes import Array, holds_floats
@@ -24,7 +25,7 @@ from irtest.ir.operand import Condition
 
 Read = Callable[[Atom], Value]
 
-_SIGHTINGS, _LOOKED_AT = 2, 64
+_SIGHTINGS, _REFUSALS, _LOOKED_AT = 2, 6, 64
 BY_SIZE = "--dim, with a size past it or with those that you use"
 ELEMENTS_AT_ONCE = 8_000_000
 
@@ -72,6 +73,7 @@ class GateOutcome(Obligation):
     excused_by: Callable[[Invalid], bool] = lambda outcome: bool(outcome.finite)
     """Whether `a` has no answer on this side, so that there is nothing to compare."""
     sightings: int = field(default=0, init=False)
+    refusals: int = field(default=0, init=False)
 
     def look(self, var: Var, read: Read) -> Any:
         left, right = read(self.gate.left), self.gate.right
@@ -80,6 +82,10 @@ class GateOutcome(Obligation):
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
         refused = aimed and isinstance(outcome, Invalid) and self.excused_by(outcome)
+        if aimed and isinstance(outcome, Invalid) and outcome.refused_at and trial.kind == KIND:
+            # `a` fails right beside the threshold, as it does on an index below 0.
+            self.refusals += 1
+            self.required &= self.refusals < _REFUSALS
         if seen and (clears(outcome) or refused):
             # Wrong ops often agree on zeros or ones, so the aiming goes on until inputs are varied.
             self.required = False

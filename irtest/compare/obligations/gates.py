@@ -111,8 +111,8 @@ class Gates:
         for side in sides:
             yield self.outcome(f"no operand was {_SIDES[side]} {number}", gate, side, excuse)
         if threshold.jumps and not (threshold.repeats and at is not None):
-            required = exact or call.op is ops.equal
-            yield self.tie(f"no operand was at {number}", gate, 0, exact=exact, required=required)
+            words, required = f"no operand was at {number}", exact or call.op is ops.equal
+            yield self.tie(words, gate, 0, excuse, exact=exact, required=required)
         for computed, constant in ((left, right), (right, left)):
             for odd in self._odd_elements(constant):
                 gate = self.gate(computed, Constant(odd))

@@ -114,7 +114,8 @@ class MeasuredJudge(Judge):
     most_runs: int = MOST_RUNS
 
     def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
-        apart, margins = mismatches(measurement.a, b, self.nonfinite, self.inner)
+        keeps_infinities = self.inner and not measurement.has_overflowed
+        apart, margins = mismatches(measurement.a, b, self.nonfinite, keeps_infinities)
         measurement.most_runs = self.most_runs
         if apart and self.run_b:
             found = measurement.against_spread_of_a(apart, RuntimeNoise)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.ir import Body
 from irtest.ir.dtypes import Array, holds_floats, name_of
+from irtest.ir.op import Value
+from irtest.ir.walk import constants_in
 from irtest.ops.evaluator import Evaluator
 
 MOST_RUNS = 30
@@ -104,6 +106,18 @@ class Measurement:
     def is_near_overflow(self) -> bool:
         """Whether numbers are so near the ends of their range that any reordering may overflow."""
         return self.trial.near_float_limits or self.oracle_a.near_overflow
+
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether `a` has infinities that are no mask's, so that a finite `b` is more accurate."""
+
+        def any_infinite(values: Iterable[Value]) -> bool:
+            return any(is_float_array(x) and np.isinf(x).any() for x in values)
+
+        constants = (x.data for x in constants_in(self.pair.a.bindings))
+        if not any_infinite(self.a) or any_infinite((*self.inputs, *constants)):
+            return False
+        return self.exact_a is not None and (self.oracle_a.near_overflow or self.oracle_a.saturated)
 
     @property
     def is_beyond_judging(self) -> bool:

@@ -17,10 +17,11 @@ from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
 from irtest.compare.solvers.gauge import Gate, Gauge
 from irtest.compare.solvers.moves import Moves
-from irtest.ir import Constant
+from irtest.ir import Call, Constant
 from irtest.ir.dtypes import Array
 
-_BY_VALUES = 0.002
+_LESS_WORK = 0.002
+"""A share of the largest trial."""
 _FURTHER = 6
 """How many steps a climb goes on once it is past its threshold, for a clearer gap."""
 
@@ -126,16 +127,12 @@ class Solver:
             found = None if sizes is None or self.meter.spent > stop else gauge(draw(sizes))
             return {s for s in (-1, 0, 1) if found and has_outcome(found.margins, s)}
 
-        gate = gauge.gate
-        constants = [x.data for x in (gate.left, gate.right) if isinstance(x, Constant)]
-        numbers = [
-            abs(float(x.item())) for x in constants if x.size == 1 and x.dtype.kind not in "OUS"
-        ]
-        hints = [
-            int(n) + more for n in numbers if n < LARGEST_SIZE for more in (2 + int(n) // 32, 1, 0)
-        ]
+        hints = _size_hints(gauge)
         # Where values decide, a larger size seldom does, and so it is worth less work.
-        for along in self.along_each_symbol(_BY_VALUES if by_values else 1):
+        # Nor is it worth much once the gate's own number is known to be out of reach.
+        reaches = zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)
+        for far, near in reaches:
+            along = near if by_values or (hints and not far(max(hints))) else far
             least = signs(along(1))
 
             def reached(
@@ -178,7 +175,20 @@ class Solver:
             or self.planner.input_elements(sizes) > share * self.budgets.largest_inputs
         ):
             return None
-        return sizes if self.planner.elements(sizes) <= self.budgets.largest_trial else None
+        # A computed value costs less than a drawn one, so a small share leaves more room for those.
+        room = share**0.5 * self.budgets.largest_trial
+        return sizes if self.planner.elements(sizes) <= room else None
+
+
+def _size_hints(gauge: Gauge) -> list[int]:
+    """Sizes just past and at the gate's threshold, or those of the comparisons in its condition."""
+    atoms = [gauge.gate.left, gauge.gate.right]
+    for call in (x.value for x in gauge.body.bindings) if gauge.gate.right is None else ():
+        atoms += call.operands if isinstance(call, Call) and call.op.thresholds else ()
+    constants = (x.data for x in atoms if isinstance(x, Constant) and x.data.size == 1)
+    numbers = (abs(float(x.item())) for x in constants if x.dtype.kind not in "OUS")
+    whole = dict.fromkeys(int(n) for n in numbers if n < LARGEST_SIZE)
+    return [n + more for n in whole for more in (2 + n // 32, 1, 0)]
 
 
 def _oddness(distance: float) -> float:
