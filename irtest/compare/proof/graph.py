@@ -357,7 +357,7 @@ class Graph:
         )
 
     def spliced(self, outputs: Sequence[Atom], in_a: Var, in_b: Var, region: Pair) -> Pair:
-        """`outputs` against themselves with `theirs` in the place of `mine`.
+        """`outputs` against themselves with `in_b` in the place of `in_a`.
 
         Everything but `region` is then the same on both sides, so only its rounding is noise.
         """

@@ -126,7 +126,7 @@ def _pair_names(
     notes: list[str],
     named: bool,
 ) -> dict[int, int]:
-    """Positions in `mine` to positions in `theirs`: as told, else by name, else by position."""
+    """Positions in `in_a` to positions in `in_b`: as told, else by name, else by position."""
     pairs = {
         at: in_b.index(explicit[name]) for at, name in enumerate(in_a) if explicit.get(name) in in_b
     }

@@ -33,12 +33,12 @@ _UNLIKELY = 7
 
 @frozen(eq=False)
 class Site:
-    """Where `b` has `theirs` and should have `mine`."""
+    """Where `b` has `in_b` and should have `in_a`."""
 
     in_a: Atom
     in_b: Atom
     a: list[Binding]
-    """The ops that compute `mine` from values that agree."""
+    """The ops that compute `in_a` from values that agree."""
     b: list[Binding]
     reader: Binding | None = None
     """The op of `b` that reads the wrong value, when no op of `b` computes it."""
@@ -134,7 +134,7 @@ def _is_repaired(gap: float, before: float) -> bool:
 
 
 class _Repairs:
-    """The repairs that could be made to what is left unpaired before `mine` and `theirs`."""
+    """The repairs that could be made to what is left unpaired before `in_a` and `in_b`."""
 
     def __init__(
         self, pairing: Pairing, in_a: Atom, in_b: Atom, where: Array | None, meter: Meter
