@@ -27,6 +27,8 @@ def sample(name: str) -> dict[str, Array]:
     }
     if name.startswith("minilm"):
         feed["token_type_ids"] = np.zeros_like(feed["input_ids"])
+    if name.startswith("t5"):
+        feed["decoder_ids"] = np.array([[0, 37, 9], [0, 12, 1]])
     if name.startswith("distilgpt2_kv"):
         feed["attention_mask"] = np.pad(feed["attention_mask"], [(0, 0), (7, 0)], "edge")
         for layer in range(6):
