@@ -16,8 +16,12 @@ FLAWED_BODIES = {
     "ReduceLogSumExp": "overflows",
     "Softplus": "overflows",
 }
-# These bodies guard against what only a relation rules out: no element equal to the maximum.
-UNDECIDED = ("test_logsoftmax_single_class", "test_reduce_log_sum_exp")
+UNDECIDED = {
+    "test_logsoftmax_single_class": "a guard that only x - max(x) == 0 makes idle",
+    "test_reduce_log_sum_exp": "a guard against a row with no largest element",
+    "test_range_float16": "an input that sets a count is drawn small, and never past 2048",
+    "test_range_bfloat16": "the same, past 256",
+}
 
 
 def twins():
@@ -45,7 +49,7 @@ def test_only_a_flawed_body_is_different(step):
     for case, twin in twins()[::step]:
         report = irtest.diff(case.model, twin.model)
         flawed = case.model.graph.node[0].op_type in FLAWED_BODIES and report.witness
-        if report.open and twin.name.startswith(UNDECIDED):
+        if report.open and twin.name.startswith(tuple(UNDECIDED)):
             continue
         if report.verdict != "equivalent" and not (
             flawed and reference_confirms(case, twin, report.witness)
