@@ -12,8 +12,8 @@ import numpy as np
 from irtest.codegen import arrays
 from irtest.codegen.source import INDENT, WIDTH, Source, import_lines, literal, quote
 from irtest.io.writing import write_whole
+from irtest.ir import Constant
 from irtest.ir.dtypes import Array, is_float, is_integer
-from irtest.ir.expr import Constant
 from irtest.ir.names import Namer
 from irtest.ir.text import weights
 

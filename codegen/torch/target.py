@@ -8,8 +8,7 @@ from irtest.codegen.constants import ConstantPool, plain_number
 from irtest.codegen.numpy_target import NumpyWriter
 from irtest.codegen.source import Source, dim_source, keywords_of, literal, quote
 from irtest.codegen.torch.spelling import DIRECT, KERNELS, TAKES_NUMBERS
-from irtest.ir import types, walk
-from irtest.ir.expr import (
+from irtest.ir import (
     Atom,
     Binding,
     Call,
@@ -22,6 +21,8 @@ from irtest.ir.expr import (
     TupleExpr,
     TupleItem,
     Var,
+    types,
+    walk,
 )
 from irtest.ir.inference import fact_of_atom, infer_call
 from irtest.ir.op import Structure

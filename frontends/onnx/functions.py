@@ -9,8 +9,8 @@ from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import signature, topology
 from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, NodeProto, TypeProto
 from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value, declared_attributes
+from irtest.ir import TensorType
 from irtest.ir.dtypes import ANY
-from irtest.ir.types import TensorType
 
 
 def declared_type(node: OnnxNode, value: Value | None) -> TypeProto:

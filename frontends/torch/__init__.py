@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irtest.io.model_files import ModelFile
-from irtest.ir.expr import Function, Module
+from irtest.ir import Function, Module
 
 
 def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module:

@@ -30,8 +30,7 @@ from irtest.compare.proof.random_streams import align_streams, draws
 from irtest.compare.report import Coverage, Report
 from irtest.compare.rounding.judge import Runner
 from irtest.frontends import load
-from irtest.ir import limits, types
-from irtest.ir.expr import Function, Module
+from irtest.ir import Function, Module, limits, types
 from irtest.ir.signatures import entry, output_names
 from irtest.ir.structure import StructuralDiff, structural_diff
 from irtest.ir.walk import opaque_calls

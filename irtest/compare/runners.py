@@ -20,11 +20,10 @@ from irtest.compare.options import Options
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
 from irtest.compare.rounding.judge import Runner
 from irtest.frontends import frontend_of
-from irtest.ir import Block, Module, types, walk
+from irtest.ir import Block, Module, TensorType, types, walk
 from irtest.ir.dtypes import SHORT_NAMES, Array, cast_floats, to_numpy
 from irtest.ir.op import Value
 from irtest.ir.signatures import entry, tensor_type
-from irtest.ir.types import TensorType
 from irtest.ops.conversion import is_numpy_own
 
 

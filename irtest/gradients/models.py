@@ -19,9 +19,8 @@ from irtest.compare.proof.miter import inlined
 from irtest.gradients.compare.sides import tensors_of
 from irtest.gradients.retyping import in_dtype
 from irtest.gradients.subject import NoGradientHere, Subject
-from irtest.ir import walk
+from irtest.ir import Call, Function, Module, Var, walk
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.expr import Call, Function, Module, Var
 from irtest.ir.op import Role, Value
 from irtest.ir.signatures import entry
 from irtest.ops.evaluator import Evaluator

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.ir import types
+from irtest.ir import Atom, Binding, Call, Constant, Module, TensorType, types
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Atom, Binding, Call, Constant, Module
 from irtest.ir.op import Attrs, Role, Structure
 from irtest.ir.signatures import entry
-from irtest.ir.types import TensorType
 from irtest.ir.walk import constants_in
 from irtest.passes.rewriter import Rewriter, Scope
 

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from irtest.ir import TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size
 from irtest.ir.op import Interval, NoGradient, Op, Role, Sample, Structure, Threshold, register
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 
 # The alias is a string, since importing numpy.random takes 15 ms.
 Rng: TypeAlias = "np.random.Generator"

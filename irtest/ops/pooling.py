@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from irtest.ir import TensorType, Type
 from irtest.ir.dtypes import Array, integer_range, name_of
 from irtest.ir.limits import check_size
 from irtest.ir.op import Role, Sample
 from irtest.ir.operand import Check, Operand
-from irtest.ir.types import TensorType, Type
 from irtest.ops import bounds, windows
 from irtest.ops.define import GIVES_INTEGERS, Rng, define, floats, sample
 from irtest.ops.terms import Term, ir, sent_back

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from irtest.ir import Atom, Call, Var
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Call, Var
 from irtest.passes.pattern import Match, constant, op, rewrite, wildcard
 from irtest.passes.rewriter import Rewriter
 from irtest.passes.rule_passes import rule_pass

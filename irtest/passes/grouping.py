@@ -10,21 +10,23 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import evolve, frozen
 
-from irtest.ir import dims, types, walk
-from irtest.ir.builder import Builder
-from irtest.ir.expr import (
+from irtest.ir import (
     Atom,
+    Attrs,
     Binding,
     Block,
     Body,
+    Builder,
     Function,
     FunctionCall,
     Module,
     ShapeExpr,
     Var,
+    dims,
+    types,
+    walk,
 )
 from irtest.ir.names import Hint, Namer
-from irtest.ir.op import Attrs
 from irtest.passes.cleanup import canonicalize_bindings
 from irtest.passes.rebuild import map_bodies, one_block, swapped, with_parts
 from irtest.passes.rewriter import Rewriter

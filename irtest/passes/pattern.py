@@ -15,12 +15,10 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import Error, TypeMismatch
-from irtest.ir import types
+from irtest.ir import Atom, Call, Expr, TensorType, TupleItem, Var, types
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Call, Expr, TupleItem, Var
 from irtest.ir.op import Attrs, Op, lookup
 from irtest.ir.operand import Fact, type_of_fact
-from irtest.ir.types import TensorType
 from irtest.passes.rewriter import Rewriter, Rule
 
 _RESHAPING = ("reshape", "squeeze", "unsqueeze", "transpose")

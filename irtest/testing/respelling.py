@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from attrs import evolve
 
-from irtest.ir import walk
-from irtest.ir.expr import (
+from irtest.ir import (
     Atom,
     Binding,
     Block,
@@ -21,6 +20,7 @@ from irtest.ir.expr import (
     ShapeExpr,
     TupleExpr,
     Var,
+    walk,
 )
 from irtest.passes.rebuild import map_bodies, map_functions, swapped, with_parts
 

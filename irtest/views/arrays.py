@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from irtest.base.wording import Line
+from irtest.ir import TensorType
 from irtest.ir.dtypes import Array, name_of
-from irtest.ir.types import TensorType
 from irtest.views.terminal import printable
 
 SHOWN_IN_FULL = 8

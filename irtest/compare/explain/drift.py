@@ -13,8 +13,8 @@ from irtest.compare.rounding.distances import is_numeric
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.tolerance import measure
 from irtest.compare.search.pairing import Probe, sketch
+from irtest.ir import Var
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.expr import Var
 
 _SKETCH = 128
 _LASTING = 3

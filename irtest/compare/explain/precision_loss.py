@@ -15,9 +15,8 @@ from irtest.compare.rounding.mismatches import mismatches
 from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
-from irtest.ir import walk
+from irtest.ir import Body, Call, walk
 from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer
-from irtest.ir.expr import Body, Call
 from irtest.ir.types import leaves
 
 

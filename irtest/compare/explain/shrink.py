@@ -17,9 +17,8 @@ from irtest.compare.rounding.outcomes import Differs
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.engine import Search
 from irtest.compare.search.witness import CLEAR_GAP, Witness, confirm
-from irtest.ir import dims
+from irtest.ir import Var, dims
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.expr import Var
 from irtest.ir.signatures import tensor_type
 
 _MAX_PLAIN_ELEMENTS = 1 << 16

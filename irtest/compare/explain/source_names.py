@@ -8,8 +8,7 @@ from irtest.compare.proof.graph import Graph
 from irtest.compare.proof.miter import Miter, Side
 from irtest.compare.report import Culprit
 from irtest.compare.search.localise import Site
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Constant, Var
+from irtest.ir import Atom, Binding, Constant, Var, walk
 from irtest.ir.text.printer import print_bindings
 
 _MAX_LINES = 6

@@ -11,10 +11,8 @@ from attrs import define, field, frozen
 from irtest import ops
 from irtest.compare.inputs.extents import indexed_sizes
 from irtest.compare.proof.graph import Pair, results_of
-from irtest.ir import walk
-from irtest.ir.dims import Dim
+from irtest.ir import Atom, Binding, Call, Constant, Dim, Expr, Loop, TupleItem, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
-from irtest.ir.expr import Atom, Binding, Call, Constant, Expr, Loop, TupleItem, Var
 from irtest.ir.op import Domain, IndexInto, Interval, Role, Structure
 from irtest.ir.signatures import tensor_type
 

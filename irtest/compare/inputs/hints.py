@@ -12,10 +12,8 @@ from attrs import frozen
 from irtest.compare.inputs.constraints import Links
 from irtest.compare.proof.graph import Pair, results_of
 from irtest.frontends.opaque_attributes import Attributes, attributes_of
-from irtest.ir import dims, types, walk
+from irtest.ir import Binding, Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.expr import Binding, Body, Call, Constant, ShapeExpr, Var
-from irtest.ir.op import Role
 from irtest.ir.walk import constants_in, opaque_calls
 
 _SMALL_CONSTANT = 16

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Mapping
 
-from irtest.ir import dims
-from irtest.ir.dims import Dim
+from irtest.ir import Dim, dims
 
 _OPERATORS = {
     ast.Add: dims.add,

@@ -21,9 +21,8 @@ from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Blocked, Outcome
 from irtest.compare.rounding.runs import WORKING_BYTES, Trial
-from irtest.ir import dims, limits
+from irtest.ir import Var, dims, limits
 from irtest.ir.dtypes import Array, holds_floats, is_integer
-from irtest.ir.expr import Var
 from irtest.ir.operand import Condition
 from irtest.ir.signatures import tensor_type
 from irtest.ops.bounds import Bounds

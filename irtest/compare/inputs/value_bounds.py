@@ -20,6 +20,7 @@ from irtest.ir import (
     Dim,
     If,
     Loop,
+    Role,
     ShapeExpr,
     TensorType,
     TupleExpr,
@@ -30,7 +31,6 @@ from irtest.ir import (
 )
 from irtest.ir.dtypes import float_format, holds_floats, integer_range, is_float, is_integer
 from irtest.ir.inference import KERNEL_FAILURES
-from irtest.ir.op import Role
 from irtest.ir.signatures import tensor_type
 from irtest.ops import bounds
 from irtest.ops.bounds import Bounds

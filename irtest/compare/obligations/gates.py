@@ -11,25 +11,11 @@ import numpy as np
 from irtest import ops
 from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import MAX_HINT
-from irtest.compare.obligations.base import (
-    BY_SIZE,
-    GateOutcome,
-    Obligation,
-    Tie,
-)
+from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Obligation, Tie
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.solvers.gauge import Gate
-from irtest.ir import (
-    Atom,
-    Body,
-    Call,
-    Constant,
-    If,
-    Loop,
-    Var,
-    walk,
-)
+from irtest.ir import Atom, Body, Call, Constant, If, Loop, Var, walk
 from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.op import Op, Role, Threshold
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 
 from irtest import ops
-from irtest.compare.obligations.base import (
-    GateOutcome,
-    Obligation,
-)
+from irtest.compare.obligations.base import GateOutcome, Obligation
 from irtest.compare.obligations.changed_numbers import of_changed_numbers
 from irtest.compare.obligations.gates import Gates
 from irtest.compare.obligations.lengths import of_long_inputs, of_sizes, of_slice, of_unknown_size
@@ -17,16 +14,7 @@ from irtest.compare.obligations.rankings import of_ranking
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.obligations.tables import of_lost_rows, of_sliced_table, of_table
 from irtest.compare.proof.graph import Pair
-from irtest.ir import (
-    Binding,
-    Call,
-    Constant,
-    If,
-    Loop,
-    Var,
-    walk,
-)
-from irtest.ir.op import Role
+from irtest.ir import Binding, Call, Constant, If, Loop, Role, Var, walk
 from irtest.ir.operand import Condition
 
 _SMALL_CONSTANT = 16

@@ -21,13 +21,7 @@ from irtest.compare.rounding.distances import same_objects
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import (
-    Call,
-    Constant,
-    Var,
-    dims,
-    types,
-)
+from irtest.ir import Call, Constant, Var, dims, types
 from irtest.ir.dtypes import is_float
 
 _ATTRIBUTE_TRIALS = 48

@@ -12,13 +12,7 @@ from irtest import ops
 from irtest.base.wording import counted
 from irtest.compare.inputs.extents import indexed_sizes
 from irtest.compare.inputs.value_bounds import ValueBounds
-from irtest.compare.obligations.base import (
-    ELEMENTS_AT_ONCE,
-    GateOutcome,
-    Obligation,
-    Read,
-    clears,
-)
+from irtest.compare.obligations.base import ELEMENTS_AT_ONCE, GateOutcome, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.distances import is_finite
@@ -26,13 +20,7 @@ from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import (
-    Atom,
-    Call,
-    Constant,
-    Var,
-    dims,
-)
+from irtest.ir import Atom, Call, Constant, Var, dims
 from irtest.ir.dtypes import Array
 
 _ROWS_AT_ONCE = 4096

@@ -9,7 +9,7 @@ from itertools import islice
 
 from attrs import field, frozen
 
-from irtest.ir import dims, keys, walk
+from irtest.ir import Role, dims, keys, walk
 from irtest.ir.dtypes import float_format, is_float, is_integer
 from irtest.ir.expr import (
     ATOMS,
@@ -24,7 +24,6 @@ from irtest.ir.expr import (
     TupleExpr,
     Var,
 )
-from irtest.ir.op import Role
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls

@@ -9,11 +9,8 @@ from attrs import evolve, frozen
 from irtest.base.errors import Error
 from irtest.base.wording import listed
 from irtest.compare.options import Options
-from irtest.ir import walk
-from irtest.ir.builder import Builder
-from irtest.ir.expr import Atom, Function, Module, TupleExpr, Var
+from irtest.ir import Atom, Builder, Function, Module, TupleExpr, TupleType, Var, walk
 from irtest.ir.signatures import entry, output_names
-from irtest.ir.types import TupleType
 
 
 class InterfaceMismatch(Exception):

@@ -12,27 +12,31 @@ from irtest.base.errors import TypeMismatch
 from irtest.compare.proof.graph import Graph, Pair
 from irtest.compare.proof.interface import result_leaves
 from irtest.compare.proof.signature import Signature
-from irtest.ir import dims, types, walk
-from irtest.ir.dims import Dim
-from irtest.ir.dtypes import ANY, is_float
-from irtest.ir.expr import (
+from irtest.ir import (
     Atom,
     Binding,
     Block,
     Body,
     Call,
     Constant,
+    Dim,
     Function,
     FunctionCall,
     Module,
+    TensorType,
     TupleExpr,
+    TupleType,
+    Type,
     Var,
+    dims,
+    types,
+    walk,
 )
+from irtest.ir.dtypes import ANY, is_float
 from irtest.ir.inference import Inferred
 from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition, fact_of_type, type_of_fact
 from irtest.ir.signatures import entry, tensor_type
-from irtest.ir.types import TensorType, TupleType, Type
 from irtest.passes.canonical import RULES, Canonicalizer, folding
 from irtest.passes.numbering import Need, unmet
 from irtest.passes.rewriter import Rewriter, Rule, Scope

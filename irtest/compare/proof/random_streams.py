@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from attrs import evolve
 
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Call, Function, Module
-from irtest.ir.op import Attrs, Role
+from irtest.ir import Atom, Attrs, Binding, Call, Function, Module, Role, walk
 from irtest.ir.signatures import entry
 from irtest.passes.rewriter import Rewriter, Scope
 

@@ -9,10 +9,8 @@ from attrs import frozen
 from irtest.base.errors import Error
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import InterfaceMismatch
-from irtest.ir import dims, types
-from irtest.ir.dims import Dim, Sym
+from irtest.ir import Dim, Function, Sym, Var, dims, types
 from irtest.ir.dtypes import ANY, is_float
-from irtest.ir.expr import Function, Var
 from irtest.ir.operand import Condition
 from irtest.ir.signatures import symbols_in, tensor_type
 from irtest.ir.types import Shape, TensorType

@@ -10,17 +10,10 @@ import numpy as np
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.angle_tables import angles_of
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
-from irtest.compare.rounding.oracle import (
-    LARGE_CONSTANT,
-    Oracle,
-    grid_of,
-    is_float_array,
-    widened,
-)
+from irtest.compare.rounding.oracle import LARGE_CONSTANT, Oracle, grid_of, is_float_array, widened
 from irtest.compare.rounding.runs import Meter, terms_per_result
-from irtest.ir import types
+from irtest.ir import Atom, Call, Constant, Var, types
 from irtest.ir.dtypes import Array, FloatFormat
-from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.op import ARITHMETIC, Role, Value
 from irtest.ops.bounds import normalised
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from irtest.compare.rounding.jitter import rounding_format
 from irtest.compare.rounding.runs import Meter, Metered
-from irtest.ir import limits, types
+from irtest.ir import Atom, Call, Constant, Var, limits, types
 from irtest.ir.dtypes import ANY, Array, FloatFormat, holds_floats, is_float, is_lossless, to_numpy
-from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.op import ARITHMETIC, Role, Structure, Value
 
 LARGE_CONSTANT = 1 << 14

@@ -9,9 +9,8 @@ import numpy as np
 from attrs import define, frozen
 
 from irtest import ops
-from irtest.ir import limits
+from irtest.ir import Atom, Call, Expr, Var, limits
 from irtest.ir.dtypes import Array, holds_floats, integer_range
-from irtest.ir.expr import Atom, Call, Expr, Var
 from irtest.ir.op import Role, Value
 from irtest.ops.evaluator import Env, Evaluator, Sizes
 

@@ -14,9 +14,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest.compare.proof.graph import Graph
+from irtest.ir import Atom, Binding, Call, Constant, TensorType, Var
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Binding, Call, Constant, Var
-from irtest.ir.types import TensorType
 
 _ULPS = 3
 """What folding in the declared dtype can err by: a sum, a root, a quotient and a product."""

@@ -16,9 +16,8 @@ from irtest.compare.rounding.distances import distance, flat, form_mismatch, rou
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
-from irtest.ir import walk
+from irtest.ir import Atom, Binding, Call, Var, walk
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Binding, Call, Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import Env
 

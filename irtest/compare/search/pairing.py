@@ -9,15 +9,10 @@ import numpy as np
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph
-from irtest.compare.rounding.distances import (
-    MASK_SIZE,
-    gross_gap,
-    is_numeric,
-    roughly_equal,
-)
+from irtest.compare.rounding.distances import MASK_SIZE, gross_gap, is_numeric, roughly_equal
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.ir import Atom, Binding, Var
 from irtest.ir.dtypes import Array, holds_floats
-from irtest.ir.expr import Atom, Binding, Var
 from irtest.ir.op import Value
 from irtest.ops.evaluator import Env
 

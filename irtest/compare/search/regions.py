@@ -16,9 +16,8 @@ from irtest.compare.rounding.distances import distance, flat, form_mismatch, spa
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.pairing import Probe
-from irtest.ir import Sym, keys, walk
+from irtest.ir import Atom, Call, Constant, Sym, Var, keys, walk
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Atom, Call, Constant, Var
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
 

@@ -24,9 +24,8 @@ from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.pairing import Probe
 from irtest.compare.search.regions import Region, points_shape
-from irtest.ir import Binding, Call, Constant, Var, walk
+from irtest.ir import Binding, Call, Constant, Role, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
-from irtest.ir.op import Role
 from irtest.ir.signatures import tensor_type
 from irtest.ops.bounds import Bounds
 

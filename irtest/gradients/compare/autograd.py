@@ -20,8 +20,8 @@ from irtest.frontends.torch.program import CHANGES_NOTE
 from irtest.frontends.torch.tensors import to_array, to_tensor
 from irtest.frontends.torch.tracing import capture
 from irtest.gradients.compare.weights import Weight
+from irtest.ir import Constant, Module
 from irtest.ir.dtypes import Array, cast_floats
-from irtest.ir.expr import Constant, Module
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ir.walk import constants_in
 

@@ -30,9 +30,8 @@ from irtest.frontends import frontend_of_source
 from irtest.gradients.compare.judge import GradientJudge, GradientsDiffer
 from irtest.gradients.compare.sides import GradientSide
 from irtest.gradients.compare.weights import PairedWeights, pair_weights
-from irtest.ir import types
+from irtest.ir import Function, Module, types
 from irtest.ir.dtypes import is_float
-from irtest.ir.expr import Function, Module
 from irtest.ir.signatures import entry, output_names, tensor_type
 from irtest.ir.structure import structural_equal
 

@@ -16,9 +16,8 @@ from irtest.compare.rounding.oracle import Oracle, WeightCache, grid_of, is_floa
 from irtest.compare.rounding.runs import Meter, PlainRun
 from irtest.gradients.compare.weights import Weight
 from irtest.gradients.vectors import joined
-from irtest.ir import types, walk
+from irtest.ir import Atom, Call, Constant, Module, Var, types, walk
 from irtest.ir.dtypes import Array, FloatFormat, cast_floats, is_float
-from irtest.ir.expr import Atom, Call, Constant, Module, Var
 from irtest.ir.op import ARITHMETIC, Value
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ops.evaluator import Evaluator

@@ -9,8 +9,8 @@ import numpy as np
 from attrs import field, frozen
 
 from irtest.gradients.vectors import joined
+from irtest.ir import Constant
 from irtest.ir.dtypes import Array
-from irtest.ir.expr import Constant
 
 
 @frozen(eq=False)

@@ -6,9 +6,19 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from irtest.ir import walk
-from irtest.ir.expr import Atom, Binding, Body, Constant, If, Module, ShapeExpr, TupleExpr, Var
-from irtest.ir.types import TupleType
+from irtest.ir import (
+    Atom,
+    Binding,
+    Body,
+    Constant,
+    If,
+    Module,
+    ShapeExpr,
+    TupleExpr,
+    TupleType,
+    Var,
+    walk,
+)
 from irtest.passes.canonical import (
     attributes,
     broadcasts,

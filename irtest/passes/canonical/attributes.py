@@ -6,8 +6,8 @@ import string
 
 import numpy as np
 
+from irtest.ir import Atom, Call, Constant
 from irtest.ir.dtypes import is_integer
-from irtest.ir.expr import Atom, Call, Constant
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.linalg import einsum_terms
 from irtest.passes.canonical.shapes import reshaped, shape_of, vector

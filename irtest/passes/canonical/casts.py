@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.ir import Atom, Call
 from irtest.ir.dtypes import ANY, is_float, is_integer, is_lossless
-from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Fact
 from irtest.passes.rewriter import Rewriter, rule, rules_in
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from irtest.ir import Atom, Call
 from irtest.ir.dtypes import is_integer
-from irtest.ir.expr import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.identities import broadcast_like
 from irtest.passes.canonical.shapes import uniform

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.ir.expr import Atom, Call
+from irtest.ir import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.attributes import REDUCTIONS
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector

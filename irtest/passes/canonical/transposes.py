@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from attrs import frozen
 
-from irtest.ir.expr import Atom, Call
+from irtest.ir import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.shapes import (
     Sizes,

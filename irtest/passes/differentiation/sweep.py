@@ -8,11 +8,25 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from irtest.ir import types, walk
+from irtest.ir import (
+    Atom,
+    Body,
+    Call,
+    Expr,
+    If,
+    Loop,
+    Module,
+    TensorType,
+    TupleExpr,
+    TupleItem,
+    TupleType,
+    Type,
+    Var,
+    types,
+    walk,
+)
 from irtest.ir.dtypes import is_float, is_integer
-from irtest.ir.expr import Atom, Body, Call, Expr, If, Loop, Module, TupleExpr, TupleItem, Var
 from irtest.ir.op import NoGradient, Role
-from irtest.ir.types import TensorType, TupleType, Type
 from irtest.ops.control import flatten
 from irtest.ops.terms import Term, Unguarded, ir, terms_of
 from irtest.passes.differentiation.calls import fitted, pull_back

@@ -12,13 +12,7 @@ from tvm.script import tirx as T
 import irtest
 from irtest.ir import CannotRun, RunError, verify
 from irtest.passes import run_passes
-from tests.frontends.relax.support import (
-    assert_matches_tvm,
-    f32,
-    i64,
-    module_of,
-    opaque_calls,
-)
+from tests.frontends.relax.support import assert_matches_tvm, f32, i64, module_of, opaque_calls
 
 X, TABLE, K = f32(4), f32(5, 3), i64(4, low=1, high=3)
 legalize = relax.transform.LegalizeOps()
