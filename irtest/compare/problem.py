@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -13,7 +14,6 @@ from irtest.compare import budgets
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.constraints import Constraint, find_constraints
 from irtest.compare.inputs.extents import index_conditions
-from irtest.compare.inputs.filling import input_bounds
 from irtest.compare.inputs.planner import Planner, Setting
 from irtest.compare.inputs.sizes import SizeSpace
 from irtest.compare.inputs.value_bounds import Span, ValueBounds
@@ -32,6 +32,9 @@ from irtest.ir.signatures import entry, symbols_in
 from irtest.ops.bounds import Bounds
 from irtest.ops.evaluator import symbol_sizes
 from irtest.passes.needs import implies
+
+_ORDINARY = 10.0
+"""The size of the largest ordinary input, past which the user's tolerance says nothing."""
 
 
 @frozen(eq=False)
@@ -136,9 +139,9 @@ class Problem:
         given = self.options.ranges
         ranges = {param: given[param.name] for param in self.params if param.name in given}
         inner = {c for path, c in self.miter.a.needs if path and isinstance(c, Condition)}
-        setting = Setting(
-            self.space, self.constraints, ranges, branch_conditions=sorted(inner, key=str)
-        )
+        reach = _ORDINARY if self.options.lossy else math.inf
+        setting = Setting(self.space, self.constraints, ranges, reach=reach)
+        setting = evolve(setting, branch_conditions=sorted(inner, key=str))
         if not self.samples:
             return setting
         first = self.samples[0]
@@ -156,11 +159,9 @@ class Problem:
 
     def bounds_in(self, graph: Graph, inner: Mapping[Var, Bounds]) -> ValueBounds:
         """For a graph whose parameters are inputs, or inner values with these bounds or none."""
-        ranges, spans = self.setting.ranges, self._spans
+        setting, spans = self.setting, self._spans
         longest = {name: int(span[1]) for name, span in spans.items()}
-        inputs = {
-            p: input_bounds(p, self.constraints[p], ranges.get(p), longest) for p in self.params
-        }
+        inputs = {param: setting.bounds_of(param, longest) for param in self.params}
         return ValueBounds(graph, {**inputs, **inner}, spans, self.options.nonfinite)
 
     @cached_property

@@ -68,9 +68,7 @@ def _other_trials(search: Search, witness: Trial) -> list[Trial]:
 
 
 def _failing_output(miter: Miter, trial: Trial, meter: Meter) -> int | None:
-    probe = Probe(miter.graph, trial, meter)
-    for binding in miter.pair.b.bindings:
-        probe.compute(binding)
+    probe = Probe(miter.graph, trial, meter, miter.pair.b.bindings)
     return next((at for at, atom in enumerate(miter.b.outputs) if probe.value(atom) is None), None)
 
 

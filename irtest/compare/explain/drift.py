@@ -33,9 +33,7 @@ class Layer:
 
 def layers(miter: Miter, trial: Trial, meter: Meter) -> list[Layer]:
     """The values of `b` that have a counterpart in `a`: each is the nearest to the other."""
-    probe = Probe(miter.graph, trial, meter)
-    for binding in miter.graph.bindings.values():
-        probe.compute(binding)
+    probe = Probe(miter.graph, trial, meter, miter.graph.bindings.values())
     a_values = {binding.var for binding in miter.pair.a.bindings}
     groups: dict[tuple[int, ...], tuple[list[Var], list[Var]]] = defaultdict(lambda: ([], []))
     for var, value in probe.values.items():

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from irtest.base.errors import CannotRun, RunError
+from irtest.base.errors import CannotRun
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.distances import first_mismatch, is_finite, largest
 from irtest.compare.rounding.jitter import rounding_format
@@ -14,7 +14,7 @@ from irtest.compare.rounding.measurement import Abstention, Measurement
 from irtest.compare.rounding.mismatches import mismatches
 from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache
-from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.ir import Body, Call, walk
 from irtest.ir.dtypes import Array, FloatFormat, integer_range, is_float, is_integer
 from irtest.ir.types import leaves
@@ -80,13 +80,12 @@ def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
     if not own:
         return None
     dtype = min(own, key=own.__getitem__)
+    sides = results_of_sides(pair, trial, meter)
+    if sides is None or first_mismatch(sides[0], sides[1]):
+        return None
+    a, b = sides
     try:
         with np.errstate(all="ignore"):
-            a, b = (
-                PlainRun(meter).run(side, trial.arrays, trial.sizes) for side in (pair.a, pair.b)
-            )
-            if first_mismatch(a, b):
-                return None
             case = Measurement(pair, meter, WeightCache(), trial, trial.arrays, a)
             apart, _ = mismatches(a, b, False)
             exact = [(item, x) for item in apart if (x := item.pick(case.exact_a)) is not None]
@@ -94,6 +93,6 @@ def lost_only_precision(pair: Pair, trial: Trial, meter: Meter) -> str | None:
                 return None
             noise = partial(_Coarse, dtype, own[dtype])
             found = case.beyond_spread(noise, exact, [item.gap for item, _ in exact])
-    except (RunError, CannotRun, Abstention):
+    except (CannotRun, Abstention):
         return None
     return None if any(x.exceeds.any() for x in found) else dtype

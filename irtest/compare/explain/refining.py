@@ -26,9 +26,7 @@ def refined(site: Site, graph: Graph, trial: Trial, meter: Meter) -> Site:
         return site
     if len(site.b) == 1 and not walk.bodies_of(site.b[0].value):
         return site
-    probe = Probe(graph, trial, meter)
-    for binding in graph.cone(x.var for x in (*site.a, *site.b)):
-        probe.compute(binding)
+    probe = Probe(graph, trial, meter, graph.cone(x.var for x in (*site.a, *site.b)))
     held = [probe.value(x.var) for x in site.a]
     right = {
         x.var for x in site.b[:-1] if any(_is_copy(probe.value(x.var), value) for value in held)
@@ -77,9 +75,7 @@ def _in_bodies(p: Body, q: Body, outer: Sequence[Var], trial: Trial, meter: Mete
     shared = [Binding(y, x) for x, y in zip(p.params, q.params, strict=True) if x is not y]
     bindings = dict.fromkeys((*p.bindings, *shared, *q.bindings))
     graph = Graph([*outer, *p.params], bindings)
-    probe = Probe(graph, trial, meter)
-    for binding in bindings:
-        probe.compute(binding)
+    probe = Probe(graph, trial, meter, bindings)
     for x, y in zip(walk.flatten([p.result]), walk.flatten([q.result]), strict=False):
         if not same_objects(probe.value(x), probe.value(y)):
             site = refined(localise(graph, x, y, None, [trial], meter), graph, trial, meter)

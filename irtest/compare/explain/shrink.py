@@ -84,7 +84,7 @@ class Shrinker:
     def _ordinary_trials(self, budget: Budget) -> Iterator[Trial]:
         """At the sizes of the witness first, since those may be all that it needs."""
         planner, start = self.search.planner, self.meter.spent
-        drawn = chain([planner.plain(dict(self.witness.trial.sizes))], planner.ordinary_draws())
+        drawn = chain([planner.plain(self.witness.trial.sizes)], planner.ordinary_draws())
         for made, trial in enumerate(drawn):
             if made >= budget.least and self.meter.spent - start > budget.work:
                 return
@@ -166,7 +166,7 @@ class Shrinker:
             for plain in _plainer(array):
                 wide = plain.astype(np.float64)
                 if not ((wide < low) | (wide > high)).any():
-                    yield evolve(trial, arrays=(*trial.arrays[:at], plain, *trial.arrays[at + 1 :]))
+                    yield trial.replaced({at: plain})
 
 
 def _cut(param: Var, array: Array, sizes: Mapping[str, int], from_end: bool) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from attrs import define, field, frozen
 
@@ -30,7 +31,7 @@ class Link:
     scale: float = 1.0
     shift: float = 0.0
 
-    def input_for(self, value: float) -> float:
+    def input_for(self, value: Any) -> Any:
         return (value - self.shift) / self.scale
 
 

@@ -251,6 +251,7 @@ RISING = Distribution(
     Draw.ramp,
     ordinary=True,
 )
+POSITIVE = Distribution("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True)
 NEARLY_TIED = tuple(
     Distribution("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
     for power in (24, 53)
@@ -293,7 +294,7 @@ DISTRIBUTIONS = (
     Distribution(
         "very tiny values", _scaled(1e-7), _between(-300, 300), _left_padded, _filled(-1e-12)
     ),
-    Distribution("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True),
+    POSITIVE,
     Distribution("a spike at the end", _spike(-1, 50), _spike(-1, 50), _spike(-1, 0), _filled(-1)),
     Distribution("a spike at the start", _spike(0, 50), _spike(0, 50), _spike(0, 0)),
     Distribution(

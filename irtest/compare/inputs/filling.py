@@ -10,7 +10,7 @@ import numpy as np
 
 from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import LOWEST_MASK, Distribution, Draw
-from irtest.ir import Var, dims
+from irtest.ir import dims
 from irtest.ir.dtypes import (
     Array,
     float_format,
@@ -20,7 +20,6 @@ from irtest.ir.dtypes import (
     is_integer,
     to_numpy,
 )
-from irtest.ir.signatures import tensor_type
 from irtest.ops.bounds import Bounds
 
 _MAX_COUNT, _MAX_LONE_COUNT = 128, 1025
@@ -243,19 +242,3 @@ def _as_integers(values: Array, dtype: str, asked_for: bool) -> Array:
         np.fmod(values, span - 1) + span // 2 * np.sign(values),
         values,
     ).clip(low, high)
-
-
-def input_bounds(
-    param: Var, constraint: Constraint, limits: tuple[float, float] | None, sizes: Mapping[str, int]
-) -> Bounds:
-    """What the user's range, or else our assumptions, leave of an input at the largest sizes."""
-    if limits is not None:
-        return Bounds(*limits)
-    if constraint.mask and not is_float(tensor_type(param).dtype):
-        return Bounds(0, 1)
-    low, high = (0 if constraint.positions else -np.inf), np.inf
-    for table, link in constraint.tables:
-        if len(table) == 1 and isinstance(length := dims.substitute(table[0], sizes), int):
-            ends = sorted((link.input_for(-length), link.input_for(length - 1)))
-            low, high = max(low, ends[0]), min(high, ends[1])
-    return Bounds(low, high) if low <= high else Bounds()

@@ -22,7 +22,7 @@ from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Blocked, Outcome
 from irtest.compare.rounding.runs import WORKING_BYTES, Trial
 from irtest.ir import Var, dims, limits
-from irtest.ir.dtypes import Array, holds_floats, is_integer
+from irtest.ir.dtypes import Array, holds_floats, is_float, is_integer
 from irtest.ir.operand import Condition
 from irtest.ir.signatures import tensor_type
 from irtest.ops.bounds import Bounds
@@ -74,7 +74,24 @@ class Setting:
     """The shapes of all inputs, when they must not vary."""
     held: Mapping[Var, Array] = field(factory=dict)
     """Inputs whose values must not vary."""
+    reach: float = math.inf
+    """How large the floats that a solver brings may be."""
     mixed_trials: int = 48
+
+    def bounds_of(self, param: Var, sizes: Mapping[str, int]) -> Bounds:
+        """What the user's range, or else our assumptions, leave of an input at these sizes."""
+        constraint, floats = self.constraints[param], is_float(tensor_type(param).dtype)
+        if param in self.ranges:
+            return Bounds(*self.ranges[param])
+        if constraint.mask and not floats:
+            return Bounds(0, 1)
+        high = self.reach if floats else math.inf
+        low = 0 if constraint.positions else -high
+        for table, link in constraint.tables:
+            if len(table) == 1 and isinstance(length := dims.substitute(table[0], sizes), int):
+                ends = sorted((link.input_for(-length), link.input_for(length - 1)))
+                low, high = max(low, ends[0]), min(high, ends[1])
+        return Bounds(low, high) if low <= high else Bounds()
 
 
 class Planner:
@@ -258,11 +275,8 @@ class Planner:
         """Two more ordinary trials, unlike in sizes and values."""
         base = self.base or sizes
         other = next(iter(self._size_variations(base)[1]), base)
-        steps = (
-            TrialPlan([distributions.NORMAL], base),
-            TrialPlan([distributions.DISTRIBUTIONS[0]], other),
-        )
-        return [self.draw(step, self.validity) for step in steps]
+        kinds = distributions.NORMAL, distributions.DISTRIBUTIONS[0]
+        return list(map(self.plain, (base, other), kinds))
 
     def draw(self, step: TrialPlan, validity: Validity = Validity.NONE) -> Trial:
         self._drawn += 1
@@ -318,9 +332,9 @@ class Planner:
             steps = list(itertools.islice(self._steps(self.base, True), _MOST_ORDINARY))
             yield from (self.draw(step, self.validity) for step in steps[: self.planned])
 
-    def plain(self, sizes: Sizes) -> Trial:
-        """An ordinary trial in which nothing is masked."""
-        return self.draw(TrialPlan([distributions.UNMASKED], sizes), self.validity)
+    def plain(self, sizes: Mapping[str, int], kind: Distribution = distributions.UNMASKED) -> Trial:
+        """A valid trial of one kind: by default an ordinary one, in which nothing is masked."""
+        return self.draw(TrialPlan([kind], dict(sizes)), self.validity)
 
     def blank(self, sizes: Sizes) -> Trial:
         """One that takes no memory, for a run that reads nothing but its sizes."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,12 @@ from attrs import define, field
 
 from irtest.compare.inputs.extents import extreme
 from irtest.compare.inputs.value_bounds import ValueBounds
-from irtest.compare.proof.graph import Pair
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.solvers.approach import approach
-from irtest.compare.solvers.gauge import Gate, margin
+from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.lines import KIND
-from irtest.compare.solvers.solver import Solver, has_outcome
+from irtest.compare.solvers.solver import Solver
 from irtest.ir import Atom, Constant, Var, dims
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Value
@@ -41,7 +39,7 @@ class Obligation:
     op: str
     unreached: str
     flag: str = field(default="--inputs or --range", kw_only=True)
-    watched: Sequence[Var] = field(default=(), kw_only=True)
+    watched: Collection[Var] = field(default=(), kw_only=True)
     required: bool = field(default=True, kw_only=True)
     """False once it is met, or for what no input need reach. It may still be worth aiming at."""
     settled: bool = field(default=False, init=False)
@@ -65,6 +63,19 @@ class Obligation:
 
 
 @define(eq=False)
+class Lead(Obligation):
+    """Trials that are worth making, though no verdict waits for them."""
+
+    op: str = field(default="", init=False)
+    unreached: str = field(default="", init=False)
+    required: bool = field(default=False, init=False)
+    propose: Callable[[Solver], Iterator[Trial]] = field(kw_only=True)
+
+    def trials(self, solver: Solver) -> Iterator[Trial]:
+        return self.propose(solver)
+
+
+@define(eq=False)
 class GateOutcome(Obligation):
     """One side of a threshold."""
 
@@ -74,13 +85,20 @@ class GateOutcome(Obligation):
     """Whether `a` has no answer on this side, so that there is nothing to compare."""
     sightings: int = field(default=0, init=False)
     refusals: int = field(default=0, init=False)
+    shares: list[float] = field(factory=list, init=False)
+    """Of the elements, how many had this outcome on each trial that cleared."""
+    example: Trial | None = field(default=None, init=False)
+    """The trial on which most did."""
 
     def look(self, var: Var, read: Read) -> Any:
-        left, right = read(self.gate.left), self.gate.right
-        margins = np.where(left, 1, -1) if right is None else margin(left, read(right))
-        return has_outcome(margins, self.side) or None
+        places = self.gate.places(self.side, list(map(read, self.gate.ends)))
+        return np.count_nonzero(places) / places.size if places.any() else None
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        if clears(outcome):
+            share = max(seen, default=0)
+            self.example = trial if share > max(self.shares, default=0) else self.example
+            self.shares.append(share)
         refused = aimed and isinstance(outcome, Invalid) and self.excused_by(outcome)
         if aimed and isinstance(outcome, Invalid) and outcome.refused_at and trial.kind == KIND:
             # `a` fails right beside the threshold, as it does on an index below 0.
@@ -118,7 +136,7 @@ class GateOutcome(Obligation):
 def _is_varied(array: Array) -> bool:
     if not holds_floats(array.dtype) or not array.size:
         return True
-    few = array.reshape(-1)[:_LOOKED_AT].astype(np.float64)
+    few = np.nan_to_num(array.reshape(-1)[:_LOOKED_AT].astype(np.float64), posinf=0, neginf=0)
     return bool(2 * np.count_nonzero(few % 1) >= len(few) and (len(few) == 1 or np.ptp(few) > 0))
 
 
@@ -136,11 +154,17 @@ class Tie(GateOutcome):
 
     exact: bool = False
     """Whether the operands are integers, whose tie is seen or not."""
+    jumps: bool = True
+    """If not, it is only worth seeking for a count, whose first step past it may be special."""
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        if self.exact:
-            super().credit(trial, outcome, seen, aimed)
+        super().credit(trial, outcome, seen, aimed)
+        self.settled &= self.exact
         self.required &= not (aimed and outcome.valid)
+
+    def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
+        counts = self.jumps or bounds.of(self.gate.left, self.gate.top).whole
+        return not counts or super().is_ruled_out(bounds, solver)
 
 
 @define(eq=False)
@@ -178,15 +202,3 @@ class NotEmpty(Obligation):
 
     def look(self, var: Var, read: Read) -> Any:
         return bool(np.size(read(var))) or None
-
-
-@define(eq=False)
-class KnownDifference(Obligation):
-    """Inputs that come as near as they can to values on which a narrower scope has differed."""
-
-    differing: Trial
-    scope: Pair
-    required: bool = False
-
-    def trials(self, solver: Solver) -> Iterator[Trial]:
-        return approach(solver, self.differing, self.scope)

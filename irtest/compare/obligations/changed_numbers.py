@@ -13,7 +13,7 @@ from irtest.compare.obligations.sides import Sides
 from irtest.compare.proof.graph import results_of
 from irtest.compare.rounding.distances import gross_gap, is_numeric
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.solvers.approach import pushed, values_of
+from irtest.compare.solvers.approach import pushed
 from irtest.compare.solvers.gauge import margin
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import Call, Constant, Expr, Var
@@ -69,8 +69,8 @@ class ChangedNumbers(Obligation):
     in_b: Var
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        readers = [var for var in (self.in_a, self.in_b) if var in solver.graph.reads]
-        found = values_of(solver, readers, solver.start) if len(readers) == 2 else None
+        readers = [self.in_a, self.in_b]
+        found = solver.values(readers, solver.start)
         if found is not None and found[0].size and found[0].shape == found[1].shape:
             gap = np.nan_to_num(np.abs(margin(*found)))
             for var in readers if gap.any() else ():

@@ -11,7 +11,8 @@ import numpy as np
 from irtest import ops
 from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import MAX_HINT
-from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Obligation, Tie
+from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Lead, Obligation, Tie
+from irtest.compare.obligations.leads import at_multiples
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.solvers.gauge import Gate
@@ -99,6 +100,10 @@ class Gates:
         if threshold.jumps and not (threshold.repeats and at is not None):
             words, required = f"no operand was at {number}", exact or call.op is ops.equal
             yield self.tie(words, gate, 0, excuse, exact=exact, required=required)
+        elif not threshold.repeats and self.sides.is_own(self.var) and not self.by_size:
+            yield self.tie("", gate, 0, jumps=False, required=False)
+        elif exact and isinstance(right, Constant) and self.sides.is_own(self.var):
+            yield Lead(propose=partial(at_multiples, left, right.data))
         for computed, constant in ((left, right), (right, left)):
             for odd in self._odd_elements(constant):
                 gate = self.gate(computed, Constant(odd))

@@ -1,9 +1,9 @@
-"""The obligations of lengths: where a size is bounded, a slice cuts, or a sum overflows."""
+"""The obligations of lengths: where a size is bounded, a slice cuts, or a result is empty."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ from attrs import define
 
 from irtest import ops
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.extents import reach_of
-from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
-from irtest.compare.obligations.base import GateOutcome, NotEmpty, Obligation, Read, SizeCase
+from irtest.compare.obligations.base import GateOutcome, Lead, NotEmpty, Obligation, Read, SizeCase
+from irtest.compare.obligations.leads import at_seams
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
@@ -35,13 +34,7 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.dtypes import is_float
-from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition
-
-_LONG = (70_001, 20_011, 4_099, 1_201)
-_DRAWN = 64
-"""Drawn trials reach a size of this much."""
-_ROOM, _ROOM_IF_POINTED = 500_000, 150_000_000
 
 
 def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
@@ -51,30 +44,19 @@ def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
     twins = [other for _, other in sides.others(var, Call) if other.op is call.op]
     if not shape or not isinstance(axes, Constant):
         return
-    name, lengths = sides.name(var), [shape[axis] for axis in axes.data.tolist()]
+    name, along = sides.name(var), axes.data.tolist()
+    lengths = [shape[axis] for axis in along]
     if isinstance(stops, Constant) and not any(stops in twin.operands for twin in twins):
-        for axis, length, stop in zip(
-            axes.data.tolist(), lengths, stops.data.tolist(), strict=True
-        ):
+        for axis, length, stop in zip(along, lengths, stops.data.tolist(), strict=True):
             if length is None and 0 < stop < MAX_HINT:
                 words = f"what it slices never had more than {stop} elements"
-                yield HasLength(
-                    name,
-                    words,
-                    x,
-                    axis,
-                    range(stop + 1, LARGEST_SIZE),
-                    watched=[var],
-                    flag="--inputs",
-                )
+                longer = range(stop + 1, LARGEST_SIZE)
+                yield HasLength(name, words, x, axis, longer, watched=[var], flag="--inputs")
     ends = [atom.data.tolist() for atom in call.operands[1:3] if isinstance(atom, Constant)]
-    if (
-        x in sides.pair.params
-        and is_float(dtype_of(x))
-        and any(map(_picks_one, sides.exprs.values()))
-    ):
-        for axis, *cuts in zip(axes.data.tolist(), *ends, strict=True):
-            yield Seams("", "", sides.pair.params.index(x), axis, cuts)
+    is_input = x in sides.pair.params and is_float(dtype_of(x))
+    if is_input and any(map(_picks_one, sides.exprs.values())):
+        for axis, *cuts in zip(along, *ends, strict=True):
+            yield Lead(propose=partial(at_seams, sides.pair.params.index(x), axis, cuts))
     is_own_table = isinstance(x, Constant) and not any(x.type == t.operands[0].type for t in twins)
     if is_own_table and stops in sides.pair.graph.varying:
         gate = Gate(var, top, stops, Constant(np.array(lengths)))
@@ -130,23 +112,6 @@ def of_unknown_size(sides: Sides, binding: Binding) -> Iterator[Obligation]:
             yield HasLength(name, words, expr.operands[0], axis, range(1, 2), watched=[var])
 
 
-def of_long_inputs(sides: Sides) -> Iterator[Obligation]:
-    graph, room = sides.pair.graph, _ROOM * sides.is_black_box
-    for var, call in (*sides.a.items(), *sides.b.items()):
-        if not (isinstance(call, Call) and call.operands and sides.is_own(var)):
-            continue
-        before, after = (types.leaves(x.type)[0].shape or () for x in (call.operands[0], var))
-        symbols = set(dims.symbols_of(before))
-        if call.op is ops.conv and dims.symbols_of(before[2:]) and reach_of(call) > _DRAWN:
-            yield LongInput("", "", [reach_of(call) + 2], _ROOM_IF_POINTED)
-        elif var in graph.sized and symbols and call.op.role in ARITHMETIC:
-            room = max(room, _ROOM_IF_POINTED if call.op.flattens else _ROOM)
-        elif call.op.role is Role.SUMS and symbols:
-            sums_along = call.op is ops.cumsum or not symbols.issubset(dims.symbols_of(after))
-            room = max(room, _ROOM * sums_along)
-    yield from [LongInput("", "", _LONG, room)] if room else []
-
-
 @define(eq=False)
 class HasLength(Obligation):
     """An axis with one of some lengths, when only a run tells its size."""
@@ -162,40 +127,4 @@ class HasLength(Obligation):
         found = (along(4 * self.lengths.start) for along in solver.along_each_symbol())
         for sizes in (*filter(None, found), dict(solver.start.sizes)):
             for kind in (distributions.UNMASKED, *distributions.DISTRIBUTIONS[:16]):
-                yield solver.planner.draw(TrialPlan([kind], sizes), solver.planner.validity)
-
-
-@define(eq=False)
-class LongInput(Obligation):
-    """For each symbol, the first of `lengths` that takes no more than `room` elements."""
-
-    lengths: Sequence[int]
-    room: int
-    required: bool = False
-
-    def trials(self, solver: Solver) -> Iterator[Trial]:
-        planner, lossy = solver.planner, solver.planner.options.lossy
-        narrow = any(x.dtype.kind in "iu" and x.itemsize <= 2 for x in solver.start.arrays)
-        kinds = [distributions.UNMASKED, *[distributions.INTEGER_ENDS] * (narrow and not lossy)]
-        for along in solver.along_each_symbol():
-            found = filter(None, map(along, self.lengths))
-            if sizes := next((x for x in found if planner.elements(x) <= self.room), None):
-                yield from (planner.draw(TrialPlan([k], sizes), planner.validity) for k in kinds)
-
-
-@define(eq=False)
-class Seams(Obligation):
-    """An element that is left out beside a cut shows in a maximum only if it is the largest."""
-
-    param: int
-    axis: int
-    cuts: Sequence[int]
-    required: bool = False
-
-    def trials(self, solver: Solver) -> Iterator[Trial]:
-        shape = solver.start.arrays[self.param].shape
-        places = {at for cut in self.cuts for at in (cut - 1, cut) if abs(at) < shape[self.axis]}
-        for place, height in product(sorted(places), (9.0, -9.0)):
-            array = np.full(shape, -height)
-            np.moveaxis(array, self.axis, 0)[place] = height
-            yield solver.moves.with_values(solver.start, {self.param: array}, "a spike at a cut")
+                yield solver.planner.plain(sizes, kind)

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 
+import numpy as np
+
 from irtest import ops
 from irtest.compare.obligations.base import GateOutcome, Obligation
 from irtest.compare.obligations.changed_numbers import of_changed_numbers
+from irtest.compare.obligations.coincidences import of_coincidences
 from irtest.compare.obligations.gates import Gates
-from irtest.compare.obligations.lengths import of_long_inputs, of_sizes, of_slice, of_unknown_size
+from irtest.compare.obligations.leads import of_lengths
+from irtest.compare.obligations.lengths import of_sizes, of_slice, of_unknown_size
 from irtest.compare.obligations.opaque_calls import of_opaque
 from irtest.compare.obligations.rankings import of_ranking
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.obligations.tables import of_lost_rows, of_sliced_table, of_table
 from irtest.compare.proof.graph import Pair
-from irtest.ir import Binding, Call, Constant, If, Loop, Role, Var, walk
+from irtest.ir import Binding, Call, Constant, Expr, If, Loop, Role, Var, walk
+from irtest.ir.dtypes import is_float
 from irtest.ir.operand import Condition
 
 _SMALL_CONSTANT = 16
+_LEAST, _MOST = 1e-3, 1e4
 
 
 def obligations_of(
@@ -27,18 +33,17 @@ def obligations_of(
     sides = Sides(pair)
     bindings = pair.bindings if gating else dict.fromkeys((*pair.a.bindings, *pair.b.bindings))
     found = _listed(sides, bindings, True, known_to_differ)
-    return [*found, *of_changed_numbers(sides), *of_long_inputs(sides)]
+    return [*found, *of_changed_numbers(sides), *of_lengths(sides), *of_coincidences(sides, found)]
 
 
 def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
-    """Inputs are ordinary there, so no threshold between floats counts."""
+    """Inputs are ordinary there, and the thresholds that a narrower dtype brings are meant."""
     sides = Sides(pair)
     in_a, in_b = ({_outline(x) for x in side.bindings} for side in (pair.a, pair.b))
     own = [x for x in pair.differing if walk.bodies_of(x.value) or _outline(x) not in in_a & in_b]
-    by_ids = (
-        x for x in _listed(sides, filter(_reads_ids, own), True) if isinstance(x, GateOutcome)
-    )
-    return [*_listed(sides, own, False), *by_ids, *of_long_inputs(sides), *of_lost_rows(sides)]
+    gated = (x for x in own if _reads_ids(x) or _has_stray_threshold(sides, x))
+    gates = (x for x in _listed(sides, gated, True) if isinstance(x, GateOutcome) and x.required)
+    return [*_listed(sides, own, False), *gates, *of_lengths(sides), *of_lost_rows(sides)]
 
 
 def _listed(
@@ -83,6 +88,32 @@ def _reads_ids(binding: Binding) -> bool:
     return is_one and dtype_of(walk.operands_of(call)[1]) == "int64"
 
 
+def _has_stray_threshold(sides: Sides, binding: Binding) -> bool:
+    """One that guards against no overflow or underflow, and does not serve a quantisation."""
+    call, graph = binding.value, sides.pair.graph
+    if not isinstance(call, Call) or not any(_LEAST < abs(x) < _MOST for x in _thresholds(call)):
+        return False
+    before = [x for read in graph.reads[binding.var] for x in (read, *graph.reads[read])]
+    after = [var for var, reads in graph.reads.items() if binding.var in reads]
+    return not any(_quantises(sides.exprs.get(var)) for var in (*before, *after))
+
+
+def _thresholds(call: Call) -> list[float]:
+    """The single floats that an op compares its operand with, as float16 holds them."""
+    atoms = (call.operands[t.operand] for t in call.op.thresholds if t.operand and not t.repeats)
+    numbers = (x.data for x in atoms if isinstance(x, Constant) and is_float(x.type.dtype))
+    with np.errstate(over="ignore"):
+        return [float(x.astype(np.float16).item()) for x in numbers if x.size == 1]
+
+
+def _quantises(expr: Expr | None) -> bool:
+    if not isinstance(expr, Call):
+        return False
+    if expr.op is ops.cast:
+        return expr.attrs["dtype"] not in ("float16", "bfloat16", "float32", "float64")
+    return any(threshold.repeats for threshold in expr.op.thresholds)
+
+
 def _outline(binding: Binding) -> Hashable:
     """Equal for an op and its copy in another float dtype."""
     expr = binding.value
@@ -93,4 +124,4 @@ def _outline(binding: Binding) -> Hashable:
         x.tobytes() if x.size <= _SMALL_CONSTANT and x.dtype.kind in "iu" else x.shape
         for x in constants
     )
-    return expr.op, expr.attrs.get("payload"), expr.attrs.get("dtype"), *numbers
+    return expr.op, expr.attrs.get("payload"), expr.attrs.get("dtype"), *_thresholds(expr), *numbers

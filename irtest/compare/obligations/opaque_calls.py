@@ -71,7 +71,7 @@ class AttributeAsSize(Obligation):
         space, size = solver.planner.setting.space, self.number + 3
         small = dict.fromkeys(space.symbols, 1)
         wanted = [{name: size} for name in self.symbols]
-        for p, q in product(self.symbols[:4], solver.pair.symbols[:8]):
+        for p, q in product(self.symbols[:4], solver.planner.pair.symbols[:8]):
             wanted += [{p: size, q: size + more} for more in (1, 0) if p != q]
         found = (space.nearest({**small, **x}, next(iter(x))) for x in wanted)
         if solver.planner.setting.shapes is None:

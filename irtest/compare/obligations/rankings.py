@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 from attrs import define, field
 
 from irtest import ops
-from irtest.compare.obligations.base import Obligation, Read, clears
+from irtest.compare.obligations.base import Lead, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.distances import gross_gap
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.solvers.approach import values_of
 from irtest.compare.solvers.climbing import Score
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import Call, Var
@@ -26,6 +26,8 @@ _AIMED_AT = 3
 
 def of_ranking(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
     """Each ranking of `b` goes with the one of `a` that has the same place among its kind."""
+    if sides.is_black_box and _is_ranking(call):
+        yield Lead(propose=partial(_each_winning, call))
     if var in sides.a or not _is_ranking(call):
         return
     in_b = [x for x, expr in sides.b.items() if sides.is_own(x) and _is_ranking(expr)]
@@ -70,9 +72,22 @@ class Contenders(Obligation):
     def trials(self, solver: Solver) -> Iterator[Trial]:
         for index in self.disputed:
             for call in self.calls.values():
-                lead = partial(_lead, solver, call, index)
-                climbed = solver.climber.climb(solver.start, lead, solver.budgets.climbing)
-                yield from next(([trial] for trial, score in climbed if score > 0), ())
+                yield from _winning(call, index, solver)
+
+
+def _winning(call: Call, index: int, solver: Solver) -> Iterator[Trial]:
+    lead = partial(_lead, solver, call, index)
+    climbed = solver.climber.climb(solver.start, lead, solver.budgets.climbing)
+    return islice((trial for trial, score in climbed if score > 0), 1)
+
+
+def _each_winning(call: Call, solver: Solver) -> Iterator[Trial]:
+    """A black box shows none of its scores. Candidates at the ends are the likeliest to be lost."""
+    found = solver.values(call.operands[:1], solver.start)
+    count = found[0].shape[call.attrs["axis"]] if found else 0
+    order = sorted(range(count), key=lambda index: min(index, count - 1 - index))
+    for index in takewhile(solver.while_within(solver.budgets.uncut_graph.work), order):
+        yield from _winning(call, index, solver)
 
 
 def _disputed(p: Array, q: Array) -> list[int]:
@@ -94,7 +109,7 @@ def _disputed(p: Array, q: Array) -> list[int]:
 def _lead(solver: Solver, call: Call, index: int, trial: Trial) -> Score | None:
     """How far one candidate of the first contest is ahead of all others."""
     atom = call.operands[0]
-    found = values_of(solver, [atom], trial) if atom in solver.graph.reads else None
+    found = solver.values([atom], trial)
     if found is None or not found[0].size or index >= found[0].shape[call.attrs["axis"]]:
         return None
     slopes, first = np.zeros_like(found[0]), (0,) * (found[0].ndim - 1)

@@ -10,6 +10,7 @@ from attrs import define, evolve
 
 from irtest import ops
 from irtest.base.wording import counted
+from irtest.compare.inputs.constraints import Link
 from irtest.compare.inputs.extents import indexed_sizes
 from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.obligations.base import ELEMENTS_AT_ONCE, GateOutcome, Obligation, Read, clears
@@ -21,7 +22,8 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
 from irtest.ir import Atom, Call, Constant, Var, dims
-from irtest.ir.dtypes import Array
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.walk import constants_in
 
 _ROWS_AT_ONCE = 4096
 
@@ -30,16 +32,15 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
     lengths = tuple(size for size in indexed_sizes(call) if isinstance(size, int))
     if not lengths or lengths != indexed_sizes(call) or isinstance(call.operands[1], Constant):
         return
-    name, (table, indices), pair = sides.name(var), call.operands[:2], sides.pair
+    name, (table, indices) = sides.name(var), call.operands[:2]
     others = [x for _, x in sides.others(var, Call) if indexed_sizes(x)]
     as_short = any(dims.at_most(indexed_sizes(x)[0], lengths[0]) for x in others)
     if len(lengths) == 1 and var not in sides.a and var in sides.b and not as_short:
         past = Gate(var, top, indices, Constant(np.array(lengths[0] - 1)))
         words = f"no index passed its {lengths[0]} rows"
         yield GateOutcome(name, words, past, 1, lambda outcome: True, watched=[var])
-    is_folded = table in pair.computed_constants and sides.is_own(table)
-    by_row = call.op is ops.gather or (call.op is ops.gather_nd and not call.attrs["batch_dims"])
-    if by_row and (table in pair.own_constants or is_folded):
+    by_row = call.op is not ops.gather_nd or not call.attrs["batch_dims"]
+    if by_row and _is_own_table(sides, table):
         missing = np.ones(lengths, bool)
         for twin in others:
             if (twin.op, twin.attrs, twin.operands[1]) == (call.op, call.attrs, indices):
@@ -48,16 +49,24 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
         yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
 
 
+def _is_own_table(sides: Sides, table: Atom) -> bool:
+    """Whether one side alone has it, or computes it with weights that could spoil one row."""
+    pair = sides.pair
+    if not sides.is_own(table) or table in pair.computed_constants:
+        return table in pair.own_constants or sides.is_own(table)
+    own = (x for x in pair.graph.cone([table]) if sides.is_own(x.var))
+    return any(
+        x.data.ndim and is_float(x.type.dtype)
+        for x in pair.own_constants.intersection(constants_in(own))
+    )
+
+
 def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
     """A table that is read from a start that the inputs decide."""
     table, starts, _, axes, _ = call.operands
     is_own = table in sides.pair.own_constants and starts in sides.pair.graph.varying
-    if (
-        is_own
-        and isinstance(table, Constant)
-        and isinstance(axes, Constant)
-        and axes.data.size == 1
-    ):
+    along_one = isinstance(axes, Constant) and axes.data.size == 1
+    if is_own and along_one and isinstance(table, Constant) and isinstance(axes, Constant):
         missing = np.ones(table.data.shape[axes.data.item()], bool)
         yield Rows(sides.name(var), "", Gate(var, top, starts), missing, watched=[var])
 
@@ -110,8 +119,7 @@ class Rows(Obligation):
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         graph, indices = solver.graph, self.gate.left
-        cone = graph.cone([indices if indices in graph.reads else self.gate.top])
-        sources = {indices, *(read for x in cone for read in graph.reads[x.var])}
+        sources = graph.sources([indices if indices in graph.reads else self.gate.top])
         for at, param in enumerate(graph.params):
             if param in sources and solver.start.arrays[at].dtype.kind in "iu":
                 for start in self._starts(solver, at):
@@ -122,19 +130,16 @@ class Rows(Obligation):
 
     def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
         """Trials with room for many indices, and then the plain one."""
-        start, planner = solver.start, solver.planner
+        start, planner, size = solver.start, solver.planner, solver.start.arrays[at].size
         wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
-        if wanted > start.arrays[at].size:
+        if wanted > size:
             for along in solver.along_each_symbol():
                 found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
                 sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
-                if (
-                    sizes
-                    and (trial := planner.plain(sizes)).arrays[at].size > start.arrays[at].size
-                ):
+                if sizes and (trial := planner.plain(sizes)).arrays[at].size > size:
                     yield trial
             if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
-                copies = -(-wanted // max(start.arrays[at].size, 1))
+                copies = -(-wanted // max(size, 1))
                 yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
         yield start
 
@@ -142,21 +147,15 @@ class Rows(Obligation):
         """For as long as each trial picks a row that was missing."""
         param, like = solver.graph.params[at], start.arrays[at]
         links = (link for link in solver.links.to_inputs(self.gate.left) if link.param is param)
-        link = next(links, None)
+        link = next(links, Link(param))
         low, high = solver.planner.setting.ranges.get(param, (-np.inf, np.inf))
         while len(rows := np.argwhere(self.missing).reshape(-1)) and like.size:
-            wanted = (
-                rows[: like.size] if link is None else (rows[: like.size] - link.shift) / link.scale
-            )
-            array = np.resize(np.clip(wanted, low, high), like.shape).astype(like.dtype)
-            yield evolve(start, arrays=(*start.arrays[:at], array, *start.arrays[at + 1 :]))
+            wanted = np.clip(link.input_for(rows[: like.size]), low, high)
+            yield start.replaced({at: np.resize(wanted, like.shape).astype(like.dtype)})
             if self.missing.sum() * self.missing.ndim == len(rows):
                 return
 
     def as_open(self) -> OpenObligation:
         rows = np.flatnonzero(self.missing)
-        return OpenObligation(
-            self.op,
-            f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}",
-            self.flag,
-        )
+        words = f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}"
+        return OpenObligation(self.op, words, self.flag)

@@ -79,8 +79,9 @@ class Pair:
         return list(dict.fromkeys((*symbols_in(self.params), *read)))
 
     @cached_property
-    def has_steps(self) -> bool:
-        """Whether some op turns a last bit of a computed float into a jump."""
+    def steps(self) -> list[Var]:
+        """The ops that turn a last bit of a computed float into a jump."""
+        found: list[Var] = []
         rounded: set[Var] = set()
         for binding in walk.all_bindings((*self.a.bindings, *self.b.bindings)):
             expr, var = binding.value, binding.var
@@ -90,13 +91,11 @@ class Pair:
                 continue
             role, floats = expr.op.role, all(is_float(leaf.dtype) for leaf in leaves(var.type))
             jumps = any(t.jumps and "f" in t.kinds for t in expr.op.thresholds)
-            if reads_rounded and (
-                jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
-            ):
-                return True
+            jumps |= role is Role.CONVERTS or not (floats or role is Role.MOVES)
+            found += [var] if reads_rounded and jumps else []
             if floats and (reads_rounded or role not in (Role.MOVES, Role.EXACT, Role.CONVERTS)):
                 rounded.add(var)
-        return False
+        return found
 
     @own_constants.default
     def _one_sided_constants(self) -> frozenset[Constant]:
@@ -241,6 +240,11 @@ class Graph:
                 seen.add(var)
                 stack.extend(self.reads[var])
         return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
+
+    def sources(self, roots: Iterable[Atom]) -> set[Atom]:
+        """`roots`, and all the values and inputs that they are computed from."""
+        found = set(roots)
+        return found.union(*(self.reads[binding.var] for binding in self.cone(found)))
 
     def can_cut(self, var: Var) -> bool:
         """Whether a region may begin at `var`. Sizes and positions stay with what they index."""

@@ -144,7 +144,8 @@ class Measurement:
                 return a is None
             return all(np.shape(p) == np.shape(q) for p, q in zip(a, b, strict=True))
 
-        if found.problem != "dtype" and self.pair.has_steps:
+        # What sizes alone decide is the same on every input, and so is no matter of chance.
+        if found.problem != "dtype" and not self.pair.graph.sized.issuperset(self.pair.steps):
             runs = (agree(*self._jittered(run)) for run in range(_RUNS_IF_STEPPED))
             if agree(self.exact_a, self.exact_b) or any(runs):
                 raise Abstention("rounding decides an index or a size")
@@ -190,7 +191,7 @@ class Measurement:
         weigh: Callable[[], list[Weighed]],
     ) -> list[Weighed]:
         """Jitter until rounding has explained every gap, or more runs could hardly do so."""
-        smooth = self.trial.ordinary and not self.pair.has_steps
+        smooth = self.trial.ordinary and not self.pair.steps
         least = _RUNS_IF_SMOOTH if smooth else _RUNS_IF_STEPPED
 
         def enough(runs: int) -> bool:

@@ -166,7 +166,7 @@ class ValueNoise(_Perturbed):
                 short = is_short(widened(operand), grid)
                 exact = exact & (short if op.elementwise else short.all())
         hashed = None
-        if op.elementwise and self.pair.has_steps:
+        if op.elementwise and self.pair.steps:
             # Results that are equal only by rounding, as 1 + 1e-20 and 1 + 2e-20 are, must part.
             hashed = mixed_bits([x for x in operands if is_float_array(x)])
         return jitter(result, grid, self.ulps, self.source, keep=exact, hashed=hashed)

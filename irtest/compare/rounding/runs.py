@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
 from irtest import ops
-from irtest.ir import Atom, Call, Expr, Var, limits
+from irtest.base.errors import CannotRun, RunError
+from irtest.compare.proof.graph import Pair
+from irtest.ir import Atom, Body, Call, Expr, Var, limits
 from irtest.ir.dtypes import Array, holds_floats, integer_range
 from irtest.ir.op import Role, Value
 from irtest.ops.evaluator import Env, Evaluator, Sizes
@@ -42,6 +45,11 @@ class Trial:
     given: bool = False
     at_integer_ends: bool = False
     """Whether we drew integers from the ends of their range, where `a` itself may wrap."""
+
+    def replaced(self, arrays: Mapping[int, Array], **changes: Any) -> Trial:
+        """This trial with other inputs at some positions."""
+        kept = tuple(arrays.get(at, array) for at, array in enumerate(self.arrays))
+        return evolve(self, arrays=kept, **changes)
 
 
 @define
@@ -147,3 +155,18 @@ def _wraps(call: Call, operands: Sequence[Value], result: Array) -> bool:
     else:
         return False
     return bool((np.abs(exact - result) > 2.0 ** (8 * result.itemsize - 2)).any())
+
+
+def results(body: Body, trial: Trial, meter: Meter) -> Sequence[Value] | None:
+    """Those of a plain run, or `None` if it fails."""
+    try:
+        return PlainRun(meter).run(body, trial.arrays, trial.sizes)
+    except (RunError, CannotRun):
+        return None
+
+
+def results_of_sides(pair: Pair, trial: Trial, meter: Meter) -> list[Sequence[Value]] | None:
+    if (inputs := results(pair.prefix, trial, meter)) is None:
+        return None
+    a, b = (results(side, evolve(trial, arrays=tuple(inputs)), meter) for side in (pair.a, pair.b))
+    return None if a is None or b is None else [a, b]

@@ -100,7 +100,7 @@ class Lifting:
     def _aimed(self, exploration: Exploration, scope: Region, differing: Trial) -> Tried:
         if not exploration.tally.kept:
             return
-        nearer = approach(exploration.solver(), differing, scope.pair)
+        nearer = approach(differing, scope.pair, exploration.solver())
         attempts = ((trial, exploration.attempt(trial)) for trial in nearer)
         # Where the scope begins at the inputs, the first of these is the differing trial itself.
         yield from islice(attempts, not set(scope.pair.params).isdisjoint(self.problem.params))

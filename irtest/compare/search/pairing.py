@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -33,12 +33,16 @@ Choose = Callable[[list[Var], Var], Var | None]
 
 
 class Probe:
-    """Every value of the graph on one trial. A value whose op failed is missing."""
+    """The values of some bindings on one trial. A value whose op failed is missing."""
 
-    def __init__(self, graph: Graph, trial: Trial, meter: Meter) -> None:
+    def __init__(
+        self, graph: Graph, trial: Trial, meter: Meter, bindings: Iterable[Binding] = ()
+    ) -> None:
         self.trial = trial
         self.values: Env = dict(zip(graph.params, trial.arrays, strict=True))
         self._evaluator = PlainRun(meter)
+        for binding in bindings:
+            self.compute(binding)
 
     def value(self, atom: Atom, values: Env | None = None) -> Value:
         try:
@@ -118,10 +122,7 @@ class Pairing:
         self.far_pairs_left = far_pairs
         self._latest_source: dict[Var, int] = {}
         """For a value of `b`, the place of the last value of `a` that it is computed from."""
-        self.probes = [Probe(graph, trial, meter) for trial in trials]
-        for probe in self.probes:
-            for binding in self.in_a:
-                probe.compute(binding)
+        self.probes = [Probe(graph, trial, meter, self.in_a) for trial in trials]
         self._by_key = self.graph.by_key(self.in_a)
         by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
         for var in (*graph.params, *(binding.var for binding in self.in_a)):

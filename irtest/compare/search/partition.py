@@ -182,11 +182,8 @@ class Partition:
         return Explored(tally, small, outcome.discrepancy)
 
     def probe(self, trial: Trial, regions: Iterable[Region]) -> Probe:
-        graph = self.problem.graph
-        probe = Probe(graph, trial, self.meter)
-        for binding in graph.cone(param for region in regions for param in region.pair.params):
-            probe.compute(binding)
-        return probe
+        graph, cuts = self.problem.graph, (x for region in regions for x in region.pair.params)
+        return Probe(graph, trial, self.meter, graph.cone(cuts))
 
     def _keep(self, witness: Witness | None) -> None:
         self._witnesses += [witness] if witness else []

@@ -9,12 +9,11 @@ from functools import cached_property
 import numpy as np
 from attrs import evolve, frozen
 
-from irtest.base.errors import CannotRun, RunError
 from irtest.compare.inputs.extents import reach_of
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
 from irtest.compare.rounding.oracle import is_float_array
-from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.compare.search.pairing import Probe
 from irtest.ir import Atom, Call, Constant, Sym, Var, keys, walk
 from irtest.ir.dtypes import Array
@@ -112,12 +111,9 @@ class Region:
         """Of a wide activation's input: where the sides are furthest apart, and some all over."""
         if not self.is_wide_activation(trial):
             return trial
-        (array,), pair, run = trial.arrays, self.pair, PlainRun(meter).run
-        try:
-            inputs = run(pair.prefix, trial.arrays, trial.sizes)
-            (p,), (q,) = (run(side, inputs, trial.sizes) for side in (pair.a, pair.b))
-        except (RunError, CannotRun):
+        if (found := results_of_sides(self.pair, trial, meter)) is None:
             return trial
+        (array,), (p,), (q,) = trial.arrays, *found
         if form_mismatch(0, p, q) or p.shape != array.shape:
             return trial
         gaps = distance(flat(p), flat(q))

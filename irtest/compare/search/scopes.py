@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 from irtest.compare.inputs.constraints import find_constraints
 from irtest.compare.inputs.filling import confined
 from irtest.compare.inputs.planner import Planner, Setting
-from irtest.compare.obligations.base import KnownDifference, Obligation
+from irtest.compare.obligations.base import Lead, Obligation
 from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph
@@ -24,6 +24,7 @@ from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.pairing import Probe
 from irtest.compare.search.regions import Region, points_shape
+from irtest.compare.solvers.approach import approach
 from irtest.ir import Binding, Call, Constant, Role, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.signatures import tensor_type
@@ -88,7 +89,7 @@ class Scopes:
                     yield other, self._explore(other, real, {}, False)
             return
         trial = found.trial if found.is_broad else None
-        known = [] if trial is None else [KnownDifference("", "", trial, scope.pair)]
+        known = [] if trial is None else [Lead(propose=partial(approach, trial, scope.pair))]
         for steps in self.problem.budgets.widenings:
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:

@@ -7,28 +7,25 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
-from attrs import evolve
 
-from irtest.base.errors import CannotRun, RunError
-from irtest.compare.proof.graph import Pair, body_of, results_of
-from irtest.compare.rounding.runs import PlainRun, Trial
+from irtest.compare.proof.graph import Pair, results_of
+from irtest.compare.rounding.runs import Trial, results_of_sides
 from irtest.compare.solvers.climbing import Objective, Score, at_element
 from irtest.compare.solvers.gauge import margin
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Var
+from irtest.ir import Var
 from irtest.ir.dtypes import Array, holds_floats
 
 _PUSHES = 32
 
 
-def approach(solver: Solver, differing: Trial, scope: Pair) -> Iterator[Trial]:
+def approach(differing: Trial, scope: Pair, solver: Solver) -> Iterator[Trial]:
     """Trials that bring the inner values of `scope` nearer to where its two sides differ."""
     wanted = dict(zip(scope.params, differing.arrays, strict=True))
-    given = {at: wanted[p] for at, p in enumerate(solver.pair.params) if p in wanted}
+    given = {at: wanted[p] for at, p in enumerate(solver.planner.pair.params) if p in wanted}
     fitting = {at: x for at, x in given.items() if x.shape == solver.start.arrays[at].shape}
-    start = evolve(
-        solver.start,
-        arrays=tuple(fitting.get(at, x) for at, x in enumerate(solver.start.arrays)),
+    start = solver.start.replaced(
+        fitting,
         kind=differing.kind if fitting else solver.start.kind,
         ordinary=differing.ordinary or not fitting,
         near_float_limits=differing.near_float_limits and bool(fitting),
@@ -52,7 +49,7 @@ def pushed(solver: Solver, start: Trial, var: Var, weights: Array) -> Iterator[T
     """Trials on which `var` is as high, and as low, as can be where `weights` are largest."""
 
     def objective(sign: int, trial: Trial) -> Score | None:
-        found = values_of(solver, [var], trial)
+        found = solver.values([var], trial)
         if found is None or not (found[0].size and weights.size) or found[0].ndim != weights.ndim:
             return None
         index = _worst(weights, found[0].shape)
@@ -71,27 +68,14 @@ def _worst(weights: Array, shape: Sequence[int]) -> tuple[int, ...]:
 
 def _gap(solver: Solver, scope: Pair, trial: Trial) -> Array:
     """By how much `b` exceeds `a`."""
-    run = PlainRun(solver.meter).run
-    try:
-        inputs = run(scope.prefix, trial.arrays, trial.sizes)
-        (p,), (q,) = (run(side, inputs, trial.sizes) for side in (scope.a, scope.b))
-    except (RunError, CannotRun):
-        return np.zeros(0)
+    (p,), (q,) = results_of_sides(scope, trial, solver.meter) or [[None], [None]]
     alike = isinstance(p, np.ndarray) and p.shape == np.shape(q) and p.dtype.kind != "c"
     return margin(q, p) if alike else np.zeros(0)
 
 
-def values_of(solver: Solver, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
-    body = body_of(solver.graph.params, solver.graph.cone(atoms), atoms)
-    try:
-        return PlainRun(solver.meter).run(body, trial.arrays, trial.sizes)
-    except (RunError, CannotRun):
-        return None
-
-
 def _nearness(solver: Solver, wanted: Mapping[Var, Array]) -> Objective:
     def objective(trial: Trial) -> Score | None:
-        found = values_of(solver, list(wanted), trial) if wanted else None
+        found = solver.values(list(wanted), trial) if wanted else None
         if found is None or [x.shape for x in found] != [x.shape for x in wanted.values()]:
             return None
         gaps = [np.nan_to_num(margin(p, q)) for p, q in zip(wanted.values(), found, strict=True)]
@@ -107,16 +91,13 @@ def _nearness(solver: Solver, wanted: Mapping[Var, Array]) -> Objective:
 
 def _widening(solver: Solver, gap: Array) -> Objective:
     """The gap between the two sides, at the element where it was largest."""
-    atoms = results_of(solver.pair.b)[0], results_of(solver.pair.a)[0]
+    atoms = results_of(solver.planner.pair.b)[0], results_of(solver.planner.pair.a)[0]
 
     def objective(trial: Trial) -> Score | None:
-        found = values_of(solver, atoms, trial) if gap.size else None
-        if (
-            found is None
-            or found[0].shape != found[1].shape
-            or found[0].ndim != gap.ndim
-            or not found[0].size
-        ):
+        found = solver.values(atoms, trial) if gap.size else None
+        if found is None or found[0].shape != found[1].shape:
+            return None
+        if found[0].ndim != gap.ndim or not found[0].size:
             return None
         index, sign = _worst(gap, found[0].shape), float(np.sign(gap[_worst(gap, gap.shape)]))
         return Score(sign * float(margin(*found)[index]), at_element(atoms, found, index, sign))

@@ -37,6 +37,21 @@ class Gate:
     right: Atom | None = None
     """The threshold. Without one, `left` is a condition, and "above" means that it holds."""
 
+    @property
+    def ends(self) -> list[Atom]:
+        return [self.left] if self.right is None else [self.left, self.right]
+
+    def places(self, side: int, values: Sequence[Value]) -> Array:
+        """Where the `values` of its ends are below it (-1), at it (0) or above it (1)."""
+        margins = np.where(values[0], 1, -1) if self.right is None else margin(*values)
+        return np.asarray(np.sign(margins) == side)
+
+
+def aligned(places: Array, other: Array) -> Array:
+    """`places`, to be broadcast with `other`. If they cannot be, any one place counts for all."""
+    pairs = zip(places.shape[::-1], other.shape[::-1], strict=False)
+    return places if all(p == q or 1 in (p, q) for p, q in pairs) else np.asarray(places.any())
+
 
 def margin(p: Value, q: Value) -> Array:
     """p - q, in which equal infinities and equal texts are tied."""
@@ -62,13 +77,16 @@ class Reading(NamedTuple):
 
 
 class Gauge:
-    def __init__(self, graph: Graph, gate: Gate, meter: Meter) -> None:
-        self.gate, self.meter = gate, meter
-        self._ends = [gate.left] if gate.right is None else [gate.left, gate.right]
-        self._is_nested = not all(x in graph.reads for x in self._ends if isinstance(x, Var))
-        roots = [gate.top] if self._is_nested else self._ends
+    """With `within`, margins count only at the places that it gives for a trial."""
+
+    def __init__(
+        self, graph: Graph, gate: Gate, meter: Meter, within: Callable[[Trial], Array] | None = None
+    ) -> None:
+        self.gate, self.meter, self.within = gate, meter, within
+        self._is_nested = not all(x in graph.reads for x in gate.ends if isinstance(x, Var))
+        roots = [gate.top] if self._is_nested else gate.ends
         self.body = body_of(graph.params, graph.cone(roots), roots)
-        self.read = {*roots, *(var for x in self.body.bindings for var in graph.reads[x.var])}
+        self.read = graph.sources(roots)
 
     def __call__(self, trial: Trial) -> Reading | None:
         gate, found = self.gate, list[Array]()
@@ -77,16 +95,17 @@ class Gauge:
             if gate.right is None:
                 found.append(run.distances(gate.left, read(gate.left)))
             else:
-                found.append(margin(*(values := list(map(read, self._ends)))))
-                run.comparisons[:] = [Comparison(self._ends, values, found[-1])]
+                found.append(margin(*(values := list(map(read, gate.ends)))))
+                run.comparisons[:] = [Comparison(gate.ends, values, found[-1])]
 
-        run = _Distances(
-            self.meter, {gate.at: [note]} if self._is_nested else {}, gate.right is None
-        )
+        watch = {gate.at: [note]} if self._is_nested else {}
+        run = _Distances(self.meter, watch, gate.right is None)
         with suppress(RunError, CannotRun), np.errstate(all="ignore"):
             results = run.run(self.body, trial.arrays, trial.sizes)
             if not self._is_nested:
-                note(dict(zip(self._ends, results, strict=True)).__getitem__)
+                note(dict(zip(gate.ends, results, strict=True)).__getitem__)
+        if self.within is not None:
+            found[:] = (np.where(aligned(self.within(trial), x), x, np.nan) for x in found[:1])
         margins = np.concatenate([np.zeros(0), *(x.reshape(-1) for x in found)])
         return Reading(margins, run.comparisons) if margins.size else None
 

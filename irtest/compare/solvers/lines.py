@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -49,13 +50,15 @@ def lines_from(start: Trial, moves: Moves, read: Collection[Atom]) -> Iterator[L
                 yield partial(_first_kept, start, at)
             elif limit.tables:
                 yield line(at, np.zeros(shape), np.ones(shape))
+        if param in read and limit.structural and math.prod(shape) == 1:
+            yield from () if param in setting.held else [line(at, np.zeros(shape), np.ones(shape))]
 
 
 def _first_kept(start: Trial, at: int, count: float) -> Trial:
     """`start` with a mask that keeps the first `count` places of each row."""
     like = start.arrays[at]
     mask = np.broadcast_to(np.arange(like.shape[-1]) < count, like.shape).astype(like.dtype)
-    return Trial((*start.arrays[:at], mask, *start.arrays[at + 1 :]), start.sizes, KIND, False)
+    return start.replaced({at: mask}, kind=KIND, ordinary=False, given=False)
 
 
 def segment(start: Trial, end: Trial, moves: Moves) -> Line:
@@ -65,7 +68,7 @@ def segment(start: Trial, end: Trial, moves: Moves) -> Line:
     )
 
 
-def scan(gauge: Gauge, line: Line, distances: Sequence[float]) -> Scan:
+def scan(gauge: Gauge, line: Line, distances: Iterable[float]) -> Scan:
     return [(t, found.margins) for t in distances if (found := gauge(line(t))) is not None]
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
-from attrs import evolve
 
 from irtest.compare.inputs.distributions import COIN_MASKS
 from irtest.compare.inputs.filling import confined
-from irtest.compare.inputs.planner import Planner, TrialPlan, is_astronomical
+from irtest.compare.inputs.planner import Planner, is_astronomical
 from irtest.compare.rounding.runs import Trial
 from irtest.ir.dtypes import Array, float_format, holds_floats, integer_range, name_of
+
+_MOST_COUNTED = 4200
+"""For an input that sets a size or a count."""
 
 
 class Moves:
@@ -34,7 +36,9 @@ class Moves:
         arrays, setting = list(trial.arrays), self.planner.setting
         for at, wanted in values.items():
             param, dtype = self.params[at], arrays[at].dtype
-            low, high = setting.ranges.get(param, (-np.inf, np.inf))
+            most = setting.reach if holds_floats(dtype) else np.inf
+            most = _MOST_COUNTED if setting.constraints[param].structural else most
+            low, high = setting.ranges.get(param, (-most, most))
             if holds_floats(dtype):
                 ends = -float_format(name_of(dtype)).largest, float_format(name_of(dtype)).largest
             else:
@@ -58,12 +62,10 @@ class Moves:
         array = trial.arrays[at]
         chosen = rng.random(array.shape) < rng.choice([1.0, 0.5, 1.5 / max(array.size, 1)])
         if at not in self.free(trial):
-            fresh = self.planner.draw(
-                TrialPlan([COIN_MASKS], dict(trial.sizes)), self.planner.validity
-            )
+            fresh = self.planner.plain(trial.sizes, COIN_MASKS)
             drawn = fresh.arrays[at] if fresh.arrays[at].shape == array.shape else array
-            arrays = (*trial.arrays[:at], np.where(chosen, drawn, array), *trial.arrays[at + 1 :])
-            return evolve(trial, arrays=arrays, kind=kind, ordinary=False, given=False)
+            mixed = np.where(chosen, drawn, array)
+            return trial.replaced({at: mixed}, kind=kind, ordinary=False, given=False)
         wide, choice = array.astype(np.float64), rng.random()
         if choice < 0.25:
             moved = wide * 2 ** rng.normal(0, 2)

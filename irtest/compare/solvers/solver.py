@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
 import numpy as np
+from attrs import frozen
 
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.constraints import Links
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.inputs.sizes import LARGEST_SIZE, Sizes, boundary
-from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.proof.graph import Graph, body_of
+from irtest.compare.rounding.runs import Meter, Trial, results
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
 from irtest.compare.solvers.gauge import Gate, Gauge
 from irtest.compare.solvers.moves import Moves
-from irtest.ir import Call, Constant
+from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array
 
 _LESS_WORK = 0.002
@@ -31,49 +33,70 @@ def has_outcome(margins: Array, side: int) -> bool:
     return bool((np.sign(margins) == side).any())
 
 
+@frozen(eq=False)
 class Solver:
     """Works on the inputs of one pair, starting from a valid trial."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        start: Trial,
-        meter: Meter,
-        budgets: Budgets,
-        may_stretch: bool = False,
-    ) -> None:
-        self.planner, self.start, self.meter, self.budgets = planner, start, meter, budgets
-        self.pair, self.graph = planner.pair, planner.pair.graph
-        self.may_stretch = may_stretch
-        """Whether a trial need not be one that the models accept, as that of a region need not."""
-        self.moves = Moves(planner)
-        self.climber = Climber(self.graph, self.moves, meter)
+    planner: Planner
+    start: Trial
+    meter: Meter
+    budgets: Budgets
+    may_stretch: bool = False
+    """Whether a trial need not be one that the models accept, as that of a region need not."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.planner.pair.graph
+
+    @cached_property
+    def moves(self) -> Moves:
+        return Moves(self.planner)
+
+    @cached_property
+    def climber(self) -> Climber:
+        return Climber(self.graph, self.moves, self.meter)
 
     @cached_property
     def links(self) -> Links:
-        return Links(self.pair.params, self.pair.bindings)
+        return Links(self.graph.params, self.graph.bindings.values())
 
-    def outcome(self, gate: Gate, side: int) -> Iterator[Trial]:
+    def values(self, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
+        """`None` if one cannot be computed, or lies inside a branch or a loop."""
+        graph = self.graph
+        if any(isinstance(atom, Var) and atom not in graph.reads for atom in atoms):
+            return None
+        return results(body_of(graph.params, graph.cone(atoms), atoms), trial, self.meter)
+
+    def while_within(self, work: float | None = None) -> Callable[[object], bool]:
+        """For `takewhile`: true until this much more work is spent, by default that of solving."""
+        stop = self.meter.spent + (work or self.budgets.solving)
+        return lambda _: self.meter.spent < stop
+
+    def outcome(
+        self, gate: Gate, side: int, within: Callable[[Trial], Array] | None = None
+    ) -> Iterator[Trial]:
         """For the tie, these are trials on the threshold or as near on both sides as can be."""
-        gauge = Gauge(self.graph, gate, self.meter)
+        gauge = Gauge(self.graph, gate, self.meter, within)
         if not self.graph.varying.isdisjoint(gauge.read):
             yield from self._at_constants(gate) if side == 0 else ()
             yield from self._along_lines(gauge, side)
             yield from self._by_climbing(gauge, side)
-        yield from self._by_sizes(gauge, side)
+        yield from self._by_sizes(gauge, side) if within is None else ()
+
+    def bringing(self, atom: Atom, wanted: Array) -> Iterator[Trial]:
+        """Trials on which `atom` holds `wanted`, where it is only an input scaled and shifted."""
+        for link in self.links.to_inputs(atom):
+            at = self.graph.params.index(link.param)
+            shape = self.start.arrays[at].shape
+            if at in self.moves.free(self.start) and _fits(wanted.shape, shape):
+                yield self.moves.with_values(self.start, {at: link.input_for(wanted)}, lines.KIND)
 
     def _at_constants(self, gate: Gate) -> Iterator[Trial]:
         """Thresholds by channel are all met at once, where an input is only scaled on its way."""
         for atom, other in ((gate.left, gate.right), (gate.right, gate.left)):
-            if atom is None or not isinstance(other, Constant) or other.data.size < 2:
-                continue
-            for link in self.links.to_inputs(atom):
-                at = self.pair.params.index(link.param)
-                shape = self.start.arrays[at].shape
-                if at in self.moves.free(self.start) and _fits(other.data.shape, shape):
-                    for scale in (1, 1 + 2**-14, 1 - 2**-14):
-                        wanted = (other.data.astype(np.float64) * scale - link.shift) / link.scale
-                        yield self.moves.with_values(self.start, {at: wanted}, lines.KIND)
+            if atom is not None and isinstance(other, Constant) and other.data.size > 1:
+                for scale in (1, 1 + 2**-14, 1 - 2**-14):
+                    yield from self.bringing(atom, other.data.astype(np.float64) * scale)
 
     def _along_lines(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         stop = self.meter.spent + self.budgets.solving
@@ -83,7 +106,9 @@ class Solver:
                 continue
             if self.meter.spent + (self.meter.spent - before) * 2 * len(lines.DISTANCES) > stop:
                 return
-            scanned = lines.scan(gauge, line, lines.DISTANCES)
+            # Along an input that sets a count, the work grows with the distance.
+            distances = takewhile(lambda _: self.meter.spent < stop, lines.DISTANCES)
+            scanned = lines.scan(gauge, line, distances)
             reached = sorted((t for t, found in scanned if has_outcome(found, side)), key=_oddness)
             yield from map(line, reached[:2])
             if (found := lines.crossing(gauge, line, scanned)) and (side == 0 or reached):
@@ -164,16 +189,14 @@ class Solver:
         def along(name: str) -> Callable[[int], Sizes | None]:
             return lambda size: self.affordable(space.with_size(small, name, size), share)
 
-        names = [] if self.planner.setting.shapes is not None else self.pair.symbols[::-1]
+        names = [] if self.planner.setting.shapes is not None else self.planner.pair.symbols[::-1]
         return [
             along(n) for n in sorted(names, key=lambda n: self.planner.elements({**small, n: 4096}))
         ]
 
     def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
-        if (
-            sizes is None
-            or self.planner.input_elements(sizes) > share * self.budgets.largest_inputs
-        ):
+        most = share * self.budgets.largest_inputs
+        if sizes is None or self.planner.input_elements(sizes) > most:
             return None
         # A computed value costs less than a drawn one, so a small share leaves more room for those.
         room = share**0.5 * self.budgets.largest_trial
@@ -182,7 +205,7 @@ class Solver:
 
 def _size_hints(gauge: Gauge) -> list[int]:
     """Sizes just past and at the gate's threshold, or those of the comparisons in its condition."""
-    atoms = [gauge.gate.left, gauge.gate.right]
+    atoms = gauge.gate.ends
     for call in (x.value for x in gauge.body.bindings) if gauge.gate.right is None else ():
         atoms += call.operands if isinstance(call, Call) and call.op.thresholds else ()
     constants = (x.data for x in atoms if isinstance(x, Constant) and x.data.size == 1)
