@@ -8,15 +8,15 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
+from irtest.analysis.extents import index_conditions
+from irtest.analysis.size_space import SizeSpace
+from irtest.analysis.value_bounds import Span, ValueBounds
 from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause
 from irtest.compare import budgets
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.constraints import Constraint, find_constraints
-from irtest.compare.inputs.extents import index_conditions
 from irtest.compare.inputs.planner import Planner, Setting
-from irtest.compare.inputs.sizes import SizeSpace
-from irtest.compare.inputs.value_bounds import Span, ValueBounds
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.proof.interface import Matching

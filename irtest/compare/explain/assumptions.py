@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from irtest.analysis.size_space import Sizes
 from irtest.compare.inputs.filling import index_range
 from irtest.compare.inputs.planner import Setting
-from irtest.compare.inputs.sizes import Sizes
 from irtest.compare.rounding.runs import Trial
 from irtest.ir import Var
 from irtest.ir.dtypes import is_float

@@ -4,35 +4,22 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from attrs import define, field, frozen
+from attrs import define, field
 
 from irtest import ops
-from irtest.compare.inputs.extents import indexed_sizes
+from irtest.analysis.extents import indexed_sizes
+from irtest.analysis.links import Link, Links
 from irtest.compare.proof.graph import Pair, results_of
-from irtest.ir import Atom, Binding, Call, Constant, Dim, Expr, Loop, TupleItem, Var, walk
+from irtest.ir import Atom, Binding, Call, Constant, Dim, Loop, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.op import Domain, IndexInto, Interval, Role, Structure
 from irtest.ir.signatures import tensor_type
 
-_MAX_STEPS = 200
 # attention_mask and keyMask, but not masked_image.
 _MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
 _POSITIONS_NAME = re.compile(r"(?i)position_?ids|cache_position")
-
-
-@frozen
-class Link:
-    """Some value is `scale * param + shift`, element for element."""
-
-    param: Var
-    scale: float = 1.0
-    shift: float = 0.0
-
-    def input_for(self, value: Any) -> Any:
-        return (value - self.shift) / self.scale
 
 
 @define
@@ -65,52 +52,6 @@ class Constraint:
             self.tables.append((sizes, link))
         else:
             self.structural = True
-
-
-class Links:
-    """Traces values back to inputs through ops that only move, scale or shift."""
-
-    def __init__(self, params: Iterable[Var], bindings: Iterable[Binding]) -> None:
-        self.params = set(params)
-        self.bindings = list(walk.all_bindings(bindings))
-        self._exprs = {binding.var: binding.value for binding in self.bindings}
-
-    def to_inputs(self, atom: Atom) -> Iterator[Link]:
-        stack = [Link(atom)] if isinstance(atom, Var) else []
-        for _ in range(_MAX_STEPS):
-            if not stack:
-                return
-            link = stack.pop()
-            if link.param in self.params:
-                yield link
-            elif link.param in self._exprs:
-                for source, scale, shift in _linear_sources(self._exprs[link.param]):
-                    combined = link.scale * scale
-                    if isinstance(source, Var) and combined and math.isfinite(combined + shift):
-                        stack.append(Link(source, combined, link.shift + link.scale * shift))
-
-
-def _linear_sources(expr: Expr) -> list[tuple[Atom, float, float]]:
-    if isinstance(expr, Var | TupleItem):
-        return [(walk.operands_of(expr)[0], 1, 0)]
-    if not isinstance(expr, Call) or expr.op.name in ("where", "shape_of"):
-        return []
-    name = expr.op.name
-    if expr.op.role is Role.MOVES or name == "cast":
-        return [(x, 1, 0) for at, x in enumerate(expr.operands) if at not in expr.op.domains]
-    if name == "negative":
-        return [(expr.operands[0], -1, 0)]
-    if name not in ("add", "subtract", "multiply", "divide"):
-        return []
-    for position, atom in enumerate(expr.operands):
-        if isinstance(atom, Constant) and atom.data.size == 1:
-            other, number = expr.operands[1 - position], float(atom.data.item())
-            if name == "subtract":
-                return [(other, 1, -number) if position else (other, -1, number)]
-            if name == "divide":
-                return [(other, 1 / number, 0)] if position and number else []
-            return [(other, 1, number) if name == "add" else (other, number, 0)]
-    return []
 
 
 def find_constraints(pair: Pair, by_name: bool = True) -> dict[Var, Constraint]:

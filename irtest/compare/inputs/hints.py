@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 from attrs import frozen
 
-from irtest.compare.inputs.constraints import Links
+from irtest.analysis.links import Links
 from irtest.compare.proof.graph import Pair, results_of
 from irtest.frontends.opaque_attributes import Attributes, attributes_of
 from irtest.ir import Binding, Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk

@@ -11,12 +11,20 @@ from typing import TypeVar
 import numpy as np
 from attrs import evolve, field, frozen
 
+from irtest.analysis.size_space import Sizes, SizeSpace
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import Distribution, Draw
 from irtest.compare.inputs.filling import Validity, confined, echoed, fill
 from irtest.compare.inputs.hints import find_hints, size_hints
-from irtest.compare.inputs.sizes import MAX_HINT, Sizes, SizeSpace, element_count
+from irtest.compare.inputs.sizes import (
+    MAX_HINT,
+    around,
+    element_count,
+    plain_variations,
+    second_start,
+    starts,
+)
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Blocked, Outcome
@@ -139,7 +147,7 @@ class Planner:
             yield self.setting.sizes
         if self.setting.shapes is None:
             for space in dict.fromkeys((self._for_all_branches, self.setting.space)):
-                yield from map(self._lean, space.starts())
+                yield from map(self._lean, starts(space))
 
     @cached_property
     def _for_all_branches(self) -> SizeSpace:
@@ -261,15 +269,15 @@ class Planner:
             return seen[start:]
 
         heavy = self.elements(base) > _HEAVY
-        second = space.with_size(base, space.symbols[0], 2) if heavy else space.second()
+        second = space.with_size(base, space.symbols[0], 2) if heavy else second_start(space)
         later = fitting(
-            itertools.chain([second], space.plain_variations(base, names)), _ROOM_IF_SHARED
+            itertools.chain([second], plain_variations(space, base, names)), _ROOM_IF_SHARED
         )
         short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
-        aimed = fitting(space.around(base, names, short), _ROOM_IF_OWN)
-        aimed += fitting(space.around(base, names, long), _HEAVY)
+        aimed = fitting(around(space, base, names, short), _ROOM_IF_OWN)
+        aimed += fitting(around(space, base, names, long), _HEAVY)
         shared = [n for n in shared if n <= _LONG]
-        return aimed, later + fitting(space.around(base, names, shared), _ROOM_IF_SHARED)
+        return aimed, later + fitting(around(space, base, names, shared), _ROOM_IF_SHARED)
 
     def fresh_pair(self, sizes: Sizes) -> list[Trial]:
         """Two more ordinary trials, unlike in sizes and values."""

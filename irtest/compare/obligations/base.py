@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from attrs import define, field
 
-from irtest.compare.inputs.extents import extreme
-from irtest.compare.inputs.value_bounds import ValueBounds
+from irtest.analysis.extents import extreme
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial

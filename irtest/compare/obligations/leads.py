@@ -9,8 +9,8 @@ from itertools import product, takewhile
 import numpy as np
 
 from irtest import ops
+from irtest.analysis.extents import reach_of
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.extents import reach_of
 from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial

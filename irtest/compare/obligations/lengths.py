@@ -10,8 +10,9 @@ import numpy as np
 from attrs import define
 
 from irtest import ops
+from irtest.analysis.size_space import LARGEST_SIZE
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.sizes import LARGEST_SIZE, MAX_HINT, PLAIN_SIZE
+from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
 from irtest.compare.obligations.base import GateOutcome, Lead, NotEmpty, Obligation, Read, SizeCase
 from irtest.compare.obligations.leads import at_seams
 from irtest.compare.obligations.sides import Sides, dtype_of

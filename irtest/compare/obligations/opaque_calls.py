@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from attrs import define
 
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import listed
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.hints import attributes
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
-from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.obligations.base import BY_SIZE, ELEMENTS_AT_ONCE, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.distances import same_objects

@@ -9,10 +9,10 @@ import numpy as np
 from attrs import define, evolve
 
 from irtest import ops
+from irtest.analysis.extents import indexed_sizes
+from irtest.analysis.links import Link
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
-from irtest.compare.inputs.constraints import Link
-from irtest.compare.inputs.extents import indexed_sizes
-from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.obligations.base import ELEMENTS_AT_ONCE, GateOutcome, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation

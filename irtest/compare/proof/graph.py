@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 from attrs import field, frozen
 
-from irtest.ir import Role, dims, keys, walk
+from irtest.analysis.dataflow import Dataflow
+from irtest.ir import Role, dims, walk
 from irtest.ir.dtypes import float_format, is_float, is_integer
-from irtest.ir.expr import (
-    ATOMS,
-    Atom,
-    Binding,
-    Block,
-    Body,
-    Call,
-    Constant,
-    Expr,
-    ShapeExpr,
-    TupleExpr,
-    Var,
-)
+from irtest.ir.expr import Atom, Binding, Block, Body, Call, Constant, ShapeExpr, TupleExpr, Var
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
@@ -176,75 +165,16 @@ class Pair:
         return frozenset(found)
 
 
-class Graph:
-    """Bindings in dependency order: all of `a`'s, then those that only `b` has."""
-
-    def __init__(self, params: Sequence[Var], bindings: Iterable[Binding]) -> None:
-        self.params = tuple(params)
-        self.bindings: dict[Var, Binding] = {}
-        self.reads: dict[Var, list[Var]] = {param: [] for param in params}
-        self.varying = set(params)
-        """The values that depend on the contents of an input, or on chance."""
-        self.sized: set[Var] = set()
-        """The values that depend on sizes alone, such as a causal mask."""
-        for binding in bindings:
-            var, expr = binding.var, binding.value
-            self.define(var, expr)
-            draws = isinstance(expr, Call) and expr.op.role is Role.DRAWS
-            if draws or not self.varying.isdisjoint(self.reads[var]):
-                self.varying.add(var)
-            elif any(map(self.is_sized, walk.reads(expr))):
-                self.sized.add(var)
-        self.order = {var: at for at, var in enumerate(self.reads)}
+class Graph(Dataflow):
+    """All of `a`'s bindings, then those that only `b` has."""
 
     @classmethod
     def of(cls, pair: Pair) -> Graph:
         """The two sides of a pair, without what comes before them."""
         return cls(pair.a.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
 
-    def is_sized(self, atom: Atom) -> bool:
-        return isinstance(atom, ShapeExpr) or (isinstance(atom, Var) and atom in self.sized)
-
     def copy(self) -> Graph:
         return Graph(self.params, self.bindings.values())
-
-    def define(self, var: Var, expr: Expr) -> None:
-        """Define `var`, or redefine it in terms of earlier values."""
-        self.bindings[var] = Binding(var, expr)
-        self.reads[var] = walk.free_vars(expr)
-
-    def resolve(self, atom: Atom) -> Atom:
-        """What `atom` is another name for."""
-        if isinstance(atom, Var) and atom in self.bindings:
-            value = self.bindings[atom].value
-            return value if isinstance(value, Var) else atom
-        return atom
-
-    def key(self, binding: Binding) -> Hashable:
-        """Equal for the same op on the same values; `None` for another name of a value."""
-        return (
-            None if isinstance(binding.value, ATOMS) else keys.expr_key(binding.value, self.resolve)
-        )
-
-    def by_key(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
-        return {key: x.var for x in bindings if (key := self.key(x)) is not None}
-
-    def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
-        """The bindings that `roots` need, in order, given the values in `stop`."""
-        stop = set(stop)
-        seen: set[Var] = set()
-        stack = [atom for atom in roots if isinstance(atom, Var)]
-        while stack:
-            var = stack.pop()
-            if var not in seen and var not in stop and var in self.bindings:
-                seen.add(var)
-                stack.extend(self.reads[var])
-        return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
-
-    def sources(self, roots: Iterable[Atom]) -> set[Atom]:
-        """`roots`, and all the values and inputs that they are computed from."""
-        found = set(roots)
-        return found.union(*(self.reads[binding.var] for binding in self.cone(found)))
 
     def can_cut(self, var: Var) -> bool:
         """Whether a region may begin at `var`. Sizes and positions stay with what they index."""

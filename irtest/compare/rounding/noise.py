@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irtest.analysis.angle_tables import angles_of
 from irtest.compare.proof.graph import Pair
-from irtest.compare.rounding.angle_tables import angles_of
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
 from irtest.compare.rounding.oracle import LARGE_CONSTANT, Oracle, grid_of, is_float_array, widened
 from irtest.compare.rounding.runs import Meter, terms_per_result

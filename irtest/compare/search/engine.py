@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 
 from irtest.base.errors import CannotRun
 from irtest.compare.budgets import Budget
+from irtest.compare.inputs.sizes import starts
 from irtest.compare.obligations.base import Obligation, SizeCase
 from irtest.compare.obligations.listing import obligations_of, obligations_under_a_tolerance
 from irtest.compare.problem import Problem
@@ -128,11 +129,8 @@ class Search:
         return folded_ops(problem.graph, problem.in_a, problem.in_b)
 
     def _is_cheap(self, bindings: Sequence[Binding], trial: Trial | None) -> bool:
-        sizes = (
-            trial.sizes
-            if trial
-            else self.problem.setting.sizes or next(self.problem.space.starts(), None)
-        )
+        known = trial.sizes if trial else self.problem.setting.sizes
+        sizes = known or next(starts(self.problem.space), None)
         share = len(bindings) / max(len(self.problem.pair.bindings), 1)
         elements = 0 if sizes is None else self.planner.elements(sizes) * share
         weights = self.problem.pair.weight_count

@@ -9,9 +9,9 @@ from typing import Any
 
 from attrs import define, field
 
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.compare.budgets import Budget, Budgets
 from irtest.compare.inputs.planner import Attempt, Planner
-from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.obligations.base import Obligation, Read
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid, Outcome

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from attrs import evolve, frozen
 
-from irtest.compare.inputs.extents import reach_of
+from irtest.analysis.extents import reach_of
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
 from irtest.compare.rounding.oracle import is_float_array

@@ -9,10 +9,10 @@ from itertools import islice, takewhile
 import numpy as np
 from attrs import frozen
 
+from irtest.analysis.links import Links
+from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
-from irtest.compare.inputs.constraints import Links
 from irtest.compare.inputs.planner import Planner
-from irtest.compare.inputs.sizes import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.proof.graph import Graph, body_of
 from irtest.compare.rounding.runs import Meter, Trial, results
 from irtest.compare.solvers import lines

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from irtest import ops
-from irtest.compare.proof.graph import Graph
+from irtest.analysis.dataflow import Dataflow
 from irtest.ir import Atom, Binding, Call, Constant, Dim, ShapeExpr, Var, dims, types
 from irtest.ir.dtypes import is_integer
 from irtest.ir.op import IndexInto
@@ -23,7 +23,7 @@ def indexed_sizes(call: Call) -> tuple[Dim, ...]:
     return domain.sizes(*(types.leaves(atom.type)[0] for atom in call.operands), **call.attrs)
 
 
-def index_conditions(graph: Graph, bindings: Iterable[Binding]) -> Iterator[Condition]:
+def index_conditions(graph: Dataflow, bindings: Iterable[Binding]) -> Iterator[Condition]:
     for binding in bindings:
         call = binding.value
         if isinstance(call, Call) and (lengths := indexed_sizes(call)):
@@ -34,12 +34,12 @@ def index_conditions(graph: Graph, bindings: Iterable[Binding]) -> Iterator[Cond
                     yield Condition("<=", needed, length)
 
 
-def _call(graph: Graph, atom: Atom) -> Call | None:
+def _call(graph: Dataflow, atom: Atom) -> Call | None:
     expr = graph.bindings[atom].value if isinstance(atom, Var) and atom in graph.sized else None
     return expr if isinstance(expr, Call) else None
 
 
-def _columns(graph: Graph, coordinates: Atom) -> list[Atom]:
+def _columns(graph: Dataflow, coordinates: Atom) -> list[Atom]:
     call, rank = _call(graph, coordinates), types.leaves(coordinates.type)[0].rank
     if (
         call is None
@@ -59,7 +59,7 @@ def _are_independent(*operands: Atom) -> bool:
     return all(1 in sizes for sizes in pairs)
 
 
-def extreme(graph: Graph, atom: Atom, end: int, depth: int = _DEPTH) -> Dim:
+def extreme(graph: Dataflow, atom: Atom, end: int, depth: int = _DEPTH) -> Dim:
     """The largest element of a tensor of positions if `end` is 1, or its smallest if it is -1."""
     if not is_integer(types.leaves(atom.type)[0].dtype) or not depth:
         return None

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.compare import ordinary_inputs
-from irtest.compare.inputs.value_bounds import ValueBounds
 from irtest.compare.proof.graph import Graph
 from irtest.compare.proof.miter import inlined
 from irtest.compare.rounding.runs import Meter, Trial

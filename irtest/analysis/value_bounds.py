@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve
 
 from irtest import ops
-from irtest.compare.inputs.sizes import ARITHMETIC
-from irtest.compare.proof.graph import Graph
+from irtest.analysis.dataflow import Dataflow
+from irtest.analysis.size_space import ARITHMETIC
 from irtest.ir import (
     Atom,
     Binding,
@@ -46,7 +46,7 @@ class ValueBounds:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Dataflow,
         inputs: Mapping[Var, Bounds],
         spans: Mapping[str, Span],
         nonfinite: bool = False,

@@ -1,0 +1,1 @@
+"""What can be known of one graph without running it."""

@@ -1,0 +1,166 @@
+"""Solves the equations that hold between symbolic sizes."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from irtest.ir import dims
+from irtest.ir.dims import Known
+from irtest.ir.operand import Condition
+
+Sizes = dict[str, int]
+Formula = Callable[[Mapping[str, int]], Any]
+
+LARGEST_SIZE = 1 << 29
+"""Sizes are taken to stay below this. Exporters write larger numbers for "to the end"."""
+
+_NEAR = 64
+_PAIR_RANGE = range(1, 17)
+
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "multiply": operator.mul,
+    "floordiv": lambda p, q: p // q if q else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda p, q: q if p == 1 else p,
+}
+_RELATIONS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "<=": operator.le,
+    "broadcasts with": lambda p, q: p == q or 1 in (p, q),
+}
+
+
+def formula(dim: Known) -> Formula:
+    """`dim` as a function of the sizes, which is far quicker to call than substituting."""
+
+    def constant(number: int) -> Formula:
+        return lambda sizes: number
+
+    def apply(name: str, p: Formula, q: Formula) -> Formula:
+        return lambda sizes: ARITHMETIC[name](p(sizes), q(sizes))
+
+    def named(symbol: dims.Symbol) -> Formula:
+        return operator.itemgetter(symbol.name)
+
+    return dims.interpret(dim, constant, named, apply)
+
+
+def boundary(changed: Callable[[int], bool], start: int, end: int) -> tuple[int, int]:
+    """Neighbours on the way from `start` to `end`, of which only the second has `changed`."""
+    while abs(end - start) > 1:
+        middle = (start + end) // 2
+        start, end = (start, middle) if changed(middle) else (middle, end)
+    return start, end
+
+
+class _Equation:
+    def __init__(self, condition: Condition) -> None:
+        self.symbols = dims.symbols_of([condition.left, condition.right])
+        self.divides = "//" in str(condition)
+        self._sides = formula(condition.left), formula(condition.right)
+        self._relation = _RELATIONS[condition.relation]
+        # A size of 1 broadcasts, but is not what the graph was made for.
+        self._intended = operator.eq if condition.relation == "broadcasts with" else self._relation
+
+    def turning_points(self, sizes: Sizes, name: str) -> list[int]:
+        """The sizes of `name` around which the order of the two sides changes, nearest first."""
+
+        def order(size: int) -> int:
+            p, q = (side({**sizes, name: size}) for side in self._sides)
+            return (p > q) - (p < q)
+
+        found: list[int] = []
+        for end in (LARGEST_SIZE, 2):
+            start = sizes[name]
+            if order(end) != (here := order(start)):
+                last, first = boundary(lambda size, here=here: order(size) != here, start, end)  # type: ignore[misc]
+                found += [first, 2 * first - last, last]
+        return [size for size in found if size > 1]
+
+    def holds(self, sizes: Mapping[str, int], as_intended: bool = False) -> bool:
+        relation = self._intended if as_intended else self._relation
+        return relation(self._sides[0](sizes), self._sides[1](sizes))
+
+
+class SizeSpace:
+    """The assignments of sizes under which `a` runs."""
+
+    def __init__(self, symbols: Sequence[str], conditions: Iterable[Condition]) -> None:
+        self.symbols = list(symbols)
+        self.conditions = list(conditions)
+        self._equations = list(map(_Equation, self.conditions))
+        self._solved: dict[tuple[Any, ...], Sizes | None] = {}
+
+    def admits(self, sizes: Mapping[str, int]) -> bool:
+        return all(equation.holds(sizes) for equation in self._equations)
+
+    def nearest(self, wanted: Sizes, pinned: str = "") -> Sizes | None:
+        """Valid sizes close to `wanted`, leaving the `pinned` symbol as it is."""
+        key = (*wanted.values(), pinned)
+        if key not in self._solved:
+            loose_first = (False,) if pinned and wanted[pinned] == 1 else (True, False)
+            repaired = (self._repair(dict(wanted), pinned, intended) for intended in loose_first)
+            self._solved[key] = next((sizes for sizes in repaired if sizes is not None), None)
+        return self._solved[key]
+
+    def _repair(self, sizes: Sizes, pinned: str, intended: bool) -> Sizes | None:
+        def broken(candidate: Sizes) -> list[_Equation]:
+            return [e for e in self._equations if not e.holds(candidate, intended)]
+
+        while failing := broken(sizes):
+            free = [name for name in reversed(failing[0].symbols) if name != pinned]
+            mending = (m for m in _moves(sizes, free, failing[0]) if failing[0].holds(m, intended))
+            better = (m for m in itertools.islice(mending, 64) if len(broken(m)) < len(failing))
+            if (found := next(better, None)) is None:
+                return None
+            sizes = found
+        return sizes
+
+    def with_size(self, base: Sizes, name: str, size: int) -> Sizes | None:
+        return self.nearest({**base, name: size}, name)
+
+    def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
+        """Valid sizes near `base` at which `condition` holds, or at which it fails."""
+        equation = _Equation(condition)
+        moves = itertools.chain([base], _moves(base, equation.symbols, equation))
+        found = []
+        for move in itertools.islice((m for m in moves if equation.holds(m) == holds), 16):
+            changed = next((name for name in move if move[name] != base[name]), "")
+            valid = move if self.admits(move) else self.nearest(move, changed)
+            if valid is not None and equation.holds(valid) == holds and valid not in found:
+                found.append(valid)
+                yield valid
+
+    def largest(self, name: str) -> int:
+        """No valid size of `name` is larger, going by the conditions that are about it alone."""
+        alone = [equation for equation in self._equations if equation.symbols == [name]]
+        caps = (e for e in alone if not e.divides and not e.holds({name: LARGEST_SIZE}))
+        ends = (
+            [n for n in e.turning_points({name: LARGEST_SIZE}, name) if e.holds({name: n})]
+            for e in caps
+        )
+        return min((max(found) for found in ends if found), default=LARGEST_SIZE)
+
+
+def _moves(sizes: Sizes, free: Sequence[str], equation: _Equation) -> Iterator[Sizes]:
+    """Changes of one symbol: near ones, solved ones, far ones. Then to 1, and of two symbols."""
+
+    def by(distances: range) -> Iterator[Sizes]:
+        for distance, name, sign in itertools.product(distances, free, (1, -1)):
+            if (size := sizes[name] + sign * distance) > 1:
+                yield {**sizes, name: size}
+
+    yield from by(range(1, _NEAR))
+    yield from ({**sizes, name: n} for name in free for n in equation.turning_points(sizes, name))
+    # Divisibility has no turning point to find.
+    yield from by(range(_NEAR, 16 * _NEAR) if equation.divides else range(0))
+    for name in free:
+        yield {**sizes, name: 1}
+    for p, q in itertools.combinations(free, 2):
+        for m, n in itertools.product(_PAIR_RANGE, repeat=2):
+            yield {**sizes, p: m, q: n}
