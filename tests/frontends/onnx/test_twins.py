@@ -17,10 +17,8 @@ FLAWED_BODIES = {
     "Softplus": "overflows",
 }
 UNDECIDED = {
-    "test_logsoftmax_single_class": "a guard that only x - max(x) == 0 makes idle",
+    "test_logsoftmax_single_class_expanded_ver29": "a guard that only x - max(x) == 0 makes idle",
     "test_reduce_log_sum_exp": "a guard against a row with no largest element",
-    "test_range_float16": "an input that sets a count is drawn small, and never past 2048",
-    "test_range_bfloat16": "the same, past 256",
 }
 
 
