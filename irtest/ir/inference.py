@@ -108,8 +108,6 @@ def _infer(op: Op, given: Attrs, *operands: Operand) -> Inferred:
         if not fits:
             raise TypeMismatch(f"expected the operands ({', '.join(op.operand_names)})")
         type_ = op.infer(check, *operands, **attrs)
-        if op.role is _OPAQUE:
-            check.that(all(map(_is_well_formed, types.leaves(type_))), "a result has a bad shape")
     except (Error, *KERNEL_FAILURES) as error:
         shown = [str(operand.type) for operand in operands]
         shown += [f"{name}={value!r:.60}" for name, value in attrs.items()]
@@ -123,14 +121,6 @@ def _infer(op: Op, given: Attrs, *operands: Operand) -> Inferred:
 
 
 _remembered = lru_cache(maxsize=4096)(_infer)
-
-
-def _is_well_formed(type_: TensorType) -> bool:
-    """An opaque call's types come straight from its attributes, which may hold anything."""
-    sizes = () if type_.shape is None else type_.shape
-    return isinstance(sizes, tuple) and all(
-        size is None or isinstance(size, Sym) or (type(size) is int and size >= 0) for size in sizes
-    )
 
 
 def _evaluate(

@@ -211,6 +211,12 @@ class Check:
         self.that(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
         return axis % rank
 
+    def has_axis(self, x: Operand, axis: int) -> None:
+        if x.rank is None:
+            self.unsure = True
+        else:
+            self.axis(axis, x.rank)
+
     def axes(self, axes: Sequence[int], rank: int) -> list[int]:
         found = [self.axis(axis, rank) for axis in axes]
         self.that(len(set(found)) == len(found), f"axes {list(axes)} repeat")

@@ -18,56 +18,96 @@ from irtest.ops import bounds
 from irtest.ops.define import (
     AT_ZERO,
     NON_NEGATIVE,
-    NONZERO,
     POSITIVE,
-    UNIT,
     check_broadcast,
     define,
     floats,
     sample,
-    steps_at,
 )
-from irtest.ops.elementwise import elementwise
+from irtest.ops.elementwise import elementwise, elementwise_kernel
 from irtest.ops.special import special
 from irtest.ops.terms import Term, flat, ir
 
+OnDims = Callable[[Dim, Dim], Dim]
 
-def _dividing(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+_NONZERO = Interval(nonzero=True)
+_UNIT = Interval(-1, 1)
+
+_additive = partial(elementwise, kinds="fi", bounds=bounds.added)
+_exact = partial(elementwise, kinds="fi", role=Role.EXACT)
+
+add = _additive("add", np.add, "x + y.", lambda g, p, q, y: (g, g), commutative=True)
+subtract = _additive("subtract", np.subtract, "x - y.", lambda g, p, q, y: (g, -g))
+multiply = elementwise(
+    "multiply",
+    np.multiply,
+    "x * y.",
+    lambda g, p, q, y: (g * q, g * p),
+    kinds="fi",
+    commutative=True,
+    bounds=bounds.multiplied,
+)
+negative = _exact(
+    "negative", np.negative, "-x.", lambda g, x, y: -g, on_dims=partial(dims.subtract, 0)
+)
+absolute = _exact(
+    "absolute",
+    np.absolute,
+    "|x|.",
+    lambda g, x, y: ir.where(x > 0, g, ir.where(x < 0, -g, 0)),
+    on_dims=lambda p: dims.maximum(p, dims.subtract(0, p)),
+    thresholds=AT_ZERO,
+)
+
+
+def _quotient(
+    name: str, function: Callable[..., Array], doc: str, steps: str = "fi", **fields: Any
+) -> Op:
+    """An op that fails on an integer divisor of 0. `steps` are the kinds of dtype it jumps on."""
+
     def kernel(x: Array, y: Array) -> Array:
         if y.dtype.kind in "iu" and x.size and not y.all():
             raise ZeroDivisionError("integer division by zero")
         return function(x, y)
 
-    return kernel
+    fields.update(thresholds=(Threshold(1, jumps=True, repeats=True, kinds=steps),))
+    return elementwise(name, kernel, doc, domain=_NONZERO, kinds="fi", **fields)
 
 
-def _divide(x: Array, y: Array) -> Array:
-    return (x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y
-
-
-def _on_naturals(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
+def _on_naturals(function: OnDims) -> OnDims:
     """Truncating and flooring agree where neither operand is negative."""
     return lambda p, q: function(p, q) if dims.at_most(0, p) and dims.at_most(1, q) else None
 
 
-def _by_positive(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
+def _by_positive(function: OnDims) -> OnDims:
     return lambda p, q: function(p, q) if dims.at_most(1, q) else None
 
 
-def _negate_dim(p: Dim) -> Dim:
-    return dims.multiply(p, -1)
+_remainder = partial(
+    _quotient, grad=lambda g, p, q, y: (g, -g * ir.rint((p - y) / q)), bounds=bounds.remainder
+)
 
-
-def _erf(x: Array) -> Array:
-    return special().erf(x)
-
-
-def _integral(function: np.ufunc) -> Callable[[Array], Array]:
-    return lambda x: x if x.dtype.kind in "iu" else function(x)
-
-
-def _remainder_grad(g: Term, x: Term, divisor: Term, y: Term) -> tuple[Term, Term]:
-    return g, -g * ir.rint((x - y) / divisor)
+divide = _quotient(
+    "divide",
+    lambda x, y: (x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y,
+    "x / y; integers truncate towards zero.",
+    steps="i",
+    on_dims=_on_naturals(dims.floordiv),
+    grad=lambda g, p, q, y: (g / q, -g * (y / q)),
+)
+floor_divide = _quotient(
+    "floor_divide",
+    np.floor_divide,
+    "x / y rounded down.",
+    on_dims=_by_positive(dims.floordiv),
+    grad=flat,
+)
+mod = _remainder(
+    "mod", np.mod, "The remainder with the sign of y.", on_dims=_by_positive(dims.modulo)
+)
+fmod = _remainder(
+    "fmod", np.fmod, "The remainder with the sign of x.", on_dims=_on_naturals(dims.modulo)
+)
 
 
 def _shared(g: Term, wins: Term, loses: Term) -> tuple[Term, Term]:
@@ -76,184 +116,93 @@ def _shared(g: Term, wins: Term, loses: Term) -> tuple[Term, Term]:
     return ir.where(wins, g, ir.where(loses, 0, half)), ir.where(wins, 0, ir.where(loses, g, half))
 
 
+# Not commutative: which of 0.0 and -0.0 wins depends on the order.
+_extreme = partial(_exact, thresholds=(Threshold(1),))
+
+maximum = _extreme(
+    "maximum",
+    np.maximum,
+    "The larger, or NaN if either is.",
+    lambda g, p, q, y: _shared(g, p > q, p < q),
+)
+minimum = _extreme(
+    "minimum",
+    np.minimum,
+    "The smaller, or NaN if either is.",
+    lambda g, p, q, y: _shared(g, p < q, p > q),
+)
+
+
+def _rounding(function: np.ufunc, doc: str, *steps: float) -> Op:
+    """An op that rounds to whole numbers. `steps` are a few of the places where it jumps."""
+
+    def kernel(x: Array) -> Array:
+        return x if x.dtype.kind in "iu" else function(x)
+
+    thresholds = tuple(Threshold(number=n, jumps=True, repeats=True, kinds="f") for n in steps)
+    return _exact(function.__name__, kernel, doc, flat, thresholds=thresholds)
+
+
+floor = _rounding(np.floor, "x rounded down.", 1, -1)
+ceil = _rounding(np.ceil, "x rounded up.", 1, -1)
+rint = _rounding(np.rint, "x rounded to the nearest integer, ties to even.", 0.5, -0.5, -1.5)
+sign = _exact("sign", np.sign, "-1, 0 or 1.", flat, thresholds=(Threshold(jumps=True),))
+
+
 def _asinh_grad(g: Term, x: Term, y: Term) -> Term:
     scale = ir.maximum(ir.absolute(x), 1)
     return g / scale / ir.sqrt((x / scale) ** 2 + (1 / scale) ** 2)
 
 
-def _function(
-    name: str,
-    kernel: Callable[..., Array],
-    doc: str,
-    grad: Callable[[Term, Term, Term], Term],
-    domain: Interval | None = None,
-    **fields: Any,
-) -> Op:
-    return elementwise(
-        name, kernel, doc, grad=grad, domains={0: domain} if domain else None, **fields
-    )
+_wave = partial(elementwise, bounds=bounds.within(-1, 1), periodic=True)
 
-
-_number = partial(elementwise, kinds="fi")
-_exact = partial(elementwise, kinds="fi", role=Role.EXACT)
-_step = partial(_exact, grad=flat)
-_quotient = partial(elementwise, kinds="fi", domains={1: NONZERO})
-
-add = _number(
-    "add",
-    np.add,
-    "x + y.",
-    commutative=True,
-    on_dims=dims.add,
-    grad=lambda g, p, q, y: (g, g),
-    bounds=bounds.added,
+reciprocal = elementwise(
+    "reciprocal", np.reciprocal, "1 / x.", lambda g, x, y: -g * y * y, _NONZERO
 )
-subtract = _number(
-    "subtract",
-    np.subtract,
-    "x - y.",
-    on_dims=dims.subtract,
-    grad=lambda g, p, q, y: (g, -g),
-    bounds=bounds.added,
+sqrt = elementwise("sqrt", np.sqrt, "The square root.", lambda g, x, y: g / (2 * y), NON_NEGATIVE)
+exp = elementwise("exp", np.exp, "e to the power x.", lambda g, x, y: g * y, flattens=True)
+expm1 = elementwise(
+    "expm1", np.expm1, "exp(x) - 1, accurate near 0.", lambda g, x, y: g * ir.exp(x)
 )
-multiply = _number(
-    "multiply",
-    np.multiply,
-    "x * y.",
-    commutative=True,
-    on_dims=dims.multiply,
-    grad=lambda g, p, q, y: (g * q, g * p),
-    bounds=bounds.multiplied,
-)
-divide = _quotient(
-    "divide",
-    _dividing(_divide),
-    "x / y; integers truncate towards zero.",
-    on_dims=_on_naturals(dims.floordiv),
-    grad=lambda g, p, q, y: (g / q, -g * (y / q)),
-    thresholds=(Threshold(1, jumps=True, repeats=True, kinds="i"),),
-)
-floor_divide = _quotient(
-    "floor_divide",
-    _dividing(np.floor_divide),
-    "x / y rounded down.",
-    on_dims=_by_positive(dims.floordiv),
-    grad=flat,
-    thresholds=(Threshold(1, jumps=True, repeats=True),),
-)
-mod = _quotient(
-    "mod",
-    _dividing(np.mod),
-    "The remainder with the sign of y.",
-    on_dims=_by_positive(dims.modulo),
-    grad=_remainder_grad,
-    bounds=bounds.remainder,
-    thresholds=(Threshold(1, jumps=True, repeats=True),),
-)
-fmod = _quotient(
-    "fmod",
-    _dividing(np.fmod),
-    "The remainder with the sign of x.",
-    on_dims=_on_naturals(dims.modulo),
-    grad=_remainder_grad,
-    bounds=bounds.remainder,
-    thresholds=(Threshold(1, jumps=True, repeats=True),),
-)
-
-# Not commutative: which of 0.0 and -0.0 wins depends on the order.
-maximum = _exact(
-    "maximum",
-    np.maximum,
-    "The larger, or NaN if either is.",
-    on_dims=dims.maximum,
-    grad=lambda g, p, q, y: _shared(g, p > q, p < q),
-    thresholds=(Threshold(1),),
-)
-minimum = _exact(
-    "minimum",
-    np.minimum,
-    "The smaller, or NaN if either is.",
-    on_dims=dims.minimum,
-    grad=lambda g, p, q, y: _shared(g, p < q, p > q),
-    thresholds=(Threshold(1),),
-)
-negative = _exact("negative", np.negative, "-x.", on_dims=_negate_dim, grad=lambda g, x, y: -g)
-absolute = _exact(
-    "absolute",
-    np.absolute,
-    "|x|.",
-    on_dims=lambda p: dims.maximum(p, _negate_dim(p)),
-    grad=lambda g, x, y: ir.where(x > 0, g, ir.where(x < 0, -g, 0)),
-    thresholds=AT_ZERO,
-)
-sign = _step("sign", np.sign, "-1, 0 or 1.", thresholds=(Threshold(jumps=True),))
-floor = _step("floor", _integral(np.floor), "x rounded down.", thresholds=steps_at(1, -1))
-ceil = _step("ceil", _integral(np.ceil), "x rounded up.", thresholds=steps_at(1, -1))
-rint = _step(
-    "rint",
-    _integral(np.rint),
-    "x rounded to the nearest integer, ties to even.",
-    thresholds=steps_at(0.5, -0.5, -1.5),
-)
-
-reciprocal = _function("reciprocal", np.reciprocal, "1 / x.", lambda g, x, y: -g * y * y, NONZERO)
-sqrt = _function("sqrt", np.sqrt, "The square root.", lambda g, x, y: g / (2 * y), NON_NEGATIVE)
-exp = _function("exp", np.exp, "e to the power x.", lambda g, x, y: g * y, flattens=True)
-expm1 = _function("expm1", np.expm1, "exp(x) - 1, accurate near 0.", lambda g, x, y: g * ir.exp(x))
-log = _function("log", np.log, "The natural logarithm.", lambda g, x, y: g / x, POSITIVE)
-log1p = _function(
+log = elementwise("log", np.log, "The natural logarithm.", lambda g, x, y: g / x, POSITIVE)
+log1p = elementwise(
     "log1p", np.log1p, "log(1 + x), accurate near 0.", lambda g, x, y: g / (1 + x), Interval(-1)
 )
-sin = _function(
-    "sin",
-    np.sin,
-    "The sine.",
-    lambda g, x, y: g * ir.cos(x),
-    bounds=bounds.within(-1, 1),
-    periodic=True,
+sin = _wave("sin", np.sin, "The sine.", lambda g, x, y: g * ir.cos(x))
+cos = _wave("cos", np.cos, "The cosine.", lambda g, x, y: -g * ir.sin(x))
+tan = _wave("tan", np.tan, "The tangent.", lambda g, x, y: g * (1 + y * y), bounds=None)
+asin = elementwise(
+    "asin", np.arcsin, "The inverse sine.", lambda g, x, y: g / ir.sqrt((1 - x) * (1 + x)), _UNIT
 )
-cos = _function(
-    "cos",
-    np.cos,
-    "The cosine.",
-    lambda g, x, y: -g * ir.sin(x),
-    bounds=bounds.within(-1, 1),
-    periodic=True,
+acos = elementwise(
+    "acos", np.arccos, "The inverse cosine.", lambda g, x, y: -g / ir.sqrt((1 - x) * (1 + x)), _UNIT
 )
-tan = _function(
-    "tan", np.tan, "The tangent.", lambda g, x, y: g * (1 + y * y), bounds=None, periodic=True
-)
-asin = _function(
-    "asin", np.arcsin, "The inverse sine.", lambda g, x, y: g / ir.sqrt((1 - x) * (1 + x)), UNIT
-)
-acos = _function(
-    "acos", np.arccos, "The inverse cosine.", lambda g, x, y: -g / ir.sqrt((1 - x) * (1 + x)), UNIT
-)
-atan = _function("atan", np.arctan, "The inverse tangent.", lambda g, x, y: g / (1 + x * x))
-sinh = _function("sinh", np.sinh, "The hyperbolic sine.", lambda g, x, y: g * ir.cosh(x))
-cosh = _function("cosh", np.cosh, "The hyperbolic cosine.", lambda g, x, y: g * ir.sinh(x))
-asinh = _function("asinh", np.arcsinh, "The inverse hyperbolic sine.", _asinh_grad)
-acosh = _function(
+atan = elementwise("atan", np.arctan, "The inverse tangent.", lambda g, x, y: g / (1 + x * x))
+sinh = elementwise("sinh", np.sinh, "The hyperbolic sine.", lambda g, x, y: g * ir.cosh(x))
+cosh = elementwise("cosh", np.cosh, "The hyperbolic cosine.", lambda g, x, y: g * ir.sinh(x))
+asinh = elementwise("asinh", np.arcsinh, "The inverse hyperbolic sine.", _asinh_grad)
+acosh = elementwise(
     "acosh",
     np.arccosh,
     "The inverse hyperbolic cosine.",
     lambda g, x, y: g / ir.sqrt(x - 1) / ir.sqrt(x + 1),
     Interval(1),
 )
-atanh = _function(
+atanh = elementwise(
     "atanh",
     np.arctanh,
     "The inverse hyperbolic tangent.",
     lambda g, x, y: g / ((1 - x) * (1 + x)),
-    UNIT,
+    _UNIT,
 )
-erf = elementwise(
-    "erf",
-    _erf,
-    "The error function.",
-    role=Role.SATURATES,
-    grad=lambda g, x, y: g * ir.exp(-x * x) * (2 / math.sqrt(math.pi)),
+
+
+@elementwise_kernel(
+    role=Role.SATURATES, grad=lambda g, x, y: g * ir.exp(-x * x) * (2 / math.sqrt(math.pi))
 )
+def erf(x: Array) -> Array:
+    """The error function."""
+    return special().erf(x)
 
 
 def _power_grad(g: Term, x: Term, p: Term, y: Term) -> tuple[Term, Term]:

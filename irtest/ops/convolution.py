@@ -19,16 +19,7 @@ from irtest.ops.terms import Term, ir
 from irtest.ops.windows import Pads, Span
 
 
-def _conv_type(
-    check: Check,
-    x: Operand,
-    weight: Operand,
-    *,
-    strides: tuple[int, ...],
-    pads: Pads,
-    dilations: tuple[int, ...],
-    groups: int,
-) -> Type:
+def _conv_type(check: Check, x: Operand, weight: Operand, *, groups: int, **sliding: Any) -> Type:
     dtype = check.dtype(x, weight, kinds="fi")
     rank = check.equal(x.rank, weight.rank, "the ranks")
     if not isinstance(rank, int):
@@ -37,7 +28,7 @@ def _conv_type(
     check.equal(x.dim(1), dims.multiply(weight.dim(1), groups), "the numbers of input channels")
     check.equal(dims.modulo(weight.dim(0), groups), 0, "the filters left over by the groups and 0")
     sizes, taps = ([item.dim(axis) for axis in range(2, rank)] for item in (x, weight))
-    geometry = windows.spans(sizes, taps, strides, pads, dilations)
+    geometry = windows.spans(sizes, taps, **sliding)
     return TensorType(dtype, (x.dim(0), weight.dim(0), *windows.output_sizes(check, geometry)))
 
 

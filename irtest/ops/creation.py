@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from irtest.ir.op import NoGradient, register
 from irtest.ir.operand import Check, Operand
 from irtest.ops import bounds
 from irtest.ops.define import STRUCTURE, as_ints, define, sample
-from irtest.ops.layout import sizes_in
+from irtest.ops.layout import shape_in
 from irtest.ops.terms import Term, ir, positions
 
 
@@ -61,39 +60,29 @@ def arange(start: Array, stop: Array, step: Array) -> Array:
     return start.reshape(()) + np.arange(length).astype(start.dtype) * step.reshape(())
 
 
-def _random(
-    name: str, draw: Callable[[np.random.Generator, Any], Array], doc: str, **fields: Any
-) -> Op:
+def _random_type(check: Check, shape: Operand, key: Operand, *, dtype: str, stream: int) -> Type:
+    check.dtype(key, kinds="i")
+    check.that(is_float(to_numpy(dtype).name) and stream >= 0, "bad dtype or stream")
+    return TensorType(dtype, shape_in(check, shape))
+
+
+def _random(name: str, method: str, doc: str, **fields: Any) -> Op:
+    """An op that draws with a method of NumPy's `Generator`."""
+
     def kernel(shape: Array, key: Array, *, dtype: str = "float32", stream: int) -> Array:
         check_size(as_ints(shape))
         rng = np.random.default_rng([stream, *(number % 2**64 for number in as_ints(key))])
-        return np.asarray(draw(rng, as_ints(shape))).astype(to_numpy(dtype))
-
-    def infer(check: Check, shape: Operand, key: Operand, *, dtype: str, stream: int) -> Type:
-        check.dtype(key, kinds="i")
-        check.that(is_float(to_numpy(dtype).name) and stream >= 0, "bad dtype or stream")
-        sizes = sizes_in(check, shape)
-        for size in sizes or ():
-            check.at_most(0, size, "a size is negative")
-        return TensorType(dtype, None if sizes is None else tuple(sizes))
+        return np.asarray(getattr(rng, method)(as_ints(shape), np.float32)).astype(to_numpy(dtype))
 
     def samples(rng: np.random.Generator) -> list[Any]:
         return [sample([2, 3], 0, stream=0)]
 
     doc += " Each `stream` (one per call) and `key` (in a loop, the trip) gives other numbers."
-    domains = {0: STRUCTURE, 1: STRUCTURE}
-    grad = NoGradient("it has no float operand")
-    return register(
-        Op(name, kernel, infer, Role.DRAWS, samples, doc, domains=domains, grad=grad, **fields)
-    )
+    fields.update(domains={0: STRUCTURE, 1: STRUCTURE}, grad=NoGradient("it has no float operand"))
+    return register(Op(name, kernel, _random_type, Role.DRAWS, samples, doc, **fields))
 
 
 random_uniform = _random(
-    "random_uniform",
-    lambda rng, shape: rng.random(shape, np.float32),
-    "Uniform in [0, 1).",
-    bounds=bounds.within(0, 1),
+    "random_uniform", "random", "Uniform in [0, 1).", bounds=bounds.within(0, 1)
 )
-random_normal = _random(
-    "random_normal", lambda rng, shape: rng.standard_normal(shape, np.float32), "Standard normal."
-)
+random_normal = _random("random_normal", "standard_normal", "Standard normal.")

@@ -17,23 +17,22 @@ from irtest.ir.operand import Check, Operand
 # The alias is a string, since importing numpy.random takes 15 ms.
 Rng: TypeAlias = "np.random.Generator"
 Samples = Callable[[Rng], Iterable[Sample]]
+Define = Callable[[Callable[..., Any]], Op]
+"""A decorator that makes an op of a function."""
 
+ANYWHERE = Interval()
 POSITIVE = Interval(0, nonzero=True)
 NON_NEGATIVE = Interval(0)
-NONZERO = Interval(nonzero=True)
-UNIT = Interval(-1, 1)
 STRUCTURE = Structure()
 
 AT_ZERO = (Threshold(),)
-COMPARES = (Threshold(1, jumps=True),)
 
-GIVES_BOOLEANS = NoGradient("its result is boolean")
 GIVES_INTEGERS = NoGradient("its result is an integer")
 
 
 def define(
     infer: Callable[..., Type], role: Role, samples: Samples, name: str = "", **fields: Any
-) -> Callable[[Callable[..., Any]], Op]:
+) -> Define:
     """Turn a kernel into a registered op. The kernel's name and docstring become the op's."""
 
     def decorate(kernel: Callable[..., Any]) -> Op:
@@ -41,11 +40,6 @@ def define(
         return register(Op(name or kernel.__name__, kernel, infer, role, samples, doc, **fields))
 
     return decorate
-
-
-def steps_at(*numbers: float) -> tuple[Threshold, ...]:
-    """A few of the steps of an op that rounds to whole numbers."""
-    return tuple(Threshold(number=n, jumps=True, repeats=True, kinds="f") for n in numbers)
 
 
 def check_broadcast(*operands: Array) -> None:
@@ -58,17 +52,10 @@ def check_broadcast(*operands: Array) -> None:
     return None
 
 
-def same_type(kinds: str = "") -> Callable[..., Type]:
-    """The type rule of an op whose result is like its one operand."""
-
-    def infer(check: Check, x: Operand, **attrs: Any) -> Type:
-        if "axis" in attrs and x.rank is not None:
-            check.axis(attrs["axis"], x.rank)
-        elif "axis" in attrs:
-            check.may_fail()
-        return TensorType(check.dtype(x, kinds=kinds), x.shape)
-
-    return infer
+def along_axis_type(check: Check, x: Operand, *, axis: int, **attrs: Any) -> Type:
+    """The type rule of a float op that works along an axis and keeps the shape."""
+    check.has_axis(x, axis)
+    return TensorType(check.dtype(x, kinds="f"), x.shape)
 
 
 def known_axes(check: Check, axes: Operand, rank: int | None) -> list[int] | None:
@@ -93,20 +80,18 @@ def sample(*operands: Any, **attrs: Any) -> Sample:
     return Sample(tuple(map(np.asarray, arrays)), attrs)
 
 
-def floats(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
+def floats(rng: Rng, *shape: int, within: Interval = ANYWHERE) -> Array:
     """float32 values, well inside an interval if one is given."""
-    within = within or Interval()
     values = rng.uniform(max(within.low + 0.1, -3), min(within.high - 0.1, 3), shape)
     if within.nonzero:
         values = np.where(abs(values) < 0.1, 0.5, values)
     return np.asarray(values, np.float32)
 
 
-def integers(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
-    within = within or Interval()
+def integers(rng: Rng, *shape: int, within: Interval = ANYWHERE) -> Array:
     values = rng.integers(int(max(within.low, -9)), int(min(within.high, 9)) + 1, shape)
     return np.asarray(np.where((values == 0) & within.nonzero, 1, values), np.int64)
 
 
-def booleans(rng: Rng, *shape: int, within: Interval | None = None) -> Array:
+def booleans(rng: Rng, *shape: int, within: Interval = ANYWHERE) -> Array:
     return np.asarray(rng.random(shape) < 0.5)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from irtest.ir import Dim, Op, Role, TensorType, Type
+from irtest.ir import Dim, Op, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval, Sample, register
+from irtest.ir.op import Interval, NoGradient, Sample, register
 from irtest.ir.operand import Check, Operand
 from irtest.ops import bounds
-from irtest.ops.define import Rng, booleans, check_broadcast, floats, integers
+from irtest.ops.define import ANYWHERE, Define, Rng, booleans, check_broadcast, floats, integers
 
 _MAKERS = {"f": floats, "i": integers, "b": booleans}
 _SAMPLE_SHAPES = ((2, 3), (3,), (2, 1))
@@ -25,20 +26,22 @@ def elementwise(
     name: str,
     kernel: Callable[..., Any],
     doc: str,
+    grad: Callable[..., Any] | NoGradient,
+    domain: Interval | None = None,
     *,
     role: Role = Role.ROUNDS,
     kinds: str = "f",
     gives: str = "",
-    domains: Mapping[int, Interval] | None = None,
     on_dims: Callable[..., Dim] | None = None,
     variants: tuple[Mapping[str, Any], ...] = ({},),
     **fields: Any,
 ) -> Op:
     """An op on broadcast operands of one dtype.
 
-    `kinds` are the dtypes it takes ("f", "i", "b"; none means all), `gives` its result's where
-    that differs, `on_dims` the same function on symbolic sizes, and `variants` the attributes
-    worth sampling. Unless `bounds` says otherwise, it is monotone on either side of zero.
+    `domain` is that of its last operand, `kinds` the dtypes it takes ("f", "i", "b"; none means
+    all), `gives` its result's where that differs, `on_dims` the same function on symbolic sizes
+    where `dims.BY_OP` does not have it, and `variants` the attributes worth sampling. Unless
+    `bounds` says otherwise, it is monotone on either side of zero.
     """
     if isinstance(kernel, np.ufunc):
         arity, kernel = kernel.nin, _with_signature(kernel)
@@ -46,26 +49,30 @@ def elementwise(
         parameters = inspect.signature(kernel).parameters.values()
         arity = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
         kernel = kernel if arity == 1 else _within_limits(kernel)
-    limits = domains or {}
+    domains = {arity - 1: domain} if domain else {}
 
     def infer(check: Check, *operands: Operand, **attrs: Any) -> Type:
         dtype = check.dtype(*operands, kinds=kinds)
         return TensorType(gives or dtype, check.broadcast(*(x.shape for x in operands)))
 
     def samples(rng: Rng) -> Iterator[Sample]:
-        for kind in kinds or _MAKERS:
-            for attrs in variants:
-                shapes = enumerate(_SAMPLE_SHAPES[:arity])
-                operands = (
-                    _MAKERS[kind](rng, *shape, within=limits.get(at)) for at, shape in shapes
-                )
-                yield Sample(tuple(operands), attrs)
+        shapes = list(enumerate(_SAMPLE_SHAPES[:arity]))
+        for kind, attrs in product(kinds or _MAKERS, variants):
+            make = _MAKERS[kind]
+            operands = (make(rng, *shape, within=domains.get(at, ANYWHERE)) for at, shape in shapes)
+            yield Sample(tuple(operands), attrs)
 
-    symbolic = None if on_dims is None else on_each_dim(on_dims)
+    if on_dims := on_dims or dims.BY_OP.get(name):
+        fields["symbolic"] = on_each_dim(on_dims)
     if "f" in kinds or kinds == "b":
         fields.setdefault("bounds", bounds.monotone)
-    fields.update(elementwise=True, domains=limits, symbolic=symbolic)
+    fields.update(elementwise=True, domains=domains, grad=grad)
     return register(Op(name, kernel, infer, role, samples, doc, **fields))
+
+
+def elementwise_kernel(**options: Any) -> Define:
+    """`elementwise` as a decorator. The kernel's name and docstring become the op's."""
+    return lambda kernel: elementwise(kernel.__name__, kernel, kernel.__doc__ or "", **options)
 
 
 def on_each_dim(function: Callable[..., Dim]) -> Callable[..., Array | None]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from irtest.ir import Dim, Role, TensorType, Type
+from irtest.ir import Dim, Op, Role, TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS, check_size
 from irtest.ir.op import IndexInto
 from irtest.ir.operand import Check, Operand
 from irtest.ops import bounds
-from irtest.ops.define import GIVES_INTEGERS, booleans, define, floats, sample
+from irtest.ops.define import GIVES_INTEGERS, Define, Samples, booleans, define, floats, sample
 from irtest.ops.layout import moving
-from irtest.ops.terms import Term, ir, numbered, product, retracing
+from irtest.ops.terms import Term, ir, numbered, retracing
 
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -63,7 +65,7 @@ def _gather_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Ty
 def _gather_grad(g: Term, x: Term, indices: Term, y: Term, *, axis: int) -> Term:
     if y.type.rank is None:
         return retracing("gather")(g, x, indices, y, axis=axis)
-    sizes, count = x.sizes, product(indices.sizes)
+    sizes, count = x.sizes, math.prod(indices.sizes)
     sizes[axis] = count
     rows, places = g.reshape(sizes).swap(0, axis), indices.reshape([count, 1])
     return ir.scatter_nd(x.swap(0, axis).full(0), places, rows, reduction="add").swap(0, axis)
@@ -98,16 +100,12 @@ def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     return tuple(index)
 
 
-def _check_elements(check: Check, x: Operand, indices: Operand, axis: int) -> None:
+def _gather_elements_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Type:
     check.dtype(indices, kinds="i")
     rank = check.equal(x.rank, indices.rank, "the ranks")
     if isinstance(rank, int):
         for other in sorted(set(range(rank)) - {check.axis(axis, rank)}):
             check.at_most(indices.dim(other), x.dim(other), f"indices overhang on axis {other}")
-
-
-def _gather_elements_type(check: Check, x: Operand, indices: Operand, *, axis: int) -> Type:
-    _check_elements(check, x, indices, axis)
     return TensorType(x.dtype, indices.shape)
 
 
@@ -176,7 +174,9 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str)
     return result
 
 
-def _scatter_grad(gather: str, scatter: str) -> Callable[..., tuple[Term, None, Term]]:
+def _scatter_grad(gather: str) -> Callable[..., tuple[Term, None, Term]]:
+    scatter = gather.replace("gather", "scatter")
+
     def rule(
         g: Term, x: Term, indices: Term, updates: Term, y: Term, *, reduction: str, **attrs: Any
     ) -> tuple[Term, None, Term]:
@@ -206,7 +206,11 @@ def _scatter_grad(gather: str, scatter: str) -> Callable[..., tuple[Term, None, 
     return rule
 
 
-def _scattered_type(check: Check, x: Operand, updates: Operand, reduction: str, like: Type) -> Type:
+def _scatter_type(
+    gather: Op, check: Check, x: Operand, indices: Operand, updates: Operand, **attrs: Any
+) -> Type:
+    reduction = attrs.pop("reduction")
+    like = gather.infer(check, x, indices, **gather.complete(attrs))
     check.that(reduction in REDUCTIONS, f"reduction must be one of {', '.join(REDUCTIONS)}")
     assert isinstance(like, TensorType)
     check.equal(like.rank, updates.rank, "the rank that the indices select and that of the updates")
@@ -215,22 +219,18 @@ def _scattered_type(check: Check, x: Operand, updates: Operand, reduction: str, 
     return TensorType(check.dtype(x, updates, kinds="" if reduction == "none" else "fib"), x.shape)
 
 
-def _scatter_elements_type(
-    check: Check, x: Operand, indices: Operand, updates: Operand, *, axis: int, reduction: str
-) -> Type:
-    _check_elements(check, x, indices, axis)
-    return _scattered_type(check, x, updates, reduction, indices.type)
+def _scattering(gather: Op, samples: Samples) -> Define:
+    """Define the op that writes where `gather` reads."""
+    infer, grad = partial(_scatter_type, gather), _scatter_grad(gather.name)
+    return define(infer, Role.SUMS, samples, domains=gather.domains, grad=grad)
 
 
-@define(
-    _scatter_elements_type,
-    Role.SUMS,
+@_scattering(
+    gather_elements,
     lambda rng: [
         sample(floats(rng, 3, 4), [[3, 0], [-1, 1]], floats(rng, 2, 2), axis=1, reduction=reduction)
         for reduction in REDUCTIONS
     ],
-    domains=_ALONG_AXIS,
-    grad=_scatter_grad("gather_elements", "scatter_elements"),
 )
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
@@ -241,22 +241,12 @@ def scatter_elements(
     return _scatter(x, _element_index(x, indices, axis), updates, reduction)
 
 
-def _scatter_nd_type(
-    check: Check, x: Operand, indices: Operand, updates: Operand, *, reduction: str
-) -> Type:
-    selected = _gather_nd_type(check, x, indices, batch_dims=0)
-    return _scattered_type(check, x, updates, reduction, selected)
-
-
-@define(
-    _scatter_nd_type,
-    Role.SUMS,
+@_scattering(
+    gather_nd,
     lambda rng: [
         sample(floats(rng, 4, 3), [[2], [-1]], floats(rng, 2, 3), reduction=reduction)
         for reduction in REDUCTIONS
     ],
-    domains=_BY_COORDINATES,
-    grad=_scatter_grad("gather_nd", "scatter_nd"),
 )
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
     """x with updates written or combined in where `gather_nd` would read."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from irtest.ir import Dim, Op, Role, TensorType, TupleType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS, check_size
-from irtest.ir.op import lookup
 from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape
 from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,
+    Define,
     Samples,
     as_ints,
     define,
@@ -26,20 +27,23 @@ from irtest.ops.define import (
 from irtest.ops.terms import Term, ir, retracing, summed_to
 
 
-def moving(
-    infer: Callable[..., Type], samples: Samples, name: str = "", **fields: Any
-) -> Callable[[Callable[..., Any]], Op]:
+def moving(infer: Callable[..., Type], samples: Samples, name: str = "", **fields: Any) -> Define:
     """Define an op that only copies elements. Its kernel then also moves symbolic sizes."""
 
     def decorate(kernel: Callable[..., Any]) -> Op:
         def symbolic(*operands: Operand, **attrs: Any) -> Array | None:
-            domains = lookup(name or kernel.__name__).domains
+            domains = fields.get("domains", ())
             arrays = [x.value if at in domains else x.as_dims() for at, x in enumerate(operands)]
             return None if any(x is None for x in arrays) else kernel(*arrays, **attrs)
 
         return define(infer, Role.MOVES, samples, name, symbolic=symbolic, **fields)(kernel)
 
     return decorate
+
+
+# Most of these ops take sizes or axes as their second operand.
+_directed = partial(moving, domains={1: STRUCTURE})
+_reshaping = partial(_directed, grad=lambda g, x, *others, **attrs: g.reshape(x.shape))
 
 
 def sizes_in(check: Check, vector: Operand) -> list[Dim] | None:
@@ -49,6 +53,14 @@ def sizes_in(check: Check, vector: Operand) -> list[Dim] | None:
     if elements is None or None in elements:
         check.may_fail()
     return elements
+
+
+def shape_in(check: Check, vector: Operand) -> Shape | None:
+    """As `sizes_in`, for sizes that must not be negative."""
+    sizes = sizes_in(check, vector)
+    for size in sizes or ():
+        check.at_most(0, size, "a size is negative")
+    return None if sizes is None else tuple(sizes)
 
 
 def _reshape_type(check: Check, x: Operand, shape: Operand, *, zero_copies: bool) -> Type:
@@ -80,18 +92,12 @@ def _reshaped_dim(check: Check, x: Operand, axis: int, size: Dim, zero_copies: b
     return None
 
 
-def _reshaped_back(g: Term, x: Term, *others: Term, **attrs: Any) -> Term:
-    return g.reshape(x.shape)
-
-
-@moving(
+@_reshaping(
     _reshape_type,
     lambda rng: [
         sample(floats(rng, 2, 6), [3, -1, 2]),
         sample(floats(rng, 2, 3, 2), [0, 6], zero_copies=True),
     ],
-    domains={1: STRUCTURE},
-    grad=_reshaped_back,
 )
 def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
     """The same elements in another shape. -1 takes the rest; with `zero_copies`, 0 keeps a size."""
@@ -103,35 +109,28 @@ def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
     return x.reshape(sizes)
 
 
-def _unknown_axes_shape(x: Operand, axes: Operand, direction: int) -> Shape | None:
-    count = axes.size
-    if x.rank is None or not isinstance(count, int):
-        return None
-    return (None,) * (x.rank + direction * count)
+def unknown_sizes(x: Operand, added: Dim = 0) -> Shape | None:
+    """The shape of a result of which only this is known: it has `added` more axes than x."""
+    return (None,) * (x.rank + added) if x.rank is not None and isinstance(added, int) else None
 
 
 def _squeeze_type(check: Check, x: Operand, axes: Operand) -> Type:
     dropped = known_axes(check, axes, x.rank)
     if dropped is None or x.shape is None:
-        return TensorType(x.dtype, _unknown_axes_shape(x, axes, -1))
+        return TensorType(x.dtype, unknown_sizes(x, dims.subtract(0, axes.size)))
     for axis in dropped:
         check.equal(x.shape[axis], 1, "a squeezed size and 1")
     return TensorType(x.dtype, tuple(n for axis, n in enumerate(x.shape) if axis not in dropped))
 
 
-@moving(
-    _squeeze_type,
-    lambda rng: [sample(floats(rng, 1, 3, 1), [0, -1])],
-    domains={1: STRUCTURE},
-    grad=_reshaped_back,
-)
+@_reshaping(_squeeze_type, lambda rng: [sample(floats(rng, 1, 3, 1), [0, -1])])
 def squeeze(x: Array, axes: Array) -> Array:
     """x without the given axes, whose sizes must be 1."""
     return x.squeeze(as_ints(axes))
 
 
 def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
-    unknown = _unknown_axes_shape(x, axes, 1)
+    unknown = unknown_sizes(x, axes.size)
     added = known_axes(check, axes, None if unknown is None else len(unknown))
     if added is None or unknown is None or x.shape is None:
         return TensorType(x.dtype, unknown)
@@ -140,12 +139,7 @@ def _unsqueeze_type(check: Check, x: Operand, axes: Operand) -> Type:
     return TensorType(x.dtype, shape)
 
 
-@moving(
-    _unsqueeze_type,
-    lambda rng: [sample(floats(rng, 2, 3), [0, -1])],
-    domains={1: STRUCTURE},
-    grad=_reshaped_back,
-)
+@_reshaping(_unsqueeze_type, lambda rng: [sample(floats(rng, 2, 3), [0, -1])])
 def unsqueeze(x: Array, axes: Array) -> Array:
     """x with axes of size 1 at the given positions of the result."""
     added = as_ints(axes)
@@ -168,16 +162,12 @@ def transpose(x: Array, *, perm: tuple[int, ...]) -> Array:
 
 
 def _expand_type(check: Check, x: Operand, shape: Operand) -> Type:
-    sizes = sizes_in(check, shape)
-    for size in sizes or ():
-        check.at_most(0, size, "a size is negative")
-    return TensorType(x.dtype, check.broadcast(x.shape, None if sizes is None else tuple(sizes)))
+    return TensorType(x.dtype, check.broadcast(x.shape, shape_in(check, shape)))
 
 
-@moving(
+@_directed(
     _expand_type,
     lambda rng: [sample(floats(rng, 3, 1), [2, 1, 4])],
-    domains={1: STRUCTURE},
     grad=lambda g, x, shape, y: summed_to(g, x),
 )
 def expand(x: Array, shape: Array) -> Array:
@@ -195,19 +185,14 @@ def expand(x: Array, shape: Array) -> Array:
 def _tile_type(check: Check, x: Operand, repeats: Operand) -> Type:
     counts = sizes_in(check, repeats)
     if counts is None:
-        return TensorType(x.dtype, None if x.rank is None else (None,) * x.rank)
+        return TensorType(x.dtype, unknown_sizes(x))
     check.equal(x.rank, len(counts), "the rank and the number of repeats")
     for count in counts:
         check.at_most(0, count, "a count is negative")
     return TensorType(x.dtype, tuple(dims.multiply(x.dim(at), n) for at, n in enumerate(counts)))
 
 
-@moving(
-    _tile_type,
-    lambda rng: [sample(floats(rng, 2, 3), [2, 3])],
-    domains={1: STRUCTURE},
-    grad=retracing("tile"),
-)
+@_directed(_tile_type, lambda rng: [sample(floats(rng, 2, 3), [2, 3])], grad=retracing("tile"))
 def tile(x: Array, repeats: Array) -> Array:
     """x repeated whole along each axis."""
     counts = as_ints(repeats)
@@ -270,18 +255,16 @@ def _split_type(check: Check, x: Operand, sizes: Operand, *, axis: int) -> Type:
         count: Any = sizes.size
         lengths = [None] * count if sizes.value is None else [int(n) for n in sizes.value.flat]
     check.that(bool(lengths), "there are no parts")
-    if x.rank is not None:
-        check.axis(axis, x.rank)
+    check.has_axis(x, axis)
     for length in lengths:
         check.at_most(0, length, "a size is negative")
     check.equal(x.dim(axis), dims.total(lengths), "the axis and the sum of the sizes")
     return TupleType(tuple(TensorType(x.dtype, with_dim(x.shape, axis, n)) for n in lengths))
 
 
-@moving(
+@_directed(
     _split_type,
     lambda rng: [sample(floats(rng, 2, 5), [2, 3], axis=1)],
-    domains={1: STRUCTURE},
     grad=lambda parts, x, sizes, y, axis: ir.concat(*parts, axis=axis),
 )
 def split(x: Array, sizes: Array, *, axis: int = 0) -> tuple[Array, ...]:
@@ -291,15 +274,11 @@ def split(x: Array, sizes: Array, *, axis: int = 0) -> tuple[Array, ...]:
     return tuple(np.split(x, np.cumsum(sizes)[:-1], axis))
 
 
-def _shape_of_dims(x: Operand) -> Array | None:
-    return None if x.shape is None else np.array(x.shape, object)
-
-
 @define(
     lambda check, x: TensorType("int64", (x.rank,)),
     Role.MOVES,
     lambda rng: [sample(floats(rng, 2, 3))],
-    symbolic=_shape_of_dims,
+    symbolic=lambda x: None if x.shape is None else np.array(x.shape, object),
     grad=GIVES_INTEGERS,
 )
 def shape_of(x: Array) -> Array:

@@ -15,7 +15,7 @@ from irtest.ir.operand import Check, Operand
 from irtest.ir.types import Shape
 from irtest.ops import bounds
 from irtest.ops.define import define, floats, integers, sample
-from irtest.ops.terms import Term, ir, numbered, product, sent_back, summed_to
+from irtest.ops.terms import Term, ir, numbered, sent_back, summed_to
 
 _SUBSCRIPTS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -54,7 +54,7 @@ def _matmul_grad(g: Term, p: Term, q: Term, y: Term) -> tuple[Term, Term]:
     by_left = summed_to(g @ right.swap(-1, -2), left)
     if right.rank == 2 and left.rank > 2:
         # One product sums over the batch too, and makes no copy of the weight for each item.
-        rows = product(left.sizes[:-1])
+        rows = math.prod(left.sizes[:-1])
         left, g = left.reshape([rows, left.size(-1)]), g.reshape([rows, g.size(-1)])
     by_right = summed_to(left.swap(-1, -2) @ g, right)
     return (

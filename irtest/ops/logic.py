@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,19 +9,10 @@ import numpy as np
 from irtest.ir import Dim, Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.limits import FEW_ELEMENTS
-from irtest.ir.op import Interval
+from irtest.ir.op import Interval, NoGradient, Threshold
 from irtest.ir.operand import Check, Operand
 from irtest.ops import bounds
-from irtest.ops.define import (
-    COMPARES,
-    GIVES_BOOLEANS,
-    GIVES_INTEGERS,
-    booleans,
-    check_broadcast,
-    define,
-    floats,
-    sample,
-)
+from irtest.ops.define import GIVES_INTEGERS, booleans, check_broadcast, define, floats, sample
 from irtest.ops.elementwise import elementwise, on_each_dim
 from irtest.ops.terms import ir
 
@@ -35,22 +25,16 @@ def _equal_dims(p: Dim, q: Dim) -> Dim:
     return _decide(p is not None and p == q, dims.differ(p, q))
 
 
-def _ordered_dims(gap: int) -> Callable[[Dim, Dim], Dim]:
+def _ordered_dims(gap: int, p: Dim, q: Dim) -> Dim:
     """Decides `p + gap <= q`."""
-    return lambda p, q: _decide(
-        dims.at_most(dims.add(p, gap), q), dims.at_most(dims.add(q, 1 - gap), p)
-    )
+    return _decide(dims.at_most(dims.add(p, gap), q), dims.at_most(dims.add(q, 1 - gap), p))
 
 
-def _mirrored(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
-    return lambda p, q: function(q, p)
-
-
-_compare = partial(
-    elementwise, role=Role.EXACT, kinds="fi", gives="bool", grad=GIVES_BOOLEANS, thresholds=COMPARES
-)
-_classify = partial(elementwise, bounds=None, role=Role.EXACT, gives="bool", grad=GIVES_BOOLEANS)
-_logical = partial(elementwise, role=Role.EXACT, kinds="b", grad=GIVES_BOOLEANS)
+_boolean = partial(elementwise, role=Role.EXACT, grad=NoGradient("its result is boolean"))
+_compare = partial(_boolean, kinds="fi", gives="bool", thresholds=(Threshold(1, jumps=True),))
+_classify = partial(_boolean, gives="bool", bounds=None)
+_logical = partial(_boolean, kinds="b")
+_connective = partial(_logical, commutative=True)
 _bitwise = partial(elementwise, role=Role.EXACT, kinds="i", grad=GIVES_INTEGERS)
 
 equal = _compare(
@@ -62,30 +46,26 @@ equal = _compare(
     on_dims=_equal_dims,
     bounds=bounds.equal,
 )
-less = _compare("less", np.less, "x < y.", on_dims=_ordered_dims(1))
-less_equal = _compare("less_equal", np.less_equal, "x <= y.", on_dims=_ordered_dims(0))
-greater = _compare("greater", np.greater, "x > y.", on_dims=_mirrored(_ordered_dims(1)))
+less = _compare("less", np.less, "x < y.", on_dims=partial(_ordered_dims, 1))
+less_equal = _compare("less_equal", np.less_equal, "x <= y.", on_dims=partial(_ordered_dims, 0))
+greater = _compare("greater", np.greater, "x > y.", on_dims=lambda p, q: _ordered_dims(1, q, p))
 greater_equal = _compare(
-    "greater_equal", np.greater_equal, "x >= y.", on_dims=_mirrored(_ordered_dims(0))
+    "greater_equal", np.greater_equal, "x >= y.", on_dims=lambda p, q: _ordered_dims(0, q, p)
 )
 isnan = _classify("isnan", np.isnan, "Whether x is NaN.")
 isinf = _classify("isinf", np.isinf, "Whether x is infinite.")
 
 logical_not = _logical("logical_not", np.logical_not, "Not x.", on_dims=partial(dims.subtract, 1))
-logical_and = _logical(
-    "logical_and", np.logical_and, "x and y.", commutative=True, on_dims=dims.minimum
-)
-logical_or = _logical(
-    "logical_or", np.logical_or, "x or y.", commutative=True, on_dims=dims.maximum
-)
-logical_xor = _logical("logical_xor", np.logical_xor, "x or y, not both.", commutative=True)
+logical_and = _connective("logical_and", np.logical_and, "x and y.", on_dims=dims.minimum)
+logical_or = _connective("logical_or", np.logical_or, "x or y.", on_dims=dims.maximum)
+logical_xor = _connective("logical_xor", np.logical_xor, "x or y, not both.")
 
 bitwise_not = _bitwise("bitwise_not", np.invert, "~x.")
 bitwise_and = _bitwise("bitwise_and", np.bitwise_and, "x & y.", commutative=True)
 bitwise_or = _bitwise("bitwise_or", np.bitwise_or, "x | y.", commutative=True)
 bitwise_xor = _bitwise("bitwise_xor", np.bitwise_xor, "x ^ y.", commutative=True)
-left_shift = _bitwise("left_shift", np.left_shift, "x << y.", domains={1: Interval(0, 63)})
-right_shift = _bitwise("right_shift", np.right_shift, "x >> y.", domains={1: Interval(0, 63)})
+left_shift = _bitwise("left_shift", np.left_shift, "x << y.", domain=Interval(0, 63))
+right_shift = _bitwise("right_shift", np.right_shift, "x >> y.", domain=Interval(0, 63))
 
 
 def _where_type(check: Check, condition: Operand, x: Operand, y: Operand) -> Type:

@@ -10,7 +10,7 @@ from irtest.ir import Role, TensorType, Type
 from irtest.ir.dtypes import Array
 from irtest.ir.operand import Check, Operand
 from irtest.ops import bounds
-from irtest.ops.define import NON_NEGATIVE, POSITIVE, define, floats, same_type, sample
+from irtest.ops.define import NON_NEGATIVE, POSITIVE, along_axis_type, define, floats, sample
 from irtest.ops.terms import Term, ir, unless_unused
 
 
@@ -26,7 +26,7 @@ def _layer_norm_grad(g: Term, x: Term, y: Term, *, axis: int, epsilon: float) ->
 
 
 @define(
-    same_type("f"),
+    along_axis_type,
     Role.SUMS,
     lambda rng: [
         sample(floats(rng, 2, 5), epsilon=1e-5),
@@ -48,8 +48,7 @@ def layer_norm(x: Array, *, axis: int = -1, epsilon: float) -> Array:
 
 
 def _batch_norm_type(check: Check, x: Operand, *stats: Operand, axis: int, epsilon: float) -> Type:
-    if x.rank is not None:
-        check.axis(axis, x.rank)
+    check.has_axis(x, axis)
     for vector in stats:
         check.equal(vector.rank, 1, "the rank of a per-channel operand and 1")
         check.equal(vector.size, x.dim(axis), "the numbers of channels")

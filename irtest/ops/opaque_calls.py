@@ -29,7 +29,15 @@ def _opaque_type(check: Check, *operands: Operand, results: Results, **attrs: An
     check.may_fail()
     for dtype, _ in results:
         to_numpy(dtype)
+    check.that(all(_is_shape(shape) for _, shape in results), "a result has a bad shape")
     return TupleType(tuple(TensorType(dtype, shape) for dtype, shape in results))
+
+
+def _is_shape(shape: object) -> bool:
+    """The types come straight from the attributes, which may hold anything."""
+    if not isinstance(shape, tuple):
+        return shape is None
+    return all(size is None or (type(size) is int and size >= 0) for size in shape)
 
 
 @define(_opaque_type, Role.OPAQUE, lambda rng: [], grad=NoGradient("only its own runtime knows it"))

@@ -18,30 +18,21 @@ from irtest.ops.define import GIVES_INTEGERS, Rng, define, floats, sample
 from irtest.ops.terms import Term, ir, sent_back
 from irtest.ops.windows import Pads, Span
 
+_SLIDING = ("window", "strides", "pads", "dilations", "ceil_mode")
 
-def pool_type(
-    check: Check,
-    x: Operand,
-    *,
-    window: tuple[int, ...],
-    strides: tuple[int, ...],
-    pads: Pads,
-    dilations: tuple[int, ...],
-    ceil_mode: bool,
-    kinds: str = "fi",
-    gives: str = "",
-    **others: Any,
-) -> Type:
+
+def _pool_type(check: Check, x: Operand, kinds: str = "fi", gives: str = "", **attrs: Any) -> Type:
+    window, *sliding = (attrs[name] for name in _SLIDING)
     check.equal(x.rank, len(window) + 2, "the rank and that of the window plus 2")
     check.that(min(window, default=0) >= 1, "the window is empty")
     sizes = [x.dim(axis + 2) for axis in range(len(window))]
-    geometry = windows.spans(sizes, window, strides, pads, dilations, ceil_mode)
+    geometry = windows.spans(sizes, window, *sliding)
     shape = (x.dim(0), x.dim(1), *windows.output_sizes(check, geometry))
     dtype = check.dtype(x, kinds=kinds)
     return TensorType(gives or dtype, shape)
 
 
-def pool_samples(rng: Rng) -> Iterator[Sample]:
+def _pool_samples(rng: Rng) -> Iterator[Sample]:
     yield sample(floats(rng, 1, 2, 5, 4), window=(3, 2), strides=(2, 2), pads=(1, 0, 1, 1))
     yield sample(floats(rng, 2, 1, 8), window=(2,), strides=(2,), dilations=(2,), ceil_mode=True)
     yield sample(floats(rng, 1, 1, 5), window=(2,), pads="same_upper")
@@ -66,7 +57,7 @@ def _max_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
     return sent_back(ir.where(places < 0, 0, g), x, places)
 
 
-@define(pool_type, Role.EXACT, pool_samples, grad=_max_pool_grad, bounds=bounds.moved)
+@define(_pool_type, Role.EXACT, _pool_samples, grad=_max_pool_grad, bounds=bounds.moved)
 def max_pool(
     x: Array,
     *,
@@ -82,7 +73,7 @@ def max_pool(
     return _pooled(np.maximum, windows.padded(x, geometry, lowest), geometry)
 
 
-@define(partial(pool_type, gives="int64"), Role.EXACT, pool_samples, grad=GIVES_INTEGERS)
+@define(partial(_pool_type, gives="int64"), Role.EXACT, _pool_samples, grad=GIVES_INTEGERS)
 def argmax_pool(
     x: Array,
     *,
@@ -118,9 +109,9 @@ def _average_pool_grad(g: Term, x: Term, y: Term, **attrs: Any) -> Term:
 
 
 @define(
-    partial(pool_type, kinds="f"),
+    partial(_pool_type, kinds="f"),
     Role.SUMS,
-    pool_samples,
+    _pool_samples,
     grad=_average_pool_grad,
     bounds=bounds.averaged_with_zeros,
 )

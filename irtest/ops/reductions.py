@@ -18,6 +18,7 @@ from irtest.ops import bounds
 from irtest.ops.define import (
     GIVES_INTEGERS,
     STRUCTURE,
+    Rng,
     as_ints,
     define,
     floats,
@@ -25,7 +26,7 @@ from irtest.ops.define import (
     known_axes,
     sample,
 )
-from irtest.ops.layout import sizes_in, with_dim
+from irtest.ops.layout import sizes_in, unknown_sizes, with_dim
 from irtest.ops.terms import Term, ir
 
 
@@ -37,13 +38,14 @@ def _reduced_shape(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
 def _reduction(
     name: str,
     reduce: Callable[..., Any],
-    doc: str,
+    noun: str,
     role: Role,
     grad: Callable[..., Term],
-    kinds: str = "fi",
     **fields: Any,
 ) -> Op:
     """`grad(g, x, axes, y)` gets g and y with the reduced axes kept."""
+    # An op that only picks an element can take booleans too.
+    kinds = "fib" if role is Role.EXACT else "fi"
 
     def rule(g: Term, x: Term, axes: Term, y: Term, *, keepdims: bool) -> Term:
         if not keepdims:
@@ -61,12 +63,9 @@ def _reduction(
         dtype, reduced = check.dtype(x, kinds=kinds), known_axes(check, axes, x.rank)
         if reduced is not None and x.shape is not None:
             return TensorType(dtype, _reduced_shape(x.shape, reduced, keepdims))
-        removed = 0 if keepdims else axes.size
-        if x.rank is None or not isinstance(removed, int):
-            return TensorType(dtype, None)
-        return TensorType(dtype, (None,) * (x.rank - removed))
+        return TensorType(dtype, unknown_sizes(x, 0 if keepdims else dims.subtract(0, axes.size)))
 
-    def samples(rng: np.random.Generator) -> list[Any]:
+    def samples(rng: Rng) -> list[Any]:
         wide = floats(rng, 2, 3, 4)
         return [
             sample(wide, [0, -1]),
@@ -75,7 +74,7 @@ def _reduction(
         ]
 
     fields.update(domains={1: STRUCTURE}, grad=rule)
-    return register(Op(name, kernel, infer, role, samples, doc, **fields))
+    return register(Op(name, kernel, infer, role, samples, f"The {noun} over the axes.", **fields))
 
 
 def _sum(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
@@ -93,14 +92,6 @@ def _mean(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
         # A float would round a total past 2^53.
         return np.asarray((total - np.fmod(total, count)) // count, x.dtype)
     return np.asarray(total / count, x.dtype)
-
-
-def _extreme(function: np.ufunc, end: int) -> Callable[..., Any]:
-    def reduce(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-        ends = (-np.inf, np.inf) if x.dtype.kind == "f" else integer_range(name_of(x.dtype))
-        return function.reduce(x, axes, keepdims=keepdims, initial=x.dtype.type(ends[end]))
-
-    return reduce
 
 
 def _product_of_dims(x: Operand, axes: Operand, *, keepdims: bool) -> Array | None:
@@ -132,41 +123,28 @@ def _extreme_grad(g: Term, x: Term, axes: Term, y: Term) -> Term:
     return ir.where(won, g / ir.reduce_sum(won.cast(g.dtype), axes, keepdims=True), 0)
 
 
-reduce_sum = _reduction(
-    "reduce_sum", _sum, "The sum over the axes.", Role.SUMS, _sum_grad, bounds=bounds.summed
-)
+def _extreme(name: str, function: np.ufunc, noun: str, end: int) -> Op:
+    """`end` picks the result for no elements: the least value (0) or the greatest (1)."""
+
+    def reduce(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+        ends = (-np.inf, np.inf) if x.dtype.kind == "f" else integer_range(name_of(x.dtype))
+        return function.reduce(x, axes, keepdims=keepdims, initial=x.dtype.type(ends[end]))
+
+    return _reduction(name, reduce, noun, Role.EXACT, _extreme_grad, bounds=bounds.moved)
+
+
+reduce_sum = _reduction("reduce_sum", _sum, "sum", Role.SUMS, _sum_grad, bounds=bounds.summed)
 reduce_mean = _reduction(
-    "reduce_mean", _mean, "The mean over the axes.", Role.SUMS, _mean_grad, bounds=bounds.averaged
+    "reduce_mean", _mean, "mean", Role.SUMS, _mean_grad, bounds=bounds.averaged
 )
 reduce_prod = _reduction(
-    "reduce_prod",
-    _product,
-    "The product over the axes.",
-    Role.SUMS,
-    _product_grad,
-    symbolic=_product_of_dims,
+    "reduce_prod", _product, "product", Role.SUMS, _product_grad, symbolic=_product_of_dims
 )
-reduce_max = _reduction(
-    "reduce_max",
-    _extreme(np.maximum, 0),
-    "The largest over the axes.",
-    Role.EXACT,
-    _extreme_grad,
-    "fib",
-    bounds=bounds.moved,
-)
-reduce_min = _reduction(
-    "reduce_min",
-    _extreme(np.minimum, 1),
-    "The smallest over the axes.",
-    Role.EXACT,
-    _extreme_grad,
-    "fib",
-    bounds=bounds.moved,
-)
+reduce_max = _extreme("reduce_max", np.maximum, "largest", 0)
+reduce_min = _extreme("reduce_min", np.minimum, "smallest", 1)
 
 
-def _position(name: str, find: Callable[..., Any], doc: str, **fields: Any) -> Op:
+def _position(name: str, find: Callable[..., Any], noun: str, **fields: Any) -> Op:
     def kernel(x: Array, *, axis: int, keepdims: bool = False, last: bool = False) -> Array:
         found = find(np.flip(x, axis) if last else x, axis, keepdims=bool(keepdims))
         return np.asarray(x.shape[axis] - 1 - found if last else found, np.int64)
@@ -180,32 +158,19 @@ def _position(name: str, find: Callable[..., Any], doc: str, **fields: Any) -> O
         check.at_most(1, x.shape[axis], "the axis is empty")
         return TensorType("int64", _reduced_shape(x.shape, [axis], keepdims))
 
-    def samples(rng: np.random.Generator) -> list[Any]:
+    def samples(rng: Rng) -> list[Any]:
         ties = integers(rng, 3, 9) // 5
         return [sample(floats(rng, 3, 4), axis=0), sample(ties, axis=-1, keepdims=True, last=True)]
 
-    return register(
-        Op(name, kernel, infer, Role.EXACT, samples, doc, grad=GIVES_INTEGERS, **fields)
-    )
+    doc = f"Where along an axis the first, or `last`, {noun} is."
+    return register(Op(name, kernel, infer, Role.EXACT, samples, doc, **fields))
 
 
-argmax = _position(
-    "argmax",
-    np.argmax,
-    "Where along an axis the first, or `last`, maximum is.",
-    bounds=bounds.position,
-)
-argmin = _position(
-    "argmin",
-    np.argmin,
-    "Where along an axis the first, or `last`, minimum is.",
-    bounds=bounds.position,
-)
+argmax = _position("argmax", np.argmax, "maximum", grad=GIVES_INTEGERS, bounds=bounds.position)
+argmin = _position("argmin", np.argmin, "minimum", grad=GIVES_INTEGERS, bounds=bounds.position)
 
 
-def _running(
-    name: str, function: np.ufunc, noun: str, grad: Callable[..., Term], **fields: Any
-) -> Op:
+def _running(name: str, function: np.ufunc, noun: str, **fields: Any) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
         order = slice(None, None, -1 if reverse else 1)
         totals = function.accumulate(np.moveaxis(x, axis.item(), 0)[order], 0, x.dtype)
@@ -218,15 +183,13 @@ def _running(
         known_axes(check, axis, x.rank)
         return TensorType(check.dtype(x, kinds="fi"), x.shape)
 
-    def samples(rng: np.random.Generator) -> list[Any]:
+    def samples(rng: Rng) -> list[Any]:
         backwards = sample(floats(rng, 4, 2), 0, exclusive=True, reverse=True)
         return [sample(floats(rng, 2, 4), 1), backwards]
 
     doc = f"Running {noun}s along an axis; `exclusive` leaves each element out of its own {noun}."
-    domains = {1: STRUCTURE}
-    return register(
-        Op(name, kernel, infer, Role.SUMS, samples, doc, domains=domains, grad=grad, **fields)
-    )
+    fields.update(domains={1: STRUCTURE})
+    return register(Op(name, kernel, infer, Role.SUMS, samples, doc, **fields))
 
 
 def _cumsum_grad(g: Term, x: Term, axis: Term, y: Term, *, exclusive: bool, reverse: bool) -> Term:
@@ -246,18 +209,17 @@ cumsum = _running(
     "cumsum",
     np.add,
     "sum",
-    _cumsum_grad,
+    grad=_cumsum_grad,
     bounds=bounds.summed,
     terms=lambda x, axis, **attrs: x.shape[axis.item()],
 )
-cumprod = _running("cumprod", np.multiply, "product", _cumprod_grad)
+cumprod = _running("cumprod", np.multiply, "product", grad=_cumprod_grad)
 
 
 def _top_k_type(check: Check, x: Operand, k: Operand, *, axis: int, largest: bool) -> Type:
     check.equal(k.size, 1, "the number of counts and 1")
     count = (sizes_in(check, k) or [None])[0]
-    if x.rank is not None:
-        check.axis(axis, x.rank)
+    check.has_axis(x, axis)
     check.at_most(0, count, "k is negative")
     check.at_most(count, x.dim(axis), "k is past the size of the axis")
     shape = with_dim(x.shape, axis, count)

@@ -11,7 +11,7 @@ from irtest.ir.dtypes import Array
 from irtest.ir.limits import check_size
 from irtest.ir.operand import Check, Operand
 from irtest.ops.define import STRUCTURE, as_ints, floats, known_axes, sample
-from irtest.ops.layout import moving, sizes_in
+from irtest.ops.layout import moving, sizes_in, unknown_sizes
 from irtest.ops.terms import Term, ir, numbered, retracing, sent_back
 
 # No axis is this long, so a bound past it always means "to the end".
@@ -47,7 +47,7 @@ def _slice_type(
 ) -> Type:
     cut = known_axes(check, axes, x.rank)
     if cut is None or x.shape is None:
-        return TensorType(x.dtype, None if x.rank is None else (None,) * x.rank)
+        return TensorType(x.dtype, unknown_sizes(x))
     unknown: list[Dim] = [None] * len(cut)
     given = (sizes_in(check, vector) for vector in (starts, stops, steps))
     vectors = [unknown if vector is None else vector for vector in given]
@@ -93,7 +93,7 @@ def _pad_type(
     dtype = check.dtype(x, value)
     fronts, backs = sizes_in(check, before), sizes_in(check, after)
     if fronts is None or backs is None:
-        return TensorType(dtype, None if x.rank is None else (None,) * x.rank)
+        return TensorType(dtype, unknown_sizes(x))
     check.equal(x.rank, len(fronts), "the rank and the number of widths")
     sizes = []
     for axis, (front, back) in enumerate(zip(fronts, backs, strict=True)):

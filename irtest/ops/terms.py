@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from irtest.ir import Atom, Error, TensorType, TupleType, dims
+from irtest.ir import Atom, Builder, Error, TensorType, TupleType, dims
 from irtest.ir.dtypes import array_of
-
-if TYPE_CHECKING:
-    from irtest.ir.builder import Builder
 
 
 class UnknownRank(Error):
@@ -157,10 +153,6 @@ def unless_unused(gradient: Term, g: Term, axes: Sequence[int] = ()) -> Term:
 
 def at_least(size: Size, least: int) -> Size:
     return max(size, least) if isinstance(size, int) else ir.maximum(size, least)
-
-
-def product(sizes: Sequence[Size]) -> Size:
-    return math.prod(sizes)
 
 
 def positions(length: Term) -> Term:
