@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from irtest.base.wording import nearest
 from irtest.ir import Error, Module
@@ -21,9 +21,6 @@ from irtest.passes import (
     pipelines,
 )
 from irtest.passes.manager import Instrument, Pass, Pipeline, Transform, as_pass, run_each
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "irtest.passes"
 
@@ -61,8 +58,6 @@ def available() -> list[str]:
 
 def resolve(spec: Spec) -> Pass:
     """The pass for a name, a `module:function` or a function; for several, their pipeline."""
-    if callable(spec):
-        return as_pass(spec)
     passes = _resolve_each(spec)
     return passes[0] if len(passes) == 1 else Pipeline(passes)
 
@@ -80,10 +75,11 @@ def _resolve_each(spec: Spec) -> list[Pass]:
     return [found for item in spec for found in _resolve_each(item)]
 
 
-def _entry_points() -> dict[str, EntryPoint]:
+def _entry_points() -> dict[str, str]:
+    """The `module:function` of each pass that an installed package offers."""
     from importlib.metadata import entry_points
 
-    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return {p.name: f"{p.module}:{p.attr}" for p in entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def _named(name: str) -> Pass:
@@ -91,8 +87,8 @@ def _named(name: str) -> Pass:
         return OURS[name]
     if ":" in name:
         return _adopted(load_object(name), name, "")
-    if (point := _entry_points().get(name)) is not None:
-        return _adopted(load_object(f"{point.module}:{point.attr}"), name, name)
+    if spec := _entry_points().get(name):
+        return _adopted(load_object(spec), name, name)
     if name == fusion.fuse_ops_by_pattern.__name__:
         raise Error(f"{name} needs patterns: make the pass in Python, and name it as module:name")
     names = available()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from attrs import evolve
 
-from irtest.ir import Block, Body, FunctionCall, Module, walk
+from irtest.ir import Body, FunctionCall, Module, walk
 from irtest.passes.manager import module_pass
 from irtest.passes.numbering import Numbering
-from irtest.passes.rebuild import map_bodies, map_functions
+from irtest.passes.rebuild import map_bindings, map_bodies, map_functions
 from irtest.passes.rewriter import Rewriter
 
 
@@ -35,10 +35,7 @@ def eliminate_dead_code(module: Module) -> Module:
 
     def prune(body: Body) -> Body:
         live = set(walk.live_bindings(body, module))
-        blocks = (
-            Block(tuple(filter(live.__contains__, b.bindings)), b.dataflow) for b in body.blocks
-        )
-        return evolve(body, blocks=tuple(block for block in blocks if block.bindings))
+        return map_bindings(body, lambda binding: binding if binding in live else None)
 
     pruned = map_functions(module, lambda function: map_bodies(function, prune))
     needed = {function.name for function in module.public}

@@ -10,25 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import evolve, frozen
 
-from irtest.ir import (
-    Atom,
-    Attrs,
-    Binding,
-    Block,
-    Body,
-    Builder,
-    Function,
-    FunctionCall,
-    Module,
-    ShapeExpr,
-    Var,
-    dims,
-    types,
-    walk,
-)
+from irtest import ir
+from irtest.ir import dims, types, walk
 from irtest.ir.names import Hint, Namer
 from irtest.passes.cleanup import canonicalize_bindings
-from irtest.passes.rebuild import map_bodies, one_block, swapped, with_parts
+from irtest.passes.rebuild import map_bindings, map_bodies, one_block, swapped, with_parts
 from irtest.passes.rewriter import Rewriter
 from irtest.passes.rule_passes import use_counts
 
@@ -40,15 +26,15 @@ COMPOSITE = "composite"
 class Group:
     """Bindings of one body, in order. The last is the result."""
 
-    bindings: Sequence[Binding]
+    bindings: Sequence[ir.Binding]
     name: str
     composite: str
 
 
-class FunctionGraph(Builder):
+class FunctionGraph(ir.Builder):
     """What is known of the values of an existing function, for patterns to match."""
 
-    def __init__(self, function: Function, module: Module) -> None:
+    def __init__(self, function: ir.Function, module: ir.Module) -> None:
         super().__init__()
         self.functions = dict(module.by_name)
         self._uses = use_counts(function)
@@ -56,15 +42,18 @@ class FunctionGraph(Builder):
             self._facts[binding.var] = self.infer(binding.value).fact
             self._definitions[binding.var] = binding.value
 
-    def uses(self, var: Var) -> int:
+    def uses(self, var: ir.Var) -> int:
         return self._uses[var]
 
 
-def fuse_groups(module: Module, find: Callable[[Body, FunctionGraph], Iterable[Group]]) -> Module:
+Find = Callable[[ir.Body, FunctionGraph], Iterable[Group]]
+
+
+def fuse_groups(module: ir.Module, find: Find) -> ir.Module:
     """Turn the groups that `find` gives for each body into calls. Fused functions stay whole."""
     plain = canonicalize_bindings(module)
     namer = Namer(plain.by_name)
-    functions: list[Function] = []
+    functions: list[ir.Function] = []
     for function in plain.functions:
         if COMPOSITE not in function.attrs:
             function = _fused(function, plain, find, namer, functions)
@@ -76,61 +65,59 @@ def fuse_groups(module: Module, find: Callable[[Body, FunctionGraph], Iterable[G
 
 
 def _fused(
-    function: Function,
-    module: Module,
-    find: Callable[[Body, FunctionGraph], Iterable[Group]],
-    namer: Namer,
-    made: list[Function],
-) -> Function:
+    function: ir.Function, module: ir.Module, find: Find, namer: Namer, made: list[ir.Function]
+) -> ir.Function:
     graph = FunctionGraph(function, module)
 
-    def fuse_body(body: Body) -> Body:
+    def fuse_body(body: ir.Body) -> ir.Body:
         groups = {group.bindings[-1]: group for group in find(body, graph)}
         hidden = {binding for group in groups.values() for binding in group.bindings[:-1]}
 
-        def call(binding: Binding) -> Binding:
+        def call(binding: ir.Binding) -> ir.Binding | None:
             if binding not in groups:
-                return binding
+                return None if binding in hidden else binding
             callee, arguments = _outlined(groups[binding], function, namer)
             made.append(callee)
-            return Binding(binding.var, FunctionCall(callee.name, arguments))
+            return ir.Binding(binding.var, ir.FunctionCall(callee.name, arguments))
 
-        blocks = (
-            Block(tuple(call(b) for b in block.bindings if b not in hidden), block.dataflow)
-            for block in body.blocks
-        )
-        return evolve(body, blocks=tuple(blocks))
+        return map_bindings(body, call)
 
     return map_bodies(function, fuse_body)
 
 
-def _outlined(group: Group, caller: Function, namer: Namer) -> tuple[Function, tuple[Var, ...]]:
+def _outlined(
+    group: Group, caller: ir.Function, namer: Namer
+) -> tuple[ir.Function, tuple[ir.Var, ...]]:
     """The function that computes a group, and the arguments to call it with."""
     inside = {binding.var for binding in group.bindings}
     read = [atom for binding in group.bindings for atom in walk.reads(binding.value)]
-    arguments = list(dict.fromkeys(x for x in read if isinstance(x, Var) and x not in inside))
-    sizes = [size for atom in read if isinstance(atom, ShapeExpr) for size in atom.dims]
+    arguments = list(dict.fromkeys(x for x in read if isinstance(x, ir.Var) and x not in inside))
+    sizes = [size for atom in read if isinstance(atom, ir.ShapeExpr) for size in atom.dims]
     arguments += _symbol_carriers(arguments, dims.symbols_of(sizes), caller)
-    params: dict[Var, Atom] = {var: Var(Hint(var.name), var.type) for var in arguments}
+    params: dict[ir.Var, ir.Atom] = {var: ir.Var(Hint(var.name), var.type) for var in arguments}
     bindings = [
-        Binding(b.var, with_parts(b.value, [swapped(x, params) for x in walk.operands_of(b.value)]))
+        ir.Binding(
+            b.var, with_parts(b.value, [swapped(x, params) for x in walk.operands_of(b.value)])
+        )
         for b in group.bindings
     ]
-    function = Function(
-        tuple(param for param in params.values() if isinstance(param, Var)),
+    function = ir.Function(
+        tuple(param for param in params.values() if isinstance(param, ir.Var)),
         one_block(bindings),
         bindings[-1].var,
         name=namer.fresh(group.name),
         public=False,
-        attrs=Attrs({COMPOSITE: group.composite}),
+        attrs=ir.Attrs({COMPOSITE: group.composite}),
     )
     return function, tuple(arguments)
 
 
-def _symbol_carriers(arguments: Sequence[Var], used: Sequence[str], caller: Function) -> list[Var]:
+def _symbol_carriers(
+    arguments: Sequence[ir.Var], used: Sequence[str], caller: ir.Function
+) -> list[ir.Var]:
     """The caller's parameters to pass on, so that every symbol is the size of some axis."""
     sites = types.symbol_sites(param.type for param in caller.params)
-    carriers: list[Var] = []
+    carriers: list[ir.Var] = []
     while True:
         given = [var.type for var in (*arguments, *carriers)]
         wanted = [*used, *(name for type_ in given for name in types.symbols_of(type_))]

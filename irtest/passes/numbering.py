@@ -24,10 +24,8 @@ __all__ = ["Need", "Numbering", "Path", "unmet"]
 class Numbering(Rewriter):
     """Shares common subexpressions. Two atoms with the same `number` always hold the same bits."""
 
-    def __init__(
-        self, rules: Iterable[Rule] = (), *, forward: bool = False, inline: bool = False
-    ) -> None:
-        super().__init__(rules, forward=forward, inline=inline)
+    def __init__(self, rules: Iterable[Rule] = (), **options: bool) -> None:
+        super().__init__(rules, **options)
         self.needs: set[Need] = set()
         """What the body being built needs in order to run."""
         self.effects: list[int] = []

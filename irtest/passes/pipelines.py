@@ -8,9 +8,12 @@ from irtest.passes.cleanup import canonicalize_bindings, eliminate_dead_code
 from irtest.passes.fusion import fuse_elementwise
 from irtest.passes.manager import Pipeline, module_pass
 from irtest.passes.ordering import canonical_order
+from irtest.passes.rewriter import rules_in
 from irtest.passes.rule_passes import rule_pass
 
-fold_constants, *FAMILIES = (rule_pass(name, *family) for name, family in RULE_FAMILIES.items())
+fold_constants, *FAMILIES = (
+    rule_pass(name, rules_in(vars(family)), doc) for name, (family, doc) in RULE_FAMILIES.items()
+)
 
 
 @module_pass

@@ -41,6 +41,14 @@ def one_block(bindings: Iterable[ir.Binding]) -> tuple[ir.Block, ...]:
     return (block,) if block.bindings else ()
 
 
+def map_bindings(body: B, change: Callable[[ir.Binding], ir.Binding | None]) -> B:
+    """`body` with each of its own bindings changed, or dropped where `change` gives `None`."""
+    blocks = (
+        ir.Block(tuple(filter(None, map(change, b.bindings))), b.dataflow) for b in body.blocks
+    )
+    return evolve(body, blocks=tuple(block for block in blocks if block.bindings))
+
+
 def map_bodies(body: B, change: Callable[[ir.Body], ir.Body]) -> B:
     """`body` with `change` applied to every body inside it, innermost first, and then to itself."""
 
@@ -51,8 +59,7 @@ def map_bodies(body: B, change: Callable[[ir.Body], ir.Body]) -> B:
         operands = walk.operands_of(binding.value)
         return ir.Binding(binding.var, with_parts(binding.value, operands, bodies))
 
-    blocks = tuple(ir.Block(tuple(map(visit, b.bindings)), b.dataflow) for b in body.blocks)
-    changed = change(evolve(body, blocks=blocks))
+    changed = change(map_bindings(body, visit))
     return evolve(body, blocks=changed.blocks, result=changed.result)
 
 
@@ -74,9 +81,6 @@ def with_sources(function: ir.Function, more: Mapping[ir.Var, Iterable[str]]) ->
         return ir.Binding(var, expr)
 
     def copy(body: B) -> B:
-        blocks = tuple(
-            ir.Block(tuple(map(copy_binding, b.bindings)), b.dataflow) for b in body.blocks
-        )
-        return evolve(body, blocks=blocks, result=swapped(body.result, values))
+        return evolve(map_bindings(body, copy_binding), result=swapped(body.result, values))
 
     return copy(function) if more else function

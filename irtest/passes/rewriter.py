@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -93,7 +94,7 @@ class Rewriter(ir.Builder):
         """How often each rule fired."""
         self.folded: dict[ir.Call, ir.Atom] = {}
         """Calls on constants that were evaluated, so that shared weights are folded once."""
-        self._merged_sources: dict[ir.Var, dict[str, None]] = {}
+        self._merged_sources: dict[ir.Var, list[str]] = defaultdict(list)
         self._rules = tuple(rules)
         self._rules_by_op: dict[str, list[Rule]] = {}
         self._active: list[str] = []
@@ -113,7 +114,7 @@ class Rewriter(ir.Builder):
         name = function.name
         copy = self.function(result, name, function.outputs, function.public, function.attrs)
         self.functions[name] = with_sources(copy, self._merged_sources)
-        self._merged_sources = {}
+        self._merged_sources.clear()
         return self.functions[name]
 
     def again(self, call: ir.Call, *operands: Any, **attrs: Any) -> ir.Atom:
@@ -144,10 +145,7 @@ class Rewriter(ir.Builder):
         kept = self.kept_bindings(body, scope.module)
         for block in body.blocks:
             bindings = [b for b in block.bindings if kept is None or b.var in kept]
-            if blocks and self.keep_blocks:
-                with self.block(block.dataflow):
-                    self._copy_bindings(bindings, scope)
-            else:
+            with self.block(block.dataflow) if blocks and self.keep_blocks else nullcontext():
                 self._copy_bindings(bindings, scope)
         return self.copy_atom(body.result, scope)
 
@@ -163,13 +161,10 @@ class Rewriter(ir.Builder):
                 self._hint = binding.var.name
                 value = scope.values[binding.var] = self.copy_binding(binding, scope)
                 if isinstance(value, ir.Var) and value.sources is not binding.var.sources:
-                    self._merge_sources(value, binding.var.sources)
+                    for name in binding.var.sources:
+                        self._merged_sources[value].append(name)
         finally:
             self.sources, self._hint = outer
-
-    def _merge_sources(self, var: ir.Var, names: Iterable[str]) -> None:
-        for name in names:
-            self._merged_sources.setdefault(var, {})[name] = None
 
     def copy_binding(self, binding: ir.Binding, scope: Scope) -> ir.Atom:
         expr, name = binding.value, binding.var.name
@@ -246,14 +241,8 @@ class Rewriter(ir.Builder):
                 self.infer(expr)
                 return expr.value.fields[expr.index]
         inferred = self.infer(expr)
-        if isinstance(expr, ir.Call):
-            fired = self._apply_rules(expr, inferred.fact)
-            if fired is not None:
-                applied, replacement = fired
-                if inferred.unsure and applied.keeps_failures:
-                    inferred = evolve(inferred, unsure=False)
-                self.replaced(expr, inferred, replacement)
-                return replacement
+        if isinstance(expr, ir.Call) and (made := self._apply_rules(expr, inferred)) is not None:
+            return made
         return self.place(expr, inferred, name or self._hint)
 
     def place(self, expr: ir.Expr, inferred: Inferred, name: str) -> ir.Atom:
@@ -274,7 +263,7 @@ class Rewriter(ir.Builder):
         """Called when rules nest past the limit. If it returns, the call is left as it is."""
         raise NotConverging(f"these rules keep firing on each other's results: {', '.join(names)}")
 
-    def _apply_rules(self, call: ir.Call, result: Fact) -> tuple[Rule, ir.Atom] | None:
+    def _apply_rules(self, call: ir.Call, inferred: Inferred) -> ir.Atom | None:
         name = call.op.name
         if name not in self._rules_by_op:
             kind = ELEMENTWISE if call.op.elementwise else name
@@ -287,12 +276,15 @@ class Rewriter(ir.Builder):
         for candidate in self._rules_by_op[name]:
             self._active.append(candidate.name)
             try:
-                replacement = candidate.apply(self, call, result)
+                replacement = candidate.apply(self, call, inferred.fact)
             finally:
                 self._active.pop()
             if replacement is not None:
                 self.fired[candidate.name] += 1
-                return candidate, replacement
+                if inferred.unsure and candidate.keeps_failures:
+                    inferred = evolve(inferred, unsure=False)
+                self.replaced(call, inferred, replacement)
+                return replacement
         return None
 
 

@@ -6,19 +6,8 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from irtest.ir import (
-    Atom,
-    Binding,
-    Body,
-    Constant,
-    If,
-    Module,
-    ShapeExpr,
-    TupleExpr,
-    TupleType,
-    Var,
-    walk,
-)
+from irtest import ir
+from irtest.ir import walk
 from irtest.passes.canonical import (
     attributes,
     broadcasts,
@@ -36,25 +25,25 @@ from irtest.passes.canonical import (
 )
 from irtest.passes.canonical.shapes import reshaped, shape_of, shrunk, vector
 from irtest.passes.numbering import Numbering
-from irtest.passes.rewriter import Rule, Scope
+from irtest.passes.rewriter import Rule, Scope, rules_in
 
 RULE_FAMILIES = {
-    "fold_constants": (folding.RULES, "Evaluate calls on constants, and arithmetic on sizes."),
-    "simplify_attributes": (attributes.RULES, "Give axes and attributes one spelling."),
-    "simplify_padding": (padding.RULES, "Give pads and windows one spelling."),
-    "simplify_casts": (casts.RULES, "Drop casts that lose nothing."),
-    "simplify_identities": (identities.RULES, "Apply identities that keep every bit."),
-    "simplify_comparisons": (comparisons.RULES, "Mirror comparisons; simplify `where`."),
-    "simplify_reshapes": (reshapes.RULES, "Merge reshapes, squeezes and unsqueezes."),
-    "simplify_broadcasts": (broadcasts.RULES, "Expand late, or not at all."),
-    "simplify_transposes": (transposes.RULES, "Merge transposes, also across reshapes."),
-    "simplify_slices": (slices.RULES, "Turn splits and regular gathers into one slice."),
-    "simplify_concats": (concats.RULES, "Flatten concats and join neighbouring parts."),
-    "simplify_reductions": (reductions.RULES, "Give reductions one form."),
-    "sink_layout": (sinking.RULES, "Move reshapes and transposes past other ops."),
+    "fold_constants": (folding, "Evaluate calls on constants, and arithmetic on sizes."),
+    "simplify_attributes": (attributes, "Give axes and attributes one spelling."),
+    "simplify_padding": (padding, "Give pads and windows one spelling."),
+    "simplify_casts": (casts, "Drop casts that lose nothing."),
+    "simplify_identities": (identities, "Apply identities that keep every bit."),
+    "simplify_comparisons": (comparisons, "Mirror comparisons; simplify `where`."),
+    "simplify_reshapes": (reshapes, "Merge reshapes, squeezes and unsqueezes."),
+    "simplify_broadcasts": (broadcasts, "Expand late, or not at all."),
+    "simplify_transposes": (transposes, "Merge transposes, also across reshapes."),
+    "simplify_slices": (slices, "Turn splits and regular gathers into one slice."),
+    "simplify_concats": (concats, "Flatten concats and join neighbouring parts."),
+    "simplify_reductions": (reductions, "Give reductions one form."),
+    "sink_layout": (sinking, "Move reshapes and transposes past other ops."),
 }
-"""The rules of each family and what they do, by the name of the pass that runs just those."""
-RULES = tuple(rule for rules, _ in RULE_FAMILIES.values() for rule in rules)
+"""The module of each family and what its rules do, by the name of the pass that runs just those."""
+RULES = tuple(rule for family, _ in RULE_FAMILIES.values() for rule in rules_in(vars(family)))
 """Every exact rule, in the order in which they are tried."""
 
 
@@ -67,42 +56,42 @@ class Canonicalizer(Numbering):
     def __init__(self, rules: Sequence[Rule] = RULES) -> None:
         super().__init__(rules, forward=True, inline=True)
         self.keep_blocks = False
-        self._live: dict[Body, set[Var]] = {}
+        self._live: dict[ir.Body, set[ir.Var]] = {}
 
     def too_deep(self, names: Sequence[str]) -> None:
         """Deep nesting is no error here: a rule that moves an op upstream may have far to go."""
 
-    def kept_bindings(self, body: Body, module: Module) -> set[Var]:
+    def kept_bindings(self, body: ir.Body, module: ir.Module) -> set[ir.Var]:
         if body not in self._live:
             self._live[body] = {binding.var for binding in walk.live_bindings(body, module)}
         return self._live[body]
 
     def copy_body(
-        self, body: Body, arguments: Sequence[Atom], scope: Scope, blocks: bool = True
-    ) -> Atom:
+        self, body: ir.Body, arguments: Sequence[ir.Atom], scope: Scope, blocks: bool = True
+    ) -> ir.Atom:
         return super().copy_body(body, list(map(self._opened, arguments)), scope, blocks)
 
-    def copy_binding(self, binding: Binding, scope: Scope) -> Atom:
+    def copy_binding(self, binding: ir.Binding, scope: Scope) -> ir.Atom:
         return self._opened(super().copy_binding(binding, scope))
 
-    def _opened(self, atom: Atom) -> Atom:
+    def _opened(self, atom: ir.Atom) -> ir.Atom:
         """`atom` with every tuple in it a literal."""
-        if isinstance(atom, Var) and isinstance(atom.type, TupleType):
-            return TupleExpr(tuple(map(self._opened, self.items(atom))))
+        if isinstance(atom, ir.Var) and isinstance(atom.type, ir.TupleType):
+            return ir.TupleExpr(tuple(map(self._opened, self.items(atom))))
         return atom
 
-    def copy_atom(self, atom: Atom, scope: Scope) -> Atom:
-        atom = scope.values[atom] if isinstance(atom, Var) else super().copy_atom(atom, scope)
-        if isinstance(atom, ShapeExpr):
+    def copy_atom(self, atom: ir.Atom, scope: Scope) -> ir.Atom:
+        atom = scope.values[atom] if isinstance(atom, ir.Var) else super().copy_atom(atom, scope)
+        if isinstance(atom, ir.ShapeExpr):
             return vector(atom.dims)
-        if isinstance(atom, Constant) and atom.data.size > folding.MAX_FOLDED_SIZE:
+        if isinstance(atom, ir.Constant) and atom.data.size > folding.MAX_FOLDED_SIZE:
             # An expand this large is not folded, so write the equal constant as an expand too.
             small = shrunk(atom)
             if small is not atom:
                 return self.op.expand(small, vector(atom.data.shape))
         return atom
 
-    def copy_if(self, expr: If, condition: Atom, scope: Scope, name: str) -> Atom:
+    def copy_if(self, expr: ir.If, condition: ir.Atom, scope: Scope, name: str) -> ir.Atom:
         if (plain := comparisons.negated(self, condition)) is not None:
             condition, expr = plain, evolve(expr, then=expr.otherwise, otherwise=expr.then)
         if shape_of(condition) and self.operand(condition).size == 1:

@@ -11,7 +11,7 @@ from irtest.ir.dtypes import is_integer
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.linalg import einsum_terms
 from irtest.passes.canonical.shapes import reshaped, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 REDUCTIONS = ("reduce_sum", "reduce_mean", "reduce_prod", "reduce_max", "reduce_min")
 
@@ -121,6 +121,3 @@ def einsum_as_transpose(rewriter: Rewriter, call: Call, result: Fact) -> Atom | 
     if others or "." in term or sorted(term) != sorted(set(output)) or len(term) != len(output):
         return None
     return rewriter.op.transpose(call.operands[0], perm=[term.index(letter) for letter in output])
-
-
-RULES = rules_in(globals())

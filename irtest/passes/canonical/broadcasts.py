@@ -25,7 +25,7 @@ from irtest.passes.canonical.shapes import (
     vector,
     without_leading_ones,
 )
-from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule, rules_in
+from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule
 
 
 def stretches(shape: Shape | None, full: Sizes) -> bool:
@@ -219,6 +219,3 @@ def smallest_broadcast_constant(rewriter: Rewriter, call: Call, result: Operand)
             operands[position] = Constant(data, atom.name)
             return rewriter.again(call, *operands)
     return None
-
-
-RULES = rules_in(globals())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from irtest.ir import Atom, Call
 from irtest.ir.dtypes import ANY, is_float, is_integer, is_lossless
 from irtest.ir.operand import Fact
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 _WIDE_FLOATS = ("float16", "float32", "float64")
 
@@ -50,6 +50,3 @@ def _widened(rewriter: Rewriter, atom: Atom) -> Atom | None:
         return None
     (source,) = cast.operands
     return source if is_lossless(rewriter.operand(source).dtype, cast.attrs["dtype"]) else None
-
-
-RULES = rules_in(globals())

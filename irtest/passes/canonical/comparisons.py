@@ -7,7 +7,7 @@ from irtest.ir.dtypes import is_integer
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.identities import broadcast_like
 from irtest.passes.canonical.shapes import uniform
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
 _LAYOUT = ("reshape", "transpose", "expand", "squeeze", "unsqueeze")
@@ -93,6 +93,3 @@ def where_between_truth_values(rewriter: Rewriter, call: Call, result: Operand) 
     if then is None or otherwise is None or then == otherwise:
         return None
     return broadcast_like(rewriter, condition if then else rewriter.op.logical_not(condition), x, y)
-
-
-RULES = rules_in(globals())

@@ -6,7 +6,7 @@ from irtest.ir import Atom, Call, Constant, Dim, ShapeExpr, dims
 from irtest.ir.operand import Operand
 from irtest.ops.slicing import slice_bounds
 from irtest.passes.canonical.slices import Cut, cuts_of, sliced
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 # Without a limit, a chain of concats would take quadratic time, and doubling ones exponential.
 MAX_PARTS = 256
@@ -97,6 +97,3 @@ def slice_of_concat(rewriter: Rewriter, call: Call, result: Operand) -> Atom | N
         if inside and low is not None:
             return sliced(rewriter, part, {**cuts, axis: Cut(first - low, stop - low)})
     return None
-
-
-RULES = rules_in(globals())

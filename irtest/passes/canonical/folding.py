@@ -102,19 +102,17 @@ def _literal(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
     if result.value is not None:
         return Constant(result.value)
     assert result.partial is not None
+    # These calls are that spelling already.
     if call.op.name == "cast" and isinstance(call.operands[0], ShapeExpr):
         return None
-    if call.op.name == "reshape" and _is_literal(rewriter, core(rewriter, call.operands[0])):
-        return None
+    if call.op.name == "reshape":
+        source = core(rewriter, core(rewriter, call.operands[0]), ["cast"])
+        if isinstance(source, ShapeExpr):
+            return None
     sizes = vector(list(result.partial.flat))
     if result.dtype != "int64":
         sizes = rewriter.op.cast(sizes, dtype=result.dtype)
     return reshaped(rewriter, sizes, result.partial.shape)
-
-
-def _is_literal(rewriter: Rewriter, atom: Atom) -> bool:
-    cast = rewriter.producer(atom, "cast")
-    return isinstance(atom if cast is None else cast.operands[0], ShapeExpr)
 
 
 RULES = rules_in(globals())

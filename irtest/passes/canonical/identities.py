@@ -11,7 +11,7 @@ from irtest.ir.dtypes import ANY, Array, float_format, integer_range, is_float, 
 from irtest.ir.expr import Atom, Call, Constant, commutes
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.shapes import uniform
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
 
@@ -207,6 +207,3 @@ def resize_by_one(rewriter: Rewriter, call: Call, result: Operand) -> Atom | Non
     centred = call.attrs["coordinates"] in ("half_pixel", "pytorch_half_pixel", "asymmetric")
     by_one = is_float(rewriter.operand(scales).dtype) and _holds(scales, 1)
     return x if call.attrs["mode"] == "nearest" and centred and by_one else None
-
-
-RULES = rules_in(globals())

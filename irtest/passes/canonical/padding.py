@@ -11,7 +11,7 @@ from irtest.ir.dims import END
 from irtest.ir.operand import Fact, Operand
 from irtest.ops import windows
 from irtest.passes.canonical.shapes import shape_of, uniform
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 
 @rule("conv", "max_pool", "argmax_pool", "average_pool", exact=True, keeps_failures=True)
@@ -117,6 +117,3 @@ def pad_into_conv(rewriter: Rewriter, call: Call, result: Operand) -> Atom | Non
         return None
     widths = np.add(before[2:] + after[2:], pads or 0)
     return rewriter.again(call, inner.operands[0], call.operands[1], pads=widths)
-
-
-RULES = rules_in(globals())

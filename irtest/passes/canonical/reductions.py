@@ -6,7 +6,7 @@ from irtest.ir import Atom, Call
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.attributes import REDUCTIONS
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 _POSITIONS = ("argmax", "argmin")
 
@@ -58,6 +58,3 @@ def _axes(rewriter: Rewriter, call: Call) -> list[int] | None:
     if call.op.name in _POSITIONS:
         return [call.attrs["axis"]]
     return rewriter.operand(call.operands[1]).integers()
-
-
-RULES = rules_in(globals())

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from irtest.ir import Atom, Call, Dim, dims
 from irtest.ir.operand import Operand
-from irtest.passes.canonical.shapes import is_known, is_writable, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.canonical.shapes import core, is_known, is_writable, shape_of, vector
+from irtest.passes.rewriter import Rewriter, rule
 
 _RESHAPES = ("reshape", "squeeze", "unsqueeze")
-
-
-def _source(rewriter: Rewriter, atom: Atom) -> Atom:
-    inner = rewriter.producer(atom, *_RESHAPES)
-    return atom if inner is None else inner.operands[0]
 
 
 @rule("squeeze", "unsqueeze", exact=True)
@@ -50,7 +45,7 @@ def squeezes_combined(rewriter: Rewriter, call: Call, result: Operand) -> Atom |
 def resolved_reshape(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """A reshape names its sizes outright, skips one before it, and goes if it changes nothing."""
     x, given = call.operands
-    source, shape = _source(rewriter, x), result.shape
+    source, shape = core(rewriter, x, _RESHAPES), result.shape
     if not is_known(shape):
         return None
     if shape_of(source) == shape:
@@ -80,7 +75,7 @@ def reshape_of_unknown_sizes(rewriter: Rewriter, call: Call, result: Operand) ->
     if zero_copies:
         never_zero = sizes is not None and all(dims.differ(size, 0) for size in sizes)
         return rewriter.again(call, zero_copies=False) if never_zero else None
-    source = _source(rewriter, x)
+    source = core(rewriter, x, _RESHAPES)
     return None if source is x else rewriter.again(call, source, given)
 
 
@@ -93,6 +88,3 @@ def _keeps_shape(x: Operand, sizes: list[Dim], zero_copies: bool) -> bool:
     return all(
         (zero_copies and size == 0) or (own == size and own is not None) for own, size in pairs
     )
-
-
-RULES = rules_in(globals())

@@ -130,9 +130,9 @@ def _vector(sizes: Sizes) -> Atom:
     return ShapeExpr(sizes)
 
 
-def core(rewriter: Rewriter, atom: Atom) -> Atom:
-    """What `atom` is a reshape of, or else `atom`."""
-    call = rewriter.producer(atom, "reshape")
+def core(rewriter: Rewriter, atom: Atom, ops: Sequence[str] = ("reshape",)) -> Atom:
+    """The first operand of the call that gives `atom`, if its op is among `ops`; or else `atom`."""
+    call = rewriter.producer(atom, *ops)
     return atom if call is None else call.operands[0]
 
 

@@ -24,7 +24,7 @@ from irtest.passes.canonical.shapes import (
     shape_of,
 )
 from irtest.passes.canonical.transposes import shuffled
-from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule, rules_in
+from irtest.passes.rewriter import ELEMENTWISE, Rewriter, rule
 
 
 def _in_shapes(
@@ -85,9 +85,7 @@ def _is_settled(rewriter: Rewriter, call: Call, full: Shape | None) -> bool:
 def elementwise_before_transpose(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
     """An elementwise op runs before a transpose that all but its scalar operands went through."""
     found = [shuffled(rewriter, atom) for atom in call.operands]
-    if not any(found):
-        return None
-    shuffle = next((item[1] for item in found if item is not None), None)
+    _, shuffle = next(filter(None, found), (None, None))
     if shuffle is None or not shuffle.moves or not is_regular(result.shape):
         return None
     size = product(result.shape)
@@ -161,6 +159,3 @@ def gather_before_reshape(rewriter: Rewriter, call: Call, result: Operand) -> At
     if not is_writable(shape) or not is_writable(result.shape) or dims.product(shape) != size:
         return None
     return _in_shapes(rewriter, call, [shape_of(x), shape], result.shape)
-
-
-RULES = rules_in(globals())

@@ -10,7 +10,7 @@ from irtest.ir.dims import END, Applied, Known
 from irtest.ir.operand import Fact, Operand
 from irtest.ops.slicing import ENDLESS, slice_bounds
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 
 @frozen
@@ -267,6 +267,3 @@ def _cut_at(indices: Operand, size: Dim) -> Cut | None:
         case [Sym() as index] if dims.at_most(0, index) and dims.at_most(index + 1, size):
             return Cut(index, index + 1)
     return None
-
-
-RULES = rules_in(globals())

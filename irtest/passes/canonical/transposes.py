@@ -23,7 +23,7 @@ from irtest.passes.canonical.shapes import (
     reshaped,
     shape_of,
 )
-from irtest.passes.rewriter import Rewriter, rule, rules_in
+from irtest.passes.rewriter import Rewriter, rule
 
 
 @frozen
@@ -111,6 +111,3 @@ def transposes_combined(rewriter: Rewriter, call: Call, result: Operand) -> Atom
     if inner := rewriter.producer(x, "transpose"):
         return rewriter.again(inner, perm=[inner.attrs["perm"][axis] for axis in perm])
     return None if perm == given else rewriter.again(call, perm=perm)
-
-
-RULES = rules_in(globals())
