@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from irtest.base.errors import Error
-from irtest.io.formats import STAND_INS, format_of
+from irtest.io.formats import STAND_INS, PathLike, format_of
 
 _CACHED_REPOSITORY = re.compile(r"[a-z]+s--.+")
 
@@ -16,13 +16,13 @@ def find(model: Path, name: str, what: str) -> Path | None:
     """The file that `name` means: beside the model, or beside what the model links to."""
     if "\0" in name:
         raise Error(f"{what} {name!r} is not the name of a file")
-    folder, target_folder = _real(model.parent), _real(model).parent
+    folder, target_folder = real_path(model.parent), real_path(model).parent
     # A model that was saved on Windows may have backslashes.
     spellings = dict.fromkeys([name, name.replace("\\", "/")])
     for base in dict.fromkeys([folder, target_folder]):
         for spelling in spellings:
             path = Path(os.path.normpath(base / spelling))
-            real = _real(path)
+            real = real_path(path)
             is_linked_alike = real.parent == target_folder or _is_cached(folder, real)
             if not (real.is_relative_to(base) or (path.is_relative_to(base) and is_linked_alike)):
                 raise Error(
@@ -40,7 +40,7 @@ def check_downloaded(path: Path, what: str) -> None:
         raise Error(f"{what} is {found.value}")
 
 
-def _real(path: Path) -> Path:
+def real_path(path: PathLike) -> Path:
     return Path(os.path.realpath(path))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from irtest.base.errors import Error
+from irtest.io.external_files import real_path
 from irtest.io.formats import PathLike
 
 Pieces = Iterable[bytes | memoryview]
@@ -26,10 +26,6 @@ def write_whole(path: PathLike, data: str | bytes | Pieces) -> None:
         else:
             with staging(target := real_path(path), pieces) as staged:
                 staged.replace(target)
-
-
-def real_path(path: PathLike) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def is_stream(path: Path) -> bool:

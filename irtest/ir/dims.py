@@ -81,14 +81,18 @@ class Sym:
     def __rsub__(self, other: Known) -> Known:
         return -self + other
 
-    def __str__(self) -> str:
+    def text(self, factor_text: Callable[[Symbol | Applied, bool], str]) -> str:
+        """The terms as a sum. `factor_text` also learns whether a factor is its whole term."""
         text = ""
         for monomial, coefficient in self.terms:
-            factors = [str(factor) for factor in monomial]
-            if abs(coefficient) != 1 or not factors:
-                factors.insert(0, str(abs(coefficient)))
+            scale = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
+            alone = len(monomial) == 1 and not scale and (coefficient > 0 or bool(text))
+            factors = scale + [factor_text(factor, alone) for factor in monomial]
             text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
         return text[3:] if text.startswith(" + ") else "-" + text[3:]
+
+    def __str__(self) -> str:
+        return self.text(lambda factor, alone: str(factor))
 
     __repr__ = __str__
 

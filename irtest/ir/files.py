@@ -11,7 +11,7 @@ from irtest.base.errors import Error
 from irtest.io import external_files, formats
 from irtest.io.formats import Format, PathLike
 from irtest.io.reading import decode, read_bytes
-from irtest.io.writing import blaming, is_stream, real_path, staging, write_whole
+from irtest.io.writing import blaming, is_stream, staging, write_whole
 from irtest.ir.expr import Constant, Module
 from irtest.ir.text import weights
 from irtest.ir.text.literals import quote
@@ -43,7 +43,7 @@ def _open_weights(text_path: Path, name: str, fingerprint: str | None) -> weight
     if name in ("", "..") or "\0" in name or PureWindowsPath(name).name != name:
         raise Error(f"the weights must be in a file beside the text, but {name!r} is not")
     failure = None
-    for text in dict.fromkeys([text_path, real_path(text_path)]):
+    for text in dict.fromkeys([text_path, external_files.real_path(text_path)]):
         for spelling in (name, name + _PREVIOUS) if fingerprint else (name,):
             try:
                 if path := external_files.find(text, spelling, "the weights file"):
@@ -62,7 +62,7 @@ def write(module: Module, path: PathLike) -> None:
     path = Path(path)
     if path.is_dir():
         raise Error(f"cannot write {path}: it is a folder")
-    target = real_path(path)
+    target = external_files.real_path(path)
     # The suffix is appended, because `model.safetensors` is often the user's own checkpoint.
     name = re.sub(r"[\\:]", "_", target.name) + ".safetensors"
     large: dict[str, Constant] = {}

@@ -109,10 +109,6 @@ def applied(**given: Any) -> Iterator[None]:
         _SCOPE.reset(token)
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def read(name: str, value: Any) -> int:
     """A limit as users write it: 500000, 1e6, "4M", and for memory "64GB" or "1.5 GiB"."""
     if name not in NAMES:
@@ -143,10 +139,10 @@ def in_units(size: float) -> str:
     return f"{size / 1000**power:,.1f} {('', 'k', 'M', 'G', 'T')[power]}B".replace(".0 ", " ")
 
 
-def check_nesting(depth: int, what: str = "branches and loops") -> None:
+def check_nesting(depth: int) -> None:
     if depth > (most := current().max_nesting):
         advice = "raise --max-nesting" if most < DEEPEST_NESTING else "--max-nesting goes no higher"
-        raise LimitExceeded(f"{what} nest more than {most} deep; {advice}")
+        raise LimitExceeded(f"branches and loops nest more than {most} deep; {advice}")
 
 
 def check_size(shape: Sequence[int], itemsize: int = 4) -> None:

@@ -45,9 +45,6 @@ class Namer:
         self._taken = set(reserved)
         self._counts: dict[str, int] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._taken
-
     def claim(self, name: str) -> bool:
         """Take exactly `name`, if it is safe and free."""
         if name in self._taken or not is_safe(name):

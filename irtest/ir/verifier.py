@@ -22,7 +22,7 @@ from irtest.ir.expr import (
     ShapeExpr,
     Var,
 )
-from irtest.ir.operand import Fact, type_of_fact
+from irtest.ir.operand import type_of_fact
 from irtest.ir.structure.equality import signature
 from irtest.ir.text.printer import ShortPrinter, shown
 
@@ -35,24 +35,20 @@ def verify(module: Module) -> None:
         raise Malformed(f"expected a Module, found {type(module).__name__}")
     if not module.functions:
         raise Malformed("the module has no function")
-    inference = _Inference()
+    earlier: dict[str, Function] = {}
     for function in module.functions:
-        if function.name in inference.functions:
+        if function.name in earlier:
             raise Malformed(f"two functions are called {function.name!r}")
-        _Verifier(module, function, inference).verify()
-        inference.functions[function.name] = function
+        _Verifier(module, function, earlier).verify()
+        earlier[function.name] = function
 
 
-class _Inference(Builder):
-    """The builder's type rules, applied to variables that already exist."""
+class _Verifier(Builder):
+    """Applies the builder's type rules to variables that already exist, and builds nothing."""
 
-    def assume(self, var: Var, fact: Fact) -> None:
-        self._facts[var] = fact
-
-
-class _Verifier:
-    def __init__(self, module: Module, function: Function, inference: _Inference) -> None:
-        self._module, self._function, self._inference = module, function, inference
+    def __init__(self, module: Module, function: Function, earlier: dict[str, Function]) -> None:
+        super().__init__()
+        self._module, self._function, self.functions = module, function, earlier
         self._symbols = types.symbol_sites(param.type for param in function.params)
         self._visible: set[Var] = set()
         self._defined: set[Var] = set()
@@ -96,13 +92,12 @@ class _Verifier:
             self._body(body, depth + 1)
         self._place = place
         self._check_head(expr)
-        fact = self._inference.infer(expr).fact
+        fact = self._facts[var] = self.infer(expr).fact
         if dataflow and walk.has_effects(expr, self._module):
             raise Error("a dataflow block cannot hold a side effect")
         inferred = type_of_fact(fact)
         if not types.covers(var.type, inferred):
             raise Error(f"{ShortPrinter().var(var)} has the type {var.type}, but is {inferred}")
-        self._inference.assume(var, fact)
         self._define(var)
 
     def _check_head(self, expr: Expr) -> None:

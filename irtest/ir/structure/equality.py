@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-
-from attrs import frozen
+from collections.abc import Hashable, Sequence
 
 from irtest.ir import dims, types, walk
 from irtest.ir.dims import Dim, Sym
@@ -59,24 +57,17 @@ class Symbols:
         return type_.dtype, None if type_.shape is None else tuple(map(self.dim, type_.shape))
 
 
-@frozen
-class Mismatch:
+class Mismatch(Exception):
     """The first place where two modules part, and how each side reads there."""
 
-    reason: str
-    a: list[str]
-    b: list[str]
-    function: str = ""
+    def __init__(self, reason: str, a: list[str], b: list[str]) -> None:
+        self.reason, self.a, self.b = reason, a, b
+        self.function = ""
 
     def __str__(self) -> str:
         where = f"in {shown(self.function)}, " if self.function else ""
         a, b = (f"`{lines[0]}`" if lines else "nothing" for lines in (self.a, self.b))
         return f"{where}{self.reason}: a has {a}, b has {b}"
-
-
-class _Parted(Exception):
-    def __init__(self, reason: str, a: Sequence[str] = (), b: Sequence[str] = ()) -> None:
-        self.reason, self.a, self.b = reason, list(a), list(b)
 
 
 def public_pairs(a: Module, b: Module) -> list[tuple[Function, Function]]:
@@ -121,25 +112,23 @@ class _Modules:
         self._equal_constants: set[tuple[int, int]] = set()
 
     def compare(self) -> Mismatch | None:
-        in_a = (f for f in self._a.functions if f not in self._partners)
-        in_b = (g for g in self._b.functions if g not in self._taken)
         # Functions that nothing calls are paired in order, callers first.
-        spare = list(in_a)[::-1], list(in_b)[::-1]
-        left, right = iter(spare[0]), iter(spare[1])
+        spare_a = (f for f in reversed(self._a.functions) if f not in self._partners)
+        spare_b = (g for g in reversed(self._b.functions) if g not in self._taken)
         while True:
             while self._pending:
                 f, g = self._pending.pop()
                 try:
                     _Functions(f, g, self).compare()
-                except _Parted as parted:
-                    return Mismatch(parted.reason, parted.a, parted.b, f.name)
-            p = next((f for f in left if f not in self._partners), None)
-            q = next((g for g in right if g not in self._taken), None)
+                except Mismatch as mismatch:
+                    mismatch.function = f.name
+                    return mismatch.with_traceback(None)
+            p, q = next(spare_a, None), next(spare_b, None)
             if p is None and q is None:
                 return None
             if p is None or q is None or not self._pair(p, q):
                 lines = ([] if f is None else [signature(f)] for f in (p, q))
-                return Mismatch("the functions differ", *lines)  # type: ignore[arg-type]
+                return Mismatch("the functions differ", *lines)
 
     def _pair(self, f: Function, g: Function) -> bool:
         if f not in self._partners and g not in self._taken and not (f.public or g.public):
@@ -148,8 +137,9 @@ class _Modules:
             self._pending.append((f, g))
         return self._partners.get(f) is g
 
-    def same_callee(self, p: str, q: str) -> bool:
-        f, g = self._a.by_name.get(p), self._b.by_name.get(q)
+    def same_callee(self, p: FunctionCall, q: Expr) -> bool:
+        assert isinstance(q, FunctionCall)
+        f, g = self._a.by_name.get(p.function), self._b.by_name.get(q.function)
         return f is not None and g is not None and self._pair(f, g)
 
     def same_constant(self, p: Constant, q: Constant) -> bool:
@@ -170,15 +160,15 @@ class _Functions:
     def compare(self) -> None:
         f, g = self._f, self._g
         if not self._params(f, g):
-            raise _Parted("the parameters differ", [signature(f, g)], [signature(g, f)])
+            raise Mismatch("the parameters differ", [signature(f, g)], [signature(g, f)])
         if f.attrs != g.attrs:
-            raise _Parted("the function's attributes differ", [attrs_line(f)], [attrs_line(g)])
+            raise Mismatch("the function's attributes differ", [attrs_line(f)], [attrs_line(g)])
         self._body(f, g)
 
     def _params(self, p: Body, q: Body) -> bool:
         self._forward.update(zip(p.params, q.params, strict=False))
         self._backward.update(zip(q.params, p.params, strict=False))
-        return _pairwise(self._same_type, p.params, q.params)
+        return len(p.params) == len(q.params) and all(map(self._same_type, p.params, q.params))
 
     def _same_type(self, p: Var, q: Var) -> bool:
         return self._symbols_a.type(p.type) == self._symbols_b.type(q.type)
@@ -187,10 +177,10 @@ class _Functions:
         in_a, in_b = _placed(p), _placed(q)
         for (x, x_opens), (y, y_opens) in zip(in_a, in_b, strict=False):
             if reason := self._why_not(x, y):
-                raise _Parted(reason, _first_line(x), _first_line(y))
+                raise Mismatch(reason, _first_line(x), _first_line(y))
             if x_opens != y_opens:
                 a, b = _first_line(x, _OPENINGS[x_opens]), _first_line(y, _OPENINGS[y_opens])
-                raise _Parted("the blocks differ", a, b)
+                raise Mismatch("the blocks differ", a, b)
             self._forward[x.var], self._backward[y.var] = y.var, x.var
         shared = min(len(in_a), len(in_b))
         if len(in_a) != len(in_b) or not self._atom(p.result, q.result):
@@ -199,7 +189,7 @@ class _Functions:
                 for rest, body in ((in_a[shared:], p), (in_b[shared:], q))
             )
             as_long = len(in_a) == len(in_b)
-            raise _Parted("the results differ" if as_long else "one side has more bindings", a, b)
+            raise Mismatch("the results differ" if as_long else "one side has more bindings", a, b)
 
     def _why_not(self, x: Binding, y: Binding) -> str:
         p, q = x.value, y.value
@@ -211,8 +201,10 @@ class _Functions:
             if p.attrs is not q.attrs and p.attrs != q.attrs:
                 return "the attributes differ"
             return self._operands(p.operands, q.operands)
-        if not self._same_head(p, q):
-            return "the items differ" if isinstance(p, TupleItem) else "the callees differ"
+        if isinstance(p, TupleItem) and isinstance(q, TupleItem) and p.index != q.index:
+            return "the items differ"
+        if isinstance(p, FunctionCall) and not self._modules.same_callee(p, q):
+            return "the callees differ"
         if reason := self._operands(walk.operands_of(p), walk.operands_of(q)):
             return reason
         for in_a, in_b in zip(walk.bodies_of(p), walk.bodies_of(q), strict=True):
@@ -223,11 +215,6 @@ class _Functions:
         if isinstance(p, Loop) and not self._same_type(x.var, y.var):
             return "the loops' types differ"
         return ""
-
-    def _same_head(self, p: Expr, q: Expr) -> bool:
-        if isinstance(p, FunctionCall) and isinstance(q, FunctionCall):
-            return self._modules.same_callee(p.function, q.function)
-        return not (isinstance(p, TupleItem) and isinstance(q, TupleItem)) or p.index == q.index
 
     def _operands(self, in_a: Sequence[Atom], in_b: Sequence[Atom]) -> str:
         for p, q in zip(in_a, in_b, strict=False):
@@ -244,7 +231,7 @@ class _Functions:
         if isinstance(p, ShapeExpr) and isinstance(q, ShapeExpr):
             return list(map(self._symbols_a.dim, p.dims)) == list(map(self._symbols_b.dim, q.dims))
         if isinstance(p, TupleExpr) and isinstance(q, TupleExpr):
-            return _pairwise(self._atom, p.fields, q.fields)
+            return not self._operands(p.fields, q.fields)
         return False
 
 
@@ -262,8 +249,3 @@ def _placed(body: Body) -> list[tuple[Binding, bool | None]]:
 
 def _first_line(binding: Binding, opening: str = "") -> list[str]:
     return [opening + next(ShortPrinter().binding(binding))]
-
-
-def _pairwise(same: Callable[..., bool], in_a: Iterable[object], in_b: Iterable[object]) -> bool:
-    p, q = list(in_a), list(in_b)
-    return len(p) == len(q) and all(map(same, p, q))

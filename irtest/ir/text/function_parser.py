@@ -1,4 +1,4 @@
-"""Reads one function of the text form into a builder."""
+"""Reads the functions of the text form into a builder."""
 
 from __future__ import annotations
 
@@ -30,26 +30,19 @@ _COMPUTED = (ast.Call, ast.Subscript, ast.IfExp)
 
 
 class FunctionParser:
-    """`callees` gives the name of each function by its identifier. `effectful` is added to."""
+    """Reads one function after another, callees first."""
 
-    def __init__(
-        self,
-        builder: Builder,
-        constants: Mapping[str, Constant],
-        callees: Mapping[str, str],
-        effectful: set[str],
-    ) -> None:
+    def __init__(self, builder: Builder, constants: Mapping[str, Constant]) -> None:
         self._builder = builder
         self._constants = constants
-        self._callees = callees
-        self._effectful = effectful
-        self._name = self._identifier = ""
-        self._scope: ChainMap[str, Atom | ast.FunctionDef] = ChainMap()
-        self._symbols: set[str] = set()
+        self._callees: dict[str, str] = {}
+        """The name of each function read so far, by its identifier."""
+        self._effectful: set[str] = set()
         self._in_dataflow = False
 
     def read(self, node: ast.FunctionDef, options: Mapping[str, Any]) -> None:
         self._name, self._identifier = options["name"], node.name
+        self._scope: ChainMap[str, Atom | ast.FunctionDef] = ChainMap()
         params = [self._param(arg) for arg in plain_arguments(node)]
         self._symbols = set(types.symbol_sites(param.type for param in params))
         for arg, param in zip(node.args.args, params, strict=True):
@@ -58,7 +51,7 @@ class FunctionParser:
         count, outputs = len(types.leaves(result.type)), options.get("outputs", ())
         if outputs and len(outputs) != count:
             fail(node, f"@outputs has {len(outputs)} names, but the result has {count} tensors")
-        self._builder.function(result, **options)
+        self._callees[node.name] = self._builder.function(result, **options).name
 
     def _param(self, arg: ast.arg) -> Var:
         if arg.annotation is None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from irtest.base.errors import Error
-from irtest.ir.dims import Applied, Dim, Symbol
+from irtest.ir.dims import Applied, Dim, Sym, Symbol
 from irtest.ir.dtypes import SHORT_NAMES, Array, array_of, is_float, to_numpy
 from irtest.ir.expr import Constant
 from irtest.ir.names import is_safe
@@ -47,15 +47,7 @@ def quote(text: str) -> str:
 
 
 def dim_text(dim: Dim) -> str:
-    if dim is None or isinstance(dim, int):
-        return str(dim)
-    text = ""
-    for monomial, coefficient in dim.terms:
-        scaled = abs(coefficient) != 1 or not monomial
-        alone = len(monomial) == 1 and not scaled and (coefficient > 0 or bool(text))
-        factors = [str(abs(coefficient))] * scaled + [_factor_text(f, alone) for f in monomial]
-        text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
-    return text[3:] if text.startswith(" + ") else "-" + text[3:]
+    return dim.text(_factor_text) if isinstance(dim, Sym) else str(dim)
 
 
 def _factor_text(factor: Symbol | Applied, alone: bool) -> str:

@@ -67,14 +67,11 @@ class _ModuleParser:
         if not self._definitions:
             raise ParseError("found no function; expected one such as `def main(x: f32[4]):`")
         builder = Builder()
-        callees: dict[str, str] = {}
-        effectful: set[str] = set()
+        parser = FunctionParser(builder, self._constants)
         for node in self._callees_first():
             options = {"name": node.name, **_decorations(node)}
-            parser = FunctionParser(builder, self._constants, callees, effectful)
             with at(node):
                 parser.read(node, options)
-            callees[node.name] = options["name"]
         return builder.module(self._notes)
 
     def _statement(self, statement: ast.stmt) -> None:
