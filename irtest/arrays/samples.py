@@ -14,10 +14,11 @@ import numpy as np
 
 from irtest.arrays.files import Ordered, read_arrays
 from irtest.io.writing import write_whole
-from irtest.ir import Error, Function, TypeMismatch, Var, dims, types
+from irtest.ir import Error, Function, TensorType, TypeMismatch, Var, types
 from irtest.ir.dtypes import ANY, Array, array_of, holds_floats, is_integer, to_numpy
 from irtest.ir.signatures import tensor_type
 from irtest.ops.conversion import is_numpy_own
+from irtest.ops.evaluator import symbol_sizes
 
 __all__ = ["Arrays", "as_array", "by_name", "cast", "read_arrays", "read_samples", "write_arrays"]
 
@@ -78,14 +79,10 @@ def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
     for param, array in zip(params, arrays, strict=True):
         if tensor_type(param).rank not in (None, array.ndim):
             raise Error(f"{param.name} has shape {list(array.shape)}; the model takes {param.type}")
-    sites = types.symbol_sites(param.type for param in params)
-    sizes = {name: arrays[position].shape[axis] for name, (position, axis) in sites.items()}
+    sizes = symbol_sizes(params, arrays)
     for param, array in zip(params, arrays, strict=True):
-        shape = tensor_type(param).shape or ()
-        wanted = [dims.substitute(dim, sizes) for dim in shape]
-        axes = zip(wanted, array.shape, strict=False)
-        if any(isinstance(n, int) and n != size for n, size in axes):
-            known = (name for name in dims.symbols_of(shape) if name in sizes)
+        if not types.may_fit(TensorType(ANY, array.shape), types.substitute(param.type, sizes)):
+            known = (name for name in types.symbols_of(param.type) if name in sizes)
             where = ", ".join(f"{name}={sizes[name]}" for name in known)
             takes = f"{param.type} with {where}" if where else param.type
             raise Error(f"{param.name} has shape {list(array.shape)}; the model takes {takes}")

@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from irtest.ir.dtypes import Array
+from irtest.ir.limits import FEW_ELEMENTS
 from irtest.ir.op import Role, Threshold
 from irtest.ops import bounds
-from irtest.ops.define import AT_ZERO, along_axis_type, define, floats, sample
+from irtest.ops.define import AT_ZERO, along_axis_type, check_broadcast, define, floats, sample
 from irtest.ops.elementwise import elementwise_kernel
 from irtest.ops.special import special
 from irtest.ops.terms import Term, ir, unless_unused
@@ -35,6 +36,8 @@ def _clip_grad(g: Term, x: Term, low: Term, high: Term, y: Term) -> tuple[Term, 
 @_exact(grad=_clip_grad, thresholds=(Threshold(1), Threshold(2)))
 def clip(x: Array, low: Array, high: Array) -> Array:
     """min(max(x, low), high)."""
+    if x.size * low.size * high.size > FEW_ELEMENTS:
+        check_broadcast(x, low, high)
     return np.minimum(np.maximum(x, low), high)
 
 

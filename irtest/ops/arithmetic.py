@@ -66,6 +66,8 @@ def _quotient(
     """An op that fails on an integer divisor of 0. `steps` are the kinds of dtype it jumps on."""
 
     def kernel(x: Array, y: Array) -> Array:
+        if x.size * y.size > FEW_ELEMENTS:
+            check_broadcast(x, y)
         if y.dtype.kind in "iu" and x.size and not y.all():
             raise ZeroDivisionError("integer division by zero")
         return function(x, y)

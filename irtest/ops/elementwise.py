@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
-from functools import wraps
 from itertools import product
 from typing import Any
 
@@ -36,19 +34,15 @@ def elementwise(
     variants: tuple[Mapping[str, Any], ...] = ({},),
     **fields: Any,
 ) -> Op:
-    """An op on broadcast operands of one dtype.
+    """An op on broadcast operands of one dtype. A kernel that is no ufunc checks its own limits.
 
     `domain` is that of its last operand, `kinds` the dtypes it takes ("f", "i", "b"; none means
     all), `gives` its result's where that differs, `on_dims` the same function on symbolic sizes
     where `dims.BY_OP` does not have it, and `variants` the attributes worth sampling. Unless
     `bounds` says otherwise, it is monotone on either side of zero.
     """
-    if isinstance(kernel, np.ufunc):
-        arity, kernel = kernel.nin, _with_signature(kernel)
-    else:
-        parameters = inspect.signature(kernel).parameters.values()
-        arity = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
-        kernel = kernel if arity == 1 else _within_limits(kernel)
+    kernel = _with_signature(kernel) if isinstance(kernel, np.ufunc) else kernel
+    arity = kernel.__code__.co_argcount
     domains = {arity - 1: domain} if domain else {}
 
     def infer(check: Check, *operands: Operand, **attrs: Any) -> Type:
@@ -85,19 +79,6 @@ def on_each_dim(function: Callable[..., Dim]) -> Callable[..., Array | None]:
         return np.frompyfunc(function, len(arrays), 1)(*arrays)
 
     return symbolic
-
-
-def _within_limits(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(kernel)
-    def checked(*operands: Array, **attrs: Any) -> Any:
-        most = 1
-        for operand in operands:
-            most *= operand.size
-        if most > FEW_ELEMENTS:
-            check_broadcast(*operands)
-        return kernel(*operands, **attrs)
-
-    return checked
 
 
 def _with_signature(ufunc: np.ufunc) -> Callable[..., Any]:

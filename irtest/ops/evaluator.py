@@ -110,8 +110,7 @@ def _check_shapes(params: Sequence[ir.Var], arguments: Sequence[Value]) -> None:
         wanted = types.substitute(param.type, sizes)
         if isinstance(wanted, types.TensorType) and wanted.shape is not None:
             shape = np.shape(argument)
-            fixed = (pair for pair in zip(wanted.shape, shape, strict=False) if pair[0] is not None)
-            if len(shape) != wanted.rank or any(size != found for size, found in fixed):
+            if not types.may_fit(types.TensorType(wanted.dtype, shape), wanted):
                 raise ValueError(f"{param.name} must be {wanted}, found the shape {list(shape)}")
 
 
