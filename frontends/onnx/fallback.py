@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import onnx
-from onnx import TypeProto, helper, shape_inference
+from onnx import ModelProto, TypeProto, checker, helper, numpy_helper, shape_inference
 
-from irtest.frontends.onnx import opaque, payload, signature, topology
+from irtest.frontends.onnx import payload, sessions, signature, topology
 from irtest.frontends.onnx.functions import declared_type
 from irtest.frontends.onnx.node import MICROSOFT, Foreign, OnnxNode, TensorList, Value
 from irtest.frontends.onnx.tensors import code_of
@@ -16,6 +15,7 @@ from irtest.ops.opaque_calls import describe_results
 
 # Inference reads the contents of shapes, axes and the like.
 _MAX_SHOWN_SIZE = 64
+_CANNOT_INFER = (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError)
 
 
 def opaque_call(node: OnnxNode, inputs: Sequence[Value | None], reason: str) -> list[Value | None]:
@@ -34,18 +34,14 @@ def opaque_call(node: OnnxNode, inputs: Sequence[Value | None], reason: str) -> 
     for item, operand in zip(model.graph.input, operands, strict=True):
         if node.domain == MICROSOFT and isinstance(operand, Constant):
             item.doc_string = payload.CONSTANT
-    results = iter(_emit(node, node.label, model, operands, found, reason))
+    results = iter(_emit(node, model, operands, found, reason))
     return [next(results) if name else None for name in node.proto.output]
 
 
 def _emit(
-    node: OnnxNode,
-    label: str,
-    model: onnx.ModelProto,
-    operands: Sequence[Atom],
-    types: Sequence[TypeProto],
-    reason: str,
+    node: OnnxNode, model: ModelProto, operands: Sequence[Atom], types: list[TypeProto], reason: str
 ) -> list[Value]:
+    label = topology.label_of(model.graph.node[0])
     for output, declared in zip(model.graph.output, types, strict=True):
         if _is_stated(declared):
             output.type.CopyFrom(payload.without_sizes(declared))
@@ -57,7 +53,7 @@ def _emit(
         results=describe_results(map(signature.type_of, types)),
         pure=not payload.drawing_nodes(model),
     )
-    node.scope.model.reasons[call] = reason
+    node.scope.model.reasons[call] = f"{label} ({reason})"
     items = zip(node.b.items(call), types, strict=True)
     return [item if signature.is_tensor(t) else Foreign(item, t) for item, t in items]
 
@@ -71,12 +67,8 @@ def _as_operand(node: OnnxNode, value: Value, reason: str) -> Atom:
             only = helper.make_node("SequenceConstruct", inputs, ["y0"])
         else:
             only = helper.make_node("SequenceEmpty", [], ["y0"], dtype=code_of(value.dtype))
-        items = [helper.make_value_info(name, declared.sequence_type.elem_type) for name in inputs]
-        graph = helper.make_graph([only], "opaque", items, [onnx.ValueInfoProto(name="y0")])
-        model = onnx.ModelProto(
-            ir_version=10, opset_import=[helper.make_opsetid("", 11)], graph=graph
-        )
-        (built,) = _emit(node, only.op_type, model, value.items, [declared], f"for {node.label}")
+        model = payload.model_of(only, [declared.sequence_type.elem_type] * len(inputs), {"": 11})
+        (built,) = _emit(node, model, value.items, [declared], f"for {node.label}")
         return _as_operand(node, built, reason)
     return value.atom if isinstance(value, Foreign) else value
 
@@ -98,30 +90,25 @@ def _completed(node: OnnxNode, name: str, inferred: TypeProto) -> TypeProto:
 
 
 def _result_types(
-    node: OnnxNode, model: onnx.ModelProto, values: Sequence[Value], types: Sequence[TypeProto]
+    node: OnnxNode, model: ModelProto, values: Sequence[Value], types: Sequence[TypeProto]
 ) -> list[TypeProto]:
     """What onnx, or else onnxruntime, can tell of the results."""
-    probe = onnx.ModelProto()
+    probe = ModelProto()
     probe.CopyFrom(model)
     for item, declared, value in zip(probe.graph.input, types, values, strict=True):
         item.type.CopyFrom(declared)
         known = None if isinstance(value, TensorList | Foreign) else node.known(value)
         if known is not None and known.size <= _MAX_SHOWN_SIZE:
-            probe.graph.initializer.append(onnx.numpy_helper.from_array(known, item.name))
+            probe.graph.initializer.append(numpy_helper.from_array(known, item.name))
     unknown = [TypeProto() for _ in model.graph.output]
     if not all(map(_is_stated, types)):
         return unknown
     if node.schema is None:
-        return opaque.runtime_types(probe) or unknown
+        return sessions.output_types(probe) or unknown
     for typed in (probe, model):
         try:
             graph = shape_inference.infer_shapes(typed).graph
-        except (
-            shape_inference.InferenceError,
-            onnx.checker.ValidationError,
-            ValueError,
-            RuntimeError,
-        ):
+        except _CANNOT_INFER:
             continue
         inferred = {item.name: item.type for item in (*graph.output, *graph.value_info)}
         found = [inferred[output.name] for output in model.graph.output]

@@ -15,21 +15,6 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "IR_VERSION",
-    "AttributeProto",
-    "FunctionProto",
-    "GraphProto",
-    "ModelProto",
-    "NodeProto",
-    "SparseTensorProto",
-    "TensorProto",
-    "TypeProto",
-    "default_of",
-    "newest_opset",
-    "schemas",
-]
-
 _MESSAGES = "onnx.onnx_ml_pb2"
 _EXTENSION = "onnx.onnx_cpp2py_export"
 
@@ -106,38 +91,18 @@ def _load() -> tuple[Any, Any]:
     return import_module("onnx"), import_module(f"{_EXTENSION}.defs")
 
 
-_messages, schemas = _load()
-
+schemas: Any
 if TYPE_CHECKING:
-    from onnx import (
-        IR_VERSION,
-        AttributeProto,
-        FunctionProto,
-        GraphProto,
-        ModelProto,
-        NodeProto,
-        SparseTensorProto,
-        TensorProto,
-        TypeProto,
-    )
+    import onnx as _messages
 else:
-    IR_VERSION = _messages.IR_VERSION
-    AttributeProto = _messages.AttributeProto
-    FunctionProto = _messages.FunctionProto
-    GraphProto = _messages.GraphProto
-    ModelProto = _messages.ModelProto
-    NodeProto = _messages.NodeProto
-    SparseTensorProto = _messages.SparseTensorProto
-    TensorProto = _messages.TensorProto
-    TypeProto = _messages.TypeProto
+    _messages, schemas = _load()
 
-
-def newest_opset() -> int:
-    return schemas.schema_version_map()[""][1]
-
-
-def default_of(attribute: Any) -> AttributeProto:
-    """The default of an attribute in a schema. It has no type where there is none."""
-    if hasattr(attribute, "default_value"):
-        return attribute.default_value
-    return AttributeProto.FromString(attribute._default_value)
+IR_VERSION = _messages.IR_VERSION
+AttributeProto = _messages.AttributeProto
+FunctionProto = _messages.FunctionProto
+GraphProto = _messages.GraphProto
+ModelProto = _messages.ModelProto
+NodeProto = _messages.NodeProto
+SparseTensorProto = _messages.SparseTensorProto
+TensorProto = _messages.TensorProto
+TypeProto = _messages.TypeProto

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import signature, topology
-from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, NodeProto, TypeProto
+from irtest.frontends.onnx.fast_import import FunctionProto, NodeProto, TypeProto
 from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value, declared_attributes
-from irtest.ir import TensorType
 from irtest.ir.dtypes import ANY
 
 
@@ -21,8 +20,8 @@ def declared_type(node: OnnxNode, value: Value | None) -> TypeProto:
     if isinstance(value, Foreign):
         return value.declared
     if isinstance(value, TensorList):
-        return helper.make_sequence_type_proto(signature.declare(TensorType(value.dtype, None)))
-    return signature.declare(node.b.operand(value).type)
+        return helper.make_sequence_type_proto(signature.declare(value.dtype, None))
+    return signature.declare(node.dtype(value), node.b.operand(value).shape)
 
 
 def standard_body(node: OnnxNode, inputs: Sequence[Value | None]) -> FunctionProto:
@@ -67,19 +66,13 @@ def _build_body(node: OnnxNode, schema: Any, inputs: Sequence[Value | None]) -> 
 def instantiate(function: FunctionProto, caller: OnnxNode) -> list[NodeProto]:
     """The function's nodes, with the caller's attributes in place of references to them."""
     given = {attribute.name: attribute for attribute in function.attribute_proto}
-    for name, declared in declared_attributes(caller.schema).items() if caller.schema else ():
+    for name, declared in declared_attributes(caller.schema).items():
         if declared.default_value.type:
             given.setdefault(name, declared.default_value)
     given.update(caller.attributes)
     body = FunctionProto(node=function.node)
-    _resolve(body.node, given)
-    return list(body.node)
-
-
-def _resolve(nodes: Sequence[NodeProto], given: Mapping[str, AttributeProto]) -> None:
-    for node in nodes:
-        for graph in topology.subgraphs(node):
-            _resolve(graph.node, given)
+    # Listed first, so that the graphs which the caller passes in are left as they are.
+    for node in list(topology.all_nodes(body.node)):
         for position, attribute in reversed(list(enumerate(node.attribute))):
             if attribute.ref_attr_name in given:
                 name = attribute.name
@@ -87,3 +80,4 @@ def _resolve(nodes: Sequence[NodeProto], given: Mapping[str, AttributeProto]) ->
                 attribute.name = name
             elif attribute.ref_attr_name:
                 del node.attribute[position]
+    return list(body.node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import NoneType
 from typing import TYPE_CHECKING, Any
@@ -13,25 +13,14 @@ from attrs import define, evolve, field
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import functions, rules, topology
-from irtest.frontends.onnx.node import (
-    NEWEST_OPSET,
-    OLDEST_OPSET,
-    RULES,
-    Foreign,
-    OnnxNode,
-    OnnxRule,
-    TensorList,
-    Value,
-    domain_of,
-    find_schema,
-)
+from irtest.frontends.onnx.node import RULES, Foreign, OnnxNode, OnnxRule, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader, type_name
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import ATOMS
 
 if TYPE_CHECKING:
-    from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto, defs
+    from onnx import FunctionProto, GraphProto, NodeProto, TypeProto, defs
 
 _NO_TENSOR = "no tensor"
 
@@ -41,16 +30,12 @@ class OnnxModel:
     """What the graphs of one model share."""
 
     tensors: TensorReader
-    functions: Mapping[tuple[str, str, str], FunctionProto]
+    functions: Mapping[topology.FunctionKey, FunctionProto]
     builder: TentativeBuilder = field(factory=TentativeBuilder)
     reasons: dict[Atom, str] = field(factory=dict)
-    """Why each opaque call has no lowering."""
+    """For each opaque call, its op and why that has no lowering."""
     notes: dict[str, str] = field(factory=dict)
     """What reports should say of the model; the first note on each subject."""
-
-
-def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {domain_of(item.domain): item.version for item in imports}
 
 
 @define
@@ -72,9 +57,7 @@ class OnnxScope:
     def lower_graph(self, graph: GraphProto, arguments: Mapping[str, Value]) -> list[Value]:
         """The outputs of a graph, or of a subgraph that sees this scope."""
         given: dict[str, Value | None] = {}
-        dense: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in graph.initializer]
-        sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
-        for name, tensor in [*dense, *sparse]:
+        for name, tensor in topology.initializers(graph):
             if name in given:
                 raise Error(f"the initializer {name!r} is defined twice")
             given[name] = Constant(self.model.tensors.read(tensor), name)
@@ -82,9 +65,6 @@ class OnnxScope:
         declared = {item.name: item.type for item in (*graph.value_info, *graph.output)}
         inner = evolve(self, values=self.values.new_child(given), declared=declared)
         return inner._lower_nodes(graph.node, [output.name for output in graph.output])
-
-    def in_loop(self, trip: Atom) -> OnnxScope:
-        return evolve(self, trips=(*self.trips, trip))
 
     def _lower_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
         for proto in topology.in_order(nodes, self.values.maps[0], self.values.parents):
@@ -120,9 +100,6 @@ class OnnxScope:
             for name, result in zip(names, results, strict=False):
                 if name:
                     own[name] = self._named(result, name, made)
-        except Error:
-            b.take_back(start)
-            raise
         finally:
             b.sources = outer
 
@@ -135,15 +112,12 @@ class OnnxScope:
 
         return fallback.opaque_call(node, inputs, str(reason))
 
-    def _named(self, value: Value, name: str, made: set[Var]) -> Value:
+    def _named(self, value: Value, name: str, made: set[Var]) -> Any:
         """Each output gets a binding of its own, also where the node only passes a value on."""
         if isinstance(value, TensorList):
             return value
         if isinstance(value, Foreign):
-            return evolve(value, atom=self._bound(value.atom, name, made))
-        return self._bound(value, name, made)
-
-    def _bound(self, value: Atom, name: str, made: set[Var]) -> Var:
+            return evolve(value, atom=self._named(value.atom, name, made))
         b = self.model.builder
         var = value if isinstance(value, Var) and value in made else b.bind(value)
         assert isinstance(var, Var)
@@ -153,13 +127,9 @@ class OnnxScope:
 
     def _lower_natively(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Any]:
         known = self.model.functions
-        local = known.get((node.domain, node.op_type, node.proto.overload)) if known else None
-        if local is not None:
+        if known and (local := known.get(topology.function_key(node.proto))) is not None:
             return self._inline(node, local, inputs, self.strict)
-        if node.domain == "" and node.schema and not OLDEST_OPSET <= node.version <= NEWEST_OPSET:
-            oldest = find_schema("", node.op_type, OLDEST_OPSET)
-            if not (oldest.since_version if oldest else 0) <= node.version <= NEWEST_OPSET:
-                raise Unsupported(f"version {node.version} of it has no lowering")
+        node.require_known_version()
         rule = RULES.get((node.domain, node.op_type))
         if rule is None:
             return self._inline(node, functions.standard_body(node, inputs), inputs, strict=True)
@@ -181,7 +151,7 @@ class OnnxScope:
         arguments = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         inner = OnnxScope(
             self.model,
-            {**self.opsets, **opsets_of(function.opset_import)},
+            {**self.opsets, **topology.opsets_of(function.opset_import)},
             ChainMap(arguments),
             {item.name: item.type for item in function.value_info},
             node.b.sources,

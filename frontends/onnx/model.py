@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from irtest.base import gc_pause
 from irtest.base.wording import listed
-from irtest.frontends.onnx import signature, validation
+from irtest.frontends.onnx import signature, topology, validation
 from irtest.frontends.onnx.fast_import import ModelProto
-from irtest.frontends.onnx.graph import OnnxModel, OnnxScope, opsets_of
-from irtest.frontends.onnx.node import Foreign, TensorList, Value, domain_of
+from irtest.frontends.onnx.graph import OnnxModel, OnnxScope
+from irtest.frontends.onnx.node import Foreign, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Call, Error, Module, Role, TupleExpr, walk
+from irtest.ir import Atom, Error, Module, TupleExpr, walk
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
@@ -20,20 +20,17 @@ _FIRST_IR_WITH_OVERRIDES = 4
 
 @gc_pause.paused()
 def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Module:
-    graph, opsets = proto.graph, opsets_of(proto.opset_import)
+    graph, opsets = proto.graph, topology.opsets_of(proto.opset_import)
     validation.check(proto, opsets)
-    functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
-    model = OnnxModel(tensors, functions)
+    model = OnnxModel(tensors, {topology.function_key(f): f for f in proto.functions})
     b = model.builder
 
-    constants = {tensor.name for tensor in graph.initializer}
-    constants.update(tensor.values.name for tensor in graph.sparse_initializer)
-    inputs = [item for item in graph.input if item.name not in constants]
+    constants = dict(topology.initializers(graph))
     arguments: dict[str, Value] = {}
-    for item, type_ in zip(inputs, [signature.type_of(item.type) for item in inputs], strict=True):
+    for item in (item for item in graph.input if item.name not in constants):
         if item.name in arguments:
             raise Error(f"the input {item.name!r} is defined twice")
-        is_tensor = signature.is_tensor(item.type)
+        type_, is_tensor = signature.type_of(item.type), signature.is_tensor(item.type)
         if is_tensor and type_ == signature.UNKNOWN:
             raise Error(f"the input {item.name!r} has no element type")
         param = b.param(item.name, type_)
@@ -73,8 +70,7 @@ def _leaf_names(outputs: Sequence[tuple[str, Value]]) -> Iterator[str]:
 def _refuse_opaque_calls(module: Module, model: OnnxModel) -> None:
     places: dict[str, list[str]] = {}
     for binding in walk.all_bindings(module.main.bindings):
-        if isinstance(binding.value, Call) and binding.value.op.role is Role.OPAQUE:
-            what = f"{binding.value.attrs['label']} ({model.reasons[binding.var]})"
+        if what := model.reasons.get(binding.var):
             places.setdefault(what, []).extend(binding.var.sources[:1])
     if places:
         found = "; ".join(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -11,13 +11,9 @@ from attrs import frozen
 
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
-from irtest.frontends.onnx.fast_import import (
-    AttributeProto,
-    NodeProto,
-    TypeProto,
-    default_of,
-    schemas,
-)
+from irtest.frontends.onnx.fast_import import AttributeProto, NodeProto, TypeProto, schemas
+from irtest.frontends.onnx.tensors import dtype_of
+from irtest.frontends.onnx.topology import domain_of, label_of
 from irtest.ir import Atom, Error
 from irtest.ir.dtypes import is_float, is_lossless
 
@@ -32,23 +28,11 @@ NEWEST_OPSET = 29
 
 MICROSOFT = "com.microsoft"
 
-# Where an attribute of each type keeps its value.
+# An attribute keeps its value in the field that is named after its type, or else in one of these.
+_SHORT = {"float": "f", "int": "i", "string": "s", "tensor": "t", "graph": "g", "type_proto": "tp"}
 _FIELDS = {
-    AttributeProto.FLOAT: "f",
-    AttributeProto.INT: "i",
-    AttributeProto.STRING: "s",
-    AttributeProto.GRAPH: "g",
-    AttributeProto.TYPE_PROTO: "tp",
-}
-_TENSOR_FIELDS = {AttributeProto.TENSOR: "t", AttributeProto.SPARSE_TENSOR: "sparse_tensor"}
-_LIST_FIELDS = {
-    AttributeProto.FLOATS: "floats",
-    AttributeProto.INTS: "ints",
-    AttributeProto.STRINGS: "strings",
-    AttributeProto.TENSORS: "tensors",
-    AttributeProto.SPARSE_TENSORS: "sparse_tensors",
-    AttributeProto.GRAPHS: "graphs",
-    AttributeProto.TYPE_PROTOS: "type_protos",
+    code: _SHORT.get(name.lower(), name.lower())
+    for name, code in AttributeProto.AttributeType.items()
 }
 
 
@@ -100,10 +84,6 @@ def lowers(
     return registering(RULES, [(domain, op_type) for op_type in op_types], rule)
 
 
-def domain_of(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
 @cache
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
     try:
@@ -122,10 +102,15 @@ class DeclaredAttribute(NamedTuple):
 
 @cache
 def declared_attributes(schema: Any) -> dict[str, DeclaredAttribute]:
-    return {
-        name: DeclaredAttribute(int(item.type), item.required, default_of(item))
-        for name, item in schema.attributes.items()
-    }
+    """Empty where there is no schema. An attribute without a default has one of no type."""
+    found = {}
+    for name, item in schema.attributes.items() if schema else ():
+        # The schemas get `default_value` only once all of onnx is imported.
+        default = getattr(item, "default_value", None) or AttributeProto.FromString(
+            item._default_value
+        )
+        found[name] = DeclaredAttribute(int(item.type), item.required, default)
+    return found
 
 
 class OnnxNode(SourceNode):
@@ -147,12 +132,18 @@ class OnnxNode(SourceNode):
 
     @property
     def label(self) -> str:
-        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+        return label_of(self.proto)
+
+    def require_known_version(self) -> None:
+        if self.domain == "" and self.schema and not OLDEST_OPSET <= self.version <= NEWEST_OPSET:
+            oldest = find_schema("", self.op_type, OLDEST_OPSET)
+            is_known = (oldest.since_version if oldest else 0) <= self.version <= NEWEST_OPSET
+            self.require(is_known, f"version {self.version} of it has no lowering")
 
     def attr(self, name: str, default: Any = None) -> Any:
         """An attribute's value, else its default in this version of the op, else `default`."""
         found = self.attributes.get(name)
-        declared = declared_attributes(self.schema).get(name) if self.schema else None
+        declared = declared_attributes(self.schema).get(name)
         if self.schema and declared is None:
             return default
         self.unread.discard(name)
@@ -170,16 +161,20 @@ class OnnxNode(SourceNode):
     def _decode(self, attribute: AttributeProto) -> Any:
         if attribute.ref_attr_name:
             raise Error(f"the attribute {attribute.name!r} is a reference outside any function")
-        kind = attribute.type
-        if kind in _LIST_FIELDS:
-            return tuple(map(_text, getattr(attribute, _LIST_FIELDS[kind])[:]))
-        if kind in _TENSOR_FIELDS:
-            return self.scope.model.tensors.read(getattr(attribute, _TENSOR_FIELDS[kind]))
-        return _text(getattr(attribute, _FIELDS[kind])) if kind in _FIELDS else None
+        field = _FIELDS[attribute.type]
+        value: Any = getattr(attribute, field, None)
+        if field in ("t", "sparse_tensor"):
+            return self.scope.model.tensors.read(value)
+        return tuple(map(_text, value[:])) if isinstance(value, MutableSequence) else _text(value)
 
     def flag(self, name: str, default: bool = False) -> bool:
         """An attribute that is 0 or 1. Runtimes disagree on what other numbers mean."""
         return bool(self.choice(name, (0, 1), int(default)))
+
+    def dtype_attr(self, name: str, default: str = "") -> str:
+        """An attribute that names an element type. Where there is a `default`, 0 stands for it."""
+        code = self.attr(name)
+        return dtype_of(code) if code or not default else default
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])

@@ -15,7 +15,9 @@ from irtest.base.errors import CannotRun
 from irtest.base.wording import install_hint
 from irtest.frontends.onnx import payload as payloads
 from irtest.frontends.onnx.node import declared_attributes, find_schema
+from irtest.frontends.onnx.sessions import open_session
 from irtest.frontends.onnx.tensors import code_of, dtype_of
+from irtest.frontends.onnx.topology import opsets_of
 from irtest.ir import Constant
 from irtest.ir.dtypes import ANY, holds_floats, is_float, name_of, to_numpy
 from irtest.ir.op import Value
@@ -37,7 +39,9 @@ def run(payload: bytes, operands: Sequence[Value], results: Results) -> tuple[Va
         item.name: _as_declared(value, item.type)
         for item, value in zip(prepared.model.graph.input, operands, strict=True)
     }
-    outputs = prepared.with_constants(feeds).run(feeds)
+    if constants := tuple(Constant(feeds.pop(name)) for name in prepared.constants):
+        prepared = prepared.with_constants(constants)
+    outputs = prepared.run(feeds)
     if len(outputs) < len(results):
         raise CannotRun(f"{prepared.label} gave {len(outputs)} of its {len(results)} results")
     return tuple(
@@ -52,27 +56,20 @@ class _Prepared:
         self.model, self.label = model, model.graph.node[0].op_type
         self._draws = _seed(model)
         self._runners: dict[Callable[..., Runner], Runner | str] = {}
-        self._by_constants: dict[tuple[Constant, ...], _Prepared] = {}
+        self.constants = [x.name for x in model.graph.input if x.doc_string == payloads.CONSTANT]
+        self.with_constants = lru_cache(_SESSIONS_KEPT)(self._with_constants)
 
-    def with_constants(self, feeds: dict[str, Value]) -> _Prepared:
-        """The call with its constants as initializers, which are taken out of `feeds`.
+    def _with_constants(self, constants: tuple[Constant, ...]) -> _Prepared:
+        """The call with its constant inputs as initializers.
 
         Some of onnxruntime's kernels compute otherwise once they can pack a weight.
         """
-        names = [
-            item.name for item in self.model.graph.input if item.doc_string == payloads.CONSTANT
-        ]
-        key = tuple(Constant(feeds.pop(name)) for name in names)
-        if key and key not in self._by_constants:
-            model = copy.deepcopy(self.model)
-            del model.graph.input[:]
-            model.graph.input.extend(x for x in self.model.graph.input if x.name not in names)
-            tensors = map(onnx.numpy_helper.from_array, (x.data for x in key), names)
-            model.graph.initializer.extend(tensors)
-            if len(self._by_constants) >= _SESSIONS_KEPT:
-                self._by_constants.clear()
-            self._by_constants[key] = _Prepared(model)
-        return self._by_constants[key] if key else self
+        model, names = copy.deepcopy(self.model), self.constants
+        del model.graph.input[:]
+        model.graph.input.extend(x for x in self.model.graph.input if x.name not in names)
+        tensors = map(onnx.numpy_helper.from_array, (x.data for x in constants), names)
+        model.graph.initializer.extend(tensors)
+        return _Prepared(model)
 
     def run(self, feeds: dict[str, Value]) -> Sequence[Value]:
         complaints, refused_inputs = [], False
@@ -115,12 +112,7 @@ def _complaint(start: Callable[..., Runner], error: Exception) -> str:
 
 @lru_cache(_SESSIONS_KEPT)
 def _prepare(payload: bytes, given: tuple[tuple[bool, int], ...]) -> _Prepared:
-    from google.protobuf.message import DecodeError
-
-    try:
-        model = onnx.ModelProto.FromString(payload)
-    except DecodeError:
-        model = onnx.ModelProto()
+    model = payloads.unpack(payload)
     if not model.graph.node or len(model.graph.input) != len(given):
         raise CannotRun(f"an opaque call's payload is not an ONNX model of {len(given)} inputs")
     for item, (is_sequence, code) in zip(model.graph.input, given, strict=True):
@@ -138,27 +130,15 @@ def _type_of(value: Value) -> tuple[bool, int]:
 
 def _seed(model: onnx.ModelProto) -> bool:
     """Give each node that draws a seed, so that both sides get the same numbers."""
-    opsets = {item.domain: item.version for item in model.opset_import}
+    opsets = opsets_of(model.opset_import)
     nodes = payloads.drawing_nodes(model)
     for number, node in enumerate(nodes, 1):
         schema = find_schema(node.domain, node.op_type, opsets.get(node.domain, 1))
-        declared = declared_attributes(schema).get("seed") if schema else None
+        declared = declared_attributes(schema).get("seed")
         if declared and all(attribute.name != "seed" for attribute in node.attribute):
             seed = float(number) if declared.type == onnx.AttributeProto.FLOAT else number
             node.attribute.append(helper.make_attribute("seed", seed))
     return bool(nodes)
-
-
-def _open_session(model: onnx.ModelProto) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-    )
 
 
 def _session(model: onnx.ModelProto) -> Runner:
@@ -166,29 +146,13 @@ def _session(model: onnx.ModelProto) -> Runner:
         code = item.type.tensor_type.elem_type
         if code and not is_numpy_own(to_numpy(dtype_of(code))):
             raise TypeError(f"arrays of {dtype_of(code)} cannot be passed")
-    return _open_session(model).run
+    return open_session(model.SerializeToString()).run
 
 
 def _reference(model: onnx.ModelProto) -> Runner:
     from onnx.reference import ReferenceEvaluator
 
     return ReferenceEvaluator(model).run  # type: ignore[return-value]
-
-
-def runtime_types(model: onnx.ModelProto) -> list[TypeProto] | None:
-    """The types that onnxruntime infers for a model's outputs, if it is there and knows the ops."""
-    try:
-        outputs = _open_session(model).get_outputs()
-    except Exception:
-        return None
-    found = []
-    for output in outputs:
-        name = output.type.removeprefix("tensor(").removesuffix(")").upper()
-        code = dict(onnx.TensorProto.DataType.items()).get(name)
-        # It reports a scalar and an unknown rank alike.
-        shape = [size if isinstance(size, int) else None for size in output.shape] or None
-        found.append(helper.make_tensor_type_proto(code, shape) if code else TypeProto())
-    return found
 
 
 def _as_declared(value: Value, declared: TypeProto) -> Value:

@@ -4,34 +4,29 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
 
 from irtest.frontends.onnx import topology
-from irtest.frontends.onnx.node import (
-    OLDEST_OPSET,
-    OnnxNode,
-    declared_attributes,
-    domain_of,
-    find_schema,
-)
+from irtest.frontends.onnx.node import OLDEST_OPSET, OnnxNode, declared_attributes, find_schema
+from irtest.frontends.onnx.topology import domain_of
+
+FIRST_IR_WITH_OVERLOADS = 10
 
 CONSTANT = "constant"
 """Marks an input of a payload that is a constant in the model."""
 
 _DRAWS = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
-_FIRST_IR_WITH_OVERLOADS = 10
 
 
 def drawing_nodes(model: onnx.ModelProto) -> list[NodeProto]:
     """The nodes that may draw random numbers. No schema says so for all domains; names do."""
-    bodies = (model.graph.node, *(function.node for function in model.functions))
-    return [
-        node for body in bodies for node in topology.all_nodes(body) if _DRAWS.search(node.op_type)
-    ]
+    nodes = topology.all_nodes(model.graph.node, model.functions)
+    return [node for node in nodes if _DRAWS.search(node.op_type)]
 
 
 def without_sizes(declared: TypeProto) -> TypeProto:
@@ -47,55 +42,62 @@ def without_sizes(declared: TypeProto) -> TypeProto:
 
 def pack(node: OnnxNode, captured: Sequence[str], types: Sequence[TypeProto]) -> onnx.ModelProto:
     """A model that takes the node's inputs, then what it captures, and gives its outputs."""
-    packer = _Packer(node)
-    inputs = [f"x{position}" for position in range(len(types))]
-    own = iter(inputs)
-    given = [
-        next(own) if node.scope.values.get(name) is not None else "" for name in node.proto.input
-    ]
-    outputs = count()
-    results = [name and f"y{next(outputs)}" for name in node.proto.output]
-    only = packer.node(node.proto, given, results, ChainMap(dict(zip(captured, own, strict=True))))
-    graph = helper.make_graph(
-        [only],
-        "opaque",
-        list(map(helper.make_value_info, inputs, types)),
-        [onnx.ValueInfoProto(name=name) for name in results if name],
-    )
+    own, outputs = (f"x{position}" for position in range(len(types))), count()
+    given = [next(own) if node.scope.values.get(name) is not None else "" for name in node.inputs]
+    results = [name and f"y{next(outputs)}" for name in node.outputs]
+    outer = ChainMap(dict(zip(captured, own, strict=True)))
+    only = _Packer(node).node(node.proto, given, results, outer)
     functions = _functions_called(node, only)
-    opsets = _opsets(node, only, functions)
+    return model_of(only, types, _opsets(node, only, functions), functions)
+
+
+def model_of(
+    only: NodeProto,
+    types: Sequence[TypeProto],
+    versions: Mapping[str, int],
+    functions: Sequence[FunctionProto] = (),
+) -> onnx.ModelProto:
+    """The model of one node, which reads `x0`, `x1` and so on, of these types."""
+    inputs = [helper.make_value_info(f"x{at}", declared) for at, declared in enumerate(types)]
+    outputs = [onnx.ValueInfoProto(name=name) for name in only.output if name]
+    graph = helper.make_graph([only], "opaque", inputs, outputs)
+    opsets = [helper.make_opsetid(*item) for item in sorted(versions.items())]
     oldest = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
-    version = max(oldest, _FIRST_IR_WITH_OVERLOADS)
+    version = max(oldest, FIRST_IR_WITH_OVERLOADS)
     return onnx.ModelProto(
         ir_version=version, opset_import=opsets, graph=graph, functions=functions
     )
+
+
+def unpack(payload: bytes) -> onnx.ModelProto:
+    """A damaged payload gives an empty model, which fits no call."""
+    try:
+        return onnx.ModelProto.FromString(payload)
+    except DecodeError:
+        return onnx.ModelProto()
 
 
 def _functions_called(node: OnnxNode, only: NodeProto) -> list[FunctionProto]:
     known, found, pending = node.scope.model.functions, {}, [only]
     while pending:
         for inner in topology.all_nodes([pending.pop()]):
-            key = (domain_of(inner.domain), inner.op_type, inner.overload)
+            key = topology.function_key(inner)
             if key in known and key not in found:
                 found[key] = known[key]
                 pending.extend(known[key].node)
     return list(found.values())
 
 
-def _opsets(
-    node: OnnxNode, only: NodeProto, functions: Sequence[FunctionProto]
-) -> list[onnx.OperatorSetIdProto]:
+def _opsets(node: OnnxNode, only: NodeProto, functions: Sequence[FunctionProto]) -> dict[str, int]:
     """The oldest opsets in which the ops mean the same, so that an upgrade is no difference."""
     versions: dict[str, int] = {}
-    for inner in topology.all_nodes(
-        [only, *(inner for function in functions for inner in function.node)]
-    ):
+    for inner in topology.all_nodes([only], functions):
         domain = domain_of(inner.domain)
         version = node.scope.opsets.get(domain, 1)
         if not functions and (schema := find_schema(domain, inner.op_type, version)):
             version = max(schema.since_version, 1 if domain else min(version, OLDEST_OPSET))
         versions[domain] = max(versions.get(domain, 0), version)
-    return [helper.make_opsetid(*item) for item in sorted(versions.items())]
+    return versions
 
 
 class _Packer:
@@ -115,7 +117,7 @@ class _Packer:
         if source.overload:
             node.overload = source.overload
         schema = find_schema(domain, source.op_type, self._scope.opsets.get(domain, 1))
-        declared = declared_attributes(schema) if schema else {}
+        declared = declared_attributes(schema)
         for attribute in sorted(source.attribute, key=lambda item: item.name):
             copy = self._attribute(attribute, names)
             if copy.name not in declared or copy != declared[copy.name].default_value:
@@ -146,9 +148,8 @@ class _Packer:
         names = outer.new_child({name: next(self._fresh) for name in topology.given_names(source)})
         graph = GraphProto(name="body")
         graph.input.extend(_declaration(item, names) for item in source.input)
-        graph.initializer.extend(self._tensor(t, names[t.name]) for t in source.initializer)
-        for sparse in source.sparse_initializer:
-            graph.initializer.append(self._tensor(sparse, names[sparse.values.name]))
+        for name, tensor in topology.initializers(source):
+            graph.initializer.append(self._tensor(tensor, names[name]))
         for inner in topology.in_order(source.node, names.maps[0], outer):
             inputs = [name and names[name] for name in inner.input]
             outputs = [name and next(self._fresh) for name in inner.output]

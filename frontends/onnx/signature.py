@@ -6,6 +6,7 @@ from irtest.frontends.onnx.fast_import import TypeProto
 from irtest.frontends.onnx.tensors import code_of, dtype_of
 from irtest.ir import Dim, TensorType, dims
 from irtest.ir.dtypes import ANY
+from irtest.ir.types import Shape
 
 UNKNOWN = TensorType(ANY, None)
 
@@ -33,12 +34,9 @@ def type_of(declared: TypeProto) -> TensorType:
     return TensorType(dtype_of(tensor.elem_type), tuple(sizes))
 
 
-def declare(type_: TensorType) -> TypeProto:
-    """`type_` with its fixed sizes only."""
+def declare(dtype: str, shape: Shape | None) -> TypeProto:
+    """A tensor type with only the fixed sizes of `shape`."""
     from onnx import helper
 
-    if type_.dtype == ANY:
-        return TypeProto()
-    shape = [size if isinstance(size, int) else None for size in type_.shape or ()]
-    code = code_of(type_.dtype)
-    return helper.make_tensor_type_proto(code, None if type_.shape is None else shape)
+    sizes = None if shape is None else [size if isinstance(size, int) else None for size in shape]
+    return TypeProto() if dtype == ANY else helper.make_tensor_type_proto(code_of(dtype), sizes)

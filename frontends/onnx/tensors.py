@@ -54,12 +54,16 @@ def dtype_of(code: int) -> str:
         raise Error(f"{code} is not an element type that this version of onnx knows") from None
 
 
+@cache
 def code_of(dtype: str) -> int:
     if dtype in _PLAIN_CODES:
         return _PLAIN_CODES[dtype]
-    from onnx import helper
+    import onnx
 
-    return helper.np_dtype_to_tensor_dtype(to_numpy(dtype))
+    try:
+        return int(onnx.helper.np_dtype_to_tensor_dtype(to_numpy(dtype)))
+    except (KeyError, ValueError):
+        raise Error(f"onnx {onnx.__version__} has no type for {dtype}; upgrade it") from None
 
 
 @cache

@@ -1,13 +1,35 @@
-"""Which values the nodes of a graph read and define, and an order in which they can run."""
+"""Walks ONNX's messages: what nodes read, define and call, and an order in which they can run."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 from irtest.base.errors import Error
-from irtest.frontends.onnx.fast_import import AttributeProto, GraphProto, NodeProto
+from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 _GRAPH = AttributeProto.GRAPH
+
+FunctionKey = tuple[str, str, str]
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def opsets_of(imports: Iterable[Any]) -> dict[str, int]:
+    return {domain_of(item.domain): item.version for item in imports}
+
+
+def function_key(part: FunctionProto | NodeProto) -> FunctionKey:
+    """A function and the nodes that call it have the same key."""
+    name = part.op_type if isinstance(part, NodeProto) else part.name
+    return domain_of(part.domain), name, part.overload
+
+
+def label_of(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if domain_of(node.domain) else node.op_type
 
 
 def describe(node: NodeProto) -> str:
@@ -26,9 +48,11 @@ def subgraphs(node: NodeProto) -> list[GraphProto]:
     return found
 
 
-def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """`nodes` and those of their subgraphs."""
-    for node in nodes:
+def all_nodes(
+    nodes: Iterable[NodeProto], functions: Iterable[FunctionProto] = ()
+) -> Iterator[NodeProto]:
+    """`nodes`, the nodes of `functions`, and those of their subgraphs."""
+    for node in chain(nodes, *(function.node for function in functions)):
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
@@ -44,10 +68,15 @@ def reads(node: NodeProto) -> list[str]:
     return [*filter(None, node.input), *captured(node)]
 
 
+def initializers(graph: GraphProto) -> list[tuple[str, Any]]:
+    """The dense and then the sparse ones, with their names."""
+    sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
+    return [*((tensor.name, tensor) for tensor in graph.initializer), *sparse]
+
+
 def given_names(graph: GraphProto) -> list[str]:
     """The values that a graph has before any of its nodes runs."""
-    sparse = (tensor.values for tensor in graph.sparse_initializer)
-    return [item.name for items in (graph.input, graph.initializer, sparse) for item in items]
+    return [item.name for item in graph.input] + [name for name, _ in initializers(graph)]
 
 
 def captured(node: NodeProto) -> list[str]:

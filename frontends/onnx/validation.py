@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from irtest.frontends.onnx import fast_import, topology
 from irtest.frontends.onnx.fast_import import GraphProto, ModelProto, NodeProto
-from irtest.frontends.onnx.node import domain_of
 from irtest.ir import Error
 from irtest.ir.calls import MAX_CALL_DEPTH, check_inlined
 
@@ -30,7 +29,7 @@ def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
     if not proto.graph.output:
         raise Error("the graph has no outputs")
     versions = (
-        ("opset", opsets.get("", 0), fast_import.newest_opset()),
+        ("opset", opsets.get("", 0), fast_import.schemas.schema_version_map()[""][1]),
         ("IR version", proto.ir_version, fast_import.IR_VERSION),
     )
     for what, found, newest in versions:
@@ -68,14 +67,14 @@ def _names_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[Sequence[str | bytes
 
 
 def _check_functions(proto: ModelProto) -> None:
-    bodies = {(domain_of(f.domain), f.name, f.overload): f.node for f in proto.functions}
-    measured: dict[tuple[str, str, str], tuple[int, int]] = {}
+    bodies = {topology.function_key(f): f.node for f in proto.functions}
+    measured: dict[topology.FunctionKey, tuple[int, int]] = {}
 
     def measure(nodes: Iterable[NodeProto], callers: tuple[object, ...]) -> tuple[int, int]:
         """The number of nodes once inlined, and the depth of the calls."""
         count = depth = 0
         for node in topology.all_nodes(nodes):
-            key = (domain_of(node.domain), node.op_type, node.overload)
+            key = topology.function_key(node)
             if key in callers:
                 raise Error(f"the function {node.domain}.{node.op_type} calls itself")
             if key in bodies and key not in measured and len(callers) <= MAX_CALL_DEPTH:

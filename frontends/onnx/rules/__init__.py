@@ -7,6 +7,7 @@ from irtest.frontends.onnx.rules import (  # noqa: F401
     contrib,
     control,
     convolution,
+    direct,
     indexing,
     layout,
     linalg,

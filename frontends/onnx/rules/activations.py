@@ -11,7 +11,7 @@ from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
 
-def hard_sigmoid(op: Any, x: Atom, alpha: float, beta: float) -> Atom:
+def _hard_sigmoid(op: Any, x: Atom, alpha: float, beta: float) -> Atom:
     return op.clip(op.add(op.multiply(x, alpha), beta), 0, 1)
 
 
@@ -26,7 +26,7 @@ def _swish(op: Any, x: Atom, alpha: float) -> Atom:
 FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
     "Celu": (_celu, ("alpha",)),
     "Elu": (lambda op, x, alpha: op.elu(x, alpha=alpha), ("alpha",)),
-    "HardSigmoid": (hard_sigmoid, ("alpha", "beta")),
+    "HardSigmoid": (_hard_sigmoid, ("alpha", "beta")),
     "HardSwish": (lambda op, x: op.multiply(x, op.clip(op.add(op.divide(x, 6), 0.5), 0, 1)), ()),
     "LeakyRelu": (lambda op, x, alpha: op.leaky_relu(x, alpha=alpha), ("alpha",)),
     "Mish": (lambda op, x: op.multiply(x, op.tanh(op.softplus(x))), ()),
@@ -42,11 +42,6 @@ FORMULAS: dict[str, tuple[Callable[..., Atom], tuple[str, ...]]] = {
 def by_formula(n: OnnxNode, x: Atom) -> Atom:
     formula, names = FORMULAS[n.op_type]
     return formula(n.op, x, *map(n.attr, names))
-
-
-@lowers("Gelu")
-def gelu(n: OnnxNode, x: Atom) -> Atom:
-    return n.op.gelu(x, tanh=n.choice("approximate", ("none", "tanh")) == "tanh")
 
 
 @lowers("PRelu")

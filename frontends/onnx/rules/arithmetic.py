@@ -1,51 +1,15 @@
-"""Elementwise arithmetic, comparisons, logic, casts, and other ops that are just one of ours."""
+"""Elementwise arithmetic and casts that take more than a row in `direct`."""
 
 from __future__ import annotations
 
 from functools import reduce
 
-from irtest.frontends.common.node import same_names
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float, is_integer, is_lossless
 from irtest.ops.conversion import is_whole_bytes
 
-_SAME_NAME = """
-    Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Exp Expm1 Floor Log Log1p
-    Reciprocal Relu Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh
-"""
-UNARY = {
-    **same_names(_SAME_NAME),
-    "Abs": "absolute",
-    "IsNaN": "isnan",
-    "Neg": "negative",
-    "Not": "logical_not",
-    "Round": "rint",
-}
-BINARY = {
-    **same_names("Add BitwiseAnd BitwiseOr BitwiseXor Equal Expand Greater Less Tile"),
-    "And": "logical_and",
-    "Div": "divide",
-    "GreaterOrEqual": "greater_equal",
-    "LessOrEqual": "less_equal",
-    "MatMul": "matmul",
-    "Mul": "multiply",
-    "Or": "logical_or",
-    "Sub": "subtract",
-    "Xor": "logical_xor",
-}
 VARIADIC = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Sum": "add"}
-
-
-@lowers(*UNARY)
-def unary(n: OnnxNode, x: Atom) -> Atom:
-    return n.b.call(UNARY[n.op_type], x)
-
-
-@lowers(*BINARY)
-def binary(n: OnnxNode, x: Atom, y: Atom) -> Atom:
-    return n.b.call(BINARY[n.op_type], x, y)
 
 
 @lowers(*VARIADIC)
@@ -58,11 +22,6 @@ def variadic(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
 def erf(n: OnnxNode, x: Atom) -> Atom:
     n.require(is_float(n.dtype(x)), "it has no lowering for integers")
     return n.op.erf(x)
-
-
-@lowers("Where")
-def where(n: OnnxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
-    return n.op.where(condition, x, y)
 
 
 @lowers("Mod")
@@ -98,7 +57,7 @@ def is_inf(n: OnnxNode, x: Atom) -> Atom:
 @lowers("Cast", "CastLike")
 def cast(n: OnnxNode, x: Atom, like: Atom | None = None) -> Atom:
     n.require(like is not None or n.op_type == "Cast", "the type to cast to is missing")
-    dtype = dtype_of(n.attr("to")) if like is None else n.dtype(like)
+    dtype = n.dtype_attr("to") if like is None else n.dtype(like)
     n.require((dtype == "string") == (n.dtype(x) == "string"), "it converts to or from text")
     # `round_mode` only affects float8_e8m0fnu, which is refused, so just mark it as read.
     n.attr("round_mode")
@@ -114,6 +73,6 @@ def saturates(n: OnnxNode, dtype: str) -> bool:
 
 @lowers("BitCast")
 def bit_cast(n: OnnxNode, x: Atom) -> Atom:
-    dtype = dtype_of(n.attr("to"))
+    dtype = n.dtype_attr("to")
     n.require(is_whole_bytes(dtype) and is_whole_bytes(n.dtype(x)), "a type is under a byte wide")
     return n.op.bitcast(x, dtype=dtype)

@@ -6,7 +6,6 @@ import numpy as np
 
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, Value, lowers
-from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Constant, Error
 from irtest.ir.dims import END
 
@@ -22,6 +21,7 @@ _VALUE_DTYPES = {
 }
 
 
+@lowers("OptionalGetElement")
 @lowers("Identity", any_value=True)
 def identity(n: OnnxNode, x: Value) -> Value:
     return x
@@ -73,8 +73,7 @@ def _diagonals(n: OnnxNode, x: Atom) -> Atom:
 @lowers("EyeLike")
 def eye_like(n: OnnxNode, x: Atom) -> Atom:
     n.expect_rank(x, 2, "the input")
-    code = n.attr("dtype")
-    return n.cast(n.op.equal(_diagonals(n, x), n.attr("k")), dtype_of(code) if code else n.dtype(x))
+    return n.cast(n.op.equal(_diagonals(n, x), n.attr("k")), n.dtype_attr("dtype", n.dtype(x)))
 
 
 @lowers("Trilu")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
@@ -18,12 +19,13 @@ from irtest.ir.dims import END
 from irtest.ir.dtypes import to_numpy
 
 
-def _run(
-    n: OnnxNode, graph: GraphProto, arguments: Sequence[Atom], trip: Atom | None = None
+def run_subgraph(
+    n: OnnxNode, graph: GraphProto, arguments: Sequence[Atom], *trip: Atom
 ) -> list[Value]:
+    """`trip` is the counter, where the graph is the body of a loop."""
     if len(arguments) != len(graph.input):
         raise Error(f"its subgraph must take {len(arguments)} inputs, found {len(graph.input)}")
-    scope = n.scope if trip is None else n.scope.in_loop(trip)
+    scope = evolve(n.scope, trips=(*n.scope.trips, *trip))
     names = (item.name for item in graph.input)
     return scope.lower_graph(graph, dict(zip(names, arguments, strict=True)))
 
@@ -46,7 +48,7 @@ def if_(n: OnnxNode, condition: Atom) -> list[Any]:
         then, otherwise = (_body(n, graph) for graph in graphs)
         n.require(then.result.type == otherwise.result.type, "the branches differ in type")
         return _branch(n, condition, then, otherwise)
-    return _run(n, graphs[0 if known.item() else 1], [])
+    return run_subgraph(n, graphs[0 if known.item() else 1], [])
 
 
 def _branch(n: OnnxNode, condition: Atom, then: Body, otherwise: Body) -> list[Atom]:
@@ -55,7 +57,7 @@ def _branch(n: OnnxNode, condition: Atom, then: Body, otherwise: Body) -> list[A
 
 
 def _body(n: OnnxNode, graph: GraphProto) -> Body:
-    return n.b.body(lambda: _packed(list(tensors_in(_run(n, graph, [])))))
+    return n.b.body(lambda: _packed(list(tensors_in(run_subgraph(n, graph, [])))))
 
 
 def _either_body(n: OnnxNode, graphs: Sequence[GraphProto]) -> tuple[Body, Body]:
@@ -93,7 +95,7 @@ def loop(n: OnnxNode, trips: Any = None, condition: Any = None, *state: Atom) ->
         # Runtimes hand over the counter and the condition in the rank that the body declares.
         number = n.op.unsqueeze(index, [0]) if counter else index
         arguments = [number, n.b.atom(np.array([True] if going else True)), *carried]
-        return tuple(tensors_in(_run(n, graph, arguments, index)))
+        return tuple(tensors_in(run_subgraph(n, graph, arguments, index)))
 
     names = [item.name for item in (graph.input[0], *graph.input[2:])]
     trips = END if trips is None else trips
@@ -163,7 +165,7 @@ def _scan(
         trip = index
         if row is not None:
             trip = n.op.add(n.op.multiply(row, sizes.as_scalar(n, length)), index)
-        return list(tensors_in(_run(n, graph, [*carried, *items], trip)))
+        return list(tensors_in(run_subgraph(n, graph, [*carried, *items], trip)))
 
     results = repeat(n, length, state, step)
     placed = _per_item(n.attr("scan_output_axes"), stacks, "output axes")

@@ -1,37 +1,10 @@
-"""Gathers, scatters and selections."""
+"""Selections and writes that are spelled out as gathers and scatters."""
 
 from __future__ import annotations
 
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.ir import Atom
-
-_REDUCTIONS = {"none": "none", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
-
-
-@lowers("Gather", "GatherElements")
-def gather(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
-    op = "gather" if n.op_type == "Gather" else "gather_elements"
-    return n.b.call(op, x, indices, axis=n.attr("axis"))
-
-
-@lowers("GatherND")
-def gather_nd(n: OnnxNode, x: Atom, indices: Atom) -> Atom:
-    return n.op.gather_nd(x, indices, batch_dims=n.attr("batch_dims", 0))
-
-
-def _reduction(n: OnnxNode) -> str:
-    return _REDUCTIONS[n.choice("reduction", _REDUCTIONS, "none")]
-
-
-@lowers("Scatter", "ScatterElements")
-def scatter_elements(n: OnnxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
-    return n.op.scatter_elements(x, indices, updates, axis=n.attr("axis"), reduction=_reduction(n))
-
-
-@lowers("ScatterND")
-def scatter_nd(n: OnnxNode, x: Atom, indices: Atom, updates: Atom) -> Atom:
-    return n.op.scatter_nd(x, indices, updates, reduction=_reduction(n))
 
 
 @lowers("NonZero")

@@ -11,11 +11,6 @@ from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.ir import Atom, Constant, Error, TypeMismatch, dims
 
 
-@lowers("Reshape")
-def reshape(n: OnnxNode, x: Atom, shape: Atom) -> Atom:
-    return n.op.reshape(x, shape, zero_copies=not n.flag("allowzero"))
-
-
 @lowers("Flatten")
 def flatten(n: OnnxNode, x: Atom) -> Atom:
     axis = n.attr("axis")
@@ -55,11 +50,6 @@ def unsqueeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
 @lowers("Transpose")
 def transpose(n: OnnxNode, x: Atom) -> Atom:
     return n.op.transpose(x, perm=n.attr("perm") or tuple(reversed(range(n.rank(x)))))
-
-
-@lowers("Concat")
-def concat(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
-    return n.op.concat(first, *others, axis=n.attr("axis"))
 
 
 @lowers("Split")

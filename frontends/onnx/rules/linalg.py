@@ -29,8 +29,3 @@ def gemm(n: OnnxNode, x: Atom, y: Atom, addend: Atom | None = None) -> Atom:
     if addend is None or beta == 0:
         return product
     return onto(n, "add", product, n.scaled(addend, beta))
-
-
-@lowers("Einsum")
-def einsum(n: OnnxNode, first: Atom, *others: Atom) -> Atom:
-    return n.op.einsum(first, *others, equation=n.attr("equation"))

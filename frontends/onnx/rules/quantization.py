@@ -8,7 +8,6 @@ from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.arithmetic import saturates
 from irtest.frontends.onnx.rules.convolution import conv
-from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 from irtest.ir.dtypes import integer_range, is_float
 
@@ -38,11 +37,10 @@ def _to_integers(n: OnnxNode, steps: Atom, zero: Atom | None, dtype: str) -> Ato
 
 @lowers("QuantizeLinear")
 def quantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
-    asked, precision = n.attr("output_dtype", 0), n.attr("precision", 0)
-    dtype = n.dtype(zero) if zero else dtype_of(asked) if asked else "uint8"
-    n.require(not asked or dtype_of(asked) == dtype, "output_dtype is not that of the zero point")
+    dtype = n.dtype_attr("output_dtype", n.dtype(zero) if zero else "uint8")
+    n.require(not zero or n.dtype(zero) == dtype, "output_dtype is not that of the zero point")
     n.require(dtype not in ("int32", "uint32"), f"it has no lowering for {dtype}")
-    working = dtype_of(precision) if precision else n.dtype(scale)
+    working = n.dtype_attr("precision", n.dtype(scale))
     n.require(working in _WIDE_FLOATS, f"it divides in {working}")
     steps = n.op.divide(n.cast(x, working), _parameter(n, scale, x, working))
     zero = zero and _parameter(n, zero, x, "float32")
@@ -54,8 +52,7 @@ def quantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Ato
 
 @lowers("DequantizeLinear")
 def dequantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Atom:
-    asked = n.attr("output_dtype", 0)
-    dtype = dtype_of(asked) if asked else n.dtype(scale)
+    dtype = n.dtype_attr("output_dtype", n.dtype(scale))
     n.require(dtype in _WIDE_FLOATS, f"it multiplies in {dtype}")
     steps = n.cast(x, "float32")
     if zero is not None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom
 
 # Our own export notes the stream, so that a round trip draws the same numbers.
@@ -28,35 +27,23 @@ def _draw(n: OnnxNode, op: str, shape: Any, dtype: str) -> Atom:
     return n.b.call(op, shape, sizes.vector(n, parts) if parts else 0, dtype=dtype, **stream)
 
 
-def _shape_and_dtype(n: OnnxNode, like: Atom | None) -> tuple[Any, str]:
+@lowers("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+def random(n: OnnxNode, like: Atom | None = None) -> Atom:
     n.require((like is None) != n.op_type.endswith("Like"), "its input is missing")
-    code = n.attr("dtype")
-    if like is None:
-        return list(n.attr("shape")), dtype_of(code)
-    return n.op.shape_of(like), dtype_of(code) if code else n.dtype(like)
-
-
-def _moved(n: OnnxNode, x: Atom, scale: float, shift: float) -> Atom:
-    return n.op.add(n.scaled(x, scale), shift) if shift else n.scaled(x, scale)
-
-
-@lowers("RandomNormal", "RandomNormalLike")
-def normal(n: OnnxNode, like: Atom | None = None) -> Atom:
-    drawn = _draw(n, "random_normal", *_shape_and_dtype(n, like))
-    return _moved(n, drawn, n.attr("scale"), n.attr("mean"))
-
-
-@lowers("RandomUniform", "RandomUniformLike")
-def uniform(n: OnnxNode, like: Atom | None = None) -> Atom:
-    drawn = _draw(n, "random_uniform", *_shape_and_dtype(n, like))
-    return _moved(n, drawn, n.attr("high") - n.attr("low"), n.attr("low"))
+    dtype = n.dtype_attr("dtype", "" if like is None else n.dtype(like))
+    shape = list(n.attr("shape")) if like is None else n.op.shape_of(like)
+    if n.op_type.startswith("RandomNormal"):
+        op, scale, shift = "random_normal", n.attr("scale"), n.attr("mean")
+    else:
+        op, scale, shift = "random_uniform", n.attr("high") - n.attr("low"), n.attr("low")
+    scaled = n.scaled(_draw(n, op, shape, dtype), scale)
+    return n.op.add(scaled, shift) if shift else scaled
 
 
 @lowers("Bernoulli")
 def bernoulli(n: OnnxNode, chance: Atom) -> Atom:
     drawn = _draw(n, "random_uniform", n.op.shape_of(chance), n.dtype(chance))
-    code = n.attr("dtype")
-    return n.cast(n.op.less(drawn, chance), dtype_of(code) if code else n.dtype(chance))
+    return n.cast(n.op.less(drawn, chance), n.dtype_attr("dtype", n.dtype(chance)))
 
 
 @lowers("Multinomial")
@@ -66,7 +53,7 @@ def multinomial(n: OnnxNode, logits: Atom) -> Atom:
     drawn = _draw(n, "random_uniform", shape, n.dtype(logits))
     borders = sizes.cut(n, n.op.cumsum(n.op.softmax(logits), 1), 1, 0, -1)
     passed = n.op.less_equal(n.op.unsqueeze(borders, [1]), drawn)
-    return n.op.reduce_sum(n.cast(passed, dtype_of(n.attr("dtype"))), [2])
+    return n.op.reduce_sum(n.cast(passed, n.dtype_attr("dtype")), [2])
 
 
 @lowers("Dropout")

@@ -1,4 +1,4 @@
-"""Reductions, running totals and rankings."""
+"""Reductions and rankings."""
 
 from __future__ import annotations
 
@@ -51,18 +51,6 @@ def reduce(n: OnnxNode, x: Atom, axes: Any = None) -> Atom:
     if n.op_type in _OF_FLOATS:
         x = n.widened(x) if is_float(dtype) else n.cast(x, "float64")
     return n.cast(REDUCERS[n.op_type](n.op, x, axes, n.flag("keepdims")), dtype)
-
-
-@lowers("ArgMax", "ArgMin")
-def position(n: OnnxNode, x: Atom) -> Atom:
-    flags: dict[str, Any] = {"keepdims": n.flag("keepdims"), "last": n.flag("select_last_index")}
-    return n.b.call(n.op_type.lower(), x, axis=n.attr("axis"), **flags)
-
-
-@lowers("CumSum", "CumProd")
-def running(n: OnnxNode, x: Atom, axis: Atom) -> Atom:
-    flags: dict[str, Any] = {name: n.flag(name) for name in ("exclusive", "reverse")}
-    return n.b.call(n.op_type.lower(), x, axis, **flags)
 
 
 @lowers("TopK")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from attrs import evolve
 
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, TensorList, Value, lowers, tensors_in
+from irtest.frontends.onnx.rules.control import run_subgraph
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.ir import Atom, Error, TypeMismatch
 
@@ -26,10 +27,6 @@ def _position(n: OnnxNode, position: Value, length: int, past_the_end: bool = Fa
     if len(found) != 1 or not -length <= found[0] < length + past_the_end:
         raise TypeMismatch(f"{found} is not a position in a sequence of {length}")
     return found[0] + length if found[0] < 0 else found[0]
-
-
-def _like(sequence: TensorList, items: Sequence[Atom]) -> TensorList:
-    return TensorList(tuple(items), sequence.dtype)
 
 
 @lowers("SequenceEmpty")
@@ -58,14 +55,14 @@ def insert(n: OnnxNode, sequence: Value, item: Value, position: Value | None = N
     items = list(_listed(sequence).items)
     place = len(items) if position is None else _position(n, position, len(items), True)
     items[place:place] = tensors_in([item])
-    return _like(_listed(sequence), items)
+    return evolve(_listed(sequence), items=tuple(items))
 
 
 @lowers("SequenceErase", any_value=True)
 def erase(n: OnnxNode, sequence: Value, position: Value | None = None) -> TensorList:
     items = list(_listed(sequence).items)
     del items[_position(n, n.b.atom(-1) if position is None else position, len(items))]
-    return _like(_listed(sequence), items)
+    return evolve(_listed(sequence), items=tuple(items))
 
 
 @lowers("ConcatFromSequence", any_value=True)
@@ -105,11 +102,7 @@ def map_(n: OnnxNode, sequence: Value, *others: Value) -> list[TensorList]:
     ]
     if len(columns) != len(body.input) or any(len(column) != count for column in columns):
         raise TypeMismatch(f"expected {len(body.input)} tensors or sequences of one length")
-    names = [item.name for item in body.input]
-    rows = [
-        list(tensors_in(n.scope.lower_graph(body, dict(zip(names, row, strict=True)))))
-        for row in zip(*columns, strict=True)
-    ]
+    rows = [list(tensors_in(run_subgraph(n, body, row))) for row in zip(*columns, strict=True)]
     return [TensorList(column, n.dtype(column[0])) for column in zip(*rows, strict=True)]
 
 
@@ -118,8 +111,3 @@ def has_element(n: OnnxNode, value: Value | None = None) -> Atom:
     if value is not None and not isinstance(value, TensorList):
         n.require(n.dtype(*tensors_in([value])) != "any", "the type of an input is unknown")
     return n.b.atom(value is not None)
-
-
-@lowers("OptionalGetElement")
-def get_element(n: OnnxNode, x: Atom) -> Atom:
-    return x
