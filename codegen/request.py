@@ -1,11 +1,14 @@
-"""What a runtime is asked to run."""
+"""What a runtime is asked to run, and how it says that it is not installed."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import frozen
 
+from irtest.base.wording import install_hint
 from irtest.ir import Error, Function, Module
 
 
@@ -24,6 +27,14 @@ class Request:
     def refuse_option(self, runtime: str) -> None:
         if self.option:
             raise Error(f"the {runtime} runtime takes no option, but got {self.option!r}")
+
+
+@contextmanager
+def importing(what: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise Error(f"cannot import {what} ({error}); {install_hint(extra)}") from None
 
 
 def public_function(module: Module, name: str | None) -> Function:

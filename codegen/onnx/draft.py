@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 from attrs import define, field
 
-from irtest.codegen.onnx.dtypes import SEQUENCES_OPSET, element_type, plan
+from irtest.codegen.onnx.dtypes import SEQUENCES_OPSET, plan
+from irtest.frontends.onnx.tensors import code_of
 from irtest.ir.dtypes import ANY, Array, name_of, to_numpy
 from irtest.ir.types import Shape
 
@@ -102,36 +103,30 @@ class Draft:
             raise AttributeError(op_type)
         return partial(self.node, op_type)
 
-    def node(self, op_type: str, /, *inputs: Any, gives: str | None = None, **attrs: Any) -> Value:
-        """A node with one output. `gives` is its dtype, where that is not an input's."""
-        return self.several(op_type, *inputs, gives=[gives], **attrs)[0]
+    def node(self, op_type: str, /, *inputs: Any, **attrs: Any) -> Value:
+        return self.several(1, op_type, *inputs, **attrs)[0]
 
     def several(
-        self, op_type: str, /, *inputs: Any, gives: Sequence[str | None], **attrs: Any
-    ) -> list[Value]:
-        """A node with one output for each of `gives`. Attributes that are `None` are left out.
+        self, count: int, op_type: str, /, *inputs: Any, gives: str | None = None, **attrs: Any
+    ) -> tuple[Value, ...]:
+        """A node with `count` outputs. `gives` is their dtype, where the schema does not tell it.
 
         Inputs of a dtype that the op lacks are widened, and the results narrowed again.
         """
         values = self._values(inputs)
         dtypes = tuple(value and value.dtype for value in values)
-        found = plan(op_type, self.needed, dtypes, gives[0])
+        found = plan(op_type, self.needed, dtypes, gives)
         self.need(found.opset)
         wide = [v and self.cast(v, d or v.dtype) for v, d in zip(values, found.inputs, strict=True)]
-        sources = [found.follows[min(at, len(found.follows) - 1)] or 0 for at in range(len(gives))]
-        computed = [d or found.inputs[at] or "" for d, at in zip(gives, sources, strict=True)]
-        outputs = self.append(op_type, wide, computed, attrs).outputs
-        wanted = [d or dtypes[at] or "" for d, at in zip(gives, sources, strict=True)]
-        return list(map(self.cast, outputs, wanted))
+        kinds = [found.outputs[min(at, len(found.outputs) - 1)] for at in range(count)]
+        computed = [kind if isinstance(kind, str) else found.inputs[kind] or "" for kind in kinds]
+        wanted = [kind if isinstance(kind, str) else dtypes[kind] or "" for kind in kinds]
+        return tuple(map(self.cast, self.append(op_type, wide, computed, **attrs).outputs, wanted))
 
     def append(
-        self,
-        op_type: str,
-        inputs: Sequence[Value | None],
-        dtypes: Sequence[str],
-        attrs: dict[str, Any],
+        self, op_type: str, inputs: Sequence[Value | None], dtypes: Sequence[str], **attrs: Any
     ) -> DraftNode:
-        """A node exactly as given."""
+        """A node exactly as given. Attributes that are `None` are left out."""
         given = {name: value for name, value in attrs.items() if value is not None}
         node = DraftNode(op_type, list(inputs), [], given)
         stem = f"{self.stem}_{op_type}" if self.stem else op_type
@@ -167,11 +162,11 @@ class Draft:
         finally:
             self.graph, self._made = outer
 
-    def once(self, make: Callable[..., Value], *arguments: Hashable) -> Value:
-        """`make(self, *arguments)`, unless the result of that very call is already in sight."""
-        if (make, *arguments) not in self._made:
-            self._made[make, *arguments] = make(self, *arguments)
-        return self._made[make, *arguments]
+    def once(self, make: Callable[..., Value], *arguments: Hashable, **attrs: Hashable) -> Value:
+        """`make(self, ...)`, unless the result of that very call is already in sight."""
+        if (key := (make, *arguments, *attrs.items())) not in self._made:
+            self._made[key] = make(self, *arguments, **attrs)
+        return self._made[key]
 
     def copy(self, x: Value) -> Value:
         """The same contents as a value of its own, which can have another name."""
@@ -184,7 +179,7 @@ class Draft:
         if x.dtype == dtype:
             return x
         saturate = 0 if dtype in SATURATING else None
-        result = self.Cast(x, gives=dtype, to=element_type(dtype), saturate=saturate)
+        result = self.Cast(x, gives=dtype, to=code_of(dtype), saturate=saturate)
         result.shape = x.shape
         return result
 
@@ -204,15 +199,7 @@ class Draft:
         """A vector that holds the size of one axis."""
         if x.shape is not None and isinstance(x.shape[axis], int):
             return self.constant([x.shape[axis]])
-        return self.once(_size_of, x, axis)
+        return self.once(Draft.node, "Gather", self.shape_of(x), self.constant([axis]))
 
     def shape_of(self, x: Value) -> Value:
-        return self.once(_shape_of, x)
-
-
-def _size_of(g: Draft, x: Value, axis: int) -> Value:
-    return g.Gather(g.shape_of(x), [axis])
-
-
-def _shape_of(g: Draft, x: Value) -> Value:
-    return g.Shape(x, gives="int64")
+        return self.once(Draft.node, "Shape", x)

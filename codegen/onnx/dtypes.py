@@ -9,8 +9,8 @@ import onnx
 from attrs import frozen
 
 from irtest.base.errors import Error
-from irtest.ir.dtypes import ANY, is_float, is_lossless, to_numpy
-from irtest.ir.types import Shape
+from irtest.frontends.onnx.tensors import code_of, type_name
+from irtest.ir.dtypes import ANY, is_float, is_lossless
 
 # Runtimes widely support opsets up to this one, so raising the opset that far beats adding casts.
 _WIDELY_RUN = 22
@@ -21,21 +21,7 @@ SEQUENCES_OPSET = 16
 _WIDER_FLOATS = ("float32", "float64")
 _WIDER_INTEGERS = ("int32", "int64", "float64")
 
-
-@cache
-def element_type(dtype: str) -> int:
-    if dtype == "string":
-        return int(onnx.TensorProto.STRING)
-    try:
-        return int(onnx.helper.np_dtype_to_tensor_dtype(to_numpy(dtype)))
-    except (KeyError, ValueError):
-        raise Error(f"onnx {onnx.__version__} has no type for {dtype}; upgrade it") from None
-
-
-def tensor_type(dtype: str, shape: Shape | None) -> onnx.TypeProto:
-    """A type with only the fixed sizes of `shape`."""
-    sizes = None if shape is None else [dim if isinstance(dim, int) else None for dim in shape]
-    return onnx.helper.make_tensor_type_proto(element_type(dtype), sizes)
+element_type = code_of
 
 
 @cache
@@ -44,14 +30,9 @@ def carrying_opset(dtype: str, *op_types: str) -> int:
     if dtype == ANY:
         return SEQUENCES_OPSET
     for version, op_type in product(range(1, onnx.defs.onnx_opset_version() + 1), op_types):
-        if _schema_name(dtype) in onnx.defs.get_schema(op_type, version).outputs[0].types:
+        if type_name(dtype) in onnx.defs.get_schema(op_type, version).outputs[0].types:
             return version
     raise Error(f"ONNX has no {op_types[0]} for {dtype}")
-
-
-@cache
-def _schema_name(dtype: str) -> str:
-    return f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
 
 
 @frozen
@@ -60,8 +41,8 @@ class Plan:
 
     opset: int
     inputs: tuple[str | None, ...]
-    follows: tuple[int | None, ...]
-    """For each declared output, the input whose dtype it has."""
+    outputs: tuple[int | str, ...]
+    """For each declared output, its dtype, or the position of the input whose dtype it has."""
 
 
 @cache
@@ -90,15 +71,21 @@ def _plan_at(
             chosen.append(dtype)
             continue
         candidates = [dtype, *(_wider(dtype) if may_widen else ())]
-        chosen.append(next((c for c in candidates if _schema_name(c) in formal.types), None))
+        chosen.append(next((c for c in candidates if type_name(c) in formal.types), None))
         if chosen[-1] is None:
             return None
-    if gives not in (None, ANY) and _schema_name(gives) not in schema.outputs[0].types:
+    if gives not in (None, ANY) and type_name(gives) not in schema.outputs[0].types:
         return None
     variables = [formal.type_str for formal in formals]
-    outputs = (output.type_str for output in schema.outputs)
-    follows = tuple(variables.index(name) if name in variables else None for name in outputs)
-    return Plan(opset, tuple(chosen), follows)
+    outputs = (gives or _dtype_of(output, variables) for output in schema.outputs)
+    return Plan(opset, tuple(chosen), tuple(outputs))
+
+
+def _dtype_of(output: onnx.defs.OpSchema.FormalParameter, variables: list[str]) -> int | str:
+    if output.type_str in variables:
+        return variables.index(output.type_str)
+    fixed = (dtype for dtype in ("bool", "int32", "int64") if output.types == {type_name(dtype)})
+    return next(fixed, 0)
 
 
 def _wider(dtype: str) -> list[str]:

@@ -2,35 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from irtest.codegen.onnx.draft import SATURATING, Draft, Value
-from irtest.codegen.onnx.dtypes import element_type
-from irtest.codegen.onnx.table import CONVERTERS, converts, directly, fits_attribute, rounded_once
+from irtest.codegen.onnx.table import converts, fits_attribute, rounded_once
+from irtest.frontends.onnx.tensors import code_of
 from irtest.ir.dtypes import float_format, is_float, is_integer
 
-directly(add="Add", subtract="Sub", multiply="Mul", divide="Div", power="Pow")
-directly(maximum="Max", minimum="Min", absolute="Abs", sign="Sign", reciprocal="Reciprocal")
-directly(sqrt="Sqrt", exp="Exp", log="Log", erf="Erf")
-directly(sin="Sin", cos="Cos", tan="Tan", asin="Asin", acos="Acos", atan="Atan")
-directly(sinh="Sinh", cosh="Cosh", tanh="Tanh", asinh="Asinh", acosh="Acosh", atanh="Atanh")
-directly(sigmoid="Sigmoid", softplus="Softplus")
-directly(logical_not="Not", logical_and="And", logical_or="Or", logical_xor="Xor")
-directly(bitwise_not="BitwiseNot", bitwise_and="BitwiseAnd")
-directly(bitwise_or="BitwiseOr", bitwise_xor="BitwiseXor")
-directly("bool", equal="Equal", less="Less", less_equal="LessOrEqual")
-directly("bool", greater="Greater", greater_equal="GreaterOrEqual", isnan="IsNaN", isinf="IsInf")
 
-
+@converts(floor="Floor", ceil="Ceil", rint="Round")
 def _rounding(op_type: str, g: Draft, x: Value) -> Value:
     return g.node("Identity" if is_integer(x.dtype) else op_type, x)
-
-
-CONVERTERS.update(
-    floor=partial(_rounding, "Floor"),
-    ceil=partial(_rounding, "Ceil"),
-    rint=partial(_rounding, "Round"),
-)
 
 
 @converts("negative")
@@ -50,7 +30,7 @@ def _mod(g: Draft, x: Value, y: Value) -> Value:
         return g.Mod(x, y)
     # For floats, ONNX has only the remainder with the sign of x.
     rest, sign = _fmod(g, x, y), g.Sign(y)
-    opposed = g.Less(g.Mul(rest, sign), 0, gives="bool")
+    opposed = g.Less(g.Mul(rest, sign), 0)
     return g.Where(opposed, g.Add(rest, y), g.Mul(g.Abs(rest), sign))
 
 
@@ -60,10 +40,10 @@ def _floor_divide(g: Draft, x: Value, y: Value) -> Value:
     if not is_integer(x.dtype):
         # Floor(x / y) would be one too large wherever the quotient rounds up to a whole number.
         rest = _fmod(g, x, y)
-        opposed = g.Less(g.Mul(rest, g.Sign(y)), 0, gives="bool")
+        opposed = g.Less(g.Mul(rest, g.Sign(y)), 0)
         return g.Sub(g.Round(g.Div(g.Sub(x, rest), y)), g.cast(opposed, x.dtype))
     truncated = g.Div(x, y)
-    same = g.Equal(g.Sub(x, g.Mul(truncated, y)), g.Mod(x, y), gives="bool")
+    same = g.Equal(g.Sub(x, g.Mul(truncated, y)), g.Mod(x, y))
     return g.Sub(truncated, g.cast(g.Not(same), x.dtype))
 
 
@@ -81,16 +61,14 @@ def _log1p(g: Draft, x: Value) -> Value:
     total = g.Add(x, 1)
     logarithm, added = g.Log(total), g.Sub(total, 1)
     corrected = g.Add(logarithm, g.Div(g.Sub(x, added), total))
-    return g.Where(g.Equal(added, x, gives="bool"), logarithm, corrected)
+    return g.Where(g.Equal(added, x), logarithm, corrected)
 
 
-def _shift(g: Draft, x: Value, y: Value, direction: str) -> Value:
+@converts("left_shift")
+def _shift(g: Draft, x: Value, y: Value, direction: str = "LEFT") -> Value:
     unsigned = "u" + x.dtype.removeprefix("u")
     moved = g.BitShift(g.cast(x, unsigned), g.cast(y, unsigned), direction=direction)
     return g.cast(moved, x.dtype)
-
-
-CONVERTERS["left_shift"] = partial(_shift, direction="LEFT")
 
 
 @converts("right_shift")
@@ -98,7 +76,7 @@ def _right_shift(g: Draft, x: Value, y: Value) -> Value:
     if x.dtype.startswith("uint"):
         return _shift(g, x, y, "RIGHT")
     # BitShift fills with zeros, so negative numbers are shifted as their complements.
-    ones = g.Neg(g.cast(g.Less(x, 0, gives="bool"), x.dtype))
+    ones = g.Neg(g.cast(g.Less(x, 0), x.dtype))
     return g.BitwiseXor(_shift(g, g.BitwiseXor(x, ones), y, "RIGHT"), ones)
 
 
@@ -124,14 +102,14 @@ def _clip(g: Draft, x: Value, low: Value, high: Value) -> Value:
 def _leaky_relu(g: Draft, x: Value, *, alpha: float) -> Value:
     if fits_attribute(alpha, x):
         return g.LeakyRelu(x, alpha=float(alpha))
-    return g.Where(g.Less(x, 0, gives="bool"), g.Mul(x, alpha), x)
+    return g.Where(g.Less(x, 0), g.Mul(x, alpha), x)
 
 
 @converts("elu")
 def _elu(g: Draft, x: Value, *, alpha: float) -> Value:
     if fits_attribute(alpha, x):
         return g.Elu(x, alpha=float(alpha))
-    return g.Where(g.Less(x, 0, gives="bool"), g.Mul(_expm1(g, x), alpha), x)
+    return g.Where(g.Less(x, 0), g.Mul(_expm1(g, x), alpha), x)
 
 
 @converts("gelu")
@@ -144,17 +122,17 @@ def _cast(g: Draft, x: Value, *, dtype: str, saturate: bool) -> Value:
     if saturate and dtype in SATURATING:
         # Before opset 24, the formats without an infinity turn one into NaN even so.
         g.need(24 if dtype.endswith("uz") else 19)
-        return g.Cast(x, gives=dtype, to=element_type(dtype))
+        return g.Cast(x, gives=dtype, to=code_of(dtype))
     # The formats below 8 bits have no infinity and no NaN, and so always saturate.
     if saturate and is_float(dtype) and not dtype.startswith(("float4_", "float6_")):
         wide = g.cast(x, "float64" if x.dtype == "float64" or dtype == "float64" else "float32")
         largest = float_format(dtype).largest
         x = g.Clip(wide, -largest, largest)
     if dtype == "float8_e8m0fnu":
-        return g.Cast(x, gives=dtype, to=element_type(dtype), saturate=0, round_mode="nearest")
+        return g.Cast(x, gives=dtype, to=code_of(dtype), saturate=0, round_mode="nearest")
     return g.Identity(x) if x.dtype == dtype else g.cast(x, dtype)
 
 
 @converts("bitcast")
 def _bitcast(g: Draft, x: Value, *, dtype: str) -> Value:
-    return g.BitCast(x, gives=dtype, to=element_type(dtype))
+    return g.BitCast(x, gives=dtype, to=code_of(dtype))

@@ -8,18 +8,18 @@ import onnx
 from onnx import helper
 
 from irtest.codegen.onnx.draft import Draft, DraftGraph
-from irtest.codegen.onnx.dtypes import carrying_opset, tensor_type
+from irtest.codegen.onnx.dtypes import carrying_opset
 from irtest.codegen.onnx.fusion import tidy
 from irtest.codegen.onnx.lowering import Exporter, NotExportable
 from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
 from irtest.codegen.onnx.saving import Exported
-from irtest.ir import Error, Function, Module, TensorType, types
+from irtest.frontends.onnx.payload import FIRST_IR_WITH_OVERLOADS
+from irtest.frontends.onnx.tensors import code_of
+from irtest.ir import Error, Function, Module, Sym, TensorType, types
 from irtest.ir.dtypes import ANY
 
 LOWEST_OPSET = 13
 """The first in which softmax has one axis, and axes and sizes can be computed."""
-
-_LOCAL_FUNCTIONS_IR_VERSION = 10
 
 
 def export(module: Module, function: Function) -> Exported:
@@ -42,7 +42,7 @@ def written(draft: Draft, function: Function) -> Exported:
     model.producer_name, model.graph.name = "irtest", valid_text(function.name) or "main"
     model.ir_version = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
     if model.functions:
-        model.ir_version = max(model.ir_version, _LOCAL_FUNCTIONS_IR_VERSION)
+        model.ir_version = max(model.ir_version, FIRST_IR_WITH_OVERLOADS)
     params = [leaf for param in function.params for leaf in types.leaves(param.type)]
     _declare(model.graph.input, params)
     _declare(model.graph.output, types.leaves(function.result.type))
@@ -82,10 +82,8 @@ def _declare(infos: Sequence[onnx.ValueInfoProto], declared: Sequence[TensorType
     """Name the dims of the interface. Inner values get none: inlined functions reuse symbols."""
     for info, type_ in zip(infos, declared, strict=True):
         if type_.dtype != ANY and type_.shape is not None:
-            info.type.CopyFrom(tensor_type(type_.dtype, type_.shape))
-            for dim, size in zip(info.type.tensor_type.shape.dim, type_.shape, strict=True):
-                if size is not None and not isinstance(size, int):
-                    dim.dim_param = valid_text(str(size))
+            sizes = [valid_text(str(n)) if isinstance(n, Sym) else n for n in type_.shape]
+            info.type.CopyFrom(helper.make_tensor_type_proto(code_of(type_.dtype), sizes))
 
 
 def _is_complete(info: onnx.ValueInfoProto) -> bool:

@@ -9,21 +9,14 @@ import numpy as np
 
 from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
-from irtest.codegen.onnx.dtypes import element_type
-from irtest.codegen.onnx.table import (
-    CONVERTERS,
-    converts,
-    directly,
-    fits_attribute,
-    flag,
-    rounded_once,
-)
+from irtest.codegen.onnx.table import converts, fits_attribute, flag, rounded_once
+from irtest.frontends.onnx.tensors import code_of
 
 _MAX_WRITTEN_ONES = 256
 
-directly(matmul="MatMul")
 
-
+@converts(reduce_sum="ReduceSum", reduce_mean="ReduceMean", reduce_prod="ReduceProd")
+@converts(reduce_max="ReduceMax", reduce_min="ReduceMin")
 def reduce(op_type: str, g: Draft, x: Value, axes: Value, *, keepdims: bool) -> Value:
     if axes.shape == (0,):
         return g.Identity(x)
@@ -36,25 +29,22 @@ def reduce(op_type: str, g: Draft, x: Value, axes: Value, *, keepdims: bool) -> 
     return g.node(op_type, x, axes, keepdims=int(keepdims), noop_with_empty_axes=maybe_empty)
 
 
+@converts(argmax="ArgMax", argmin="ArgMin")
 def _position(op_type: str, g: Draft, x: Value, *, axis: int, keepdims: bool, last: bool) -> Value:
-    options = {"axis": axis, "keepdims": int(keepdims), "select_last_index": flag(last)}
-    return g.node(op_type, x, gives="int64", **options)
+    return g.node(op_type, x, axis=axis, keepdims=int(keepdims), select_last_index=flag(last))
 
 
-CONVERTERS.update(
-    reduce_sum=partial(reduce, "ReduceSum"),
-    reduce_mean=partial(reduce, "ReduceMean"),
-    reduce_prod=partial(reduce, "ReduceProd"),
-    reduce_max=partial(reduce, "ReduceMax"),
-    reduce_min=partial(reduce, "ReduceMin"),
-    argmax=partial(_position, "ArgMax"),
-    argmin=partial(_position, "ArgMin"),
-    softmax=lambda g, x, *, axis: g.Softmax(x, axis=axis),
-    log_softmax=lambda g, x, *, axis: g.LogSoftmax(x, axis=axis),
-    einsum=lambda g, *operands, equation: g.Einsum(*operands, equation=equation.replace(" ", "")),
-)
+@converts(softmax="Softmax", log_softmax="LogSoftmax", concat="Concat")
+def _along_an_axis(op_type: str, g: Draft, *operands: Value, axis: int) -> Value:
+    return g.node(op_type, *operands, axis=axis)
 
 
+@converts("einsum")
+def _einsum(g: Draft, *operands: Value, equation: str) -> Value:
+    return g.Einsum(*operands, equation=equation.replace(" ", ""))
+
+
+@converts(cumsum="CumSum", cumprod="CumProd")
 def _running(
     op_type: str, g: Draft, x: Value, axis: Value, *, exclusive: bool, reverse: bool
 ) -> Value:
@@ -62,12 +52,9 @@ def _running(
     return g.node(op_type, x, along, exclusive=flag(exclusive), reverse=flag(reverse))
 
 
-CONVERTERS.update(cumsum=partial(_running, "CumSum"), cumprod=partial(_running, "CumProd"))
-
-
 @converts("top_k")
-def _top_k(g: Draft, x: Value, k: Value, *, axis: int, largest: bool) -> list[Value]:
-    return g.several("TopK", x, g.vector(k), gives=[None, "int64"], axis=axis, largest=int(largest))
+def _top_k(g: Draft, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, ...]:
+    return g.several(2, "TopK", x, g.vector(k), axis=axis, largest=int(largest))
 
 
 @converts("layer_norm")
@@ -86,7 +73,7 @@ def _layer_norm(g: Draft, x: Value, *, axis: int, epsilon: float) -> Value:
         ones = g.constant(np.ones(fixed), x.dtype)
     else:
         ones = g.Expand(g.constant(1, x.dtype), sizes)
-    stash = element_type("float64") if x.dtype == "float64" else None
+    stash = code_of("float64") if x.dtype == "float64" else None
     return g.LayerNormalization(x, ones, axis=axis, epsilon=float(epsilon), stash_type=stash)
 
 

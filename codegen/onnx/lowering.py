@@ -18,6 +18,7 @@ from irtest.codegen.onnx.draft import Draft, DraftGraph, Value
 from irtest.codegen.onnx.dtypes import carrying_opset
 from irtest.codegen.onnx.table import CONVERTERS
 from irtest.ir import dims, types, walk
+from irtest.ops.control import flatten
 
 Nested: TypeAlias = Any
 """A `Value`, or a tuple of nested ones."""
@@ -36,14 +37,6 @@ class ExportScope:
     keeps_names: bool
     """False in a function that is called twice, whose inner names would be ambiguous."""
     values: dict[ir.Var, Nested] = field(factory=dict)
-
-
-def flatten(nested: Nested) -> Iterator[Value]:
-    if isinstance(nested, Value):
-        yield nested
-    else:
-        for item in nested:
-            yield from flatten(item)
 
 
 def _nest(type_: ir.Type, values: Iterator[Value]) -> Nested:
@@ -70,7 +63,7 @@ class Exporter:
     def main(self, function: ir.Function) -> DraftGraph:
         graph = self._g.graph
         result = self._function(function, self._parameters(function, graph), keeps_names=True)
-        graph.outputs = list(flatten(result))
+        graph.outputs = list(flatten([result]))
         return graph
 
     def _parameters(self, body: ir.Body, graph: DraftGraph) -> list[Nested]:
@@ -111,7 +104,7 @@ class Exporter:
         expr, var = binding.value, binding.var
         operands = [self._atom(atom, scope) for atom in walk.operands_of(expr)]
         if isinstance(expr, ir.Call):
-            return _nest(var.type, flatten(self._call(expr, operands, var)))
+            return _nest(var.type, flatten([self._call(expr, operands, var)]))
         if isinstance(expr, ir.FunctionCall):
             keeps_names = scope.keeps_names and self._calls[expr.function] == 1
             return self._function(self._module.by_name[expr.function], operands, keeps_names)
@@ -137,7 +130,7 @@ class Exporter:
         branches = {}
         for name, body in (("then_branch", expr.then), ("else_branch", expr.otherwise)):
             with self._g.nested() as branches[name]:
-                self._finish(flatten(self._body(body, (), scope)))
+                self._finish(flatten([self._body(body, (), scope)]))
         return self._control("If", [condition], branches, type_)
 
     def _loop(
@@ -167,7 +160,7 @@ class Exporter:
         dtypes = [leaf.dtype for leaf in types.leaves(type_)]
         for dtype in dtypes:
             self._g.need(carrying_opset(dtype, op_type))
-        outputs = self._g.append(op_type, inputs, dtypes, graphs).outputs if dtypes else []
+        outputs = self._g.append(op_type, inputs, dtypes, **graphs).outputs if dtypes else []
         return _nest(type_, iter(outputs))
 
     def _atom(self, atom: ir.Atom, scope: ExportScope) -> Nested:
@@ -200,19 +193,15 @@ class Exporter:
         if all(isinstance(dim, int) for dim in shape.dims):
             return g.constant(list(shape.dims))
         parts = [dims.interpret(dim, lambda n: g.constant([n]), named, apply) for dim in shape.dims]
-        result = parts[0] if len(parts) == 1 else g.once(_joined, *parts)
+        result = parts[0] if len(parts) == 1 else g.once(Draft.node, "Concat", *parts, axis=0)
         result.shape = shape.type.shape
         return result
 
 
 def _apply_to_sizes(g: Draft, function: str, p: Value, q: Value) -> Any:
     if function == "broadcast":
-        return g.Where(g.Equal(p, 1, gives="bool"), q, p)
+        return g.Where(g.Equal(p, 1), q, p)
     return CONVERTERS[dims.OP_NAMES.get(function, function)](g, p, q)
-
-
-def _joined(g: Draft, *sizes: Value) -> Value:
-    return g.Concat(*sizes, axis=0)
 
 
 def _pass_on_names(var: ir.Var, value: Value) -> None:
@@ -224,6 +213,6 @@ def _pass_on_names(var: ir.Var, value: Value) -> None:
 
 
 def _learn_shapes(nested: Nested, type_: ir.Type) -> None:
-    for value, leaf in zip(flatten(nested), types.leaves(type_), strict=True):
+    for value, leaf in zip(flatten([nested]), types.leaves(type_), strict=True):
         if value.shape is None:
             value.shape = leaf.shape

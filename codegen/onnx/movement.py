@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,8 @@ import numpy as np
 from irtest import ops
 from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
-from irtest.codegen.onnx.dtypes import element_type
-from irtest.codegen.onnx.table import CONVERTERS, converts, directly
-
-directly("int64", shape_of="Shape", nonzero="NonZero")
+from irtest.codegen.onnx.table import converts
+from irtest.frontends.onnx.tensors import code_of
 
 # The name of each reduction of a scatter, and the opset that brought it.
 _SCATTER_REDUCTIONS = {
@@ -33,20 +30,20 @@ def _reshape(g: Draft, x: Value, shape: Value, *, zero_copies: bool) -> Value:
     return g.Reshape(x, g.vector(shape), allowzero=1)
 
 
+@converts(squeeze="Squeeze", unsqueeze="Unsqueeze")
 def _on_axes(op_type: str, g: Draft, x: Value, axes: Value) -> Value:
     # ONNX can read an empty list of axes as all axes, so emit no node for it.
     return g.Identity(x) if axes.shape == (0,) else g.node(op_type, x, g.vector(axes))
 
 
-CONVERTERS.update(
-    squeeze=partial(_on_axes, "Squeeze"),
-    unsqueeze=partial(_on_axes, "Unsqueeze"),
-    expand=lambda g, x, shape: g.Expand(x, g.vector(shape)),
-    tile=lambda g, x, repeats: g.Tile(x, g.vector(repeats)),
-    slice=lambda g, x, *bounds: g.Slice(x, *map(g.vector, bounds)),
-    concat=lambda g, *parts, axis: g.Concat(*parts, axis=axis),
-    arange=lambda g, *bounds: g.Range(*map(g.scalar, bounds)),
-)
+@converts(expand="Expand", tile="Tile", slice="Slice")
+def _by_vectors(op_type: str, g: Draft, x: Value, *vectors: Value) -> Value:
+    return g.node(op_type, x, *map(g.vector, vectors))
+
+
+@converts("arange")
+def _arange(g: Draft, *bounds: Value) -> Value:
+    return g.Range(*map(g.scalar, bounds))
 
 
 @converts("transpose")
@@ -55,9 +52,9 @@ def _transpose(g: Draft, x: Value, *, perm: tuple[int, ...]) -> Value:
 
 
 @converts("split")
-def _split(g: Draft, x: Value, sizes: Value, *, axis: int) -> list[Value]:
+def _split(g: Draft, x: Value, sizes: Value, *, axis: int) -> tuple[Value, ...]:
     count = int(np.prod(sizes.sizes() or ()))
-    return g.several("Split", x, g.vector(sizes), gives=[None] * count, axis=axis) if count else []
+    return g.several(count, "Split", x, g.vector(sizes), axis=axis) if count else ()
 
 
 @converts("pad")
@@ -120,14 +117,9 @@ def _indices(g: Draft, indices: Value) -> Value:
     return indices if indices.dtype == "int32" else g.cast(indices, "int64")
 
 
-@converts("gather")
-def _gather(g: Draft, x: Value, indices: Value, *, axis: int) -> Value:
-    return g.Gather(x, _indices(g, indices), axis=axis)
-
-
-@converts("gather_elements")
-def _gather_elements(g: Draft, x: Value, indices: Value, *, axis: int) -> Value:
-    return g.GatherElements(x, _indices(g, indices), axis=axis)
+@converts(gather="Gather", gather_elements="GatherElements")
+def _gather(op_type: str, g: Draft, x: Value, indices: Value, *, axis: int) -> Value:
+    return g.node(op_type, x, _indices(g, indices), axis=axis)
 
 
 @converts("gather_nd")
@@ -154,9 +146,10 @@ def _scatter_nd(g: Draft, x: Value, indices: Value, updates: Value, *, reduction
     return g.ScatterND(x, g.cast(indices, "int64"), updates, reduction=_reduction(g, reduction))
 
 
+@converts(random_uniform="RandomUniform", random_normal="RandomNormal")
 def _random(op_type: str, g: Draft, shape: Value, key: Value, *, dtype: str, stream: int) -> Value:
     drawn = dtype if dtype in ("float16", "float64") else "float32"
-    options: dict[str, Any] = {"gives": drawn, "dtype": element_type(drawn), "seed": _seed_in(key)}
+    options: dict[str, Any] = {"gives": drawn, "dtype": code_of(drawn), "seed": _seed_in(key)}
     if shape.data is not None and shape.data.size:
         result = g.node(op_type, shape=shape.data.reshape(-1).tolist(), **options)
     else:
@@ -180,8 +173,3 @@ def _seed_in(key: Value) -> float | None:
     if len(numbers) != 2 or numbers[1] != 1:
         return None
     return float(np.array(numbers[0]).view(np.float64))
-
-
-CONVERTERS.update(
-    random_uniform=partial(_random, "RandomUniform"), random_normal=partial(_random, "RandomNormal")
-)

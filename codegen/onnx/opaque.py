@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import onnx
 import onnx.inliner
 import onnx.version_converter
-from google.protobuf.message import DecodeError
 
 from irtest.base.errors import Error
 from irtest.codegen.onnx.draft import Draft, Value
-from irtest.codegen.onnx.dtypes import tensor_type
 from irtest.codegen.onnx.table import converts
-from irtest.frontends.onnx.node import domain_of
-from irtest.frontends.onnx.topology import all_nodes, subgraphs
+from irtest.frontends.onnx import topology
+from irtest.frontends.onnx.payload import unpack
+from irtest.frontends.onnx.signature import declare
+from irtest.frontends.onnx.topology import domain_of, function_key
 from irtest.ir.dtypes import ANY
 from irtest.ops.opaque_calls import Results
 
@@ -23,38 +23,32 @@ from irtest.ops.opaque_calls import Results
 @converts("opaque")
 def _opaque(
     g: Draft, *operands: Value, home: str, label: str, payload: bytes, results: Results, pure: bool
-) -> list[Value]:
+) -> tuple[Value, ...]:
     if home != "onnx":
         raise Error(f"{label} is an op of {home}, which ONNX does not have")
-    try:
-        model = onnx.ModelProto.FromString(payload)
-    except DecodeError:
-        model = onnx.ModelProto()
+    model = unpack(payload)
     if (len(model.graph.input), len(model.graph.output)) != (len(operands), len(results)):
         raise Error(f"the payload of {label} is not an ONNX model that fits the call")
     g.need(max(_introduced(model, "", _versions(model).get("", 1)), default=1))
-    node = g.append(label, operands, [dtype for dtype, _ in results], {})
+    node = g.append(label, operands, [dtype for dtype, _ in results])
     node.payload = model
     values, declared = [*operands, *node.outputs], [*model.graph.input, *model.graph.output]
     for value, info in zip(values, declared, strict=True):
         if value.dtype == ANY and info.type.WhichOneof("value"):
             value.foreign_type = info.type
-    return node.outputs
+    return tuple(node.outputs)
 
 
 def _versions(model: onnx.ModelProto) -> dict[str, int]:
     imports = [*(i for f in model.functions for i in f.opset_import), *model.opset_import]
-    return {domain_of(entry.domain): entry.version for entry in imports}
-
-
-def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    return all_nodes([*model.graph.node, *(n for f in model.functions for n in f.node)])
+    return topology.opsets_of(imports)
 
 
 def _introduced(model: onnx.ModelProto, domain: str, version: int) -> list[int]:
     """For each node of a domain, the opset that its definition at `version` dates from."""
     declared = _versions(model).get(domain, version)
-    names = [node.op_type for node in _nodes_of(model) if domain_of(node.domain) == domain]
+    nodes = topology.all_nodes(model.graph.node, model.functions)
+    names = [node.op_type for node in nodes if domain_of(node.domain) == domain]
     # Skip the ops that runtimes add to the standard domain: ONNX has no schema for them.
     known = [name for name in names if onnx.defs.has(name, declared, domain)]
     return [onnx.defs.get_schema(name, version, domain).since_version for name in known]
@@ -65,7 +59,7 @@ class Splicer:
 
     def __init__(self, opset: int, payloads: Iterable[onnx.ModelProto]) -> None:
         self.versions = {"": opset}
-        self.functions: dict[tuple[str, str, str], onnx.FunctionProto] = {}
+        self.functions: dict[topology.FunctionKey, onnx.FunctionProto] = {}
         for payload in payloads:
             for domain, version in _versions(payload).items():
                 if domain:
@@ -84,7 +78,7 @@ class Splicer:
             payload = onnx.inliner.inline_local_functions(payload)
         payload = self._at_our_opsets(payload, operands)
         for function in payload.functions:
-            self.functions[_key(function)] = self._with_our_opsets(function)
+            self.functions[function_key(function)] = self._with_our_opsets(function)
         graph = payload.graph
         ends = (info.name for info in (*graph.input, *graph.output))
         _rename(graph, dict(zip(ends, names, strict=True)), fresh)
@@ -94,9 +88,7 @@ class Splicer:
     def _clashes(self, payload: onnx.ModelProto) -> bool:
         """Whether another payload has a different function of the same name."""
         functions = map(self._with_our_opsets, payload.functions)
-        return any(
-            self.functions.get(_key(function), function) != function for function in functions
-        )
+        return any(self.functions.get(function_key(f), f) != f for f in functions)
 
     def _with_our_opsets(self, function: onnx.FunctionProto) -> onnx.FunctionProto:
         result = onnx.FunctionProto()
@@ -120,15 +112,11 @@ class Splicer:
         return model
 
 
-def _key(function: onnx.FunctionProto) -> tuple[str, str, str]:
-    return function.domain, function.name, function.overload
-
-
 def _upgraded(model: onnx.ModelProto, operands: Sequence[Value], opset: int) -> onnx.ModelProto:
     model = onnx.inliner.inline_local_functions(model)
     for info, operand in zip(model.graph.input, operands, strict=True):
         if operand.dtype != ANY:
-            info.type.CopyFrom(tensor_type(operand.dtype, operand.shape))
+            info.type.CopyFrom(declare(operand.dtype, operand.shape))
     return onnx.version_converter.convert_version(model, opset)
 
 
@@ -149,5 +137,5 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str], fresh: Callable[[str]
         node.name = fresh(f"node_{node.op_type}")
         node.input[:] = list(map(renamed, node.input))
         node.output[:] = list(map(renamed, node.output))
-        for inner in subgraphs(node):
+        for inner in topology.subgraphs(node):
             _rename(inner, dict(names), fresh)

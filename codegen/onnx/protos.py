@@ -9,8 +9,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from irtest.codegen.onnx.draft import DraftGraph, DraftNode, Value
-from irtest.codegen.onnx.dtypes import element_type, tensor_type
 from irtest.codegen.onnx.opaque import Splicer
+from irtest.frontends.onnx.signature import declare
+from irtest.frontends.onnx.tensors import code_of
 from irtest.ir.dtypes import ANY, Array
 
 # Shapes, axes and scales must stay in the model itself, where shape inference can read them.
@@ -85,8 +86,7 @@ class ProtoWriter:
             initializers.append(numpy_helper.from_array(data, self._names[value]))
             return
         self.weights.append((len(initializers), data))
-        kind = element_type(value.dtype)
-        initializers.add(name=self._names[value], data_type=kind, dims=data.shape)
+        initializers.add(name=self._names[value], data_type=code_of(value.dtype), dims=data.shape)
 
     def _graph(self, graph: DraftGraph, into: onnx.GraphProto) -> None:
         into.input.extend(map(self._value_info, graph.inputs))
@@ -95,12 +95,8 @@ class ProtoWriter:
         into.output.extend(map(self._value_info, graph.outputs))
 
     def _value_info(self, value: Value) -> onnx.ValueInfoProto:
-        info = onnx.ValueInfoProto(name=self._names[value])
-        if value.dtype != ANY:
-            info.type.CopyFrom(tensor_type(value.dtype, value.shape))
-        elif value.foreign_type is not None:
-            info.type.CopyFrom(value.foreign_type)
-        return info
+        declared = value.foreign_type if value.dtype == ANY else declare(value.dtype, value.shape)
+        return onnx.ValueInfoProto(name=self._names[value], type=declared)
 
     def _node(self, node: DraftNode, into: onnx.GraphProto) -> None:
         inputs = [self._names[value] for value in node.inputs]

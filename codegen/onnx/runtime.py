@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from irtest.base.wording import install_hint
 from irtest.codegen.onnx.export import export
-from irtest.codegen.request import Request
+from irtest.codegen.request import Request, importing
 from irtest.frontends.onnx.reading import read_whole
+from irtest.frontends.onnx.sessions import CPU, open_session
 from irtest.io.formats import Format
 from irtest.io.model_files import identify
 from irtest.ir import CannotRun, Error, LimitExceeded, RunError, types
@@ -26,8 +26,6 @@ from irtest.ops.control import flatten
 from irtest.ops.conversion import is_numpy_own
 
 _SUFFIX = "ExecutionProvider"
-_CPU = f"CPU{_SUFFIX}"
-_FATAL_ONLY = 4
 
 # The builds of onnxruntime on PyPI, by the provider that each adds.
 _PACKAGES = {
@@ -40,8 +38,9 @@ _PACKAGES = {
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
-    ort = _import_onnxruntime()
-    session = _open(ort, request, _provider(ort, request.option))
+    with importing("onnxruntime", "ort"):
+        import onnxruntime as ort
+    session = _open(request, _provider(ort, request.option))
     function = request.function
     inputs = [item.name for item in session.get_inputs()]
     outputs = [item.name for item in session.get_outputs()]
@@ -66,14 +65,6 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     return run
 
 
-def _import_onnxruntime() -> Any:
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise Error(f"cannot import onnxruntime ({error}); {install_hint('ort')}") from None
-    return onnxruntime
-
-
 def _provider(ort: Any, asked: str) -> str:
     """The full name of a provider, which may be asked for in any case and without the suffix."""
 
@@ -82,24 +73,24 @@ def _provider(ort: Any, asked: str) -> str:
 
     available = {short(name): name for name in ort.get_available_providers()}
     if not asked or short(asked) in available:
-        return available[short(asked or _CPU)]
+        return available[short(asked or CPU)]
     problem = f"this onnxruntime has no provider {asked!r}, only {', '.join(available.values())}"
     if package := _PACKAGES.get(short(asked)):
         problem += f"; run: pip uninstall onnxruntime && pip install {package}"
     raise Error(problem)
 
 
-def _open(ort: Any, request: Request, provider: str) -> Any:
+def _open(request: Request, provider: str) -> Any:
     original = _original(request.model)
     if original is not None:
-        return _session(ort, original, provider)
+        return _session(original, provider)
     exported = export(request.module, request.function)
     if exported.fits_one_message:
-        return _session(ort, exported.with_weights().SerializeToString(), provider)
+        return _session(exported.with_weights().SerializeToString(), provider)
     folder = tempfile.TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True)
     path = Path(folder.name, "model.onnx")
     exported.save(path)
-    session = _session(ort, str(path), provider)
+    session = _session(str(path), provider)
     # The session maps the weights, so they must stay for as long as it does.
     weakref.finalize(session, folder.cleanup)
     return session
@@ -126,15 +117,9 @@ def _original(model: Any) -> str | bytes | None:
         ) from error
 
 
-def _session(ort: Any, model: str | bytes, provider: str) -> Any:
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.log_severity_level = _FATAL_ONLY
-    # Between our calls, idle workers would otherwise spin and slow down the other side.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = list(dict.fromkeys([provider, _CPU]))
+def _session(model: str | bytes, provider: str) -> Any:
     try:
-        session = ort.InferenceSession(model, options, providers, enable_fallback=0)
+        session = open_session(model, "ORT_ENABLE_ALL", provider, threads=0)
     except Exception as error:
         raise CannotRun(f"onnxruntime cannot load the model: {_one_line(error)}") from error
     if provider not in session.get_providers():

@@ -47,7 +47,7 @@ def _conv(
         if data and filters:
             g.bypassed += [x, weight]
             operands = [data[0], filters[0], data[1], filters[1]]
-            return g.ConvInteger(*operands, gives="int32", group=groups, **sliding)
+            return g.ConvInteger(*operands, group=groups, **sliding)
     return g.Conv(x, weight, group=groups, **sliding)
 
 
@@ -81,16 +81,16 @@ def _average_pool(g: Draft, x: Value, *, count_pads: bool, **geometry: Any) -> V
 @converts("argmax_pool")
 def _argmax_pool(g: Draft, x: Value, **geometry: Any) -> Value:
     scores = g.once(_scores, x) if x.dtype in _BEYOND_FLOATS else x
-    return g.several("MaxPool", scores, gives=[None, "int64"], **_pooling(g, x, **geometry))[1]
+    return g.several(2, "MaxPool", scores, **_pooling(g, x, **geometry))[1]
 
 
 def _scores(g: Draft, x: Value) -> Value:
     """Floats in the same order as the elements of `x`. Of equal elements, the first is highest."""
     flat = g.Reshape(x, [-1])
-    count = g.Shape(flat, gives="int64")
-    _, best_first = g.several("TopK", flat, count, gives=[None, "int64"])
-    _, ranks = g.several("TopK", best_first, count, gives=[None, "int64"], largest=0)
-    return g.Reshape(g.cast(g.Neg(ranks), "float64"), g.Shape(x, gives="int64"))
+    count = g.Shape(flat)
+    _, best_first = g.several(2, "TopK", flat, count)
+    _, ranks = g.several(2, "TopK", best_first, count, largest=0)
+    return g.Reshape(g.cast(g.Neg(ranks), "float64"), g.Shape(x))
 
 
 @converts("conv_transpose")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from irtest.codegen.onnx.draft import Draft, Value
+from irtest.frontends.onnx.rules.direct import WITHOUT_ATTRIBUTES
 from irtest.ir.dtypes import is_float
 
-Converter: TypeAlias = Callable[..., Value | list[Value]]
+Converter: TypeAlias = Callable[..., Value | tuple[Value, ...]]
 """`convert(draft, *operands, **attrs)`. It names every attribute, so none can be ignored."""
 
 C = TypeVar("C", bound=Converter)
@@ -18,21 +20,24 @@ C = TypeVar("C", bound=Converter)
 CONVERTERS: dict[str, Converter] = {}
 
 
-def converts(name: str) -> Callable[[C], C]:
+def converts(name: str = "", **op_types: str) -> Callable[[C], C]:
+    """Register the converter of one op, or of a family: that takes its ONNX op's type first."""
+
     def register(converter: C) -> C:
-        CONVERTERS[name] = converter
+        if name:
+            CONVERTERS[name] = converter
+        CONVERTERS.update({ours: partial(converter, theirs) for ours, theirs in op_types.items()})
         return converter
 
     return register
 
 
-def directly(gives: str | None = None, **op_types: str) -> None:
-    """Register ops that are one ONNX node with the same operands and no attributes."""
-
-    def converter(op_type: str) -> Converter:
-        return lambda g, *operands: g.node(op_type, *operands, gives=gives)
-
-    CONVERTERS.update({name: converter(op_type) for name, op_type in op_types.items()})
+# The modules of converters replace the entries of those ops that need more than this.
+@converts(**{name: op_type for op_type, name in WITHOUT_ATTRIBUTES.items()})
+@converts(erf="Erf", isinf="IsInf", maximum="Max", minimum="Min", power="Pow")
+@converts(nonzero="NonZero", shape_of="Shape")
+def _one_node(op_type: str, g: Draft, *operands: Value) -> Value:
+    return g.node(op_type, *operands)
 
 
 def rounded_once(converter: Callable[..., Value]) -> Callable[..., Value]:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from irtest.base.wording import install_hint
-from irtest.ir import Error, Module
-
-
-def require_torch() -> None:
-    try:
-        import torch  # noqa: F401
-    except ImportError as error:
-        raise Error(f"cannot import torch ({error}); {install_hint('torch')}") from None
+from irtest.codegen.request import importing
+from irtest.ir import Module
 
 
 def through_torch(module: Module) -> Module:
     """The module written as PyTorch source, traced by `torch.export`, and lowered again."""
-    require_torch()
+    with importing("torch", "torch"):
+        import torch  # noqa: F401
     from irtest.codegen.generated import Generated
     from irtest.codegen.torch.target import TorchWriter
     from irtest.frontends.torch import load_like

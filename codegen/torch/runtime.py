@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from irtest.codegen.generated import Generated
-from irtest.codegen.request import Request
-from irtest.codegen.torch import require_torch
+from irtest.codegen.request import Request, importing
 from irtest.codegen.torch.target import TorchWriter
 from irtest.frontends import frontend_of_source
 from irtest.ir import CannotRun, Error, LimitExceeded, RunError, Var
@@ -21,8 +20,9 @@ _NO_KERNEL = ("not implemented for", "not supported for", "Unsupported dtype")
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
-    require_torch()
-    import torch
+    with importing("torch", "torch"):
+        import torch
+    from torch.utils._pytree import tree_map_only
 
     from irtest.frontends.torch.original import as_itself
     from irtest.frontends.torch.tensors import to_array, to_tensor
@@ -35,21 +35,15 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     else:
         function = generated.function(request.function.name)
 
-    def tensors(value: Value) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(tensors, value))
-        return to_tensor(value) if isinstance(value, np.ndarray) else value
-
-    def arrays(value: Any) -> Value:
-        if isinstance(value, tuple):
-            return tuple(map(arrays, value))
-        # A result may be a view of the weights.
-        return to_array(value).copy() if torch.is_tensor(value) else value
+    # A list is one value, an opaque call's sequence, and holds arrays on both sides.
+    convert = partial(tree_map_only, is_leaf=lambda value: not isinstance(value, tuple))
 
     def run(*arguments: Value) -> list[Value]:
         try:
             with torch.no_grad():
-                return [arrays(function(*tensors(arguments)))]
+                result = function(*convert(np.ndarray, to_tensor, arguments))
+            # A result may be a view of the weights.
+            return [convert(torch.Tensor, lambda x: to_array(x).copy(), result)]
         except Error:
             raise
         except Exception as error:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from irtest.base.errors import CannotRun, Error
+from irtest.base.errors import CannotRun
 from irtest.base.warnings import no_warnings
-from irtest.base.wording import install_hint
 from irtest.codegen.onnx import to_onnx
-from irtest.codegen.request import Request
+from irtest.codegen.request import Request, importing
 from irtest.frontends import frontend_of
 from irtest.ir.op import Value
 from irtest.ops.control import flatten
@@ -17,11 +16,9 @@ from irtest.ops.control import flatten
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
     request.refuse_option("tvm")
-    try:
+    with importing("TVM", "tvm"):
         from irtest.frontends.relax.library import as_module
         from irtest.frontends.relax.machine import Machine
-    except ImportError as error:
-        raise Error(f"cannot import TVM ({error}); {install_hint('tvm')}") from None
     if frontend_of(request.model) == "relax":
         machine = Machine(as_module(request.model), request.function.name)
     else:
