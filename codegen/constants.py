@@ -5,12 +5,11 @@ from __future__ import annotations
 import base64
 import os
 import textwrap
-from collections.abc import Iterable
 
 import numpy as np
 
 from irtest.codegen import arrays
-from irtest.codegen.source import INDENT, WIDTH, Source, import_lines, literal, quote
+from irtest.codegen.source import INDENT, WIDTH, Source, literal, quote
 from irtest.io.writing import write_whole
 from irtest.ir import Constant
 from irtest.ir.dtypes import Array, is_float, is_integer
@@ -29,21 +28,14 @@ class ConstantPool:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._path = None if path is None else os.fspath(path)
-        self._imported: set[str] = set()
+        self.imports: set[tuple[str, str]] = set()
         self._declarations = Source()
         # Keyed by identity, since hashing a constant reads all of it.
         self._declared: dict[int, tuple[Constant, str]] = {}
         self._stored: dict[str, Constant] = {}
 
-    def array(self, constant: Constant, namer: Namer) -> str:
-        """An expression for the constant's array."""
-        return self._spell(constant, namer, named=False)
-
-    def operand(self, constant: Constant, namer: Namer) -> str:
-        """An expression that the builder takes for the constant, name included."""
-        return self._spell(constant, namer, named=bool(constant.name))
-
-    def _spell(self, constant: Constant, namer: Namer, named: bool) -> str:
+    def spell(self, constant: Constant, namer: Namer, named: bool = False) -> str:
+        """An expression for the constant's array or, if `named`, for the `Constant` itself."""
         if id(constant) in self._declared:
             return self._declared[id(constant)][1]
         if constant.data.size <= _IN_PLACE and not named:
@@ -56,7 +48,7 @@ class ConstantPool:
                 text, WIDTH - len(INDENT), subsequent_indent=INDENT * 2, break_on_hyphens=False
             )
         if named:
-            self._imported.add("Constant")
+            self.imports.add(("irtest.ir", "Constant"))
             self._declarations.listing(f"{name} = Constant(", [text, quote(constant.name)])
         else:
             self._declarations.line(f"{name} = {text}")
@@ -67,41 +59,28 @@ class ConstantPool:
         shape = literal(list(data.shape))
         is_large = data.size > _AS_NUMBERS and data.dtype != object
         if is_large and self._path is not None:
-            self._imported.add("open_weights")
+            self.imports.add((arrays.__name__, "open_weights"))
             self._stored[name] = constant
             return f"stored({quote(name)}, {dtype}, {shape})"
         if not is_large and (values := _numbers(constant)) is not None:
-            self._imported.add("array")
+            self.imports.add((arrays.__name__, "array"))
             return f"array({values}, {dtype})" if data.size else f"array([], {dtype}, {shape})"
-        self._imported.add("decode")
+        self.imports.add((arrays.__name__, "decode"))
         encoded = base64.b64encode(constant.bytes().data)
         if not is_large:
             return f'decode({dtype}, {shape}, "{encoded.decode()}")'
         return f'decode({dtype}, {shape}, """\n{_in_lines(encoded)}""")'
 
-    def program(self, heading: str, imports: Iterable[tuple[str, str]], body: Source) -> str:
-        """The whole source, once `body` has asked for its constants. Writes the weights' file."""
-        homes = {"Constant": "irtest.ir"}
-        helpers = [(homes.get(name, arrays.__name__), name) for name in self._imported]
-        groups = [
-            [f'"""{heading}"""'],
-            import_lines([*imports, *helpers]),
-            self._save(),
-            self._declarations.lines,
-        ]
-        top = "\n\n".join("\n".join(group) for group in groups if group)
-        return "\n".join([top, *body.lines, ""])
-
-    def _save(self) -> list[str]:
-        if self._path is None:
-            return []
-        write_whole(self._path, weights.serialise(self._stored))
+    def finish(self) -> list[list[str]]:
+        """Write the weights' file. Gives the lines that open it, and the declarations."""
         opening = Source()
-        if self._stored:
-            fingerprint = weights.fingerprint(self._stored)
-            arguments = [quote(self._path), quote(fingerprint), 'globals().get("__file__")']
-            opening.listing("stored = open_weights(", arguments)
-        return opening.lines
+        if self._path is not None:
+            write_whole(self._path, weights.serialise(self._stored))
+            if self._stored:
+                fingerprint = weights.fingerprint(self._stored)
+                arguments = [quote(self._path), quote(fingerprint), 'globals().get("__file__")']
+                opening.listing("stored = open_weights(", arguments)
+        return [opening.lines, self._declarations.lines]
 
 
 class References(ConstantPool):
@@ -111,7 +90,7 @@ class References(ConstantPool):
         super().__init__()
         self.arrays: dict[str, Array] = {}
 
-    def array(self, constant: Constant, namer: Namer) -> str:
+    def spell(self, constant: Constant, namer: Namer, named: bool = False) -> str:
         if id(constant) not in self._declared:
             name = namer.fresh("constant")
             self._declared[id(constant)] = constant, name

@@ -1,24 +1,20 @@
-"""What the Python targets share: lines of source, and literals that keep users' text as text."""
+"""Lines of Python source, and literals that keep users' text as text."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from irtest.ir import Function, ShapeExpr, Var, dims, walk
-from irtest.ir.dims import Known
+from irtest.ir import Var
 from irtest.ir.names import Namer
 from irtest.ir.text.literals import tuple_text
 
 WIDTH = 100
 INDENT = "    "
-
-BUILTINS = ("float", "globals", "max", "min")
-"""The builtins that generated code calls, and so must not shadow."""
 
 
 class Source:
@@ -30,9 +26,9 @@ class Source:
         self.owner: Var | None = None
         self._margin = ""
 
-    def line(self, text: str = "") -> None:
-        self.lines.append(self._margin + text if text else "")
-        self.owners.append(self.owner)
+    def line(self, *texts: str) -> None:
+        self.lines += [text and self._margin + text for text in texts]
+        self.owners += [self.owner] * len(texts)
 
     def listing(self, opening: str, items: Sequence[str], closing: str = ")") -> None:
         """A call or a signature, broken over lines only where one line is too short."""
@@ -47,7 +43,9 @@ class Source:
         self.line(closing)
 
     @contextmanager
-    def indented(self) -> Iterator[None]:
+    def suite(self, opening: str, items: Sequence[str] = (), closing: str = "") -> Iterator[None]:
+        """A `listing` that ends in a colon, under which lines are indented."""
+        self.listing(opening, items, f"{closing}:")
         outer, self._margin = self._margin, self._margin + INDENT
         try:
             yield
@@ -57,7 +55,7 @@ class Source:
     def gap(self) -> None:
         """A blank line, unless one is there or a suite has just been opened."""
         if self.lines and self.lines[-1] and not self.lines[-1].endswith(":"):
-            self.line()
+            self.line("")
 
 
 class Identifiers(Namer):
@@ -105,27 +103,3 @@ def import_lines(imports: Iterable[tuple[str, str]]) -> list[str]:
         names = ", ".join(name for _, name in pairs)
         lines += [f"from {module} import {names}"] if module else [f"import {names}", ""]
     return lines[:-1] if lines and not lines[-1] else lines
-
-
-def computed_dims(function: Function) -> list[Known]:
-    """The dims of all shape expressions in a function."""
-    exprs = [*(binding.value for binding in function.bindings), function.result]
-    atoms = (atom for expr in exprs for atom in walk.reads(expr))
-    return [dim for atom in atoms if isinstance(atom, ShapeExpr) for dim in atom.dims]
-
-
-def dim_source(
-    dim: Known, named: Callable[[dims.Symbol], str], functions: Mapping[str, str]
-) -> str:
-    """`dim` as an expression. `functions` has a format for each of `dims.FUNCTIONS`."""
-
-    def apply(function: str, p: str, q: str) -> str:
-        if function == "add":
-            return f"{p} - {q[1:]}" if q.startswith("-") else f"{p} + {q}"
-        if function == "multiply":
-            return f"-{q}" if p == "-1" else f"{p} * {q}"
-        if function == "floordiv" and "//" in functions[function]:
-            p, q = (text if text.isalnum() else f"({text})" for text in (p, q))
-        return functions[function].format(p, q)
-
-    return dims.interpret(dim, str, named, apply)

@@ -17,14 +17,12 @@ def emit(model: Any, target: str = "numpy", weights: str | os.PathLike[str] | No
 
     Large constants are part of the text, or go to a safetensors file at the path `weights`.
     """
-    match target:
-        case "numpy":
-            from irtest.codegen.numpy_target import write
-        case "builder":
-            from irtest.codegen.builder_target import write
-        case "torch":
-            from irtest.codegen.torch.target import write
-        case _:
-            hint = "; for ONNX, use `to_onnx`" if target == "onnx" else ""
-            raise Error(f"unknown target {target!r}; the known ones are {', '.join(TARGETS)}{hint}")
-    return write(load(model), ConstantPool(weights))
+    from irtest.codegen.builder_target import BuilderWriter
+    from irtest.codegen.numpy_target import NumpyWriter
+    from irtest.codegen.torch.target import TorchWriter
+
+    if target not in TARGETS:
+        hint = "; for ONNX, use `to_onnx`" if target == "onnx" else ""
+        raise Error(f"unknown target {target!r}; the known ones are {', '.join(TARGETS)}{hint}")
+    writer = {"numpy": NumpyWriter, "builder": BuilderWriter, "torch": TorchWriter}[target]
+    return writer(load(model), ConstantPool(weights)).program()
