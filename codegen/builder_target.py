@@ -146,9 +146,7 @@ class BuilderWriter(Writer):
 
     def _operand(self, atom: ir.Atom) -> str:
         """Among a call's operands, a Python number would take the dtype of the others."""
-        return (
-            self._constant(atom, ranks=[1]) if isinstance(atom, ir.Constant) else self._atom(atom)
-        )
+        return self._constant(atom, [1]) if isinstance(atom, ir.Constant) else self._atom(atom)
 
     def _constant(self, constant: ir.Constant, ranks: Sequence[int] = (0, 1)) -> str:
         """Integers and booleans of `ranks` are written as Python's own."""

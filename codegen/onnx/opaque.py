@@ -10,7 +10,7 @@ import onnx.inliner
 import onnx.version_converter
 
 from irtest.base.errors import Error
-from irtest.codegen.onnx.draft import Draft, Value
+from irtest.codegen.onnx.draft import Draft, DraftNode, Value
 from irtest.codegen.onnx.table import converts
 from irtest.frontends.onnx import topology
 from irtest.frontends.onnx.payload import unpack
@@ -57,23 +57,19 @@ def _introduced(model: onnx.ModelProto, domain: str, version: int) -> list[int]:
 class Splicer:
     """Gathers the opsets and the local functions that the spliced nodes need."""
 
-    def __init__(self, opset: int, payloads: Iterable[onnx.ModelProto]) -> None:
+    def __init__(self, opset: int, nodes: Iterable[DraftNode], fresh: Callable[[str], str]) -> None:
+        self._fresh = fresh
         self.versions = {"": opset}
         self.functions: dict[topology.FunctionKey, onnx.FunctionProto] = {}
-        for payload in payloads:
+        for payload in (node.payload for node in nodes if node.payload is not None):
             for domain, version in _versions(payload).items():
                 if domain:
                     self.versions[domain] = max(version, self.versions.get(domain, 0))
 
-    def splice(
-        self,
-        payload: onnx.ModelProto,
-        operands: Sequence[Value],
-        names: Sequence[str],
-        fresh: Callable[[str], str],
-        into: onnx.GraphProto,
-    ) -> None:
-        """Append the payload's graph. `names` are for its inputs, and then for its outputs."""
+    def splice(self, node: DraftNode, names: Sequence[str], into: onnx.GraphProto) -> None:
+        """Append the graph of a node's payload. `names` are for its inputs and then its outputs."""
+        payload, operands = node.payload, list(filter(None, node.inputs))
+        assert payload is not None
         if self._clashes(payload):
             payload = onnx.inliner.inline_local_functions(payload)
         payload = self._at_our_opsets(payload, operands)
@@ -81,7 +77,7 @@ class Splicer:
             self.functions[function_key(function)] = self._with_our_opsets(function)
         graph = payload.graph
         ends = (info.name for info in (*graph.input, *graph.output))
-        _rename(graph, dict(zip(ends, names, strict=True)), fresh)
+        _rename(graph, dict(zip(ends, names, strict=True)), self._fresh)
         into.node.extend(graph.node)
         into.initializer.extend(graph.initializer)
 

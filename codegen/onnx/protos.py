@@ -61,7 +61,7 @@ class ProtoWriter:
         """The initializers that are still without their data, by position."""
         nodes = [node for graph in main.walk() for node in graph.nodes]
         self._names = names
-        self._splicer = Splicer(opset, (n.payload for n in nodes if n.payload is not None))
+        self._splicer = Splicer(opset, nodes, names.fresh)
         inner = [value for graph in main.walk() for value in graph.inputs]
         read = dict.fromkeys(value for node in nodes for value in node.inputs)
         constants = [value for value in read if value is not None and value.data is not None]
@@ -102,8 +102,7 @@ class ProtoWriter:
         inputs = [self._names[value] for value in node.inputs]
         outputs = [self._names[value] for value in node.outputs]
         if node.payload is not None:
-            operands = [value for value in node.inputs if value is not None]
-            self._splicer.splice(node.payload, operands, inputs + outputs, self._names.fresh, into)
+            self._splicer.splice(node, inputs + outputs, into)
             return
         # Nodes and values have separate namespaces, so a node can take its output's unique name.
         proto = into.node.add(op_type=node.op_type, input=inputs, output=outputs, name=outputs[0])

@@ -38,10 +38,8 @@ def _sliding(
 
 
 @converts("conv")
-def _conv(
-    g: Draft, x: Value, weight: Value, *, strides: Sizes, pads: Pads, dilations: Sizes, groups: int
-) -> Value:
-    sliding = _sliding(x, weight.sizes(slice(2, None)), strides, pads, dilations)
+def _conv(g: Draft, x: Value, weight: Value, *, groups: int, **geometry: Any) -> Value:
+    sliding = _sliding(x, weight.sizes(slice(2, None)), **geometry)
     if x.dtype == "int32":
         data, filters = quantized_form(g, x, False), quantized_form(g, weight, True)
         if data and filters:
@@ -95,16 +93,9 @@ def _scores(g: Draft, x: Value) -> Value:
 
 @converts("conv_transpose")
 def _conv_transpose(
-    g: Draft,
-    x: Value,
-    weight: Value,
-    *,
-    strides: Sizes,
-    pads: Sizes,
-    dilations: Sizes,
-    groups: int,
-    output_padding: Sizes,
+    g: Draft, x: Value, weight: Value, *, groups: int, output_padding: Sizes, **geometry: Sizes
 ) -> Value:
+    pads, strides = geometry.pop("pads"), geometry["strides"]
     rank = max(len(pads) // 2, len(output_padding), len(strides))
     pads, extras = pads or (0,) * 2 * rank, output_padding or (0,) * rank
     overshoots = any(p >= s for p, s in zip(extras, strides or (1,) * rank, strict=True))
@@ -113,7 +104,7 @@ def _conv_transpose(
         after = (cut - extra for cut, extra in zip(pads[rank:], extras, strict=True))
         pads, output_padding = (*pads[:rank], *after), ()
     cuts = tuple(max(width, 0) for width in pads)
-    sliding = _sliding(x, weight.sizes(slice(2, None)), strides, cuts, dilations)
+    sliding = _sliding(x, weight.sizes(slice(2, None)), pads=cuts, **geometry)
     result = g.ConvTranspose(
         x, weight, group=groups, output_padding=output_padding or None, **sliding
     )

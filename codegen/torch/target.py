@@ -58,9 +58,8 @@ class TorchWriter(NumpyWriter):
             self._nested(self._namer.fresh(f"{target}_{role}"), body, self._bindings, seen)
             for role, body in (("then", expr.then), ("else", expr.otherwise))
         ]
-        self.source.listing(
-            f"{target} = flow.cond(", [condition, *branches, f"[{', '.join(seen)}]"]
-        )
+        arguments = [condition, *branches, f"[{', '.join(seen)}]"]
+        self.source.listing(f"{target} = flow.cond(", arguments)
 
     def _loop(self, loop: ir.Loop, var: Var, operands: Sequence[str]) -> None:
         self.imports.add((_PACKAGE, "flow"))

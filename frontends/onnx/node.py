@@ -106,9 +106,8 @@ def declared_attributes(schema: Any) -> dict[str, DeclaredAttribute]:
     found = {}
     for name, item in schema.attributes.items() if schema else ():
         # The schemas get `default_value` only once all of onnx is imported.
-        default = getattr(item, "default_value", None) or AttributeProto.FromString(
-            item._default_value
-        )
+        public = hasattr(item, "default_value")
+        default = item.default_value if public else AttributeProto.FromString(item._default_value)
         found[name] = DeclaredAttribute(int(item.type), item.required, default)
     return found
 

@@ -46,7 +46,7 @@ def read_model(file: ModelFile) -> ModelProto:
 def read_apart(file: ModelFile) -> tuple[ModelProto, dict[bytes, Array]]:
     """The model and the weights that were taken out of it, for a `TensorReader`."""
     # On any failure `read_model` reads the file again and reports it. It also reads pipes.
-    with suppress(OSError, ValueError, Unusual, message.DecodeError):
+    with suppress(OSError, EOFError, ValueError, Unusual, message.DecodeError):
         size = file.path.stat().st_size
         if size >= _MIN_SIZE_READ_APART and file.format in _BINARY:
             with file.path.open("rb") as stream:

@@ -36,10 +36,7 @@ class Skeleton:
     def __init__(self, file: BufferedReader, size: int) -> None:
         self.weights: dict[bytes, Array] = {}
         self._file, self._arena = file, Arena(size)
-        try:
-            self.data = self._message("model", size, 0)
-        except EOFError:
-            raise Unusual from None
+        self.data = self._message("model", size, 0)
 
     def _message(self, kind: str, left: int, depth: int) -> bytes:
         pieces: list[bytes] = []

@@ -55,23 +55,24 @@ def _reduction(n: OnnxNode) -> str:
     return _REDUCTIONS[n.choice("reduction", _REDUCTIONS, "none")]
 
 
+# Readers: `attr("axis")(n)` is `n.attr("axis")`.
 attr, flag = partial(methodcaller, "attr"), partial(methodcaller, "flag")
-_axis = attr("axis")
+axis = attr("axis")
 
 for _op_type, _name in WITHOUT_ATTRIBUTES.items():
     directly(_op_type, _name)
 
-directly("ArgMax", "argmax", keepdims=flag("keepdims"), last=flag("select_last_index"), axis=_axis)
-directly("ArgMin", "argmin", keepdims=flag("keepdims"), last=flag("select_last_index"), axis=_axis)
-directly("Concat", "concat", axis=_axis)
+directly("ArgMax", "argmax", keepdims=flag("keepdims"), last=flag("select_last_index"), axis=axis)
+directly("ArgMin", "argmin", keepdims=flag("keepdims"), last=flag("select_last_index"), axis=axis)
+directly("Concat", "concat", axis=axis)
 directly("CumProd", "cumprod", exclusive=flag("exclusive"), reverse=flag("reverse"))
 directly("CumSum", "cumsum", exclusive=flag("exclusive"), reverse=flag("reverse"))
 directly("Einsum", "einsum", equation=attr("equation"))
-directly("Gather", "gather", axis=_axis)
-directly("GatherElements", "gather_elements", axis=_axis)
+directly("Gather", "gather", axis=axis)
+directly("GatherElements", "gather_elements", axis=axis)
 directly("GatherND", "gather_nd", batch_dims=attr("batch_dims", 0))
 directly("Gelu", "gelu", tanh=lambda n: n.choice("approximate", ("none", "tanh")) == "tanh")
 directly("Reshape", "reshape", zero_copies=lambda n: not n.flag("allowzero"))
-directly("Scatter", "scatter_elements", axis=_axis, reduction=_reduction)
-directly("ScatterElements", "scatter_elements", axis=_axis, reduction=_reduction)
+directly("Scatter", "scatter_elements", axis=axis, reduction=_reduction)
+directly("ScatterElements", "scatter_elements", axis=axis, reduction=_reduction)
 directly("ScatterND", "scatter_nd", reduction=_reduction)
