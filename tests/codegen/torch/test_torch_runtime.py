@@ -56,3 +56,11 @@ def test_an_endless_loop_stops_at_the_limit_on_trips():
     run = irtest.compile(endless, runtime="torch")
     with limits.applied(max_trips=7), pytest.raises(irtest.Error, match="after 7 trips"):
         run(np.float32(1))
+
+
+def test_a_sequence_passes_through_as_arrays():
+    proto = model("(seq(float[2]) s, int64 i) => (y, t) {y = SequenceAt(s, i) t = Identity(s)}")
+    items = [np.float32([1, 2]), np.float32([3, 4])]
+    chosen, same = irtest.compile(proto, "torch")(items, 1)
+    assert chosen.tolist() == [3, 4]
+    assert [type(item) for item in same] == [np.ndarray, np.ndarray]

@@ -113,3 +113,12 @@ def test_a_sequence_as_an_input():
 
 def test_opsets_before_the_oldest_are_left_to_the_runtimes():
     assert call_in("(float[2,3] x, float[2] b) => (y) {y = Add<broadcast=1, axis=0>(x, b)}", 6)
+
+
+def test_calls_that_differ_only_in_a_constant_do_not_share_a_session():
+    pytest.importorskip("onnxruntime")
+    text = """(float[1,1] x) => (y, z) <float[1,1] p = {2}, float[1,1] q = {4}>
+        {y = com.microsoft.Inverse(p) z = com.microsoft.Inverse(q)}"""
+    run = irtest.compile(model(text))
+    for _ in range(2):
+        assert [x.item() for x in run([[0]])] == [0.5, 0.25]
