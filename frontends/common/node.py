@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container
-from typing import Any, TypeVar
+from collections.abc import Callable, Container, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from irtest.ir import Atom, Builder, Constant, TypeMismatch, scalar
 from irtest.ir.dtypes import Array
 from irtest.ir.types import Shape
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
+Rule = TypeVar("Rule")
+Options = ParamSpec("Options")
+Names = str | Iterable[str]
 
 
 class Unsupported(Exception):
@@ -33,6 +36,24 @@ def registering(
         return lower
 
     return register
+
+
+class RuleTable(dict[str, Rule], Generic[Rule, Options]):
+    """Rules by op name. `make(function, **options)` turns a function into the frontend's rule."""
+
+    def __init__(self, make: Callable[Concatenate[Any, Options], Rule]) -> None:
+        self._make = make
+
+    def lowers(
+        self, names: Names, *args: Options.args, **kwargs: Options.kwargs
+    ) -> Callable[[Lowering], Lowering]:
+        """A decorator for the rule of these ops. One string may name several."""
+        keys = names.split() if isinstance(names, str) else list(names)
+        return registering(self, keys, lambda lower: self._make(lower, *args, **kwargs))
+
+    def add(self, names: Names, lower: Any, *args: Options.args, **kwargs: Options.kwargs) -> None:
+        """`lowers` as a call, for a rule that fits one line."""
+        self.lowers(names, *args, **kwargs)(lower)
 
 
 def same_names(names: str) -> dict[str, str]:
