@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -52,16 +53,15 @@ def _sealed(operands: Sequence[Any]) -> list[Any]:
 
 def _nested(lowerer: Lowerer, graph: GraphModule, operands: Any) -> tuple[list[Atom], list[Any]]:
     """A nested graph's results, and their examples; those may also be `None`."""
-    outer, lowerer.assertions = lowerer.assertions, []
-    results = values.leaves(lowerer.run(graph, _sealed(operands)))
-    atoms = lowerer.checked([as_atom(lowerer, item) for item in results if item is not None])
-    lowerer.assertions = outer
+    with lowerer.builder.own_checks():
+        results = values.leaves(lowerer.run(graph, _sealed(operands)))
+        atoms = lowerer.checked([as_atom(lowerer, item) for item in results if item is not None])
     return atoms, values.examples(results)
 
 
 def _truth(lowerer: Lowerer, atom: Atom) -> Atom:
     n = AtenNode(lowerer.builder, "", "bool")
-    return n.cast(n.reshape(atom, []) if n.rank(atom) else atom)
+    return n.cast(n.scalar(atom))
 
 
 def _cond(lowerer: Lowerer, test: Any, then: Any, otherwise: Any, operands: Any) -> list[Any]:
@@ -130,16 +130,12 @@ def _autocast(
     return lowerer.run_python(region, list(args))
 
 
-def _functionalized(name: str) -> Callable[..., Any]:
+def _functionalized(name: str, lowerer: Lowerer, op: Any, /, **kwargs: Any) -> Any:
     """An op that changes its arguments, called on copies of them."""
+    from torch._higher_order_ops import auto_functionalize
 
-    def lower_copying(lowerer: Lowerer, op: Any, **kwargs: Any) -> Any:
-        from torch._higher_order_ops import auto_functionalize
-
-        dense = getattr(auto_functionalize, f"{name}_dense")
-        return lowerer.run_python(lambda given: dense(op, **given), kwargs)
-
-    return lower_copying
+    dense = getattr(auto_functionalize, f"{name}_dense")
+    return lowerer.run_python(lambda given: dense(op, **given), kwargs)
 
 
 _LOWERINGS: dict[str, Callable[..., Any]] = {
@@ -150,6 +146,6 @@ _LOWERINGS: dict[str, Callable[..., Any]] = {
     "wrap_with_autocast": _autocast,
     "wrap_with_set_grad_enabled": lambda lowerer, _, graph, *args: lowerer.run(graph, args),
     "invoke_subgraph": lambda lowerer, graph, _, *args: lowerer.run(graph, args),
-    "auto_functionalized": _functionalized("auto_functionalized"),
-    "auto_functionalized_v2": _functionalized("auto_functionalized_v2"),
+    "auto_functionalized": partial(_functionalized, "auto_functionalized"),
+    "auto_functionalized_v2": partial(_functionalized, "auto_functionalized_v2"),
 }

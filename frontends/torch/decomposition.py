@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 import torch
-from attrs import frozen
 from torch._dynamo.source import ConstantSource
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -22,24 +21,19 @@ from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import rule_for
 from irtest.ir import TensorType
 
-
-@frozen(eq=False)
-class Traced:
-    """A graph that stands for one call, and the values that it takes."""
-
-    module: torch.fx.GraphModule
-    operands: list[Any]
+Traced = tuple[torch.fx.GraphModule, list[Any]]
+"""A graph that stands for one call, and the values that it takes."""
 
 
 def decompose(op: Any, arguments: Mapping[str, Any]) -> Traced | None:
     """The op in terms of others that all have lowerings."""
     try:
-        traced = trace(lambda given: schemas.invoke(op, given), dict(arguments))
+        module, operands = trace(lambda given: schemas.invoke(op, given), dict(arguments))
     except Exception:
         return None
-    inner = [node.target for node in traced.module.graph.nodes]
+    inner = [node.target for node in module.graph.nodes]
     ops = {target for target in inner if isinstance(target, torch._ops.OperatorBase)}
-    return traced if op not in ops and all(map(_has_rule, ops)) else None
+    return (module, operands) if op not in ops and all(map(_has_rule, ops)) else None
 
 
 def trace(function: Callable[[Any], Any], nested: Any) -> Traced:
@@ -56,7 +50,7 @@ def trace(function: Callable[[Any], Any], nested: Any) -> Traced:
         fakes = list(map(symbols.stand_in, operands))
         module = make_fx(flat, _decompositions(), tracing_mode="real")(*fakes)
     require(not symbols.env.guards and not symbols.env.replacements, "it depends on sizes")
-    return Traced(module, operands)
+    return module, operands
 
 
 class _Symbols:

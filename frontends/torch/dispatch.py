@@ -8,12 +8,13 @@ import torch
 from attrs import evolve
 
 from irtest.frontends.common.node import Unsupported
-from irtest.frontends.torch import decomposition, rules, schemas, values
+from irtest.frontends.torch import decomposition, schemas, values
 from irtest.frontends.torch.by_rule import lower_by_rule
 from irtest.frontends.torch.call import AtenCall
 from irtest.frontends.torch.fallback import lower_as_opaque
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.node import AtenNode, View, rule_for
+from irtest.frontends.torch.rules.queries import LAYOUT_QUERIES
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Error, TypeMismatch
 
@@ -22,14 +23,9 @@ if TYPE_CHECKING:
 
 
 def lower_call(lowerer: Lowerer, call: AtenCall) -> Any:
-    functional = schemas.functional_form(call.op)
-    if functional is None:
-        return _lower(lowerer, call)
-    written = schemas.written(call.op)
+    functional, written = schemas.functional_form(call.op), schemas.written(call.op)
     targets = [call.arguments[name] for name in written]
-    kept = {name: value for name, value in call.arguments.items() if name not in written}
-    arguments = call.arguments if written == ("self",) else kept
-    if not all(isinstance(target, Tensor) for target in targets):
+    if functional is None or not all(isinstance(target, Tensor) for target in targets):
         return _lower(lowerer, call)
     if torch.Tag.inplace_view in call.op.tags:
         # `resize_` keeps the memory, though `resize` does not.
@@ -38,6 +34,8 @@ def lower_call(lowerer: Lowerer, call: AtenCall) -> Any:
             return _lower(lowerer, call)
         targets[0].become(_lower(lowerer, evolve(call, op=op)))
         return targets[0]
+    kept = {name: value for name, value in call.arguments.items() if name not in written}
+    arguments = call.arguments if written == ("self",) else kept
     results = _lower(lowerer, evolve(call, op=functional, arguments=arguments, unused=()))
     for target, result in zip(targets, values.leaves(results), strict=True):
         _assign(lowerer, target, result)
@@ -62,26 +60,22 @@ def _lower(lowerer: Lowerer, call: AtenCall) -> Any:
     # Views are brought up to date first: a rule that declines takes back all that it emitted.
     values.current(dict(call.arguments))
     with lowerer.fake_mode:
-        example = call.example()
+        call = call.with_example()
     if rule is not None:
         try:
             with builder.attempt():
-                result = lower_by_rule(builder, call, rule, example)
+                return lower_by_rule(builder, call, rule)
         except (Unsupported, TypeMismatch) as error:
             reason = str(error)
-        else:
-            if call.name not in rules.ASSERTIONS:
-                return result
-            lowerer.assertions += [] if result is None else [result]
-            return None
-    if call.name in rules.LAYOUT_QUERIES and 0 in call.unused:
+    if call.name in LAYOUT_QUERIES and 0 in call.unused:
         return None
-    if call.name in rules.LAYOUT_QUERIES or (rule is not None and rule.view is View.STRIDED):
+    if call.name in LAYOUT_QUERIES or (rule is not None and rule.view is View.STRIDED):
         raise Error(f"{call.op} depends on how a tensor lies in memory, and {reason}")
     if torch.Tag.inplace_view in call.op.tags:
         raise Error(f"{call.op} changes which memory a tensor uses, which cannot be followed")
     if not lowerer.is_decomposing and (inner := decomposition.decompose(call.op, call.arguments)):
-        return lowerer.run_decomposed(inner)
-    lowerer.report_opaque(str(call.op), reason)
+        return lowerer.run_decomposed(*inner)
+    what = f"{call.op} ({reason})" if reason else str(call.op)
+    lowerer.unsupported.setdefault(what, []).extend(builder.sources[:1])
     is_random = torch.Tag.nondeterministic_seeded in call.op.tags
-    return lower_as_opaque(builder, call, example, lowerer.next_seed() if is_random else None)
+    return lower_as_opaque(builder, call, next(lowerer.seeds) if is_random else None)

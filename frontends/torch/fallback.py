@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from irtest.frontends.torch import opaque, scalars, schemas, values
-from irtest.frontends.torch.call import AtenCall, Example
+from irtest.frontends.torch.call import AtenCall
 from irtest.frontends.torch.memory import Tensor
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Builder, Error, TensorType
@@ -16,15 +16,14 @@ from irtest.ops.opaque_calls import describe_results
 _READ_STRIDES = ("as_strided", "_reshape_alias", "resize", "set")
 
 
-def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int | None) -> Any:
-    example, is_exact = found.result, found.is_exact
+def lower_as_opaque(builder: Builder, call: AtenCall, seed: int | None) -> Any:
     tensors = values.tensors_in(dict(call.arguments))
     if call.name.startswith(_READ_STRIDES) and not all(map(_is_plain, tensors)):
         raise Error(f"{call.op} depends on how a view lies in memory; make it contiguous first")
     payload, operands = opaque.describe(builder, call.op, call.arguments, seed)
     changed = values.tensors_in([call.arguments[name] for name in schemas.written(call.op)])
-    outputs = [leaf for leaf in values.leaves(example) if leaf is not None]
-    is_fixed = is_exact and all(atom.type.is_static for atom in operands)  # type: ignore[union-attr]
+    outputs = [leaf for leaf in values.leaves(call.example) if leaf is not None]
+    is_fixed = call.is_exact and all(builder.operand(atom).type.is_static for atom in operands)
     is_fixed &= not any(isinstance(x, values.Number) for x in values.leaves(dict(call.arguments)))
     recorded = [leaf for leaf in values.leaves(call.recorded) if leaf is not None]
     if is_fixed or len(recorded) != len(outputs):
@@ -37,7 +36,7 @@ def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int 
     for tensor, value in zip(changed, items[len(outputs) :], strict=True):
         tensor.write(builder, value)
     results = iter(items)
-    may_share = not is_exact and any(item.alias_info for item in call.op._schema.returns)
+    may_share = not call.is_exact and any(item.alias_info for item in call.op._schema.returns)
 
     def wrap(leaf: Any) -> Any:
         if leaf is None:
@@ -48,12 +47,12 @@ def lower_as_opaque(builder: Builder, call: AtenCall, found: Example, seed: int 
         same = (tensor for tensor in changed if tensor.example is leaf)
         return next(same, None) or call.result(atom, leaf, may_share)
 
-    return values.each(wrap, example)
+    return values.each(wrap, call.example)
 
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether it lies in memory as it will when PyTorch runs the call."""
-    is_whole = tensor.step is None and tensor.storage.strides is not None
+    is_whole = not tensor.steps and tensor.storage.strides is not None
     return is_whole and tensor.example.is_contiguous()
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -24,10 +24,6 @@ from irtest.frontends.torch.tensors import to_array
 from irtest.ir import Atom, Constant, Error, Var
 
 
-class _Located(Error):
-    """An error that already says at which node it arose."""
-
-
 class Lowerer:
     """Lowers the graphs of one program into one function."""
 
@@ -36,11 +32,9 @@ class Lowerer:
         self.fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
         self.unsupported: dict[str, list[str]] = {}
         """For each op left opaque, with the reason, where it is used."""
-        self.assertions: list[Atom] = []
-        """What the current body has asserted so far."""
+        self.seeds = itertools.count(1)
         self.is_decomposing = False
         self._shares_weights = shares_weights
-        self._seeds = 0
 
     def constant(self, tensor: torch.Tensor, name: str = "") -> Tensor:
         array = to_array(tensor)
@@ -51,14 +45,6 @@ class Lowerer:
         if tensor.untyped_storage().nbytes() != data.nbytes:
             result.storage.strides = None
         return result
-
-    def next_seed(self) -> int:
-        self._seeds += 1
-        return self._seeds
-
-    def report_opaque(self, op: str, reason: str) -> None:
-        what = f"{op} ({reason})" if reason else op
-        self.unsupported.setdefault(what, []).extend(self.builder.sources[:1])
 
     def run(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         """The graph's result on these values."""
@@ -72,47 +58,35 @@ class Lowerer:
                 found = operator.attrgetter(node.target)(module)
                 env[node] = self.constant(found) if torch.is_tensor(found) else found
             elif node.op != "placeholder":
-                with self._located(node):
-                    position = self.builder.position
-                    env[node] = self._call(node, args, kwargs)
-                    self._name(env[node], node.name, position)
+                lower = self._call if self.is_decomposing else self._named_call
+                env[node] = lower(node, args, kwargs)
         raise Error("the graph has no output")
 
-    def run_decomposed(self, traced: decomposition.Traced) -> Any:
+    def run_decomposed(self, module: GraphModule, operands: Sequence[Any]) -> Any:
         outer, self.is_decomposing = self.is_decomposing, True
         try:
-            return self.run(traced.module, traced.operands)
+            return self.run(module, operands)
         finally:
             self.is_decomposing = outer
 
     def checked(self, results: Sequence[Atom]) -> list[Atom]:
         """`results`, made to fail where an assertion does not hold."""
-        n, assertions, self.assertions = AtenNode(self.builder, "", "bool"), self.assertions, []
+        n, assertions = AtenNode(self.builder, "", "bool"), self.builder.checks
         if not assertions:
             return list(results)
         with self.builder.source("an assertion in the model"):
             fails = n.op.logical_not(reduce(n.op.logical_and, assertions))
             return [n.unless(fails, result) for result in results]
 
-    @contextmanager
-    def _located(self, node: torch.fx.Node) -> Iterator[None]:
-        if self.is_decomposing:
-            yield
-            return
-        name = source_name(node)
-        try:
-            with self.builder.source(name):
-                yield
-        except _Located:
-            raise
-        except Error as error:
-            raise _Located(f"cannot lower {name}: {error}") from error
-
-    def _name(self, result: Any, name: str, position: int) -> None:
-        if isinstance(result, Tensor) and not self.is_decomposing:
-            var = result.latest
-            if isinstance(var, Var) and var in self.builder.made_since(position):
-                self.builder.christen(var, name, var.sources)
+    def _named_call(self, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
+        """For the user's own nodes, whose names go to their values and their errors."""
+        source, position = source_name(node), self.builder.position
+        with self.builder.located(source, f"cannot lower {source}"):
+            result = self._call(node, args, kwargs)
+        var = result.latest if isinstance(result, Tensor) else None
+        if isinstance(var, Var) and var in self.builder.made_since(position):
+            self.builder.christen(var, node.name, var.sources)
+        return result
 
     def _call(self, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         target = node.target
@@ -121,10 +95,7 @@ class Lowerer:
         if _is_offset_check(node):
             return 0
         if isinstance(target, torch._ops.OpOverload):
-            try:
-                arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
-            except TypeError as error:
-                raise Error(str(error)) from error
+            arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
             call = AtenCall(target, arguments, node.meta.get("val"), _unused(node))
             return lower_call(self, call)
         if isinstance(target, torch._ops.HigherOrderOperator):
@@ -141,7 +112,7 @@ class Lowerer:
             traced = decomposition.trace(function, nested)
         except Exception as error:
             raise Error(f"it cannot be traced: {first_line(error)}") from error
-        return self.run_decomposed(traced)
+        return self.run_decomposed(*traced)
 
 
 def _is_offset_check(node: torch.fx.Node) -> bool:

@@ -16,9 +16,8 @@ from irtest.ir import Atom, Builder, Error
 
 @frozen(eq=False)
 class ViewStep:
-    """A view of a view. `take` works on any dtype, and so also on a tensor of positions."""
+    """One view of a tensor. `take` works on any dtype, and so also on a tensor of positions."""
 
-    previous: ViewStep | None
     take: Callable[[Atom], Atom]
     keeps_order: bool
 
@@ -29,15 +28,17 @@ class Storage:
     strides: tuple[int, ...] | None
     """How `contents` lies in memory, where that is known."""
     version: int = 0
-    overlaps: list[Storage] = field(factory=list)
-    """Those that share memory with this one in a way that no steps describe."""
+    overlaps: set[Storage] = field(factory=set)
+    """A group with this one in it, which shares memory in a way that no steps describe."""
     lost: bool = False
-    """Whether one of `overlaps` has been written."""
+    """Whether another of `overlaps` has been written."""
     read_only: bool = False
 
     def overlap(self, other: Storage) -> None:
-        self.overlaps.append(other)
-        other.overlaps.append(self)
+        joining = self.overlaps | {self, other}
+        other.overlaps |= joining
+        for storage in joining:
+            storage.overlaps = other.overlaps
 
 
 @define(eq=False)
@@ -46,20 +47,20 @@ class Tensor:
 
     example: Any
     storage: Storage
-    step: ViewStep | None
+    steps: tuple[ViewStep, ...]
     latest: Atom
     version: int
 
     @classmethod
     def fresh(cls, value: Atom, example: Any) -> Tensor:
         fills = example.untyped_storage().nbytes() == example.numel() * example.element_size()
-        return cls(example, Storage(value, example.stride() if fills else None), None, value, 0)
+        return cls(example, Storage(value, example.stride() if fills else None), (), value, 0)
 
-    def view(self, value: Atom, example: Any, step: ViewStep) -> Tensor:
-        return Tensor(example, self.storage, step, value, self.storage.version)
+    def view(self, value: Atom, example: Any, *steps: ViewStep) -> Tensor:
+        return Tensor(example, self.storage, steps, value, self.storage.version)
 
     def become(self, other: Tensor) -> None:
-        self.example, self.storage, self.step = other.example, other.storage, other.step
+        self.example, self.storage, self.steps = other.example, other.storage, other.steps
         self.latest, self.version = other.latest, other.version
 
     def read(self) -> Atom:
@@ -77,32 +78,21 @@ class Tensor:
         storage = self.storage
         if storage.read_only:
             raise Error("a branch or loop changes its input in place; clone the input first")
-        storage.contents = value if self.step is None else self._merged(builder, value)
+        storage.contents = self._merged(builder, value) if self.steps else value
         storage.version += 1
         self.latest, self.version = value, storage.version
-        reached, pending = {storage}, list(storage.overlaps)
-        while pending:
-            if (other := pending.pop()) not in reached:
-                reached.add(other)
-                other.lost = True
-                pending += other.overlaps
-
-    def _steps(self) -> list[ViewStep]:
-        steps, step = [], self.step
-        while step is not None:
-            steps.append(step)
-            step = step.previous
-        return steps[::-1]
+        for other in storage.overlaps - {storage}:
+            other.lost = True
 
     def _through(self, value: Atom) -> Atom:
-        for step in self._steps():
+        for step in self.steps:
             value = step.take(value)
         return value
 
     def _merged(self, builder: Builder, value: Atom) -> Atom:
         op, old = builder.op, self.storage.contents
         shape = op.shape_of(old)
-        if all(step.keeps_order for step in self._steps()):
+        if all(step.keeps_order for step in self.steps):
             return op.reshape(value, shape)
         positions = op.reshape(op.arange(0, op.reduce_prod(shape, [0]), 1), shape)
         flat = (op.reshape(atom, [-1]) for atom in (old, self._through(positions), value))

@@ -14,11 +14,12 @@ import torch
 from attrs import field, frozen
 
 from irtest.frontends.common import formulas
-from irtest.frontends.common.node import Lowering, registering, require
+from irtest.frontends.common.builder import TentativeBuilder
+from irtest.frontends.common.node import RuleTable, require
 from irtest.frontends.torch import scalars
 from irtest.frontends.torch.scalars import Size, Symbolic
 from irtest.frontends.torch.tensors import dtype_name, torch_dtype
-from irtest.ir import Atom, Builder, Constant, ShapeExpr, TensorType, TupleExpr, Var
+from irtest.ir import Atom, Constant, ShapeExpr, TensorType, TupleExpr, Var
 from irtest.ir.dtypes import is_float, to_numpy
 
 
@@ -37,30 +38,30 @@ class View(Enum):
 class AtenRule:
     """`lower(n, **arguments)` takes arguments by their names in the op's schema; `self` is `x`.
 
-    An argument that it does not name must be at its default.
+    An argument that it neither names, gathers nor ignores must be at its default.
     """
 
     lower: Callable[..., Any]
     view: View | None = None
     widens: bool = False
     """Whether PyTorch computes this op in float32 on narrower floats, and rounds once."""
+    gathers: str = ""
+    """The arguments that `lower` takes through `**`, where the op has them."""
+    ignores: str = ""
+    """The arguments that change no value, or repeat what is known, as `dtype` does `n.dtype`."""
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return dict(list(inspect.signature(self.lower).parameters.items())[1:])
+        _, *declared = inspect.signature(self.lower).parameters.values()
+        return {item.name: item for item in declared if item.kind is not item.VAR_KEYWORD}
 
 
-RULES: dict[str, AtenRule] = {}
+RULES = RuleTable(AtenRule)
+"""The name "add" is every overload of an ATen op, and "add.Tensor" just that one.
 
-
-def lowers(
-    names: str, view: View | None = None, widens: bool = False
-) -> Callable[[Lowering], Lowering]:
-    """Register a lowering for ATen ops: "add" is every overload, and "add.Tensor" just that one.
-
-    An op from outside ATen is named with its namespace, as in "prims::convert_element_type".
-    """
-    return registering(RULES, names.split(), lambda lower: AtenRule(lower, view, widens))
+An op from outside ATen is named with its namespace, as in "prims::convert_element_type".
+"""
+lowers, rule = RULES.lowers, RULES.add
 
 
 def rule_for(op: Any) -> AtenRule | None:
@@ -70,7 +71,7 @@ def rule_for(op: Any) -> AtenRule | None:
     # `view_copy` and its like are the views without the sharing.
     names = (op.__name__, name, op.__name__.replace("_copy.", "."), name.removesuffix("_copy"))
     found = [RULES.get(key) for key in names]
-    views = (rule for rule in found[2:] if rule and rule.view)
+    views = (other for other in found[2:] if other and other.view)
     return found[0] or found[1] or next(views, None)
 
 
@@ -78,7 +79,7 @@ def rule_for(op: Any) -> AtenRule | None:
 class AtenNode:
     """One call being lowered. Tensors are atoms, and numbers are Python's or `Symbolic`."""
 
-    b: Builder
+    b: TentativeBuilder
     name: str
     dtype: str
     """That of the first result, which is where most ops compute."""
@@ -87,6 +88,8 @@ class AtenNode:
     unused: Collection[int] = ()
     updates: dict[str, Atom] = field(factory=dict)
     """New values for arguments that the op changes although its name does not say so."""
+
+    require = staticmethod(require)
 
     @property
     def op(self) -> Any:
@@ -162,6 +165,10 @@ class AtenNode:
 
     def reshape(self, x: Atom, sizes: Sequence[Size]) -> Atom:
         return self.op.reshape(x, self.vector(sizes))
+
+    def scalar(self, x: Atom) -> Atom:
+        """A tensor of one element, at rank 0."""
+        return self.reshape(x, []) if self.rank(x) else x
 
     def expand(self, x: Atom, sizes: Sequence[Size]) -> Atom:
         return x if self.shape(x) == list(sizes) else self.op.expand(x, self.vector(sizes))

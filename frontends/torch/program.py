@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,9 @@ def lower_program(
     with quietly(), torch.no_grad():
         results = lowerer.run(program.graph_module, list(arguments.values()))
     if lowerer.unsupported and not opaque:
-        raise Error(_unsupported_message(lowerer.unsupported))
+        heading = "these PyTorch ops have no lowering; with opaque=True, PyTorch runs them itself:"
+        lines = [f"  {op} at {listed(at, _MOST_LISTED)}" for op, at in lowerer.unsupported.items()]
+        raise Error("\n".join([heading, *lines]))
     if guards := unstated_guards(program):
         where = listed(guards, _MOST_LISTED)
         notes.append(f"the PyTorch program was exported for sizes where {where}")
@@ -80,12 +83,12 @@ def _arguments(
 ) -> dict[str, Any]:
     """A value for each placeholder, under the name that the user knows it by."""
     arguments: dict[str, Any] = {}
-    weights, by_memory = {**program.state_dict, **program.constants}, _Weights(lowerer)
+    weights, weight = {**program.state_dict, **program.constants}, partial(_weight, lowerer, {})
     nodes = program.graph.find_nodes(op="placeholder")
     for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
         if spec.kind in _WEIGHTS:
             name = str(spec.target)
-            arguments[f"self.{name}"] = by_memory.get(name, weights[name]) if node.users else None
+            arguments[f"self.{name}"] = weight(name, weights[name]) if node.users else None
         elif node.name in inputs:
             arguments[node.name] = inputs[node.name]
         elif isinstance(spec.arg, ConstantArgument):
@@ -111,26 +114,22 @@ def _input(lowerer: Lowerer, name: str, recorded: Any, sizes: InputSizes) -> Any
         return Tensor.fresh(builder.param(name, type_), values.stand_in(recorded))
 
 
-class _Weights:
+def _weight(
+    lowerer: Lowerer, by_storage: dict[int, dict[Any, Tensor]], name: str, tensor: torch.Tensor
+) -> Tensor:
     """Weights that are tied are one tensor."""
-
-    def __init__(self, lowerer: Lowerer) -> None:
-        self._lowerer = lowerer
-        self._by_storage: dict[int, dict[Any, Tensor]] = {}
-
-    def get(self, name: str, tensor: torch.Tensor) -> Tensor:
-        if tensor.is_meta or is_fake(tensor):
-            raise Error(f"the weight {name} has no values; load the model's weights first")
-        if tensor.layout != torch.strided or is_traceable_wrapper_subclass(tensor):
-            raise Error(f"the weight {name} must be a plain dense tensor")
-        views = self._by_storage.setdefault(tensor.untyped_storage()._cdata, {})
-        place = (tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride())
-        if place not in views:
-            made = self._lowerer.constant(tensor, name)
-            for other in list(views.values())[:1]:
-                made.storage.overlap(other.storage)
-            views[place] = made
-        return views[place]
+    if tensor.is_meta or is_fake(tensor):
+        raise Error(f"the weight {name} has no values; load the model's weights first")
+    if tensor.layout != torch.strided or is_traceable_wrapper_subclass(tensor):
+        raise Error(f"the weight {name} must be a plain dense tensor")
+    views = by_storage.setdefault(tensor.untyped_storage()._cdata, {})
+    place = (tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride())
+    if place not in views:
+        made = lowerer.constant(tensor, name)
+        for other in list(views.values())[:1]:
+            made.storage.overlap(other.storage)
+        views[place] = made
+    return views[place]
 
 
 def _changed(program: ExportedProgram, arguments: Mapping[str, Any]) -> list[str]:
@@ -166,9 +165,3 @@ def _output_names(program: ExportedProgram) -> list[str]:
 
 def _key_name(key: Any) -> str:
     return str(next(getattr(key, field) for field in ("key", "name", "idx") if hasattr(key, field)))
-
-
-def _unsupported_message(unsupported: Mapping[str, Sequence[str]]) -> str:
-    lines = [f"  {op} at {listed(places, _MOST_LISTED)}" for op, places in unsupported.items()]
-    heading = "these PyTorch ops have no lowering; with opaque=True, PyTorch runs them itself:"
-    return "\n".join([heading, *lines])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -20,22 +20,16 @@ def _op(name: str, least: str = "int64") -> Lowering:
     return lambda builder, *numbers: scalars.apply(builder, name, *numbers, least=least)
 
 
-def _logical(name: str) -> Lowering:
-    def lower(builder: Builder, *numbers: Any) -> Any:
-        if all(scalars.dtype_of(number) == "bool" for number in numbers):
-            return scalars.apply(builder, f"logical_{name}", *numbers, least="bool")
-        return scalars.apply(builder, f"bitwise_{name}", *numbers)
-
-    return lower
+def _logical(name: str, builder: Builder, *numbers: Any) -> Any:
+    if all(scalars.dtype_of(number) == "bool" for number in numbers):
+        return scalars.apply(builder, f"logical_{name}", *numbers, least="bool")
+    return scalars.apply(builder, f"bitwise_{name}", *numbers)
 
 
-def _converted(dtype: str, rounding: str = "") -> Lowering:
-    def lower(builder: Builder, number: Any) -> Any:
-        if rounding and scalars.dtype_of(number) == "float64":
-            number = scalars.apply(builder, rounding, number)
-        return scalars.from_atom(builder, scalars.to_atom(builder, number, dtype))
-
-    return lower
+def _converted(dtype: str, builder: Builder, number: Any, rounding: str = "") -> Any:
+    if rounding and scalars.dtype_of(number) == "float64":
+        number = scalars.apply(builder, rounding, number)
+    return scalars.from_atom(builder, scalars.to_atom(builder, number, dtype))
 
 
 def _not(builder: Builder, number: Any) -> Any:
@@ -69,17 +63,17 @@ _LOWERINGS: dict[Any, Lowering] = {
     operator.le: _op("less_equal"),
     operator.gt: _op("greater"),
     operator.ge: _op("greater_equal"),
-    operator.and_: _logical("and"),
-    operator.or_: _logical("or"),
-    operator.xor: _logical("xor"),
+    operator.and_: partial(_logical, "and"),
+    operator.or_: partial(_logical, "or"),
+    operator.xor: partial(_logical, "xor"),
     operator.not_: _not,
-    math.floor: _converted("int64", "floor"),
-    math.ceil: _converted("int64", "ceil"),
-    math.trunc: _converted("int64"),
-    round: _converted("int64", "rint"),
+    math.floor: partial(_converted, "int64", rounding="floor"),
+    math.ceil: partial(_converted, "int64", rounding="ceil"),
+    math.trunc: partial(_converted, "int64"),
+    round: partial(_converted, "int64", rounding="rint"),
     torch.sym_not: _not,
-    torch.sym_int: _converted("int64"),
-    torch.sym_float: _converted("float64"),
+    torch.sym_int: partial(_converted, "int64"),
+    torch.sym_float: partial(_converted, "float64"),
     torch.sym_max: _op("maximum"),
     torch.sym_min: _op("minimum"),
     torch.sym_ite: _choose,

@@ -10,6 +10,7 @@ import torch
 
 from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenRule
+from irtest.ir import Error
 
 _FIRST_OPERAND = ("self", "input")
 # Where and how a tensor is stored, which changes none of its values.
@@ -22,7 +23,7 @@ def bind(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, A
     given = {**{item.name: value for item, value in zip(declared, args, strict=False)}, **kwargs}
     known = {item.name for item in declared}
     if len(args) > len(declared) or given.keys() - known:
-        raise TypeError(f"these arguments do not fit {op._schema}")
+        raise Error(f"these arguments do not fit {op._schema}")
     return {item.name: given.get(item.name, item.default_value) for item in declared}
 
 
@@ -44,11 +45,11 @@ def for_rule(rule: AtenRule, op: Any, arguments: Mapping[str, Any]) -> dict[str,
     taken = {}
     for item in op._schema.arguments:
         name, value = rule_name(op, item.name), arguments[item.name]
-        if name in rule.parameters:
+        if name in rule.parameters or name in rule.gathers.split():
             taken[name] = value
         elif name == "layout":
             require(value in (None, torch.strided), f"its layout is {value}")
-        elif name not in _PLACEMENT:
+        elif name not in _PLACEMENT and name not in rule.ignores.split():
             at_default = item.has_default_value() and value == item.default_value
             require(at_default, f"its argument `{item.name}` is not understood")
     for name, parameter in rule.parameters.items():

@@ -18,6 +18,3 @@ from irtest.frontends.torch.rules import (  # noqa: F401
     sampling,
     views,
 )
-from irtest.frontends.torch.rules.queries import ASSERTIONS, LAYOUT_QUERIES
-
-__all__ = ["ASSERTIONS", "LAYOUT_QUERIES"]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from irtest.frontends.common import formulas
 from irtest.frontends.common.formulas import SELU_ALPHA, SELU_SCALE
-from irtest.frontends.common.node import require
-from irtest.frontends.torch.node import AtenNode, lowers
+from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.rules.arithmetic import clamp
 from irtest.ir import Atom
 
@@ -16,11 +16,6 @@ from irtest.ir import Atom
 def hardtanh(n: AtenNode, x: Atom, min_val: Any = 0, max_val: Any = 6) -> Atom:
     # Here, unlike in `clamp`, a negative bound does not wrap.
     return clamp(n, x, max(min_val, 0) if n.dtype == "uint8" else min_val, max_val)
-
-
-@lowers("leaky_relu")
-def leaky_relu(n: AtenNode, x: Atom, negative_slope: float) -> Atom:
-    return n.op.leaky_relu(x, alpha=n.rounded(negative_slope))
 
 
 @lowers("prelu _prelu_kernel")
@@ -40,25 +35,10 @@ def elu(
     return n.scaled(n.op.where(n.op.less(x, 0), below, x), scale)
 
 
-@lowers("celu")
-def celu(n: AtenNode, x: Atom, alpha: float) -> Atom:
-    return elu(n, x, alpha, 1, 1 / alpha)
-
-
 @lowers("gelu")
 def gelu(n: AtenNode, x: Atom, approximate: str) -> Atom:
-    require(approximate in ("none", "tanh"), f"its approximation is {approximate!r}")
+    n.require(approximate in ("none", "tanh"), f"its approximation is {approximate!r}")
     return n.op.gelu(x, tanh=approximate == "tanh")
-
-
-@lowers("silu")
-def silu(n: AtenNode, x: Atom) -> Atom:
-    return n.op.multiply(x, n.op.sigmoid(x))
-
-
-@lowers("mish")
-def mish(n: AtenNode, x: Atom) -> Atom:
-    return n.op.multiply(x, n.op.tanh(n.op.softplus(x)))
 
 
 @lowers("hardsigmoid", widens=True)
@@ -66,22 +46,9 @@ def hardsigmoid(n: AtenNode, x: Atom) -> Atom:
     return n.op.divide(n.op.clip(n.op.add(x, 3), 0, 6), 6)
 
 
-@lowers("hardswish", widens=True)
-def hardswish(n: AtenNode, x: Atom) -> Atom:
-    return n.op.multiply(x, hardsigmoid(n, x))
-
-
 @lowers("softplus", widens=True)
 def softplus(n: AtenNode, x: Atom, beta: Any, threshold: Any) -> Atom:
-    scaled = n.scaled(x, beta)
-    smooth = n.op.softplus(scaled)
-    smooth = smooth if beta == 1 else n.op.divide(smooth, n.cast(beta))
-    return n.op.where(n.op.greater(scaled, n.cast(threshold)), x, smooth)
-
-
-@lowers("log_sigmoid")
-def log_sigmoid(n: AtenNode, x: Atom) -> Atom:
-    return n.op.negative(n.op.softplus(n.op.negative(x)))
+    return formulas.softplus(n.op, x, 1 if beta == 1 else n.cast(beta), n.cast(threshold))
 
 
 @lowers("threshold")
@@ -96,20 +63,25 @@ def glu(n: AtenNode, x: Atom, dim: int) -> Atom:
     return n.op.multiply(value, n.op.sigmoid(gate))
 
 
-def _normalised(n: AtenNode, op: str, x: Atom, dim: int) -> Atom:
+@lowers("softmax _softmax log_softmax _log_softmax", ignores="dtype half_to_float")
+def softmax(n: AtenNode, x: Atom, dim: int) -> Atom:
+    op, x = "log_softmax" if n.name.endswith("log_softmax") else "softmax", n.cast(x)
     if n.rank(x) == 0:
         return n.reshape(n.b.call(op, n.reshape(x, [1])), [])
     return n.b.call(op, x, axis=dim)
 
 
-@lowers("softmax _softmax log_softmax _log_softmax")
-def softmax(n: AtenNode, x: Atom, dim: int, dtype: Any = None, half_to_float: bool = False) -> Atom:
-    return _normalised(n, n.name.lstrip("_"), n.cast(x), dim)
-
-
-@lowers("_safe_softmax")
-def safe_softmax(n: AtenNode, x: Atom, dim: int, dtype: Any = None) -> Atom:
+@lowers("_safe_softmax", ignores="dtype")
+def safe_softmax(n: AtenNode, x: Atom, dim: int) -> Atom:
     """A softmax that gives zeros, and not NaN, where all that it is given is minus infinity."""
     x = n.cast(x)
     peak = n.op.reduce_max(x, [dim][: n.rank(x)], keepdims=True)
-    return n.op.where(n.op.equal(peak, -math.inf), 0, _normalised(n, "softmax", x, dim))
+    return n.op.where(n.op.equal(peak, -math.inf), 0, softmax(n, x, dim))
+
+
+rule("leaky_relu", lambda n, x, negative_slope: n.op.leaky_relu(x, alpha=n.rounded(negative_slope)))
+rule("celu", lambda n, x, alpha: elu(n, x, alpha, 1, 1 / alpha))
+rule("silu", lambda n, x: n.op.multiply(x, n.op.sigmoid(x)))
+rule("mish", lambda n, x: n.op.multiply(x, n.op.tanh(n.op.softplus(x))))
+rule("hardswish", lambda n, x: n.op.multiply(x, hardsigmoid(n, x)), widens=True)
+rule("log_sigmoid", lambda n, x: n.op.negative(n.op.softplus(n.op.negative(x))))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from irtest.frontends.common import formulas
-from irtest.frontends.common.node import require, same_names
-from irtest.frontends.torch.node import AtenNode, is_tensor, lowers
+from irtest.frontends.common.node import same_names
+from irtest.frontends.torch.node import AtenNode, is_tensor, lowers, rule
 from irtest.frontends.torch.tensors import is_narrow_float
 from irtest.ir import Atom
 from irtest.ir.dtypes import float_format, is_float
@@ -40,78 +40,42 @@ _ON_BOOLEANS = {
 }
 
 
-def _unary_rule(op: str) -> Callable[[AtenNode, Atom], Atom]:
-    return lambda n, x: n.b.call(op, n.cast(x))
+def _unary(op: str, n: AtenNode, x: Atom) -> Atom:
+    return n.b.call(op, n.cast(x))
 
 
-def binary(n: AtenNode, op: str, x: Any, y: Any) -> Atom:
+def binary(op: str, n: AtenNode, x: Any, other: Any) -> Atom:
     op = _ON_BOOLEANS.get(op, op) if n.dtype == "bool" else op
-    return n.b.call(op, n.cast(x), n.cast(y))
-
-
-def _binary_rule(op: str) -> Callable[[AtenNode, Any, Any], Atom]:
-    return lambda n, x, other: binary(n, op, x, other)
-
-
-for _names, _op in _UNARY.items():
-    lowers(_names)(_unary_rule(_op))
-for _names, _op in _BINARY.items():
-    lowers(_names)(_binary_rule(_op))
+    return n.b.call(op, n.cast(x), n.cast(other))
 
 
 def _times(n: AtenNode, x: Any, factor: Any) -> Any:
-    return x if factor == 1 else binary(n, "multiply", x, factor)
+    return x if factor == 1 else binary("multiply", n, x, factor)
 
 
-@lowers("add")
-def add(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
-    return binary(n, "add", x, _times(n, other, alpha))
+def _weighted(op: str, n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
+    return binary(op, n, x, _times(n, other, alpha))
 
 
-@lowers("sub subtract")
-def subtract(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
-    return binary(n, "subtract", x, _times(n, other, alpha))
-
-
-@lowers("rsub")
-def subtract_from(n: AtenNode, x: Any, other: Any, alpha: Any = 1) -> Atom:
-    return subtract(n, other, x, alpha)
-
-
-def _scaling(n: AtenNode, op: str, x: Any, y: Any) -> Atom:
+def _scaling(op: str, n: AtenNode, x: Any, y: Any) -> Atom:
     """PyTorch scales a narrow float by a scalar in float32, so the scalar need not fit."""
     if is_narrow_float(n.dtype) and n.dtype_of(y) != n.dtype and not (is_tensor(y) and n.rank(y)):
         limits = float_format(n.dtype)
         if not (isinstance(y, int | float) and limits.smallest_normal <= abs(y) <= limits.largest):
             return n.cast(n.b.call(op, n.cast(n.cast(x), "float32"), n.cast(y, "float32")))
-    return binary(n, op, x, y)
-
-
-@lowers("mul multiply")
-def multiply(n: AtenNode, x: Any, other: Any) -> Atom:
-    return _scaling(n, "multiply", x, other)
+    return binary(op, n, x, y)
 
 
 @lowers("div divide true_divide")
 def divide(n: AtenNode, x: Any, other: Any, rounding_mode: str | None = None) -> Atom:
-    require(rounding_mode in (None, "floor", "trunc"), f"it rounds by {rounding_mode!r}")
-    quotient = _scaling(n, "floor_divide" if rounding_mode == "floor" else "divide", x, other)
+    n.require(rounding_mode in (None, "floor", "trunc"), f"it rounds by {rounding_mode!r}")
+    quotient = _scaling("floor_divide" if rounding_mode == "floor" else "divide", n, x, other)
     return trunc(n, quotient) if rounding_mode == "trunc" else quotient
-
-
-@lowers("floor_divide")
-def floor_divide(n: AtenNode, x: Any, other: Any) -> Atom:
-    return divide(n, x, other, "floor")
 
 
 @lowers("trunc fix")
 def trunc(n: AtenNode, x: Atom) -> Atom:
     return formulas.trunc(n.op, x) if is_float(n.dtype) else x
-
-
-@lowers("frac")
-def frac(n: AtenNode, x: Atom) -> Atom:
-    return n.op.subtract(x, trunc(n, x))
 
 
 @lowers("sign sgn")
@@ -127,7 +91,7 @@ def power(n: AtenNode, x: Any, exponent: Any) -> Atom:
     if is_float(n.dtype):
         # PyTorch takes a square root for these, which unlike a power is NaN at minus infinity.
         if exponent in (0.5, -0.5):
-            return n.op.sqrt(base) if exponent > 0 else rsqrt(n, base)
+            return n.op.sqrt(base) if exponent > 0 else formulas.rsqrt(n.op, base)
         return n.op.power(base, raised)
     if isinstance(exponent, int):
         return n.op.power(base, raised)
@@ -136,26 +100,6 @@ def power(n: AtenNode, x: Any, exponent: Any) -> Atom:
     result = n.op.power(base, n.op.where(negative, n.op.mod(raised, 2), raised))
     fraction = n.op.logical_not(n.op.equal(n.op.absolute(base), 1))
     return n.op.where(n.op.logical_and(negative, fraction), 0, result)
-
-
-@lowers("square")
-def square(n: AtenNode, x: Atom) -> Atom:
-    return n.op.power(n.cast(x), 2)
-
-
-@lowers("rsqrt", widens=True)
-def rsqrt(n: AtenNode, x: Atom) -> Atom:
-    return formulas.rsqrt(n.op, n.cast(x))
-
-
-@lowers("log2 log10", widens=True)
-def logarithm(n: AtenNode, x: Atom) -> Atom:
-    return n.op.divide(n.op.log(n.cast(x)), math.log(int(n.name.removeprefix("log"))))
-
-
-@lowers("exp2")
-def exp2(n: AtenNode, x: Atom) -> Atom:
-    return n.op.power(2, n.cast(x))
 
 
 def _is_negative(n: AtenNode, x: Atom) -> Atom:
@@ -178,19 +122,19 @@ def atan2(n: AtenNode, x: Atom, other: Atom) -> Atom:
 def clamp(n: AtenNode, x: Atom, min: Any = None, max: Any = None) -> Atom:
     if min is not None and max is not None and n.dtype != "bool":
         return n.op.clip(n.cast(x), n.cast(min), n.cast(max))
-    x = x if min is None else binary(n, "maximum", x, min)
-    return x if max is None else binary(n, "minimum", x, max)
+    x = x if min is None else binary("maximum", n, x, min)
+    return x if max is None else binary("minimum", n, x, max)
 
 
 @lowers("addcmul addcdiv", widens=True)
 def add_combined(n: AtenNode, x: Atom, tensor1: Atom, tensor2: Atom, value: Any) -> Atom:
     op = "multiply" if n.name == "addcmul" else "divide"
-    return binary(n, "add", x, binary(n, op, _times(n, tensor1, value), tensor2))
+    return binary("add", n, x, binary(op, n, _times(n, tensor1, value), tensor2))
 
 
 @lowers("lerp", widens=True)
 def lerp(n: AtenNode, x: Atom, end: Atom, weight: Any) -> Atom:
-    op, share, gap = n.op, n.cast(weight), binary(n, "subtract", end, x)
+    op, share, gap = n.op, n.cast(weight), binary("subtract", n, end, x)
     forward = op.add(n.cast(x), op.multiply(share, gap))
     backward = op.subtract(n.cast(end), op.multiply(gap, op.subtract(1, share)))
     return op.where(op.less(op.absolute(share), 0.5), forward, backward)
@@ -211,7 +155,24 @@ def nan_to_num(n: AtenNode, x: Atom, nan: Any, posinf: Any, neginf: Any) -> Atom
 def extreme_number(n: AtenNode, x: Atom, other: Atom) -> Atom:
     """Unlike `maximum` and `minimum`, these pick the operand that is not NaN."""
     x, other = n.cast(x), n.cast(other)
-    result = binary(n, "maximum" if n.name == "fmax" else "minimum", x, other)
+    result = binary("maximum" if n.name == "fmax" else "minimum", n, x, other)
     if not is_float(n.dtype):
         return result
     return n.op.where(n.op.isnan(x), other, n.op.where(n.op.isnan(other), x, result))
+
+
+for _names, _op in _UNARY.items():
+    rule(_names, partial(_unary, _op))
+for _names, _op in _BINARY.items():
+    rule(_names, partial(binary, _op))
+rule("add", partial(_weighted, "add"))
+rule("sub subtract", partial(_weighted, "subtract"))
+rule("rsub", lambda n, x, other, alpha=1: _weighted("subtract", n, other, x, alpha))
+rule("mul multiply", lambda n, x, other: _scaling("multiply", n, x, other))
+rule("floor_divide", lambda n, x, other: divide(n, x, other, "floor"))
+rule("frac", lambda n, x: n.op.subtract(x, trunc(n, x)))
+rule("square", lambda n, x: n.op.power(n.cast(x), 2))
+rule("rsqrt", lambda n, x: formulas.rsqrt(n.op, n.cast(x)), widens=True)
+rule("log2", lambda n, x: n.op.divide(n.op.log(n.cast(x)), math.log(2)), widens=True)
+rule("log10", lambda n, x: n.op.divide(n.op.log(n.cast(x)), math.log(10)), widens=True)
+rule("exp2", lambda n, x: n.op.power(2, n.cast(x)))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.frontends.common.node import require
-from irtest.frontends.torch.node import AtenNode, lowers
+from irtest.frontends.common import formulas
+from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.rules import views
 from irtest.frontends.torch.rules.creation import fitted
 from irtest.frontends.torch.scalars import Size
@@ -23,6 +23,8 @@ _REDUCTIONS = {
     "amax": "max",
     "amin": "min",
 }
+_FOR_GRADIENT = "scale_grad_by_freq sparse sparse_grad"
+"""Arguments that only concern the gradient, as does the `padding_idx` of `embedding`."""
 
 
 def _vector(n: AtenNode, x: Atom) -> Atom:
@@ -42,16 +44,8 @@ def _natural(n: AtenNode, indices: Atom) -> Atom:
     return n.unless(n.op.less(indices, 0), indices)
 
 
-@lowers("embedding")
-def embedding(
-    n: AtenNode,
-    weight: Atom,
-    indices: Atom,
-    padding_idx: int,
-    scale_grad_by_freq: bool,
-    sparse: bool,
-) -> Atom:
-    """The last three arguments only concern the gradient."""
+@lowers("embedding", ignores=f"{_FOR_GRADIENT} padding_idx")
+def embedding(n: AtenNode, weight: Atom, indices: Atom) -> Atom:
     return n.op.gather(weight, _natural(n, indices))
 
 
@@ -61,20 +55,10 @@ def index_select(n: AtenNode, x: Atom, dim: int, index: Atom) -> Atom:
     return _ranked_like(n, n.op.gather(_vector(n, x), index, axis=dim), x)
 
 
-@lowers("gather")
-def gather(n: AtenNode, x: Atom, dim: int, index: Atom, sparse_grad: bool) -> Atom:
+@lowers("gather", ignores=_FOR_GRADIENT)
+def gather(n: AtenNode, x: Atom, dim: int, index: Atom) -> Atom:
     picked = n.op.gather_elements(_vector(n, x), _vector(n, _natural(n, index)), axis=dim)
     return _ranked_like(n, picked, index)
-
-
-@lowers("take")
-def take(n: AtenNode, x: Atom, index: Atom) -> Atom:
-    return n.op.gather(views.flatten(n, x), index)
-
-
-@lowers("nonzero")
-def nonzero(n: AtenNode, x: Atom) -> Atom:
-    return n.op.transpose(n.op.nonzero(x), perm=(1, 0))
 
 
 @lowers("masked_select")
@@ -85,7 +69,7 @@ def masked_select(n: AtenNode, x: Atom, mask: Atom) -> Atom:
 
 @lowers("one_hot")
 def one_hot(n: AtenNode, x: Atom, num_classes: Size) -> Atom:
-    require(num_classes != -1, "the number of classes depends on the data")
+    n.require(num_classes != -1, "the number of classes depends on the data")
     classes = n.arange(num_classes)
     # Looking the class up makes one that is out of range a failure.
     found = n.op.gather(classes, _natural(n, x))
@@ -98,14 +82,14 @@ def _by_axis(n: AtenNode, indices: Sequence[Atom | None]) -> dict[int, Atom]:
     axis = 0
     for item in indices:
         if item is not None and n.dtype_of(item) in ("bool", "uint8"):
-            require(n.rank(item), "it is indexed by a scalar mask")
+            n.require(n.rank(item), "it is indexed by a scalar mask")
             coordinates = n.op.nonzero(item)
             found |= {axis + row: n.op.gather(coordinates, row) for row in range(n.rank(item))}
             axis += n.rank(item)
         else:
             found |= {} if item is None else {axis: item}
             axis += 1
-    require(found, "it has no index")
+    n.require(found, "it has no index")
     return found
 
 
@@ -116,7 +100,7 @@ def _coordinates(n: AtenNode, columns: Sequence[Atom]) -> Atom:
         for column in columns[1:]:
             widest = n.op.expand(widest, n.op.shape_of(column))
         columns = [n.op.expand(column, n.op.shape_of(widest)) for column in columns]
-    return n.op.concat(*(n.op.unsqueeze(column, [-1]) for column in columns), axis=-1)
+    return formulas.stack(n.op, columns, -1)
 
 
 def _place(axes: Sequence[int]) -> int:
@@ -167,7 +151,7 @@ def scatter(
     include_self: bool = True,
 ) -> Atom:
     reduce = "add" if n.name == "scatter_add" else reduce
-    require(reduce in _REDUCTIONS, f"it reduces by {reduce!r}")
+    n.require(reduce in _REDUCTIONS, f"it reduces by {reduce!r}")
     if n.count(index) == 0:
         return x
     target, index = _vector(n, x), _vector(n, _natural(n, index))
@@ -190,22 +174,15 @@ def scatter(
     return _ranked_like(n, result, x)
 
 
-def _put_along(
-    n: AtenNode, x: Atom, dim: int, index: Atom, values: Atom, add: bool = False
-) -> Atom:
-    indices = [*[None] * n.axis(x, dim), _vector(n, index)]
+def _put_along(n: AtenNode, x: Atom, dim: int, index: Atom, values: Atom) -> Atom:
+    indices, add = [*[None] * n.axis(x, dim), _vector(n, index)], n.name == "index_add"
     return _ranked_like(n, index_put(n, _vector(n, x), indices, values, add), x)
 
 
 @lowers("index_add index_copy")
 def index_update(n: AtenNode, x: Atom, dim: int, index: Atom, source: Atom, alpha: Any = 1) -> Atom:
     values = n.scaled(source, alpha)
-    return _put_along(n, x, dim, _natural(n, index), values, n.name == "index_add")
-
-
-@lowers("index_fill")
-def index_fill(n: AtenNode, x: Atom, dim: int, index: Atom, value: Any) -> Atom:
-    return _put_along(n, x, dim, index, n.cast(value))
+    return _put_along(n, x, dim, _natural(n, index), values)
 
 
 @lowers("select_scatter")
@@ -238,20 +215,18 @@ def masked_scatter(n: AtenNode, x: Atom, mask: Atom, source: Atom) -> Atom:
     return n.op.where(mask, n.reshape(taken, n.shape(x)), x)
 
 
-@lowers("_embedding_bag _embedding_bag_forward_only embedding_bag")
+@lowers("_embedding_bag _embedding_bag_forward_only embedding_bag", ignores=_FOR_GRADIENT)
 def embedding_bag(
     n: AtenNode,
     weight: Atom,
     indices: Atom,
     offsets: Atom,
-    scale_grad_by_freq: bool,
     mode: int,
-    sparse: bool,
     per_sample_weights: Atom | None,
     include_last_offset: bool,
     padding_idx: int | None = None,
 ) -> list[Atom | None]:
-    require(not n.wants(1, 2, 3), "what it keeps for its gradient is read")
+    n.require(not n.wants(1, 2, 3), "what it keeps for its gradient is read")
     op, bags = n.op, n.size(offsets, 0) - int(include_last_offset)
     positions = op.unsqueeze(n.arange(n.size(indices, 0)), [1])
     begun = op.greater_equal(positions, n.cast(offsets, "int64"))
@@ -267,3 +242,8 @@ def embedding_bag(
     places = n.expand(op.unsqueeze(owners, [1]), n.shape(rows))
     pooled = scatter(n, empty, 0, places, rows, None, ("sum", "mean", "amax")[mode], False)
     return [n.cut(pooled, 0, 0, bags), None, None, None]
+
+
+rule("take", lambda n, x, index: n.op.gather(views.flatten(n, x), index))
+rule("nonzero", lambda n, x: n.op.transpose(n.op.nonzero(x), perm=(1, 0)))
+rule("index_fill", lambda n, x, dim, index, value: _put_along(n, x, dim, index, n.cast(value)))

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.frontends.common.node import require
-from irtest.frontends.torch.node import AtenNode, lowers
+from irtest.frontends.common.formulas import PAD_MODES, stack
+from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 from irtest.ir.dims import END
-
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @lowers("cat concat concatenate")
@@ -20,11 +18,6 @@ def cat(n: AtenNode, tensors: Sequence[Atom], dim: int) -> Atom:
     # An empty vector joins tensors of any rank.
     parts = [n.cast(part) for part in tensors if n.type(part).shape != (0,)]
     return n.op.concat(*parts, axis=dim) if parts else n.cast(tensors[0])
-
-
-@lowers("stack")
-def stack(n: AtenNode, tensors: Sequence[Atom], dim: int) -> Atom:
-    return n.op.concat(*(n.op.unsqueeze(n.cast(part), [dim]) for part in tensors), axis=dim)
 
 
 @lowers("diff")
@@ -43,10 +36,8 @@ def repeat(n: AtenNode, x: Atom, repeats: Sequence[Size]) -> Atom:
     return n.op.tile(n.op.unsqueeze(x, added) if added else x, n.vector(repeats))
 
 
-@lowers("repeat_interleave.self_int")
-def repeat_each(
-    n: AtenNode, x: Atom, repeats: Size, dim: int | None, output_size: Size = None
-) -> Atom:
+@lowers("repeat_interleave.self_int", ignores="output_size")
+def repeat_each(n: AtenNode, x: Atom, repeats: Size, dim: int | None) -> Atom:
     x, axis = (flatten(n, x), 0) if dim is None else (x, n.axis(x, dim))
     counts = [repeats if at == axis + 1 else 1 for at in range(n.rank(x) + 1)]
     return flatten(n, n.op.expand(n.op.unsqueeze(x, [axis + 1]), n.vector(counts)), axis, axis + 1)
@@ -75,13 +66,13 @@ def pad(
     n: AtenNode, x: Atom, pad: Sequence[Size], mode: str = "constant", value: Any = None
 ) -> Atom:
     """The widths come in pairs, from the last axis backwards."""
-    require(mode in _PAD_MODES, f"its mode is {mode!r}")
+    n.require(mode in PAD_MODES, f"its mode is {mode!r}")
     untouched = [0] * (n.rank(x) - len(pad) // 2)
     before, after = ([*untouched, *pad[side::2][::-1]] for side in (0, 1))
     fill = n.cast(0 if value is None else value)
 
     def padded(x: Atom, before: Sequence[Size], after: Sequence[Size], mode: str) -> Atom:
-        return n.op.pad(x, n.vector(before), n.vector(after), fill, mode=_PAD_MODES[mode])
+        return n.op.pad(x, n.vector(before), n.vector(after), fill, mode=PAD_MODES[mode])
 
     if all(n.least(width, 0) == 0 for width in pad) or mode == "circular":
         return padded(x, before, after, mode)
@@ -89,12 +80,6 @@ def pad(
     grown = padded(x, [n.most(w, 0) for w in before], [n.most(w, 0) for w in after], mode)
     front, back = ([n.least(width, 0) for width in side] for side in (before, after))
     return padded(grown, front, back, "constant")
-
-
-@lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
-@lowers("replication_pad1d replication_pad2d replication_pad3d")
-def pad_by_name(n: AtenNode, x: Atom, padding: Sequence[Size]) -> Atom:
-    return pad(n, x, padding, "reflect" if n.name.startswith("reflection") else "replicate")
 
 
 @lowers("pixel_shuffle")
@@ -111,3 +96,9 @@ def pixel_unshuffle(n: AtenNode, x: Atom, downscale_factor: int) -> Atom:
     cells = n.reshape(x, [*batch, channels, height // k, k, width // k, k])
     sorted_out = n.moved(cells, [len(batch) + 2, len(batch) + 4], len(batch) + 1)
     return n.reshape(sorted_out, [*batch, channels * k**2, height // k, width // k])
+
+
+rule("stack", lambda n, tensors, dim: stack(n.op, map(n.cast, tensors), dim))
+for _rank in ("1d", "2d", "3d"):
+    rule(f"reflection_pad{_rank}", lambda n, x, padding: pad(n, x, padding, "reflect"))
+    rule(f"replication_pad{_rank}", lambda n, x, padding: pad(n, x, padding, "replicate"))

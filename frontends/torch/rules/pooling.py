@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
-from irtest.frontends.torch.rules.convolution import Ints, batched, per_axis
+from irtest.frontends.torch.rules.convolution import WINDOW, batched, window_attrs
 from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
@@ -21,32 +20,16 @@ def spatial_rank(n: AtenNode) -> int:
     return next(int(letter) for letter in n.name if letter.isdigit())
 
 
-def _window(
-    n: AtenNode, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool
-) -> dict[str, Any]:
-    rank = spatial_rank(n)
-    return {
-        "window": per_axis(size, rank),
-        "strides": per_axis(stride or size, rank),
-        "pads": per_axis(padding, rank) * 2,
-        "ceil_mode": bool(ceil_mode),
-    }
+def _window(n: AtenNode, given: dict[str, Any]) -> dict[str, Any]:
+    attrs = window_attrs(n, spatial_rank(n), given)
+    attrs["strides"] = attrs["strides"] or attrs["window"]
+    return {**attrs, "ceil_mode": bool(given["ceil_mode"])}
 
 
-@lowers("max_pool1d max_pool2d max_pool3d")
-@lowers("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices")
-def max_pool(
-    n: AtenNode,
-    x: Atom,
-    kernel_size: Ints,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    ceil_mode: bool,
-) -> Any:
-    rank = spatial_rank(n)
-    attrs = _window(n, kernel_size, stride, padding, ceil_mode)
-    attrs["dilations"] = per_axis(dilation, rank)
+@lowers("max_pool1d max_pool2d max_pool3d", gathers=WINDOW)
+@lowers("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices", gathers=WINDOW)
+def max_pool(n: AtenNode, x: Atom, **window: Any) -> Any:
+    rank, attrs = spatial_rank(n), _window(n, window)
     result = batched(n, x, rank, lambda x: n.op.max_pool(x, **attrs))
     if not n.name.endswith("indices"):
         return result
@@ -57,45 +40,26 @@ def max_pool(
     return [result, n.op.mod(overall, n.cast(math.prod(n.shape(x, -rank)), "int64"))]
 
 
-@lowers("max_pool2d_with_indices_backward")
-def max_pool_backward(
-    n: AtenNode,
-    grad_output: Atom,
-    x: Atom,
-    kernel_size: Ints,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    ceil_mode: bool,
-    indices: Atom,
-) -> Atom:
+@lowers("max_pool2d_with_indices_backward", ignores=WINDOW)
+def max_pool_backward(n: AtenNode, grad_output: Atom, x: Atom, indices: Atom) -> Atom:
     """The indices alone decide the result, so the window arguments are not read."""
     planes = (flatten(n, item, -2, -1) for item in (n.full(n.shape(x), 0), indices, grad_output))
     return n.reshape(n.op.scatter_elements(*planes, axis=-1, reduction="add"), n.shape(x))
 
 
-@lowers("avg_pool1d avg_pool2d avg_pool3d")
+@lowers("avg_pool1d avg_pool2d avg_pool3d", gathers=WINDOW)
 def average_pool(
-    n: AtenNode,
-    x: Atom,
-    kernel_size: Ints,
-    stride: Ints,
-    padding: Ints,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: int | None = None,
+    n: AtenNode, x: Atom, count_include_pad: bool, divisor_override: Any = None, **window: Any
 ) -> Atom:
-    rank, attrs = spatial_rank(n), _window(n, kernel_size, stride, padding, ceil_mode)
-    require(n.dtype != "int64", "it averages integers")
+    rank, attrs = spatial_rank(n), _window(n, window)
+    n.require(n.dtype != "int64", "it averages integers")
     if divisor_override is None:
         attrs["count_pads"] = bool(count_include_pad)
         return batched(n, x, rank, lambda x: n.op.average_pool(x, **attrs))
-    if ceil_mode:
+    if attrs["ceil_mode"]:
         # With room for every window, each mean is a sum over the same number of terms.
-        axes = zip(
-            n.shape(x, -rank), attrs["window"], attrs["strides"], attrs["pads"], strict=False
-        )
-        after = [_room_after(int(size), *window) for size, *window in axes]
+        sizes = map(int, n.shape(x, -rank))
+        after = list(map(_room_after, sizes, attrs["window"], attrs["strides"], attrs["pads"]))
         attrs.update(pads=(*attrs["pads"][:rank], *after), ceil_mode=False)
     means = batched(n, x, rank, lambda x: n.op.average_pool(x, count_pads=True, **attrs))
     return n.scaled(means, math.prod(attrs["window"]) / divisor_override)
@@ -115,23 +79,20 @@ def _along(n: AtenNode, x: Atom, axis: int, matrix: Atom) -> Atom:
     return n.moved(n.op.matmul(n.moved(x, [axis], last), matrix), [last], axis)
 
 
-@lowers("avg_pool2d_backward")
+@lowers("avg_pool2d_backward", gathers=WINDOW)
 def average_pool_backward(
     n: AtenNode,
     grad_output: Atom,
     x: Atom,
-    kernel_size: Ints,
-    stride: Ints,
-    padding: Ints,
-    ceil_mode: bool,
     count_include_pad: bool,
     divisor_override: int | None,
+    **given: Any,
 ) -> Atom:
-    attrs, result = _window(n, kernel_size, stride, padding, ceil_mode), grad_output
+    attrs, result = _window(n, given), grad_output
     for at, axis in enumerate(range(n.rank(x))[-2:]):
         size = int(n.size(x, axis))
         window, step, pad = (attrs[name][at] for name in ("window", "strides", "pads"))
-        starts = np.array(_starts(size, window, step, pad, ceil_mode))[:, None]
+        starts = np.array(_starts(size, window, step, pad, attrs["ceil_mode"]))[:, None]
         covers = (starts <= np.arange(size)) & (np.arange(size) < starts + window)
         padded = np.minimum(starts + window, size + pad) - starts
         counts = padded if count_include_pad else covers.sum(1, keepdims=True)
@@ -149,8 +110,10 @@ def _bins(n: AtenNode, size: Size, count: Size) -> Atom:
     return op.logical_and(after_start, op.less(scaled, op.add(begins, length)))
 
 
-def _adaptive(n: AtenNode, x: Atom, output_size: Sequence[Size], largest: bool) -> Atom:
-    op, rank = n.op, spatial_rank(n)
+@lowers("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
+@lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
+def adaptive_pool(n: AtenNode, x: Atom, output_size: Sequence[Size]) -> Atom:
+    op, rank, largest = n.op, spatial_rank(n), "max" in n.name
     counts = list(output_size) * rank if len(output_size) == 1 else list(output_size)
     axes, sizes = list(range(n.rank(x))[-rank:]), n.shape(x, -rank)
     if all(count == 1 for count in counts):
@@ -170,16 +133,10 @@ def _adaptive(n: AtenNode, x: Atom, output_size: Sequence[Size], largest: bool) 
     return x
 
 
-@lowers("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
-@lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
-def adaptive_average_pool(n: AtenNode, x: Atom, output_size: Sequence[Size]) -> Atom:
-    return _adaptive(n, x, output_size, largest=False)
-
-
 @lowers("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
 def adaptive_max_pool(n: AtenNode, x: Atom, output_size: Sequence[Size]) -> list[Atom | None]:
-    require(not n.wants(1), "its indices are read")
-    return [_adaptive(n, x, output_size, largest=True), None]
+    n.require(not n.wants(1), "its indices are read")
+    return [adaptive_pool(n, x, output_size), None]
 
 
 @lowers("_adaptive_avg_pool2d_backward")

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from irtest.frontends.common.node import require
-from irtest.frontends.torch.node import AtenNode, lowers
+from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.rules.views import flatten
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
+
+_ON_BOOLEANS = {"reduce_sum": "reduce_max", "reduce_prod": "reduce_min"}
 
 
 def _axes(n: AtenNode, x: Atom, dim: Any) -> list[int]:
@@ -19,21 +20,9 @@ def _axes(n: AtenNode, x: Atom, dim: Any) -> list[int]:
     return sorted(n.axis(x, axis) for axis in named) if n.rank(x) else []
 
 
-def _reduction(op: str, on_booleans: str = "") -> Callable[..., Atom]:
-    def lower(
-        n: AtenNode, x: Atom, dim: Any = None, keepdim: bool = False, dtype: Any = None
-    ) -> Atom:
-        chosen = on_booleans if n.dtype == "bool" and on_booleans else op
-        return n.b.call(chosen, n.cast(x), _axes(n, x, dim), keepdims=keepdim)
-
-    return lower
-
-
-lowers("sum")(_reduction("reduce_sum", "reduce_max"))
-lowers("prod")(_reduction("reduce_prod", "reduce_min"))
-lowers("mean")(_reduction("reduce_mean"))
-lowers("amax max.default")(_reduction("reduce_max"))
-lowers("amin min.default")(_reduction("reduce_min"))
+def _reduce(op: str, n: AtenNode, x: Atom, dim: Any = None, keepdim: bool = False) -> Atom:
+    op = _ON_BOOLEANS.get(op, op) if n.dtype == "bool" else op
+    return n.b.call(op, n.cast(x), _axes(n, x, dim), keepdims=keepdim)
 
 
 @lowers("any all")
@@ -47,22 +36,17 @@ def count_nonzero(n: AtenNode, x: Atom, dim: Any) -> Atom:
     return n.op.reduce_sum(n.cast(n.cast(x, "bool")), _axes(n, x, dim))
 
 
-def _position(n: AtenNode, op: str, x: Atom, dim: int | None, keepdim: bool) -> Atom:
+def _position(op: str, n: AtenNode, x: Atom, dim: int | None, keepdim: bool) -> Atom:
     if dim is not None and n.rank(x):
         return n.b.call(op, x, axis=dim, keepdims=keepdim)
     found = n.b.call(op, flatten(n, x), axis=0)
     return n.reshape(found, [1] * n.rank(x)) if keepdim else found
 
 
-@lowers("argmax argmin")
-def position(n: AtenNode, x: Atom, dim: int | None, keepdim: bool) -> Atom:
-    return _position(n, n.name, x, dim, keepdim)
-
-
 @lowers("max.dim min.dim")
 def extreme(n: AtenNode, x: Atom, dim: int, keepdim: bool) -> list[Atom | None]:
     value = n.b.call(f"reduce_{n.name}", x, _axes(n, x, dim), keepdims=keepdim)
-    return [value, _position(n, f"arg{n.name}", x, dim, keepdim) if n.wants(1) else None]
+    return [value, _position(f"arg{n.name}", n, x, dim, keepdim) if n.wants(1) else None]
 
 
 @lowers("var std var_mean std_mean", widens=True)
@@ -96,8 +80,8 @@ def logsumexp(n: AtenNode, x: Atom, dim: Any, keepdim: bool) -> Atom:
     return op.add(op.log(total), peak if keepdim else op.squeeze(peak, axes))
 
 
-@lowers("linalg_vector_norm", widens=True)
-def vector_norm(n: AtenNode, x: Atom, ord: Any, dim: Any, keepdim: bool, dtype: Any = None) -> Atom:
+@lowers("linalg_vector_norm", widens=True, ignores="dtype")
+def vector_norm(n: AtenNode, x: Atom, ord: Any, dim: Any, keepdim: bool) -> Atom:
     op, x, axes = n.op, n.cast(x), _axes(n, x, dim)
     if ord == 2:
         return op.sqrt(op.reduce_sum(op.multiply(x, x), axes, keepdims=keepdim))
@@ -111,8 +95,8 @@ def vector_norm(n: AtenNode, x: Atom, ord: Any, dim: Any, keepdim: bool, dtype: 
     return op.power(op.reduce_sum(op.power(sizes, ord), axes, keepdims=keepdim), 1 / ord)
 
 
-@lowers("cumsum cumprod")
-def running(n: AtenNode, x: Atom, dim: int, dtype: Any) -> Atom:
+@lowers("cumsum cumprod", ignores="dtype")
+def running(n: AtenNode, x: Atom, dim: int) -> Atom:
     return n.b.call(n.name, n.cast(x), dim) if n.rank(x) else n.cast(x)
 
 
@@ -120,7 +104,7 @@ def running(n: AtenNode, x: Atom, dim: int, dtype: Any) -> Atom:
 def top_k(
     n: AtenNode, x: Atom, k: Size, dim: int, largest: bool, sorted: bool = True
 ) -> list[Atom]:
-    require(sorted, "the order of its results is up to PyTorch")
+    n.require(sorted, "the order of its results is up to PyTorch")
     if n.rank(x) == 0:
         return [x, n.cast(0, "int64")]
     dtype = n.dtype_of(x)
@@ -129,8 +113,16 @@ def top_k(
     return [n.cast(values, dtype), indices]
 
 
-@lowers("sort argsort")
-def sort(n: AtenNode, x: Atom, dim: int, descending: bool, stable: bool | None = None) -> Any:
+@lowers("sort argsort", ignores="stable")
+def sort(n: AtenNode, x: Atom, dim: int, descending: bool) -> Any:
     """Equal elements always keep their order, which an unstable sort is free to do."""
     results = top_k(n, x, n.size(x, dim), dim, descending)
     return results if n.name == "sort" else results[1]
+
+
+rule("sum", partial(_reduce, "reduce_sum"), ignores="dtype")
+rule("prod", partial(_reduce, "reduce_prod"), ignores="dtype")
+rule("mean", partial(_reduce, "reduce_mean"), ignores="dtype")
+rule("amax max.default", partial(_reduce, "reduce_max"))
+rule("amin min.default", partial(_reduce, "reduce_min"))
+rule("argmax argmin", lambda n, x, dim, keepdim: _position(n.name, n, x, dim, keepdim))

@@ -8,34 +8,27 @@ from typing import Any
 import numpy as np
 
 from irtest import ops
-from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 from irtest.ir.dtypes import Array, is_float
 
 _WHOLE = np.zeros(0, np.float32)
+_SCALES = "scale_factors scales scales_d scales_h scales_w"
 
 
-@lowers("upsample_nearest1d upsample_nearest2d upsample_nearest3d")
-@lowers("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d")
-@lowers("upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d")
+@lowers("upsample_nearest1d upsample_nearest2d upsample_nearest3d", gathers=_SCALES)
+@lowers((f"_upsample_nearest_exact{rank}d" for rank in (1, 2, 3)), gathers=_SCALES)
+@lowers("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", gathers=_SCALES)
+@lowers("upsample_bicubic2d", gathers=_SCALES)
 def upsample(
-    n: AtenNode,
-    x: Atom,
-    output_size: Sequence[Size] | None,
-    align_corners: bool = False,
-    scale_factors: Sequence[float] | None = None,
-    scales: float | None = None,
-    scales_d: float | None = None,
-    scales_h: float | None = None,
-    scales_w: float | None = None,
+    n: AtenNode, x: Atom, output_size: list[Size] | None, align_corners: bool = False, **scales: Any
 ) -> Atom:
     """Where there are scales, they place the samples, and the sizes only count them."""
     sizes = n.shape(x, 2)
-    each = [scales] if len(sizes) == 1 else [scales_d, scales_h, scales_w][-len(sizes) :]
-    factors: Sequence[Any] = scale_factors or each
-    lengths = output_size or list(map(_scaled, sizes, factors))
+    # An overload has either a list of scales, or an argument for each axis.
+    factors: list[Any] = scales.get("scale_factors", list(scales.values())) or [None] * len(sizes)
+    lengths = output_size or [_scaled(n, *pair) for pair in zip(sizes, factors, strict=True)]
     # A scale that gives the new size exactly says nothing more than that size.
     factors = [
         None if align_corners or not factor or _is_exact(size, length, factor) else factor
@@ -43,24 +36,24 @@ def upsample(
     ]
     if "nearest" in n.name:
         return _nearest(n, x, lengths, factors)
-    require(is_float(n.dtype), "it interpolates integers")
+    n.require(is_float(n.dtype), "it interpolates integers")
     coordinates = "align_corners" if align_corners else "half_pixel"
     attrs = {"mode": "cubic" if "cubic" in n.name else "linear", "coordinates": coordinates}
     if not any(factors):
         return _resize(n, x, lengths, attrs)
-    require(n.dtype != "float64", "its scales need more than single precision")
+    n.require(n.dtype != "float64", "its scales need more than single precision")
     for axis, (size, length, factor) in enumerate(zip(sizes, lengths, factors, strict=True), 2):
-        require(isinstance(size, int) and size != length, "it may or may not be a plain copy")
+        n.require(isinstance(size, int) and size != length, "it may or may not be a plain copy")
         target = [length] if factor is None else np.array([factor], np.float32)
         x = n.op.resize(x, target, _WHOLE, axes=[axis], **attrs)
     return x
 
 
-def _scaled(size: Size, factor: float) -> Size:
+def _scaled(n: AtenNode, size: Size, factor: float) -> Size:
     if isinstance(size, int):
         return int(size * factor)
     numerator, denominator = float(factor).as_integer_ratio()
-    require(denominator <= 1024, "a dynamic size is scaled by a long fraction")
+    n.require(denominator <= 1024, "a dynamic size is scaled by a long fraction")
     return size * numerator // denominator
 
 
@@ -79,7 +72,7 @@ def _nearest(n: AtenNode, x: Atom, lengths: Sequence[Size], factors: Sequence[An
     attrs = {"coordinates": "tf_half_pixel_for_nn" if is_centred else "asymmetric"}
     attrs["nearest"] = "floor"
     if not all(isinstance(size, int) for size in (*sizes, *lengths)):
-        require(not any(factors), "a dynamic size is scaled by a fraction")
+        n.require(not any(factors), "a dynamic size is scaled by a fraction")
         return _resize(n, x, lengths, attrs)
     picks = [_picks(*axis, is_centred) for axis in zip(sizes, lengths, factors, strict=True)]
     usual = (
@@ -89,7 +82,7 @@ def _nearest(n: AtenNode, x: Atom, lengths: Sequence[Size], factors: Sequence[An
     if all(map(np.array_equal, picks, usual)):
         return _resize(n, x, lengths, attrs)
     for axis, (size, length, factor) in enumerate(zip(sizes, lengths, factors, strict=True), 2):
-        require(not factor or length not in (size, 2 * size), "PyTorch's kernels disagree here")
+        n.require(not factor or length not in (size, 2 * size), "PyTorch's kernels disagree here")
         x = n.op.gather(x, picks[axis - 2], axis=axis)
     return x
 

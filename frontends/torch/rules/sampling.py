@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.frontends.common.node import require
 from irtest.frontends.torch.node import AtenNode, View, lowers
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
@@ -15,14 +14,14 @@ def _draw(n: AtenNode, op: str, sizes: Sequence[Size], dtype: str = "") -> Atom:
     return n.b.call(op, n.vector(sizes), 0, dtype=dtype or n.dtype)
 
 
-@lowers("rand randn rand_like randn_like")
-def random(n: AtenNode, size: Any = None, x: Any = None, dtype: Any = None) -> Atom:
+@lowers("rand randn rand_like randn_like", ignores="dtype")
+def random(n: AtenNode, size: Any = None, x: Any = None) -> Atom:
     op = "random_normal" if n.name.startswith("randn") else "random_uniform"
     return _draw(n, op, n.shape(x) if size is None else size)
 
 
-@lowers("randperm")
-def permutation(node: AtenNode, n: Size, dtype: Any) -> Atom:
+@lowers("randperm", ignores="dtype")
+def permutation(node: AtenNode, n: Size) -> Atom:
     keys = _draw(node, "random_uniform", [n], "float32")
     return node.cast(node.b.item(node.op.top_k(keys, node.cast(n, "int64")), 1))
 
@@ -47,7 +46,7 @@ def dropout(n: AtenNode, x: Atom, p: float, train: bool) -> Atom:
 
 @lowers("alpha_dropout feature_alpha_dropout", View.SAME_ORDER)
 def alpha_dropout(n: AtenNode, x: Atom, p: float, train: bool) -> Atom:
-    require(not train or p == 0, "it is in training mode")
+    n.require(not train or p == 0, "it is in training mode")
     return x
 
 

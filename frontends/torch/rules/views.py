@@ -6,28 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from irtest.frontends.common.node import require
-from irtest.frontends.torch.node import AtenNode, View, lowers
+from irtest.frontends.torch.node import AtenNode, View, lowers, rule
 from irtest.frontends.torch.scalars import Size
 from irtest.ir import Atom
 from irtest.ir.dims import END
 from irtest.ir.dtypes import to_numpy
 
 
-@lowers("view _unsafe_view reshape", View.SAME_ORDER)
-def reshape(n: AtenNode, x: Atom, size: Any = None, shape: Any = None) -> Atom:
-    return n.reshape(x, shape if size is None else size)
-
-
-@lowers("view_as reshape_as", View.SAME_ORDER)
-def reshape_as(n: AtenNode, x: Atom, other: Atom) -> Atom:
-    return n.reshape(x, n.shape(other))
-
-
-@lowers("view.dtype")
-def reinterpret(n: AtenNode, x: Atom, dtype: Any) -> Atom:
+@lowers("view.dtype", ignores="dtype")
+def reinterpret(n: AtenNode, x: Atom) -> Atom:
     widths = {to_numpy(name).itemsize for name in (n.dtype, n.dtype_of(x))}
-    require(len(widths) == 1, "it changes the width of the elements")
+    n.require(len(widths) == 1, "it changes the width of the elements")
     return n.op.bitcast(x, dtype=n.dtype)
 
 
@@ -54,11 +43,6 @@ def squeeze(n: AtenNode, x: Atom, dim: Any = None) -> Atom:
     return n.op.squeeze(x, axes) if axes else x
 
 
-@lowers("unsqueeze", View.SAME_ORDER)
-def unsqueeze(n: AtenNode, x: Atom, dim: int) -> Atom:
-    return n.op.unsqueeze(x, [dim])
-
-
 @lowers("permute", View.SELECTS)
 def permute(n: AtenNode, x: Atom, dims: Sequence[int]) -> Atom:
     return n.op.transpose(x, perm=[n.axis(x, dim) for dim in dims])
@@ -71,14 +55,9 @@ def transpose(n: AtenNode, x: Atom, dim0: int = -2, dim1: int = -1) -> Atom:
     return permute(n, x, [swapped.get(axis, axis) for axis in range(n.rank(x))])
 
 
-@lowers("expand broadcast_to", View.SELECTS)
-def expand(n: AtenNode, x: Atom, size: Sequence[Size], implicit: bool = False) -> Atom:
+@lowers("expand broadcast_to", View.SELECTS, ignores="implicit")
+def expand(n: AtenNode, x: Atom, size: Sequence[Size]) -> Atom:
     return n.op.expand(x, n.vector([1 if length == -1 else length for length in size]))
-
-
-@lowers("expand_as", View.SELECTS)
-def expand_as(n: AtenNode, x: Atom, other: Atom) -> Atom:
-    return expand(n, x, n.shape(other))
 
 
 @lowers("slice", View.SELECTS)
@@ -163,8 +142,15 @@ def as_strided(n: AtenNode, x: Atom, size: Any, stride: Any, storage_offset: Siz
 
 @lowers("resize_", View.STRIDED)
 def resize(n: AtenNode, x: Atom, size: Sequence[Size], memory_format: Any) -> Atom:
-    require(memory_format is None, "it asks for a memory format")
+    n.require(memory_format is None, "it asks for a memory format")
     start = n.examples["x"].storage_offset()
     stop = start + math.prod(size)
-    require(stop <= n.count(x), "it grows past the elements that it has")
+    n.require(stop <= n.count(x), "it grows past the elements that it has")
     return n.reshape(n.cut(x, 0, start, stop), size)
+
+
+rule("view _unsafe_view", lambda n, x, size: n.reshape(x, size), View.SAME_ORDER)
+rule("reshape", lambda n, x, shape: n.reshape(x, shape), View.SAME_ORDER)
+rule("view_as reshape_as", lambda n, x, other: n.reshape(x, n.shape(other)), View.SAME_ORDER)
+rule("unsqueeze", lambda n, x, dim: n.op.unsqueeze(x, [dim]), View.SAME_ORDER)
+rule("expand_as", lambda n, x, other: expand(n, x, n.shape(other)), View.SELECTS)
