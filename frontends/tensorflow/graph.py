@@ -12,14 +12,7 @@ from irtest.frontends.tensorflow import allowed, fallback, signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.node import RULES, TfNode
 from irtest.frontends.tensorflow.topology import Port, TfGraph
-from irtest.frontends.tensorflow.values import (
-    NOT_TENSORS,
-    Incomplete,
-    Missing,
-    TfList,
-    Value,
-    Variable,
-)
+from irtest.frontends.tensorflow.values import HANDLES, NOT_TENSORS, Incomplete, Missing, Value
 from irtest.ir import Atom, Error, LimitExceeded, TypeMismatch, Var
 from irtest.ir.calls import MAX_CALL_DEPTH
 
@@ -127,8 +120,6 @@ class TfScope:
         if node.kind not in RULES:
             allowed.check(node.kind)
         stated = signatures.stated_attributes(node.proto)
-        if any(isinstance(value, Missing) for value in inputs):
-            raise Incomplete
         _check_dtypes(node, "inputs", inputs, signatures.input_dtypes(node.proto))
         try:
             with node.b.attempt():
@@ -150,7 +141,7 @@ def _by_rule(node: TfNode, inputs: Sequence[Value], stated: Sequence[str]) -> li
         node.require(not unusual, f"it has no lowering for {' or '.join(sorted(unusual))}")
     results = rule.lower(node, *inputs)
     results = results if isinstance(results, list) else [results]
-    consumed = node.read | signatures.typing_attributes(node.kind)
+    consumed = node.read.union(signatures.typing_attributes(node.kind), rule.ignores.split())
     unread = [name for name in stated if name not in consumed]
     node.require(not unread, f"{', '.join(unread)} has no lowering")
     for position in range(len(results), len(dtypes)):
@@ -165,12 +156,6 @@ def _check_dtypes(
     """Check values against the attributes that state dtypes and counts, so no rule has to."""
     if any(isinstance(value, Missing) for value in values):
         raise Incomplete
-    found = [_dtype_of(node, value) for value in values]
+    found = [HANDLES[type(x)] if isinstance(x, NOT_TENSORS) else node.dtype(x) for x in values]
     if found != list(declared):
         raise Error(f"it declares the {what} ({', '.join(declared)}), found ({', '.join(found)})")
-
-
-def _dtype_of(node: TfNode, value: Value) -> str:
-    if isinstance(value, NOT_TENSORS):
-        return {Variable: "resource", TfList: "variant"}[type(value)]
-    return node.dtype(value)

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from irtest.frontends.common import sizes
-from irtest.frontends.common.node import Lowering, SourceNode, registering
+from irtest.frontends.common.node import RuleTable, SourceNode
 from irtest.frontends.tensorflow import signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.topology import Port
@@ -25,15 +25,14 @@ class TfRule:
     """`lower(node, *inputs)` gives the node's output, or a list of its first outputs."""
 
     lower: Callable[..., Any]
-    numeric: bool
+    numeric: bool = True
     """Whether it takes only tensors of real numbers. TensorFlow can run such an op in its place."""
+    ignores: str = ""
+    """The attributes that choose how the op is run, and not what it gives."""
 
 
-RULES: dict[str, TfRule] = {}
-
-
-def lowers(*ops: str, numeric: bool = True) -> Callable[[Lowering], Lowering]:
-    return registering(RULES, [*ops], lambda lower: TfRule(lower, numeric))
+RULES = RuleTable(TfRule)
+lowers, rule = RULES.lowers, RULES.add
 
 
 class TfNode(SourceNode):
@@ -52,10 +51,6 @@ class TfNode(SourceNode):
         """An attribute's value, else its default; `None` if this op has no such attribute."""
         self.read.add(name)
         return signatures.attribute(self.proto, name)
-
-    def hints(self, *names: str) -> None:
-        """Name the attributes that choose how the op is run, and not what it gives."""
-        self.read.update(names)
 
     def note(self, assumption: str) -> None:
         self.scope.lowering.notes[assumption] = None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from tensorflow.python.framework import op_def_registry
@@ -90,13 +89,10 @@ def argument_dtypes(proto: Any, argument: Any) -> list[str]:
     return [attribute(proto, named) if named else dtype_name(argument.type)] * count
 
 
-def _dtypes(proto: Any, arguments: Iterable[Any]) -> list[str]:
+def _dtypes(side: str, proto: Any) -> list[str]:
+    arguments = getattr(definition_of(proto.op), side)
     return [dtype for argument in arguments for dtype in argument_dtypes(proto, argument)]
 
 
-def input_dtypes(proto: Any) -> list[str]:
-    return _dtypes(proto, definition_of(proto.op).input_arg)
-
-
-def output_dtypes(proto: Any) -> list[str]:
-    return _dtypes(proto, definition_of(proto.op).output_arg)
+input_dtypes = partial(_dtypes, "input_arg")
+output_dtypes = partial(_dtypes, "output_arg")

@@ -47,9 +47,8 @@ def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
     if len(rest) > 2 or (rest and not rest[-1].isdecimal()):
         raise Error(f"{reference!r} does not name a tensor")
     position = int(rest[-1]) if rest else 0
-    if len(rest) < 2 or name not in nodes:
-        return Port(name, position)
-    definition = signatures.definition_of(nodes[name].op)
+    is_named = len(rest) == 2 and name in nodes
+    definition = signatures.definition_of(nodes[name].op) if is_named else None
     if definition is None:
         return Port(name, position)
     for argument in definition.output_arg:
@@ -57,11 +56,6 @@ def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
             return Port(name, position)
         position += len(signatures.argument_dtypes(nodes[name], argument))
     raise Error(f"the node {name!r} has no output called {rest[0]!r}")
-
-
-class WiredNode(NamedTuple):
-    proto: Any
-    inputs: list[Port]
 
 
 @frozen(eq=False)
@@ -89,8 +83,8 @@ class TfGraph:
         return [port_of(name, self.nodes) for name in proto.input if not name.startswith("^")]
 
     @cached_property
-    def steps(self) -> list[WiredNode]:
-        """The nodes that TensorFlow would run, each after its inputs and else in their order."""
+    def steps(self) -> list[tuple[Any, list[Port]]]:
+        """The nodes that would run, with their inputs: each after those, and else in order."""
         needs = self._needs([*(port.node for port in self.results), *self.effects])
         position = {name: at for at, name in enumerate(self.nodes)}
         try:
@@ -100,11 +94,11 @@ class TfGraph:
             looped = any(self.nodes[name].op == "NextIteration" for name in cycle)
             cause = OLD_CONTROL_FLOW_ADVICE if looped else "the graph has a cycle"
             raise Error(f"the node {cycle[0]!r} depends on itself: {cause}") from None
-        return [WiredNode(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
+        return [(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
 
     @cached_property
     def used(self) -> frozenset[Port]:
-        return frozenset(self.results).union(*(step.inputs for step in self.steps))
+        return frozenset(self.results).union(*(inputs for _, inputs in self.steps))
 
     def origin(self, port: Port) -> Port:
         """Where a value comes from, behind any `Identity` nodes."""

@@ -36,3 +36,5 @@ class Incomplete(Exception):
 
 Value: TypeAlias = Atom | Variable | TfList | Missing
 NOT_TENSORS = (Variable, TfList, Missing)
+HANDLES: dict[type, str] = {Variable: "resource", TfList: "variant"}
+"""The dtype that TensorFlow declares for each."""

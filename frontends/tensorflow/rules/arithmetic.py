@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from functools import reduce
-from typing import Any
 
 from irtest.frontends.common import formulas, sizes
 from irtest.frontends.common.node import same_names
-from irtest.frontends.tensorflow.node import TfNode, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule
 from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float, to_numpy
@@ -41,49 +40,16 @@ DIRECT = same_names(_SAME_NAME) | {
 }
 
 
-@lowers(*DIRECT)
-def direct(n: TfNode, *inputs: Atom) -> Atom:
-    return n.b.call(DIRECT[n.kind], *inputs)
+def _unless_zero(n: TfNode, guard: Atom, result: Atom) -> Atom:
+    return n.op.where(n.op.equal(guard, 0), 0, result)
 
 
-def _unless_zero(op: Any, guard: Atom, result: Atom) -> Atom:
-    return op.where(op.equal(guard, 0), 0, result)
-
-
-def _erfc(op: Any, x: Atom) -> Atom:
+@lowers("Erfc")
+def erfc(n: TfNode, x: Atom) -> Atom:
     """1 - erf(x) loses its digits for large x, so the tail uses gelu(z) / z, the normal CDF."""
-    z = op.multiply(op.clip(x, 0.5, 32), -math.sqrt(2))
-    tail = op.multiply(op.divide(op.gelu(z), z), 2)
-    return op.where(op.greater(x, 0.5), tail, op.subtract(1, op.erf(x)))
-
-
-FORMULAS: dict[str, Any] = {
-    "AddN": lambda op, *terms: reduce(op.add, terms),
-    "DivNoNan": lambda op, x, y: _unless_zero(op, y, op.divide(x, y)),
-    "Erfc": _erfc,
-    "IsFinite": lambda op, x: op.less(op.absolute(x), math.inf),
-    "MulNoNan": lambda op, x, y: _unless_zero(op, y, op.multiply(x, y)),
-    "Relu6": lambda op, x: op.clip(x, 0, 6),
-    "Rsqrt": formulas.rsqrt,
-    "Selu": formulas.selu,
-    "Softsign": lambda op, x: op.divide(x, op.add(op.absolute(x), 1)),
-    "Square": formulas.square,
-    "SquaredDifference": lambda op, x, y: formulas.square(op, op.subtract(x, y)),
-    "Xdivy": lambda op, x, y: _unless_zero(op, x, op.divide(x, y)),
-    "Xlog1py": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log1p(y))),
-    "Xlogy": lambda op, x, y: _unless_zero(op, x, op.multiply(x, op.log(y))),
-}
-
-
-@lowers(*FORMULAS)
-def by_formula(n: TfNode, *inputs: Atom) -> Atom:
-    return FORMULAS[n.kind](n.op, *inputs)
-
-
-@lowers("FloorDiv")
-def floor_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
-    # TensorFlow floors the rounded quotient: 1 // 0.1 is 10 there, and 9 in NumPy.
-    return n.op.floor(n.op.divide(x, y)) if is_float(n.dtype(x)) else n.op.floor_divide(x, y)
+    z = n.op.multiply(n.op.clip(x, 0.5, 32), -math.sqrt(2))
+    tail = n.op.multiply(n.op.divide(n.op.gelu(z), z), 2)
+    return n.op.where(n.op.greater(x, 0.5), tail, n.op.subtract(1, n.op.erf(x)))
 
 
 @lowers("TruncateDiv")
@@ -92,13 +58,13 @@ def truncate_divide(n: TfNode, x: Atom, y: Atom) -> Atom:
     return formulas.trunc(n.op, quotient) if is_float(n.dtype(x)) else quotient
 
 
-@lowers("LeftShift", "RightShift")
+@lowers("LeftShift RightShift")
 def shift(n: TfNode, x: Atom, count: Atom) -> Atom:
     clamped = n.op.clip(count, 0, 8 * to_numpy(n.dtype(x)).itemsize - 1)
     return n.b.call("left_shift" if n.kind == "LeftShift" else "right_shift", x, clamped)
 
 
-@lowers("Equal", "NotEqual")
+@lowers("Equal NotEqual")
 def equal(n: TfNode, x: Atom, y: Atom) -> Atom:
     result, check = n.op.equal(x, y), Check()
     check.broadcast(n.shape(x), n.shape(y))
@@ -140,3 +106,20 @@ def bitcast(n: TfNode, x: Atom) -> Atom:
     dtype = tensor_dtype(n.attr("type"))
     n.require(to_numpy(dtype).itemsize == to_numpy(n.dtype(x)).itemsize, "the widths differ")
     return n.op.bitcast(x, dtype=dtype)
+
+
+rule(DIRECT, lambda n, *inputs: n.b.call(DIRECT[n.kind], *inputs))
+rule("AddN", lambda n, *terms: reduce(n.op.add, terms))
+rule("DivNoNan", lambda n, x, y: _unless_zero(n, y, n.op.divide(x, y)))
+rule("FloorDiv", lambda n, x, y: formulas.floored_quotient(n.op, x, y, n.dtype(x)))
+rule("IsFinite", lambda n, x: n.op.less(n.op.absolute(x), math.inf))
+rule("MulNoNan", lambda n, x, y: _unless_zero(n, y, n.op.multiply(x, y)))
+rule("Relu6", lambda n, x: n.op.clip(x, 0, 6))
+rule("Rsqrt", lambda n, x: formulas.rsqrt(n.op, x))
+rule("Selu", lambda n, x: formulas.selu(n.op, x))
+rule("Softsign", lambda n, x: n.op.divide(x, n.op.add(n.op.absolute(x), 1)))
+rule("Square", lambda n, x: formulas.square(n.op, x))
+rule("SquaredDifference", lambda n, x, y: formulas.square(n.op, n.op.subtract(x, y)))
+rule("Xdivy", lambda n, x, y: _unless_zero(n, x, n.op.divide(x, y)))
+rule("Xlog1py", lambda n, x, y: _unless_zero(n, x, n.op.multiply(x, n.op.log1p(y))))
+rule("Xlogy", lambda n, x, y: _unless_zero(n, x, n.op.multiply(x, n.op.log(y))))

@@ -53,7 +53,7 @@ def batch_to_space(n: TfNode, x: Atom, block_shape: Atom, crops: Atom) -> Atom:
     return n.op.pad(whole, before, after, zero(n.dtype(x)))
 
 
-@lowers("SpaceToDepth", "DepthToSpace")
+@lowers("SpaceToDepth DepthToSpace")
 def space_and_depth(n: TfNode, x: Atom) -> Atom:
     n.expect_rank(x, 4)
     step, first = n.attr("block_size"), n.choice("data_format", ("NHWC", "NCHW")) == "NCHW"

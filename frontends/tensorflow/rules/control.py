@@ -14,6 +14,8 @@ from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing,
 from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
 from irtest.ir.dims import END
 
+_HINTS = "config config_proto executor_type output_shapes parallel_iterations"
+
 
 def _call(
     n: TfNode, function: Any, inputs: Sequence[Value], trip: Atom | None = None
@@ -36,9 +38,8 @@ def _truth(n: TfNode, value: Value) -> Atom:
     return x if n.dtype(x) == "bool" else n.op.logical_not(n.op.equal(x, zero(n.dtype(x))))
 
 
-@lowers("PartitionedCall", "StatefulPartitionedCall", numeric=False)
+@lowers("PartitionedCall StatefulPartitionedCall", numeric=False, ignores=_HINTS)
 def call(n: TfNode, *inputs: Value) -> list[Value]:
-    n.hints("config", "config_proto", "executor_type")
     return _call(n, n.attr("f"), inputs)
 
 
@@ -59,16 +60,16 @@ def _first_that_holds(
     if any(checked for _, checked in bodies):
         then, otherwise = (_with_token(n, body, checked) for body, checked in bodies)
         *results, token = n.b.items(n.b.emit(If(conditions[0], then, otherwise)))
-        n.b.tokens.append(token)
+        n.b.checks.append(token)
         return list(results)
     return list(n.b.items(n.b.emit(If(conditions[0], bodies[0][0], bodies[1][0]))))
 
 
 def _branch(n: TfNode, way: Callable[[], list[Value]]) -> tuple[Body, bool]:
     """A body, and whether it has checks, whose token is then its last result."""
-    with n.b.own_tokens():
+    with n.b.own_checks():
         body = n.b.body(lambda: (*map(_tensor, way()), *n.b.joined_tokens()))
-        return body, bool(n.b.tokens)
+        return body, bool(n.b.checks)
 
 
 def _with_token(n: TfNode, body: Body, has_one: bool) -> Body:
@@ -76,9 +77,8 @@ def _with_token(n: TfNode, body: Body, has_one: bool) -> Body:
     return body if has_one else evolve(body, result=n.b.atom((*body.result.fields, 0)))
 
 
-@lowers("If", "StatelessIf", numeric=False)
+@lowers("If StatelessIf", numeric=False, ignores=_HINTS)
 def if_(n: TfNode, condition: Atom, *inputs: Value) -> list[Value]:
-    n.hints("output_shapes")
     branches = [n.attr("then_branch"), n.attr("else_branch")]
     if _only_guards_an_assertion(n, condition, branches, inputs):
         return _call(n, branches[1], inputs)
@@ -103,20 +103,18 @@ def _only_guards_an_assertion(
     return given == [[True], [True]]
 
 
-@lowers("Case", "StatelessCase", numeric=False)
+@lowers("Case StatelessCase", numeric=False, ignores=_HINTS)
 def case(n: TfNode, index: Atom, *inputs: Value) -> list[Value]:
     """An index out of range takes the last branch."""
-    n.hints("output_shapes")
     if not (branches := n.attr("branches")):
         raise Error("it has no branches")
     conditions = [n.op.equal(index, number) for number in range(len(branches) - 1)]
     return _first_that_holds(n, conditions, branches, inputs)
 
 
-@lowers("While", "StatelessWhile", numeric=False)
+@lowers("While StatelessWhile", numeric=False, ignores=_HINTS)
 def while_(n: TfNode, *inputs: Value) -> list[Value]:
     """What the body merely passes on stays outside the loop, with all that is known of it."""
-    n.hints("output_shapes", "parallel_iterations")
     test, body = n.attr("cond"), n.attr("body")
     graph = n.scope.lowering.function(body.name)
     if not len(graph.arguments) == len(graph.results) == len(inputs):
@@ -147,12 +145,12 @@ def while_(n: TfNode, *inputs: Value) -> list[Value]:
         return values
 
     def trip(index: Atom, *state: Atom) -> tuple[Atom, ...]:
-        with n.b.own_tokens():
+        with n.b.own_checks():
             after = state_of(_call(n, body, with_state(state), index))
             return (goes_on(with_state(after)), *after, *n.b.joined_tokens())
 
     results = n.b.items(n.b.loop(END, goes_on(initial), state_of(initial), trip))
-    n.b.tokens.extend(n.op.reduce_sum(tokens, [0]) for tokens in results[len(carried) :])
+    n.b.checks.extend(n.op.reduce_sum(tokens, [0]) for tokens in results[len(carried) :])
     return with_state(results[: len(carried)])
 
 
@@ -168,7 +166,7 @@ def _with_stacks(n: TfNode, body: Any, inputs: Sequence[Value], carried: list[in
         after.extend(_call(n, body, inputs))
         return ()
 
-    with n.b.own_tokens():
+    with n.b.own_checks():
         n.b.body(trial)
     for at in empty:
         items = values[at]

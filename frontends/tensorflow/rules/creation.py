@@ -7,24 +7,13 @@ import math
 import numpy as np
 
 from irtest.frontends.common import sizes
-from irtest.frontends.tensorflow.node import TfNode, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule, zero
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float
 
-
-@lowers("Shape", "ShapeN")
-def shape(n: TfNode, *tensors: Atom) -> list[Atom]:
-    return [n.cast(n.op.shape_of(x), n.attr("out_type")) for x in tensors]
-
-
-@lowers("Size")
-def size(n: TfNode, x: Atom) -> Atom:
-    return n.cast(n.op.reduce_prod(n.op.shape_of(x), [0]), n.attr("out_type"))
-
-
-@lowers("Rank")
-def rank(n: TfNode, x: Atom) -> Atom:
-    return scalar(n.rank(x), "int32")
+rule("Shape ShapeN", lambda n, *xs: [n.cast(n.op.shape_of(x), n.attr("out_type")) for x in xs])
+rule("Size", lambda n, x: n.cast(n.op.reduce_prod(n.op.shape_of(x), [0]), n.attr("out_type")))
+rule("Rank", lambda n, x: scalar(n.rank(x), "int32"))
 
 
 @lowers("Fill")
@@ -33,7 +22,7 @@ def fill(n: TfNode, shape: Atom, value: Atom) -> Atom:
     return n.op.expand(value, shape)
 
 
-@lowers("ZerosLike", "OnesLike")
+@lowers("ZerosLike OnesLike")
 def filled_like(n: TfNode, x: Atom) -> Atom:
     return n.op.expand(scalar(int(n.kind == "OnesLike"), n.dtype(x)), n.op.shape_of(x))
 
@@ -90,7 +79,7 @@ def band_part(n: TfNode, x: Atom, below: Atom, above: Atom) -> Atom:
     return x
 
 
-@lowers("RandomUniform", "RandomStandardNormal")
+@lowers("RandomUniform RandomStandardNormal")
 def random(n: TfNode, shape: Atom) -> Atom:
     seeds = np.array([n.attr("seed"), n.attr("seed2")], np.int64)
     parts = [n.op.unsqueeze(trip, [0]) for trip in n.scope.trips]

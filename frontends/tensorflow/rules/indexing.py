@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from irtest.frontends.common import sizes
-from irtest.frontends.tensorflow.node import TfNode, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule, zero
 from irtest.frontends.tensorflow.values import Variable
 from irtest.ir import Atom, TypeMismatch
 from irtest.ir.dtypes import integer_range
+
+rule("Where", lambda n, x: n.op.transpose(n.op.nonzero(x), perm=(1, 0)))
 
 
 def from_the_front(n: TfNode, indices: Atom) -> Atom:
@@ -19,9 +21,8 @@ def from_the_front(n: TfNode, indices: Atom) -> Atom:
     return n.op.where(n.op.less(indices, 0), integer_range(n.dtype(indices))[1], indices)
 
 
-@lowers("Gather", "GatherV2")
+@lowers("Gather GatherV2", ignores="validate_indices")
 def gather(n: TfNode, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
-    n.hints("validate_indices")
     batch = n.attr("batch_dims") or 0
     batch += n.rank(indices) if batch < 0 else 0
     along = n.axis(batch if axis is None else n.integer(axis, "the axis"), n.rank(x))
@@ -37,11 +38,6 @@ def gather(n: TfNode, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
     return sizes.transposed(n, found, [*back, *range(passed, n.rank(found))])
 
 
-@lowers("ResourceGather", numeric=False)
-def gather_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
-    return gather(n, variable.contents, indices)
-
-
 def _coordinates(n: TfNode, indices: Atom) -> Atom:
     n.choice("bad_indices_policy", (None, "", "DEFAULT", "ERROR"))
     n.require(n.rank(indices) and n.shape(indices)[-1] != 0, "its indices have no coordinates")
@@ -53,9 +49,9 @@ def gather_nd(n: TfNode, x: Atom, indices: Atom) -> Atom:
     return n.op.gather_nd(x, _coordinates(n, indices))
 
 
-@lowers("ResourceGatherNd", numeric=False)
-def gather_nd_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
-    return gather_nd(n, variable.contents, indices)
+@lowers("ResourceGather ResourceGatherNd", numeric=False, ignores="validate_indices")
+def gather_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
+    return (gather if n.kind == "ResourceGather" else gather_nd)(n, variable.contents, indices)
 
 
 _REDUCTIONS = {
@@ -68,7 +64,7 @@ _REDUCTIONS = {
 }
 
 
-@lowers(*_REDUCTIONS)
+@lowers(_REDUCTIONS)
 def scatter(n: TfNode, *inputs: Atom) -> Atom:
     if n.kind == "ScatterNd":
         indices, updates, shape = inputs
@@ -79,8 +75,3 @@ def scatter(n: TfNode, *inputs: Atom) -> Atom:
     if n.kind == "TensorScatterSub":
         updates = n.op.negative(updates)
     return n.op.scatter_nd(x, _coordinates(n, indices), updates, reduction=_REDUCTIONS[n.kind])
-
-
-@lowers("Where")
-def where(n: TfNode, x: Atom) -> Atom:
-    return n.op.transpose(n.op.nonzero(x), perm=(1, 0))

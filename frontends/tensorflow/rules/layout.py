@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
-from irtest.frontends.common import sizes
-from irtest.frontends.tensorflow.node import TfNode, lowers, zero
+from irtest.frontends.common import formulas, sizes
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule, zero
 from irtest.ir import Atom, TypeMismatch, dims
 
-
-@lowers("ExpandDims")
-def expand_dims(n: TfNode, x: Atom, axis: Atom) -> Atom:
-    return n.op.unsqueeze(x, [n.integer(axis, "the axis")])
+rule("ExpandDims", lambda n, x, axis: n.op.unsqueeze(x, [n.integer(axis, "the axis")]))
+rule("Transpose", lambda n, x, perm: n.op.transpose(x, perm=n.integers(perm, "the permutation")))
+rule("Pack", lambda n, *parts: formulas.stack(n.op, parts, n.attr("axis")))
 
 
 @lowers("Squeeze")
@@ -22,11 +21,6 @@ def squeeze(n: TfNode, x: Atom) -> Atom:
         n.require(decided, "which sizes are 1 is only known at run time")
         axes = [axis for axis, size in enumerate(n.shape(x)) if size == 1]
     return n.op.squeeze(x, axes)
-
-
-@lowers("Transpose")
-def transpose(n: TfNode, x: Atom, perm: Atom) -> Atom:
-    return n.op.transpose(x, perm=n.integers(perm, "the permutation"))
 
 
 @lowers("BroadcastTo")
@@ -40,16 +34,10 @@ def broadcast_to(n: TfNode, x: Atom, shape: Atom) -> Atom:
     return result
 
 
-@lowers("ConcatV2", "Concat")
+@lowers("ConcatV2 Concat")
 def concat(n: TfNode, *inputs: Atom) -> Atom:
     axis, *parts = inputs if n.kind == "Concat" else (inputs[-1], *inputs[:-1])
     return n.op.concat(*parts, axis=n.integer(axis, "the axis"))
-
-
-@lowers("Pack")
-def pack(n: TfNode, *parts: Atom) -> Atom:
-    axis = n.attr("axis")
-    return n.op.concat(*(n.op.unsqueeze(part, [axis]) for part in parts), axis=axis)
 
 
 @lowers("Unpack")
@@ -87,7 +75,7 @@ def widths(n: TfNode, paddings: Atom, axes: int) -> tuple[list[sizes.Size], list
     return flat[::2], flat[1::2]
 
 
-@lowers("Pad", "PadV2", "MirrorPad")
+@lowers("Pad PadV2 MirrorPad")
 def pad(n: TfNode, x: Atom, paddings: Atom, value: Atom | None = None) -> Atom:
     before, after = widths(n, paddings, n.rank(x))
     mode = (n.choice("mode", (None, "REFLECT", "SYMMETRIC")) or "constant").lower()

@@ -13,9 +13,8 @@ def _matrices(n: TfNode, x: Atom, transposed: bool) -> Atom:
     return n.op.transpose(x, perm=[*range(rank - 2), rank - 1, rank - 2]) if transposed else x
 
 
-@lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+@lowers("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", ignores="grad_a grad_b grad_x grad_y")
 def matmul(n: TfNode, x: Atom, y: Atom) -> Atom:
-    n.hints("grad_a", "grad_b", "grad_x", "grad_y")
     left, right = ("transpose_a", "transpose_b") if n.kind == "MatMul" else ("adj_x", "adj_y")
     dtype = n.attr("Tout") or n.dtype(x)
     x, y = n.cast(x, dtype), n.cast(y, dtype)

@@ -8,11 +8,13 @@ from attrs import evolve
 
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
-from irtest.frontends.tensorflow.node import TfNode, lowers, zero
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule, zero
 from irtest.frontends.tensorflow.rules.indexing import from_the_front
 from irtest.frontends.tensorflow.tensors import tensor_dtype
 from irtest.frontends.tensorflow.values import TfList
 from irtest.ir import Atom
+
+rule("TensorListLength", lambda n, items: n.cast(items.length, "int32"), numeric=False)
 
 
 def with_zeros(n: TfNode, items: TfList, shape: Sequence[sizes.Size]) -> TfList:
@@ -38,11 +40,6 @@ def reserve(n: TfNode, element_shape: Atom, length: Atom) -> TfList:
 @lowers("TensorListFromTensor", numeric=False)
 def from_tensor(n: TfNode, x: Atom, element_shape: Atom) -> TfList:
     return TfList(n.dtype(x), sizes.as_scalar(n, sizes.size_of(n, x, 0)), x)
-
-
-@lowers("TensorListLength", numeric=False)
-def length(n: TfNode, items: TfList) -> Atom:
-    return n.cast(items.length, "int32")
 
 
 @lowers("TensorListStack", numeric=False)

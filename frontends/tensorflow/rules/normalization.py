@@ -8,7 +8,7 @@ from irtest.frontends.tensorflow.rules.windows import channels_first
 from irtest.ir import Atom
 
 
-@lowers("BiasAdd", "BiasAddV1")
+@lowers("BiasAdd BiasAddV1")
 def bias_add(n: TfNode, x: Atom, bias: Atom) -> Atom:
     n.expect_rank(bias, 1)
     axis = 1 if channels_first(n) else -1
@@ -18,18 +18,16 @@ def bias_add(n: TfNode, x: Atom, bias: Atom) -> Atom:
     return n.op.add(x, bias)
 
 
-@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+@lowers("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", ignores="exponential_avg_factor")
 def batch_norm(
     n: TfNode, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom
 ) -> list[Atom]:
     """Only the first output, on which the averaging factor has no bearing."""
-    n.hints("exponential_avg_factor")
     axis = 1 if channels_first(n) else n.rank(x) - 1
     wide = n.cast(x, n.dtype(scale))
     if n.attr("is_training"):
         others = [other for other in range(n.rank(x)) if other != axis]
-        centre = n.op.reduce_mean(wide, others, keepdims=True)
-        mean, variance = n.op.squeeze(centre, others), formulas.variance(n.op, wide, centre, others)
+        mean, variance = formulas.moments(n.op, wide, others)
     epsilon = n.attr("epsilon")
     result = n.op.batch_norm(wide, scale, bias, mean, variance, axis=axis, epsilon=epsilon)
     return [n.cast(result, n.dtype(x))]

@@ -7,44 +7,32 @@ from typing import Any
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import tensors
-from irtest.frontends.tensorflow.node import TfNode, lowers
+from irtest.frontends.tensorflow.node import TfNode, lowers, rule
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
 from irtest.ir import Atom
 
+rule("Const", lambda n: tensors.constant_of(n.attr("value"), n.name), numeric=False)
+rule("NoOp DisableCopyOnRead", lambda n, *handles: [], numeric=False)
+rule("ReadVariableOp", lambda n, variable: variable.contents, numeric=False)
 
-@lowers("Const", numeric=False)
-def constant(n: TfNode) -> Atom:
-    return tensors.constant_of(n.attr("value"), n.name)
 
-
-@lowers("Placeholder", "PlaceholderV2", numeric=False)
+@lowers("Placeholder PlaceholderV2", numeric=False)
 def unfed(n: TfNode) -> Atom:
     if n.attr("dtype") == "resource":
         raise Unsupported("it stands for a table or another resource that is no variable")
     raise Unsupported("it is not among the model's inputs")
 
 
-@lowers("PlaceholderWithDefault", numeric=False)
+@lowers("PlaceholderWithDefault", numeric=False, ignores="shape")
 def default(n: TfNode, x: Value) -> list[Value]:
-    n.hints("shape")
     n.note(f"the optional input {n.name} keeps its default")
     return identity(n, x)
 
 
-@lowers("Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", numeric=False)
+@lowers("Identity IdentityN Snapshot StopGradient", numeric=False)
+@lowers("PreventGradient", numeric=False, ignores="message")
 def identity(n: TfNode, *values: Value) -> list[Value]:
-    n.hints("message")
     return [x if isinstance(x, NOT_TENSORS) else n.b.bind(x) for x in values]
-
-
-@lowers("NoOp", "DisableCopyOnRead", numeric=False)
-def nothing(n: TfNode, *handles: Value) -> list[Value]:
-    return []
-
-
-@lowers("ReadVariableOp", numeric=False)
-def read_variable(n: TfNode, variable: Variable) -> Atom:
-    return variable.contents
 
 
 @lowers("VariableShape", numeric=False)
@@ -52,16 +40,14 @@ def variable_shape(n: TfNode, variable: Variable) -> Atom:
     return n.cast(n.op.shape_of(variable.contents), n.attr("out_type"))
 
 
-@lowers("Assert", numeric=False)
+@lowers("Assert", numeric=False, ignores="summarize")
 def assert_(n: TfNode, condition: Atom, *shown: Any) -> list[Value]:
-    n.hints("summarize")
     n.b.insist(condition)
     return []
 
 
-@lowers("CheckNumerics", "CheckNumericsV2")
+@lowers("CheckNumerics CheckNumericsV2", ignores="message")
 def check_numerics(n: TfNode, x: Atom) -> Atom:
-    n.hints("message")
     n.b.insist(n.op.less(n.op.absolute(x), float("inf")))
     return n.b.bind(x)
 

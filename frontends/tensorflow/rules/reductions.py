@@ -18,7 +18,7 @@ _REDUCERS = {
 }
 
 
-@lowers(*_REDUCERS)
+@lowers(_REDUCERS)
 def reduction(n: TfNode, x: Atom, axes: Atom) -> Atom:
     if n.rank(axes) != 1:
         axes = n.op.reshape(axes, [-1])
@@ -32,13 +32,13 @@ def reduction(n: TfNode, x: Atom, axes: Atom) -> Atom:
     return n.cast(n.op.divide(total, n.cast(count, wide)), n.dtype(x))
 
 
-@lowers("ArgMax", "ArgMin")
+@lowers("ArgMax ArgMin")
 def position(n: TfNode, x: Atom, axis: Atom) -> Atom:
     found = n.b.call(n.kind.lower(), x, axis=n.integer(axis, "the axis"))
     return n.cast(found, n.attr("output_type"))
 
 
-@lowers("Cumsum", "Cumprod")
+@lowers("Cumsum Cumprod")
 def running(n: TfNode, x: Atom, axis: Atom) -> Atom:
     flags = {name: n.attr(name) for name in ("exclusive", "reverse")}
     return n.b.call(n.kind.lower(), x, axis, **flags)

@@ -11,6 +11,8 @@ from irtest.frontends.tensorflow.node import TfNode, lowers
 from irtest.ir import Atom, TypeMismatch
 from irtest.ir.dims import END
 
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
 
 class _Cut(NamedTuple):
     start: Size
@@ -54,10 +56,8 @@ def strided_slice(n: TfNode, x: Atom, begin: Atom, end: Atom, strides: Atom) -> 
     steps = n.integers(strides, "a stride")
     starts, stops = (sizes.entries(n, vector, len(steps)) for vector in (begin, end))
     from_start, to_end, ellipsis, new, shrink = (
-        {at for at in range(len(steps)) if n.attr(f"{kind}_mask") >> at & 1}
-        for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+        {at for at in range(len(steps)) if mask >> at & 1} for mask in map(n.attr, _MASKS)
     )
-    n.hints("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
     skipped = n.rank(x) - (len(steps) - len(ellipsis | new))
     if len(ellipsis) > 1 or skipped < 0:
         raise TypeMismatch(f"{x.type} has too few axes for this index, or it has two ellipses")

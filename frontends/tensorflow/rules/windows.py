@@ -62,9 +62,8 @@ def _geometry(n: TfNode, rank: int, strides: Sequence[int] | None = None) -> dic
     }
 
 
-@lowers("Conv2D", "Conv3D", "Conv", "DepthwiseConv2dNative")
+@lowers("Conv2D Conv3D Conv DepthwiseConv2dNative", ignores="use_cudnn_on_gpu")
 def conv(n: TfNode, x: Atom, weight: Atom) -> Atom:
-    n.hints("use_cudnn_on_gpu")
     n.choice("batch_dims", (None, 1))
     n.expect_rank(weight, n.rank(x))
     geometry, x = _geometry(n, n.rank(x)), _to_channels_first(n, x)
@@ -80,10 +79,9 @@ def conv(n: TfNode, x: Atom, weight: Atom) -> Atom:
     return _to_data_format(n, n.op.conv(x, _filters(n, weight), groups=groups, **geometry))
 
 
-@lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+@lowers("Conv2DBackpropInput Conv3DBackpropInputV2", ignores="use_cudnn_on_gpu")
 def conv_transpose(n: TfNode, shape: Atom, weight: Atom, x: Atom) -> Atom:
     """The pads are those of the convolution that would take `shape` to the shape of x."""
-    n.hints("use_cudnn_on_gpu")
     rank = n.rank(x)
     n.expect_rank(weight, rank)
     batch, channels, wanted = _by_role(n, sizes.entries(n, shape), rank, "sizes")
@@ -110,7 +108,7 @@ def conv_transpose(n: TfNode, shape: Atom, weight: Atom, x: Atom) -> Atom:
     return _to_data_format(n, n.op.conv_transpose(x, _filters(n, weight), **geometry))
 
 
-@lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
+@lowers("MaxPool MaxPoolV2 MaxPool3D AvgPool AvgPool3D")
 def pool(n: TfNode, x: Atom, *given: Atom) -> Atom:
     ksize, strides = [n.integers(item, "the window") for item in given] or (n.attr("ksize"), None)
     window = _spatial(n, ksize, n.rank(x), "a window")
