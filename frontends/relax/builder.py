@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from irtest.frontends.common import formulas
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.ir import Atom, Function, Module, TupleExpr, Type, Var, walk
@@ -32,13 +30,13 @@ class FunctionBuilder(TentativeBuilder):
                 walk.bodies_of(e) or walk.has_effects(e, module) for e in exprs
             )
 
-    def require(self, holds: Atom) -> Atom:
-        """A value that can only be computed where all of `holds` is true."""
-        return formulas.failing(self.op, self.op.logical_not(holds))
+    def insist(self, holds: Atom) -> None:
+        """Fail at run time unless all of `holds` is true."""
+        self.checks.append(formulas.failing(self.op, self.op.logical_not(holds)))
 
-    def after(self, checks: Sequence[Atom], result: Atom) -> Atom:
+    def after_checks(self, result: Atom) -> Atom:
         """`result`, made to depend on each check, which would otherwise be dropped as dead."""
-        if not checks:
+        if not self.checks:
             return result
         needed: set[Var] = set()
         pending = walk.free_vars(result)
@@ -47,5 +45,5 @@ class FunctionBuilder(TentativeBuilder):
                 needed.add(var)
                 definition = self.definition(var)
                 pending += [] if definition is None else walk.free_vars(definition)
-        unused = [check for check in checks if isinstance(check, Var) and check not in needed]
+        unused = [x for x in self.checks if isinstance(x, Var) and x not in needed]
         return self.item(TupleExpr((result, *unused)), 0) if unused else result

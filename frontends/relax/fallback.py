@@ -16,7 +16,7 @@ from irtest.frontends.relax.objects import (
     leaves_of,
     lower_type,
 )
-from irtest.frontends.relax.payload import write_payload
+from irtest.frontends.relax.payload import PayloadWriter
 from irtest.ir import Atom, TupleExpr, TupleType, Type, types
 from irtest.ops.opaque_calls import describe_results
 
@@ -30,7 +30,7 @@ _IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
 
 
 def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
-    call, label, pure = _Extraction(scope), type(expr).__name__, True
+    call, label, pure = _Extraction(scope, reason), type(expr).__name__, True
     result_type, written = lower_type(expr.ty), []
     if isinstance(expr, tvm.ir.Call):
         name = str(expr.op.name) if isinstance(expr.op, tvm.ir.Op) else ""
@@ -41,7 +41,6 @@ def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
         expr = tvm.ir.Call(target, arguments, expr.attrs, expr.ty_args, ret_ty=expr.ty)
         if not pure and name not in _ONLY_READ:
             written = [pair for pair in call.params if isinstance(pair[0].ty, relax.TensorType)]
-    scope.model.unlowered[label, reason].append(", ".join(scope.b.sources) or scope.name)
     results = call.emit(label, expr, [param for param, _ in written], pure)
     count = len(results) - len(written)
     for (_, old), new in zip(written, results[count:], strict=True):
@@ -66,10 +65,8 @@ def checked_object(scope: RelaxScope, value: Atom, want: Any) -> Atom:
         want = relax.TensorType(dtype=want.dtype, ndim=want.ndim)
     elif isinstance(want, relax.ShapeType):
         want = relax.ShapeType(ndim=want.ndim)
-    label, call = "relax.match_cast", _Extraction(scope)
-    reason = "the dtype of its value is unknown"
-    scope.model.unlowered[label, reason].append(", ".join(scope.b.sources) or scope.name)
-    return call.emit(label, call.param(value, want), [], pure=True)[0]
+    call = _Extraction(scope, "the dtype of its value is unknown")
+    return call.emit("relax.match_cast", call.param(value, want), [], pure=True)[0]
 
 
 def _is_impure(call: Any) -> bool:
@@ -80,16 +77,11 @@ def _is_impure(call: Any) -> bool:
 
 def _label(scope: RelaxScope, call: Any, name: str) -> str:
     """The call's label. Labels are compared, so it leaves out the arbitrary name of a kernel."""
-    externs = [
-        str(extern.global_symbol) for extern in (call.op, *call.args[:1]) if _is_extern(extern)
-    ]
+    targets = (call.op, *call.args[:1])
+    externs = [str(item.global_symbol) for item in targets if isinstance(item, relax.ExternFunc)]
     if externs or name == "relax.call_py_func":
         scope.model.notes["functions that are called by name are taken to be the same"] = None
     return " ".join([name or ("relax.call_packed" if externs else "relax.call"), *externs])
-
-
-def _is_extern(expr: Any) -> bool:
-    return isinstance(expr, relax.ExternFunc)
 
 
 def _overwrite_in_place(
@@ -112,8 +104,8 @@ def _nested(leaves: Iterator[Atom], type_: Type) -> Atom:
 class _Extraction:
     """Takes one expression out of its function: what it reads becomes parameters."""
 
-    def __init__(self, scope: RelaxScope) -> None:
-        self._scope = scope
+    def __init__(self, scope: RelaxScope, reason: str) -> None:
+        self._scope, self._reason = scope, reason
         self.params: list[tuple[Any, Atom]] = []
 
     def param(self, value: Atom, type_: Any) -> Any:
@@ -136,7 +128,8 @@ class _Extraction:
     def emit(self, label: str, expr: Any, written: Sequence[Any], pure: bool) -> list[Atom]:
         """The results, then the contents of each `written` parameter afterwards."""
         scope, params = self._scope, [*self._free_variables(expr), *self.params]
-        payload = write_payload([param for param, _ in params], expr, scope.model.library)
+        scope.model.unlowered[label, self._reason].append(", ".join(scope.b.sources) or scope.name)
+        payload = PayloadWriter(scope.model.library).write([param for param, _ in params], expr)
         given = (lower_type(leaf) for item in (expr, *written) for leaf in leaves_of(item.ty))
         results = describe_results(leaf for type_ in given for leaf in types.leaves(type_))
         operands = (value for _, value in params)

@@ -39,11 +39,12 @@ class Library:
         if not self.relax_names:
             raise Error("the module has no Relax function; call its kernels with R.call_tir")
         self._marks = {name: attributes_of(item.attrs) for name, item in self.sources.items()}
-        self._by_symbol = {
+        self.by_symbol = {
             plain(marks["global_symbol"]): module.get_global_var(name)
             for name, marks in self._marks.items()
             if "global_symbol" in marks
         }
+        """The global variable of each function that is linked, by the name that it has there."""
         self._read: set[str] = set()
 
     def entry_points(self) -> set[str]:
@@ -70,11 +71,7 @@ class Library:
         self._read.add(var.name_hint)
         return self.sources[var.name_hint]
 
-    def exported_as(self, symbol: str) -> Any:
-        """The global variable of the function that is linked under this name, or `None`."""
-        return self._by_symbol.get(symbol)
-
     def unused_kernels(self) -> list[str]:
         """The exported kernels whose definition nothing has asked for."""
-        exported = {plain(var.name_hint) for var in self._by_symbol.values()}
+        exported = {plain(var.name_hint) for var in self.by_symbol.values()}
         return sorted(exported.difference(self.relax_names, self._read))

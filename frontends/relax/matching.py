@@ -107,11 +107,11 @@ class Matcher:
                 checked = self._with_size(checked, axis, size)
             else:
                 found = self._read(checked, want, axis)
-                self._scope.require(self._b.op.equal(found, self._sizes.scalar(size)))
+                self._b.insist(self._b.op.equal(found, self._sizes.scalar(size)))
         if isinstance(want, relax.TensorType) and want.shape is not None and not extents:
             self._check_shape(checked, have, want)
         if checked is not value:
-            self._scope.checks.append(checked)
+            self._b.checks.append(checked)
         return checked
 
     def _check_kind(self, value: Atom, have: Any, want: Any) -> Atom:
@@ -132,7 +132,7 @@ class Matcher:
 
     def _with_size(self, value: Atom, axis: int, size: Dim) -> Atom:
         if dims.differ(self._b.operand(value).dim(axis), size):
-            self._scope.require(self._b.atom(False))
+            self._b.insist(self._b.atom(False))
             return value
         # A split into one part fails unless the size fits, as a condition that `diff` can solve.
         return self._b.item(self._b.op.split(value, self._sizes.vector([size]), axis=axis), 0)
@@ -141,4 +141,4 @@ class Matcher:
         """For a type whose shape is a variable with unknown contents."""
         if isinstance(want.shape, tvm.ir.Var) and have != want:
             shape = self._scope.value(want.shape)
-            self._scope.require(self._b.op.equal(self._b.op.shape_of(value), shape))
+            self._b.insist(self._b.op.equal(self._b.op.shape_of(value), shape))

@@ -44,7 +44,7 @@ class RelaxModel:
         self.notes: dict[str, None] = {}
         self._public = library.entry_points()
         self._callees: dict[str, Callee | None] = {}
-        self._local_names = Namer(library.sources)
+        self.local_names = Namer(library.sources)
         self._constants: dict[int, Constant] = {}
 
     def callee(self, name: str) -> Callee:
@@ -56,9 +56,6 @@ class RelaxModel:
         if (found := self._callees[name]) is None:
             raise Unsupported(f"{name} is recursive, which irtest cannot express")
         return found
-
-    def local_name(self, outer: str, name: str) -> str:
-        return self._local_names.fresh(f"{outer}_{name}")
 
     def constant(self, tensor: Any) -> Constant:
         if identity(tensor) not in self._constants:

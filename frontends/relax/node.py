@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import frozen
 
-from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
+from irtest.frontends.common.node import RuleTable, SourceNode, Unsupported
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.builder import FunctionBuilder
 from irtest.frontends.relax.objects import attributes_of, lower_type, plain
@@ -26,27 +27,27 @@ class RelaxRule:
     """`lower(node, *arguments)` gives the call's value."""
 
     lower: Callable[..., Any]
-    signature: inspect.Signature
-    values: int | None
+    values: int | None = None
     """How many arguments it gets as atoms. The others are numbers, and stay TVM's expressions."""
+    ignores: str = ""
+    """The attributes that do not change what the op gives."""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.lower)
 
 
-RULES: dict[str, RelaxRule] = {}
+RULES = RuleTable(RelaxRule)
 """By the op's name, without `relax.`."""
-
-
-def lowers(*names: str, values: int | None = None) -> Callable[[Lowering], Lowering]:
-    return registering(RULES, [*names], lambda f: RelaxRule(f, inspect.signature(f), values))
+lowers, rule = RULES.lowers, RULES.add
 
 
 def lower_call(scope: RelaxScope, call: Any) -> Atom:
     """Lower the call of an op by its rule, or else make it opaque."""
-    checks = len(scope.checks)
     try:
         with scope.b.attempt():
             return RelaxNode(scope, call).lower()
     except (Unsupported, TypeMismatch) as error:
-        del scope.checks[checks:]
         return fallback.opaque(scope, call, str(error))
 
 
@@ -75,7 +76,8 @@ class RelaxNode(SourceNode):
         values = list(map(self.scope.value, given[: rule.values]))
         self._types = {id(value): expr.ty for value, expr in zip(values, given, strict=False)}
         result = self.b.atom(rule.lower(self, *values, *given[len(values) :]))
-        self.require(not self._unread, f"the attribute {min(self._unread, default='')} is unknown")
+        unread = self._unread.difference(rule.ignores.split())
+        self.require(not unread, f"the attribute {min(unread, default='')} is unknown")
         declared = lower_type(self.call.ty, self.sizes.dim)
         # This catches a rule that reads its op differently from TVM.
         agrees = types.may_fit(result.type, declared)
@@ -97,8 +99,10 @@ class RelaxNode(SourceNode):
         self.require(dtype != ANY, "the dtype of an argument is unknown")
         return dtype
 
-    def require_float(self, x: Atom) -> None:
+    def floating(self, x: Atom) -> Atom:
+        """`x`, for a rule that applies only to floats."""
         self.require(is_float(self.dtype(x)), f"it is given {self.dtype(x)}")
+        return x
 
     def shape(self, x: Atom) -> tuple[Known, ...]:
         """The sizes of an argument, or of another value where the IR knows them."""

@@ -24,7 +24,7 @@ _Steps: TypeAlias = Generator[Any, int, int]
 
 # The type indices of the fields that TVM's format holds inline: none, int, bool, float, dtype.
 _INLINE_FIELDS = (0, 1, 2, 3, 5)
-_WITHOUT_MEANING = ("global_symbol", "op_pattern", "tirx.is_scheduled")
+_IGNORED = ("global_symbol", "op_pattern", "tirx.is_scheduled")
 
 _NODE_FAMILIES = ("prim.", "relax.attrs.", "s_tir.SBlock")
 _NODES = frozenset(
@@ -58,11 +58,7 @@ _REACH_OUTSIDE = tuple(
 _IMPORTING_PRAGMAS = ("pragma_import", "tirx.pragma_import")
 
 
-def write_payload(params: Sequence[Any], expr: Any, library: Library) -> bytes:
-    return _Writer(library).write(params, expr)
-
-
-class _Writer:
+class PayloadWriter:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._nodes: dict[str, int] = {}
@@ -107,7 +103,7 @@ class _Writer:
         if isinstance(value, list | tuple | tvm_ffi.Array):
             return self._node("ffi.Array", (yield from _each(value)))
         if isinstance(value, dict | tvm_ffi.Map):
-            items = [item for item in value.items() if not _is_one_of(item[0], _WITHOUT_MEANING)]
+            items = [(k, v) for k, v in value.items() if not (isinstance(k, str) and k in _IGNORED)]
             items.sort(key=lambda item: item[0] if isinstance(item[0], str) else "")
             return self._node("ffi.Map", (yield from _each(x for item in items for x in item)))
         if isinstance(value, tvm.ir.Op | tvm.tirx.layout.Axis):
@@ -123,7 +119,7 @@ class _Writer:
         if isinstance(value, tvm.relax.ExternFunc | tvm.ir.StringImm):
             # A packed or external call may name a function of the module, whose body then counts.
             name = value.value if isinstance(value, tvm.ir.StringImm) else value.global_symbol
-            if (var := self._library.exported_as(name)) is not None:
+            if (var := self._library.by_symbol.get(name)) is not None:
                 yield var
         if identity(value) not in self._seen:
             # Keeping the object keeps its address from being used again.
@@ -162,10 +158,6 @@ def _each(items: Iterable[Any]) -> Generator[Any, int, list[int]]:
     for item in items:
         indices.append((yield item))
     return indices
-
-
-def _is_one_of(key: Any, names: Sequence[str]) -> bool:
-    return isinstance(key, str) and key in names
 
 
 def read_payload(payload: bytes) -> tuple[list[Any], Any, dict[Any, Any]]:

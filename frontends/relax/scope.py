@@ -53,10 +53,6 @@ class Callee:
     """The last arguments, which `make_closure` has already given."""
 
 
-class Misplaced(Error):
-    """An error whose message already says where."""
-
-
 class RelaxScope:
     """A function being lowered. `outer` is the function around a local one."""
 
@@ -67,8 +63,6 @@ class RelaxScope:
         self.b = FunctionBuilder(model.functions)
         self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
         self.writes = Writes(self.b)
-        self.checks: list[Atom] = []
-        """The values of the current body whose only job may be to fail."""
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
         self._captured: list[Any] = []
 
@@ -79,9 +73,9 @@ class RelaxScope:
         attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
-        self.b.function(self.b.after(self.checks, result), self.name, (), self._public, marks)
+        self.b.function(self.b.after_checks(result), self.name, (), self._public, marks)
         is_local = self._outer is not None
-        return Callee(self.name, function, tuple(self._captured), bool(self.checks), is_local)
+        return Callee(self.name, function, tuple(self._captured), bool(self.b.checks), is_local)
 
     def _take_params(self, params: Sequence[Any]) -> None:
         for param in params:
@@ -118,9 +112,6 @@ class RelaxScope:
     def source_name(self, name: str) -> str:
         return name if self._public else f"{self.name}/{name}"
 
-    def require(self, holds: Atom) -> None:
-        self.checks.append(self.b.require(holds))
-
     def _sequence(self, expr: Any) -> Atom:
         if not isinstance(expr, relax.SeqExpr):
             return self.value(expr)
@@ -133,27 +124,22 @@ class RelaxScope:
 
     def _bind(self, binding: Any) -> None:
         var, name, start = binding.var, str(binding.var.name), self.b.position
-        try:
-            with self.b.source(self.source_name(name)):
-                value = self._expr(binding.value, name)
-                if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
-                    matcher = Matcher(self, self.sizes)
-                    (value,) = matcher.match([value], [binding.value.ty], [binding.ty])
-                if isinstance(value, Var) and value in self.b.made_since(start):
-                    self.b.christen(value, name, self.b.sources)
-                elif not isinstance(value, Callee):
-                    value = self.b.bind(value, name)
-        except Misplaced:
-            raise
-        except (Error, Unsupported) as error:
-            raise Misplaced(f"in {self.name}, at {name}: {error}") from error
+        with self.b.located(self.source_name(name), f"in {self.name}, at {name}"):
+            value = self._expr(binding.value, name)
+            if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
+                matcher = Matcher(self, self.sizes)
+                (value,) = matcher.match([value], [binding.value.ty], [binding.ty])
+            if isinstance(value, Var) and value in self.b.made_since(start):
+                self.b.christen(value, name, self.b.sources)
+            elif not isinstance(value, Callee):
+                value = self.b.bind(value, name)
         self._set(var, value)
 
     def _set(self, var: Any, value: Atom | Callee) -> None:
         self._values[identity(var)] = value
         if is_size(var) and not isinstance(value, Callee):
             if self.sizes.defines(var):
-                self.require(self.b.op.equal(value, self.sizes.number(var)))
+                self.b.insist(self.b.op.equal(value, self.sizes.number(var)))
             else:
                 self.sizes.define(var, self.sizes.holding(var.name, value))
 
@@ -191,7 +177,7 @@ class RelaxScope:
         if isinstance(expr, relax.SeqExpr):
             return self._sequence(expr)
         if isinstance(expr, relax.Function):
-            local_name = self.model.local_name(self.name, name)
+            local_name = self.model.local_names.fresh(f"{self.name}_{name}")
             return RelaxScope(self.model, local_name, False, self).lower(expr)
         if isinstance(expr, tvm.ir.GlobalVar) and self.model.library.is_relax(expr):
             return self.model.callee(expr.name_hint)
@@ -232,21 +218,22 @@ class RelaxScope:
         condition, has_checks = self.value(expr.cond), []
 
         def branch(body: Any) -> Atom:
-            outer = self._values, self.writes, self.sizes, self.checks
+            outer = self._values, self.writes, self.sizes
             self._values, self.writes = self._values.new_child(), self.writes.inner()
-            self.sizes, self.checks = self.sizes.inner(), []
+            self.sizes = self.sizes.inner()
             try:
-                result = self._sequence(body)
-                has_checks.append(bool(self.checks))
-                return self.b.after(self.checks, result)
+                with self.b.own_checks():
+                    result = self._sequence(body)
+                    has_checks.append(bool(self.b.checks))
+                    return self.b.after_checks(result)
             finally:
-                self._values, self.writes, self.sizes, self.checks = outer
+                self._values, self.writes, self.sizes = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
         then, otherwise = (partial(branch, body) for body in (expr.true_branch, expr.false_branch))
         result = self.b.if_(condition, then, otherwise)
-        self.checks += [result] * any(has_checks)
+        self.b.checks += [result] * any(has_checks)
         return result
 
     def _call(self, call: Any) -> Atom | Callee:
@@ -277,7 +264,7 @@ class RelaxScope:
         if self.model.functions[callee.name].public:
             values = [leaf for value in values for leaf in self._leaves(value)]
         result = self.b.call_function(callee.name, *values, *map(self.value, callee.captured))
-        self.checks += [result] * callee.has_checks
+        self.b.checks += [result] * callee.has_checks
         return result
 
 

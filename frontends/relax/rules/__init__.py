@@ -1,7 +1,6 @@
 """The lowering rules, one op family a file. Importing a family registers its rules."""
 
 from irtest.frontends.relax.rules import (  # noqa: F401
-    activations,
     arithmetic,
     creation,
     indexing,

@@ -1,15 +1,14 @@
-"""Elementwise arithmetic, comparisons, logic, casts, and other ops without attributes."""
+"""Arithmetic, comparisons, logic, activations, casts, and other ops that are just one of ours."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tvm.ir import prim
 
 from irtest.frontends.common import formulas
 from irtest.frontends.common.node import same_names
-from irtest.frontends.relax.node import RelaxNode, lowers
+from irtest.frontends.relax.node import RelaxNode, lowers, rule
 from irtest.ir import Atom, scalar
 from irtest.ir.dtypes import is_float, is_integer, to_numpy
 
@@ -25,126 +24,93 @@ _BINARY = {
     **same_names("greater greater_equal logical_and logical_or logical_xor"),
     "mod": "fmod",
 }
-_FORMULAS: dict[str, Callable[[Any, Atom], Atom]] = {
-    "isfinite": lambda op, x: op.logical_not(op.logical_or(op.isinf(x), op.isnan(x))),
-    "nn.selu": formulas.selu,
-    "nn.silu": lambda op, x: op.multiply(x, op.sigmoid(x)),
-    "rsqrt": formulas.rsqrt,
-    "size": lambda op, x: op.reduce_prod(op.shape_of(x), [0]),
-    "square": formulas.square,
-}
+
+rule(_UNARY, lambda n, x: n.b.call(_UNARY[n.name], x))
+rule(_BINARY, lambda n, x, y: n.b.call(_BINARY[n.name], x, y))
+rule("floor_divide", lambda n, x, y: formulas.floored_quotient(n.op, x, y, n.dtype(x)))
+rule("isfinite", lambda n, x: n.op.logical_not(n.op.logical_or(n.op.isinf(x), n.op.isnan(x))))
+rule("power", lambda n, x, y: n.op.power(n.floating(x), y))
+rule("trunc", lambda n, x: formulas.trunc(n.op, n.floating(x)))
+rule("rsqrt", lambda n, x: formulas.rsqrt(n.op, x))
+rule("size", lambda n, x: n.op.reduce_prod(n.op.shape_of(x), [0]))
+rule("square", lambda n, x: formulas.square(n.op, x))
+rule("ewise_fma", lambda n, x, y, z: n.op.add(n.op.multiply(x, y), z))
+rule("where", lambda n, condition, x, y: n.op.where(condition, x, y))
+rule("builtin.stop_lift_params grad.no_grad", lambda n, x: x)
+rule("grad.start_checkpoint grad.end_checkpoint", lambda n, x: x)
+# Where a tensor lives does not change what it holds.
+rule("hint_on_device", lambda n, x: x, ignores="device_type index memory_scope")
+rule("to_vdevice", lambda n, x: x, ignores="dst_vdevice")
+
+rule("nn.leakyrelu", lambda n, x: n.op.leaky_relu(x, alpha=n.coefficient("alpha", x)))
+rule("nn.gelu nn.gelu_tanh", lambda n, x: n.op.gelu(x, tanh=n.name == "nn.gelu_tanh"))
+rule("nn.softplus", lambda n, x: formulas.softplus(n.op, x, n.attr("beta"), n.attr("threshold")))
+# TVM drops nothing, whatever the rate. The second result is the mask.
+rule("nn.dropout", lambda n, x: (x, n.op.expand(n.number(1, x), n.op.shape_of(x))), ignores="rate")
+rule("nn.log_softmax", lambda n, x: n.op.log_softmax(x, axis=n.attr("axis")))
+rule("nn.softmax", lambda n, x: n.op.softmax(x, axis=n.attr("axis")))
+rule("nn.selu", lambda n, x: formulas.selu(n.op, x))
+rule("nn.silu", lambda n, x: n.op.multiply(x, n.op.sigmoid(x)))
 
 
-@lowers(*_UNARY)
-def unary(node: RelaxNode, x: Atom) -> Atom:
-    return node.b.call(_UNARY[node.name], x)
+@lowers("nn.prelu")
+def prelu(n: RelaxNode, x: Atom, slope: Atom) -> Atom:
+    after = n.rank(x) - n.axis(n.attr("axis"), n.rank(x)) - 1
+    scaled = n.op.multiply(x, n.reshape(slope, [-1, *[1] * after]))
+    return n.op.where(n.op.greater(x, 0), x, scaled)
 
 
-@lowers(*_BINARY)
-def binary(node: RelaxNode, x: Atom, y: Atom) -> Atom:
-    return node.b.call(_BINARY[node.name], x, y)
+@lowers("bitwise_not bitwise_and bitwise_or bitwise_xor")
+def bitwise(n: RelaxNode, x: Atom, *others: Atom) -> Atom:
+    op = n.name.replace("bitwise", "logical") if n.dtype(x) == "bool" else n.name
+    return n.b.call(op, x, *others)
 
 
-@lowers(*_FORMULAS)
-def by_formula(node: RelaxNode, x: Atom) -> Atom:
-    return _FORMULAS[node.name](node.op, x)
-
-
-@lowers("ewise_fma")
-def ewise_fma(node: RelaxNode, x: Atom, y: Atom, z: Atom) -> Atom:
-    return node.op.add(node.op.multiply(x, y), z)
-
-
-@lowers("where")
-def where(node: RelaxNode, condition: Atom, x: Atom, y: Atom) -> Atom:
-    return node.op.where(condition, x, y)
-
-
-@lowers("bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor")
-def bitwise(node: RelaxNode, x: Atom, *others: Atom) -> Atom:
-    op = node.name.replace("bitwise", "logical") if node.dtype(x) == "bool" else node.name
-    return node.b.call(op, x, *others)
-
-
-@lowers("left_shift", "right_shift")
-def shift(node: RelaxNode, x: Atom, count: Atom) -> Atom:
+@lowers("left_shift right_shift")
+def shift(n: RelaxNode, x: Atom, count: Atom) -> Atom:
     """TVM leaves a shift past the width undefined, so here it fails."""
-    node.require(is_integer(node.dtype(x)), f"it is given {node.dtype(x)}")
-    bits, known = to_numpy(node.dtype(x)).itemsize * 8, node.known(count)
+    n.require(is_integer(n.dtype(x)), f"it is given {n.dtype(x)}")
+    bits, known = to_numpy(n.dtype(x)).itemsize * 8, n.known(count)
     if known is None or ((known < 0) | (known >= bits)).any():
-        node.scope.require(node.op.equal(node.op.clip(count, 0, bits - 1), count))
-    return node.b.call(node.name, x, count)
+        n.b.insist(n.op.equal(n.op.clip(count, 0, bits - 1), count))
+    return n.b.call(n.name, x, count)
 
 
 @lowers("not_equal")
-def not_equal(node: RelaxNode, x: Atom, y: Atom) -> Atom:
-    if is_float(node.dtype(x)):
+def not_equal(n: RelaxNode, x: Atom, y: Atom) -> Atom:
+    if is_float(n.dtype(x)):
         # TVM's comparison is the ordered one: NaN is not unequal to anything.
-        return node.op.logical_or(node.op.less(x, y), node.op.greater(x, y))
-    return node.op.logical_not(node.op.equal(x, y))
-
-
-@lowers("floor_divide")
-def floor_divide(node: RelaxNode, x: Atom, y: Atom) -> Atom:
-    """Unlike NumPy, TVM floors the rounded quotient: 1 // 0.1 is 10."""
-    if is_float(node.dtype(x)):
-        return node.op.floor(node.op.divide(x, y))
-    return node.op.floor_divide(x, y)
+        return n.op.logical_or(n.op.less(x, y), n.op.greater(x, y))
+    return n.op.logical_not(n.op.equal(x, y))
 
 
 @lowers("floor_mod")
-def floor_mod(node: RelaxNode, x: Atom, y: Atom) -> Atom:
-    if is_float(node.dtype(x)):
-        return node.op.subtract(x, node.op.multiply(floor_divide(node, x, y), y))
-    return node.op.mod(x, y)
+def floor_mod(n: RelaxNode, x: Atom, y: Atom) -> Atom:
+    if is_float(n.dtype(x)):
+        return n.op.subtract(x, n.op.multiply(n.op.floor(n.op.divide(x, y)), y))
+    return n.op.mod(x, y)
 
 
-@lowers("power")
-def power(node: RelaxNode, x: Atom, y: Atom) -> Atom:
-    node.require_float(x)
-    return node.op.power(x, y)
-
-
-@lowers("trunc")
-def trunc(node: RelaxNode, x: Atom) -> Atom:
-    node.require_float(x)
-    return formulas.trunc(node.op, x)
-
-
-def number_as(node: RelaxNode, expr: Any, dtype: str) -> Atom:
+def number_as(n: RelaxNode, expr: Any, dtype: str) -> Atom:
     """An argument that is a plain number, in the dtype of the tensor that it meets."""
     if isinstance(expr, prim.IntImm | prim.FloatImm) and (is_float(dtype) or str(expr.ty) == dtype):
         return scalar(expr.value, dtype)
-    return node.cast(node.scope.value(expr), dtype)
+    return n.cast(n.scope.value(expr), dtype)
 
 
 @lowers("clip", values=1)
-def clip(node: RelaxNode, x: Atom, low: Any, high: Any) -> Atom:
-    bounds = [number_as(node, bound, node.dtype(x)) for bound in (low, high)]
-    least, most = (node.known(bound) for bound in bounds)
+def clip(n: RelaxNode, x: Atom, low: Any, high: Any) -> Atom:
+    bounds = [number_as(n, bound, n.dtype(x)) for bound in (low, high)]
+    least, most = (n.known(bound) for bound in bounds)
     if least is not None and most is not None and least <= most:
-        return node.op.clip(x, *bounds)
+        return n.op.clip(x, *bounds)
     # Where the bounds cross, TVM gives the lower one.
-    return node.op.maximum(node.op.minimum(x, bounds[1]), bounds[0])
+    return n.op.maximum(n.op.minimum(x, bounds[1]), bounds[0])
 
 
-@lowers("astype", "wrap_param")
-def astype(node: RelaxNode, x: Atom) -> Atom:
-    dtype = node.attr("dtype")
-    node.require(dtype, "it has no dtype")
-    node.require(node.name == "astype" or dtype == node.dtype(x), "it changes the dtype")
-    return node.op.cast(x, dtype=dtype)
-
-
-@lowers("builtin.stop_lift_params", "grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint")
-def marker(node: RelaxNode, x: Atom) -> Atom:
-    return x
-
-
-@lowers("hint_on_device", "to_vdevice")
-def placement(node: RelaxNode, x: Atom) -> Atom:
-    """Where a tensor lives does not change what it holds."""
-    is_hint = node.name == "hint_on_device"
-    for name in ("device_type", "index", "memory_scope") if is_hint else ("dst_vdevice",):
-        node.attr(name)
-    return x
+@lowers("astype wrap_param")
+def astype(n: RelaxNode, x: Atom) -> Atom:
+    dtype = n.attr("dtype")
+    n.require(dtype, "it has no dtype")
+    n.require(n.name == "astype" or dtype == n.dtype(x), "it changes the dtype")
+    return n.op.cast(x, dtype=dtype)
