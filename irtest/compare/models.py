@@ -25,7 +25,7 @@ from irtest.compare.proof.interface import (
     match_functions,
     with_itself,
 )
-from irtest.compare.proof.miter import Miter, inlined, output_mismatch
+from irtest.compare.proof.miter import inlined, output_mismatch
 from irtest.compare.proof.random_streams import align_streams, draws
 from irtest.compare.report import Coverage, Report
 from irtest.compare.rounding.judge import Runner
@@ -94,18 +94,14 @@ def options_for_each(functions: Sequence[Function], options: Options) -> list[Op
         return [options]
     symbols = [types.symbol_sites(param.type for param in f.params) for f in functions]
     fits = [options.inputs is not None and _accepts(f, options.inputs) for f in functions]
-    return [
-        evolve(
-            options,
-            inputs=options.inputs if fit or not any(fits) else None,
-            dims={
-                name: size
-                for name, size in options.dims.items()
-                if name in own or not any(name in other for other in symbols)
-            },
+    found = []
+    for own, fit in zip(symbols, fits, strict=True):
+        elsewhere = {name for other in symbols for name in other} - own.keys()
+        dims = {name: size for name, size in options.dims.items() if name not in elsewhere}
+        found.append(
+            evolve(options, inputs=options.inputs if fit or not any(fits) else None, dims=dims)
         )
-        for own, fit in zip(symbols, fits, strict=True)
-    ]
+    return found
 
 
 def _accepts(function: Function, inputs: Any) -> bool:
@@ -116,19 +112,13 @@ def _accepts(function: Function, inputs: Any) -> bool:
 
 
 def _unequal(structure: StructuralDiff, why: str) -> StructuralDiff:
-    return (
-        evolve(structure, equal=False, summary=why, first_mismatch=why)
-        if structure.equal
-        else structure
-    )
+    if not structure.equal:
+        return structure
+    return evolve(structure, equal=False, summary=why, first_mismatch=why)
 
 
-def _interface_report(
-    mismatch: InterfaceMismatch, structure: StructuralDiff, **fields: Any
-) -> Report:
-    return Report(
-        "different", "interface", str(mismatch), _unequal(structure, str(mismatch)), **fields
-    )
+def _interface_report(cause: InterfaceMismatch, structure: StructuralDiff, **more: Any) -> Report:
+    return Report("different", "interface", str(cause), _unequal(structure, str(cause)), **more)
 
 
 def _compare(
@@ -156,10 +146,8 @@ def _by_graphs(
     matching: Matching, structure: StructuralDiff, options: Options, notes: list[str]
 ) -> Report:
     report = _decide(matching, structure, options, notes)
-    if (
-        report.evidence == "witness"
-        and align_streams(inlined(matching.a), b := inlined(matching.b)) is not b
-    ):
+    is_witness = report.evidence == "witness"
+    if is_witness and align_streams(inlined(matching.a), b := inlined(matching.b)) is not b:
         # The alignment was a guess, and the numbering as written may be the right one.
         unaligned = _decide(matching, structure, options, notes, align=False)
         return unaligned if unaligned.verdict == "equivalent" else report
@@ -171,13 +159,9 @@ def _against_black_box(a: Module, b: Any, options: Options) -> Report:
         raise Error("`runtime` says where to run a model, but b is already run elsewhere")
     function, recorded = a.main, runners.is_recording(b)
     matching = with_itself(a, function, options)
-    count = (
-        0 if options.inputs is None or not recorded else len(read_samples(options.inputs, function))
-    )
-    if recorded and (count != 1 or options.trials):
-        raise Error(
-            f"{b} holds recorded outputs: give their one input with --inputs, and no --trials"
-        )
+    if recorded and (options.trials or _sample_count(function, options) != 1):
+        how = "give their one input with --inputs, and no --trials"
+        raise Error(f"{b} holds recorded outputs: {how}")
     what = "a recording" if recorded else "a callable"
     structure = _unequal(structural_diff(a, a), f"b is {what}, and has none")
     notes = [*a.notes, *matching.notes]
@@ -185,6 +169,10 @@ def _against_black_box(a: Module, b: Any, options: Options) -> Report:
         notes.append(f"only the function {function.name} is compared")
     run_b = partial(runners.black_box, b, output_names(function), matching, options)
     return _decide(matching, structure, options, notes, run_b)
+
+
+def _sample_count(function: Function, options: Options) -> int:
+    return 0 if options.inputs is None else len(read_samples(options.inputs, function))
 
 
 def _notes(a: Module, b: Module, matching: Matching, options: Options) -> list[str]:
@@ -215,53 +203,33 @@ def _decide(
         if black_box is not None:
             problem = evolve(problem, black_box=black_box())
             if draws(entry(problem.matching.a)):
-                return evolve(
-                    draft,
-                    reason="a draws random numbers, which a b run elsewhere cannot draw alike",
-                )
+                reason = "a draws random numbers, which a b run elsewhere cannot draw alike"
+                return evolve(draft, reason=reason)
         elif structure.equal:
-            return evolve(
-                draft, verdict="equivalent", evidence="structural", reason="the same graph"
-            )
+            return draft.decided("structural", "the same graph")
         elif problem.proof.proved:
-            reason, coverage = (
-                "proved, the canonical forms are equal",
-                Coverage(proved_ops=problem.proof.live_count),
-            )
-            return evolve(
-                draft, verdict="equivalent", evidence="proved", reason=reason, coverage=coverage
-            )
+            counted = evolve(draft, coverage=Coverage(proved_ops=problem.proof.live_count))
+            return counted.decided("proved", "proved, the canonical forms are equal")
         if (output := output_mismatch(problem.miter, options.lossy)) is not None:
-            mismatch = _output_mismatch(problem.miter, matching.outputs, output)
-            culprit = locate_mismatch(problem, output)
-            return _interface_report(mismatch, structure, notes=draft.notes, culprit=culprit)
+            p, q = (side.outputs[output].type for side in (problem.miter.a, problem.miter.b))
+            draft = evolve(draft, culprit=locate_mismatch(problem, output))
+            raise InterfaceMismatch(
+                f"the output {matching.outputs[output]} is {p} in a and {q} in b"
+            )
         return tested_report(problem, draft)
     except InterfaceMismatch as mismatch:
-        return _interface_report(mismatch, structure, notes=draft.notes)
+        return _interface_report(mismatch, structure, notes=draft.notes, culprit=draft.culprit)
     except (LimitExceeded, MemoryError) as error:
         cause = limits.out_of_memory("a trial") if isinstance(error, MemoryError) else error
         return evolve(draft, reason=str(cause))
 
 
-def _output_mismatch(miter: Miter, names: Sequence[str], output: int) -> InterfaceMismatch:
-    in_a, in_b = miter.a.outputs[output].type, miter.b.outputs[output].type
-    return InterfaceMismatch(f"the output {names[output]} is {in_a} in a and {in_b} in b")
-
-
 def _combined(pairs: Sequence[tuple[Function, Function]], reports: Sequence[Report]) -> Report:
     """The report of the function that fares worst, with a line on each of the others."""
-    names = [function.name for function, _ in pairs]
-    worst = max(range(len(reports)), key=lambda at: _SEVERITY.index(reports[at].evidence))
-    notes = [
-        f"function {name}: {r.verdict} ({r.reason})" for name, r in zip(names, reports, strict=True)
-    ]
+    named = {function.name: report for (function, _), report in zip(pairs, reports, strict=True)}
+    name, worst = max(named.items(), key=lambda item: _SEVERITY.index(item[1].evidence))
+    notes = [f"function {key}: {r.verdict} ({r.reason})" for key, r in named.items()]
     notes += dict.fromkeys(note for report in reports for note in report.notes)
-    unequal = (
-        report.structure for report in (reports[worst], *reports) if not report.structural_equal
-    )
-    chosen = reports[worst]
-    reason = (
-        chosen.reason if chosen.verdict == "equivalent" else f"in {names[worst]}, {chosen.reason}"
-    )
-    structure = next(unequal, chosen.structure)
-    return evolve(chosen, reason=reason, notes=notes, structure=structure, function=names[worst])
+    reason = worst.reason if worst.verdict == "equivalent" else f"in {name}, {worst.reason}"
+    unequal = next((report for report in (worst, *reports) if not report.structural_equal), worst)
+    return evolve(worst, reason=reason, notes=notes, structure=unequal.structure, function=name)

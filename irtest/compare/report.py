@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from irtest.base import hooks
 from irtest.ir.dtypes import Array
@@ -142,6 +142,11 @@ class Report:
     @property
     def exit_code(self) -> int:
         return {"equivalent": 0, "different": 1, "inconclusive": 3}[self.verdict]
+
+    def decided(self, evidence: Evidence, reason: str) -> Report:
+        """This report, with the verdict that follows from `evidence`."""
+        verdict: Verdict = "different" if evidence in ("witness", "interface") else "equivalent"
+        return evolve(self, verdict=verdict, evidence=evidence, reason=reason)
 
     def __str__(self) -> str:
         return hooks.report_text(self)

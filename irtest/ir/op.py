@@ -242,6 +242,15 @@ class Op:
     or a `NoGradient`. An elementwise rule leaves the sums over broadcast axes to its caller.
     """
 
+    @property
+    def jumps(self) -> bool:
+        """Whether a last bit of a float operand can move its result far."""
+        return any(threshold.jumps and "f" in threshold.kinds for threshold in self.thresholds)
+
+    @property
+    def rounds_to_whole(self) -> bool:
+        return any(threshold.repeats and threshold.operand is None for threshold in self.thresholds)
+
     @cached_property
     def _parameters(self) -> tuple[inspect.Parameter, ...]:
         return tuple(inspect.signature(self.kernel).parameters.values())

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from irtest.analysis.size_space import Sizes
 from irtest.compare.inputs.filling import index_range
 from irtest.compare.inputs.planner import Setting
 from irtest.compare.rounding.runs import Trial
@@ -27,7 +26,7 @@ def negative_indices(setting: Setting, params: Sequence[Var], trial: Trial) -> I
                 )
 
 
-def assumptions(setting: Setting, sizes: Sizes) -> list[str]:
+def assumptions(setting: Setting, sizes: Mapping[str, int]) -> list[str]:
     """What was assumed of the inputs, in words."""
     found = []
     for param, constraint in setting.constraints.items():

@@ -35,12 +35,8 @@ def locate(search: Search, witness: Witness, output: int | None = None) -> Culpr
         output, where = problem.compared[found.output], found.where if len(found.where) else None
     trials = [witness.trial, *_other_trials(search, witness.trial)]
     ends = miter.a.outputs[output], miter.b.outputs[output]
-    return _named(
-        localise(miter.graph, *ends, where, trials, search.meter),
-        miter,
-        witness.trial,
-        search.meter,
-    )
+    site = localise(miter.graph, *ends, where, trials, search.meter)
+    return _named(site, miter, witness.trial, search.meter)
 
 
 def locate_mismatch(problem: Problem, output: int) -> Culprit | None:

@@ -9,12 +9,12 @@ from attrs import frozen
 
 from irtest.compare.proof.miter import Miter
 from irtest.compare.report import Drift
-from irtest.compare.rounding.distances import is_numeric
+from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.tolerance import measure
 from irtest.compare.search.pairing import Probe, sketch
 from irtest.ir import Var
-from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.dtypes import Array
 
 _SKETCH = 128
 _LASTING = 3
@@ -37,25 +37,17 @@ def layers(miter: Miter, trial: Trial, meter: Meter) -> list[Layer]:
     a_values = {binding.var for binding in miter.pair.a.bindings}
     groups: dict[tuple[int, ...], tuple[list[Var], list[Var]]] = defaultdict(lambda: ([], []))
     for var, value in probe.values.items():
-        if (
-            var in miter.graph.varying
-            and is_numeric(value)
-            and holds_floats(value.dtype)
-            and value.size
-        ):
+        if var in miter.graph.varying and is_float_array(value) and value.size:
             groups[value.shape][var not in a_values and var not in miter.graph.params].append(var)
     found = []
-    for in_a, in_b in groups.values():
-        if in_a and in_b:
-            p, q = (
-                np.stack([sketch(probe.values[v], _SKETCH) for v in side]) for side in (in_a, in_b)
-            )
-            errors = _relative_errors(p, q)
-            for column, row in enumerate(errors.argmin(axis=0)):
-                if errors[row, column] < _RELATED and errors[row].argmin() == column:
-                    x, y = in_a[row], in_b[column]
-                    name = (y.sources or (y.name,))[0]
-                    found.append(Layer(x, y, measure(name, probe.values[x], probe.values[y])))
+    for in_a, in_b in filter(all, groups.values()):
+        p, q = (np.stack([sketch(probe.values[v], _SKETCH) for v in side]) for side in (in_a, in_b))
+        errors = _relative_errors(p, q)
+        for column, row in enumerate(errors.argmin(axis=0)):
+            if errors[row, column] < _RELATED and errors[row].argmin() == column:
+                x, y = in_a[row], in_b[column]
+                name = (y.sources or (y.name,))[0]
+                found.append(Layer(x, y, measure(name, probe.values[x], probe.values[y])))
     found.sort(key=lambda layer: miter.graph.order[layer.in_b])
     return list({layer.drift.name: layer for layer in found}.values())
 
@@ -67,15 +59,15 @@ def _relative_errors(p: Array, q: Array) -> Array:
         return np.nan_to_num(np.sqrt(gaps / squares), nan=np.inf, posinf=np.inf)
 
 
-def largest_jump(found: list[Layer]) -> Layer | None:
+def largest_jump(found: list[Drift]) -> str | None:
     """The layer at which the noise, as a share of the signal, rises most and stays up.
 
     A single value, such as a mean near zero, can be all noise and do no harm.
     """
-    noise = [10 ** (-layer.drift.sqnr_db / 20) for layer in found]
+    noise = [10 ** (-drift.sqnr_db / 20) for drift in found]
     jumps, level = [], 10 ** (-_ROUNDING_DB / 20)
     for at in range(len(found)):
         lasting = min(noise[at : at + _LASTING])
         jumps.append(lasting - level)
         level = max(level, lasting)
-    return found[int(np.argmax(jumps))] if found and max(jumps) > 0 else None
+    return found[int(np.argmax(jumps))].name if found and max(jumps) > 0 else None

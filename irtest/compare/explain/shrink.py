@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -46,17 +46,15 @@ class Shrinker:
             return 0, 0
         try:
             if fails:
-                p, q = a[output], self.problem.run_b(trial.arrays)[self.problem.compared[output]]
+                q = self.problem.run_b(trial.arrays)[self.problem.compared[output]]
             else:
-                p, q = a[output], judge.candidate(trial, inputs)[output]
-        except (RunError, CannotRun) as error:
-            counts = (
-                fails
-                and isinstance(error, RunError)
-                and not isinstance(error.__cause__, Unspecified)
-            )
+                q = judge.candidate(trial, inputs)[output]
+        except CannotRun:
+            return 0, 0
+        except RunError as error:
+            counts = fails and not isinstance(error.__cause__, Unspecified)
             return (np.inf, np.inf) if counts else (0, 0)
-        if form_mismatch(output, p, q, any_float=True):
+        if form_mismatch(output, p := a[output], q, any_float=True):
             return np.inf, np.inf
         if not isinstance(p, np.ndarray) or p.dtype.kind in "OUS":
             return 0, 0
@@ -118,18 +116,15 @@ class Shrinker:
             return
         first = self.witness.trial
         gap = self._gap(first)[0]
-        start = self.meter.spent
-        stages = [first]
+        has_budget, stages = self.meter.allowing(self.budgets.shrinking), [first]
+
+        def keeps_gap(trial: Trial) -> bool:
+            return bool(gap) and self._gap(trial)[0] >= _KEPT * gap
+
         for smaller in (self._smaller_sizes, self._plainer_numbers):
-            trial, improved = stages[-1], True
-            while improved:
-                improved = False
-                for candidate in smaller(trial):
-                    if self.meter.spent - start > self.budgets.shrinking:
-                        break
-                    if gap and self._gap(candidate)[0] >= _KEPT * gap:
-                        trial, improved = candidate, True
-                        break
+            trial = stages[-1]
+            while found := next(filter(keeps_gap, takewhile(has_budget, smaller(trial))), None):
+                trial = found
             stages += [trial] if trial is not stages[-1] else []
         for trial in reversed(stages[1:]):
             if self._adopt(trial):
@@ -140,12 +135,8 @@ class Shrinker:
         if problem.samples:
             return
         for name, size in trial.sizes.items():
-            for wanted in dict.fromkeys((1, 2, 3, size // 2, size - 1)):
-                sizes = (
-                    problem.space.with_size(dict(trial.sizes), name, wanted)
-                    if 0 < wanted < size
-                    else None
-                )
+            for wanted in dict.fromkeys(n for n in (1, 2, 3, size // 2, size - 1) if 0 < n < size):
+                sizes = problem.space.with_size(dict(trial.sizes), name, wanted)
                 if sizes is None or any(sizes[other] > trial.sizes[other] for other in sizes):
                     continue
                 for from_end in (False, True):
@@ -156,11 +147,8 @@ class Shrinker:
     def _plainer_numbers(self, trial: Trial) -> Iterator[Trial]:
         constraints = self.problem.constraints
         for at, (param, array) in enumerate(zip(self.problem.params, trial.arrays, strict=True)):
-            if (
-                not holds_floats(array.dtype)
-                or constraints[param].mask
-                or array.size > _MAX_PLAIN_ELEMENTS
-            ):
+            is_small = holds_floats(array.dtype) and array.size <= _MAX_PLAIN_ELEMENTS
+            if constraints[param].mask or not is_small:
                 continue
             low, high = self.problem.setting.ranges.get(param, (-np.inf, np.inf))
             for plain in _plainer(array):

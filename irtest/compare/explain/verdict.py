@@ -29,38 +29,23 @@ def tested_report(problem: Problem, draft: Report) -> Report:
     measures = Measures(options)
     judge: Judge = MeasuredJudge(*basis, run_b=problem.black_box)
     if options.lossy:
-        judge = ToleranceJudge(
-            *basis, run_b=problem.black_box, measures=measures, names=problem.outputs
-        )
+        names = problem.outputs
+        judge = ToleranceJudge(*basis, run_b=problem.black_box, measures=measures, names=names)
     search = Search(problem, judge)
     found = search.run()
-    draft = evolve(
-        draft, coverage=found.coverage, assumed=_assumed(problem, found), notes=list(draft.notes)
-    )
-    witness = found.witness
+    witness, drawn = found.witness, found.tally.kept if problem.generates else []
+    assumed = assumptions(problem.setting, drawn[0].sizes) if drawn else []
+    draft = evolve(draft, coverage=found.coverage, assumed=assumed)
     if options.lossy:
-        confirmed = (
-            confirm(problem, trial, failure, judge) for trial, failure in measures.failures
-        )
+        draft = evolve(draft, lossy=_lossy(problem, measures, meter, witness is None))
+        confirmed = (confirm(problem, *failure, judge) for failure in measures.failures)
         witness = witness or next(filter(None, confirmed), None)
-        draft = evolve(draft, lossy=_lossy(problem, measures, meter, found.witness is None))
-        if witness is not None:
-            culprit = None if problem.black_box else locate(search, witness)
-            return _different(
-                problem, evolve(witness, number=witness.number or 1), evolve(draft, culprit=culprit)
-            )
-    return (
-        _no_difference(problem, found, draft)
-        if witness is None
-        else _explained(search, witness, draft)
-    )
-
-
-def _assumed(problem: Problem, found: Conclusion) -> list[str]:
-    tally = found.tally
-    if not problem.generates or not tally.kept:
-        return []
-    return assumptions(problem.setting, dict(tally.kept[0].sizes))
+    if witness is None:
+        return _no_difference(problem, found, draft)
+    if not options.lossy:
+        return _explained(search, witness, draft)
+    culprit = None if problem.black_box else locate(search, witness)
+    return _different(problem, witness, evolve(draft, culprit=culprit))
 
 
 def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report:
@@ -76,16 +61,8 @@ def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report
     passed = f"no {'input' if problem.generates else 'given input'} told them apart"
     if problem.options.lossy:
         passed = f"within the tolerance on every {'trial' if problem.generates else 'given input'}"
-    margins = found.margins[:_MOST_MARGINS]
-    return evolve(
-        draft,
-        verdict="equivalent",
-        evidence="tested",
-        reason=f"tested, {passed}",
-        notes=notes,
-        assumed=assumed,
-        margins=margins,
-    )
+    draft = evolve(draft, notes=notes, assumed=assumed, margins=found.margins[:_MOST_MARGINS])
+    return draft.decided("tested", f"tested, {passed}")
 
 
 def _explained(search: Search, witness: Witness, draft: Report) -> Report:
@@ -120,31 +97,18 @@ def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
         reason = f"found on the given input{which}"
     else:
         how = "on ordinary input" if trial.ordinary else f"only on extreme input ({trial.kind})"
-        reason = f"found {how}, trial {witness.number}"
+        reason = f"found {how}, trial {witness.number or 1}"
         notes += negative_indices(problem.setting, problem.params, trial)
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
         assumed += [sizes] if sizes else []
     arrays = {param.name: x for param, x in zip(problem.params, trial.arrays, strict=True)}
-    return evolve(
-        draft,
-        verdict="different",
-        evidence="witness",
-        reason=reason,
-        witness=arrays,
-        gaps=[witness.gap],
-        notes=notes,
-        assumed=assumed,
-    )
+    draft = evolve(draft, witness=arrays, gaps=[witness.gap], notes=notes, assumed=assumed)
+    return draft.decided("witness", reason)
 
 
 def _lossy(problem: Problem, measures: Measures, meter: Meter, could_pass: bool) -> Lossy:
     layers = []
     if problem.black_box is None and measures.worst_trial is not None:
-        layers = drift.layers(problem.miter, measures.worst_trial, meter)
-    jump = drift.largest_jump(layers)
-    return Lossy(
-        list(measures.drifts.values()),
-        [layer.drift for layer in layers],
-        jump.drift.name if jump else None,
-        measures.passing() if could_pass else {},
-    )
+        layers = [x.drift for x in drift.layers(problem.miter, measures.worst_trial, meter)]
+    jump, passing = drift.largest_jump(layers), measures.passing() if could_pass else {}
+    return Lossy(list(measures.drifts.values()), layers, jump, passing)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
+from attrs import frozen
 
 from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import LOWEST_MASK, Distribution, Draw
@@ -38,37 +39,77 @@ class Validity(IntEnum):
     """For constraints that could not be traced: floats are positive, integers 0 or 1."""
 
 
-def fill(
-    draw: Draw,
-    kind: Distribution,
-    constraint: Constraint,
-    sizes: Mapping[str, int],
-    validity: Validity,
-    limits: tuple[float, float] | None = None,
-    rows: Mapping[int, Sequence[int]] | None = None,
-    words: Sequence[str] = (),
-) -> Array:
-    """`limits` is the user's range; `rows` and `words` are the table rows and strings to aim at."""
-    dtype = draw.dtype
-    if dtype == "string":
-        return np.asarray(draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape), object)
-    with np.errstate(all="ignore"):
-        values = np.asarray(_values(draw, kind, constraint, sizes, validity, rows or {}))
-        if constraint.positions and limits is None and not constraint.tables:
-            values = np.abs(values)
-        if limits is not None:
-            values = _within(draw, values, kind, *limits)
-        if is_float(dtype):
-            largest = float_format(dtype).largest
-            if not np.abs(values).max(initial=0) <= largest:
-                values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
-        elif is_integer(dtype):
-            values = _as_integers(
-                values, dtype, asked_for=limits is not None or kind.at_numbers or kind.at_ends
-            )
-        elif dtype.startswith("complex"):
-            values = values + 1j * kind.floats(draw)
-        return np.asarray(values).astype(to_numpy("float32" if dtype == "any" else dtype))
+@frozen
+class Filling:
+    """One input to be filled with one kind of values."""
+
+    draw: Draw
+    kind: Distribution
+    constraint: Constraint
+    sizes: Mapping[str, int]
+    validity: Validity
+    rows: Mapping[int, Sequence[int]]
+    """By the length of a table, the rows to aim at."""
+
+    def array(self, limits: tuple[float, float] | None, words: Sequence[str]) -> Array:
+        """`limits` is the user's range, and `words` are the strings to aim at."""
+        draw, kind, dtype = self.draw, self.kind, self.draw.dtype
+        if dtype == "string":
+            chosen = draw.rng.choice(np.array([*_WORDS, *words], object), draw.shape)
+            return np.asarray(chosen, object)
+        with np.errstate(all="ignore"):
+            values = np.asarray(self._values())
+            if limits is not None:
+                values = _within(draw, values, kind, *limits)
+            elif self.constraint.positions and not self.constraint.tables:
+                values = np.abs(values)
+            if is_float(dtype):
+                most = float_format(dtype).largest
+                if not np.abs(values).max(initial=0) <= most:
+                    values = np.where(np.isfinite(values), np.clip(values, -most, most), values)
+            elif is_integer(dtype):
+                asked_for = limits is not None or kind.at_numbers or kind.at_ends
+                values = _as_integers(values, dtype, asked_for)
+            elif dtype.startswith("complex"):
+                values = values + 1j * kind.floats(draw)
+            return np.asarray(values).astype(to_numpy("float32" if dtype == "any" else dtype))
+
+    def _values(self) -> Array:
+        draw, kind, constraint = self.draw, self.kind, self.constraint
+        integral = is_integer(draw.dtype)
+        if constraint.mask and not draw.shape:
+            return draw.unit() < 0.5
+        # A float mask may just as well be additive, so it gets other values too.
+        surely = not is_float(draw.dtype) or kind.ordinary
+        if constraint.mask and (surely or (draw.rng.random() < 0.5 and kind is not LOWEST_MASK)):
+            return np.asarray(kind.masks(draw)) != 0
+        if constraint.tables:
+            return self._indices()
+        values = kind.integers(draw) if integral else kind.floats(draw)
+        if constraint.structural:
+            values = _counts(np.asarray(values), kind) if integral else 0.5 + np.abs(values) % 2.5
+        if self.validity >= Validity.BLIND:
+            values = np.abs(values) % 2 if integral else np.abs(values)
+        if self.validity >= Validity.DOMAINS and constraint.has_domain:
+            values = _folded_into(np.asarray(values, np.float64), constraint, integral)
+        return values
+
+    def _indices(self) -> Array:
+        draw, constraint = self.draw, self.constraint
+        first, count = index_range(constraint, self.sizes)
+        if draw.shape[-1:] != count.shape or len(count) == 1:
+            first, count = first.max(), count.min()
+        places = self.kind.indices(draw)
+        places = np.abs(places) % 1 if self.validity or constraint.positions else places
+        values = first + np.floor(places * count)
+        if self.validity >= Validity.BLIND:
+            values = first + np.abs(values) % np.minimum(count, 2)
+        lengths = ((dim, link) for table, link in constraint.tables for dim in table[:1])
+        aimed = [link.input_for(row) for dim, link in lengths for row in self.rows.get(dim, ())]  # type: ignore[arg-type]
+        if self.kind.at_numbers:
+            aimed += [n for n in draw.numbers if n == int(n)]
+        aimed = [n for n in aimed if np.max(first) <= n < np.min(first + count)]
+        return np.resize(aimed, draw.shape) if aimed else values
 
 
 def confined(array: Array, bounds: Bounds) -> Array:
@@ -95,36 +136,6 @@ def echoed(array: Array, rng: np.random.Generator) -> Array:
     if array.dtype.kind == "f":
         return np.asarray(np.nextafter(array, (array + steps).astype(array.dtype)))
     return np.asarray(array + steps.astype(array.dtype)) if array.dtype.kind in "iu" else array
-
-
-def _values(
-    draw: Draw,
-    kind: Distribution,
-    constraint: Constraint,
-    sizes: Mapping[str, int],
-    validity: Validity,
-    rows: Mapping[int, Sequence[int]],
-) -> Array:
-    integral = is_integer(draw.dtype)
-    if constraint.mask and not draw.shape:
-        return draw.unit() < 0.5
-    # A float mask may just as well be additive, so it gets other values too.
-    if constraint.mask and (
-        not is_float(draw.dtype)
-        or kind.ordinary
-        or (draw.rng.random() < 0.5 and kind is not LOWEST_MASK)
-    ):
-        return np.asarray(kind.masks(draw)) != 0
-    if constraint.tables:
-        return _indices(draw, kind, constraint, sizes, validity, rows)
-    values = kind.integers(draw) if integral else kind.floats(draw)
-    if constraint.structural:
-        values = _counts(np.asarray(values), kind) if integral else 0.5 + np.abs(values) % 2.5
-    if validity >= Validity.BLIND:
-        values = np.abs(values) % 2 if integral else np.abs(values)
-    if validity >= Validity.DOMAINS and constraint.has_domain:
-        values = _folded_into(np.asarray(values, np.float64), constraint, integral)
-    return values
 
 
 def _counts(values: Array, kind: Distribution) -> Array:
@@ -157,41 +168,10 @@ def index_range(constraint: Constraint, sizes: Mapping[str, int]) -> tuple[Array
         starts.append(np.ceil(np.minimum(*ends)))
         stops.append(np.floor(np.maximum(*ends)) + 1)
     if len({len(start) for start in starts}) > 1:
-        starts, stops = (
-            [x.max(keepdims=True) for x in starts],
-            [x.min(keepdims=True) for x in stops],
-        )
+        starts = [x.max(keepdims=True) for x in starts]
+        stops = [x.min(keepdims=True) for x in stops]
     first = np.max(starts, axis=0)
     return first, np.maximum(np.min(stops, axis=0) - first, 1)
-
-
-def _indices(
-    draw: Draw,
-    kind: Distribution,
-    constraint: Constraint,
-    sizes: Mapping[str, int],
-    validity: Validity,
-    rows: Mapping[int, Sequence[int]],
-) -> Array:
-    first, count = index_range(constraint, sizes)
-    if draw.shape[-1:] != count.shape or len(count) == 1:
-        first, count = first.max(), count.min()
-    places = kind.indices(draw)
-    values = first + np.floor(
-        (np.abs(places) % 1 if validity or constraint.positions else places) * count
-    )
-    if validity >= Validity.BLIND:
-        values = first + np.abs(values) % np.minimum(count, 2)
-    aimed = [
-        link.input_for(row)
-        for table, link in constraint.tables
-        for dim in table[:1]
-        for row in rows.get(dim, ())  # type: ignore[arg-type]
-    ]
-    if kind.at_numbers:
-        aimed += [n for n in draw.numbers if n == int(n)]
-    aimed = [n for n in aimed if np.max(first) <= n < np.min(first + count)]
-    return np.resize(aimed, draw.shape) if aimed else values
 
 
 def _within(draw: Draw, values: Array, kind: Distribution, low: float, high: float) -> Array:
@@ -208,9 +188,8 @@ def _within(draw: Draw, values: Array, kind: Distribution, low: float, high: flo
         keep |= inside.all() & (high - low <= 1)
         values = np.where(keep, values, spread)
     else:
-        values = np.where(
-            inside, values, low + np.abs(values) if low > -np.inf else high - np.abs(values)
-        )
+        mirrored = low + np.abs(values) if low > -np.inf else high - np.abs(values)
+        values = np.where(inside, values, mirrored)
     if is_float(draw.dtype):
         low, high = _inner_end(low, high, draw.dtype), _inner_end(high, low, draw.dtype)
     return np.clip(values, low, high)
@@ -237,8 +216,5 @@ def _as_integers(values: Array, dtype: str, asked_for: bool) -> Array:
         return values.clip(low, high)
     # The ends of a wide dtype have trials of their own, in which a wrap of `a` is looked for.
     span = high + 1 if high < 2**31 - 1 else (high + 1) // 16
-    return np.where(
-        (values < -span) | (values >= span),
-        np.fmod(values, span - 1) + span // 2 * np.sign(values),
-        values,
-    ).clip(low, high)
+    folded = np.fmod(values, span - 1) + span // 2 * np.sign(values)
+    return np.where((values < -span) | (values >= span), folded, values).clip(low, high)

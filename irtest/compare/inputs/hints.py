@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from attrs import frozen
 
+from irtest import ops
 from irtest.analysis.links import Links
 from irtest.compare.proof.graph import Pair, results_of
+from irtest.compare.rounding.distances import is_numeric
 from irtest.frontends.opaque_attributes import Attributes, attributes_of
-from irtest.ir import Binding, Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
+from irtest.ir import Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.walk import constants_in, opaque_calls
 
@@ -49,14 +53,9 @@ def find_hints(pair: Pair) -> Hints:
     in_a, in_b = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
     own = [n for n in (*in_b, *in_a) if (n in in_a) != (n in in_b)]
     shared = [n for n in (*in_a, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
-    return Hints(
-        own[:_MAX_NUMBERS],
-        list(dict.fromkeys(shared))[:_MAX_NUMBERS],
-        _edges(pair),
-        _differing_rows(pair),
-        _words(pair),
-        _differing_channels(pair),
-    )
+    own, shared = own[:_MAX_NUMBERS], list(dict.fromkeys(shared))[:_MAX_NUMBERS]
+    rows, channels = _differing_rows(pair), _differing_channels(pair)
+    return Hints(own, shared, _edges(pair), rows, _words(pair), channels)
 
 
 def _words(pair: Pair) -> list[str]:
@@ -108,9 +107,7 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
         if call.op.role is Role.EXACT or call.op.domains or call.op.role is Role.CONVERTS:
             small = (c for c in constants_in([binding]) if c.data.size <= _SMALL_CONSTANT)
             tipping = [n for constant in small for n in _as_numbers(constant.data)] + [0.0]
-            if call.op.role is Role.CONVERTS or any(
-                t.repeats and t.operand is None for t in call.op.thresholds
-            ):
+            if call.op.role is Role.CONVERTS or call.op.rounds_to_whole:
                 tipping += _ROUNDING_EDGES
             for link in (link for atom in call.operands for link in links.to_inputs(atom)):
                 inputs = (link.input_for(n) for n in tipping)
@@ -118,50 +115,50 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
     return {param: list(values)[:_MAX_NUMBERS] for param, values in found.items()}
 
 
-def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[Array, int]]]:
-    """The one-sided constants that rows are picked from, by type, each with its axis."""
-    found: dict[object, list[tuple[Array, int]]] = defaultdict(list)
-    for binding in walk.all_bindings(bindings):
-        call = binding.value
-        if isinstance(call, Call) and call.op.picks_rows:
-            table = call.operands[0]
-            if isinstance(table, Constant) and table in pair.own_constants:
-                axes = call.operands[3] if len(call.operands) > 3 else None
-                axis = (
-                    int(axes.data.flat[0])
-                    if isinstance(axes, Constant)
-                    else call.attrs.get("axis", 0)
-                )
-                if table.data.ndim and table.data.size and table.data.dtype.kind not in "OUS":
-                    found[table.type].append((table.data, axis))
-    return found
+def _like_constants(
+    pair: Pair, axis_of: Callable[[Call], tuple[Any, int]]
+) -> Iterator[tuple[Array, Array]]:
+    """The one-sided constants in pairs of one type, each with the axis of its use first."""
+    found: dict[object, tuple[list[Array], list[Array]]] = defaultdict(lambda: ([], []))
+    for at, side in enumerate((pair.a, pair.b)):
+        for call in (x.value for x in walk.all_bindings(side.bindings)):
+            atom, axis = axis_of(call) if isinstance(call, Call) else (None, 0)
+            is_own = atom in pair.own_constants
+            if (
+                isinstance(atom, Constant)
+                and is_own
+                and atom.data.size > 1
+                and is_numeric(atom.data)
+            ):
+                found[atom.type][at].append(np.moveaxis(atom.data, axis, 0))
+    return (twins for sides in found.values() for twins in zip(*sides, strict=False))
+
+
+def _table_of(call: Call) -> tuple[Any, int]:
+    axes = call.operands[3] if call.op is ops.slice else None
+    axis = int(axes.data.flat[0]) if isinstance(axes, Constant) else call.attrs.get("axis", 0)
+    return call.operands[0] if call.op.picks_rows else None, axis
+
+
+def _weight_of(call: Call) -> tuple[Any, int]:
+    """A convolution's weight has its input channels second, and a matrix first."""
+    rank = types.leaves(call.operands[-1].type)[0].rank or 0 if call.op.is_product else 0
+    return call.operands[-1] if rank > 1 else None, int(rank > 2)
 
 
 def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
-    in_a, in_b = (_tables(side.bindings, pair) for side in (pair.a, pair.b))
     found: dict[int, list[int]] = defaultdict(list)
-    for type_ in (type_ for type_ in in_a if type_ in in_b):
-        for (p, axis), (q, _) in zip(in_a[type_], in_b[type_], strict=False):
-            found[p.shape[axis]].extend(odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
+    for p, q in _like_constants(pair, _table_of):
+        found[len(p)] += _odd_rows(p, q) if p.shape == q.shape else []
     return dict(found)
 
 
 def _differing_channels(pair: Pair) -> list[tuple[int, int]]:
-    def weights(side: Body) -> dict[object, Array]:
-        calls = (x.value for x in side.bindings if isinstance(x.value, Call))
-        found = (call.operands[-1] for call in calls if call.op.is_product)
-        own = (w for w in found if isinstance(w, Constant) and w in pair.own_constants)
-        # A convolution's weight has its input channels second, and a matrix first.
-        return {
-            w.type: np.moveaxis(w.data, int(w.data.ndim > 2), 0) for w in own if w.data.ndim > 1
-        }
-
-    in_a, in_b = weights(pair.a), weights(pair.b)
-    like = [(in_a[type_], in_b[type_]) for type_ in in_a if type_ in in_b]
-    return [(len(p), row) for p, q in like[:2] if p.size for row in odd_rows(p, q)[:2]]
+    weights = islice(_like_constants(pair, _weight_of), 2)
+    return [(len(p), row) for p, q in weights for row in _odd_rows(p, q)[:2]]
 
 
-def odd_rows(p: Array, q: Array) -> list[int]:
+def _odd_rows(p: Array, q: Array) -> list[int]:
     """The rows whose change stands out; a scale folded into the table changes them all alike."""
     changes = []
     step = max((1 << 18) // max(p[0].size, 1), 1)

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -14,8 +13,8 @@ from attrs import evolve, field, frozen
 from irtest.analysis.size_space import Sizes, SizeSpace
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.constraints import Constraint
-from irtest.compare.inputs.distributions import Distribution, Draw
-from irtest.compare.inputs.filling import Validity, confined, echoed, fill
+from irtest.compare.inputs.distributions import AT_NUMBERS, NORMAL, UNMASKED, Distribution, Draw
+from irtest.compare.inputs.filling import Filling, Validity, confined, echoed
 from irtest.compare.inputs.hints import find_hints, size_hints
 from irtest.compare.inputs.sizes import (
     MAX_HINT,
@@ -43,7 +42,6 @@ _LONG = 1024
 # Element counts of a whole run: above the first a trial is heavy, and the others cap larger sizes.
 _HEAVY, _ROOM_IF_SHARED, _ROOM_IF_OWN = 4_000_000, 1_000_000, 40_000_000
 
-T = TypeVar("T")
 Attempt = Callable[[Trial], Outcome]
 
 
@@ -164,19 +162,12 @@ class Planner:
     def _find_base(self, attempt: Attempt) -> Iterator[tuple[Trial, Outcome]]:
         if self.base is not None:
             return
-        tries = [(distributions.NORMAL, validity) for validity in Validity] + [
-            (distributions.HARMLESS, Validity.DOMAINS)
-        ]
+        cares = [care for care in Validity if self._has_domains or care is not Validity.DOMAINS]
+        tries = [*((NORMAL, care) for care in cares), (distributions.HARMLESS, Validity.DOMAINS)]
         blocked: list[bool] = []
         for sizes in self._starts():
             for kind, validity in tries:
-                if kind is distributions.NORMAL and validity is not Validity.NONE and blocked[-1]:
-                    continue
-                if (
-                    validity is Validity.DOMAINS
-                    and kind is distributions.NORMAL
-                    and not self._has_domains
-                ):
+                if kind is NORMAL and validity is not Validity.NONE and blocked[-1]:
                     continue
                 trial = self.draw(TrialPlan([kind], sizes), validity)
                 outcome = attempt(trial)
@@ -199,34 +190,20 @@ class Planner:
             table[1:1] = distributions.NONFINITE
         aimed, later = self._size_variations(base)
         second = later[0] if later and self.elements(later[0]) <= _HEAVY else base
-        by_kind = [
-            TrialPlan([kind], second if at % 3 == 2 else base) for at, kind in enumerate(table)
-        ]
-        by_kind[5:5] = [TrialPlan([distributions.AT_NUMBERS], base)]
+        by_kind = [TrialPlan([k], second if at % 3 == 2 else base) for at, k in enumerate(table)]
+        by_kind[5:5] = [TrialPlan([AT_NUMBERS], base)]
         by_kind[8:8] = self._pointed_steps(base)
-        if any(self.hints.edges.values()):
-            by_kind += [TrialPlan([distributions.AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
-        for number in self.hints.own_numbers[:_AIMED_NUMBERS]:
-            by_kind += [TrialPlan([k], base, [number]) for k in distributions.AROUND_A_NUMBER]
-        by_kind += [
-            TrialPlan([distributions.ONE_NUMBER], base)
-            for _ in self.hints.shared_numbers[:_AIMED_NUMBERS]
-        ]
+        by_kind += self._steps_at_numbers(base)
         if any(constraint.tables for constraint in self.constraints.values()):
             by_kind += [TrialPlan([kind], base, unconstrained=True) for kind in table[:2]]
-        steps = [TrialPlan([distributions.UNMASKED], later[0] if later else base)]
-        steps += (
-            [TrialPlan([distributions.UNMASKED], base, at_rows=True)] if self.hints.rows else []
-        )
-        by_size = _interleaved(
-            [TrialPlan([distributions.UNMASKED], sizes) for sizes in aimed]
-            + [TrialPlan([distributions.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]],
-            [TrialPlan([distributions.NORMAL], sizes) for sizes in later[1:]],
-            2,
-        )
-        steps += _interleaved(by_kind, by_size, 2)
+        steps = [TrialPlan([UNMASKED], later[0] if later else base)]
+        steps += [TrialPlan([UNMASKED], base, at_rows=True)] if self.hints.rows else []
+        at_hints = [TrialPlan([UNMASKED], sizes) for sizes in aimed]
+        at_hints += [TrialPlan([distributions.RISING], sizes) for sizes in aimed[:_AIMED_NUMBERS]]
+        by_size = _interleaved(at_hints, [TrialPlan([NORMAL], sizes) for sizes in later[1:]])
+        steps += _interleaved(by_kind, by_size)
         if ordinary_only:
-            table = [distributions.NORMAL, distributions.UNMASKED]
+            table = [NORMAL, UNMASKED]
             steps = [step for step in steps if step.kinds[0] in table or step.kinds[0].ordinary]
             steps = [step for step in steps if not (step.unconstrained or step.channel)]
             if self.options.lossy and any(c.mask for c in self.constraints.values()):
@@ -234,21 +211,28 @@ class Planner:
         self.planned = 1 + len(steps) + (4 if ordinary_only else self.setting.mixed_trials)
         yield from steps
         small = [base, *(s for s in later if self.elements(s) <= 4 * self.elements(base))]
-        calm = [distributions.NORMAL, *(kind for kind in table if not kind.near_float_limits)]
+        calm = [NORMAL, *(kind for kind in table if not kind.near_float_limits)]
         rng = np.random.default_rng(self.options.seed)
         while True:
             chosen = [calm[at] for at in rng.integers(len(calm), size=rng.integers(1, 3))]
             yield TrialPlan(chosen, small[rng.integers(len(small))])
 
+    def _steps_at_numbers(self, base: Sizes) -> Iterator[TrialPlan]:
+        if any(self.hints.edges.values()):
+            yield from [TrialPlan([AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
+        for number in self.hints.own_numbers[:_AIMED_NUMBERS]:
+            yield from (TrialPlan([kind], base, [number]) for kind in distributions.AROUND_A_NUMBER)
+        for _ in self.hints.shared_numbers[:_AIMED_NUMBERS]:
+            yield TrialPlan([distributions.ONE_NUMBER], base)
+
     def _pointed_steps(self, base: Sizes) -> list[TrialPlan]:
         """The trials that only some inputs call for."""
-        steps = [TrialPlan([distributions.NORMAL], base, channel=c) for c in self.hints.channels]
+        steps = [TrialPlan([NORMAL], base, channel=c) for c in self.hints.channels]
         free = [p for p in self.pair.params if p not in self.setting.ranges]
         masks = [param for param in free if self.constraints[param].additive]
         steps += [TrialPlan([distributions.LOWEST_MASK], base, only=param) for param in masks[:3]]
-        if any(
-            is_integer(tensor_type(p).dtype) and self.constraints[p] == Constraint() for p in free
-        ):
+        unbound = (param for param in free if self.constraints[param] == Constraint())
+        if any(is_integer(tensor_type(param).dtype) for param in unbound):
             steps += [TrialPlan([distributions.INTEGER_ENDS], base)] * 4
         return steps
 
@@ -270,9 +254,8 @@ class Planner:
 
         heavy = self.elements(base) > _HEAVY
         second = space.with_size(base, space.symbols[0], 2) if heavy else second_start(space)
-        later = fitting(
-            itertools.chain([second], plain_variations(space, base, names)), _ROOM_IF_SHARED
-        )
+        plain = itertools.chain([second], plain_variations(space, base, names))
+        later = fitting(plain, _ROOM_IF_SHARED)
         short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
         aimed = fitting(around(space, base, names, short), _ROOM_IF_OWN)
         aimed += fitting(around(space, base, names, long), _HEAVY)
@@ -283,7 +266,7 @@ class Planner:
         """Two more ordinary trials, unlike in sizes and values."""
         base = self.base or sizes
         other = next(iter(self._size_variations(base)[1]), base)
-        kinds = distributions.NORMAL, distributions.DISTRIBUTIONS[0]
+        kinds = NORMAL, distributions.DISTRIBUTIONS[0]
         return list(map(self.plain, (base, other), kinds))
 
     def draw(self, step: TrialPlan, validity: Validity = Validity.NONE) -> Trial:
@@ -300,14 +283,14 @@ class Planner:
                 arrays.append(self.setting.held[param])
                 continue
             kind = step.kinds[int(rng.integers(len(step.kinds)))]
-            kind = kind if step.only in (None, param) else distributions.NORMAL
+            kind = kind if step.only in (None, param) else NORMAL
             draw = Draw(rng, shape, tensor_type(param).dtype, self._numbers(param, step))
             constraint = self.constraints[param]
             if step.unconstrained:
                 constraint = evolve(constraint, tables=[])
-            rows = self.hints.rows if step.at_rows else None
-            ends = self.setting.ranges.get(param)
-            array = fill(draw, kind, constraint, step.sizes, validity, ends, rows, self.hints.words)
+            rows, ends = self.hints.rows if step.at_rows else {}, self.setting.ranges.get(param)
+            filling = Filling(draw, kind, constraint, step.sizes, validity, rows)
+            array = filling.array(ends, self.hints.words)
             if kind.echoes and ends is None and constraint == Constraint():
                 alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
                 array = echoed(next(alike, array), rng)
@@ -319,20 +302,8 @@ class Planner:
                 limits.hold(array)
             arrays.append(array)
             used.append(kind)
-        used = used or [distributions.NORMAL]
-        name = " and ".join(dict.fromkeys(kind.name for kind in used))
-        ordinary = all(kind.ordinary for kind in used) and not (step.unconstrained or step.channel)
-        at_ends = any(kind.at_ends for kind in used)
-        near_float_limits = any(kind.near_float_limits for kind in used) or (
-            not at_ends and any(map(is_astronomical, arrays))
-        )
-        # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
-        near_float_limits |= (
-            not ordinary and len(set(used)) > 1 and any(map(_is_large_for_half, arrays))
-        )
-        return Trial(
-            tuple(arrays), step.sizes, name, ordinary, near_float_limits, at_integer_ends=at_ends
-        )
+        is_plain = not (step.unconstrained or step.channel)
+        return _trial_of(tuple(arrays), step.sizes, used or [NORMAL], is_plain)
 
     def ordinary_draws(self) -> Iterator[Trial]:
         """The ordinary trials of the plan, for a caller who has no use for their validity."""
@@ -340,7 +311,7 @@ class Planner:
             steps = list(itertools.islice(self._steps(self.base, True), _MOST_ORDINARY))
             yield from (self.draw(step, self.validity) for step in steps[: self.planned])
 
-    def plain(self, sizes: Mapping[str, int], kind: Distribution = distributions.UNMASKED) -> Trial:
+    def plain(self, sizes: Mapping[str, int], kind: Distribution = UNMASKED) -> Trial:
         """A valid trial of one kind: by default an ordinary one, in which nothing is masked."""
         return self.draw(TrialPlan([kind], dict(sizes)), self.validity)
 
@@ -362,12 +333,11 @@ class Planner:
             and array.size > 1
             and (array == 1).all()
         ]
-        arrays = [np.zeros_like(x) if at in masks else x for at, x in enumerate(trial.arrays)]
-        for at, param in enumerate(self.pair.params):
-            if at in masks and param in self.setting.bounds:
-                arrays[at] = confined(arrays[at], self.setting.bounds[param])
+        inner, params = self.setting.bounds, self.pair.params
+        zeros = {at: np.zeros_like(trial.arrays[at]) for at in masks}
+        zeros |= {at: confined(zeros[at], inner[params[at]]) for at in masks if params[at] in inner}
         kind = "masks that are all zero"
-        return evolve(trial, arrays=tuple(arrays), kind=kind, ordinary=False) if masks else None
+        return trial.replaced(zeros, kind=kind, ordinary=False) if masks else None
 
     def _numbers(self, param: Var, step: TrialPlan) -> Sequence[float]:
         if step.numbers is not None:
@@ -388,6 +358,19 @@ class Planner:
             max(size, 0) if isinstance(size := dims.substitute(dim, sizes), int) else 1
             for dim in shape
         )
+
+
+def _trial_of(
+    arrays: tuple[Array, ...], sizes: Sizes, kinds: Sequence[Distribution], is_plain: bool
+) -> Trial:
+    name = " and ".join(dict.fromkeys(kind.name for kind in kinds))
+    ordinary = is_plain and all(kind.ordinary for kind in kinds)
+    at_ends = any(kind.at_ends for kind in kinds)
+    near_limits = any(kind.near_float_limits for kind in kinds)
+    near_limits |= not at_ends and any(map(is_astronomical, arrays))
+    # In float16, large inputs beside tiny ones are enough to overflow a regrouping.
+    near_limits |= not ordinary and len(set(kinds)) > 1 and any(map(_is_large_for_half, arrays))
+    return Trial(arrays, sizes, name, ordinary, near_limits, at_integer_ends=at_ends)
 
 
 def _one_channel(array: Array, count: int, channel: int) -> Array:
@@ -413,9 +396,7 @@ def _is_large_for_half(array: Array) -> bool:
     return array.dtype == np.float16 and bool((np.abs(array) > 32).any())
 
 
-def _interleaved(major: list[T], minor: list[T], stride: int) -> list[T]:
-    """`stride` of `major`, then one of `minor`, and so on until both run out."""
-    merged: list[T] = []
-    for at in range(max(math.ceil(len(major) / stride), len(minor))):
-        merged += major[at * stride : (at + 1) * stride] + minor[at : at + 1]
-    return merged
+def _interleaved(major: list[TrialPlan], minor: list[TrialPlan]) -> list[TrialPlan]:
+    """Two of `major`, then one of `minor`, and so on until both run out."""
+    rounds = range(max(len(major), len(minor)))
+    return [step for at in rounds for step in (*major[2 * at : 2 * at + 2], *minor[at : at + 1])]

@@ -55,7 +55,7 @@ class Coincidences(Obligation):
     def trials(self, solver: Solver) -> Iterator[Trial]:
         budgets, pairs = solver.budgets, islice(self._pairs(solver.graph), _MOST_PAIRS)
         frugal = evolve(budgets, solving=budgets.pushing, climbing=budgets.pushing)
-        for first, second in takewhile(solver.while_within(budgets.climbing), pairs):
+        for first, second in takewhile(solver.meter.allowing(budgets.climbing), pairs):
             self.sought, self.watched = (first, second), {first.gate.at, second.gate.at}
             aiming = evolve(solver, start=_start(solver, first), budgets=frugal)
             found = aiming.outcome(second.gate, second.side, partial(_places, solver, first))

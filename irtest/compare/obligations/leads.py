@@ -71,8 +71,8 @@ def _long_inputs(lengths: Sequence[int], room: int, solver: Solver) -> Iterator[
 
 def _every_size(solver: Solver) -> Iterator[Trial]:
     for along in solver.along_each_symbol():
-        found = filter(None, map(along, takewhile(solver.while_within(), _SWEPT)))
-        yield from map(solver.planner.plain, found)
+        lengths = takewhile(solver.meter.allowing(solver.budgets.solving), _SWEPT)
+        yield from map(solver.planner.plain, filter(None, map(along, lengths)))
 
 
 def at_seams(param: int, axis: int, cuts: Sequence[int], solver: Solver) -> Iterator[Trial]:

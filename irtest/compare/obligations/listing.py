@@ -107,11 +107,9 @@ def _thresholds(call: Call) -> list[float]:
 
 
 def _quantises(expr: Expr | None) -> bool:
-    if not isinstance(expr, Call):
-        return False
-    if expr.op is ops.cast:
+    if isinstance(expr, Call) and expr.op is ops.cast:
         return expr.attrs["dtype"] not in ("float16", "bfloat16", "float32", "float64")
-    return any(threshold.repeats for threshold in expr.op.thresholds)
+    return isinstance(expr, Call) and expr.op.rounds_to_whole
 
 
 def _outline(binding: Binding) -> Hashable:

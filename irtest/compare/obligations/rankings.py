@@ -86,7 +86,7 @@ def _each_winning(call: Call, solver: Solver) -> Iterator[Trial]:
     found = solver.values(call.operands[:1], solver.start)
     count = found[0].shape[call.attrs["axis"]] if found else 0
     order = sorted(range(count), key=lambda index: min(index, count - 1 - index))
-    for index in takewhile(solver.while_within(solver.budgets.uncut_graph.work), order):
+    for index in takewhile(solver.meter.allowing(solver.budgets.uncut_graph.work), order):
         yield from _winning(call, index, solver)
 
 

@@ -10,9 +10,21 @@ from itertools import islice
 from attrs import field, frozen
 
 from irtest.analysis.dataflow import Dataflow
-from irtest.ir import Role, dims, walk
+from irtest.ir import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    Constant,
+    Role,
+    ShapeExpr,
+    TupleExpr,
+    Var,
+    dims,
+    walk,
+)
 from irtest.ir.dtypes import float_format, is_float, is_integer
-from irtest.ir.expr import Atom, Binding, Block, Body, Call, Constant, ShapeExpr, TupleExpr, Var
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
@@ -79,8 +91,7 @@ class Pair:
                 rounded.update([var] if reads_rounded or walk.bodies_of(expr) else [])
                 continue
             role, floats = expr.op.role, all(is_float(leaf.dtype) for leaf in leaves(var.type))
-            jumps = any(t.jumps and "f" in t.kinds for t in expr.op.thresholds)
-            jumps |= role is Role.CONVERTS or not (floats or role is Role.MOVES)
+            jumps = expr.op.jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
             found += [var] if reads_rounded and jumps else []
             if floats and (reads_rounded or role not in (Role.MOVES, Role.EXACT, Role.CONVERTS)):
                 rounded.add(var)
@@ -101,11 +112,8 @@ class Pair:
     def differing(self) -> list[Binding]:
         """The bindings that only one side runs."""
         in_a, in_b = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
-        return [
-            binding
-            for binding in (*self.a.bindings, *self.b.bindings)
-            if (binding.var in in_a) != (binding.var in in_b)
-        ]
+        own = in_a ^ in_b
+        return [binding for binding in (*self.a.bindings, *self.b.bindings) if binding.var in own]
 
     @cached_property
     def exact_outputs(self) -> list[bool]:
@@ -144,14 +152,8 @@ class Pair:
     @cached_property
     def twin_operands(self) -> frozenset[tuple[str, Atom]]:
         """By its label, what an opaque op reads on both sides."""
-        a, b = (
-            {
-                (call.attrs["label"], x)
-                for call in opaque_calls(side.bindings)
-                for x in call.operands
-            }
-            for side in (self.a, self.b)
-        )
+        calls = (opaque_calls(side.bindings) for side in (self.a, self.b))
+        a, b = ({(c.attrs["label"], x) for c in side for x in c.operands} for side in calls)
         return frozenset(a & b)
 
     @cached_property

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from attrs import define
 
 from irtest.base.errors import RunError
 from irtest.compare.proof.graph import Pair
@@ -62,24 +63,22 @@ class Weighed(NamedTuple):
     exceeds: Array
 
 
+@define(eq=False, slots=False)
 class Measurement:
     """One trial on which `a` has run, and the wider runs that it takes to judge `b` there."""
 
-    def __init__(
-        self,
-        pair: Pair,
-        meter: Meter,
-        cache: WeightCache,
-        trial: Trial,
-        inputs: Outputs,
-        a: Outputs,
-        nonfinite: bool = False,
-    ) -> None:
-        self.pair, self.meter, self.cache, self.nonfinite = pair, meter, cache, nonfinite
-        self.trial, self.inputs, self.a = trial, inputs, a
-        self.oracle_a, self.oracle_b = RangeTrackingOracle(meter, cache), Oracle(meter, cache)
-        self.most_runs = MOST_RUNS
-        self.costly = False
+    pair: Pair
+    meter: Meter
+    cache: WeightCache
+    trial: Trial
+    inputs: Outputs
+    a: Outputs
+    nonfinite: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        self.oracle_a = RangeTrackingOracle(self.meter, self.cache)
+        self.oracle_b = Oracle(self.meter, self.cache)
+        self.most_runs, self.costly = MOST_RUNS, False
         self.excused: list[Weighed] = []
         """The gaps in value that have passed for rounding."""
 
@@ -196,10 +195,8 @@ class Measurement:
 
         def enough(runs: int) -> bool:
             left = [x for x in weigh() if x.exceeds.any()]
-            early = self.costly and runs >= least
-            return not left or (
-                early and any(x.gaps.max() > _DWARFS * x.allowed.max() for x in left)
-            )
+            is_plain = any(x.gaps.max() > _DWARFS * x.allowed.max() for x in left)
+            return not left or (self.costly and runs >= least and is_plain)
 
         widen_until(spreads, run, enough, self.most_runs)
         if any(spread.failed > 3 * spread.runs for spread in spreads):
@@ -219,26 +216,20 @@ class Measurement:
             return [item.pick(side) for side in self._jittered(number) for item in items]
 
         def weigh() -> list[Weighed]:
-            rows = zip(items, gaps, of_a, of_b, strict=True)
-            limits = (
-                (x, g, p.allowance(g) + q.allowance(g) + VALUE_ULPS * x.ulp) for x, g, p, q in rows
-            )
-            return [Weighed(item, gap, limit, gap > limit) for item, gap, limit in limits]
+            found = []
+            for item, gap, p, q in zip(items, gaps, of_a, of_b, strict=True):
+                allowed = p.allowance(gap) + q.allowance(gap) + VALUE_ULPS * item.ulp
+                found.append(Weighed(item, gap, allowed, gap > allowed))
+            return found
 
         self.excused = self._weigh([*of_a, *of_b], run, weigh)
         if self.pair.has_own_opaque or self.trial.near_float_limits:
             # Rounding is in the oracle too: an opaque call's own, or that of exp(1e-25) to 1.
             left = [np.where(x.exceeds, x.gaps, 0) for x in self.excused]
             wider = self.beyond_spread(LoopNoise, [(item, a) for item, a, _ in exact], left)
-            self.excused = [
-                Weighed(
-                    x.item,
-                    x.gaps,
-                    np.where(x.exceeds, np.maximum(x.allowed, y.allowed), x.allowed),
-                    y.exceeds,
-                )
-                for x, y in zip(self.excused, wider, strict=True)
-            ]
+            for x, y in zip(self.excused, wider, strict=True):
+                np.maximum(x.allowed, y.allowed, out=x.allowed, where=x.exceeds)
+                x.exceeds[:] = y.exceeds
         return _worst("values", self.excused)
 
     def _accuracy(self, exact: list[tuple[Mismatch, Array, Array]]) -> Discrepancy | None:

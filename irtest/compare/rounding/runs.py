@@ -56,6 +56,11 @@ class Trial:
 class Meter:
     spent: float = 0.0
 
+    def allowing(self, work: float) -> Callable[..., bool]:
+        """A test, fit for `takewhile`, that holds until this much more is spent."""
+        stop = self.spent + work
+        return lambda *_: self.spent < stop
+
 
 def terms_per_result(call: Call, operands: Sequence[Value], result: Value) -> int:
     """How many terms an op that sums adds up for each element of its result."""

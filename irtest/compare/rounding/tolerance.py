@@ -149,8 +149,7 @@ class _Blurred(PlainRun):
         self.options, self.rng = options, np.random.default_rng(run)
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
-        jumps = any(threshold.jumps for threshold in call.op.thresholds)
-        if jumps or not all(is_float(leaf.dtype) for leaf in leaves(var.type)):
+        if call.op.jumps or not all(is_float(leaf.dtype) for leaf in leaves(var.type)):
             pairs = zip(call.operands, operands, strict=True)
             operands = [self._moved(x) if isinstance(atom, Var) else x for atom, x in pairs]
         return self.compute(call, operands)

@@ -49,6 +49,7 @@ class Search:
         self.budgets, self.planner = problem.budgets, problem.planner()
         self.partition = Partition(problem, self.meter)
         self.whole = Exploration(self._attempt, self.planner, [], self.meter, self.budgets)
+        self._skimming = SkimmingJudge(problem.pair, self.meter, problem.options.nonfinite)
         self._folded: list[Binding] = []
         self._witness: Witness | None = None
         self._before = 0.0
@@ -59,17 +60,15 @@ class Search:
             open_ = self._search()
         except CannotRun as error:
             open_, self.whole.tally.blocked["b"] = [], Blocked(str(error), "b")
-        tally, witness = self.whole.tally, self._witness
+        tally, witness, coverage = self.whole.tally, self._witness, self._coverage()
         if witness is not None:
             return Conclusion(
-                tally, self._coverage(), evolve(witness, number=witness.number or tally.valid)
+                tally, coverage, evolve(witness, number=witness.number or tally.valid)
             )
         doubt = doubts.about_trials(self.problem, tally)
         if doubt is None and open_:
             doubt = doubts.about_obligations(open_)
-        return Conclusion(
-            tally, self._coverage(), None, doubt, open_, self._margins(), bool(self._folded)
-        )
+        return Conclusion(tally, coverage, None, doubt, open_, self._margins(), bool(self._folded))
 
     def first_witness(self) -> Witness | None:
         """For graphs that are known to differ on every input."""
@@ -115,7 +114,7 @@ class Search:
         """Where the graphs are cheap, they are the widest scope of every region."""
         problem = self.problem
         is_scope = (
-            problem.can_be_cut and problem.generates and self._is_cheap(problem.pair.bindings, None)
+            problem.can_be_cut and problem.generates and self._is_cheap(problem.pair.bindings)
         )
         return obligations_of(problem.pair, known_to_differ=True) if is_scope else []
 
@@ -128,21 +127,18 @@ class Search:
             return []
         return folded_ops(problem.graph, problem.in_a, problem.in_b)
 
-    def _is_cheap(self, bindings: Sequence[Binding], trial: Trial | None) -> bool:
+    def _is_cheap(self, bindings: Sequence[Binding], trial: Trial | None = None) -> bool:
         known = trial.sizes if trial else self.problem.setting.sizes
         sizes = known or next(starts(self.problem.space), None)
         share = len(bindings) / max(len(self.problem.pair.bindings), 1)
         elements = 0 if sizes is None else self.planner.elements(sizes) * share
-        weights = self.problem.pair.weight_count
-        return (
-            len(bindings) * _PER_OP + elements * _PER_ELEMENT + weights * _PER_WEIGHT
-            <= self.budgets.cheap_run
-        )
+        work = len(bindings) * _PER_OP + elements * _PER_ELEMENT
+        return work + self.problem.pair.weight_count * _PER_WEIGHT <= self.budgets.cheap_run
 
     @cached_property
     def is_cheap(self) -> bool:
         """Whether the ops that differ can all be jittered at once, at plain sizes."""
-        return self._is_cheap(self.problem.pair.differing, None)
+        return self._is_cheap(self.problem.pair.differing)
 
     def _budget(self) -> Budget:
         if not self.problem.can_be_cut:
@@ -158,11 +154,7 @@ class Search:
             return Invalid(f"the sizes must satisfy {broken}")
         self._before = self.meter.spent
         skims = problem.can_be_cut and not self._is_cheap(problem.pair.differing, trial)
-        judge = (
-            SkimmingJudge(problem.pair, self.meter, problem.options.nonfinite)
-            if skims
-            else self.judge
-        )
+        judge = self._skimming if skims else self.judge
         outcome = as_written(problem, trial, judge(trial, watch))
         if skims and isinstance(outcome, Differs) and outcome.discrepancy.problem == "values":
             return self._after_gross_gap(trial, outcome)
@@ -220,7 +212,7 @@ class Search:
         if not problem.generates:
             return tally.clearing == tally.valid
         enough = tally.valid >= self.budgets.cheap_graph.least
-        return enough and not tally.is_loose and self._is_cheap(problem.pair.bindings, None)
+        return enough and not tally.is_loose and self._is_cheap(problem.pair.bindings)
 
     def _margins(self) -> list[Margin]:
         margins, whole = list(self.partition.margins), self.whole.tally.margin
@@ -237,13 +229,6 @@ class Search:
         if self._folded:
             tested &= {binding.var for binding in self._folded}
         elif regions:
-            tested &= {
-                x.var
-                for region in regions
-                for x in region.pair.b.bindings
-                if isinstance(x.value, Call)
-            }
-        made, valid = whole.tally.made, whole.tally.valid
-        return Coverage(
-            made, valid, len(ops) - len(tested), len(tested), len(regions), partition.trials
-        )
+            tested &= {x.var for region in regions for x in region.pair.b.bindings}
+        made, valid, proved = whole.tally.made, whole.tally.valid, len(ops) - len(tested)
+        return Coverage(made, valid, proved, len(tested), len(regions), partition.trials)

@@ -46,12 +46,8 @@ def drawn_trials(
         if stage:
             planner.options.report_progress(stage, int(100 * done), 100)
         overspent = not count and used >= 4 and made >= 3 * budget.least
-        if (
-            done >= 1
-            or overspent
-            or made >= 3 * max(wanted, 16)
-            or blocked >= _MOST_BLOCKED + valid
-        ):
+        is_hopeless = made >= 3 * max(wanted, 16) or blocked >= _MOST_BLOCKED + valid
+        if done >= 1 or overspent or is_hopeless:
             return
 
 
@@ -131,15 +127,15 @@ class Exploration:
     def drawn(self, budget: Budget, count: int | None = None, stage: str = "") -> Tried:
         lossy = self.planner.options.lossy
         tried = drawn_trials(self.planner, self.attempt, self.meter, budget, count, lossy, stage)
-        return tried if lossy else self._with_flipped_masks(tried)
+        return self._with_flipped_masks(tried)
 
     def _with_flipped_masks(self, tried: Tried) -> Tried:
         """Few trials are made at each large size, so one with full masks is made again without."""
-        largest = dict(self.tally.largest_sizes)
+        largest, lossy = dict(self.tally.largest_sizes), self.planner.options.lossy
         for trial, outcome in tried:
             yield trial, outcome
             grew = any(size > largest.get(name, size) for name, size in trial.sizes.items())
-            if grew and (flipped := self.planner.with_masks_flipped(trial)):
+            if grew and not lossy and (flipped := self.planner.with_masks_flipped(trial)):
                 yield flipped, self.attempt(flipped)
             largest = dict(self.tally.largest_sizes)
 
@@ -156,18 +152,16 @@ class Exploration:
         chosen = self.obligations if obligations is None else obligations
         if not self.tally.kept or all(obligation.settled for obligation in chosen):
             return
-        solver, known = self.solver(may_stretch), bounds()
-        tried = self._aimed_at(chosen, solver, known)
-        yield from tried if self.planner.options.lossy else self._with_flipped_masks(tried)
+        yield from self._with_flipped_masks(
+            self._aimed_at(chosen, self.solver(may_stretch), bounds())
+        )
 
     def _aimed_at(self, chosen: Sequence[Obligation], solver: Solver, known: ValueBounds) -> Tried:
-        stop = self.meter.spent + self.budgets.aiming
+        has_budget = self.meter.allowing(self.budgets.aiming)
         for obligation in sorted(chosen, key=lambda obligation: not obligation.required):
             obligation.settled = obligation.settled or obligation.is_ruled_out(known, solver)
             trials = iter(() if obligation.settled else obligation.trials(solver))
-            while (
-                not obligation.settled and self.meter.spent < stop and (trial := next(trials, None))
-            ):
+            while not obligation.settled and has_budget() and (trial := next(trials, None)):
                 yield trial, self.attempt(trial, obligation)
 
 

@@ -55,9 +55,8 @@ class Lifting:
         graph, params = self.problem.graph, region.pair.params
         before = graph.pair((), (), params).prefix
         arrays = PlainRun(self.meter).run(before, witness.trial.arrays, witness.trial.sizes)
-        return evolve(
-            witness, site=site_within(region, evolve(witness.trial, arrays=arrays), self.meter)
-        )
+        reached = evolve(witness.trial, arrays=arrays)
+        return evolve(witness, site=site_within(region, reached, self.meter))
 
     def lift(
         self, scope: Region, differing: Trial, graph: Graph, most: int | None = None
@@ -66,34 +65,26 @@ class Lifting:
         problem, frontier = self.problem, scope.pair.a.params
         real = evolve(scope.pair, prefix=graph.pair((), (), frontier).prefix)
         region = evolve(scope, pair=evolve(real, prefix=body_of(frontier, (), frontier)))
-        setting = (
-            problem.setting
-            if problem.samples
-            else evolve(problem.setting, sizes=dict(differing.sizes))
-        )
-        planner = Planner(real, setting, problem.options)
+        sizes = problem.setting.sizes or dict(differing.sizes)
+        planner = Planner(real, evolve(problem.setting, sizes=sizes), problem.options)
         if problem.planner().elements(differing.sizes) > problem.budgets.largest_trial:
             return None
-        judge = MeasuredJudge(
-            real, self.meter, problem.options.nonfinite, inner=scope.in_a not in problem.in_a
-        )
-        exploration = Exploration(
-            judge, planner, obligations_of(real, gating=False), self.meter, problem.budgets
-        )
+        inner = scope.in_a not in problem.in_a
+        judge = MeasuredJudge(real, self.meter, problem.options.nonfinite, inner=inner)
+        obligations = obligations_of(real, gating=False)
+        exploration = Exploration(judge, planner, obligations, self.meter, problem.budgets)
         tried = islice(self._trials(exploration, scope, differing), most)
-        stop = self.meter.spent + problem.budgets.aiming
-        for trial in islice(
-            (t for t, outcome in tried if isinstance(outcome, Differs)), _MOST_CARRIED
-        ):
-            if (witness := self.carry(region, trial)) or self.meter.spent > stop:
+        has_budget = self.meter.allowing(problem.budgets.aiming)
+        reaching = (trial for trial, outcome in tried if isinstance(outcome, Differs))
+        for trial in islice(reaching, _MOST_CARRIED):
+            if (witness := self.carry(region, trial)) or not has_budget():
                 return witness
         return None
 
     def _trials(self, exploration: Exploration, scope: Region, differing: Trial) -> Tried:
         drawn = exploration.drawn(self.problem.budgets.lifting, stage="suspects")
-        for trial, outcome in chain(
-            _until_valid(drawn), self._aimed(exploration, scope, differing), drawn
-        ):
+        aimed = self._aimed(exploration, scope, differing)
+        for trial, outcome in chain(_until_valid(drawn), aimed, drawn):
             self.trials += 1
             yield trial, outcome
 
@@ -104,9 +95,8 @@ class Lifting:
         attempts = ((trial, exploration.attempt(trial)) for trial in nearer)
         # Where the scope begins at the inputs, the first of these is the differing trial itself.
         yield from islice(attempts, not set(scope.pair.params).isdisjoint(self.problem.params))
-        yield from exploration.aimed(
-            lambda: self.problem.bounds_in(exploration.planner.pair.graph, {})
-        )
+        graph = exploration.planner.pair.graph
+        yield from exploration.aimed(lambda: self.problem.bounds_in(graph, {}))
         yield from attempts
 
 

@@ -7,6 +7,7 @@ difference at the output goes away. The culprit is the smallest region whose rep
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 from attrs import evolve, frozen
@@ -121,11 +122,8 @@ def _finished(pairing: Pairing) -> bool:
 def _sources(pairing: Pairing, var: Var) -> set[Atom]:
     """The agreeing values that `var` is computed from."""
     graph = pairing.graph
-    return {
-        graph.resolve(read)
-        for x in graph.cone([var], pairing.agreeing)
-        for read in graph.reads[x.var]
-    }
+    cone = graph.cone([var], pairing.agreeing)
+    return {graph.resolve(read) for binding in cone for read in graph.reads[binding.var]}
 
 
 def _is_repaired(gap: float, before: float) -> bool:
@@ -170,18 +168,15 @@ class _Repairs:
         first_a, first_b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
         offers: dict[Atom, Binding | None] = {}
         for binding in first_a:
-            offers.update(
-                (atom, binding) for atom in walk.reads(binding.value) if offers.get(atom) is None
-            )
+            for atom in walk.reads(binding.value):
+                offers[atom] = offers.get(atom) or binding
             offers.setdefault(binding.var, None)
         offers.setdefault(self.in_a, None)
         unpaired = {binding.var for binding in self.b}
         places: list[tuple[Atom, Binding | None]] = [(binding.var, None) for binding in first_b]
         for binding in first_b:
-            if isinstance(binding.value, Call):
-                places += [
-                    (atom, binding) for atom in binding.value.operands if atom not in unpaired
-                ]
+            operands = binding.value.operands if isinstance(binding.value, Call) else ()
+            places += [(atom, binding) for atom in operands if atom not in unpaired]
         regions = {atom: self._unpaired(atom) for atom in (*offers, *(atom for atom, _ in places))}
         for in_b, reader in places:
             for in_a, a_reader in offers.items():
@@ -213,11 +208,8 @@ class _Repairs:
         # The ops after one that fails never ran.
         ran = [x for x in self.b if self.witness.values.keys() >= set(self.graph.reads[x.var])]
         whole = Site(self.in_a, self.in_b, self.a, ran)
-        start = self.meter.spent
-        sites = sorted(self._sites(), key=self._extent)
-        for site in sites if self.before > 0 else ():
-            if self.meter.spent - start > _REPAIR_WORK:
-                break
+        sites = sorted(self._sites(), key=self._extent) if self.before > 0 else []
+        for site in takewhile(self.meter.allowing(_REPAIR_WORK), sites):
             if self._works(site):
                 return evolve(site, region=self._region(site))
         if len(ran) <= _SMALL_REGION:

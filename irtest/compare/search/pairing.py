@@ -45,10 +45,9 @@ class Probe:
             self.compute(binding)
 
     def value(self, atom: Atom, values: Env | None = None) -> Value:
+        values = self.values if values is None else values
         try:
-            return self._evaluator.atom(
-                atom, self.values if values is None else values, self.trial.sizes
-            )
+            return self._evaluator.atom(atom, values, self.trial.sizes)
         except KeyError:
             return None
 
@@ -193,11 +192,6 @@ class Pairing:
         key, elements = look
         # A few elements may all be far smaller than the largest, which sets the tolerance.
         limit = 64 * gross_gap(envs[0][var].dtype) * np.abs(elements).max()
-        found = []
-        for in_a in self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0)):
-            if all(
-                roughly_equal(p.values[in_a], env[var])
-                for p, env in zip(self.probes, envs, strict=True)
-            ):
-                found.append(in_a)
-        return found
+        near = self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0))
+        pairs = list(zip(self.probes, envs, strict=True))
+        return [x for x in near if all(roughly_equal(p.values[x], env[var]) for p, env in pairs)]

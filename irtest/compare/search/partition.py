@@ -65,10 +65,8 @@ class Partition:
 
     @property
     def _is_done(self) -> bool:
-        best = self.witness
-        return best is not None and (
-            best.weight >= CLEAR_GAP or len(self._witnesses) >= _MOST_WITNESSES
-        )
+        is_clear = any(witness.weight >= CLEAR_GAP for witness in self._witnesses)
+        return is_clear or len(self._witnesses) >= _MOST_WITNESSES
 
     def run(self, probes: Sequence[Trial], others: Iterable[Trial]) -> Witness | None:
         """`probes` pair the values. The regions are also judged on what `others` bring them."""
@@ -121,9 +119,8 @@ class Partition:
             return None
         # Left apart, they would drag their other readers, and all after those, into one region.
         for earlier in () if last else inside:
-            if isinstance(p := earlier.region.in_a, Var) and isinstance(
-                q := earlier.region.in_b, Var
-            ):
+            p, q = earlier.region.in_a, earlier.region.in_b
+            if isinstance(p, Var) and isinstance(q, Var):
                 self.pairing.merge(p, q)
         self._pending = [x for x in self._pending if x not in inside and x is not suspect]
         self.suspects += [*inside, suspect]
@@ -155,9 +152,10 @@ class Partition:
                 if self._witnesses:
                     return Suspect(region, scope, found)
             # Within bounds, a differing trial is nearer to one that real inputs can bring.
-            if suspect is None or (
-                scope is suspect.scope and (found.trial or not suspect.found.trial)
-            ):
+            is_nearer = (
+                suspect and scope is suspect.scope and (found.trial or not suspect.found.trial)
+            )
+            if suspect is None or is_nearer:
                 suspect = Suspect(region, scope, found)
         return suspect
 

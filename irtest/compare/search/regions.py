@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable
 from functools import cached_property
 
 import numpy as np
 from attrs import evolve, frozen
 
+from irtest import ops
 from irtest.analysis.extents import reach_of
 from irtest.compare.proof.graph import Graph, Pair, results_of
 from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.compare.search.pairing import Probe
-from irtest.ir import Atom, Call, Constant, Sym, Var, keys, walk
+from irtest.ir import Atom, Call, Constant, Expr, Var, dims, keys, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
@@ -64,27 +65,15 @@ class Region:
     @property
     def has_weights(self) -> bool:
         """Whether it computes with large constants, and does not just pick rows from them."""
-        computing = (
-            x
-            for x in self.pair.differing
-            if not isinstance(x.value, Call) or not x.value.op.picks_rows
-        )
+        computing = (x for x in self.pair.differing if not _picks_rows(x.value))
         return any(constant.data.size > _WEIGHT_SIZE for constant in constants_in(computing))
 
     @cached_property
     def is_pointwise(self) -> bool:
         """Whether it does the same to each element of its one input, whatever the shape."""
-        exprs = [x.value for x in self.pair.bindings if not isinstance(x.value, Var)]
-        return (
-            len(self.pair.params) == 1
-            and not self.pair.graph.sized
-            and all(
-                isinstance(call, Call)
-                and call.op.elementwise
-                and all(isinstance(atom, Var) or _is_scalar(atom) for atom in call.operands)
-                for call in exprs
-            )
-        )
+        exprs = (x.value for x in self.pair.bindings if not isinstance(x.value, Var))
+        has_one_input = len(self.pair.params) == 1 and not self.pair.graph.sized
+        return has_one_input and all(map(_is_pointwise, exprs))
 
     def contains(self, other: Region) -> bool:
         return any(binding.var is other.in_b for binding in self.pair.b.bindings)
@@ -94,9 +83,7 @@ class Region:
         pair = self.pair
         inputs = (tensor_type(p).dtype if self.is_pointwise else p.type for p in pair.params)
         results = (x for body in (pair.prefix, pair.a, pair.b) for x in results_of(body))
-        return *inputs, keys.bindings_key(
-            pair.params, self.pair.bindings, results, lambda atom: atom
-        )
+        return *inputs, keys.bindings_key(pair.params, pair.bindings, results, lambda atom: atom)
 
     def reached_by(self, probe: Probe) -> Trial | None:
         """What arrives at the region in a whole-graph run."""
@@ -126,24 +113,14 @@ class Region:
 
     def cropped(self, trial: Trial) -> Trial:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
-        calls = [
-            binding.value
-            for binding in self.pair.bindings
-            if binding.var not in self.pair.computed_constants
-            and not isinstance(binding.value, Var)
-        ]
-        if not all(isinstance(call, Call) and _is_local(call) for call in calls):
+        pair = self.pair
+        exprs = [x.value for x in pair.bindings if x.var not in pair.computed_constants]
+        convs = [call for call in exprs if isinstance(call, Call) and call.op is ops.conv]
+        if not convs or any(call.operands[1] in pair.params for call in convs):
             return trial
-        convs = [call for call in calls if isinstance(call, Call) and call.op.name == "conv"]
-        sizes = (size for p in self.pair.params for size in (tensor_type(p).shape or ())[2:])
-        if any(isinstance(size, Sym) for size in sizes):
-            return trial
+        sizes = (size for param in pair.params for size in (tensor_type(param).shape or ())[2:])
         spaces = {array.shape[2:] for array in trial.arrays}
-        if (
-            not convs
-            or len(spaces) != 1
-            or any(call.operands[1] in self.pair.params for call in convs)
-        ):
+        if len(spaces) != 1 or dims.symbols_of(sizes) or not all(map(_is_local, exprs)):
             return trial
         # Both sides have their convolutions in the list, so this errs on the large side.
         period = math.lcm(*(math.prod(set(call.attrs["strides"])) for call in convs))
@@ -160,15 +137,21 @@ def points_shape(rank: int) -> tuple[int, ...]:
     return (*[1] * (rank - 1), POINTS)
 
 
-def _is_scalar(atom: Atom) -> bool:
-    return isinstance(atom, Constant) and atom.data.ndim == 0
+def _picks_rows(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op.picks_rows
 
 
-def _is_local(call: Call) -> bool:
-    constants: Sequence[Array] = [c.data for c in walk.flatten(call.operands) if hasattr(c, "data")]
-    if call.op.elementwise:
-        return all(data.ndim == 0 or data.shape[-1] == 1 for data in constants)
-    return call.op.name == "conv" or (call.op.name == "batch_norm" and call.attrs["axis"] == 1)
+def _is_pointwise(expr: Expr) -> bool:
+    fixed = (x for x in walk.operands_of(expr) if not isinstance(x, Var))
+    has_scalars = all(isinstance(x, Constant) and not x.data.ndim for x in fixed)
+    return isinstance(expr, Call) and expr.op.elementwise and has_scalars
+
+
+def _is_local(expr: Expr) -> bool:
+    if isinstance(expr, Call) and not expr.op.elementwise:
+        return expr.op is ops.conv or (expr.op is ops.batch_norm and expr.attrs["axis"] == 1)
+    shapes = (x.data.shape for x in walk.operands_of(expr) if isinstance(x, Constant))
+    return isinstance(expr, Call | Var) and all(shape[-1:] in ((), (1,)) for shape in shapes)
 
 
 def _crop(array: Array, least: int, period: int) -> Array:

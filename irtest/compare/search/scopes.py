@@ -70,10 +70,7 @@ class Scopes:
             yield scope, Explored(Tally())
             return
         # Regions that are alike, as one in every layer is, are tried once.
-        own = (
-            p if p in self.problem.params or not _can_be_drawn(p) else None
-            for p in scope.pair.params
-        )
+        own = (None if self._is_inner(param) else param for param in scope.pair.params)
         key = scope.signature(), scope.is_wide_activation(real), *own
         if key not in self._alike:
             self._alike[key] = self._explore(scope, real, {}, False)
@@ -99,9 +96,12 @@ class Scopes:
             scope = wider
             yield scope, self._explore(scope, real, self._bounds(scope), True, known)
 
+    def _is_inner(self, param: Var) -> bool:
+        """Whether it is drawn in the place of what the ops before it would give."""
+        return param not in self.problem.params and _can_be_drawn(param)
+
     def _bounds(self, scope: Region) -> dict[Var, Bounds]:
-        inner = [param for param in scope.pair.params if param not in self.problem.params]
-        return {param: self.problem.bounds.of(param) for param in inner if _can_be_drawn(param)}
+        return {p: self.problem.bounds.of(p) for p in scope.pair.params if self._is_inner(p)}
 
     def _explore(
         self,
@@ -124,43 +124,28 @@ class Scopes:
                     spread = (exploration.judge(x, {}) for x in _spread_out(trial, scope, inner))
                     is_broad = trial.ordinary or any(isinstance(other, Differs) for other in spread)
                     return Explored(exploration.tally, trial, outcome.discrepancy, [], is_broad)
-        return Explored(
-            exploration.tally, open=left_open(obligations) if exploration.tally.valid else []
-        )
+        tally = exploration.tally
+        return Explored(tally, open=left_open(obligations) if tally.valid else [])
 
     def _setting(self, scope: Region, real: Trial, inner: Mapping[Var, Bounds]) -> Setting:
         problem, params = self.problem, scope.pair.params
         constraints = find_constraints(scope.pair, by_name=False)
         constraints.update((p, problem.constraints[p]) for p in params if p in problem.params)
-        setting = evolve(
-            problem.setting,
-            constraints=constraints,
-            bounds=inner,
-            sizes=dict(real.sizes),
-            shapes=None,
-            mixed_trials=_MIXED_TRIALS,
-        )
+        setting = evolve(problem.setting, constraints=constraints, bounds=inner)
+        setting = evolve(setting, sizes=dict(real.sizes), shapes=None, mixed_trials=_MIXED_TRIALS)
         if scope.is_wide_activation(real):
             return evolve(setting, shapes={params[0]: points_shape(real.arrays[0].ndim)})
         small = scope.cropped(real)
         arrays = dict(zip(params, small.arrays, strict=True))
-        held = {
-            param: array
-            for param, array in arrays.items()
-            if param not in problem.params
-            and (not _can_be_drawn(param) or constraints[param].structural)
-        }
+        drawn = [p for p in filter(self._is_inner, params) if not constraints[p].structural]
+        held = {p: x for p, x in arrays.items() if p not in (*problem.params, *drawn)}
         declared = [tensor_type(param).shape for param in params]
         known = all(shape is not None and None not in shape for shape in declared)
         if known and small is real and not held and not problem.samples:
             return setting
         # A value that the probe left empty, such as the boxes that were found, need not be.
         least = 0 if held or known else _IF_EMPTY
-        shapes = {
-            p: tuple(size or least for size in np.shape(x))
-            for p, x in arrays.items()
-            if p not in held
-        }
+        shapes = {p: tuple(n or least for n in x.shape) for p, x in arrays.items() if p not in held}
         return evolve(setting, shapes=shapes | dict.fromkeys(held, ()), held=held)
 
 

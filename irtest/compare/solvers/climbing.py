@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -40,16 +41,16 @@ class Climber:
         self, start: Trial, objective: Objective, work: float
     ) -> Iterator[tuple[Trial, float]]:
         """Better and better trials with their scores, for as long as `work` lasts."""
-        stop = self.meter.spent + work
+        has_budget = self.meter.allowing(work)
         best, score = start, objective(start)
         if score is None or not self.graph.params:
             return
         step, direction = 0.5, self._direction(best, score)
-        for _ in range(_GRADIENT_STEPS):
-            if not direction or step < _SMALLEST_STEP or self.meter.spent > stop:
+        for _ in takewhile(has_budget, range(_GRADIENT_STEPS)):
+            if not direction or step < _SMALLEST_STEP:
                 break
             moved = {
-                at: best.arrays[at].astype(np.float64) + step * d for at, d in direction.items()
+                at: best.arrays[at].astype(float) + step * slope for at, slope in direction.items()
             }
             trial = self.moves.with_values(best, moved, KIND)
             found = objective(trial)
@@ -60,9 +61,7 @@ class Climber:
                 direction = self._direction(best, score)
             else:
                 step /= 3
-        for _ in range(_RANDOM_STEPS):
-            if self.meter.spent > stop:
-                return
+        for _ in takewhile(has_budget, range(_RANDOM_STEPS)):
             trial = self.moves.nudged(best, abs(score.value), KIND)
             if (found := objective(trial)) is not None and found.value >= score.value:
                 best, score = trial, found
@@ -72,10 +71,9 @@ class Climber:
         """The gradient by each free input, scaled to the length of the part of it that it moves."""
         if (backward := self._pullback(tuple(score.slopes))) is None:
             return {}
+        arrays = [*trial.arrays, *score.slopes.values()]
         try:
-            found = PlainRun(self.meter).run(
-                backward, [*trial.arrays, *score.slopes.values()], trial.sizes
-            )
+            found = PlainRun(self.meter).run(backward, arrays, trial.sizes)
         except Error:
             return {}
         floats = [at for at, p in enumerate(self.graph.params) if is_float(tensor_type(p).dtype)]
@@ -109,8 +107,7 @@ def _leaky(binding: Binding) -> Binding:
     if call.op is ops.relu:
         leaky = Call(ops.leaky_relu, call.operands, ops.leaky_relu.complete({"alpha": _LEAK}))
         return Binding(binding.var, leaky)
-    rounds = any(t.repeats and t.operand is None for t in call.op.thresholds)
-    return Binding(binding.var, call.operands[0]) if rounds else binding
+    return Binding(binding.var, call.operands[0]) if call.op.rounds_to_whole else binding
 
 
 def at_element(

@@ -22,6 +22,9 @@ from irtest.compare.solvers.moves import Moves
 from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array
 
+Along = Callable[[int], Sizes | None]
+"""Gives valid, affordable sizes with one symbol at a given one, if there are any."""
+
 _LESS_WORK = 0.002
 """A share of the largest trial."""
 _FURTHER = 6
@@ -67,11 +70,6 @@ class Solver:
             return None
         return results(body_of(graph.params, graph.cone(atoms), atoms), trial, self.meter)
 
-    def while_within(self, work: float | None = None) -> Callable[[object], bool]:
-        """For `takewhile`: true until this much more work is spent, by default that of solving."""
-        stop = self.meter.spent + (work or self.budgets.solving)
-        return lambda _: self.meter.spent < stop
-
     def outcome(
         self, gate: Gate, side: int, within: Callable[[Trial], Array] | None = None
     ) -> Iterator[Trial]:
@@ -107,8 +105,8 @@ class Solver:
             if self.meter.spent + (self.meter.spent - before) * 2 * len(lines.DISTANCES) > stop:
                 return
             # Along an input that sets a count, the work grows with the distance.
-            distances = takewhile(lambda _: self.meter.spent < stop, lines.DISTANCES)
-            scanned = lines.scan(gauge, line, distances)
+            has_budget = self.meter.allowing(stop - self.meter.spent)
+            scanned = lines.scan(gauge, line, takewhile(has_budget, lines.DISTANCES))
             reached = sorted((t for t, found in scanned if has_outcome(found, side)), key=_oddness)
             yield from map(line, reached[:2])
             if (found := lines.crossing(gauge, line, scanned)) and (side == 0 or reached):
@@ -146,53 +144,31 @@ class Solver:
     def _by_sizes(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         by_values = not self.graph.varying.isdisjoint(gauge.read)
         draw = self.planner.plain if by_values else self.planner.blank
-        stop = self.meter.spent + self.budgets.aiming
+        hints, has_budget = _size_hints(gauge), self.meter.allowing(self.budgets.aiming)
 
-        def signs(sizes: Sizes | None) -> set[float]:
-            found = None if sizes is None or self.meter.spent > stop else gauge(draw(sizes))
+        def signs(sizes: Sizes | None) -> set[int]:
+            found = gauge(draw(sizes)) if sizes is not None and has_budget() else None
             return {s for s in (-1, 0, 1) if found and has_outcome(found.margins, s)}
 
-        hints = _size_hints(gauge)
         # Where values decide, a larger size seldom does, and so it is worth less work.
         # Nor is it worth much once the gate's own number is known to be out of reach.
         reaches = zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)
         for far, near in reaches:
             along = near if by_values or (hints and not far(max(hints))) else far
-            least = signs(along(1))
+            found = map(along, _sizes_reaching(side, signs, along, hints))
+            yield from map(self.planner.plain, filter(None, found))
 
-            def reached(
-                size: int, along: Callable[[int], Sizes | None] = along, least: set[float] = least
-            ) -> bool:
-                found = signs(along(size))
-                return side in found or (side == 0 and bool(found - least))
-
-            if size := next((n for n in (1, *hints) if n and side in signs(along(n))), 0):
-                found = [size]
-            else:
-                growing = takewhile(along, (4**power for power in range(1, 15)))
-                if not (size := next(filter(reached, growing), 0) or self._last(along, reached)):
-                    continue
-                last, first = boundary(reached, max(size // 4, 1), size)
-                found = [first + 1 + first // 32, first, last]
-            yield from (self.planner.plain(sizes) for sizes in map(along, found) if sizes)
-
-    def _last(self, along: Callable[[int], Sizes | None], reached: Callable[[int], bool]) -> int:
-        """The largest size that can be tried, if the outcome is reached there."""
-        size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
-        return size * reached(size)
-
-    def along_each_symbol(self, share: float = 1) -> list[Callable[[int], Sizes | None]]:
-        """For each symbol, the cheapest first: valid, affordable sizes with it at a given one."""
+    def along_each_symbol(self, share: float = 1) -> list[Along]:
+        """One for each symbol, the cheapest first."""
         space = self.planner.setting.space
         small = dict.fromkeys(space.symbols, 1)
 
-        def along(name: str) -> Callable[[int], Sizes | None]:
+        def along(name: str) -> Along:
             return lambda size: self.affordable(space.with_size(small, name, size), share)
 
         names = [] if self.planner.setting.shapes is not None else self.planner.pair.symbols[::-1]
-        return [
-            along(n) for n in sorted(names, key=lambda n: self.planner.elements({**small, n: 4096}))
-        ]
+        costs = {name: self.planner.elements({**small, name: 4096}) for name in names}
+        return list(map(along, sorted(names, key=costs.__getitem__)))
 
     def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
         most = share * self.budgets.largest_inputs
@@ -201,6 +177,27 @@ class Solver:
         # A computed value costs less than a drawn one, so a small share leaves more room for those.
         room = share**0.5 * self.budgets.largest_trial
         return sizes if self.planner.elements(sizes) <= room else None
+
+
+def _sizes_reaching(
+    side: int, signs: Callable[[Sizes | None], set[int]], along: Along, hints: Sequence[int]
+) -> list[int]:
+    """A hint at which the margins have this sign, or else the sizes around the first that does."""
+    least = signs(along(1))
+    if size := side in least or next((n for n in hints if n and side in signs(along(n))), 0):
+        return [int(size)]
+
+    def reached(size: int) -> bool:
+        found = signs(along(size))
+        return side in found or (side == 0 and bool(found - least))
+
+    growing = takewhile(along, (4**power for power in range(1, 15)))
+    if not (size := next(filter(reached, growing), 0)):
+        size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
+        if not reached(size):
+            return []
+    last, first = boundary(reached, max(size // 4, 1), size)
+    return [first + 1 + first // 32, first, last]
 
 
 def _size_hints(gauge: Gauge) -> list[int]:
