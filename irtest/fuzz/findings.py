@@ -146,7 +146,7 @@ def write_finding(folder: Path, record: Record, evidence: Evidence) -> Finding:
 
 
 def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
-    failure, a = evidence.failure, unpacked(evidence.model)
+    failure, a = evidence.failure, evidence.model
     write_model(a, folder / (name := f"a{suffix_of(a)}"))
     replay = ["irtest", "diff", name]
     b = None if failure.result is None else unpacked(failure.result)

@@ -16,7 +16,7 @@ _TRIVIAL = "def main(x: f32[2]):\n    y = sin(x)\n    return y"
 
 
 def packed(model: Any) -> bytes:
-    """A model as bytes for another process. The text form would be slower, and is a target."""
+    """A model as bytes, to copy, hash or send. The text form would be slower, and is a target."""
     return pickle.dumps(model, protocol=5)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -66,6 +66,6 @@ class CaseResult:
     index: int
     outcome: PassOutcome
     features: tuple[str, ...] = ()
-    model: bytes | None = None
-    """The packed model, and what may be its `cause`, are there only if it failed."""
+    model: Any = None
+    """The model, and what may be its `cause`, are there only if it failed."""
     cause: Cause | None = None

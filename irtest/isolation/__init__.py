@@ -1,1 +1,1 @@
-"""Runs functions in other processes, so that a segfault or a hang costs only its own task."""
+"""Runs functions in other processes, so that a segfault or a hang costs only its own call."""

@@ -28,10 +28,6 @@ class LocalExecutor:
     def slots(self) -> int:
         return self._jobs
 
-    def is_lost(self, error: BaseException) -> bool:
-        """Whether a task failed because its machine did, and should be run again."""
-        return False
-
     def shutdown(self, token: str) -> None:
         tasks.end(token)
         self.executor.shutdown(cancel_futures=True)
@@ -67,9 +63,6 @@ class DaskExecutor:
         elif now > self._staffed + _SECONDS_WITHOUT_WORKERS:
             raise Error(f"the Dask scheduler at {self._address} has no workers; start some")
         return max(1, min(self._threads, self._most or self._threads))
-
-    def is_lost(self, error: BaseException) -> bool:
-        return type(error).__name__ in ("KilledWorker", "CancelledError", "FutureCancelledError")
 
     def shutdown(self, token: str) -> None:
         with suppress(Exception):

@@ -18,14 +18,14 @@ from attrs import evolve
 from irtest.fuzz.campaign import tasks
 from irtest.fuzz.campaign.executors import DaskExecutor, LocalExecutor
 from irtest.fuzz.campaign.state import STATE_FILE, CampaignState, Sequence, seed_of
-from irtest.fuzz.campaign.summary import Summary, Unjudged
+from irtest.fuzz.campaign.summary import Summary
 from irtest.fuzz.campaign.tasks import CaseSeed, Job
 from irtest.fuzz.campaign.triage import Triage
 from irtest.fuzz.findings import Finding, Record, read_findings
 from irtest.fuzz.generator import features
-from irtest.fuzz.models import packed
 from irtest.fuzz.outcomes import CaseResult, Cause, PassOutcome
 from irtest.fuzz.reduction.minimise import Evidence, unreduced
+from irtest.fuzz.running.sandbox import Sandbox
 from irtest.fuzz.stored import read_record, write_record
 from irtest.fuzz.targets import Target
 from irtest.ir import Error
@@ -36,8 +36,12 @@ _POLL_SECONDS, _SAVE_SECONDS = 0.1, 1.0
 # How long past the end of the campaign a failure that looks new may still be reduced.
 _GRACE_SECONDS = 10.0
 _RETRIES = 5
+# What Dask raises for a task that failed because its machine did. Such a task is run again.
+_LOST = ("KilledWorker", "CancelledError", "FutureCancelledError")
 
 Progress = Callable[[Summary], None]
+Task = tuple[Any, ...]
+"""A function of a sandbox, and its other arguments."""
 
 
 class Campaign:
@@ -53,7 +57,7 @@ class Campaign:
         self.stop = threading.Event()
         self._job, self._executor, self._out, self._seed = job, executor, out, seed
         self._progress = progress
-        self._running: dict[Future[Any], tuple[Callable[[], Any], Callable[[Any], None], int]] = {}
+        self._running: dict[Future[Any], tuple[Task, Callable[[Any], None], int]] = {}
         self._early: dict[int, CaseResult] = {}
         """Results that wait for those of earlier cases."""
         self._queue: deque[CaseResult] = deque()
@@ -63,7 +67,7 @@ class Campaign:
         self._end = math.inf
 
     def run(self, cases: int | None, seconds: float | None) -> Summary:
-        self._submit(partial(tasks.settle, self._job), self._open)
+        self._submit((Sandbox.settled,), self._open)
         self._finish_running()
         if not self.stop.is_set():
             try:
@@ -106,7 +110,7 @@ class Campaign:
                 self._triage.adopt(finding, answer[1])
 
         for finding in self._earlier:
-            task = partial(tasks.recheck, self._job, packed(finding.model()), finding.witness())
+            task = tasks.recheck, finding.model(), finding.witness()
             self._submit(task, partial(rechecked, finding))
         self._finish_running()
 
@@ -134,14 +138,15 @@ class Campaign:
             and not any(item.cause and self._triage.looks_new(item.cause) for item in failures)
         )
 
-    def _submit(self, task: Callable[[], Any], then: Callable[[Any], None], tries: int = 0) -> None:
-        self._running[self._executor.executor.submit(task)] = task, then, tries
+    def _submit(self, task: Task, then: Callable[[Any], None], tries: int = 0) -> None:
+        future = self._executor.executor.submit(partial(tasks.run, self._job, *task))
+        self._running[future] = task, then, tries
 
     def _collect(self) -> None:
         for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
             task, then, tries = self._running.pop(future)
             error = CancelledError() if future.cancelled() else future.exception()
-            if error is None or not self._executor.is_lost(error):
+            if error is None or type(error).__name__ not in _LOST:
                 then(future.result())
             elif tries < _RETRIES:
                 self._submit(task, then, tries + 1)
@@ -170,7 +175,7 @@ class Campaign:
             self._next += 1
         if indices:
             draws = list(map(self._draw, indices))
-            task = partial(tasks.run_cases, self._job, draws, self._triage.known_hangs)
+            task = tasks.run_cases, draws, self._triage.known_hangs
             self._submit(task, partial(self._take, indices))
         return bool(indices)
 
@@ -208,16 +213,15 @@ class Campaign:
         while self._queue and len(self._reducing) < max(1, slots // 2):
             result = self._queue[0]
             cause, failure = result.cause, result.outcome.failure
-            assert cause and failure and result.model
+            assert cause and failure
             is_new = self._triage.looks_new(cause)
             if is_new and now > self._end + _GRACE_SECONDS / 2 and self._triage.has(cause.key):
                 return False
             self._queue.popleft()
             if is_new or (now < self._end and self._triage.can_afford(cause, result.index)):
                 seconds = max(self._end - now, 0) + _GRACE_SECONDS + self._job.timeout
-                arguments = (result.model, failure, *self._triage.snapshot(), seconds)
                 self._reducing[result.index] = result
-                task = partial(tasks.investigate, self._job, *arguments)
+                task = tasks.investigate, result.model, failure, *self._triage.snapshot(), seconds
                 self._submit(task, partial(self._file, result))
                 return True
         return False
@@ -256,7 +260,7 @@ class Campaign:
         self._state.routine = sorted(self._triage.causes.baseline_coverage)
         write_record(self._state, self._out / STATE_FILE, indent=None)
         if self.summary.asides:
-            write_record(Unjudged(list(self.summary.asides.values())), self._out / "unjudged.json")
+            write_record({"reasons": [*self.summary.asides.values()]}, self._out / "unjudged.json")
         self._saved = time.monotonic()
 
     def _keep_the_rest(self) -> None:
@@ -266,7 +270,7 @@ class Campaign:
         self._queue = deque(r for r in left if r.cause and self._triage.looks_new(r.cause))
         for result in (*self._queue, *self._early.values()):
             failure = result.outcome.failure
-            if failure and result.model and not self._triage.has(failure.key):
+            if failure and not self._triage.has(failure.key):
                 self._file(result, unreduced(result.model, failure))
         self.summary.waiting = len(self._queue) + len(self._revisits)
         self._save()

@@ -32,13 +32,6 @@ class Aside:
 
 
 @define
-class Unjudged:
-    """What `unjudged.json` holds."""
-
-    reasons: list[Aside]
-
-
-@define
 class Summary:
     """The counts are of this run. `findings` also has those of earlier runs that still fail."""
 

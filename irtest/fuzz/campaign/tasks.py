@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from irtest.fuzz.generator import generate
-from irtest.fuzz.models import packed, unpacked
 from irtest.fuzz.outcomes import CaseResult, Cause, Failure, PassOutcome
 from irtest.fuzz.reduction import minimise
 from irtest.fuzz.reduction.causes import cause_of
@@ -44,8 +42,8 @@ _started: dict[str, list[Sandbox]] = {}
 _ended: set[str] = set()
 
 
-@contextmanager
-def _sandbox(job: Job) -> Iterator[Sandbox]:
+def run(job: Job, task: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `task(sandbox, *arguments)` with an idle sandbox of the campaign, or a new one."""
     with _lock:
         if job.token in _ended:
             raise CancelledError
@@ -55,7 +53,7 @@ def _sandbox(job: Job) -> Iterator[Sandbox]:
             _started.setdefault(job.token, []).append(idle[0])
         sandbox = idle.pop()
     try:
-        yield sandbox
+        return task(sandbox, *arguments)
     finally:
         idle.append(sandbox)
 
@@ -70,20 +68,15 @@ def end(token: str) -> None:
         sandbox.close()
 
 
-def settle(job: Job) -> tuple[Target, str]:
-    with _sandbox(job) as sandbox:
-        return sandbox.settled()
-
-
-def run_cases(job: Job, draws: Sequence[CaseSeed], known_hangs: frozenset[str]) -> list[CaseResult]:
+def run_cases(
+    sandbox: Sandbox, draws: Sequence[CaseSeed], known_hangs: frozenset[str]
+) -> list[CaseResult]:
     """The results of the first few draws: a failure or a slow case ends the batch early."""
-    results = []
-    with _sandbox(job) as sandbox:
-        until = time.monotonic() + _BATCH_SECONDS
-        for draw in draws:
-            results.append(_run_case(sandbox, draw, known_hangs))
-            if results[-1].outcome.failure is not None or time.monotonic() > until:
-                break
+    results, until = [], time.monotonic() + _BATCH_SECONDS
+    for draw in draws:
+        results.append(_run_case(sandbox, draw, known_hangs))
+        if results[-1].outcome.failure is not None or time.monotonic() > until:
+            break
     return results
 
 
@@ -97,7 +90,7 @@ def _run_case(sandbox: Sandbox, draw: CaseSeed, known_hangs: frozenset[str]) -> 
         return CaseResult(draw.index, outcome, features)
     case = generate(draw.seed, format=sandbox.target.format or "ir", favour=draw.favour)
     cause = _cause(sandbox, case.model, failure)
-    return CaseResult(draw.index, outcome, case.features, packed(case.model), cause)
+    return CaseResult(draw.index, outcome, case.features, case.model, cause)
 
 
 def _cause(sandbox: Sandbox, model: Any, failure: Failure) -> Cause:
@@ -105,22 +98,18 @@ def _cause(sandbox: Sandbox, model: Any, failure: Failure) -> Cause:
     return cause_of(model, failure, code)
 
 
-def investigate(job: Job, data: bytes, failure: Failure, *rest: Any) -> minimise.Evidence:
-    with _sandbox(job) as sandbox:
-        try:
-            return minimise.investigate(sandbox, data, failure, *rest)
-        except CancelledError:
-            raise
-        except Exception as error:
-            trouble = f"{type(error).__name__}: {error}"
-            return evolve(minimise.unreduced(data, failure), trouble=trouble)
+def investigate(sandbox: Sandbox, model: Any, failure: Failure, *rest: Any) -> minimise.Evidence:
+    try:
+        return minimise.investigate(sandbox, model, failure, *rest)
+    except CancelledError:
+        raise
+    except Exception as error:
+        return minimise.unreduced(model, failure, trouble=f"{type(error).__name__}: {error}")
 
 
 def recheck(
-    job: Job, data: bytes, witness: dict[str, Array] | None
+    sandbox: Sandbox, model: Any, witness: dict[str, Array] | None
 ) -> tuple[PassOutcome, Cause | None]:
     """What the target, as it is now, does with the model of an earlier finding."""
-    model = unpacked(data)
-    with _sandbox(job) as sandbox:
-        outcome = sandbox.attempt(model, witness=witness)
-        return outcome, _cause(sandbox, model, outcome.failure) if outcome.failure else None
+    outcome = sandbox.attempt(model, witness=witness)
+    return outcome, _cause(sandbox, model, outcome.failure) if outcome.failure else None

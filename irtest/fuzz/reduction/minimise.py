@@ -14,7 +14,7 @@ from irtest.compare import ordinary_inputs
 from irtest.frontends import load
 from irtest.fuzz.confirming import Opinion
 from irtest.fuzz.editing.ir_graph import IrEditor
-from irtest.fuzz.models import outline, packed, trivial, unpacked
+from irtest.fuzz.models import outline, trivial
 from irtest.fuzz.outcomes import Cause, Failure
 from irtest.fuzz.reduction.causes import Causes, cause_of
 from irtest.fuzz.reduction.reducer import Reducer, Stop
@@ -32,10 +32,9 @@ COSTS = {"crash": 40, "hang": 40}
 class Evidence:
     """A failure, with all that its folder needs."""
 
-    model: bytes
+    model: Any
     failure: Failure
     cause: Cause
-    ops: tuple[str, ...]
     reduced: bool
     baseline_coverage: frozenset[int] = frozenset()
     opinion: Opinion | None = None
@@ -43,6 +42,10 @@ class Evidence:
     cost: int = 0
     trouble: str = ""
     """How the reducer itself failed, if it did."""
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(outline(self.model).ops)
 
 
 class Investigation:
@@ -150,18 +153,17 @@ def _runs(model: Any) -> bool:
 
 def investigate(
     sandbox: Sandbox,
-    data: bytes,
+    model: Any,
     failure: Failure,
     causes: Causes,
     sizes: dict[str, int],
     seconds: float,
 ) -> Evidence:
     """Stops early at a duplicate, unless it has fewer ops than `sizes` gives for its finding."""
-    model = unpacked(data)
     found = Investigation(sandbox, model, failure, strict=False, seconds=seconds)
     found.cut()
     if found.model is model and failure.kind != "hang" and not _repeats(sandbox, model, failure):
-        return evolve(unreduced(data, failure), repeats=False)
+        return unreduced(model, failure, repeats=False)
     evidence = _evidence(sandbox, found)
     baseline = causes.baseline_coverage | evidence.baseline_coverage
     known = evolve(causes, baseline_coverage=baseline).finding_for(evidence.cause)
@@ -171,7 +173,7 @@ def investigate(
         found.polish()
     found.confirm_hang()
     if found.model is model and failure.kind == "hang" and not _repeats(sandbox, model, failure):
-        return evolve(unreduced(data, failure), repeats=False)
+        return unreduced(model, failure, repeats=False)
     evidence = _evidence(sandbox, found)
     if sandbox.target.format == "onnx":
         return evolve(evidence, opinion=sandbox.confirm(found.model, found.failure))
@@ -189,11 +191,8 @@ def _evidence(sandbox: Sandbox, found: Investigation) -> Evidence:
         code = sandbox.trace([found.model])
         baseline = sandbox.trace([trivial(sandbox.target.format), *found.near_misses])
     cause = cause_of(found.model, found.failure, code)
-    ops = tuple(outline(found.model).ops)
-    model = packed(found.model)
-    return Evidence(model, found.failure, cause, ops, found.finished, baseline, cost=found.cost)
+    return Evidence(found.model, found.failure, cause, found.finished, baseline, cost=found.cost)
 
 
-def unreduced(data: bytes, failure: Failure) -> Evidence:
-    model = unpacked(data)
-    return Evidence(data, failure, cause_of(model, failure), tuple(outline(model).ops), False)
+def unreduced(model: Any, failure: Failure, **fields: Any) -> Evidence:
+    return Evidence(model, failure, cause_of(model, failure), reduced=False, **fields)

@@ -15,7 +15,7 @@ from types import FrameType
 
 LONGEST_IMPORT = 600.0
 IMPORTING = "<frozen importlib._bootstrap"
-PHASE_FILE, DUMP_FILE, OUTPUT_FILE = "phase", "dump", "output"
+PHASE_FILE, DUMP_FILE = "phase", "dump"
 
 _TICK = 0.02
 _LEAST_SAMPLES = 3
@@ -33,29 +33,20 @@ class Watchdog:
     """A timer interrupts Python code, which spares the process. Native code ends the process."""
 
     def __init__(self, folder: Path) -> None:
-        appending = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         self._phase = os.open(folder / PHASE_FILE, os.O_WRONLY | os.O_CREAT)
-        self._dump = os.open(folder / DUMP_FILE, appending)
-        self._output = os.open(folder / OUTPUT_FILE, appending)
-        for stream in (1, 2):
-            os.dup2(self._output, stream)
+        self._dump = os.open(folder / DUMP_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         faulthandler.enable(self._dump, all_threads=False)
         if sys.platform != "win32":
             import resource
 
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        self.phase = ""
         self.patient = False
         """Whether native code gets the time of an import, because it was seen to be in one."""
 
     def enter(self, phase: str) -> None:
         """Write the phase to a file, from which the parent learns in which one the process died."""
-        self.phase = phase
         os.lseek(self._phase, 0, os.SEEK_SET)
         os.write(self._phase, phase.ljust(16).encode())
-
-    def forget_output(self) -> None:
-        os.ftruncate(self._output, 0)
 
     @contextmanager
     def limit(self, phase: str, seconds: float) -> Iterator[None]:

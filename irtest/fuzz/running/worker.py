@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,12 +33,12 @@ _LEAST_OWN_SECONDS = 30.0
 
 
 class Worker:
-    def __init__(self, target: Target, folder: Path) -> None:
+    def __init__(self, target: Target, output: Path) -> None:
         from threadpoolctl import threadpool_limits
 
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-        self._target = target
-        self._watchdog = Watchdog(folder)
+        self._target, self._output = target, output
+        self._watchdog = Watchdog(output.parent)
         with self._watchdog.limit("import", LONGEST_IMPORT):
             self._loaded = load_target(target)
         threadpool_limits(1)
@@ -45,8 +46,12 @@ class Worker:
     def describe(self) -> tuple[str, str]:
         return self._loaded.root, self._loaded.version
 
-    def be_patient(self, patient: bool) -> None:
-        self._watchdog.patient = patient
+    def patiently(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        self._watchdog.patient = True
+        try:
+            return method(self, *arguments)
+        finally:
+            self._watchdog.patient = False
 
     def accepts(self, format: str, seconds: float) -> bool:
         with suppress(BaseException):
@@ -64,19 +69,12 @@ class Worker:
                 case = generate(seed, format=format, favour=favour)
         except (Exception, Hung) as error:
             return _trouble("generator", error), ()
-        return self._attempt(case.model, packed(case.model), seconds, None), case.features
+        return self.attempt(case.model, seconds, None), case.features
 
-    def attempt(
-        self, model: bytes, seconds: float, witness: dict[str, Array] | None
-    ) -> PassOutcome:
-        return self._attempt(unpacked(model), model, seconds, witness)
-
-    def _attempt(
-        self, a: Any, data: bytes, seconds: float, witness: dict[str, Array] | None
-    ) -> PassOutcome:
-        self._watchdog.forget_output()
+    def attempt(self, a: Any, seconds: float, witness: dict[str, Array] | None) -> PassOutcome:
+        os.truncate(self._output, 0)
         try:
-            run = self._prepared(data)
+            run = self._prepared(a)
         except Exception as error:
             return _trouble("frontend", error)
         try:
@@ -94,9 +92,9 @@ class Worker:
         except (Exception, Hung) as error:
             return evolve(_trouble("judge", error), fired=True)
 
-    def _prepared(self, data: bytes) -> Callable[[], Any]:
+    def _prepared(self, original: Any) -> Callable[[], Any]:
         """The pass gets a copy, since it may edit its argument."""
-        model = unpacked(data)
+        model = unpacked(packed(original)) if isinstance(original, Module) else deepcopy(original)
         transform = self._loaded.transform
         if isinstance(model, Module):
             return partial(transform, model)
@@ -128,7 +126,7 @@ class Worker:
         finally:
             self._watchdog.enter("judge")
 
-    def trace(self, models: list[bytes], seconds: float) -> frozenset[int]:
+    def trace(self, models: Sequence[Any], seconds: float) -> frozenset[int]:
         """The instructions that the pass runs on any of these models."""
         found: set[int] = set()
         for model in models if ":" in self._target.name else ():
@@ -136,10 +134,10 @@ class Worker:
                 found |= crash_site.instructions_run(self._prepared(model), self._loaded.home)
         return frozenset(found)
 
-    def confirm(self, model: bytes, failure: Failure, seconds: float) -> Opinion | None:
+    def confirm(self, model: Any, failure: Failure, seconds: float) -> Opinion | None:
         try:
             with self._watchdog.limit("onnxruntime", _own_seconds(seconds)):
-                return second_opinion(unpacked(model), failure)
+                return second_opinion(model, failure)
         except (Exception, Hung) as error:
             return Opinion(None, f"asking it failed ({type(error).__name__}: {error})")
 
@@ -168,14 +166,3 @@ def _own_seconds(seconds: float) -> float:
 def _trouble(part: str, error: BaseException) -> PassOutcome:
     what = "took too long" if isinstance(error, Hung) else f"raised {type(error).__name__}: {error}"
     return PassOutcome("trouble", message=f"the {part} {what}")
-
-
-_worker: list[Worker] = []
-
-
-def start(target: Target, folder: Path) -> None:
-    _worker.append(Worker(target, folder))
-
-
-def call(method: str, *arguments: Any) -> Any:
-    return getattr(_worker[0], method)(*arguments)

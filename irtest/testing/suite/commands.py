@@ -9,14 +9,14 @@ import sys
 from collections.abc import Sequence
 
 from irtest.base.errors import Error
-from irtest.isolation.pool import Crashed
+from irtest.isolation.process import Crashed
 from irtest.testing.suite.outcomes import ItemOutcome
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """A daemon then stays among this process's children, which the pool kills with it."""
+    """A daemon then stays among this process's children, which are killed with it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 

@@ -1,8 +1,7 @@
-"""What runs in a process of the pool."""
+"""What runs in an isolated process."""
 
 from __future__ import annotations
 
-import io
 import multiprocessing
 import os
 import pickle
@@ -12,24 +11,28 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from multiprocessing import spawn
+from functools import cache, partial
 from multiprocessing.connection import Connection
-from typing import Any
+from pathlib import Path
 
 
-def serve(pipe: Connection) -> None:
-    """For each task, say when its function has been imported, and then send its outcome."""
+def serve(pipe: Connection, make: bytes, output: Path) -> None:
+    """Make the object at the first call, and send the outcome of each."""
     _settle_in()
+    with output.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    # What was printed just before a crash is what one most wants to read.
+    sys.stdout = sys.stderr = os.fdopen(1, "w", 1, "utf-8", "backslashreplace", closefd=False)
+    held = cache(lambda: pickle.loads(make)(output))
 
-    def run(payload: bytes, main: str | None) -> object:
-        call = _unpickled(payload, main)
-        pipe.send(None)
-        return call()
+    def run(request: bytes) -> object:
+        method, arguments = pickle.loads(request)
+        return method(held(), *arguments)
 
     with suppress(EOFError):
         while True:
-            pipe.send(_packed(partial(run, *pipe.recv())))
+            pipe.send(_packed(partial(run, pipe.recv_bytes())))
 
 
 def _settle_in() -> None:
@@ -58,13 +61,8 @@ def _settle_in() -> None:
     threading.Thread(target=follow, daemon=True).start()
 
 
-def initialize(initializer: Callable[[], object] | None) -> None:
-    if initializer is not None:
-        initializer()
-
-
 def _packed(call: Callable[[], object]) -> tuple[bool, bytes, str]:
-    """An outcome as bytes, so that one that cannot be unpickled fails only its own task."""
+    """An outcome as bytes, so that one that cannot be unpickled fails only its own call."""
     try:
         return True, pickle.dumps(call()), ""
     except BaseException as error:
@@ -76,13 +74,3 @@ def _packed(call: Callable[[], object]) -> tuple[bool, bytes, str]:
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
-
-
-def _unpickled(payload: bytes, main: str | None) -> Callable[[], object]:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            if module == "__main__" and main is not None:
-                spawn.import_main_path(main)
-            return super().find_class(module, name)
-
-    return Unpickler(io.BytesIO(payload)).load()
