@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 import zlib
 from contextlib import suppress
@@ -147,17 +146,15 @@ def write_finding(folder: Path, record: Record, evidence: Evidence) -> Finding:
 
 def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
     failure, a = evidence.failure, evidence.model
-    write_model(a, folder / (name := f"a{suffix_of(a)}"))
-    replay = ["irtest", "diff", name]
-    b = None if failure.result is None else unpacked(failure.result)
+    write_model(a, folder / (a_file := f"a{suffix_of(a)}"))
+    b, b_file = None if failure.result is None else unpacked(failure.result), ""
     if isinstance(b, dict):
-        write_arrays(folder / "b.npz", b)
-        replay.append("b.npz")
+        write_arrays(folder / (b_file := "b.npz"), b)
     elif b is not None:
         # An invalid module may have no text form.
         with suppress(Exception):
-            write_model(b, folder / (name := f"b{suffix_of(b)}"))
-            replay.append(name)
+            write_model(b, folder / f"b{suffix_of(b)}")
+            b_file = f"b{suffix_of(b)}"
     witness = failure.witness
     if witness is None and failure.kind in WRONG_RESULTS:
         # Any input shows that b has another interface, or does not run.
@@ -165,14 +162,13 @@ def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
             witness = ordinary_inputs(load(a))
     if witness is not None:
         write_arrays(folder / WITNESS, witness)
-        replay += ["--inputs", WITNESS] if len(replay) > 3 else []
-    can_replay = failure.kind == "different" and len(replay) > 3
+    replay = f"irtest diff {a_file} {b_file}" + ("" if witness is None else f" --inputs {WITNESS}")
     lines = [
         f"pass        {record.target} {record.target_version}".rstrip(),
         f"failure     {record.summary}",
         f"seed        {record.seed}",
         *([f"check       {record.onnxruntime}"] if record.onnxruntime else ()),
-        *([f"replay      {shlex.join(replay)}"] if can_replay else ()),
+        *([f"replay      {replay}"] if failure.kind == "different" and b_file else ()),
         "",
         failure.details.rstrip(),
         "",

@@ -22,8 +22,8 @@ class Epoch:
 
     cases: int = 0
     fired: int = 0
-    cases_with: dict[str, int] = field(factory=dict)
-    fired_with: dict[str, int] = field(factory=dict)
+    cases_with: Counter[str] = field(factory=Counter)
+    fired_with: Counter[str] = field(factory=Counter)
 
 
 def _epoch_of(index: int) -> int:
@@ -47,8 +47,8 @@ class Sequence:
         epoch.cases += 1
         epoch.fired += fired
         for name in dict.fromkeys(features):
-            epoch.cases_with[name] = epoch.cases_with.get(name, 0) + 1
-            epoch.fired_with[name] = epoch.fired_with.get(name, 0) + fired
+            epoch.cases_with[name] += 1
+            epoch.fired_with[name] += fired
 
     def is_ready_for(self, index: int) -> bool:
         return self.epochs_used_for(index) <= _epoch_of(self.done)
@@ -61,12 +61,10 @@ class Sequence:
     def weights(self, epochs_used: int) -> dict[str, float]:
         """The more a feature has raised the odds that the pass fires, the more it is drawn."""
         epochs = self.epochs[:epochs_used]
-        seen, hits = Counter[str](), Counter[str]()
-        for epoch in epochs:
-            seen.update(epoch.cases_with)
-            hits.update(epoch.fired_with)
+        seen = sum((epoch.cases_with for epoch in epochs), Counter[str]())
+        hits = sum((epoch.fired_with for epoch in epochs), Counter[str]())
         usual = sum(e.fired for e in epochs) / (sum(e.cases for e in epochs) + 1)
-        odds = {name: _odds(hits[name], seen[name], usual) for name in sorted(hits) if hits[name]}
+        odds = {name: _odds(hits[name], seen[name], usual) for name in sorted(hits)}
         return {name: factor for name, factor in odds.items() if factor >= 1.5}
 
 

@@ -1,4 +1,4 @@
-"""The ways to make a graph smaller. An edit may give an invalid one, which fails to build."""
+"""The ways to make a graph smaller. Each yields graphs to try; an invalid one fails to build."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _untidiness(data: Array) -> int:
 
 def without(
     graph: EditGraph, dropped: Collection[EditNode], sample: Sample, expose: bool = False
-) -> EditGraph:
+) -> Iterator[EditGraph]:
     """The graph with the values of some nodes as inputs, or as constants where they were constant.
 
     What only those nodes read becomes an output, and with `expose` all that they read does.
@@ -65,11 +65,11 @@ def without(
             inputs[wire] = type_
         else:
             inputs[wire] = TensorType(name_of(sample()[wire].dtype), sample()[wire].shape)
-    return tidied(graph, evolve(cut, inputs=inputs, constants=constants))
+    yield tidied(graph, evolve(cut, inputs=inputs, constants=constants))
 
 
-def without_outputs(graph: EditGraph, dropped: Collection[Wire]) -> EditGraph:
-    return tidied(graph, evolve(graph, outputs=tuple(w for w in graph.outputs if w not in dropped)))
+def without_outputs(graph: EditGraph, dropped: Collection[Wire]) -> Iterator[EditGraph]:
+    yield tidied(graph, evolve(graph, outputs=tuple(w for w in graph.outputs if w not in dropped)))
 
 
 def without_idle(graph: EditGraph) -> Iterator[EditGraph]:
@@ -84,8 +84,8 @@ def without_idle(graph: EditGraph) -> Iterator[EditGraph]:
         )
 
 
-def without_dead_nodes(graph: EditGraph) -> EditGraph:
-    return tidied(graph, evolve(graph, nodes=tuple(needed(graph, graph.outputs)[0])))
+def without_dead_nodes(graph: EditGraph) -> Iterator[EditGraph]:
+    yield tidied(graph, evolve(graph, nodes=tuple(needed(graph, graph.outputs)[0])))
 
 
 def bypasses(graph: EditGraph, node: EditNode) -> Iterator[EditGraph]:

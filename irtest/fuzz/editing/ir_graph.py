@@ -11,12 +11,12 @@ from attrs import evolve, frozen
 from irtest import ir
 from irtest.compare import ordinary_inputs
 from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
-from irtest.ir import dims, types, verify, walk
+from irtest.ir import types, verify, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.names import Hint
 from irtest.ops.evaluator import Evaluator, symbol_sizes
 from irtest.passes import inline_functions
-from irtest.passes.rebuild import with_parts
+from irtest.passes.rewriter import Rewriter, Scope
 
 
 @frozen(eq=False)
@@ -51,34 +51,32 @@ class IrEditor:
         verify(module)
         return module, self._open(module.by_name[self._function.name])
 
-    def _assembled(self, graph: EditGraph) -> tuple[ir.Module, _Copier]:
-        copier = _Copier(graph)
-        b = copier.builder
+    def _assembled(self, graph: EditGraph) -> tuple[ir.Module, Mapping[ir.Var, Any]]:
+        """The module, and what each variable of the graph has become in it."""
+        b, scope = _Copier(graph), Scope(self._module, graph.sizes)
         b.functions.update((f.name, f) for f in self._called(graph))
         for wire, type_ in graph.inputs.items():
             assert isinstance(wire, ir.Var)
-            taken = {param.name for param in copier.values.values() if isinstance(param, ir.Var)}
+            taken = {param.name for param in scope.values.values() if isinstance(param, ir.Var)}
             name = _unused("x" if isinstance(wire.name, Hint) else wire.name, taken)
-            copier.values[wire] = b.param(name, types.substitute(type_, graph.sizes))
+            scope.values[wire] = b.param(name, types.substitute(type_, graph.sizes))
         for block, nodes in groupby(graph.nodes, lambda node: node.source.block):
             with b.block(block.dataflow):
-                for node in nodes:
-                    copier.bind(node.source.binding)
+                for binding in (node.source.binding for node in nodes):
+                    scope.values[binding.var] = b.copy_binding(binding, scope)
         wires: Any = graph.outputs
-        results = tuple(map(copier.atom, wires))
+        results = tuple(b.copy_atom(wire, scope) for wire in wires)
         names: list[str] = []
         for wire in wires:
             names.append(_unused(self._names.get(wire, "y"), names))
-        is_named = self._function.outputs and len(names) == len(
-            types.leaves(ir.TupleExpr(results).type)
-        )
+        is_flat = len(names) == len(types.leaves(ir.TupleExpr(results).type))
         b.function(
             results[0] if len(results) == 1 else results,
             self._function.name,
-            names if is_named else (),
+            names if self._function.outputs and is_flat else (),
             attrs=self._function.attrs,
         )
-        return b.module(), copier
+        return b.module(), scope.values
 
     def _called(self, graph: EditGraph) -> list[ir.Function]:
         pending: list[Any] = [[node.source.binding for node in graph.nodes]]
@@ -92,14 +90,14 @@ class IrEditor:
         return [evolve(f, public=False) for f in self._module.functions if f.name in called]
 
     def sample(self, graph: EditGraph) -> Mapping[Wire, Array]:
-        module, copier = self._assembled(graph)
+        module, values = self._assembled(graph)
         function, evaluator = module.main, Evaluator(module)
         arguments = list(ordinary_inputs(module).values())
         sizes = symbol_sizes(function.params, arguments)
         env = dict(zip(function.params, arguments, strict=True))
         for binding in function.bindings:
             env[binding.var] = evaluator.evaluate(binding.var, binding.value, env, sizes)
-        return {wire: env[var] for wire, var in copier.values.items() if var in env}
+        return {wire: env[var] for wire, var in values.items() if var in env}
 
     def unwrapped(self, graph: EditGraph) -> Iterator[EditGraph]:
         if self._called(graph):
@@ -133,44 +131,15 @@ def _node(binding: ir.Binding, block: ir.Block) -> EditNode:
     )
 
 
-class _Copier:
+class _Copier(Rewriter):
     """Emits bindings anew, with the graph's edits carried out."""
 
     def __init__(self, graph: EditGraph) -> None:
-        self.builder = ir.Builder()
-        self.values: dict[Wire, Any] = {}
+        super().__init__()
         self._graph = graph
 
-    def atom(self, atom: ir.Atom) -> ir.Atom:
-        if isinstance(atom, ir.TupleExpr):
-            return ir.TupleExpr(tuple(map(self.atom, atom.fields)))
+    def copy_atom(self, atom: ir.Atom, scope: Scope) -> ir.Atom:
         wire: Any = self._graph.resolved(atom)
         if wire in self._graph.constants:
             return ir.Constant(self._graph.constants[wire], wire.name)
-        if isinstance(wire, ir.ShapeExpr):
-            return self.builder.atom(
-                [dims.substitute(size, self._graph.sizes) for size in wire.dims]
-            )
-        return self.values[wire] if isinstance(wire, ir.Var) else wire
-
-    def bind(self, binding: ir.Binding) -> None:
-        self.values[binding.var] = self._emit(binding.value, binding.var.name)
-
-    def _emit(self, expr: ir.Expr, name: str) -> ir.Atom:
-        b, operands = self.builder, list(map(self.atom, walk.operands_of(expr)))
-        if isinstance(expr, ir.If):
-            then, otherwise = expr.then, expr.otherwise
-            return b.if_(operands[0], lambda: self._body(then), lambda: self._body(otherwise), name)
-        if isinstance(expr, ir.Loop):
-            trips, condition, *state = operands
-            body = expr.body
-            return b.loop(trips, condition, state, lambda *given: self._body(body, *given), name)
-        return b.emit(with_parts(expr, operands), name)
-
-    def _body(self, body: ir.Body, *arguments: ir.Atom) -> ir.Atom:
-        self.values.update(zip(body.params, arguments, strict=True))
-        for block in body.blocks:
-            with self.builder.block(block.dataflow):
-                for binding in block.bindings:
-                    self.bind(binding)
-        return self.atom(body.result)
+        return super().copy_atom(wire, scope)

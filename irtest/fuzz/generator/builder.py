@@ -139,7 +139,9 @@ class GraphBuilder(ir.Builder):
         atoms = tuple(None if operand is None else self.atom(operand) for operand in operands)
         bindings = self._frames[-1].open
         start, known = len(bindings), len(self.applied)
-        result = IDIOMS[name](self, *atoms, **attrs)
+        # ONNX stores a float attribute in 32 bits.
+        floats = {key: float(np.float32(x)) for key, x in attrs.items() if isinstance(x, float)}
+        result = IDIOMS[name](self, *atoms, **attrs | floats)
         if len(bindings) == start or bindings[-1].var is not result:
             result = self.bind(result)
         assert isinstance(result, ir.Var) and atoms[0] is not None

@@ -19,12 +19,8 @@ def _shape(b: Builder, x: Atom) -> Any:
     return b.operand(x).shape
 
 
-def _as_attribute(number: float) -> float:
-    return float(np.float32(number))
-
-
 def _scaled(b: Builder, x: Atom, factor: float) -> Atom:
-    return x if factor == 1 else b.op.multiply(x, _as_attribute(factor))
+    return x if factor == 1 else b.op.multiply(x, factor)
 
 
 def _onto(b: Builder, op: str, x: Atom, operand: Atom | None) -> Atom:
@@ -62,14 +58,14 @@ def _biased(op: str, b: Builder, x: Atom, weight: Atom, bias: Atom, **attrs: Any
 def _layer_norm(
     b: Builder, x: Atom, scale: Atom, bias: Atom | None = None, *, axis: int, epsilon: float
 ) -> Atom:
-    normal = b.op.layer_norm(x, axis=axis, epsilon=_as_attribute(epsilon))
+    normal = b.op.layer_norm(x, axis=axis, epsilon=epsilon)
     if any(_shape(b, vector) != _shape(b, x)[axis:] for vector in (scale, bias or scale)):
         raise TypeMismatch("the scale and the bias have the shape of what is normalised")
     return _onto(b, "add", b.op.multiply(normal, scale), bias)
 
 
 def _instance_norm(b: Builder, x: Atom, scale: Atom, bias: Atom, *, epsilon: float) -> Atom:
-    normal = b.op.layer_norm(x, axis=2, epsilon=_as_attribute(epsilon))
+    normal = b.op.layer_norm(x, axis=2, epsilon=epsilon)
     return b.op.add(b.op.multiply(normal, _column(b, scale, x)), _column(b, bias, x))
 
 
@@ -80,7 +76,7 @@ def _group_norm(
     if num_groups < 1 or channels % num_groups:
         raise TypeMismatch(f"{channels} channels do not make {num_groups} groups")
     groups = b.op.reshape(x, [-1, num_groups, channels // num_groups, *space])
-    normal = b.op.layer_norm(groups, axis=2, epsilon=_as_attribute(epsilon))
+    normal = b.op.layer_norm(groups, axis=2, epsilon=epsilon)
     whole = b.op.reshape(normal, [-1, channels, *space])
     return b.op.add(b.op.multiply(whole, _column(b, scale, x)), _column(b, bias, x))
 
@@ -90,7 +86,7 @@ def _rms_norm(b: Builder, x: Atom, scale: Atom, *, axis: int, epsilon: float) ->
     if _shape(b, scale) != shape[axis:]:
         raise TypeMismatch("the scale has the shape of what is normalised")
     power = b.op.reduce_mean(b.op.multiply(x, x), [*range(len(shape))][axis:], keepdims=True)
-    return b.op.multiply(b.op.divide(x, b.op.sqrt(b.op.add(power, _as_attribute(epsilon)))), scale)
+    return b.op.multiply(b.op.divide(x, b.op.sqrt(b.op.add(power, epsilon))), scale)
 
 
 def _sum_of_squares(b: Builder, x: Atom, axes: Any, *, keepdims: bool) -> Atom:
@@ -133,27 +129,9 @@ def _global_pool(op: str, b: Builder, x: Atom) -> Atom:
     return b.call(op, x, list(range(2, len(_shape(b, x)))), keepdims=True)
 
 
-def _hard_sigmoid(b: Builder, x: Atom, *, alpha: float, beta: float) -> Atom:
-    return b.op.clip(b.op.add(_scaled(b, x, alpha), _as_attribute(beta)), 0, 1)
-
-
-def _celu(b: Builder, x: Atom, *, alpha: float) -> Atom:
-    width = _as_attribute(alpha)
-    return b.op.multiply(b.op.elu(b.op.divide(x, width), alpha=1.0), width)
-
-
-def _selu(b: Builder, x: Atom, *, alpha: float, gamma: float) -> Atom:
-    return _scaled(b, b.op.elu(x, alpha=_as_attribute(alpha)), gamma)
-
-
-def _above(b: Builder, x: Atom, *, alpha: float) -> Atom:
-    return b.op.where(b.op.greater(x, _as_attribute(alpha)), x, 0)
-
-
 def _shrink(b: Builder, x: Atom, *, lambd: float, bias: float) -> Atom:
-    edge, step = _as_attribute(lambd), _as_attribute(bias)
-    high = b.op.where(b.op.greater(x, edge), b.op.subtract(x, step), 0)
-    return b.op.where(b.op.less(x, -edge), b.op.add(x, step), high)
+    high = b.op.where(b.op.greater(x, lambd), b.op.subtract(x, bias), 0)
+    return b.op.where(b.op.less(x, -lambd), b.op.add(x, bias), high)
 
 
 def _one_sided_clip(b: Builder, x: Atom, low: Atom | None, high: Atom | None = None) -> Atom:
@@ -225,7 +203,7 @@ def _folded(op: str, b: Builder, *operands: Atom) -> Atom:
 
 IDIOMS: dict[str, Callable[..., Atom]] = {
     "CastLike": lambda b, x, like: b.op.cast(x, dtype=like.type.dtype),
-    "Celu": _celu,
+    "Celu": lambda b, x, alpha: b.op.multiply(b.op.elu(b.op.divide(x, alpha), alpha=1.0), alpha),
     "Clip": _one_sided_clip,
     "ConstantOfShape": lambda b, shape, *, value: b.op.expand(value, shape),
     "Conv": partial(_biased, "conv"),
@@ -239,7 +217,7 @@ IDIOMS: dict[str, Callable[..., Atom]] = {
     "GlobalMaxPool": partial(_global_pool, "reduce_max"),
     "GroupNormalization": _group_norm,
     "Hardmax": _hardmax,
-    "HardSigmoid": _hard_sigmoid,
+    "HardSigmoid": lambda b, x, alpha, beta: b.op.clip(b.op.add(_scaled(b, x, alpha), beta), 0, 1),
     "HardSwish": lambda b, x: b.op.multiply(x, b.op.clip(b.op.add(b.op.divide(x, 6), 0.5), 0, 1)),
     "Identity": lambda b, x: x,
     "InstanceNormalization": _instance_norm,
@@ -258,14 +236,14 @@ IDIOMS: dict[str, Callable[..., Atom]] = {
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceSumSquare": _sum_of_squares,
     "RMSNormalization": _rms_norm,
-    "Selu": _selu,
+    "Selu": lambda b, x, alpha, gamma: _scaled(b, b.op.elu(x, alpha=alpha), gamma),
     "Shape": lambda b, x, *, start, end: b.op.slice(b.op.shape_of(x), [start], [end], [0], [1]),
     "Shrink": _shrink,
     "Size": lambda b, x: b.op.reduce_prod(b.op.shape_of(x), [0]),
     "Softsign": lambda b, x: b.op.divide(x, b.op.add(b.op.absolute(x), 1)),
     "SpaceToDepth": _space_to_depth,
     "Sum": partial(_folded, "add"),
-    "ThresholdedRelu": _above,
+    "ThresholdedRelu": lambda b, x, alpha: b.op.where(b.op.greater(x, alpha), x, 0),
     "Trilu": _triangle,
 }
 """By ONNX's name. Operands and attributes are ONNX's, but for convolutions and reductions."""

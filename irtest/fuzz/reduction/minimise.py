@@ -77,8 +77,9 @@ class Investigation:
         self._must_run = failure.witness is not None or _runs(model)
 
     def cut(self) -> None:
-        self._run(self._pick_function)
-        self._run(self._reducer.cut)
+        with suppress(Stop):
+            self._pick_function()
+            self._reducer.cut()
 
     def _pick_function(self) -> None:
         module = self.model
@@ -95,13 +96,8 @@ class Investigation:
         """Simpler constants can set off another rewrite, so the same ops must go on changing."""
         if self.failure.key == "wrong":
             self._changed = _what_changed(self.model, self.failure)
-        self._run(self._reducer.polish)
-
-    def _run(self, stage: Callable[[], None]) -> None:
-        try:
-            stage()
-        except Stop:
-            self.finished = False
+        with suppress(Stop):
+            self._reducer.polish()
 
     def confirm_hang(self) -> None:
         """Reducing a hang uses a short timeout. If the result is merely slow, reduce anew."""
@@ -116,6 +112,7 @@ class Investigation:
 
     def _fails(self, model: Any, final: bool = False) -> bool:
         if time.monotonic() > self._deadline and not final:
+            self.finished = False
             raise Stop
         outcome = self._sandbox.attempt(model, self._sandbox.hurried if self._hurry else None)
         found = outcome.failure

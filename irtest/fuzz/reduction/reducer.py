@@ -15,7 +15,7 @@ from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
 from irtest.fuzz.models import editor_of, packed
 from irtest.ir.dtypes import Array
 
-Edit = Callable[[], EditGraph]
+Edit = Callable[..., Iterable[EditGraph]]
 
 # Edits of single nodes are too many, and too slow to judge, on a graph of more nodes than this.
 _SMALL = 64
@@ -40,17 +40,15 @@ class Reducer:
         """Remove ops, inputs and outputs, until no more can go."""
         while True:
             before = self.graph
-            self._attempt(partial(edits.without_dead_nodes, self.graph))
-            self._in_chunks(self._data_nodes, self._without)
-            self._in_chunks(
-                lambda: self.graph.outputs, lambda w: edits.without_outputs(self.graph, w)
-            )
-            self._repeat(lambda: edits.without_idle(self.graph))
-            if self._other_nodes():
+            self._first(edits.without_dead_nodes(self.graph))
+            self._in_chunks(partial(_nodes, on_data=True), self._without)
+            self._in_chunks(lambda graph: graph.outputs, edits.without_outputs)
+            self._repeat(edits.without_idle)
+            if _nodes(self.graph, on_data=False):
                 # Arithmetic on sizes can become constants once the sizes are numbers.
                 self._first(edits.with_fixed_sizes(self.graph))
-                self._in_chunks(self._other_nodes, self._without)
-            self._repeat(lambda: self._editor.unwrapped(self.graph), may_grow=True)
+                self._in_chunks(partial(_nodes, on_data=False), self._without)
+            self._repeat(self._editor.unwrapped, may_grow=True)
             self._each_node()
             if self.graph is before:
                 return
@@ -59,8 +57,8 @@ class Reducer:
         """Shrink dims and constants, and cut whatever that has freed."""
         while True:
             before = self.graph
-            self._repeat(lambda: edits.with_fixed_sizes(self.graph))
-            self._repeat(lambda: edits.with_smaller_sizes(self.graph))
+            self._repeat(edits.with_fixed_sizes)
+            self._repeat(edits.with_smaller_sizes)
             for at in range(min(len(self.graph.constants), _SMALL)):
                 for wire in islice(self.graph.constants, at, at + 1):
                     self._first(edits.with_simpler_constant(self.graph, wire))
@@ -68,35 +66,26 @@ class Reducer:
                 return
             self.cut()
 
-    def _data_nodes(self) -> list[EditNode]:
-        varying = self.graph.dependent(on_sizes=False)
-        return [node for node in self.graph.nodes if not varying.isdisjoint(node.outputs)]
-
-    def _other_nodes(self) -> list[EditNode]:
-        varying = self.graph.dependent(on_sizes=False)
-        return [node for node in self.graph.nodes if varying.isdisjoint(node.outputs)]
-
-    def _without(self, nodes: Sequence[EditNode], expose: bool = False) -> EditGraph:
-        return edits.without(self.graph, nodes, self._sampled, expose)
+    def _without(self, graph: EditGraph, nodes: Sequence[EditNode]) -> Iterator[EditGraph]:
+        return edits.without(graph, nodes, self._sampled)
 
     def _sampled(self) -> Mapping[Wire, Array]:
         if self._sample is None:
             self._sample = {}
-            self._sample = self._editor.sample(self.graph)
+            with np.errstate(all="ignore"):
+                self._sample = self._editor.sample(self.graph)
         return self._sample
 
-    def _in_chunks(
-        self, items: Callable[[], Sequence[Any]], remove: Callable[[Any], EditGraph]
-    ) -> None:
+    def _in_chunks(self, items: Callable[[EditGraph], Sequence[Any]], remove: Edit) -> None:
         """Remove halves, then quarters and so on: a few steps for each doubling of the size."""
-        size = len(items())
+        size = len(items(self.graph))
         while size:
-            size = (min(size, len(items())) + 1) // 2
-            end = len(items())
+            size = (min(size, len(items(self.graph))) + 1) // 2
+            end = len(items(self.graph))
             while end > 0:
                 start = max(0, end - size)
-                self._attempt(partial(remove, items()[start:end]))
-                end = min(start, len(items()))
+                self._first(remove(self.graph, items(self.graph)[start:end]))
+                end = min(start, len(items(self.graph)))
             size = size if size > 1 else 0
 
     def _each_node(self) -> None:
@@ -104,20 +93,19 @@ class Reducer:
         while (at := min(at, len(self.graph.nodes)) - 1) >= 0:
             node = self.graph.nodes[at]
             if not self._first(edits.bypasses(self.graph, node)):
-                self._attempt(partial(self._without, [node], expose=True))
+                self._first(edits.without(self.graph, [node], self._sampled, expose=True))
 
-    def _repeat(self, variants: Callable[[], Iterable[EditGraph]], may_grow: bool = False) -> None:
-        while self._first(variants(), may_grow):
+    def _repeat(self, edit: Edit, may_grow: bool = False) -> None:
+        while self._first(edit(self.graph), may_grow):
             pass
 
     def _first(self, graphs: Iterable[EditGraph], may_grow: bool = False) -> bool:
         """Keep the first of these graphs that is smaller and still fails."""
-        return any(self._attempt(partial(_same, graph), may_grow) for graph in _until_error(graphs))
+        return any(self._attempt(graph, may_grow) for graph in _until_error(graphs))
 
-    def _attempt(self, edit: Edit, may_grow: bool = False) -> bool:
+    def _attempt(self, graph: EditGraph, may_grow: bool) -> bool:
         try:
             with np.errstate(all="ignore"):
-                graph = edit()
                 if not graph.outputs or not (may_grow or _is_edited(self.graph, graph)):
                     return False
                 model, graph = self._editor.build(graph)
@@ -136,8 +124,10 @@ class Reducer:
         return True
 
 
-def _same(graph: EditGraph) -> EditGraph:
-    return graph
+def _nodes(graph: EditGraph, on_data: bool) -> list[EditNode]:
+    """Those that depend on the values of inputs, or else those that do not."""
+    varying = graph.dependent(on_sizes=False)
+    return [node for node in graph.nodes if varying.isdisjoint(node.outputs) != on_data]
 
 
 def _is_edited(old: EditGraph, new: EditGraph) -> bool:
