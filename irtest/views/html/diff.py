@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 from attrs import frozen
 
+from irtest.compare.report import Report
+from irtest.ir import limits
+from irtest.ir.dtypes import Array
+from irtest.ir.structure import StructuralDiff
+from irtest.views import text
+from irtest.views.arrays import SHOWN_IN_FULL, summary, type_text
+from irtest.views.html import layout
+from irtest.views.html.picture.model import Picture, explained, picture
+from irtest.views.html.plot import NARROW, WIDE, plot
 from irtest.views.html.rendering import render
-
-if TYPE_CHECKING:
-    from irtest.compare.report import Report
-    from irtest.ir.dtypes import Array
-    from irtest.ir.structure import StructuralDiff
-    from irtest.views.html.picture.model import Picture
+from irtest.views.json import structure_report
 
 _MAX_INPUTS, _MAX_ELEMENTS, _MAX_LAYERS = 40, 96, 60
 
@@ -51,17 +56,12 @@ def structure_page(
     **diff_options: Any,
 ) -> str:
     """The page for the structural answer alone, for which neither model is run."""
-    from irtest.views.json import structure_report
-
     return _page(structure_report(structure), a, b, names, diff_options, structural=True)
 
 
 def _page(
     report: Report, a: Any, b: Any, names: Sequence[str], options: dict[str, Any], structural: bool
 ) -> str:
-    from irtest.ir import limits
-    from irtest.views.html.picture.model import Picture, explained, picture
-
     if a is None or b is None:
         return _rendered(report, Picture(), names, structural)
     try:
@@ -70,23 +70,21 @@ def _page(
         return _rendered(report, seen, names, structural)
     except Exception as error:
         # The report matters more than its pictures.
-        return _rendered(report, Picture(why_no_places=explained(error)), names, structural)
+        why = explained(error)
+        missing = Picture(why_no_places=why, why_no_profile="" if structural else why)
+        return _rendered(report, missing, names, structural)
 
 
-def _rendered(report: Report, picture: Picture, names: Sequence[str], structural: bool) -> str:
-    from irtest.views import text
-    from irtest.views.html.layout import draw
-    from irtest.views.html.plot import NARROW, WIDE, plot
-
-    profile, lossy = picture.profile, report.lossy
+def _rendered(report: Report, seen: Picture, names: Sequence[str], structural: bool) -> str:
+    profile, lossy = seen.profile, report.lossy
     witness = list((report.witness or {}).items())
     return render(
         "diff.html",
         report=report,
         structural=structural,
         names=[str(name) for name in names],
-        picture=picture,
-        drawings=[draw(place) for place in picture.places],
+        picture=seen,
+        drawings=[layout.draw(place) for place in seen.places],
         plots=[plot(profile, width) for width in (WIDE, NARROW) if profile and profile.points],
         coverage=text.coverage_text(report.coverage),
         margins=list(map(text.margin_text, report.margins)),
@@ -98,10 +96,6 @@ def _rendered(report: Report, picture: Picture, names: Sequence[str], structural
 
 
 def _input(name: str, array: Array) -> _Input:
-    import numpy as np
-
-    from irtest.views.arrays import SHOWN_IN_FULL, summary, type_text
-
     values = ""
     if array.size > SHOWN_IN_FULL:
         # Of a large array NumPy shows the corners, and with many axes there are too many.

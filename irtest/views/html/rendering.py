@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
 
 from irtest.base.wording import counted
 from irtest.views.terminal import printable
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 _MAX_TEXT = 1200
 _MAX_LOG = 40_000
@@ -23,10 +23,7 @@ def render(template: str, **values: Any) -> str:
 
 
 @cache
-def _environment() -> Environment:
-    import jinja2
-    from markupsafe import Markup, escape
-
+def _environment() -> jinja2.Environment:
     def as_text(value: Any) -> Any:
         plain = isinstance(value, str) and not isinstance(value, Markup)
         return printable(_shortened(value, _MAX_TEXT)) if plain else value

@@ -122,6 +122,13 @@ def test_of_several_functions_the_wrong_one_is_shown():
     assert (found.function, found.profile.points[0].name) == ("g", "y")
 
 
+def test_of_several_functions_the_one_shown_gets_only_its_own_samples_and_dims():
+    text = "def f(x: f32[N]):\n    return tanh(x)\ndef g(y: f32[M, 2]):\n    return {}"
+    a, b = (irtest.parse(text.format(y)) for y in ("divide(y, 3.0)", "multiply(y, 0.33333334)"))
+    found = picture_of(a, b, inputs={"x": np.ones(3, np.float32)}, dims={"N": 3, "M": 5})
+    assert (found.function, found.measured_on) == ("g", "an ordinary input")
+
+
 def test_a_runtime_is_measured_at_the_outputs():
     model = PAIRS / "masked-attention" / "a.onnxtxt"
     *inner, output = picture_of(model, model, runtime="onnxruntime", trials=2).profile.points

@@ -10,14 +10,15 @@ from attrs import define, evolve, field
 from irtest.base import gc_pause
 from irtest.compare import Options, Report, runners
 from irtest.compare.default_inputs import ordinary_trial
+from irtest.compare.models import function_pairs, options_for_each
 from irtest.compare.problem import Problem, prepare
-from irtest.compare.proof.interface import InterfaceMismatch, Matching, match, match_functions
+from irtest.compare.proof.interface import InterfaceMismatch, Matching, match
 from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
 from irtest.compare.rounding.runs import Trial
 from irtest.frontends import load
 from irtest.ir import Error, Function, Module, structural_equal
-from irtest.ir.signatures import entry, output_names, symbols_in
+from irtest.ir.signatures import entry, output_names
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
 from irtest.views.html.picture.errors import Profile, profile
 from irtest.views.html.picture.panels import Panel, differences, places
@@ -44,14 +45,9 @@ class Picture:
 def picture(report: Report, a: Any, b: Any, measure: bool = True, **options: Any) -> Picture:
     """`a`, `b` and `options` are those that gave `report`. Without `measure`, nothing is run.
 
-    A part that cannot be made is left out, with the reason.
+    If only the drawings or only the profile cannot be made, that part is left out with the reason.
     """
-    # Whatever goes wrong here, the verdict stands and its page has to be written.
-    try:
-        subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
-    except Exception as error:
-        why = explained(error)
-        return Picture(why_no_places=why, why_no_profile=why if measure else "")
+    subject = _Subject(report, a, b, Options.of({**options, "progress": None}), measure)
     found = Picture(
         function=subject.function, around=subject.around, forward_only=subject.options.grad
     )
@@ -82,7 +78,10 @@ class _Subject:
         self.unseen = runners.is_black_box(b, options.example_inputs)
         in_a = load(a, options.example_inputs)
         in_b = in_a if self.unseen or b is a else load(b, options.example_inputs)
-        fa, fb = (in_a.main,) * 2 if self.unseen else self._functions(in_a, in_b)
+        if self.unseen:
+            fa = fb = in_a.main
+        else:
+            (fa, fb), self.options = _worst_pair(in_a, in_b, report, options)
         self.declared = output_names(fa)
         self.function = fa.name if len(in_a.public) > 1 else None
         self.matching: Matching | None = None
@@ -113,38 +112,14 @@ class _Subject:
         wrong = {gap.output for gap in self.report.gaps}
         return "an output", [v for v in a.outputs if v.name in wrong] or a.outputs[:1]
 
-    def _functions(self, a: Module, b: Module) -> tuple[Function, Function]:
-        """The pair that fared worst, or else the first that differs at all."""
-        try:
-            pairs = match_functions(a, b)
-        except InterfaceMismatch:
-            return entry(a), entry(b)
-        only = set(self.options.only)
-        pairs = [pair for pair in pairs if not only or only & set(output_names(pair[0]))]
-        if len(pairs) == 1:
-            return pairs[0]
-        worst = None if self.report.verdict == "equivalent" else self.report.function
-        blamed = (pair for pair in pairs if pair[0].name == worst)
-        changed = (p for p in pairs if not structural_equal(_alone(a, p[0]), _alone(b, p[1])))
-        return next(blamed, None) or next(changed, pairs[0])
-
     def problem(self) -> Problem:
         """The comparison as it was set up for the verdict, with the witness as its given input."""
         if (matching := self.matching) is None:
             raise Error("the inputs or outputs cannot be matched")
-        options, fa, fb = self.options, entry(matching.a), entry(matching.b)
+        options, fa = self.options, entry(matching.a)
         if (witness := self.report.witness) is not None:
             options = evolve(options, inputs={x.name: witness[x.name] for x in fa.params})
-        if self.function is not None:
-            own = {*symbols_in(fa.params), *symbols_in(fb.params)}
-            options = evolve(options, dims={k: v for k, v in options.dims.items() if k in own})
-        try:
-            problem = prepare(matching, options, align=False)
-        except Error:
-            # Of several functions, the samples may be for another.
-            if self.function is None:
-                raise
-            problem = prepare(matching, evolve(options, inputs=None), align=False)
+        problem = prepare(matching, options, align=False)
         if self.unseen:
             run_b = runners.black_box(self.source, self.declared, matching, options)
         elif options.runtime != "numpy":
@@ -152,6 +127,23 @@ class _Subject:
         else:
             return problem
         return evolve(problem, black_box=run_b)
+
+
+def _worst_pair(
+    a: Module, b: Module, report: Report, options: Options
+) -> tuple[tuple[Function, Function], Options]:
+    """The functions that fared worst, or else the first that differ at all; and their options."""
+    try:
+        pairs = function_pairs(a, b, options)
+    except InterfaceMismatch:
+        return (entry(a), entry(b)), options
+    each = list(zip(pairs, options_for_each([fa for fa, _ in pairs], options), strict=True))
+    if len(each) == 1:
+        return each[0]
+    worst = None if report.verdict == "equivalent" else report.function
+    blamed = ((p, own) for p, own in each if p[0].name == worst)
+    changed = ((p, own) for p, own in each if not structural_equal(*map(_alone, (a, b), p)))
+    return next(blamed, None) or next(changed, each[0])
 
 
 def _input(problem: Problem, report: Report) -> tuple[str, Trial]:
