@@ -63,8 +63,7 @@ def suite(
     from irtest.testing.suite.plan import read_suite, select
 
     found = read_suite(file)
-    tags = [tag.strip() for text in options["tags"] for tag in text.split(",")]
-    select(found.items, tags, options["stage"])
+    select(found.items, options["tags"], options["stage"])
     for warning in found.warnings:
         click.echo(f"irtest: warning: {printable(warning)}", err=True)
     if options["artifacts"] is None:

@@ -6,10 +6,10 @@ import os
 import re
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from irtest.base.watching import Comparison
+from irtest.base.errors import Error
+from irtest.base.watching import Comparison
 
 DEFAULT_FOLDER = "irtest-artifacts"
 PAGE = "report.html"
@@ -35,8 +35,6 @@ def make_folder(folder: Path) -> None:
             if not (root / ".gitignore").exists():
                 (root / ".gitignore").write_text("*\n")
     except OSError as error:
-        from irtest.base.errors import Error
-
         raise Error(f"cannot make the folder {folder}: {error.strerror}") from None
 
 

@@ -81,7 +81,3 @@ def require_meaning_kept(report: Report, who: str, stage: str) -> Report:
 
 def structure_text(structure: StructuralDiff) -> str:
     return render(structural_answer(structure), colour=False)
-
-
-def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -11,10 +11,10 @@ from attrs import evolve, frozen
 
 from irtest.compare.report import Report
 from irtest.comparison import diff
-from irtest.frontends import load
+from irtest.frontends import frontend_of_source, load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
-from irtest.testing.assertions import CheckFailed, error_text, hide_from_pytest
+from irtest.testing.assertions import CheckFailed, hide_from_pytest
 from irtest.testing.model_adapters import ModelAdapter, adapter_of, in_memory
 
 __tracebackhide__ = hide_from_pytest
@@ -53,8 +53,6 @@ class Version:
         """The IR keeps no detach and no custom backward, so gradients need the source."""
         if not options.get("grad"):
             return self.module
-        from irtest.frontends import frontend_of_source
-
         frontend = frontend_of_source(self.model, self.example_inputs)
         return self.model if frontend in ("torch", "tensorflow") else self.module
 
@@ -75,7 +73,8 @@ class PassStage:
         try:
             yield
         except (Exception, SystemExit) as error:
-            raise self.failure(f"{problem} {error_text(error)}") from error
+            text = f"{problem} {type(error).__name__}: {error}".removesuffix(": ")
+            raise self.failure(text) from error
 
     def given(self, version: Version) -> Version:
         """Our own passes take the IR, whatever kind the model is."""

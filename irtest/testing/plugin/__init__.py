@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from irtest.base.errors import Error
 from irtest.testing.plugin import options
 from irtest.testing.plugin.discovery import is_suite
 from irtest.testing.plugin.records import Records
@@ -98,8 +99,6 @@ def _selects(config: pytest.Config) -> bool:
 
 @contextmanager
 def _as_usage() -> Iterator[None]:
-    from irtest.base.errors import Error
-
     try:
         yield
     except Error as error:

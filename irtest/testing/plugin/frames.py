@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from types import FrameType, TracebackType
 
+from irtest.base.errors import Error
+
 
 def is_ours(error: BaseException) -> bool:
     """A failed check or bad input. Any other exception of ours is a bug, and keeps its stack."""
-    homes = {"irtest.testing.assertions": "CheckFailed", "irtest.base.errors": "Error"}
-    return any(
-        isinstance(error, getattr(sys.modules.get(home), name, ())) for home, name in homes.items()
-    )
+    assertions = sys.modules.get("irtest.testing.assertions")
+    return isinstance(error, (Error, getattr(assertions, "CheckFailed", ())))
 
 
 def _is_own(frame: FrameType) -> bool:

@@ -80,7 +80,3 @@ def shard_of(config: pytest.Config) -> Shard | None:
     from irtest.testing.suite.shards import Shard
 
     return Shard.parse(text)
-
-
-def tags_of(config: pytest.Config) -> list[str]:
-    return [tag.strip() for text in config.getoption("irtest_tags") for tag in text.split(",")]

@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from irtest.base.errors import Error
 from irtest.testing.artifacts import make_folder, slug
 from irtest.testing.plugin import options
 from irtest.testing.plugin.results import Result, result_of
@@ -87,8 +88,6 @@ class Records:
 
     def _guarded(self, write: Any, *arguments: Any) -> None:
         """A full disk must not end the tests, and must not go unnoticed either."""
-        from irtest.base.errors import Error
-
         try:
             write(*arguments)
         except (Error, OSError) as error:
@@ -109,7 +108,6 @@ class Records:
             file.write(f"{text}\n".encode())
 
     def _write_times(self) -> None:
-        from irtest.base.errors import Error
         from irtest.testing.suite.shards import read_times, write_times
 
         read, times = options.times_files(self._config), dict(self._times)

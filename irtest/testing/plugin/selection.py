@@ -32,7 +32,7 @@ def check_options(config: pytest.Config) -> None:
 
 def choose(config: pytest.Config, tests: list[pytest.Item], suites: list[Suite]) -> None:
     items = [item for suite in suites for item in suite.items]
-    wanted = set(select(items, options.tags_of(config), config.getoption("irtest_stage")))
+    wanted = set(select(items, config.getoption("irtest_tags"), config.getoption("irtest_stage")))
     chosen = [test for test in tests if not isinstance(test, SuiteItem) or test.item in wanted]
     chosen = _by_disabling(config, chosen)
     if shard := options.shard_of(config):

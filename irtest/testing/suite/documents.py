@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -148,9 +148,12 @@ class Located:
             raise self.expected(f"a whole number of at least {least}")
         return int(self.value)
 
-    def number(self) -> float:
+    def number(self, what: str = "", holds: Callable[[float], bool] = lambda _: True) -> float:
+        """`what` describes the numbers for which `holds` does."""
         if type(self.value) not in (int, float) or self.value != self.value:
             raise self.expected("a number")
+        if not holds(self.value):
+            raise self.expected(what)
         return self.value
 
     def choice(self, what: str, known: Collection[str]) -> str:
@@ -159,9 +162,7 @@ class Located:
         return self.value
 
 
-def read_document(
-    path: Path, version: int, known: Collection[str], spellings: Mapping[str, str] | None = None
-) -> dict[str, Located]:
+def read_document(path: Path, version: int, known: Collection[str]) -> dict[str, Located]:
     """The top-level entries of a file of this version. Its content decides how it is parsed."""
     text = read_text(path)
     language = "JSON" if _JSON_OPENING.match(text) else "TOML"
@@ -179,7 +180,7 @@ def read_document(
         raise stated.error(
             f"the file has version {stated.value}, and this irtest reads {version}; upgrade irtest"
         )
-    entries = root.table(["version", *known], spellings=spellings)
+    entries = root.table(["version", *known])
     if stated is None:
         raise root.error(f"the key 'version' is missing; begin the file with version = {version}")
     return entries

@@ -17,7 +17,7 @@ from irtest.base.wording import nearest
 from irtest.testing.artifacts import DEFAULT_FOLDER
 from irtest.testing.suite import templates
 from irtest.testing.suite.documents import read_document, unknown
-from irtest.testing.suite.stages import Stage, Variant, read_stage
+from irtest.testing.suite.stages import Stage, read_stage
 
 VERSION = 1
 
@@ -93,15 +93,15 @@ def read_suite(path: Path) -> Suite:
 
 
 def _items(stage: Stage, folder: Path) -> Iterator[Item]:
-    def item(variant: Variant, name: str, model: Path | None, absent: str = "") -> Item:
-        settings = templates.filled(variant.settings, model)
+    def item(variant: str, name: str, model: Path | None, absent: str = "") -> Item:
+        settings = templates.filled(stage.variants[variant], model)
         job = ItemJob(stage.check, folder, model, settings, stage.optional)
-        return Item(stage, variant.label, name, job, absent=absent)
+        return Item(stage, variant, name, job, absent=absent)
 
     matches = {pattern: _matches(pattern, folder) for pattern in stage.patterns}
     models = {tidy(path): folder / path for found in matches.values() for path in found}
-    for variant in stage.variants:
-        prefix = variant.settings.get("prefix", "")
+    for variant, settings in stage.variants.items():
+        prefix = settings.get("prefix", "")
         chosen = [name for name in models if _starts_with(name, prefix)]
         yield from (item(variant, name, models[name]) for name in chosen)
         for pattern in (pattern for pattern, found in matches.items() if not found):
@@ -153,6 +153,7 @@ def _with_skips(stage: Stage, items: list[Item], warnings: list[str]) -> list[It
 
 def select(items: Sequence[Item], tags: Collection[str], stages: Collection[str]) -> list[Item]:
     """The items with any of the tags, in any of the stages. No tags or no stages means all."""
+    tags = [tag.strip() for text in tags for tag in text.split(",")]
     known = {
         "tag": sorted({tag for item in items for tag in item.stage.tags}),
         "stage": sorted({item.stage.name for item in items}),

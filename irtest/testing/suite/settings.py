@@ -19,22 +19,12 @@ _A_YEAR = 365 * 24 * 3600
 
 
 def _seconds(node: Located) -> float:
-    if node.number() <= 0:
-        raise node.expected("a number of seconds above 0")
     # `inf` is a way to say none, but no timer takes it.
-    return min(node.number(), _A_YEAR)
+    return min(node.number("a number of seconds above 0", lambda x: x > 0), _A_YEAR)
 
 
 def _tolerance(node: Located) -> float:
-    if not 0 <= node.number() < math.inf:
-        raise node.expected("a finite number of at least 0")
-    return node.number()
-
-
-def _cosine(node: Located) -> float:
-    if abs(node.number()) > 1:
-        raise node.expected("a number between -1 and 1")
-    return node.number()
+    return node.number("a finite number of at least 0", lambda x: 0 <= x < math.inf)
 
 
 def _interval(node: Located) -> tuple[float, float]:
@@ -77,7 +67,7 @@ _OF_DIFF: Mapping[str, Callable[[Located], Any]] = {
     "nonfinite": Located.flag,
     "rtol": _tolerance,
     "atol": _tolerance,
-    "min_cosine": _cosine,
+    "min_cosine": lambda node: node.number("a number between -1 and 1", lambda x: abs(x) <= 1),
     "trials": Located.whole,
     "seed": Located.whole,
     "runtime": Located.text,

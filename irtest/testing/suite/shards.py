@@ -18,6 +18,8 @@ VERSION = 1
 
 # Tests that take no time at all are still to be spread.
 _LEAST_SECONDS = 1e-3
+# No test takes this long, and sums of larger times could overflow.
+_MOST_SECONDS = 1e15
 
 
 class Shard(NamedTuple):
@@ -53,7 +55,8 @@ def read_times(paths: Iterable[Path]) -> dict[str, float]:
     times: dict[str, float] = {}
     for path in filter(Path.exists, paths):
         if seconds := read_document(path, VERSION, ["seconds"]).get("seconds"):
-            times.update((name, node.number()) for name, node in seconds.entries().items())
+            for name, node in seconds.entries().items():
+                times[name] = node.number("a time in seconds", lambda x: abs(x) < _MOST_SECONDS)
     return times
 
 

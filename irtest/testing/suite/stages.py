@@ -18,19 +18,12 @@ _OWN_KEYS = ("name", "check", "models", "tags", "comment", "skip", "optional", "
 
 
 @frozen(eq=False)
-class Variant:
-    """One combination of a matrix. A stage without one has a single variant, with no label."""
-
-    label: str
-    settings: Mapping[str, Any]
-
-
-@frozen(eq=False)
 class Stage:
     name: str
     check: str
     patterns: tuple[str, ...]
-    variants: tuple[Variant, ...]
+    variants: Mapping[str, Mapping[str, Any]]
+    """By label, the settings of each combination of its matrix. With no matrix, the label is ""."""
     tags: tuple[str, ...]
     comment: str
     optional: bool
@@ -52,7 +45,7 @@ def read_stage(node: Located, defaults: Mapping[str, Located], warnings: list[st
     if "options" in given:
         fixed |= _options(given["options"], own)
     axes = _axes(given["matrix"]) if "matrix" in given else {}
-    variants = []
+    variants = {}
     for values in product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         label = ",".join(f"{key}={_spelled(item.value)}" for key, item in chosen.items())
@@ -62,13 +55,13 @@ def read_stage(node: Located, defaults: Mapping[str, Located], warnings: list[st
         _check_placeholders(nodes, settings, bool(patterns))
         warnings += _check_names(nodes, settings, check, optional)
         warnings += _unheeded(nodes, settings, check)
-        variants.append(Variant(label, settings))
+        variants[label] = settings
     skips = given["skip"].entries('a table of "model" = "reason"') if "skip" in given else {}
     for reason in skips.values():
         reason.text("the reason for the skip")
     tags = _tags(given["tags"]) if "tags" in given else ()
     comment = given["comment"].text() if "comment" in given and given["comment"].value else ""
-    return Stage(name, check, patterns, tuple(variants), tags, comment, optional, skips)
+    return Stage(name, check, patterns, variants, tags, comment, optional, skips)
 
 
 def _tags(node: Located) -> tuple[str, ...]:

@@ -34,3 +34,10 @@ def test_times_of_version_1_stay_readable_and_later_files_win(tmp_path):
     write_times(tmp_path / "new.json", {"s::b": 7.0})
     paths = [tmp_path / name for name in ("old.json", "new.json", "not yet.json")]
     assert read_times(paths) == {"s::a": 1.5, "s::b": 7}
+
+
+@pytest.mark.parametrize("time", ["Infinity", "1e308", "1" + "0" * 400], ids=range(3))
+def test_a_time_that_no_test_can_have_taken_is_refused(tmp_path, time):
+    (tmp_path / "times.json").write_text(f'{{"version": 1, "seconds": {{"s::a": {time}}}}}')
+    with pytest.raises(irtest.Error, match="s::a: expected a time in seconds"):
+        read_times([tmp_path / "times.json"])
