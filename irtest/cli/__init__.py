@@ -14,14 +14,19 @@ from contextlib import contextmanager
 import click
 
 from irtest import __version__
+from irtest.base.errors import Error
 from irtest.cli import diff, emit, fuzz, gradcheck, opt, reduce, roundtrip, run, show, suite
-from irtest.cli.flags import DEBUG, debug_option, with_limits
+from irtest.cli.flags import with_limits
 from irtest.views.terminal import printable_lines
 
 TROUBLE = 2
 # What a shell reports for a program that SIGINT or SIGPIPE has ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+
+_DEBUG = click.Option(
+    ["--debug"], is_flag=True, expose_value=False, help="Show the traceback of an error."
+)
 
 
 @click.group(
@@ -33,7 +38,7 @@ PIPE_CLOSED = 141
         suite.suite,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    params=[debug_option()],
+    params=[_DEBUG],
 )
 @click.version_option(__version__, message="irtest %(version)s")
 def commands() -> None:
@@ -50,7 +55,7 @@ def commands() -> None:
 
 # `--debug` may stand after a command's name as well as before it.
 for _command in commands.commands.values():
-    _command.params.append(debug_option())
+    _command.params.append(_DEBUG)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -75,9 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _answer(arguments: list[str], interrupts: Sequence[int]) -> int:
-    settings: dict[str, bool] = {}
     try:
-        code = _dispatch(arguments, settings)
+        code = _dispatch(arguments)
         if sys.stdout is not None:
             sys.stdout.flush()
     except (KeyboardInterrupt, click.Abort, BrokenPipeError):
@@ -89,7 +93,7 @@ def _answer(arguments: list[str], interrupts: Sequence[int]) -> int:
         if isinstance(error, click.ClickException):
             error.show()
         else:
-            if settings.get(DEBUG):
+            if "--debug" in arguments:
                 traceback.print_exc()
             click.echo(f"irtest: {printable_lines(_explain(error))}", err=True)
         return TROUBLE
@@ -116,17 +120,16 @@ def _noting_interrupts() -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _dispatch(arguments: list[str], settings: dict[str, bool]) -> int:
+def _dispatch(arguments: list[str]) -> int:
     try:
-        with commands.make_context("irtest", arguments, obj=settings) as context:
+        with commands.make_context("irtest", list(arguments)) as context:
             return commands.invoke(context) or 0
     except click.exceptions.Exit as finished:
         return finished.exit_code
 
 
 def _explain(error: BaseException) -> str:
-    errors = sys.modules.get("irtest.base.errors")
-    if errors is not None and isinstance(error, errors.Error):
+    if isinstance(error, Error):
         return str(error)
     if isinstance(error, MemoryError):
         return "the machine ran out of memory before --max-memory was reached; try a smaller --dim"

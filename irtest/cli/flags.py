@@ -11,23 +11,7 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-DEBUG = "debug"
 _LIMITS = "irtest.limits"
-
-
-def debug_option() -> click.Option:
-    def remember(context: click.Context, _: click.Parameter, value: bool) -> None:
-        if value:
-            context.ensure_object(dict)[DEBUG] = True
-
-    return click.Option(
-        ["--debug"],
-        is_flag=True,
-        is_eager=True,
-        expose_value=False,
-        callback=remember,
-        help="Show the traceback of an error.",
-    )
 
 
 def with_limits(command: click.Command) -> click.Command:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from irtest.cli import flags
-from irtest.cli.output import print_failure, print_source
+from irtest.cli.output import print_report, print_source
 from irtest.cli.progress import working
 from irtest.views.terminal import printable_lines
 
@@ -75,8 +75,7 @@ def opt(
             module = run_passes(find(model).load(), chosen, instruments)
     except CheckFailed as failure:
         assert failure.report is not None
-        print_failure(failure, failure.report, as_json=False)
-        return failure.report.exit_code
+        return print_report(failure.report, as_json=False, failure=failure)
     if timed:
         click.echo(printable_lines(str(timer)), err=True)
     if output is None:

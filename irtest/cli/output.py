@@ -27,14 +27,17 @@ def print_json(fields: Mapping[str, Any]) -> None:
     click.echo(dumps(fields))
 
 
-def print_report(report: Report, as_json: bool) -> None:
+def print_report(report: Report, as_json: bool, failure: CheckFailed | None = None) -> int:
+    """Gives the exit code. With `failure`, the report also names the stage to blame."""
     from irtest.views.json import report_object
     from irtest.views.text import report_lines
 
     if as_json:
-        print_json(report_object(report))
+        print_json(report_object(report) | ({"stage": failure.stage or None} if failure else {}))
     else:
-        print_lines(report_lines(report))
+        heading = [("bad", str(failure).partition("\n")[0])] if failure else []
+        print_lines([*heading, *report_lines(report)])
+    return report.exit_code
 
 
 def print_source(text: str) -> None:
@@ -44,14 +47,3 @@ def print_source(text: str) -> None:
     # An unbuffered stream may take only a part, and reports a closed pipe on the next write.
     while pending:
         pending = pending[sys.stdout.buffer.write(pending) :]
-
-
-def print_failure(failure: CheckFailed, report: Report, as_json: bool) -> None:
-    """A report, below the line that names the stage to blame."""
-    from irtest.views.json import report_object
-
-    if as_json:
-        print_json({**report_object(report), "stage": failure.stage or None})
-    else:
-        print_lines([("bad", str(failure).partition("\n")[0])])
-        print_report(report, as_json)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from irtest.cli import flags
-from irtest.cli.output import print_failure, print_report
+from irtest.cli.output import print_report
 from irtest.cli.progress import working
 
 
@@ -46,7 +46,5 @@ def roundtrip(model: str, via: str, passes: Sequence[str], as_json: bool, **opti
     except CheckFailed as failure:
         if failure.report is None:
             raise Error(str(failure)) from failure
-        print_failure(failure, failure.report, as_json)
-        return failure.report.exit_code
-    print_report(report, as_json)
-    return 0
+        return print_report(failure.report, as_json, failure)
+    return print_report(report, as_json)
