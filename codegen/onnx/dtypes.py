@@ -9,7 +9,7 @@ import onnx
 from attrs import frozen
 
 from irtest.base.errors import Error
-from irtest.frontends.onnx.tensors import code_of, type_name
+from irtest.frontends.onnx.tensors import type_name
 from irtest.ir.dtypes import ANY, is_float, is_lossless
 
 # Runtimes widely support opsets up to this one, so raising the opset that far beats adding casts.
@@ -20,8 +20,6 @@ SEQUENCES_OPSET = 16
 
 _WIDER_FLOATS = ("float32", "float64")
 _WIDER_INTEGERS = ("int32", "int64", "float64")
-
-element_type = code_of
 
 
 @cache

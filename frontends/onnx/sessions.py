@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -11,7 +12,11 @@ _FATAL_ONLY = 4
 
 
 def open_session(
-    model: str | bytes, level: str = "ORT_DISABLE_ALL", provider: str = CPU, threads: int = 1
+    model: str | bytes,
+    level: str = "ORT_DISABLE_ALL",
+    provider: str = CPU,
+    threads: int = 1,
+    save_to: Path | None = None,
 ) -> Any:
     """`level` says how far it optimises. With 0 `threads` it chooses their number itself."""
     import onnxruntime
@@ -21,6 +26,7 @@ def open_session(
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
     # Between our calls, idle workers would otherwise spin and slow down the other side.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.optimized_model_filepath = str(save_to or "")
     providers = list(dict.fromkeys([provider, CPU]))
     return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
 

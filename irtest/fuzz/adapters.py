@@ -16,6 +16,7 @@ from irtest.base.wording import install_hint
 from irtest.compare.options import Options
 from irtest.compare.proof.miter import build_miter, inlined
 from irtest.compare.proof.signature import joint_signature
+from irtest.frontends.onnx.sessions import open_session
 from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
 from irtest.testing.roundtrip_routes import ROUTES
@@ -37,28 +38,16 @@ class Executable:
     run: Callable[..., Any]
 
 
-def ort_session(model: bytes, level: str = "ORT_DISABLE_ALL", save_to: Path | None = None) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    if save_to is not None:
-        options.optimized_model_filepath = str(save_to)
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
-
-
 def _optimised_offline(model: Any) -> Any:
     """The extended level is the highest whose result does not depend on the processor."""
     data = model.SerializeToString()
     with TemporaryDirectory(prefix="irtest-") as folder:
         saved = Path(folder, "optimised.onnx")
         try:
-            ort_session(data, "ORT_ENABLE_EXTENDED", saved)
+            open_session(data, "ORT_ENABLE_EXTENDED", save_to=saved)
         except Exception:
             try:
-                ort_session(data)
+                open_session(data)
             except Exception as error:
                 raise Refused(f"onnxruntime cannot load it unoptimised: {error}") from None
             raise

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from irtest.compare import ordinary_inputs
 from irtest.frontends import load
-from irtest.fuzz.adapters import ort_session
+from irtest.frontends.onnx.sessions import open_session
 from irtest.fuzz.models import unpacked
 from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure
 from irtest.ir.dtypes import Array
@@ -69,14 +69,14 @@ def _lacks_kernel(error: Exception) -> bool:
 
 def _on_dropped_inputs(b: Any, inputs: dict[str, Array]) -> Opinion:
     try:
-        ort_session(b.SerializeToString()).run(None, inputs)
+        open_session(b.SerializeToString()).run(None, inputs)
     except Exception as error:
         return Opinion(True, f"b refuses the inputs of a ({_brief(error)})")
     return Opinion(False, "b takes the inputs of a")
 
 
 def _run(model: Any, inputs: dict[str, Array]) -> dict[str, Array]:
-    session = ort_session(model.SerializeToString())
+    session = open_session(model.SerializeToString())
     names = [item.name for item in session.get_inputs()]
     by_name = inputs.keys() >= set(names)
     feed = {name: inputs[name] for name in names} if by_name else zip(names, inputs.values())  # noqa: B905

@@ -22,7 +22,7 @@ from irtest.ir import (
     Var,
     walk,
 )
-from irtest.passes.rebuild import map_bodies, map_functions, swapped, with_parts
+from irtest.passes.rebuild import map_bindings, map_bodies, map_functions, swapped, with_parts
 
 B = TypeVar("B", bound=Body)
 
@@ -83,18 +83,14 @@ def rename(module: Module, rng: Random, share: float) -> Module:
 def _rebound(body: B, choose: Callable[[Var, Expr], Atom | Binding], values: dict[Var, Atom]) -> B:
     """`choose` gives each binding anew, or else the atom that its readers are to take."""
 
-    def copy(block: Block) -> Iterator[Binding]:
-        for binding in block.bindings:
-            operands = [swapped(atom, values) for atom in walk.operands_of(binding.value)]
-            bodies = [_rebound(inner, choose, values) for inner in walk.bodies_of(binding.value)]
-            chosen = choose(binding.var, with_parts(binding.value, operands, bodies))
-            values[binding.var] = chosen.var if isinstance(chosen, Binding) else chosen
-            if isinstance(chosen, Binding):
-                yield chosen
+    def copy(binding: Binding) -> Binding | None:
+        operands = [swapped(atom, values) for atom in walk.operands_of(binding.value)]
+        bodies = [_rebound(inner, choose, values) for inner in walk.bodies_of(binding.value)]
+        chosen = choose(binding.var, with_parts(binding.value, operands, bodies))
+        values[binding.var] = chosen.var if isinstance(chosen, Binding) else chosen
+        return chosen if isinstance(chosen, Binding) else None
 
-    blocks = [Block(tuple(copy(block)), block.dataflow) for block in body.blocks]
-    kept = tuple(block for block in blocks if block.bindings)
-    return evolve(body, blocks=kept, result=swapped(body.result, values))
+    return evolve(map_bindings(body, copy), result=swapped(body.result, values))
 
 
 def split_blocks(module: Module, rng: Random, share: float) -> Module:

@@ -59,7 +59,7 @@ def test_memory_that_the_system_refuses_is_inconclusive(monkeypatch):
     def refuse(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("irtest.compare.inputs.planner.fill", refuse)
+    monkeypatch.setattr("irtest.compare.inputs.planner.Filling", refuse)
     report = irtest.diff(*pair("y: f32[2]"))
     assert (report.verdict, "out of memory" in report.reason) == ("inconclusive", True)
 

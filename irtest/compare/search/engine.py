@@ -229,6 +229,7 @@ class Search:
         if self._folded:
             tested &= {binding.var for binding in self._folded}
         elif regions:
-            tested &= {x.var for region in regions for x in region.pair.b.bindings}
+            inside = (x for region in regions for x in region.pair.b.bindings)
+            tested &= {binding.var for binding in inside if isinstance(binding.value, Call)}
         made, valid, proved = whole.tally.made, whole.tally.valid, len(ops) - len(tested)
         return Coverage(made, valid, proved, len(tested), len(regions), partition.trials)

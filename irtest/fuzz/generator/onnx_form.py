@@ -10,10 +10,10 @@ from onnx import numpy_helper
 
 from irtest.codegen.onnx import layers
 from irtest.codegen.onnx.draft import Draft, Value
-from irtest.codegen.onnx.dtypes import element_type
 from irtest.codegen.onnx.export import drafted, written
 from irtest.codegen.onnx.lowering import Exporter, ExportScope, Nested
 from irtest.codegen.onnx.table import CONVERTERS
+from irtest.frontends.onnx.tensors import code_of
 from irtest.fuzz.generator import exporter_quirks
 from irtest.fuzz.generator.builder import GraphBuilder
 from irtest.fuzz.generator.draws import dtype_of
@@ -62,7 +62,7 @@ class _Idiomatic(Exporter):
     def _call(self, call: Call, operands: Sequence[Value], var: Var) -> Nested:
         if call.op.name == "cast" and call.attrs["dtype"] == operands[0].dtype:
             dtype = operands[0].dtype
-            return self._g.Cast(operands[0], gives=dtype, to=element_type(dtype))
+            return self._g.Cast(operands[0], gives=dtype, to=code_of(dtype))
         return super()._call(call, operands, var)
 
 
