@@ -4,19 +4,67 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from irtest.ir import Attrs, Call
+from irtest.ir.dtypes import Array
+
+_LEAST_IN_A_TABLE = 8
 
 
-class Attributes(NamedTuple):
+@frozen(eq=False)
+class Attributes:
     values: Mapping[str, tuple[Any, ...]]
     """The numbers and texts of each attribute, with the defaults that are known filled in."""
     version: int = 0
     """Two versions of an op need not have the same attributes."""
 
+    def of_type(self, kind: type) -> list[Any]:
+        """Each once, and none that is NaN."""
+        found = (x for values in self.values.values() for x in values if type(x) is kind)
+        return list(dict.fromkeys(x for x in found if x == x))
+
+    @cached_property
+    def floats(self) -> Array:
+        return np.array(self.of_type(float))
+
+    @property
+    def tables(self) -> dict[str, tuple[Any, ...]]:
+        return {key: x for key, x in self.values.items() if len(x) >= _LEAST_IN_A_TABLE}
+
+    @cached_property
+    def term_size(self) -> float:
+        """The usual size of the smallest weights, of which a result may be a sum that cancels."""
+        sizes = (np.abs(x).mean() for x in self.tables.values() if type(x[0]) is float)
+        return float(min(filter(lambda size: 0 < size < np.inf, sizes), default=0))
+
+
+def attributes(call: Call) -> Attributes:
+    """Those in the payload of a call. One that is not opaque has none."""
+    return _read(call.attrs.get("home", ""), call.attrs.get("payload", b""))
+
+
+def with_attribute_of(twin: Call, name: str, call: Call) -> Call:
+    """`call` with one attribute as `twin` has it. Only ONNX's can be changed one at a time."""
+    payload = twin.attrs["payload"]
+    if call.attrs["home"] == "onnx":
+        from irtest.frontends.onnx.payload import unpack
+
+        model, other = unpack(call.attrs["payload"]), unpack(payload).graph.node[0]
+        node = model.graph.node[0]
+        kept = [x for x in node.attribute if x.name != name]
+        node.ClearField("attribute")
+        node.attribute.extend([*kept, *(x for x in other.attribute if x.name == name)])
+        payload = model.SerializeToString()
+    return evolve(call, attrs=Attrs(call.attrs, payload=payload))
+
 
 @lru_cache(maxsize=512)
-def attributes_of(home: str, payload: bytes) -> Attributes:
+def _read(home: str, payload: bytes) -> Attributes:
     """A TVM payload is a program and has none. Nor has one that is damaged: running it says so."""
     try:
         if home == "onnx":

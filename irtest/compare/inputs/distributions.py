@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from attrs import frozen
 
+from irtest.compare.rounding import tolerance
 from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
 
@@ -73,6 +74,16 @@ def _alike(maker: Maker) -> Maker:
 def _few(maker: Maker) -> Maker:
     """Three values, repeated."""
     return lambda d: d.rng.choice(maker(Draw(d.rng, (3,), d.dtype, d.numbers)), d.shape)
+
+
+def _twice(maker: Maker) -> Maker:
+    """The second half repeats the first."""
+    return lambda d: np.resize(maker(d).flat[: (math.prod(d.shape) + 1) // 2], d.shape)
+
+
+def _runs(maker: Maker) -> Maker:
+    """Three values, each for a third of the elements."""
+    return lambda d: np.sort(_few(maker)(d), axis=None).reshape(d.shape)
 
 
 def _spike(place: int | None, height: float) -> Maker:
@@ -252,6 +263,11 @@ RISING = Distribution(
     ordinary=True,
 )
 POSITIVE = Distribution("positive values", _signed(1, 3), _between(1, 100), _ALL, ordinary=True)
+RUNS = Distribution("long runs of one number", Draw.normal, _runs(_DIGITS), _ALL, _runs(Draw.unit))
+TWICE = Distribution(
+    "a sequence twice over", Draw.normal, _twice(_between(0, 9999)), _ALL, _twice(Draw.unit)
+)
+SILENCE = Distribution(tolerance.SILENCE, _NONE, _between(0, 9), _ALL)
 NEARLY_TIED = tuple(
     Distribution("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
     for power in (24, 53)

@@ -15,14 +15,14 @@ from irtest import ops
 from irtest.analysis.links import Links
 from irtest.compare.proof.graph import Pair, results_of
 from irtest.compare.rounding.distances import is_numeric
-from irtest.frontends.opaque_attributes import Attributes, attributes_of
+from irtest.frontends.opaque_attributes import attributes
 from irtest.ir import Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.walk import constants_in, opaque_calls
 
 _SMALL_CONSTANT = 16
 _MAX_NUMBERS = 64
-_MAX_ROWS = 6
+_MAX_ROWS, _STANDS_OUT = 6, 2
 NARROW_LIMITS = {
     "int8": 127,
     "uint8": 255,
@@ -68,13 +68,6 @@ def _words(pair: Pair) -> list[str]:
     return words + sorted(counts, key=counts.__getitem__)[:_MAX_NUMBERS]
 
 
-def attributes(call: Call) -> Attributes:
-    """Those in the payload of an opaque call."""
-    if call.op.role is not Role.OPAQUE:
-        return Attributes({})
-    return attributes_of(call.attrs["home"], call.attrs["payload"])
-
-
 def _numbers(body: Body) -> Iterator[float]:
     for binding in walk.all_bindings(body.bindings):
         found: list[object] = []
@@ -118,7 +111,7 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
 def _like_constants(
     pair: Pair, axis_of: Callable[[Call], tuple[Any, int]]
 ) -> Iterator[tuple[Array, Array]]:
-    """The one-sided constants in pairs of one type, each with the axis of its use first."""
+    """The one-sided constants in pairs of one shape, each with the axis of its use first."""
     found: dict[object, tuple[list[Array], list[Array]]] = defaultdict(lambda: ([], []))
     for at, side in enumerate((pair.a, pair.b)):
         for call in (x.value for x in walk.all_bindings(side.bindings)):
@@ -130,7 +123,7 @@ def _like_constants(
                 and atom.data.size > 1
                 and is_numeric(atom.data)
             ):
-                found[atom.type][at].append(np.moveaxis(atom.data, axis, 0))
+                found[atom.data.shape, axis][at].append(np.moveaxis(atom.data, axis, 0))
     return (twins for sides in found.values() for twins in zip(*sides, strict=False))
 
 
@@ -149,27 +142,32 @@ def _weight_of(call: Call) -> tuple[Any, int]:
 def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
     found: dict[int, list[int]] = defaultdict(list)
     for p, q in _like_constants(pair, _table_of):
-        found[len(p)] += _odd_rows(p, q) if p.shape == q.shape else []
+        found[len(p)] += odd_rows(p, q)[:_MAX_ROWS]
     return dict(found)
 
 
 def _differing_channels(pair: Pair) -> list[tuple[int, int]]:
     weights = islice(_like_constants(pair, _weight_of), 2)
-    return [(len(p), row) for p, q in weights for row in _odd_rows(p, q)[:2]]
+    return [(len(p), row) for p, q in weights for row in odd_rows(p, q)[:2]]
 
 
-def _odd_rows(p: Array, q: Array) -> list[int]:
-    """The rows whose change stands out; a scale folded into the table changes them all alike."""
-    changes = []
-    step = max((1 << 18) // max(p[0].size, 1), 1)
+def odd_rows(p: Array, q: Array) -> list[int]:
+    """The rows whose change stands out, most first. A scale or a quantisation changes all alike."""
+    step = max((1 << 18) // p[0].size, 1)
     with np.errstate(all="ignore"):
-        for start in range(0, len(p), step):
-            x, y = (t[start : start + step].astype(np.float64) for t in (p, q))
-            x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
-            changes.append(np.abs(x - y).sum(1) / (np.abs(x).sum(1) + 1e-30))
-        change = np.nan_to_num(np.concatenate(changes), nan=0.0)
-        oddness = np.abs(change - np.median(change))
-    return [int(row) for row in np.argsort(-oddness, stable=True)[:_MAX_ROWS] if oddness[row] > 0]
+        parts = zip(_standardised(p, step), _standardised(q, step), strict=True)
+        change = np.concatenate([np.where(x == y, 0, np.abs(x - y)).sum(1) for x, y in parts])
+    order = np.argsort(-np.nan_to_num(change, nan=np.inf), stable=True)
+    return order[~(change[order] <= _STANDS_OUT * change[order[len(order) // 2]])].tolist()
+
+
+def _standardised(table: Array, step: int) -> Iterator[Array]:
+    """`step` rows at a time, with a mean of 0 and a deviation of 1 over the table."""
+    some = table[:: max(len(table) // 256, 1)].astype(np.float64)
+    mean, deviation = (measure(some, where=np.isfinite(some)) for measure in (np.mean, np.std))
+    for start in range(0, len(table), step):
+        rows = table[start : start + step].astype(np.float64)
+        yield (rows.reshape(len(rows), -1) - mean) / (deviation or 1)
 
 
 def size_hints(pair: Pair, hints: Hints, largest: int) -> tuple[list[int], list[int]]:

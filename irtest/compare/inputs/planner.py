@@ -208,6 +208,8 @@ class Planner:
             steps = [step for step in steps if not (step.unconstrained or step.channel)]
             if self.options.lossy and any(c.mask for c in self.constraints.values()):
                 steps.insert(1, TrialPlan([distributions.LEFT_PADDED], base))
+            if self.options.lossy and any(is_float(tensor_type(p).dtype) for p in self.pair.params):
+                steps.insert(1, TrialPlan([distributions.SILENCE], base))
         self.planned = 1 + len(steps) + (4 if ordinary_only else self.setting.mixed_trials)
         yield from steps
         small = [base, *(s for s in later if self.elements(s) <= 4 * self.elements(base))]

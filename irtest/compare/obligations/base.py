@@ -25,7 +25,6 @@ Read = Callable[[Atom], Value]
 
 _SIGHTINGS, _REFUSALS, _LOOKED_AT = 2, 6, 64
 BY_SIZE = "--dim, with a size past it or with those that you use"
-ELEMENTS_AT_ONCE = 8_000_000
 
 
 def clears(outcome: Outcome) -> bool:

@@ -12,8 +12,10 @@ from irtest import ops
 from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Lead, Obligation, Tie
-from irtest.compare.obligations.leads import at_multiples
+from irtest.compare.obligations.leads import at_multiples, long_inputs
+from irtest.compare.obligations.rankings import is_ranking, winning
 from irtest.compare.obligations.sides import Sides, dtype_of
+from irtest.compare.proof.graph import is_infinite
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.solvers.gauge import Gate
 from irtest.ir import Atom, Body, Call, Constant, If, Loop, Var, walk
@@ -69,13 +71,22 @@ class Gates:
         elif op in _JOINS and all(map(self._is_truth, call.operands[: _JOINS[op]])):
             # Each part may have held on some trial, and the whole on none.
             yield from self._of_condition(self.var, known_to_differ)
+        if (op is ops.arange or op is ops.cast) and dtype in NARROW_LIMITS:
+            yield from self._of_narrowing(call, NARROW_LIMITS[dtype])
+
+    def _of_narrowing(self, call: Call, limit: int) -> Iterator[Obligation]:
+        """A narrow dtype stops counting at `limit`: a position, a class or a tally may pass it."""
+        first, dtype = call.operands[0], dtype_of(self.var)
+        words = f"no number passed {limit}, where {dtype} stops counting"
         are_positions = self.by_size or self._operand_of(ops.arange, first) is not None
-        counts = op is ops.arange or (
-            op is ops.cast and are_positions and dtype_of(first) != "bool"
-        )
-        if counts and (limit := NARROW_LIMITS.get(dtype)):
-            gate = self.gate(call.operands[op is ops.arange], Constant(np.array(limit + 1)))
-            yield self.outcome(f"no position passed {limit}, where {dtype} stops counting", gate, 1)
+        if call.op is ops.arange or (are_positions and dtype_of(first) != "bool"):
+            gate = self.gate(call.operands[call.op is ops.arange], Constant(np.array(limit + 1)))
+            yield self.outcome(words, gate, 1)
+        elif is_integer(dtype_of(first)) and self.sides.is_own(self.var):
+            yield self.outcome(words, self.gate(first, Constant(np.array(limit))), 1)
+            yield Lead(propose=long_inputs)
+            if is_ranking(ranking := self.sides.exprs.get(first)):
+                yield Lead(propose=partial(winning, ranking, limit + 1))
 
     def _of_condition(self, condition: Var, known_to_differ: bool) -> Iterator[Obligation]:
         # A guard against NaN may be idle, since free inputs are finite.
@@ -104,10 +115,19 @@ class Gates:
             yield self.tie("", gate, 0, jumps=False, required=False)
         elif exact and isinstance(right, Constant) and self.sides.is_own(self.var):
             yield Lead(propose=partial(at_multiples, left, right.data))
-        for computed, constant in ((left, right), (right, left)):
-            for odd in self._odd_elements(constant):
-                gate = self.gate(computed, Constant(odd))
-                yield self.tie(f"no operand was at {np.nanmax(odd):g}", gate, 0, exact=exact)
+        if self.sides.is_own(self.var) or self.sides.is_black_box:
+            yield from self._of_many(left, right, exact)
+            yield from self._of_many(right, left, exact)
+
+    def _of_many(self, computed: Atom, constant: Atom, exact: bool) -> Iterator[Obligation]:
+        """For a list of keys or of thresholds."""
+        is_keyed = not self.by_size and dtype_of(self.var) == "bool"
+        if isinstance(constant, Constant) and constant.data.size > 1 and is_keyed:
+            keys = np.unique(constant.data.reshape(-1)[:MAX_HINT])
+            yield Lead(propose=lambda solver: solver.sweeping(computed, keys))
+        for odd in self._odd_elements(constant):
+            gate = self.gate(computed, Constant(odd))
+            yield self.tie(f"no operand was at {np.nanmax(odd):g}", gate, 0, exact=exact)
 
     def _odd_elements(self, atom: Atom) -> Iterator[Array]:
         """Of many thresholds, each of the few that the other side lacks, with NaN for the rest."""
@@ -142,13 +162,11 @@ class Gates:
         return excused
 
     def _asks_for_nonfinite(self, condition: Var) -> bool:
-        for binding in self.graph.cone([condition]) if condition in self.graph.reads else ():
-            call = binding.value
-            if isinstance(call, Call) and dtype_of(binding.var) == "bool":
-                constants = (x.data for x in call.operands if isinstance(x, Constant))
-                if call.op in (ops.isnan, ops.isinf) or any(map(_is_infinite, constants)):
-                    return True
-        return False
+        cone = self.graph.cone([condition]) if condition in self.graph.reads else ()
+        tests = (x.value for x in cone if isinstance(x.value, Call) and dtype_of(x.var) == "bool")
+        return any(
+            x.op in (ops.isnan, ops.isinf) or any(map(is_infinite, x.operands)) for x in tests
+        )
 
 
 def _number(atom: Atom) -> str:
@@ -160,7 +178,3 @@ def _number(atom: Atom) -> str:
 def _fails_in(body: Body) -> Callable[[Invalid], bool]:
     inner = {binding.var for binding in walk.all_bindings(body.bindings)}
     return lambda outcome: bool(outcome.finite) or outcome.refused_at in inner
-
-
-def _is_infinite(data: Array) -> bool:
-    return data.dtype.kind == "f" and bool(np.isinf(data).any())

@@ -11,6 +11,7 @@ import numpy as np
 from irtest import ops
 from irtest.analysis.extents import reach_of
 from irtest.compare.inputs import distributions
+from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
@@ -23,6 +24,7 @@ _LONG = (70_001, 20_011, 4_099, 1_201)
 _DRAWN = 64
 """Drawn trials reach a size of this much."""
 _ROOM, _ROOM_IF_POINTED = 500_000, 150_000_000
+_SMALL_INTEGERS = ("int8", "uint8", "int16", "uint16")
 _SWEPT = range(1, 1100)
 
 
@@ -34,14 +36,19 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
         before, after = (types.leaves(x.type)[0].shape or () for x in (call.operands[0], var))
         symbols = set(dims.symbols_of(before))
         if call.op is ops.conv and dims.symbols_of(before[2:]) and reach_of(call) > _DRAWN:
-            yield Lead(propose=partial(_long_inputs, [reach_of(call) + 2], _ROOM_IF_POINTED))
+            yield Lead(propose=partial(at_length, reach_of(call) + 2))
         elif var in graph.sized and symbols and call.op.role in ARITHMETIC:
             room = max(room, _ROOM_IF_POINTED if call.op.flattens else _ROOM)
+        elif call.op.role is Role.SUMS and dtype_of(var) in _SMALL_INTEGERS:
+            room = max(room, _ROOM)
         elif call.op.role is Role.SUMS and symbols:
             sums_along = call.op is ops.cumsum or not symbols.issubset(dims.symbols_of(after))
             room = max(room, _ROOM * sums_along)
+        elif call.op is ops.slice:
+            cut = [p for p, q in zip(before, after, strict=False) if p != q]
+            room = max(room, _ROOM * bool(dims.symbols_of(cut)))
         sweeps |= _scales_a_size(call) if symbols else _decides_by_size(sides, var, call)
-    yield from [Lead(propose=partial(_long_inputs, _LONG, room))] if room else []
+    yield from [Lead(propose=partial(long_inputs, room=room))] if room else []
     yield from [Lead(propose=_every_size)] if sweeps else []
 
 
@@ -57,16 +64,29 @@ def _decides_by_size(sides: Sides, var: Var, call: Call) -> bool:
     return var in sides.pair.graph.sized and is_exact and is_single
 
 
-def _long_inputs(lengths: Sequence[int], room: int, solver: Solver) -> Iterator[Trial]:
+def long_inputs(
+    solver: Solver, lengths: Sequence[int] = _LONG, room: int = _ROOM
+) -> Iterator[Trial]:
     """For each symbol, the first of `lengths` that takes no more than `room` elements."""
     planner = solver.planner
+    widths = [x.itemsize for x in solver.start.arrays if x.dtype.kind in "iu"]
     kinds = [distributions.UNMASKED, distributions.POSITIVE]
-    if any(x.dtype.kind in "iu" and x.itemsize <= 2 for x in solver.start.arrays):
-        kinds += [] if planner.options.lossy else [distributions.INTEGER_ENDS]
-    for along in solver.along_each_symbol():
-        found = filter(None, map(along, lengths))
-        if sizes := next((x for x in found if planner.elements(x) <= room), None):
+    kinds += [distributions.RUNS, distributions.TWICE] if widths else []
+    if min(widths, default=8) <= 2 and not planner.options.lossy:
+        kinds.append(distributions.INTEGER_ENDS)
+    # A count grows fastest where every element is the one that it counts.
+    numbers = (*planner.hints.shared_numbers, *planner.hints.own_numbers)
+    counted = [1, *(n for n in numbers if isinstance(n, int) and n > 1)][: 4 * bool(widths)]
+    for along in solver.along_each_symbol() or [lambda _: dict(solver.start.sizes)]:
+        found = (x for x in map(along, lengths) if x is not None)
+        if (sizes := next((x for x in found if planner.elements(x) <= room), None)) is not None:
             yield from (planner.plain(sizes, kind) for kind in kinds)
+            plans = (TrialPlan([distributions.AT_NUMBERS], sizes, [n]) for n in counted)
+            yield from (planner.draw(plan, planner.validity) for plan in plans)
+
+
+def at_length(length: int, solver: Solver) -> Iterator[Trial]:
+    return long_inputs(solver, [length], _ROOM_IF_POINTED)
 
 
 def _every_size(solver: Solver) -> Iterator[Trial]:
@@ -75,18 +95,22 @@ def _every_size(solver: Solver) -> Iterator[Trial]:
         yield from map(solver.planner.plain, filter(None, map(along, lengths)))
 
 
-def at_seams(param: int, axis: int, cuts: Sequence[int], solver: Solver) -> Iterator[Trial]:
+def at_seams(sliced: Atom, axis: int, cuts: Sequence[int], solver: Solver) -> Iterator[Trial]:
     """An element that is left out beside a cut shows in a maximum only if it is the largest."""
-    shape = solver.start.arrays[param].shape
-    places = {at for cut in cuts for at in (cut - 1, cut) if abs(at) < shape[axis]}
-    for place, height in product(sorted(places), (9.0, -9.0)):
-        array = np.full(shape, -height)
-        np.moveaxis(array, axis, 0)[place] = height
-        yield solver.moves.with_values(solver.start, {param: array}, "a spike at a cut")
+    sources = solver.graph.sources([sliced])
+    for at, param in enumerate(solver.graph.params):
+        shape = solver.start.arrays[at].shape
+        if param in sources and param.type == sliced.type:
+            places = {n for cut in cuts for n in (cut - 1, cut) if abs(n) < shape[axis]}
+            for place, height in product(sorted(places), (9.0, -9.0)):
+                array = np.zeros(shape)
+                np.moveaxis(array, axis, 0)[place] = height
+                yield solver.moves.with_values(solver.start, {at: array}, "a spike at a cut")
 
 
 def at_multiples(dividend: Atom, divisor: Array, solver: Solver) -> Iterator[Trial]:
-    """A quotient that is taken by other means goes wrong first at the largest multiples."""
+    """Quotients of quotients step seldom, and one by a magic number errs only far out."""
+    yield from solver.sweeping(dividend, np.arange(_SWEPT.stop))
     steps = np.maximum(np.abs(divisor.astype(np.float64)), 1)
     for power in range(10, 53, 3):
         for far in solver.bringing(dividend, np.array(2.0**power)):

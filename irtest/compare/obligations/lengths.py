@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from attrs import define
 
-from irtest import ops
 from irtest.analysis.size_space import LARGEST_SIZE
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
 from irtest.compare.obligations.base import GateOutcome, Lead, NotEmpty, Obligation, Read, SizeCase
 from irtest.compare.obligations.leads import at_seams
+from irtest.compare.obligations.rankings import is_ranking
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
@@ -24,7 +24,6 @@ from irtest.ir import (
     Binding,
     Call,
     Constant,
-    Expr,
     Role,
     ShapeExpr,
     Sym,
@@ -54,19 +53,17 @@ def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
                 longer = range(stop + 1, LARGEST_SIZE)
                 yield HasLength(name, words, x, axis, longer, watched=[var], flag="--inputs")
     ends = [atom.data.tolist() for atom in call.operands[1:3] if isinstance(atom, Constant)]
-    is_input = x in sides.pair.params and is_float(dtype_of(x))
-    if is_input and any(map(_picks_one, sides.exprs.values())):
+    if (
+        x in sides.pair.graph.varying
+        and is_float(dtype_of(x))
+        and any(map(is_ranking, sides.exprs.values()))
+    ):
         for axis, *cuts in zip(along, *ends, strict=True):
-            yield Lead(propose=partial(at_seams, sides.pair.params.index(x), axis, cuts))
+            yield Lead(propose=partial(at_seams, x, axis, cuts))
     is_own_table = isinstance(x, Constant) and not any(x.type == t.operands[0].type for t in twins)
     if is_own_table and stops in sides.pair.graph.varying:
         gate = Gate(var, top, stops, Constant(np.array(lengths)))
         yield GateOutcome(name, "no trial read past the end of its table", gate, 1, watched=[var])
-
-
-def _picks_one(expr: Expr) -> bool:
-    pickers = ops.reduce_max, ops.reduce_min, ops.argmax, ops.argmin, ops.top_k
-    return isinstance(expr, Call) and expr.op in pickers
 
 
 def of_sizes(sides: Sides, binding: Binding) -> Iterator[SizeCase]:

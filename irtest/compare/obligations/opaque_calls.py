@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from attrs import define
+from attrs import define, evolve
 
 from irtest.analysis.value_bounds import ValueBounds
-from irtest.base.wording import listed
+from irtest.base.errors import Error
+from irtest.base.wording import counted
 from irtest.compare.inputs import distributions
-from irtest.compare.inputs.hints import attributes
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
-from irtest.compare.obligations.base import BY_SIZE, ELEMENTS_AT_ONCE, Obligation, Read, clears
+from irtest.compare.obligations.base import BY_SIZE, Lead, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.distances import same_objects
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.solvers.solver import Solver
-from irtest.ir import Call, Constant, Var, dims, types
-from irtest.ir.dtypes import is_float
+from irtest.compare.solvers.solver import ELEMENTS_AT_ONCE, Solver
+from irtest.frontends.opaque_attributes import attributes, with_attribute_of
+from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.inference import KERNEL_FAILURES
 
 _ATTRIBUTE_TRIALS = 48
 
@@ -44,12 +48,64 @@ def of_opaque(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
             lengths = [symbol for symbol in symbols if symbol not in leading] or symbols
             words = f"no size passed its {key} of {number}"
             yield AttributeAsSize(name, words, number, lengths, flag=BY_SIZE)  # type: ignore[arg-type]
-    for other, twin in twins if var in sides.b else ():
-        if differing := _differing_attributes(call, twin):
-            words = f"the calls differ in {listed(differing)}, and no trial made that matter"
-            yield TwinCalls(
-                name, words, _numbers_of(call, twin), watched=[var, other], flag="--inputs"
-            )
+    if call.operands and (sides.is_own(var) or sides.is_black_box):
+        yield Lead(propose=partial(_at_every_attribute, call))
+    if twins and var in sides.b:
+        yield from _of_twins(sides, var, call, [twin for _, twin in twins])
+
+
+def _of_twins(sides: Sides, var: Var, call: Call, twins: Sequence[Call]) -> Iterator[Obligation]:
+    name, label = sides.name(var), call.attrs["label"]
+    for key in attributes(call).tables:
+        p, q = (_pooled(side.values(), label, key) for side in (sides.a, sides.b))
+        if count := _few_changed(p, q):
+            words = f"its {key} differs in {counted(count, 'value')}, which no trial showed"
+            yield Obligation(name, words, flag="--inputs")
+    alike = [twin for twin in twins if _computed(twin) == _computed(call)]
+    others = alike or twins
+    changes, numbers = [_altered(call, twin) for twin in others], _numbers_of(call, others[0])
+    for what, altered in changes[0].items():
+        if all(what in other for other in changes):
+            words = f"the calls differ in {what}, and no trial made that matter"
+            calls = [altered, *alike[:1]]
+            yield IdleAttribute(name, words, calls, numbers, watched=[var], flag="--inputs")
+    floats = [x for x in call.operands if isinstance(x, Var) and is_float(dtype_of(x))]
+    if not alike and floats and not any(is_float(x.dtype) for x in types.leaves(var.type)):
+        words = "it makes a choice from other floats than its twin, by rules that cannot be seen"
+        yield Obligation(name, words, flag="--inputs")
+
+
+def _at_every_attribute(call: Call, solver: Solver) -> Iterator[Trial]:
+    """Any of them may be a key, a sentinel or a threshold."""
+    dtype = dtype_of(call.operands[0])
+    kind = str if dtype == "string" else float if is_float(dtype) else int
+    values = np.array(attributes(call).of_type(kind), object if kind is str else kind)
+    return solver.sweeping(call.operands[0], values)
+
+
+def _pooled(exprs: Iterable[Expr], label: str, key: str) -> Array:
+    """The distinct values of one attribute over all calls of an op, however it was split."""
+    calls = (x for x in exprs if isinstance(x, Call) and x.attrs.get("label") == label)
+    return np.unique([x for call in calls for x in attributes(call).values.get(key, ()) if x])
+
+
+def _few_changed(p: Array, q: Array) -> int:
+    """How many values one side lacks, if it has all but a few, or all but a few scaled."""
+    if not p.size or not q.size or p.dtype.kind != q.dtype.kind:
+        return 0
+    count = len(np.setxor1d(p, q))
+    if p.dtype.kind == "f":
+        ends = product((p[0], p[-1]), (q[0], q[-1]))
+        scaled = (np.sort(q * (x / y)) for x, y in ends)
+        count = min(count, *(_unmatched(p, x) + _unmatched(x, p) for x in scaled))
+    return count if 8 * count <= len(p) else 0
+
+
+def _unmatched(p: Array, q: Array) -> int:
+    """For sorted floats."""
+    after = np.searchsorted(q, p)
+    nearest = q[np.clip([after - 1, after], 0, len(q) - 1)]
+    return int((~np.isclose(nearest, p, rtol=1e-5, atol=0).any(axis=0)).sum())
 
 
 @define(eq=False)
@@ -79,18 +135,24 @@ class AttributeAsSize(Obligation):
 
 
 @define(eq=False)
-class TwinCalls(Obligation):
-    """Two opaque calls that differ in an attribute. Until their results part, it was idle."""
+class IdleAttribute(Obligation):
+    """What two calls differ in is idle until a result changes with it."""
 
+    altered: Sequence[Call]
+    """The call of `b` with that as `a` has it. Then that of `a`, in case it cannot change alone."""
     numbers: Sequence[Sequence[float]]
     """Those of their attributes: the ones at the places that differ, and then all."""
 
     def look(self, var: Var, read: Read) -> Any:
-        return read(var)
+        own = read(var)
+        for call in self.altered:
+            operands = list(map(read, call.operands))
+            with suppress(Error, *KERNEL_FAILURES):
+                return not same_objects(own, call.op(*operands, **call.attrs)) or None
+        return True
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        parted = not all(same_objects(seen[0], other) for other in seen[1:])
-        self.settled |= parted and trial.ordinary and clears(outcome)
+        self.settled |= bool(seen) and trial.ordinary and clears(outcome)
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         """A split deep in a tree takes many rows, each a mixture of the tree's own numbers."""
@@ -104,30 +166,30 @@ class TwinCalls(Obligation):
             yield solver.planner.draw(TrialPlan([kind], sizes, mixed))
 
 
-def _differing_attributes(call: Call, twin: Call) -> list[str]:
-    """For two calls on the same computed operands. A small constant counts as an attribute."""
-    if len(call.operands) != len(twin.operands):
-        return []
-    found = []
-    for at, (p, q) in enumerate(zip(call.operands, twin.operands, strict=True)):
-        if p != q and not (isinstance(p, Constant) and isinstance(q, Constant)):
-            return []
-        found += [f"operand {at + 1}"] if p != q else []
-    p_attrs, q_attrs = attributes(call), attributes(twin)
-    keys = p_attrs.values.keys() | q_attrs.values.keys()
-    if p_attrs.version != q_attrs.version:
-        keys = p_attrs.values.keys() & q_attrs.values.keys()
-    return found + sorted(key for key in keys if p_attrs.values.get(key) != q_attrs.values.get(key))
+def _computed(call: Call) -> list[Atom | None]:
+    return [None if isinstance(atom, Constant) else atom for atom in call.operands]
+
+
+def _altered(call: Call, twin: Call) -> dict[str, Call]:
+    """`call`, with each attribute that differs as `twin` has it. A constant counts as one."""
+    found = {}
+    for at, (p, q) in enumerate(zip(call.operands, twin.operands, strict=False)):
+        if p != q and isinstance(p, Constant) and isinstance(q, Constant):
+            operands = (*call.operands[:at], q, *call.operands[at + 1 :])
+            found[f"operand {at + 1}"] = evolve(call, operands=operands)
+    own, other = attributes(call), attributes(twin)
+    keys = own.values.keys() & other.values.keys()
+    if own.version == other.version:
+        keys = own.values.keys() | other.values.keys()
+    for key in sorted(key for key in keys if own.values.get(key) != other.values.get(key)):
+        found[key] = with_attribute_of(twin, key, call)
+    return found
 
 
 def _numbers_of(call: Call, twin: Call) -> tuple[list[float], list[float]]:
     """The numbers in two calls' attributes: those that go with what differs, and all."""
     p, q = attributes(call).values, attributes(twin).values
-    kinds = (
-        (float,)
-        if is_float(dtype_of(call.operands[0] if call.operands else Constant(0)))
-        else (int,)
-    )
+    kinds = float if call.operands and is_float(dtype_of(call.operands[0])) else int
     pointed: list[object] = []
     for key in p.keys() & q.keys():
         pointed += set(p[key]) ^ set(q[key])

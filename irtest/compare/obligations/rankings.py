@@ -1,11 +1,12 @@
-"""An `argmax` shows only its winner, so two of them must also rank all else alike."""
+"""An `argmax` or a maximum shows only its winner, so two of them must also rank all else alike."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from attrs import define, field
@@ -18,35 +19,48 @@ from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.climbing import Score
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Call, Var
+from irtest.ir import Call, Constant, Var
 from irtest.ir.dtypes import Array, is_float
 
 _AIMED_AT = 3
+_SIGNS = {ops.argmax: 1, ops.argmin: -1, ops.top_k: 1, ops.reduce_max: 1, ops.reduce_min: -1}
 
 
 def of_ranking(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
     """Each ranking of `b` goes with the one of `a` that has the same place among its kind."""
-    if sides.is_black_box and _is_ranking(call):
+    if sides.is_black_box and is_ranking(call) and "axis" in call.attrs:
         yield Lead(propose=partial(_each_winning, call))
-    if var in sides.a or not _is_ranking(call):
+    if var in sides.a or not is_ranking(call):
         return
-    in_b = [x for x, expr in sides.b.items() if sides.is_own(x) and _is_ranking(expr)]
-    in_a = [(x, expr) for x, expr in sides.others(var, Call) if _is_ranking(expr)]
+    in_b = [x for x, expr in sides.b.items() if sides.is_own(x) and is_ranking(expr)]
+    in_a = [(x, expr) for x, expr in sides.others(var, Call) if is_ranking(expr)]
     if len(in_a) == len(in_b) > 0:
         other, twin = in_a[in_b.index(var)]
         words = "the sides rank a candidate differently, and no trial made it win"
         yield Contenders(sides.name(var), words, {other: twin, var: call}, watched=[other, var])
 
 
-def _is_ranking(expr: object) -> bool:
-    is_one = isinstance(expr, Call) and expr.op in (ops.argmax, ops.argmin, ops.top_k)
-    return is_one and isinstance(x := expr.operands[0], Var) and is_float(dtype_of(x))  # type: ignore[attr-defined]
+def is_ranking(expr: object) -> TypeGuard[Call]:
+    if not isinstance(expr, Call) or expr.op not in _SIGNS:
+        return False
+    x, last = expr.operands[0], expr.operands[-1]
+    has_axes = "axis" in expr.attrs or isinstance(last, Constant)
+    return has_axes and isinstance(x, Var) and is_float(dtype_of(x))
+
+
+def _contests(call: Call, array: Array) -> Array:
+    """One row for each contest, and one column for each candidate."""
+    axes = np.ravel(call.attrs["axis"] if "axis" in call.attrs else call.operands[1].data)  # type: ignore[union-attr]
+    count = math.prod(array.shape[axis] for axis in axes)
+    return np.moveaxis(array, axes.tolist(), range(-len(axes), 0)).reshape(
+        array.size // max(count, 1), count
+    )
 
 
 def _scores(call: Call, operand: Array) -> Array:
-    """One row for each contest, in which the largest wins."""
-    sign = 1 if call.op is not ops.argmin and call.attrs.get("largest", True) else -1
-    return sign * np.moveaxis(operand, call.attrs["axis"], -1)
+    """Its contests, in which the largest wins."""
+    sign = _SIGNS[call.op] if call.attrs.get("largest", True) else -1
+    return sign * _contests(call, operand)
 
 
 @define(eq=False)
@@ -59,23 +73,23 @@ class Contenders(Obligation):
         return var, _scores(self.calls[var], read(self.calls[var].operands[0]))
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
-        found = [x.reshape(-1, x.shape[-1]) for x in dict(seen).values() if x.size]
+        found = [scores for scores in dict(seen).values() if scores.size]
         if not clears(outcome) or len(found) < 2 or len(found[0]) != len(found[1]):
             self.settled |= clears(outcome) and trial.ordinary
             return
         self.won.update(int(at) for scores in found for at in scores.argmax(1))
         if trial.ordinary and not self.disputed:
             with np.errstate(all="ignore"):
-                self.disputed = _disputed(*found)
+                self.disputed = _disputed(*found) or _disputed(*found[::-1])
         self.settled |= (trial.ordinary or aimed) and self.won.issuperset(self.disputed)
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         for index in self.disputed:
             for call in self.calls.values():
-                yield from _winning(call, index, solver)
+                yield from winning(call, index, solver)
 
 
-def _winning(call: Call, index: int, solver: Solver) -> Iterator[Trial]:
+def winning(call: Call, index: int, solver: Solver) -> Iterator[Trial]:
     lead = partial(_lead, solver, call, index)
     climbed = solver.climber.climb(solver.start, lead, solver.budgets.climbing)
     return islice((trial for trial, score in climbed if score > 0), 1)
@@ -84,10 +98,10 @@ def _winning(call: Call, index: int, solver: Solver) -> Iterator[Trial]:
 def _each_winning(call: Call, solver: Solver) -> Iterator[Trial]:
     """A black box shows none of its scores. Candidates at the ends are the likeliest to be lost."""
     found = solver.values(call.operands[:1], solver.start)
-    count = found[0].shape[call.attrs["axis"]] if found else 0
+    count = _contests(call, found[0]).shape[1] if found else 0
     order = sorted(range(count), key=lambda index: min(index, count - 1 - index))
     for index in takewhile(solver.meter.allowing(solver.budgets.uncut_graph.work), order):
-        yield from _winning(call, index, solver)
+        yield from winning(call, index, solver)
 
 
 def _disputed(p: Array, q: Array) -> list[int]:
@@ -110,11 +124,11 @@ def _lead(solver: Solver, call: Call, index: int, trial: Trial) -> Score | None:
     """How far one candidate of the first contest is ahead of all others."""
     atom = call.operands[0]
     found = solver.values([atom], trial)
-    if found is None or not found[0].size or index >= found[0].shape[call.attrs["axis"]]:
+    if found is None or not found[0].size or index >= _contests(call, found[0]).shape[1]:
         return None
-    slopes, first = np.zeros_like(found[0]), (0,) * (found[0].ndim - 1)
-    others = _scores(call, found[0])[first].astype(np.float64)
+    others = _scores(call, found[0])[0].astype(np.float64)
     own, others[index] = others[index], -np.inf
-    sign = _scores(call, np.ones_like(slopes))[first][0]
-    np.moveaxis(slopes, call.attrs["axis"], -1)[first][[index, others.argmax()]] = sign, -sign
+    slopes, sign = np.zeros_like(found[0]), _scores(call, np.ones_like(found[0]))[0, 0]
+    places = _contests(call, np.arange(slopes.size).reshape(slopes.shape))[0]
+    slopes.flat[places[[index, others.argmax()]]] = sign, -sign
     return Score(float(own - others.max()), {atom: slopes})  # type: ignore[dict-item]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,20 @@ from irtest.analysis.extents import indexed_sizes
 from irtest.analysis.links import Link
 from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
-from irtest.compare.obligations.base import ELEMENTS_AT_ONCE, GateOutcome, Obligation, Read, clears
+from irtest.compare.inputs.hints import odd_rows
+from irtest.compare.obligations.base import GateOutcome, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
-from irtest.compare.rounding.distances import is_finite
+from irtest.compare.rounding.distances import is_numeric
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Call, Constant, Var, dims
+from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.walk import constants_in
 
-_ROWS_AT_ONCE = 4096
+_MOST_ODD = 16
 
 
 def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
@@ -55,10 +56,8 @@ def _is_own_table(sides: Sides, table: Atom) -> bool:
     if not sides.is_own(table) or table in pair.computed_constants:
         return table in pair.own_constants or sides.is_own(table)
     own = (x for x in pair.graph.cone([table]) if sides.is_own(x.var))
-    return any(
-        x.data.ndim and is_float(x.type.dtype)
-        for x in pair.own_constants.intersection(constants_in(own))
-    )
+    weights = pair.own_constants.intersection(constants_in(own))
+    return any(x.data.ndim and is_float(x.type.dtype) for x in weights)
 
 
 def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
@@ -71,15 +70,29 @@ def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Ob
         yield Rows(sides.name(var), "", Gate(var, top, starts), missing, watched=[var])
 
 
-def of_lost_rows(sides: Sides) -> Iterator[Obligation]:
-    """The rows in which a table of `b` alone is not finite, as after an overflow in a cast."""
-    for var, call in sides.b.items():
-        if isinstance(call, Call) and call.op is ops.gather and var in sides.pair.graph.varying:
-            table, indices = call.operands
-            if isinstance(table, Constant) and table in sides.pair.own_constants:
-                finite = is_finite(np.moveaxis(table.data, call.attrs["axis"], 0))
-                if (lost := np.asarray(~finite.all(axis=tuple(range(1, finite.ndim))))).any():
-                    yield Rows(sides.name(var), "", Gate(var, var, indices), lost, watched=[var])
+def of_odd_rows(sides: Sides) -> Iterator[Obligation]:
+    """The rows that a narrower copy of a table has lost, or changed far more than the others."""
+    in_a, in_b = (_stored_tables(sides, side) for side in (sides.a, sides.b))
+    for var, call, q in in_b:
+        alike = [odd_rows(p, q) for _, _, p in in_a if p.shape == q.shape]
+        missing = np.zeros(len(q), bool)
+        missing[min(alike, key=len, default=[])[:_MOST_ODD]] = True
+        if missing.any():
+            gate = Gate(var, var, call.operands[1])
+            yield Rows(sides.name(var), "", gate, missing, watched=[var])
+
+
+def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:
+    """Each lookup, with the constant that its table is or is decoded from, rows first."""
+    graph, found = sides.pair.graph, []
+    for var, call in side.items():
+        if isinstance(call, Call) and call.op is ops.gather and var in graph.varying:
+            table, shape = call.operands[0], types.leaves(call.operands[0].type)[0].shape
+            stored = () if table in graph.varying else constants_in(graph.cone([table]), [table])
+            for data in (x.data for x in stored if x in sides.pair.own_constants):
+                if data.shape == shape and data.size and is_numeric(data):
+                    found.append((var, call, np.moveaxis(data, call.attrs["axis"], 0)))
+    return found
 
 
 def _same_rows(table: Atom, twin: Atom, axis: int, rank: int) -> Array:
@@ -122,26 +135,11 @@ class Rows(Obligation):
         sources = graph.sources([indices if indices in graph.reads else self.gate.top])
         for at, param in enumerate(graph.params):
             if param in sources and solver.start.arrays[at].dtype.kind in "iu":
-                for start in self._starts(solver, at):
+                for start in solver.roomy(at, int(self.missing.sum())):
                     yield from self._swept(solver, start, at)
         if self.missing.any() and self.missing.ndim == 1:
             last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
             yield from solver.outcome(evolve(self.gate, right=last), 0)
-
-    def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
-        """Trials with room for many indices, and then the plain one."""
-        start, planner, size = solver.start, solver.planner, solver.start.arrays[at].size
-        wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
-        if wanted > size:
-            for along in solver.along_each_symbol():
-                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
-                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
-                if sizes and (trial := planner.plain(sizes)).arrays[at].size > size:
-                    yield trial
-            if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
-                copies = -(-wanted // max(size, 1))
-                yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
-        yield start
 
     def _swept(self, solver: Solver, start: Trial, at: int) -> Iterator[Trial]:
         """For as long as each trial picks a row that was missing."""

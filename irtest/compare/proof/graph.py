@@ -7,8 +7,10 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
 from attrs import field, frozen
 
+from irtest import ops
 from irtest.analysis.dataflow import Dataflow
 from irtest.ir import (
     Atom,
@@ -36,6 +38,12 @@ _INEXACT = ("float", "bfloat", "complex", "any")
 
 def body_of(params: Iterable[Var], bindings: Iterable[Binding], results: Iterable[Atom]) -> Body:
     return Body(tuple(params), (Block(tuple(bindings)),), TupleExpr(tuple(results)))
+
+
+def is_infinite(atom: Atom) -> bool:
+    """Whether it is a constant that holds an infinity."""
+    holds = isinstance(atom, Constant) and is_float(atom.type.dtype) and np.isinf(atom.data).any()
+    return bool(holds)
 
 
 def results_of(body: Body) -> tuple[Atom, ...]:
@@ -80,9 +88,9 @@ class Pair:
         return list(dict.fromkeys((*symbols_in(self.params), *read)))
 
     @cached_property
-    def steps(self) -> list[Var]:
+    def steps(self) -> dict[Var, Call]:
         """The ops that turn a last bit of a computed float into a jump."""
-        found: list[Var] = []
+        found: dict[Var, Call] = {}
         rounded: set[Var] = set()
         for binding in walk.all_bindings((*self.a.bindings, *self.b.bindings)):
             expr, var = binding.value, binding.var
@@ -92,10 +100,29 @@ class Pair:
                 continue
             role, floats = expr.op.role, all(is_float(leaf.dtype) for leaf in leaves(var.type))
             jumps = expr.op.jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
-            found += [var] if reads_rounded and jumps else []
+            found.update({var: expr} if reads_rounded and jumps else {})
             if floats and (reads_rounded or role not in (Role.MOVES, Role.EXACT, Role.CONVERTS)):
                 rounded.add(var)
         return found
+
+    @cached_property
+    def chooses(self) -> bool:
+        """Whether a last bit may decide more than which way a number is rounded."""
+        calls = self.steps.values()
+        return not all(x.op.role is Role.CONVERTS or x.op.rounds_to_whole for x in calls)
+
+    @cached_property
+    def masked_outputs(self) -> list[bool]:
+        """For each output, whether `a` puts an infinity there on purpose, as in a ban of tokens."""
+        passing = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.cast, ops.log_softmax)
+        found: set[Atom] = set()
+        for binding in walk.all_bindings(self.a.bindings):
+            call = binding.value
+            if not isinstance(call, Call) or call.op.role is Role.MOVES or call.op in passing:
+                reads = walk.operands_of(call)
+                is_masked = any(atom in found or is_infinite(atom) for atom in reads)
+                found.update([binding.var] if is_masked else [])
+        return [atom in found for atom in results_of(self.a)]
 
     @own_constants.default
     def _one_sided_constants(self) -> frozenset[Constant]:

@@ -158,7 +158,7 @@ class Measurement:
         if self.pair.has_own_opaque and self.trial.near_float_limits and not self.trial.ordinary:
             raise Abstention("what overflows inside an opaque call cannot be seen")
         a, b = self.exact_a, self.exact_b
-        if self.oracle_a.saturated and not self.trial.ordinary:
+        if self.oracle_a.saturated and self.pair.chooses and not self.trial.ordinary:
             apart = [item for item in apart if holds_floats(item.dtype)]
         picked = [(item, item.pick(a), item.pick(b)) for item in apart]
         exact = [(item, p, q) for item, p, q in picked if p is not None and q is not None]
@@ -210,7 +210,8 @@ class Measurement:
         """A difference beyond the noise of both sides, in the oracle and as declared."""
         items = [item for item, _, _ in exact]
         gaps = [_shared_gap(item, a, b) for item, a, b in exact]
-        of_a, of_b = [Spread(a) for _, a, _ in exact], [Spread(b) for _, _, b in exact]
+        of_a = [Spread(a, self.pair.chooses) for _, a, _ in exact]
+        of_b = [Spread(b, self.pair.chooses) for _, _, b in exact]
 
         def run(number: int) -> list[Array | None]:
             return [item.pick(side) for side in self._jittered(number) for item in items]

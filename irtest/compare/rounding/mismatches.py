@@ -86,16 +86,19 @@ class Mismatch:
 
 
 def mismatches(
-    a: Outputs, b: Outputs, nonfinite: bool, infinities: bool = False
+    a: Outputs, b: Outputs, nonfinite: bool, infinities: Sequence[bool] = ()
 ) -> tuple[list[Mismatch], list[tuple[int, float, float]]]:
-    """The outputs that are more than two ulps apart somewhere, and the margins of the others."""
+    """The outputs that are more than two ulps apart somewhere, and the margins of the others.
+
+    `infinities` says for each output whether those of `a` count.
+    """
     found, margins = [], []
     for output, (p, q) in enumerate(zip(a, b, strict=True)):
         if not isinstance(p, np.ndarray) or not len(where := np.flatnonzero(p != q)):
             margins.append((output, 0.0, 0.0))
             continue
         x = flat(p, where)
-        counts = nonfinite | is_finite(x) | (infinities & (x == x))
+        counts = nonfinite | is_finite(x) | (any(infinities[output : output + 1]) & (x == x))
         gaps = np.where(counts, distance(x, flat(q, where)), 0)
         allowed = VALUE_ULPS * spacing(x, p.dtype)
         if (apart := gaps > allowed).any():

@@ -12,6 +12,7 @@ from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
 from irtest.compare.rounding.oracle import LARGE_CONSTANT, Oracle, grid_of, is_float_array, widened
 from irtest.compare.rounding.runs import Meter, terms_per_result
+from irtest.frontends.opaque_attributes import attributes
 from irtest.ir import Atom, Call, Constant, Var, types
 from irtest.ir.dtypes import Array, FloatFormat
 from irtest.ir.op import ARITHMETIC, Role, Value
@@ -61,6 +62,12 @@ class _Perturbed(Oracle):
 
     def operand(self, var: Var, call: Call, position: int, value: Value) -> Value:
         atom = call.operands[position]
+        if call.op.role is Role.OPAQUE and is_float_array(value):
+            # A number of its attributes may be a threshold or a key, and a wrong tie must show.
+            moved, floats = super().operand(var, call, position, value), attributes(call).floats
+            return (
+                moved if self.stays(call, atom) else np.where(np.isin(value, floats), value, moved)
+            )
         if not (isinstance(atom, Constant) and self.is_own(atom) and is_float_array(value)):
             return super().operand(var, call, position, value)
         if (angles := angles_of(atom)) is None or not self.is_noisy(var):
@@ -104,8 +111,9 @@ class _Perturbed(Oracle):
         if role is Role.OPAQUE:
             # Its inner rounding is in the oracle too, and nothing says how large that is.
             typical = np.abs(result[np.isfinite(result)]).sum() / result.size
+            floor = max(typical, attributes(call).term_size)
             return jitter(
-                result, grid, ulps_on(grid, _OPAQUE_ULPS * self.ulps), self.source, floor=typical
+                result, grid, ulps_on(grid, _OPAQUE_ULPS * self.ulps), self.source, floor=floor
             )
         if role is Role.SUMS and var in self.pair.computed_constants:
             # Someone may have folded this sum in a plain loop.

@@ -11,10 +11,13 @@ from irtest.ir.dtypes import Array
 
 
 class Spread:
-    """The largest deviation so far of each element of one vector."""
+    """The largest deviation so far of each element of one vector.
 
-    def __init__(self, centre: Array) -> None:
-        self.centre = centre
+    With `chosen`, an integer may be an index, whose distance says nothing of how far it can move.
+    """
+
+    def __init__(self, centre: Array, chosen: bool = True) -> None:
+        self.centre, self.chosen = centre, chosen
         self.largest = np.zeros(len(centre))
         self.runs = self.failed = 0
         """How many runs gave this vector, and how many failed or gave another shape."""
@@ -26,9 +29,11 @@ class Spread:
             return
         self.runs += 1
         deviation = distance(moved, self.centre)
-        if self.centre.dtype.kind in "iu":
-            # An integer may be an index, and then how far it moved says nothing of how far it can.
+        if self.centre.dtype.kind in "iu" and self.chosen:
             deviation[deviation > 0] = np.inf
+        elif self.centre.dtype.kind in "iu":
+            # A step that wraps round is one step, and does not excuse the wrap.
+            deviation = np.minimum(deviation, 256.0**self.centre.itemsize - deviation)
         elif (lost := np.isinf(deviation)).any():
             # A run that is not finite where the oracle is, or the reverse, has measured nothing.
             self._lost += lost & (is_finite(moved) | is_finite(self.centre))

@@ -31,6 +31,7 @@ from irtest.ir.types import leaves
 
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
+SILENCE = "silence"
 
 
 def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
@@ -120,7 +121,9 @@ class ToleranceJudge(Judge):
 
     def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
         for output, (p, q) in enumerate(zip(measurement.a, b, strict=True)):
-            if not isinstance(p, np.ndarray):
+            # An input of zeros is no ordinary one, but an epsilon that underflows shows there.
+            is_silent = measurement.trial.kind == SILENCE
+            if not isinstance(p, np.ndarray) or (is_silent and _keeps_finite(p, q)):
                 continue
             if holds_floats(p.dtype) or p.dtype.kind == "c":
                 self.measures.add(measurement.trial, output, self.names[output], p, q)
@@ -139,6 +142,10 @@ class ToleranceJudge(Judge):
             if moved is not None and moved[output].shape == p.shape:
                 where = where[flat(moved[output], where) == flat(p, where)]
         return where
+
+
+def _keeps_finite(p: Array, q: Array) -> bool:
+    return bool(is_finite(flat(q))[is_finite(flat(p))].all())
 
 
 class _Blurred(PlainRun):

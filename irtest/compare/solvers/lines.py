@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from irtest import ops
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gauge
 from irtest.compare.solvers.moves import Moves
-from irtest.ir import Atom
+from irtest.ir import Call, Constant
 from irtest.ir.dtypes import Array
 
 Line = Callable[[float], Trial]
@@ -27,9 +27,10 @@ _BISECTIONS = 32
 _BESIDE = (2.0**-16, 2.0**-11, 2.0**-6, 2.0**-2)
 
 
-def lines_from(start: Trial, moves: Moves, read: Collection[Atom]) -> Iterator[Line]:
-    """For each input that is `read`: a draw scaled or shifted, one among zeros, all alike."""
-    free = [at for at in moves.free(start) if moves.params[at] in read]
+def lines_from(start: Trial, moves: Moves, gauge: Gauge) -> Iterator[Line]:
+    """For each input that is read: a draw scaled or shifted, one among zeros, all alike, padded."""
+    read = [at for at, param in enumerate(moves.params) if param in gauge.read]
+    free = [at for at in moves.free(start) if at in read]
 
     def line(at: int, origin: Array, direction: Array, rest: float | None = None) -> Line:
         others = {} if rest is None else dict.fromkeys(free, np.array(rest))
@@ -43,22 +44,34 @@ def lines_from(start: Trial, moves: Moves, read: Collection[Atom]) -> Iterator[L
         yield line(at, zeros, (np.arange(drawn.size) == 0).reshape(drawn.shape), 0.0)
         yield line(at, zeros, ones, 1.0)
     setting = moves.planner.setting
-    for at, param in enumerate(moves.params):
-        limit, shape = setting.constraints[param], start.arrays[at].shape
-        if param in read and shape and at not in free and param not in setting.held:
-            if limit.mask and param not in setting.ranges and param not in setting.bounds:
-                yield partial(_first_kept, start, at)
-            elif limit.tables:
-                yield line(at, np.zeros(shape), np.ones(shape))
-        if param in read and limit.structural and math.prod(shape) == 1:
-            yield from () if param in setting.held else [line(at, np.zeros(shape), np.ones(shape))]
+    for at in (at for at in read if moves.params[at] not in setting.held):
+        param, like = moves.params[at], start.arrays[at]
+        limit, ones = setting.constraints[param], np.ones(like.shape)
+        if (limit.tables and like.shape) or (limit.structural and like.size == 1):
+            yield line(at, 0 * ones, ones)
+        if limit.mask and like.shape and param not in {*setting.ranges, *setting.bounds}:
+            yield partial(_padded, start.replaced({at: np.ones_like(like)}), at, 0)
+        elif like.shape and like.dtype.kind in "iu" and not limit.structural:
+            low, high = setting.ranges.get(param, (-np.inf, np.inf))
+            for pad in (
+                x for x in _sought(gauge) if low <= x <= high and param not in setting.bounds
+            ):
+                yield partial(_padded, start, at, pad)
 
 
-def _first_kept(start: Trial, at: int, count: float) -> Trial:
-    """`start` with a mask that keeps the first `count` places of each row."""
+def _sought(gauge: Gauge) -> list[int]:
+    """The single integers that values are tested for, as ids are for padding."""
+    calls = (x.value for x in gauge.body.bindings)
+    atoms = (x for c in calls if isinstance(c, Call) and c.op is ops.equal for x in c.operands)
+    found = (x.data for x in atoms if isinstance(x, Constant) and x.data.dtype.kind in "iu")
+    return list(dict.fromkeys(data.item() for data in found if data.size == 1))[:3]
+
+
+def _padded(start: Trial, at: int, pad: int, count: float) -> Trial:
+    """`start` with all but the first `count` places of each row of one input at `pad`."""
     like = start.arrays[at]
-    mask = np.broadcast_to(np.arange(like.shape[-1]) < count, like.shape).astype(like.dtype)
-    return start.replaced({at: mask}, kind=KIND, ordinary=False, given=False)
+    array = np.where(np.arange(like.shape[-1]) < count, like, np.array(pad)).astype(like.dtype)
+    return start.replaced({at: array}, kind=KIND, ordinary=False, given=False)
 
 
 def segment(start: Trial, end: Trial, moves: Moves) -> Line:

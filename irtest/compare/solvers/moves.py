@@ -32,10 +32,20 @@ class Moves:
             if not limit.structural and (not limit.mask or holds_floats(array.dtype))
         ]
 
+    def can_hold(self, at: int, kind: str, values: Array) -> bool:
+        """Whether the input at `at`, of NumPy's `kind`, may be given such values."""
+        setting, param = self.planner.setting, self.params[at]
+        limit = setting.constraints[param]
+        is_fixed = param in setting.held or limit.mask or limit.structural
+        return not is_fixed and (kind == "O") == (values.dtype.kind == "O") and kind != "c"
+
     def with_values(self, trial: Trial, values: Mapping[int, Array], kind: str) -> Trial:
         arrays, setting = list(trial.arrays), self.planner.setting
         for at, wanted in values.items():
             param, dtype = self.params[at], arrays[at].dtype
+            if dtype.kind == "O":
+                arrays[at] = wanted
+                continue
             most = setting.reach if holds_floats(dtype) else np.inf
             most = _MOST_COUNTED if setting.constraints[param].structural else most
             low, high = setting.ranges.get(param, (-most, most))

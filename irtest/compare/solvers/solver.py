@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
@@ -9,7 +10,7 @@ from itertools import islice, takewhile
 import numpy as np
 from attrs import frozen
 
-from irtest.analysis.links import Links
+from irtest.analysis.links import Link, Links
 from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.planner import Planner
@@ -25,6 +26,8 @@ from irtest.ir.dtypes import Array
 Along = Callable[[int], Sizes | None]
 """Gives valid, affordable sizes with one symbol at a given one, if there are any."""
 
+ELEMENTS_AT_ONCE = 8_000_000
+_SWEPT_AT_ONCE, _MOST_SWEEPS = 4096, 1100
 _LESS_WORK = 0.002
 """A share of the largest trial."""
 _FURTHER = 6
@@ -89,6 +92,37 @@ class Solver:
             if at in self.moves.free(self.start) and _fits(wanted.shape, shape):
                 yield self.moves.with_values(self.start, {at: link.input_for(wanted)}, lines.KIND)
 
+    def roomy(self, at: int, wanted: int) -> Iterator[Trial]:
+        """Trials with room for up to `wanted` elements in one input, and then the plain one."""
+        start, planner, wanted = self.start, self.planner, min(wanted, _SWEPT_AT_ONCE)
+        if wanted > (size := start.arrays[at].size):
+            for along in self.along_each_symbol():
+                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
+                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
+                if sizes and (trial := planner.plain(sizes)).arrays[at].size > size:
+                    yield trial
+            if self.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
+                copies = -(-wanted // max(size, 1))
+                yield start.replaced({at: np.concatenate([start.arrays[at]] * copies)})
+        yield start
+
+    def sweeping(self, atom: Atom, values: Array) -> Iterator[Trial]:
+        """Trials that bring each of `values` to `atom`, or else to the inputs that it rests on."""
+        links = {link.param: link for link in self.links.to_inputs(atom)}
+        has_budget, sources = self.meter.allowing(self.budgets.solving), self.graph.sources([atom])
+        for at, param in enumerate(self.graph.params):
+            kind, link = self.start.arrays[at].dtype.kind, links.get(param, Link(param))
+            if param not in sources or not self.moves.can_hold(at, kind, values):
+                continue
+            # The columns of floats are features, and a threshold may belong to any one of them.
+            width = math.prod(self.start.arrays[at].shape[1:][-1:]) if kind == "f" else 1
+            wanted = np.repeat(values if link == Link(param) else link.input_for(values), width)
+            start = next(self.roomy(at, len(wanted)))
+            shape, size = start.arrays[at].shape, start.arrays[at].size
+            for begin in takewhile(has_budget, range(0, len(wanted), size or 1)[:_MOST_SWEEPS]):
+                part = np.resize(wanted[begin : begin + size], shape)
+                yield self.moves.with_values(start, {at: part}, "the graphs' own constants")
+
     def _at_constants(self, gate: Gate) -> Iterator[Trial]:
         """Thresholds by channel are all met at once, where an input is only scaled on its way."""
         for atom, other in ((gate.left, gate.right), (gate.right, gate.left)):
@@ -98,7 +132,7 @@ class Solver:
 
     def _along_lines(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         stop = self.meter.spent + self.budgets.solving
-        for line in lines.lines_from(self.start, self.moves, gauge.read):
+        for line in lines.lines_from(self.start, self.moves, gauge):
             before = self.meter.spent
             if gauge(line(1.0)) is None:
                 continue
