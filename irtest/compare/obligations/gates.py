@@ -19,7 +19,7 @@ from irtest.compare.proof.graph import is_infinite
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.solvers.gauge import Gate
 from irtest.ir import Atom, Body, Call, Constant, If, Loop, Var, walk
-from irtest.ir.dtypes import Array, is_float, is_integer
+from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.op import Op, Role, Threshold
 
 _SIDES = {-1: "below", 1: "above"}
@@ -120,22 +120,19 @@ class Gates:
             yield from self._of_many(right, left, exact)
 
     def _of_many(self, computed: Atom, constant: Atom, exact: bool) -> Iterator[Obligation]:
-        """For a list of keys or of thresholds."""
-        is_keyed = not self.by_size and dtype_of(self.var) == "bool"
-        if isinstance(constant, Constant) and constant.data.size > 1 and is_keyed:
-            keys = np.unique(constant.data.reshape(-1)[:MAX_HINT])
+        """Of a list of keys or thresholds, those that the other side lacks count most."""
+        if not isinstance(constant, Constant) or not 1 < constant.data.size <= MAX_HINT:
+            return
+        data, own = constant.data, self.sides.pair.own_constants
+        others = (x.data for x in own if x.data.dtype == data.dtype and 1 < x.data.size <= MAX_HINT)
+        can_lack = constant in own and data.dtype.kind in "fiu"
+        odd = [found for x in others if can_lack and len(found := np.setdiff1d(data, x))]
+        for number in (number for found in odd if len(found) <= _FEW for number in found):
+            gate = self.gate(computed, Constant(np.where(data == number, data, np.nan)))
+            yield self.tie(f"no operand was at {number:g}", gate, 0, exact=exact)
+        if dtype_of(self.var) == "bool" and not self.by_size:
+            keys = np.concatenate([min(odd, key=len, default=data.flat[:0]), np.unique(data)])
             yield Lead(propose=lambda solver: solver.sweeping(computed, keys))
-        for odd in self._odd_elements(constant):
-            gate = self.gate(computed, Constant(odd))
-            yield self.tie(f"no operand was at {np.nanmax(odd):g}", gate, 0, exact=exact)
-
-    def _odd_elements(self, atom: Atom) -> Iterator[Array]:
-        """Of many thresholds, each of the few that the other side lacks, with NaN for the rest."""
-        own = [x for x in self.sides.pair.own_constants if 1 < x.data.size <= MAX_HINT]
-        if isinstance(atom, Constant) and atom in own and atom.data.dtype.kind in "fiu":
-            for other in (x.data for x in own if x.data.dtype == atom.data.dtype):
-                if len(odd := np.setdiff1d(atom.data, other)) <= _FEW:
-                    yield from (np.where(atom.data == number, atom.data, np.nan) for number in odd)
 
     def _operand_of(self, op: Op, atom: Atom) -> Atom | None:
         """The first operand of `op`, if that is what computes `atom`."""

@@ -25,7 +25,7 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import ELEMENTS_AT_ONCE, Solver
 from irtest.frontends.opaque_attributes import attributes, with_attribute_of
 from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.inference import KERNEL_FAILURES
 
 _ATTRIBUTE_TRIALS = 48
@@ -33,9 +33,7 @@ _ATTRIBUTE_TRIALS = 48
 
 def of_opaque(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
     name, own = sides.name(var), attributes(call)
-    twins = [
-        (x, c) for x, c in sides.others(var, Call) if c.attrs.get("label") == call.attrs["label"]
-    ]
+    twins = [other for _, other in sides.others(var, Call) if _are_twins(call, other)]
     shapes = [leaf.shape or () for x in (*call.operands, var) for leaf in types.leaves(x.type)]
     symbols = dims.symbols_of(size for shape in shapes for size in shape)
     leading = dims.symbols_of(shapes[0][:1]) if shapes else []
@@ -43,7 +41,7 @@ def of_opaque(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
         number = values[0] if len(values) == 1 else None
         is_size = type(number) is int and PLAIN_SIZE <= number <= MAX_HINT
         known = any(number in shape for shape in shapes)
-        shared = any(attributes(twin).values.get(key) == values for _, twin in twins)
+        shared = any(attributes(twin).values.get(key) == values for twin in twins)
         if symbols and is_size and not known and not shared:
             lengths = [symbol for symbol in symbols if symbol not in leading] or symbols
             words = f"no size passed its {key} of {number}"
@@ -51,7 +49,13 @@ def of_opaque(sides: Sides, var: Var, call: Call) -> Iterator[Obligation]:
     if call.operands and (sides.is_own(var) or sides.is_black_box):
         yield Lead(propose=partial(_at_every_attribute, call))
     if twins and var in sides.b:
-        yield from _of_twins(sides, var, call, [twin for _, twin in twins])
+        yield from _of_twins(sides, var, call, twins)
+
+
+def _are_twins(call: Call, other: Call) -> bool:
+    """Whether they are the same op, with results of the same dtypes."""
+    p, q = ([dtype for dtype, _ in x.attrs.get("results", ())] for x in (call, other))
+    return other.attrs.get("label") == call.attrs["label"] and p == q
 
 
 def _of_twins(sides: Sides, var: Var, call: Call, twins: Sequence[Call]) -> Iterator[Obligation]:
@@ -67,10 +71,10 @@ def _of_twins(sides: Sides, var: Var, call: Call, twins: Sequence[Call]) -> Iter
     for what, altered in changes[0].items():
         if all(what in other for other in changes):
             words = f"the calls differ in {what}, and no trial made that matter"
-            calls = [altered, *alike[:1]]
+            calls = [*filter(None, [altered]), *alike[:1]]
             yield IdleAttribute(name, words, calls, numbers, watched=[var], flag="--inputs")
     floats = [x for x in call.operands if isinstance(x, Var) and is_float(dtype_of(x))]
-    if not alike and floats and not any(is_float(x.dtype) for x in types.leaves(var.type)):
+    if not alike and floats and all(is_integer(x.dtype) for x in types.leaves(var.type)):
         words = "it makes a choice from other floats than its twin, by rules that cannot be seen"
         yield Obligation(name, words, flag="--inputs")
 
@@ -170,9 +174,9 @@ def _computed(call: Call) -> list[Atom | None]:
     return [None if isinstance(atom, Constant) else atom for atom in call.operands]
 
 
-def _altered(call: Call, twin: Call) -> dict[str, Call]:
+def _altered(call: Call, twin: Call) -> dict[str, Call | None]:
     """`call`, with each attribute that differs as `twin` has it. A constant counts as one."""
-    found = {}
+    found: dict[str, Call | None] = {}
     for at, (p, q) in enumerate(zip(call.operands, twin.operands, strict=False)):
         if p != q and isinstance(p, Constant) and isinstance(q, Constant):
             operands = (*call.operands[:at], q, *call.operands[at + 1 :])
@@ -182,7 +186,11 @@ def _altered(call: Call, twin: Call) -> dict[str, Call]:
     if own.version == other.version:
         keys = own.values.keys() | other.values.keys()
     for key in sorted(key for key in keys if own.values.get(key) != other.values.get(key)):
-        found[key] = with_attribute_of(twin, key, call)
+        # A table that fits no other, or one of links, would make a call that is not safe to run.
+        p, q = (x.values.get(key, ()) for x in (own, other))
+        is_table = key in {*own.tables, *other.tables}
+        is_unsafe = is_table and (len(p) != len(q) or isinstance(p[0], int))
+        found[key] = None if is_unsafe else with_attribute_of(twin, key, call)
     return found
 
 

@@ -12,6 +12,7 @@ from attrs import field, frozen
 
 from irtest import ops
 from irtest.analysis.dataflow import Dataflow
+from irtest.frontends.opaque_attributes import attributes
 from irtest.ir import (
     Atom,
     Binding,
@@ -26,7 +27,7 @@ from irtest.ir import (
     dims,
     walk,
 )
-from irtest.ir.dtypes import float_format, is_float, is_integer
+from irtest.ir.dtypes import Array, float_format, is_float, is_integer
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
@@ -175,6 +176,11 @@ class Pair:
             {call.attrs for call in opaque_calls(side.bindings)} for side in (self.a, self.b)
         )
         return in_a != in_b
+
+    @cached_property
+    def opaque_floats(self) -> Array:
+        """The numbers in the attributes of opaque calls, which may be thresholds or keys."""
+        return np.concatenate([[], *(attributes(x).floats for x in opaque_calls(self.bindings))])
 
     @cached_property
     def twin_operands(self) -> frozenset[tuple[str, Atom]]:

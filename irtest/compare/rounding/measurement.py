@@ -144,9 +144,12 @@ class Measurement:
             return all(np.shape(p) == np.shape(q) for p, q in zip(a, b, strict=True))
 
         # What sizes alone decide is the same on every input, and so is no matter of chance.
-        if found.problem != "dtype" and not self.pair.graph.sized.issuperset(self.pair.steps):
-            runs = (agree(*self._jittered(run)) for run in range(_RUNS_IF_STEPPED))
-            if agree(self.exact_a, self.exact_b) or any(runs):
+        if found.problem == "dtype" or self.pair.graph.sized.issuperset(self.pair.steps):
+            return found
+        if agree(self.exact_a, self.exact_b):
+            raise Abstention("rounding decides an index or a size")
+        for a, b in map(self._jittered, range(_RUNS_IF_STEPPED)):
+            if agree(a, b) or not (self.trial.ordinary or agree(a, self.exact_a)):
                 raise Abstention("rounding decides an index or a size")
         return found
 

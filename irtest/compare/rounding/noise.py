@@ -62,12 +62,12 @@ class _Perturbed(Oracle):
 
     def operand(self, var: Var, call: Call, position: int, value: Value) -> Value:
         atom = call.operands[position]
-        if call.op.role is Role.OPAQUE and is_float_array(value):
-            # A number of its attributes may be a threshold or a key, and a wrong tie must show.
-            moved, floats = super().operand(var, call, position, value), attributes(call).floats
-            return (
-                moved if self.stays(call, atom) else np.where(np.isin(value, floats), value, moved)
-            )
+        ties = self.pair.opaque_floats
+        may_tie = len(ties) and call.op.role in (Role.OPAQUE, Role.EXACT)
+        if may_tie and is_float_array(value) and not self.stays(call, atom):
+            # A wrong tie at a threshold of an opaque op must show.
+            moved = super().operand(var, call, position, value)
+            return np.where(np.isin(value, ties), value, moved)
         if not (isinstance(atom, Constant) and self.is_own(atom) and is_float_array(value)):
             return super().operand(var, call, position, value)
         if (angles := angles_of(atom)) is None or not self.is_noisy(var):

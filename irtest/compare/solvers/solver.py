@@ -8,14 +8,15 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from irtest.analysis.links import Link, Links
 from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.planner import Planner
+from irtest.compare.inputs.sizes import PLAIN_SIZE
 from irtest.compare.proof.graph import Graph, body_of
-from irtest.compare.rounding.runs import Meter, Trial, results
+from irtest.compare.rounding.runs import Meter, Trial, results, results_of_sides
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
 from irtest.compare.solvers.gauge import Gate, Gauge
@@ -117,11 +118,14 @@ class Solver:
             # The columns of floats are features, and a threshold may belong to any one of them.
             width = math.prod(self.start.arrays[at].shape[1:][-1:]) if kind == "f" else 1
             wanted = np.repeat(values if link == Link(param) else link.input_for(values), width)
-            start = next(self.roomy(at, len(wanted)))
+            start = next(filter(self._runs, self.roomy(at, len(wanted))), self.start)
             shape, size = start.arrays[at].shape, start.arrays[at].size
             for begin in takewhile(has_budget, range(0, len(wanted), size or 1)[:_MOST_SWEEPS]):
                 part = np.resize(wanted[begin : begin + size], shape)
                 yield self.moves.with_values(start, {at: part}, "the graphs' own constants")
+
+    def _runs(self, trial: Trial) -> bool:
+        return results_of_sides(self.planner.pair, trial, self.meter) is not None
 
     def _at_constants(self, gate: Gate) -> Iterator[Trial]:
         """Thresholds by channel are all met at once, where an input is only scaled on its way."""
@@ -178,7 +182,10 @@ class Solver:
     def _by_sizes(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         by_values = not self.graph.varying.isdisjoint(gauge.read)
         draw = self.planner.plain if by_values else self.planner.blank
-        hints, has_budget = _size_hints(gauge), self.meter.allowing(self.budgets.aiming)
+        hints = _size_hints(gauge)
+        has_budget = self.meter.allowing(
+            self.budgets.climbing if by_values else self.budgets.aiming
+        )
 
         def signs(sizes: Sizes | None) -> set[int]:
             found = gauge(draw(sizes)) if sizes is not None and has_budget() else None
@@ -189,6 +196,9 @@ class Solver:
         reaches = zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)
         for far, near in reaches:
             along = near if by_values or (hints and not far(max(hints))) else far
+            if by_values and hints and max(hints) > PLAIN_SIZE and (sizes := along(max(hints))):
+                # A counter needs both: enough elements, and that they all count.
+                yield from evolve(self, start=draw(sizes))._along_lines(gauge, side)
             found = map(along, _sizes_reaching(side, signs, along, hints))
             yield from map(self.planner.plain, filter(None, found))
 
