@@ -91,9 +91,10 @@ class TorchFunction(Subject):
         with self._repeatable(arrays):
             leaves, outputs = self._call(arrays)
             try:
-                return pulled_back(outputs, cotangents, leaves)
+                found = pulled_back(outputs, list(map(to_tensor, cotangents)), leaves)
             except Exception as error:
                 raise BadGradient(raised("autograd", error)) from error
+        return list(map(to_array, found))
 
     @contextmanager
     def _repeatable(self, arrays: Sequence[Array]) -> Iterator[None]:

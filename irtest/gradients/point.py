@@ -11,7 +11,7 @@ from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.report import WrongElement, subscripted
 from irtest.gradients.subject import BadGradient, Flat
 from irtest.gradients.tolerances import PRECISIONS, SINGLE, Precision, precision_of
-from irtest.gradients.vectors import largest_finite
+from irtest.gradients.vectors import largest_finite, norm
 from irtest.ir.dtypes import Array, float_format
 
 _JITTER_PAIRS, _STEADY_RUNS = 2, 6
@@ -37,12 +37,6 @@ class Narrower(Exception):
 class Tolerance:
     rtol: float | None = None
     atol: float | None = None
-
-
-def norm(values: Array) -> float:
-    """The root of the sum of squares, which neither overflows nor vanishes."""
-    largest = float(np.abs(values).max(initial=0))
-    return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest
 
 
 def power_of_two(sizes: Array) -> Array:

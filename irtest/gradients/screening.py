@@ -6,7 +6,8 @@ import numpy as np
 from attrs import define, frozen
 
 from irtest.gradients.differences import Slope
-from irtest.gradients.point import Point, norm
+from irtest.gradients.point import Point
+from irtest.gradients.vectors import norm
 from irtest.ir.dtypes import Array, float_format
 
 _MAX_SUSPECTS = 4

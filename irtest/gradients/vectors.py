@@ -27,3 +27,9 @@ def typical_size(values: Array, default: float = 1.0) -> float:
 
 def largest_finite(values: Array) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def norm(values: Array) -> float:
+    """The root of the sum of squares, which neither overflows nor vanishes."""
+    largest = float(np.abs(values).max(initial=0))
+    return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest

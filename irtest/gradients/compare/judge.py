@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import CannotRun, RunError
+from irtest.base.wording import listed
 from irtest.compare.problem import Problem
-from irtest.compare.proof.graph import Pair
 from irtest.compare.report import Gap
 from irtest.compare.report import Problem as Kind
 from irtest.compare.rounding.distances import Discrepancy, describe, finite_share
@@ -19,12 +19,13 @@ from irtest.compare.rounding.mismatches import Mismatch
 from irtest.compare.rounding.noise import ulps_on
 from irtest.compare.rounding.oracle import grid_of, is_float_array
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
-from irtest.compare.rounding.runs import Trial, Watch
+from irtest.compare.rounding.runs import PlainRun, Trial, Watch
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.rounding.tolerance import Measures
+from irtest.gradients.compare.joint import JointGraph
 from irtest.gradients.compare.sides import GradientSide
 from irtest.gradients.compare.weights import PairedWeights
-from irtest.gradients.vectors import joined, largest_finite, parts, typical_size
+from irtest.gradients.vectors import joined, largest_finite, norm, parts, typical_size
 from irtest.ir.dtypes import Array, name_of
 
 _JITTER_RUNS = 12
@@ -50,16 +51,16 @@ class GradientJudge:
     def __init__(
         self,
         problem: Problem,
-        pair: Pair,
+        joint: JointGraph,
         sides: tuple[GradientSide, GradientSide],
         weights: PairedWeights,
         names: Sequence[str],
     ) -> None:
-        self.problem, self.pair, self.sides = problem, pair, sides
-        self.weights, self.names = weights, names
+        self.problem, self.joint, self.sides = problem, joint, sides
+        self.weights, self.names, self.meter = weights, names, sides[0].meter
         self.by_autograd = any(side.autograd for side in sides)
         self.b_is_more_finite = False
-        self._forward = Judge(pair, sides[0].meter)
+        self._forward = Judge(joint.forward, self.meter)
         self._scaled_trials = 0
 
     def __call__(self, trial: Trial, watch: Watch) -> Outcome:
@@ -68,34 +69,52 @@ class GradientJudge:
         if trial.near_float_limits:
             return Invalid("near the ends of the float range, any formula may overflow")
         try:
-            inputs, outputs = self._forward.reference(trial, watch)
-            if watch:
-                self._forward.candidate(trial, inputs, watch)
-            return self._judged(trial, list(filter(is_float_array, outputs)))
+            return self._judged(trial, watch)
         except RunError as error:
+            # Where `a` has no answer, a threshold that it has passed needs no other trial.
+            self._forward(trial, watch)
             return Invalid(str(error), error.at)
         except CannotRun as error:
             return Blocked(str(error), "a")
 
-    def _judged(self, trial: Trial, outputs: Sequence[Array]) -> Outcome:
-        plain = _Projection(self, trial, outputs, 1.0)
+    def _outputs(self, trial: Trial) -> list[Array]:
+        return list(filter(is_float_array, self._forward.reference(trial)[1]))
+
+    def _judged(self, trial: Trial, watch: Watch) -> Outcome:
+        outputs = self._outputs(trial)
+        try:
+            plain = _Projection(self, trial, outputs, 1.0)
+        except CannotRun as error:
+            if trial.given or not self.sides[0].autograd:
+                raise
+            # PyTorch refuses some of what its graph accepts, such as a negative token.
+            self.joint.show(PlainRun(self.meter, watch), trial, outputs)
+            return Invalid(str(error), finite=(0.0,))
         # Where some outputs are NaN, a share of a half turns the planner to the ops' domains.
         shares = [finite_share(y, False) for y in outputs]
         factor = 1.0 if plain.all_finite else 0.5 * any(shares)
         finite = tuple(factor * finite_share(x, False) for x in plain.like)
         if not any(finite):
+            self.joint.show(PlainRun(self.meter, watch), trial, plain.cotangents)
             return Invalid("the gradient of a is not finite", finite=finite)
-        outcome = plain.outcome()
+        outcome = plain.outcome(watch)
         # The ops' rules are linear in the cotangent, but a custom backward need not be.
         wanted = trial.given or (trial.ordinary and self._scaled_trials < _SCALED_TRIALS)
         if isinstance(outcome, Agrees) and self.by_autograd and wanted:
             for scale in (x for x in _SCALES if 1 / plain.range < abs(x) < plain.range):
-                scaled = _Projection(self, trial, outputs, scale).outcome()
+                scaled = _Projection(self, trial, outputs, scale).outcome(watch)
                 if isinstance(scaled, Differs):
                     return evolve(scaled, finite=finite)
                 outcome = evolve(outcome, clears=outcome.clears and scaled.clears)
             self._scaled_trials += outcome.clears
         return evolve(outcome, finite=finite)
+
+    def agrees_in(self, run: PlainRun, trial: Trial) -> bool:
+        """Whether the graphs of the gradients agree in a run that alters them."""
+        try:
+            return _Projection(self, trial, self._outputs(trial), 1.0).agrees_in(run)
+        except (RunError, CannotRun):
+            return False
 
 
 @frozen(eq=False)
@@ -138,7 +157,8 @@ class _Projection:
     def _random(self, least: float, like: Array) -> Array:
         return self._rng.uniform(least, 1, like.shape) * self._rng.choice([-1, 1], like.shape)
 
-    def outcome(self) -> Agrees | Differs:
+    def outcome(self, watch: Watch) -> Agrees | Differs:
+        """`watch` sees only the points at which the gradients agree closely."""
         try:
             here = self._against_b(self.trial.arrays, self.like)
         except RunError as error:
@@ -147,14 +167,34 @@ class _Projection:
         if self.all_finite and self.trial.ordinary and self.scale == 1:
             self.judge.b_is_more_finite |= bool((np.isfinite(here.b) > np.isfinite(here.a)).any())
         if (lost := self._lost_finiteness(here)).any():
-            b = self.sides[1]
-            culprit = b.first_nonfinite(here.arrays, self.cotangents) if b.backward else []
+            culprit = self.sides[1].first_nonfinite(here.arrays, self.cotangents)
             found = self._differs("nonfinite", here, lost, np.zeros(len(lost)))
             return evolve(found, culprit=culprit)
-        return self._of_values(here)
+        outcome, close = self._of_values(here)
+        if close and self.judge.weights.tied[0].any() and self.scale == 1:
+            outcome = self._after_a_step(close[0]) or outcome
+        for point in close if watch else ():
+            at = evolve(self.trial, arrays=tuple(point.arrays))
+            self.judge.joint.show(PlainRun(self.judge.meter, watch), at, self.cotangents)
+        return outcome
+
+    def agrees_in(self, run: PlainRun) -> bool:
+        joint, arrays, sizes = self.judge.joint, self.trial.arrays, self.trial.sizes
+        for forward in (joint.forward.a, joint.forward.b):
+            run.run(forward, arrays, sizes)
+        given = [*arrays, *self.cotangents]
+        a, b = (run.run(body, given, sizes) for body in (joint.backward.a, joint.backward.b))
+        point = self._paired(arrays, a, b)
+        is_alive = point.a.any() and np.isfinite(point.a - point.b).all()
+        return bool(is_alive) and self._is_slight(point)
 
     def _against_b(self, arrays: Sequence[Array], of_a: Sequence[Array]) -> _Gradients:
-        a, b = joined(of_a), joined(self.sides[1].gradients(arrays, self.cotangents))
+        return self._paired(arrays, of_a, self.sides[1].gradients(arrays, self.cotangents))
+
+    def _paired(
+        self, arrays: Sequence[Array], of_a: Sequence[Array], of_b: Sequence[Array]
+    ) -> _Gradients:
+        a, b = joined(of_a), joined(of_b)
         order = self.judge.weights.order(a, b)
         return _Gradients(arrays, a, b[order], order)
 
@@ -206,30 +246,62 @@ class _Projection:
             lasts &= np.abs(near_p - a) <= np.maximum(np.abs(p.a - a), np.abs(q.a - a)) / 4 + slack
         return lost & lasts
 
-    def _of_values(self, here: _Gradients) -> Agrees | Differs:
-        """A gap is a fault if rounding cannot explain it here, nor on either side of here."""
+    def _of_values(self, here: _Gradients) -> tuple[Agrees | Differs, list[_Gradients]]:
+        """A gap is a fault if rounding cannot explain it here, nor on either side of here.
+
+        The points that come with the outcome are those at which no fault could hide.
+        """
         if not self.trial.ordinary and not any(side.backward for side in self.sides):
-            # With no rules to jitter, nothing tells how far extreme input moves a gradient.
-            return Agrees(self._is_slight(here))
+            # With no graph to jitter, nothing tells how far extreme input moves a gradient.
+            return Agrees(False), []
         exceeds, allowed = self._beyond_rounding(here, np.ones(len(here.a), bool))
         if not exceeds.any() and self._is_slight(here):
-            return Agrees(margin=self._margin(here, allowed))
-        clears, is_valid = False, np.zeros_like(exceeds)
+            return Agrees(margin=self._margin(here, allowed)), [here]
+        close, is_valid = [], np.zeros_like(exceeds)
         for there in self._beside(here, self._nudge):
             finite = np.isfinite(there.a)
             is_valid |= finite
-            clears |= bool(finite.any()) and self._is_slight(there)
+            close += [there] if finite.any() and self._is_slight(there) else []
             exceeds &= self._beyond_rounding(there, exceeds & finite)[0] | ~finite
         if (exceeds := exceeds & is_valid).any() and not self._kernels_stray():
             kind: Kind = "tolerance" if self.options.lossy else "values"
-            return self._differs(kind, here, exceeds, allowed)
-        return Agrees(clears)
+            return self._differs(kind, here, exceeds, allowed), []
+        return Agrees(bool(close)), close
+
+    def _after_a_step(self, point: _Gradients) -> Agrees | Differs | None:
+        """Weights with equal values are paired by their gradients, so a swap has to show here.
+
+        Each side trains those weights for one step, and the outputs must still agree.
+        """
+        weights, before, after = self.judge.weights, [], []
+        for at, gradient in enumerate((point.a, point.b[np.argsort(point.order)])):
+            source = self.sides[at].autograd
+            assert source is not None
+            before.append(joined(source.outputs(point.arrays, {})))
+            after.append(joined(source.outputs(point.arrays, weights.stepped(at, gradient))))
+        if len({len(y) for y in (*before, *after)}) > 1:
+            return None
+        vectors = after[0] - after[1], after[0] - before[0], before[0] - before[1], before[0]
+        gap, effect, usual, size = (norm(x[np.isfinite(x)]) for x in vectors)
+        allowed = 16 * usual + 4 * self.eps * size + max(2.0**-10, 4 * self.eps) * effect
+        if gap <= allowed:
+            return None
+        if gap <= 4 * allowed or not self.trial.ordinary or self.options.lossy:
+            return Agrees(False)
+        detail = (
+            "weights with equal values get each other's gradients: a step that moves the "
+            f"outputs by {effect:.2g} leaves them {gap:.2g} apart"
+        )
+        names = listed([weight.name for weight in weights.a[weights.whole :]], 4)
+        return GradientsDiffer(
+            Discrepancy(0, "values"), Gap(f"gradient of {names}", "values", detail)
+        )
 
     def _kernels_stray(self) -> bool:
         """On extreme input a kernel of PyTorch may lose digits forwards, as the graph does not."""
         sources = [x.autograd for x in self.sides if x.autograd and not self.trial.ordinary]
         y = joined(self.outputs)
-        errors = (largest_finite(joined(x.outputs(self.trial.arrays)) - y) for x in sources)
+        errors = (largest_finite(joined(x.outputs(self.trial.arrays, {})) - y) for x in sources)
         return any(error > _STRAY_ULPS * self.eps * largest_finite(y) for error in errors)
 
     def _beyond_rounding(self, point: _Gradients, among: Array) -> tuple[Array, Array]:

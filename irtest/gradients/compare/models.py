@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import evolve
 
-from irtest.base.errors import CannotRun
+from irtest.base.errors import CannotRun, Error
 from irtest.base.wording import counted, listed
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.models import Compared, options_for_each
-from irtest.compare.obligations.base import GateOutcome, Obligation
-from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.options import Options
 from irtest.compare.problem import prepare
-from irtest.compare.proof.graph import Pair
 from irtest.compare.proof.interface import Matching, match
-from irtest.compare.proof.miter import barely_rewritten, build_miter, inlined
+from irtest.compare.proof.miter import build_miter, inlined
 from irtest.compare.proof.random_streams import draws
 from irtest.compare.proof.signature import joint_signature
 from irtest.compare.report import Culprit, Margin, OpenObligation, Report
@@ -27,8 +23,10 @@ from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.doubts import about_allowance, about_obligations
 from irtest.compare.search.exploration import Exploration, Tally, Tried, left_open
 from irtest.frontends import frontend_of_source
+from irtest.gradients.compare.joint import JointGraph
 from irtest.gradients.compare.judge import GradientJudge, GradientsDiffer
 from irtest.gradients.compare.sides import GradientSide
+from irtest.gradients.compare.unreached import clear_unreached
 from irtest.gradients.compare.weights import PairedWeights, pair_weights
 from irtest.ir import Function, Module, types
 from irtest.ir.dtypes import is_float
@@ -115,9 +113,28 @@ class _Comparison:
         if not any(autograd) and self._are_the_same(sides):
             reason = f"{self.draft.reason}; the gradients are the same graph"
             return evolve(self.draft, reason=reason)
-        # Canonical rules drop what matters only backwards, as in `where(c, x, x.detach())`.
-        pair = barely_rewritten(self.problem.miter).pair
-        return self._tested(GradientJudge(self.problem, pair, sides, weights, names))
+        untraced = self._trace(sides)
+        judge = GradientJudge(self.problem, JointGraph(self.problem, sides), sides, weights, names)
+        return self._tested(judge, _unpaired(weights) + untraced)
+
+    @property
+    def _has_obligations(self) -> bool:
+        return self.problem.generates and not self.options.lossy
+
+    def _trace(self, sides: Sequence[GradientSide]) -> list[OpenObligation]:
+        """A gradient that cannot be traced may have any threshold, so that stays open."""
+        problem, open_ = self.problem, []
+        sizes = next(problem.space.starts(), {})
+        values = (*problem.params, *problem.miter.a.outputs)
+        examples = [types.leaves(types.substitute(x.type, sizes))[0] for x in values]
+        for label, side in zip("ab", sides, strict=True):
+            try:
+                if side.autograd:
+                    side.as_run = side.autograd.traced(side.weights, examples)
+            except Error as error:
+                why = f"it cannot be traced, so its thresholds are unknown ({error})"
+                open_.append(OpenObligation(f"the gradient of {label}", why, "--inputs"))
+        return open_ if self._has_obligations else []
 
     def _refuse_hidden_gradients(self) -> None:
         if "torch" in self.frontends and draws(entry(self.problem.matching.a)):
@@ -144,7 +161,7 @@ class _Comparison:
         return TorchSource(*given, matching.a, range(len(self.declared.params)), outputs)
 
     def _are_the_same(self, sides: tuple[GradientSide, GradientSide]) -> bool:
-        a, b = (side.backward for side in sides)
+        a, b = (side.rules for side in sides)
         assert a is not None and b is not None
         if structural_equal(a, b):
             return True
@@ -152,19 +169,22 @@ class _Comparison:
             return False
         return build_miter(a, b, joint_signature(entry(a), entry(b), self.options)).proved
 
-    def _tested(self, judge: GradientJudge) -> Report:
-        problem, pair = self.problem, judge.pair
-        aims = problem.generates and not self.options.lossy
-        gates = _thresholds(pair) if aims else []
+    def _trials(self, search: Exploration, judge: GradientJudge) -> Tried:
+        problem, joint = self.problem, judge.joint
+        yield from ((sample, search.attempt(sample)) for sample in problem.samples)
+        if problem.generates:
+            yield from search.drawn(search.budgets.gradients, self.options.trials, "gradients")
+            clear_unreached(search, judge)
+            yield from search.aimed(lambda: problem.bounds_in(joint.graph, {}))
+
+    def _tested(self, judge: GradientJudge, open_: list[OpenObligation]) -> Report:
+        problem = self.problem
+        gates = judge.joint.obligations() if self._has_obligations else []
         # A backward run keeps every value, and has no regions in which large sizes are cheap.
         budgets = evolve(problem.budgets, largest_trial=_LARGEST_TRIAL, aiming=_AIMING)
-        planner = Planner(pair, problem.setting, self.options)
+        planner = Planner(judge.joint.pair, problem.setting, self.options)
         search = Exploration(judge, planner, gates, self.meter, budgets)
-        tried: Tried = ((sample, search.attempt(sample)) for sample in problem.samples)
-        if problem.generates:
-            drawn = search.drawn(budgets.gradients, self.options.trials, "gradients")
-            tried = chain(tried, drawn, search.aimed(lambda: problem.bounds_in(pair.graph, {})))
-        for trial, outcome in tried:
+        for trial, outcome in self._trials(search, judge):
             if isinstance(outcome, GradientsDiffer):
                 return self._difference(trial, outcome, search.tally.valid)
         tally = search.tally
@@ -184,7 +204,7 @@ class _Comparison:
             f"tested, the outputs agree, and so do the gradients on {counted(tally.valid, 'trial')}"
         )
         return self._unless_open(
-            _unpaired(judge.weights) + about_allowance(judge.names, tally) + left_open(gates),
+            open_ + about_allowance(judge.names, tally) + left_open(gates),
             evolve(self.draft, evidence="tested", reason=reason, margins=margins),
         )
 
@@ -215,19 +235,6 @@ class _Comparison:
             margins=[],
             lossy=None,
         )
-
-
-def _thresholds(pair: Pair) -> list[Obligation]:
-    """Both sides of each threshold. Only those in or next to a differing op are required."""
-    graph = pair.graph
-    near = {var for x in pair.differing for var in (x.var, *graph.reads[x.var])}
-    found: list[Obligation] = []
-    for x in obligations_of(pair):
-        if isinstance(x, GateOutcome) and x.side and x.gate.top in graph.varying:
-            # Deep networks have many clips that no input reaches and no bound rules out.
-            x.required &= x.gate.top in near
-            found.append(x)
-    return found
 
 
 def _unpaired(weights: PairedWeights) -> list[OpenObligation]:

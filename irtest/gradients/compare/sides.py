@@ -40,7 +40,7 @@ def tensors_of(value: Value) -> list[Array]:
 class GradientSide:
     """`module` has one function and no calls. Gradients are those of float inputs, then weights.
 
-    With `autograd`, the ops' rules only measure how far rounding can move its gradients.
+    With `autograd`, the graph `backward` only measures how far rounding can move its gradients.
     """
 
     def __init__(
@@ -49,25 +49,31 @@ class GradientSide:
         self.module, self.meter, self.weights, self.autograd = module, meter, weights, autograd
         self._cache = WeightCache()
         self._per_run = _PER_AUTOGRAD_RUN + _PER_AUTOGRAD_OP * len([*entry(module).bindings])
-        self.backward: Module | None = None
+        self.rules: Module | None = None
         self.obstacle: NotDifferentiable | None = None
         try:
             # The graph will be trained elsewhere, where NaN does come back from an unused branch.
             whole = _WeightsAsInputs(module, weights).module() if weights else module
-            self.backward = differentiate(whole, guarded=False)
+            self.rules = differentiate(whole, guarded=False)
         except NotDifferentiable as error:
             self.obstacle = error
+        self.as_run = None if autograd else self.rules
+        """The graph of what `gradients` computes. That of autograd has to be traced."""
+
+    @property
+    def backward(self) -> Module | None:
+        return self.as_run or self.rules
 
     def gradients(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         """At the declared precision."""
         if self.autograd is None:
-            return self._by_rules(PlainRun(self.meter), arrays, cotangents)
+            return self._run(self.rules, PlainRun(self.meter), arrays, cotangents)
         found = self.autograd.gradients(arrays, cotangents, self.weights)
         self.meter.spent += self._per_run + _PER_ELEMENT * sum(x.size for x in found)
         return found
 
     def exact(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> Array:
-        return joined(self._by_rules(Oracle(self.meter, self._cache), arrays, cotangents))
+        return joined(self._run(self.backward, Oracle(self.meter, self._cache), arrays, cotangents))
 
     def jittered(
         self, arrays: Sequence[Array], cotangents: Sequence[Array], run: int
@@ -75,14 +81,15 @@ class GradientSide:
         noisy = _Noise(self.meter, Oracle(self.meter, self._cache), self._pair, run)
         noisy.narrowest = self.grid
         try:
-            return joined(self._by_rules(noisy, arrays, cotangents))
+            return joined(self._run(self.backward, noisy, arrays, cotangents))
         except RunError:
             return None
 
     def first_nonfinite(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[str]:
         """The source names of the op whose gradient is the first not to be finite."""
         watch = _Watch(self.meter)
-        self._by_rules(watch, arrays, cotangents)
+        if self.rules is not None:
+            self._run(self.rules, watch, arrays, cotangents)
         return watch.found
 
     @cached_property
@@ -103,14 +110,19 @@ class GradientSide:
         }
         return min(map(grid_of, ["float64", *filter(is_float, dtypes)]), key=_bits)
 
-    def _by_rules(
-        self, evaluator: Evaluator, arrays: Sequence[Array], cotangents: Sequence[Array]
+    def _run(
+        self,
+        backward: Module | None,
+        evaluator: Evaluator,
+        arrays: Sequence[Array],
+        cotangents: Sequence[Array],
     ) -> list[Array]:
-        assert self.backward is not None
-        function = entry(self.backward)
-        given = [*arrays, *(weight.values for weight in self.weights), *cotangents]
+        assert backward is not None
+        function = entry(backward)
+        weights = [weight.values for weight in self.weights] if backward is self.rules else []
         dtypes = [tensor_type(param).dtype for param in function.params]
-        return tensors_of(evaluator.run(function, list(map(cast_floats, given, dtypes))))
+        given = list(map(cast_floats, [*arrays, *weights, *cotangents], dtypes))
+        return tensors_of(evaluator.run(function, given))
 
 
 class _WeightsAsInputs(Rewriter):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from attrs import field, frozen
 
-from irtest.gradients.vectors import joined
+from irtest.gradients.vectors import joined, largest_finite, parts, typical_size
 from irtest.ir import Constant
 from irtest.ir.dtypes import Array
+
+_STEP = 0.125
 
 
 @frozen(eq=False)
@@ -46,6 +49,25 @@ class PairedWeights:
         in_a, in_b = (np.lexsort((x[start:], k)) for x, k in zip((a, b), self._keys, strict=True))
         order[start + in_a] = start + in_b
         return order
+
+    @cached_property
+    def tied(self) -> list[Array]:
+        """For each side, the elements past the whole weights whose value is not theirs alone."""
+        found = (np.unique(x, return_inverse=True, return_counts=True) for x in self._keys)
+        return [counts[places] > 1 for _, places, counts in found]
+
+    def stepped(self, side: int, gradient: Array) -> dict[str, Array]:
+        """The weights of one side after a step of training that moves only tied elements.
+
+        Each moves by the root of its gradient, so that large gradients do not drown small ones.
+        """
+        pool, values = (self.a, self.b)[side][self.whole :], self._keys[side]
+        slopes = np.nan_to_num(gradient[-len(values) :], posinf=0, neginf=0) * self.tied[side]
+        steps = np.sign(slopes) * np.sqrt(np.abs(slopes) / (largest_finite(gradient) or 1))
+        moved = values + _STEP * steps * np.maximum(np.abs(values), typical_size(values))
+        return dict(
+            zip((w.name for w in pool), parts(moved, [w.values for w in pool]), strict=True)
+        )
 
 
 def pair_weights(a: Sequence[Weight], b: Sequence[Weight]) -> PairedWeights:
