@@ -24,7 +24,7 @@ from irtest.gradients.subject import (
 from irtest.gradients.tolerances import DOUBLE, PRECISIONS, SINGLE, Precision, precision_of
 from irtest.ir.dtypes import Array, holds_floats, name_of
 
-_MAX_NONFINITE_EXAMINED = 3
+_MAX_NONFINITE_EXAMINED, _MAX_EXAMINED = 3, 64
 
 
 def check(subject: Subject, tolerance: Tolerance, seed: int) -> GradReport:
@@ -59,6 +59,14 @@ def flattened(subject: Subject, notes: list[str]) -> Flat:
 
 def _has_narrow_input(subject: Subject) -> bool:
     return any(holds_floats(x.dtype) and x.dtype != np.float64 for x in subject.arrays)
+
+
+def _unmeasured(name: str) -> NoGradientHere:
+    return NoGradientHere(
+        f"no derivative with respect to {name} could be measured here, as the function is not "
+        "smooth, not finite, or lost in rounding; give other inputs, or leave this one out "
+        "with `wrt`"
+    )
 
 
 class _Check:
@@ -178,23 +186,30 @@ class _Check:
                 "could be shown to; if the function rounds inside, pass rtol"
             )
         measured = np.logical_or.reduce([found.measured for found in screened])
-        measured = self._input_by_input(point, cotangent, gradient, measured)
-        self._note_gaps(point, measured, not any(found.smooth for found in screened))
+        self._require_measured(point, cotangent, gradient, measured)
+        self._note_gaps(point, not any(found.smooth for found in screened))
         return self._finish("passed", "it agrees with finite differences")
 
     def _screen(
         self, point: Point, cotangent: Array, gradient: Array, among: Array | bool = True
     ) -> Screened:
         movable = np.isfinite(point.x) & among
-        broken = np.flatnonzero(movable & ~np.isfinite(gradient))
+        broken = movable & ~np.isfinite(gradient)
         # Where an output is not finite, its zero cotangent can rightly turn into NaN.
-        if len(broken) and point.finite_outputs.all():
-            for position in [broken[0], *self.rng.permutation(broken[1:])][
-                :_MAX_NONFINITE_EXAMINED
-            ]:
+        if broken.any() and point.finite_outputs.all():
+            first, *others = np.flatnonzero(broken)
+            for position in [first, *self.rng.permutation(others)][:_MAX_NONFINITE_EXAMINED]:
                 point.examine(position, cotangent)
-        screened = Screening(point).run(movable & np.isfinite(gradient))
-        screened.rough |= bool(len(broken) and point.finite_outputs.all())
+        screened = Screening(point, gradient).run(movable & ~broken)
+        screened.rough |= bool(broken.any() and point.finite_outputs.all())
+        if broken.any() and not point.finite_outputs.all():
+            slope = point.slope(point.direction(broken, point.own_scale), self.precision.starts[0])
+            if (slope.moved & ~slope.rough & point.finite_outputs).any():
+                raise NoGradientHere(
+                    "the gradient is not finite where the function is smooth, which an output "
+                    "that is not finite may cause; give inputs inside the function's domain"
+                )
+            screened.rough |= bool((slope.rough & point.finite_outputs).any())
         return screened
 
     def _beside(self, given: Point, x: Array, y: Array) -> Screened:
@@ -208,28 +223,33 @@ class _Check:
             wrong.element = evolve(wrong.element, nearby=True)
             raise
 
-    def _input_by_input(
+    def _require_measured(
         self, point: Point, cotangent: Array, gradient: Array, measured: Array
-    ) -> Array:
-        """Screens alone each input of which nothing was measured, and raises if that fails too."""
+    ) -> None:
+        """What the screening could not see is tried input by input, and then element by element."""
         flat, owners = point.flat, point.flat.owners()
-        for owner in np.unique(owners):
-            own = (owners == owner) & np.isfinite(point.x)
-            if own.any() and not measured[own].any() and not own.all():
-                measured = measured | self._screen(point, cotangent, gradient, own).measured
-            if own.any() and not measured[own].any():
+        movable = np.isfinite(point.x)
+        if not movable.any():
+            raise NoGradientHere("no input is finite")
+        for owner in np.unique(owners[movable]):
+            own = (owners == owner) & movable
+            if (left := own & ~measured).any() and not own.all():
+                measured = measured | self._screen(point, cotangent, gradient, left).measured
+            if not measured[own].any():
                 for position in self.rng.permutation(np.flatnonzero(own))[:2]:
                     point.examine(position, cotangent)
-                raise NoGradientHere(
-                    f"no derivative with respect to {flat.subject.names[owner]} could be measured "
-                    "here, as the function is not smooth, not finite, or lost in rounding; "
-                    "give other inputs, or leave this one out with `wrt`"
-                )
-        if not measured.any():
-            raise NoGradientHere("no input is finite")
-        return measured
+                raise _unmeasured(flat.subject.names[owner])
+        left = np.flatnonzero(movable & ~measured & np.isfinite(gradient))
+        if self.precision.is_narrow and len(left):
+            # With so few bits, nearly every function has some such elements.
+            missed = counted(len(left), "element")
+            self.notes.append(f"too small or too rough to be measured: {missed}")
+            return
+        for count, position in enumerate(left):
+            if count == _MAX_EXAMINED or point.examine(position, cotangent) == "lost":
+                raise _unmeasured(subscripted(*flat.input_at(position)))
 
-    def _note_gaps(self, point: Point, measured: Array, stays_rough: bool) -> None:
+    def _note_gaps(self, point: Point, stays_rough: bool) -> None:
         if point.gradient_precision is not self.precision:
             self.notes.append(
                 f"the gradient is only as accurate as {point.gradient_precision.dtype}"
@@ -241,9 +261,5 @@ class _Check:
             )
         if lost := int((~point.finite_outputs).sum()):
             self.notes.append(f"not finite, and so left out: {counted(lost, 'output element')}")
-        if missed := int((~measured).sum()):
-            self.notes.append(
-                f"too small or too rough to be measured: {counted(missed, 'element')}"
-            )
-        elif stays_rough:
+        if stays_rough:
             self.notes.append("some outputs were not smooth at any step, and were left out")

@@ -10,15 +10,18 @@ from attrs import astuple, evolve, frozen
 from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.report import WrongElement, subscripted
 from irtest.gradients.subject import BadGradient, Flat
-from irtest.gradients.tolerances import PRECISIONS, SINGLE, Precision, precision_of
+from irtest.gradients.tolerances import HALF, PRECISIONS, SINGLE, Precision, precision_of
 from irtest.gradients.vectors import largest_finite, norm
 from irtest.ir.dtypes import Array, float_format
 
 _JITTER_PAIRS, _STEADY_RUNS = 2, 6
 _MAX_OUTPUTS_TRIED = 4
-_RESCALE = -64
+_SCALES, _SCALES_IN_HALF = (-(2.0**32), 2.0**-32), (-64.0,)
 # Past this ratio of an element's two scales, the steps between them are left out.
 _MAX_REACH = 2**22
+_SMALL = 1e-4
+COARSE = 0.5
+"""An element also counts as measured if an error of this share of it would show."""
 
 
 class Wrong(Exception):
@@ -83,6 +86,13 @@ class Point:
     def cotangent(self, weights: Array) -> Array:
         return self.flat.as_cotangent(self.random(len(self.y)) * weights)
 
+    def direction(self, elements: Array, scale: Array) -> Array:
+        return self.random(len(elements), self.precision.direction_bits) * scale * elements
+
+    def negligible(self, gradient: Array) -> float:
+        """An element counts as measured if an error of this size in it would show."""
+        return max(_SMALL, self.atol, self.precision.eps**0.5 * largest_finite(gradient))
+
     def slope(self, direction: Array, start: float, end: float = 0.0) -> Slope:
         return slope(Line(self.flat, self.x, self.y, direction, self.precision), start, end)
 
@@ -118,20 +128,21 @@ class Point:
         return True
 
     def require_linear(self, cotangent: Array, gradient: Array) -> None:
-        """A screening uses only small cotangents, so it would miss a clip or a lost sign."""
-        scaled = self.flat.gradient_if_valid(self.x, cotangent * _RESCALE) / _RESCALE
+        """Screening uses cotangents near 1, so it would miss a clip, a flush or a lost sign."""
         narrowest = self.gradient_precision
-        largest = largest_finite(gradient)
-        # A power of two changes no rounding, but for underflow and for sums in another order.
-        allowed = max(self.rtol, narrowest.resolution) * largest + narrowest.tiny + self.atol
-        gaps = np.nan_to_num(np.abs(scaled - gradient), posinf=0)
-        at = int(np.argmax(gaps))
-        if gaps[at] > allowed and gaps[at] > allowed + self.gradient_noise(cotangent, gradient)[at]:
-            raise BadGradient(
-                f"the gradient of {subscripted(*self.flat.input_at(at))} is not linear in the "
-                f"cotangent: it is {gradient[at]:.7g} for one, and {scaled[at] * _RESCALE:.7g} "
-                f"for {_RESCALE} times that one"
-            )
+        allowed = max(self.rtol, narrowest.resolution) * largest_finite(gradient) + self.atol
+        for scale in _SCALES_IN_HALF if narrowest is HALF else _SCALES:
+            scaled = self.flat.gradient_if_valid(self.x, cotangent * scale) / scale
+            # A power of two changes no rounding, but for underflow and for sums in another order.
+            underflow = max(narrowest.tiny, SINGLE.tiny) / min(abs(scale), 1)
+            excess = np.nan_to_num(np.abs(scaled - gradient), posinf=0) - allowed - underflow
+            at = int(np.argmax(excess))
+            if excess[at] > 0 and excess[at] > self.gradient_noise(cotangent, gradient)[at]:
+                raise BadGradient(
+                    f"the gradient of {subscripted(*self.flat.input_at(at))} is not linear in the "
+                    f"cotangent: it is {gradient[at]:.7g} for one, and {scaled[at] * scale:.7g} "
+                    f"for {scale:g} times that one"
+                )
 
     def _spread(self, cotangent: Array, gradient: Array, precision: Precision) -> Array:
         size = precision.eps * (2 if precision.is_narrow else 256)
@@ -149,7 +160,7 @@ class Point:
         spread = np.minimum(spread, 8 * (high - low + size * largest_finite(high)))
         return 4 * np.nan_to_num(spread, posinf=0)
 
-    def examine(self, position: int, cotangent: Array) -> Literal["right", "kink"]:
+    def examine(self, position: int, cotangent: Array) -> Literal["right", "kink", "lost"]:
         """Judges one element by every step that could suit it. Raises `Wrong` or `Narrower`."""
         column = self._column(position)
         if (column.stairs & column.rough).any() and not self.precision.is_narrow:
@@ -162,12 +173,19 @@ class Point:
         if is_rough or wrong is not None:
             self._look_for_stairs(position, cotangent, column)
         if wrong is None:
-            return "kink" if is_rough else "right"
+            return "kink" if is_rough else self._passed(cotangent, column)
         step = self._along(position, self.own_scale[position] * self.precision.starts[0])
         below, above = (self.flat.arrays_at(self.x + side * step) for side in (-1, 1))
         if self.flat.subject.switches(below, above):
             return "kink"
         raise Wrong(self._explained(position, part, column, wrong), position, cotangent)
+
+    def _passed(self, cotangent: Array, column: Slope) -> Literal["right", "lost"]:
+        """An element is lost in rounding if even a large error in it would have passed."""
+        used = cotangent != 0
+        room = COARSE * norm(column.value[used]) / self.safety
+        room = max(room, self.negligible(self.flat.gradient(self.x, cotangent)))
+        return "right" if column.error[used].max() < room else "lost"
 
     def _along(self, position: int, length: float) -> Array:
         direction = np.zeros_like(self.x)

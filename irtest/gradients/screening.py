@@ -6,14 +6,12 @@ import numpy as np
 from attrs import define, frozen
 
 from irtest.gradients.differences import Slope
-from irtest.gradients.point import Point
+from irtest.gradients.point import COARSE, Point
 from irtest.gradients.vectors import norm
 from irtest.ir.dtypes import Array, float_format
 
 _MAX_SUSPECTS = 4
 _MAX_CHUNKS = 32
-# An element is not left unchecked if an error of this share of it, or of this size, would show.
-_COARSE, _SMALL = 0.5, 1e-4
 
 
 @frozen(eq=False)
@@ -45,7 +43,7 @@ class Screened:
 class Screening:
     """Raises `Wrong` or `Narrower` as `Point.examine` does."""
 
-    def __init__(self, point: Point) -> None:
+    def __init__(self, point: Point, gradient: Array) -> None:
         self.point, self.precision = point, point.precision
         size = len(point.x)
         self.found = Screened(np.zeros(size, bool), np.zeros(size, bool))
@@ -53,6 +51,7 @@ class Screening:
         self._slack = 0.0
         """The relative gap that has been found to come from errors within the tolerance."""
         self._suspects = 0
+        self._negligible = point.negligible(gradient)
 
     def run(self, elements: Array) -> Screened:
         """Each round takes a longer step, in the elements whose gradients were too small so far."""
@@ -80,7 +79,7 @@ class Screening:
 
     def _probe(self, group: Array, scale: Array, start: float, end: float = 0.0) -> None:
         point = self.point
-        direction = point.random(len(group), self.precision.direction_bits) * scale * group
+        direction = point.direction(group, scale)
         slope = point.slope(direction, start, end)
         self.found.rough |= bool((slope.rough & point.finite_outputs).any())
         smooth = point.finite_outputs & ~slope.rough
@@ -154,7 +153,6 @@ class Screening:
     def _record(self, whole: _Projection, direction: Array, slope: Slope, smooth: Array) -> None:
         sizes, allowed = np.abs(whole.terms), self._allowed(whole)
         self.found.resolved |= sizes * self.precision.resolution > allowed
-        self.found.measured |= sizes * _COARSE > allowed
+        self.found.measured |= sizes * COARSE > allowed
         if (smooth == self.point.finite_outputs).all():
-            bound = max(_SMALL, 256 * self.precision.eps)
-            self.found.measured |= slope.error[smooth].max() < bound * np.abs(direction)
+            self.found.measured |= slope.error[smooth].max() < self._negligible * np.abs(direction)

@@ -371,3 +371,26 @@ def test_a_float32_gradient_that_is_nothing_but_rounding_passes(seed):
 
     report = irtest.check_grad(lambda x: softmax(x).sum(), (normal(6, seed=seed),), grad, seed=seed)
     assert report.verdict == "passed"
+
+
+@pytest.mark.parametrize("bend", [lambda g: np.clip(g, -1e4, 1e4), lambda g: g * (abs(g) > 1e-7)])
+def test_a_gradient_that_is_linear_only_in_cotangents_of_middling_size_fails(bend):
+    assert "not linear" in failure(np.sin, (normal(5),), lambda g, x: bend(g) * np.cos(x)).reason
+
+
+def test_nan_at_a_smooth_point_does_not_pass_beside_an_output_that_is_not_finite():
+    def grad(g, x):
+        return g * np.sqrt(x) * (x - 1) / (2 * x * (x - 1))
+
+    assert irtest.check_grad(np.sqrt, (np.array([-1, 0, 2.0]),), grad).kinks
+    assert failure(np.sqrt, (np.array([-1, 1, 2.0]),), grad).verdict == "inconclusive"
+
+
+def test_an_element_that_is_lost_in_rounding_does_not_pass_with_the_others():
+    offsets, slopes = np.array([0, 0, 1e30]), np.array([1, 1, 5])
+    report = failure(lambda x: x + offsets, (normal(3),), lambda g, x: g * slopes)
+    assert (report.verdict, "x[2]" in report.reason) == ("inconclusive", True)
+
+
+def test_an_element_that_is_negligible_beside_the_others_needs_no_measure():
+    irtest.check_grad(lambda x: np.exp(x).sum(), (10 * normal(200),), lambda g, x: g * np.exp(x))
