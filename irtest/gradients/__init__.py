@@ -10,7 +10,6 @@ from attrs import evolve
 from irtest.base.errors import Error
 from irtest.compare.options import Options
 from irtest.gradients.checking import check
-from irtest.gradients.point import Tolerance
 from irtest.gradients.report import GradReport
 from irtest.gradients.sources import subjects_of
 from irtest.gradients.subject import Subject
@@ -47,8 +46,7 @@ def prepared(
 
 def check_all(subjects: Sequence[Subject], options: Options) -> GradReport:
     """The report of the subject that fares worst."""
-    tolerance = Tolerance(options.rtol, options.atol)
-    reports = [check(subject, tolerance, options.seed) for subject in subjects]
+    reports = [check(subject, options) for subject in subjects]
     worst = max(reports, key=lambda report: _SEVERITY.index(report.verdict))
     if worst.verdict != "passed":
         place = f"this is check {reports.index(worst) + 1} of {len(reports)}"

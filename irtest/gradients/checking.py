@@ -9,8 +9,9 @@ from attrs import evolve
 
 from irtest.base.errors import Error
 from irtest.base.wording import counted
+from irtest.compare.options import Options
 from irtest.gradients import kinks
-from irtest.gradients.point import Narrower, Point, Tolerance, Wrong
+from irtest.gradients.point import Narrower, Point, Wrong
 from irtest.gradients.report import GradReport, GradVerdict, subscripted
 from irtest.gradients.screening import Screened, Screening
 from irtest.gradients.subject import (
@@ -27,9 +28,9 @@ from irtest.ir.dtypes import Array, holds_floats, name_of
 _MAX_NONFINITE_EXAMINED, _MAX_EXAMINED = 3, 64
 
 
-def check(subject: Subject, tolerance: Tolerance, seed: int) -> GradReport:
+def check(subject: Subject, options: Options) -> GradReport:
     with np.errstate(all="ignore"):
-        return _Check(subject, tolerance, seed).report()
+        return _Check(subject, options).report()
 
 
 def flattened(subject: Subject, notes: list[str]) -> Flat:
@@ -70,9 +71,9 @@ def _unmeasured(name: str) -> NoGradientHere:
 
 
 class _Check:
-    def __init__(self, subject: Subject, tolerance: Tolerance, seed: int) -> None:
-        self.subject, self.tolerance = subject, tolerance
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, subject: Subject, options: Options) -> None:
+        self.subject, self.options = subject, options
+        self.rng = np.random.default_rng(options.seed)
         self.notes = list(subject.notes)
         self.precision = DOUBLE
         self.kinks = 0
@@ -131,7 +132,7 @@ class _Check:
                 self.precision = narrower.precision
 
     def _point(self, flat: Flat, x: Array, y: Array) -> Point:
-        return Point(flat, x, y, self.precision, self.tolerance, self.rng)
+        return Point(flat, x, y, self.precision, self.options, self.rng)
 
     def _visible_precision(self, flat: Flat) -> Precision:
         """The digits count as well as the dtypes, since a cast can hide float32 arithmetic."""
@@ -187,7 +188,11 @@ class _Check:
             )
         measured = np.logical_or.reduce([found.measured for found in screened])
         self._require_measured(point, cotangent, gradient, measured)
-        self._note_gaps(point, not any(found.smooth for found in screened))
+        if not any(found.smooth for found in screened):
+            if not self.precision.is_narrow:
+                raise NoGradientHere("some outputs are not smooth at any step; give other inputs")
+            self.notes.append("some outputs were not smooth at any step, and were left out")
+        self._note_gaps(point)
         return self._finish("passed", "it agrees with finite differences")
 
     def _screen(
@@ -249,7 +254,7 @@ class _Check:
             if count == _MAX_EXAMINED or point.examine(position, cotangent) == "lost":
                 raise _unmeasured(subscripted(*flat.input_at(position)))
 
-    def _note_gaps(self, point: Point, stays_rough: bool) -> None:
+    def _note_gaps(self, point: Point) -> None:
         if point.gradient_precision is not self.precision:
             self.notes.append(
                 f"the gradient is only as accurate as {point.gradient_precision.dtype}"
@@ -261,5 +266,3 @@ class _Check:
             )
         if lost := int((~point.finite_outputs).sum()):
             self.notes.append(f"not finite, and so left out: {counted(lost, 'output element')}")
-        if stays_rough:
-            self.notes.append("some outputs were not smooth at any step, and were left out")

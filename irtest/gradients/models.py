@@ -14,15 +14,15 @@ from irtest.compare.default_inputs import ordinary_inputs
 from irtest.compare.inputs.constraints import find_constraints
 from irtest.compare.options import Options
 from irtest.compare.proof.graph import Graph
-from irtest.compare.proof.interface import check_ranges, match
+from irtest.compare.proof.interface import with_itself
 from irtest.compare.proof.miter import inlined
-from irtest.gradients.compare.sides import tensors_of
 from irtest.gradients.retyping import in_dtype
 from irtest.gradients.subject import NoGradientHere, Subject
 from irtest.ir import Call, Function, Module, Var, walk
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Role, Value
 from irtest.ir.signatures import entry
+from irtest.ops.control import flatten
 from irtest.ops.evaluator import Evaluator
 from irtest.passes.differentiation import NotDifferentiable, differentiate
 
@@ -32,9 +32,8 @@ _PICKS = ("maximum", "minimum", "clip", "reduce_max", "reduce_min", "max_pool")
 
 def model_subjects(module: Module, function: Function, options: Options) -> list[ModelSubject]:
     """One for each sample of the inputs."""
-    alone = inlined(match(module, function, module, function, Options()).a)
+    alone = inlined(with_itself(module, function, options).a)
     notes = list(module.notes)
-    check_ranges(function.params, options)
     if options.inputs is None:
         only = Module((entry(alone),))
         samples = [ordinary_inputs(only, options.dims, options.seed, options.ranges)]
@@ -74,23 +73,27 @@ class ModelSubject(Subject):
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         is_wide = all(x.dtype == np.float64 for x in arrays if holds_floats(x.dtype))
-        return tensors_of(Evaluator().run(entry(self.wide if is_wide else self._single), arrays))
+        return _run(self.wide if is_wide else self._single, arrays)
 
     def as_declared(self) -> list[Array]:
-        return tensors_of(Evaluator().run(entry(self.declared), self.arrays))
+        return _run(self.declared, self.arrays)
 
     @cached_property
     def _single(self) -> Module:
         return in_dtype(self.declared, "float32")
 
     def gradient(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-        return tensors_of(Evaluator().run(entry(self.backward), [*arrays, *cotangents]))
+        return _run(self.backward, [*arrays, *cotangents])
 
     def switches(self, below: Sequence[Array], above: Sequence[Array]) -> bool:
         sides = _Choices(), _Choices()
         for evaluator, arrays in zip(sides, (below, above), strict=True):
             evaluator.run(entry(self.wide), arrays)
         return sides[0].fingerprint.digest() != sides[1].fingerprint.digest()
+
+
+def _run(module: Module, arrays: Sequence[Array]) -> list[Array]:
+    return list(flatten([Evaluator().run(entry(module), arrays)]))
 
 
 class _Choices(Evaluator):
@@ -110,7 +113,7 @@ class _Choices(Evaluator):
         elif op.name in _PICKS:
             sides = [np.isin(operands[0], result)]
         elif op.role is Role.EXACT:
-            sides = [x for x in tensors_of(result) if not holds_floats(x.dtype)]
+            sides = [x for x in flatten([result]) if not holds_floats(x.dtype)]
         for side in sides:
             self.fingerprint.update(np.asarray(side).tobytes())
         return result

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from attrs import astuple, evolve, frozen
+from attrs import astuple, evolve
 
+from irtest.compare.options import Options
 from irtest.gradients.differences import Line, Slope, slope
 from irtest.gradients.report import WrongElement, subscripted
 from irtest.gradients.subject import BadGradient, Flat
@@ -36,12 +37,6 @@ class Narrower(Exception):
         self.precision = precision
 
 
-@frozen
-class Tolerance:
-    rtol: float | None = None
-    atol: float | None = None
-
-
 def power_of_two(sizes: Array) -> Array:
     return 2.0 ** np.floor(np.log2(sizes))
 
@@ -53,12 +48,12 @@ class Point:
         x: Array,
         y: Array,
         precision: Precision,
-        tolerance: Tolerance,
+        options: Options,
         rng: np.random.Generator,
     ) -> None:
         self.flat, self.x, self.y, self.precision, self.rng = flat, x, y, precision, rng
-        self.rtol = precision.rtol if tolerance.rtol is None else tolerance.rtol
-        self.atol = tolerance.atol or 0.0
+        self.rtol = precision.rtol if options.rtol is None else options.rtol
+        self.atol = options.atol or 0.0
         self.finite_outputs = np.isfinite(y)
         sizes = np.where(np.isfinite(x), np.abs(x), 0)
         self.typical = flat.typical_sizes(x)

@@ -29,7 +29,7 @@ from irtest.gradients.vectors import joined, largest_finite, norm, parts, typica
 from irtest.ir.dtypes import Array, name_of
 
 _JITTER_RUNS = 12
-_CLOSE_ULPS, _AUTOGRAD_ULPS, _UNMEASURED_ULPS = 8, 16, 512
+_CLOSE_ULPS, _AUTOGRAD_ULPS, _UNTRACED_ULPS = 8, 16, 512
 _STRAY_ULPS = 128
 _NUDGE = 2.0**-8
 # A power of two changes no rounding. Loss scaling reaches the large ones, and depth the small.
@@ -129,7 +129,15 @@ class _Gradients:
 
     @cached_property
     def gaps(self) -> Array:
-        return np.nan_to_num(np.abs(self.a - self.b), posinf=0)
+        return _gaps(self.a, self.b)
+
+    @property
+    def b_is_less_finite(self) -> bool:
+        return bool((np.isfinite(self.a) > np.isfinite(self.b)).any())
+
+
+def _gaps(p: Array, q: Array) -> Array:
+    return np.nan_to_num(np.abs(p - q), posinf=0)
 
 
 class _Projection:
@@ -159,8 +167,9 @@ class _Projection:
 
     def outcome(self, watch: Watch) -> Agrees | Differs:
         """`watch` sees only the points at which the gradients agree closely."""
+        arrays = self.trial.arrays
         try:
-            here = self._against_b(self.trial.arrays, self.like)
+            here = self._paired(arrays, self.like, self.sides[1].gradients(arrays, self.cotangents))
         except RunError as error:
             detail = f"the gradient of b fails where that of a runs: {error}"
             return GradientsDiffer(Discrepancy(0, "fails"), Gap("gradient", "fails", detail))
@@ -173,7 +182,9 @@ class _Projection:
         outcome, close = self._of_values(here)
         if close and self.judge.weights.tied[0].any() and self.scale == 1:
             outcome = self._after_a_step(close[0]) or outcome
-        for point in close if watch else ():
+        # Beside outputs that are not finite, a NaN in `b` has not been judged, and shows nothing.
+        judged = (x for x in close if self.all_finite or not x.b_is_less_finite)
+        for point in judged if watch else ():
             at = evolve(self.trial, arrays=tuple(point.arrays))
             self.judge.joint.show(PlainRun(self.judge.meter, watch), at, self.cotangents)
         return outcome
@@ -185,11 +196,8 @@ class _Projection:
         given = [*arrays, *self.cotangents]
         a, b = (run.run(body, given, sizes) for body in (joint.backward.a, joint.backward.b))
         point = self._paired(arrays, a, b)
-        is_alive = point.a.any() and np.isfinite(point.a - point.b).all()
-        return bool(is_alive) and self._is_slight(point)
-
-    def _against_b(self, arrays: Sequence[Array], of_a: Sequence[Array]) -> _Gradients:
-        return self._paired(arrays, of_a, self.sides[1].gradients(arrays, self.cotangents))
+        is_alive = point.a.any() and np.isfinite(point.a).all()
+        return bool(is_alive) and not point.b_is_less_finite and self._is_slight(point)
 
     def _paired(
         self, arrays: Sequence[Array], of_a: Sequence[Array], of_b: Sequence[Array]
@@ -210,7 +218,9 @@ class _Projection:
                 for at, x in enumerate(here.arrays)
             ]
             try:
-                yield self._against_b(arrays, self.sides[0].gradients(arrays, self.cotangents))
+                yield self._paired(
+                    arrays, *(x.gradients(arrays, self.cotangents) for x in self.sides)
+                )
             except (RunError, CannotRun):
                 yield evolve(here, a=here.a * np.nan, b=here.a * np.nan)
 
@@ -314,18 +324,17 @@ class _Projection:
         fixed = close + self._autograd_floor(point)
         if not (among := among & (gaps > fixed)).any():
             return among, fixed
-        sides = zip(
-            self.sides, (np.arange(len(gaps)), point.order), (point.a, point.b), strict=True
-        )
-        ruled = [(side, order, declared) for side, order, declared in sides if side.backward]
-        spreads = [Spread(x.exact(point.arrays, self.cotangents)[order]) for x, order, _ in ruled]
-        for spread, (side, _, declared) in zip(spreads, ruled, strict=True):
-            if len(ruled) == 2 and not side.autograd:
-                fixed = fixed + 2 * np.nan_to_num(np.abs(spread.centre - declared), posinf=0)
-        fixed = fixed + self._unmeasured_floor(point, spreads)
+        given = point.arrays, self.cotangents
+        orders = zip(self.sides, (np.arange(len(gaps)), point.order), strict=True)
+        graphs = {side: order for side, order in orders if side.backward}
+        spreads = [Spread(side.exact(*given)[order]) for side, order in graphs.items()]
+        for side, spread in zip(graphs, spreads, strict=True):
+            if not side.autograd:
+                declared = point.a if side is self.sides[0] else point.b
+                fixed = fixed + 2 * _gaps(spread.centre, declared)
 
         def run(number: int) -> list[Array | None]:
-            moved = [(x.jittered(point.arrays, self.cotangents, number), at) for x, at, _ in ruled]
+            moved = ((side.jittered(*given, number), order) for side, order in graphs.items())
             return [None if vector is None else vector[order] for vector, order in moved]
 
         def allowed() -> Array:
@@ -354,21 +363,13 @@ class _Projection:
         return np.repeat(numbers, [x.size for x in self.like])
 
     def _autograd_floor(self, point: _Gradients) -> Array:
-        """Autograd's formulas are not the rules that are jittered, and may round otherwise."""
-        ulps = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.judge.by_autograd
-        return self._for_each_element(ulps * self.eps * self._largest(point))
-
-    def _unmeasured_floor(self, point: _Gradients, spreads: Sequence[Spread]) -> Array:
-        """For the gradients that only autograd has, such as one straight through a rounding."""
-        if not self.judge.by_autograd:
-            return np.zeros(len(point.a))
-        measured = np.full(len(self.like), len(spreads) == 2)
-        for spread in spreads:
-            measured &= [part.any() for part in parts(spread.centre, self.like)]
-        sizes = self._largest(point)
+        """PyTorch's kernels may round otherwise than the graphs that are jittered."""
+        sizes = self._largest(point) * self.judge.by_autograd
+        if all(side.as_run for side in self.sides):
+            return self._for_each_element(ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * sizes)
         # A gradient can be nothing but the rounding of others, as that of a bias before a norm is.
-        floors = min(_UNMEASURED_ULPS * self.eps, 1 / 16) * np.maximum(sizes, sizes.max() / 16)
-        return self._for_each_element(floors * ~measured)
+        sizes = np.maximum(sizes, sizes.max() / 16)
+        return self._for_each_element(min(_UNTRACED_ULPS * self.eps, 1 / 16) * sizes)
 
     def _is_slight(self, point: _Gradients) -> bool:
         """Whether the gaps are too small for a fault of 1% in any one gradient to be among them."""

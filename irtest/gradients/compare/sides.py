@@ -31,12 +31,6 @@ if TYPE_CHECKING:
 _PER_AUTOGRAD_RUN, _PER_AUTOGRAD_OP, _PER_ELEMENT = 2_000, 50, 0.05
 
 
-def tensors_of(value: Value) -> list[Array]:
-    if isinstance(value, tuple):
-        return [tensor for item in value for tensor in tensors_of(item)]
-    return [value]
-
-
 class GradientSide:
     """`module` has one function and no calls. Gradients are those of float inputs, then weights.
 
@@ -122,7 +116,7 @@ class GradientSide:
         weights = [weight.values for weight in self.weights] if backward is self.rules else []
         dtypes = [tensor_type(param).dtype for param in function.params]
         given = list(map(cast_floats, [*arrays, *weights, *cotangents], dtypes))
-        return tensors_of(evaluator.run(function, given))
+        return list(evaluator.run(function, given))
 
 
 class _WeightsAsInputs(Rewriter):
