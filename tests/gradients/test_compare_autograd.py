@@ -150,3 +150,17 @@ def test_a_module_that_updates_its_statistics_has_its_weights_compared():
     assert diff(net, other, trials=4).verdict == "equivalent"
     other[0].weight.requires_grad_(False)
     assert diff(net, other, trials=4).verdict == "different"
+
+
+def test_a_token_that_pytorch_refuses_does_not_count():
+    net = nn.Sequential(nn.Embedding(20, 4), nn.Tanh())
+    example = (torch.ones(2, 3, dtype=torch.long),)
+    report = irtest.diff(net, copy.deepcopy(net), example_inputs=example, grad=True)
+    assert report.verdict == "equivalent"
+
+
+def test_the_rounding_of_a_fused_attention_kernel_is_no_difference():
+    block = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, activation="gelu").eval()
+    x = torch.randn(2, 5, 16)
+    report = irtest.diff(block, irtest.load(block, (x,)), example_inputs=(x,), grad=True, trials=70)
+    assert report.verdict == "equivalent"

@@ -183,3 +183,23 @@ def test_renamed_weights_with_the_same_values_agree_and_are_left_alone(dtype):
     before = copy.deepcopy(b.state_dict())
     assert diff(a, b, dtype, trials=8).verdict == "equivalent"
     assert all(torch.equal(x, before[name]) for name, x in b.state_dict().items())
+
+
+def test_a_deep_network_needs_no_input_that_reaches_its_last_clips():
+    blocks = ((nn.Linear(4, 4), nn.ReLU6(), nn.Linear(4, 4), nn.Hardswish()) for _ in range(3))
+    net = nn.Sequential(*(layer for block in blocks for layer in block))
+    lowered = irtest.load(net, (torch.ones(3, 4),))
+    assert diff(net, lowered, trials=4).verdict == "equivalent"
+
+
+def test_a_straight_through_clip_deep_in_a_network_does_not_pass():
+    blocks = ((nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 4)) for _ in range(3))
+    net = nn.Sequential(*(layer for block in blocks for layer in block))
+    pair = lambda x: (4 * net(x)).clamp(max=6), lambda x: StraightThrough.apply(4 * net(x))
+    report = diff(*pair, trials=4)
+    assert "above 6" in report.open[0].unreached
+
+
+def test_an_output_whose_size_the_values_decide_has_its_gradient_traced():
+    pair = lambda x: x[x > 0].sin(), lambda x: through(lambda g, x: g * 3 / 3)(x)[x > 0].sin()
+    assert diff(*pair, trials=4).verdict == "equivalent"

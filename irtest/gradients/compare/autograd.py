@@ -24,10 +24,12 @@ from irtest.frontends.torch.original import as_itself
 from irtest.frontends.torch.program import CHANGES_NOTE
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.frontends.torch.tracing import capture, twin
+from irtest.gradients.compare.sides import Refused
 from irtest.gradients.compare.weights import Weight
-from irtest.ir import Constant, Module, TensorType, Var, types
+from irtest.ir import Constant, Module, TensorType, Var, dims, types
 from irtest.ir.dtypes import Array, cast_floats, is_float
 from irtest.ir.signatures import entry, tensor_type
+from irtest.ir.types import Shape
 from irtest.ir.walk import constants_in
 
 Call = Callable[..., Sequence[Any]]
@@ -124,7 +126,7 @@ class TorchSource:
         try:
             results = call(*(tensors[at] for at in self._inputs))
         except Exception as error:
-            raise CannotRun(f"PyTorch raised {first_line(error)}") from error
+            raise Refused(f"PyTorch raised {first_line(error)}") from error
         return [results[at] for at in self._outputs]
 
     def outputs(self, arrays: Sequence[Array], changed: Mapping[str, Array]) -> list[Array]:
@@ -161,28 +163,26 @@ class TorchSource:
             except Exception as error:
                 raise CannotRun(f"autograd raised {first_line(error)}") from error
 
-    def traced(self, weights: Sequence[Weight], examples: Sequence[TensorType]) -> Module:
+    def traced(
+        self, weights: Sequence[Weight], shapes: Sequence[Shape | None], sizes: Mapping[str, int]
+    ) -> Module:
         """`gradients` as a graph, with its custom backwards and hooks. Raises `Error`.
 
-        `examples` has the inputs and then the outputs, at sizes that the model accepts.
+        `shapes` are those of the inputs and then the outputs, and the model must run at `sizes`.
         """
         function = entry(self._module)
-        outputs = types.leaves(function.result.type)
-        declared = [*function.params, *(Var(f"cotangent_{at}", y) for at, y in enumerate(outputs))]
-        kept = {
-            var: torch.zeros(
-                [2 if n is None else n for n in example.shape or ()],
-                dtype=torch_dtype(tensor_type(var).dtype),
-            )
-            for var, example in zip(declared, examples, strict=True)
-            if var in function.params or is_float(example.dtype)
-        }
+        own = [*map(tensor_type, function.params), *types.leaves(function.result.type)]
+        params = [
+            Var(f"input_{at}", TensorType(type_.dtype, shape))
+            for at, (type_, shape) in enumerate(zip(own, shapes, strict=True))
+            if at < len(function.params) or is_float(type_.dtype)
+        ]
         call = self._call
         if isinstance(self._source, torch.nn.Module):
             # Tracing writes to no tensor, but may leave its stand-ins in a module's caches.
             unwritten = Module(self._module.functions)
             call = as_itself(twin(self._source), self._example_inputs, unwritten)
-        mode = "fake" if all(tensor_type(var).is_static for var in kept) else "symbolic"
+        mode = "fake" if all(tensor_type(var).is_static for var in params) else "symbolic"
         # These tensors hold no values, so code that reads one fails, and is not traced wrongly.
         trace = make_fx(
             lambda *tensors: self._gradients(call, tensors, weights),
@@ -191,7 +191,14 @@ class TorchSource:
         )
         try:
             with quietly(), torch.inference_mode(False), tracing_config.patch(use_duck_shape=False):
-                graph = trace(*kept.values())
+                graph = trace(*(_example(tensor_type(var), sizes) for var in params))
         except Exception as error:
             raise Error(first_line(error.__cause__ or error)) from error
-        return load_like(graph, evolve(function, params=tuple(kept), outputs=()))
+        return load_like(graph, evolve(function, params=tuple(params), outputs=()))
+
+
+def _example(type_: TensorType, sizes: Mapping[str, int]) -> torch.Tensor:
+    """Any size above 1 will do for one that only a run tells."""
+    shape = (dims.substitute(dim, sizes) for dim in type_.shape or ())
+    known = [size if isinstance(size, int) else 2 for size in shape]
+    return torch.zeros(known, dtype=torch_dtype(type_.dtype))

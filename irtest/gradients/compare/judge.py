@@ -23,7 +23,7 @@ from irtest.compare.rounding.runs import PlainRun, Trial, Watch
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.rounding.tolerance import Measures
 from irtest.gradients.compare.joint import JointGraph
-from irtest.gradients.compare.sides import GradientSide
+from irtest.gradients.compare.sides import GradientSide, Refused
 from irtest.gradients.compare.weights import PairedWeights
 from irtest.gradients.vectors import joined, largest_finite, norm, parts, typical_size
 from irtest.ir.dtypes import Array, name_of
@@ -31,7 +31,7 @@ from irtest.ir.dtypes import Array, name_of
 _JITTER_RUNS = 12
 _CLOSE_ULPS, _AUTOGRAD_ULPS, _UNTRACED_ULPS = 8, 16, 512
 _STRAY_ULPS = 128
-_NUDGE = 2.0**-8
+_NUDGE, _FADED = 2.0**-8, 2.0**-7
 # A power of two changes no rounding. Loss scaling reaches the large ones, and depth the small.
 _SCALES = (-(2.0**10), 2.0**-10, 2.0**32, -(2.0**-32))
 _SCALED_TRIALS = 2
@@ -84,10 +84,9 @@ class GradientJudge:
         outputs = self._outputs(trial)
         try:
             plain = _Projection(self, trial, outputs, 1.0)
-        except CannotRun as error:
-            if trial.given or not self.sides[0].autograd:
+        except Refused as error:
+            if trial.given:
                 raise
-            # PyTorch refuses some of what its graph accepts, such as a negative token.
             self.joint.show(PlainRun(self.meter, watch), trial, outputs)
             return Invalid(str(error), finite=(0.0,))
         # Where some outputs are NaN, a share of a half turns the planner to the ops' domains.
@@ -196,7 +195,13 @@ class _Projection:
         given = [*arrays, *self.cotangents]
         a, b = (run.run(body, given, sizes) for body in (joint.backward.a, joint.backward.b))
         point = self._paired(arrays, a, b)
-        is_alive = point.a.any() and np.isfinite(point.a).all()
+        # Where the change has saturated a layer, the gradients before it agree by vanishing.
+        usual, now = (
+            np.array([largest_finite(joined([x])) for x in self.like]),
+            self._largest(point),
+        )
+        faded = (usual > _FADED * usual.max()) & (now <= _FADED**2 * now.max())
+        is_alive = now.any() and not faded.any() and np.isfinite(point.a).all()
         return bool(is_alive) and not point.b_is_less_finite and self._is_slight(point)
 
     def _paired(

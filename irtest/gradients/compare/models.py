@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from irtest.gradients.compare.autograd import TorchSource
 
 _LARGEST_TRIAL, _AIMING = 4_000_000, 8_000_000
+_SIZES_TRACED = 3
 _SEVERITY = ("equivalent", "inconclusive", "different")
 
 
@@ -113,7 +115,7 @@ class _Comparison:
         if not any(autograd) and self._are_the_same(sides):
             reason = f"{self.draft.reason}; the gradients are the same graph"
             return evolve(self.draft, reason=reason)
-        untraced = self._trace(sides)
+        untraced = self._trace("a", sides[0]) + self._trace("b", sides[1])
         judge = GradientJudge(self.problem, JointGraph(self.problem, sides), sides, weights, names)
         return self._tested(judge, _unpaired(weights) + untraced)
 
@@ -121,20 +123,22 @@ class _Comparison:
     def _has_obligations(self) -> bool:
         return self.problem.generates and not self.options.lossy
 
-    def _trace(self, sides: Sequence[GradientSide]) -> list[OpenObligation]:
+    def _trace(self, label: str, side: GradientSide) -> list[OpenObligation]:
         """A gradient that cannot be traced may have any threshold, so that stays open."""
-        problem, open_ = self.problem, []
-        sizes = next(problem.space.starts(), {})
+        problem, cause = self.problem, "no sizes satisfy its shapes"
+        if side.autograd is None:
+            return []
         values = (*problem.params, *problem.miter.a.outputs)
-        examples = [types.leaves(types.substitute(x.type, sizes))[0] for x in values]
-        for label, side in zip("ab", sides, strict=True):
+        shapes = [types.leaves(x.type)[0].shape for x in values]
+        # An exported program may refuse sizes that its graph accepts.
+        for sizes in islice(problem.space.starts(), _SIZES_TRACED):
             try:
-                if side.autograd:
-                    side.as_run = side.autograd.traced(side.weights, examples)
+                side.as_run = side.autograd.traced(side.weights, shapes, sizes)
+                return []
             except Error as error:
-                why = f"it cannot be traced, so its thresholds are unknown ({error})"
-                open_.append(OpenObligation(f"the gradient of {label}", why, "--inputs"))
-        return open_ if self._has_obligations else []
+                cause = str(error)
+        why = f"it cannot be traced, so its thresholds are unknown ({cause})"
+        return [OpenObligation(f"the gradient of {label}", why, "--inputs")] * self._has_obligations
 
     def _refuse_hidden_gradients(self) -> None:
         if "torch" in self.frontends and draws(entry(self.problem.matching.a)):

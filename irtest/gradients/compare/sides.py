@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from irtest.base.errors import RunError
+from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair, body_of
 from irtest.compare.rounding.noise import AccuracyNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache, grid_of, is_float_array
@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 # In the units of `Meter`, which cannot see into PyTorch.
 _PER_AUTOGRAD_RUN, _PER_AUTOGRAD_OP, _PER_ELEMENT = 2_000, 50, 0.05
+
+
+class Refused(CannotRun):
+    """PyTorch does not accept an input that the graph does, such as a negative token."""
 
 
 class GradientSide:
@@ -67,7 +71,13 @@ class GradientSide:
         return found
 
     def exact(self, arrays: Sequence[Array], cotangents: Sequence[Array]) -> Array:
-        return joined(self._run(self.backward, Oracle(self.meter, self._cache), arrays, cotangents))
+        oracle = Oracle(self.meter, self._cache)
+        try:
+            return joined(self._run(self.backward, oracle, arrays, cotangents))
+        except RunError as error:
+            if self.autograd is None:
+                raise
+            raise CannotRun(f"autograd runs where the graph of it does not: {error}") from error
 
     def jittered(
         self, arrays: Sequence[Array], cotangents: Sequence[Array], run: int

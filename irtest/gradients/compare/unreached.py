@@ -23,7 +23,7 @@ from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array, holds_floats, is_float
 from irtest.ir.op import Value
 
-_GAINS = (4, 32)
+_GAINS = (4, -4, 32, -32)
 # A moved threshold cuts off only this share of its operand, so the rest of the model stays alive.
 _CUT = 0.1
 
@@ -47,7 +47,9 @@ def clear_unreached(search: Exploration, judge: GradientJudge) -> None:
         return
     layers = _layers(joint)
     for gain in _GAINS if layers else ():
-        agrees(partial(_Amplified, search.meter, layers, gain), pending())
+        # A larger gain could only hide the gap that a smaller one has shown.
+        if not pending() or not agrees(partial(_Amplified, search.meter, layers, gain), pending()):
+            break
     numbers = {x: _movable(x, joint) for x in pending()}
     for number in dict.fromkeys(x for x in numbers.values() if x is not None):
         moved: set[Var] = set()
