@@ -62,6 +62,20 @@ def _has_narrow_input(subject: Subject) -> bool:
     return any(holds_floats(x.dtype) and x.dtype != np.float64 for x in subject.arrays)
 
 
+def _has_kinks(point: Point, broken: Array) -> bool:
+    """Where an output is not finite, its zero cotangent can rightly turn gradients into NaN.
+
+    That is no fault, but leaves an element unchecked if it moves a finite output smoothly.
+    """
+    slope = point.slope(point.direction(broken, point.own_scale), point.precision.starts[0])
+    if (slope.moved & ~slope.rough & point.finite_outputs).any():
+        raise NoGradientHere(
+            "the gradient is not finite where the function is smooth, which an output that is "
+            "not finite may cause; give inputs inside the function's domain"
+        )
+    return bool((slope.rough & point.finite_outputs).any())
+
+
 def _unmeasured(name: str) -> NoGradientHere:
     return NoGradientHere(
         f"no derivative with respect to {name} could be measured here, as the function is not "
@@ -200,21 +214,13 @@ class _Check:
     ) -> Screened:
         movable = np.isfinite(point.x) & among
         broken = movable & ~np.isfinite(gradient)
-        # Where an output is not finite, its zero cotangent can rightly turn into NaN.
         if broken.any() and point.finite_outputs.all():
-            first, *others = np.flatnonzero(broken)
+            first, *others = np.flatnonzero(broken).tolist()
             for position in [first, *self.rng.permutation(others)][:_MAX_NONFINITE_EXAMINED]:
                 point.examine(position, cotangent)
         screened = Screening(point, gradient).run(movable & ~broken)
-        screened.rough |= bool(broken.any() and point.finite_outputs.all())
-        if broken.any() and not point.finite_outputs.all():
-            slope = point.slope(point.direction(broken, point.own_scale), self.precision.starts[0])
-            if (slope.moved & ~slope.rough & point.finite_outputs).any():
-                raise NoGradientHere(
-                    "the gradient is not finite where the function is smooth, which an output "
-                    "that is not finite may cause; give inputs inside the function's domain"
-                )
-            screened.rough |= bool((slope.rough & point.finite_outputs).any())
+        if broken.any():
+            screened.rough |= bool(point.finite_outputs.all()) or _has_kinks(point, broken)
         return screened
 
     def _beside(self, given: Point, x: Array, y: Array) -> Screened:
@@ -244,8 +250,8 @@ class _Check:
                 for position in self.rng.permutation(np.flatnonzero(own))[:2]:
                     point.examine(position, cotangent)
                 raise _unmeasured(flat.subject.names[owner])
-        left = np.flatnonzero(movable & ~measured & np.isfinite(gradient))
-        if self.precision.is_narrow and len(left):
+        left = np.flatnonzero(movable & ~measured & np.isfinite(gradient)).tolist()
+        if self.precision.is_narrow and left:
             # With so few bits, nearly every function has some such elements.
             missed = counted(len(left), "element")
             self.notes.append(f"too small or too rough to be measured: {missed}")

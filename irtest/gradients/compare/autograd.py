@@ -47,7 +47,7 @@ def pulled_back(
         for y, g in live:
             for size, other in zip(y.shape, g.shape, strict=True):
                 # Tracing cannot find this out where the values decide a size.
-                torch._check(size == other)
+                torch._check(size == other)  # type: ignore[no-untyped-call]
         found = torch.autograd.grad(ends, leaves, weights, allow_unused=True)
     return [
         torch.zeros_like(leaf) if gradient is None else gradient.to_dense().clone()
@@ -182,15 +182,17 @@ class TorchSource:
             # Tracing writes to no tensor, but may leave its stand-ins in a module's caches.
             unwritten = Module(self._module.functions)
             call = as_itself(twin(self._source), self._example_inputs, unwritten)
-        mode = "fake" if all(tensor_type(var).is_static for var in params) else "symbolic"
+        is_static = all(tensor_type(var).is_static for var in params)
         # These tensors hold no values, so code that reads one fails, and is not traced wrongly.
         trace = make_fx(
             lambda *tensors: self._gradients(call, tensors, weights),
-            tracing_mode=mode,
+            tracing_mode="fake" if is_static else "symbolic",
             _allow_non_fake_inputs=True,
         )
+        # By default, sizes that are equal in the example are traced as one.
+        apart = tracing_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
         try:
-            with quietly(), torch.inference_mode(False), tracing_config.patch(use_duck_shape=False):
+            with quietly(), torch.inference_mode(False), apart:
                 graph = trace(*(_example(tensor_type(var), sizes) for var in params))
         except Exception as error:
             raise Error(first_line(error.__cause__ or error)) from error

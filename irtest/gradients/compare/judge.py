@@ -196,10 +196,8 @@ class _Projection:
         a, b = (run.run(body, given, sizes) for body in (joint.backward.a, joint.backward.b))
         point = self._paired(arrays, a, b)
         # Where the change has saturated a layer, the gradients before it agree by vanishing.
-        usual, now = (
-            np.array([largest_finite(joined([x])) for x in self.like]),
-            self._largest(point),
-        )
+        usual = np.array([largest_finite(joined([x])) for x in self.like])
+        now = self._largest(point)
         faded = (usual > _FADED * usual.max()) & (now <= _FADED**2 * now.max())
         is_alive = now.any() and not faded.any() and np.isfinite(point.a).all()
         return bool(is_alive) and not point.b_is_less_finite and self._is_slight(point)
