@@ -38,16 +38,14 @@ def _sliding(
 
 
 @converts("conv")
-def _conv(
-    g: Draft, x: Value, weight: Value, *, strides: Sizes, pads: Pads, dilations: Sizes, groups: int
-) -> Value:
-    sliding = _sliding(x, weight.sizes(slice(2, None)), strides, pads, dilations)
+def _conv(g: Draft, x: Value, weight: Value, *, groups: int, **geometry: Any) -> Value:
+    sliding = _sliding(x, weight.sizes(slice(2, None)), **geometry)
     if x.dtype == "int32":
         data, filters = quantized_form(g, x, False), quantized_form(g, weight, True)
         if data and filters:
             g.bypassed += [x, weight]
             operands = [data[0], filters[0], data[1], filters[1]]
-            return g.ConvInteger(*operands, gives="int32", group=groups, **sliding)
+            return g.ConvInteger(*operands, group=groups, **sliding)
     return g.Conv(x, weight, group=groups, **sliding)
 
 
@@ -81,30 +79,23 @@ def _average_pool(g: Draft, x: Value, *, count_pads: bool, **geometry: Any) -> V
 @converts("argmax_pool")
 def _argmax_pool(g: Draft, x: Value, **geometry: Any) -> Value:
     scores = g.once(_scores, x) if x.dtype in _BEYOND_FLOATS else x
-    return g.several("MaxPool", scores, gives=[None, "int64"], **_pooling(g, x, **geometry))[1]
+    return g.several(2, "MaxPool", scores, **_pooling(g, x, **geometry))[1]
 
 
 def _scores(g: Draft, x: Value) -> Value:
     """Floats in the same order as the elements of `x`. Of equal elements, the first is highest."""
     flat = g.Reshape(x, [-1])
-    count = g.Shape(flat, gives="int64")
-    _, best_first = g.several("TopK", flat, count, gives=[None, "int64"])
-    _, ranks = g.several("TopK", best_first, count, gives=[None, "int64"], largest=0)
-    return g.Reshape(g.cast(g.Neg(ranks), "float64"), g.Shape(x, gives="int64"))
+    count = g.Shape(flat)
+    _, best_first = g.several(2, "TopK", flat, count)
+    _, ranks = g.several(2, "TopK", best_first, count, largest=0)
+    return g.Reshape(g.cast(g.Neg(ranks), "float64"), g.Shape(x))
 
 
 @converts("conv_transpose")
 def _conv_transpose(
-    g: Draft,
-    x: Value,
-    weight: Value,
-    *,
-    strides: Sizes,
-    pads: Sizes,
-    dilations: Sizes,
-    groups: int,
-    output_padding: Sizes,
+    g: Draft, x: Value, weight: Value, *, groups: int, output_padding: Sizes, **geometry: Sizes
 ) -> Value:
+    pads, strides = geometry.pop("pads"), geometry["strides"]
     rank = max(len(pads) // 2, len(output_padding), len(strides))
     pads, extras = pads or (0,) * 2 * rank, output_padding or (0,) * rank
     overshoots = any(p >= s for p, s in zip(extras, strides or (1,) * rank, strict=True))
@@ -113,7 +104,7 @@ def _conv_transpose(
         after = (cut - extra for cut, extra in zip(pads[rank:], extras, strict=True))
         pads, output_padding = (*pads[:rank], *after), ()
     cuts = tuple(max(width, 0) for width in pads)
-    sliding = _sliding(x, weight.sizes(slice(2, None)), strides, cuts, dilations)
+    sliding = _sliding(x, weight.sizes(slice(2, None)), pads=cuts, **geometry)
     result = g.ConvTranspose(
         x, weight, group=groups, output_padding=output_padding or None, **sliding
     )

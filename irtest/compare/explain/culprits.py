@@ -35,12 +35,8 @@ def locate(search: Search, witness: Witness, output: int | None = None) -> Culpr
         output, where = problem.compared[found.output], found.where if len(found.where) else None
     trials = [witness.trial, *_other_trials(search, witness.trial)]
     ends = miter.a.outputs[output], miter.b.outputs[output]
-    return _named(
-        localise(miter.graph, *ends, where, trials, search.meter),
-        miter,
-        witness.trial,
-        search.meter,
-    )
+    site = localise(miter.graph, *ends, where, trials, search.meter)
+    return _named(site, miter, witness.trial, search.meter)
 
 
 def locate_mismatch(problem: Problem, output: int) -> Culprit | None:
@@ -68,9 +64,7 @@ def _other_trials(search: Search, witness: Trial) -> list[Trial]:
 
 
 def _failing_output(miter: Miter, trial: Trial, meter: Meter) -> int | None:
-    probe = Probe(miter.graph, trial, meter)
-    for binding in miter.pair.b.bindings:
-        probe.compute(binding)
+    probe = Probe(miter.graph, trial, meter, miter.pair.b.bindings)
     return next((at for at, atom in enumerate(miter.b.outputs) if probe.value(atom) is None), None)
 
 

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from attrs import frozen
 
-from irtest.compare.inputs.constraints import Links
+from irtest import ops
+from irtest.analysis.links import Links
 from irtest.compare.proof.graph import Pair, results_of
-from irtest.frontends.opaque_attributes import Attributes, attributes_of
-from irtest.ir import Binding, Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
+from irtest.compare.rounding.distances import is_numeric
+from irtest.frontends.opaque_attributes import attributes
+from irtest.ir import Body, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.walk import constants_in, opaque_calls
 
 _SMALL_CONSTANT = 16
 _MAX_NUMBERS = 64
-_MAX_ROWS = 6
+_MAX_ROWS, _STANDS_OUT = 6, 2
 NARROW_LIMITS = {
     "int8": 127,
     "uint8": 255,
@@ -49,14 +53,9 @@ def find_hints(pair: Pair) -> Hints:
     in_a, in_b = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
     own = [n for n in (*in_b, *in_a) if (n in in_a) != (n in in_b)]
     shared = [n for n in (*in_a, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
-    return Hints(
-        own[:_MAX_NUMBERS],
-        list(dict.fromkeys(shared))[:_MAX_NUMBERS],
-        _edges(pair),
-        _differing_rows(pair),
-        _words(pair),
-        _differing_channels(pair),
-    )
+    own, shared = own[:_MAX_NUMBERS], list(dict.fromkeys(shared))[:_MAX_NUMBERS]
+    rows, channels = _differing_rows(pair), _differing_channels(pair)
+    return Hints(own, shared, _edges(pair), rows, _words(pair), channels)
 
 
 def _words(pair: Pair) -> list[str]:
@@ -67,13 +66,6 @@ def _words(pair: Pair) -> list[str]:
     counts = Counter(word for values in given for word in values if isinstance(word, str))
     # The rarest come first: those are the words that only one side has.
     return words + sorted(counts, key=counts.__getitem__)[:_MAX_NUMBERS]
-
-
-def attributes(call: Call) -> Attributes:
-    """Those in the payload of an opaque call."""
-    if call.op.role is not Role.OPAQUE:
-        return Attributes({})
-    return attributes_of(call.attrs["home"], call.attrs["payload"])
 
 
 def _numbers(body: Body) -> Iterator[float]:
@@ -108,9 +100,7 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
         if call.op.role is Role.EXACT or call.op.domains or call.op.role is Role.CONVERTS:
             small = (c for c in constants_in([binding]) if c.data.size <= _SMALL_CONSTANT)
             tipping = [n for constant in small for n in _as_numbers(constant.data)] + [0.0]
-            if call.op.role is Role.CONVERTS or any(
-                t.repeats and t.operand is None for t in call.op.thresholds
-            ):
+            if call.op.role is Role.CONVERTS or call.op.rounds_to_whole:
                 tipping += _ROUNDING_EDGES
             for link in (link for atom in call.operands for link in links.to_inputs(atom)):
                 inputs = (link.input_for(n) for n in tipping)
@@ -118,61 +108,66 @@ def _edges(pair: Pair) -> Mapping[Var, list[float]]:
     return {param: list(values)[:_MAX_NUMBERS] for param, values in found.items()}
 
 
-def _tables(bindings: Iterable[Binding], pair: Pair) -> dict[object, list[tuple[Array, int]]]:
-    """The one-sided constants that rows are picked from, by type, each with its axis."""
-    found: dict[object, list[tuple[Array, int]]] = defaultdict(list)
-    for binding in walk.all_bindings(bindings):
-        call = binding.value
-        if isinstance(call, Call) and call.op.picks_rows:
-            table = call.operands[0]
-            if isinstance(table, Constant) and table in pair.own_constants:
-                axes = call.operands[3] if len(call.operands) > 3 else None
-                axis = (
-                    int(axes.data.flat[0])
-                    if isinstance(axes, Constant)
-                    else call.attrs.get("axis", 0)
-                )
-                if table.data.ndim and table.data.size and table.data.dtype.kind not in "OUS":
-                    found[table.type].append((table.data, axis))
-    return found
+def _like_constants(
+    pair: Pair, axis_of: Callable[[Call], tuple[Any, int]]
+) -> Iterator[tuple[Array, Array]]:
+    """The one-sided constants in pairs of one shape, each with the axis of its use first."""
+    found: dict[object, tuple[list[Array], list[Array]]] = defaultdict(lambda: ([], []))
+    for at, side in enumerate((pair.a, pair.b)):
+        for call in (x.value for x in walk.all_bindings(side.bindings)):
+            atom, axis = axis_of(call) if isinstance(call, Call) else (None, 0)
+            is_own = atom in pair.own_constants
+            if (
+                isinstance(atom, Constant)
+                and is_own
+                and atom.data.size > 1
+                and is_numeric(atom.data)
+            ):
+                found[atom.data.shape, axis][at].append(np.moveaxis(atom.data, axis, 0))
+    return (twins for sides in found.values() for twins in zip(*sides, strict=False))
+
+
+def _table_of(call: Call) -> tuple[Any, int]:
+    axes = call.operands[3] if call.op is ops.slice else None
+    axis = int(axes.data.flat[0]) if isinstance(axes, Constant) else call.attrs.get("axis", 0)
+    return call.operands[0] if call.op.picks_rows else None, axis
+
+
+def _weight_of(call: Call) -> tuple[Any, int]:
+    """A convolution's weight has its input channels second, and a matrix first."""
+    rank = types.leaves(call.operands[-1].type)[0].rank or 0 if call.op.is_product else 0
+    return call.operands[-1] if rank > 1 else None, int(rank > 2)
 
 
 def _differing_rows(pair: Pair) -> Mapping[int, list[int]]:
-    in_a, in_b = (_tables(side.bindings, pair) for side in (pair.a, pair.b))
     found: dict[int, list[int]] = defaultdict(list)
-    for type_ in (type_ for type_ in in_a if type_ in in_b):
-        for (p, axis), (q, _) in zip(in_a[type_], in_b[type_], strict=False):
-            found[p.shape[axis]].extend(odd_rows(np.moveaxis(p, axis, 0), np.moveaxis(q, axis, 0)))
+    for p, q in _like_constants(pair, _table_of):
+        found[len(p)] += odd_rows(p, q)[:_MAX_ROWS]
     return dict(found)
 
 
 def _differing_channels(pair: Pair) -> list[tuple[int, int]]:
-    def weights(side: Body) -> dict[object, Array]:
-        calls = (x.value for x in side.bindings if isinstance(x.value, Call))
-        found = (call.operands[-1] for call in calls if call.op.is_product)
-        own = (w for w in found if isinstance(w, Constant) and w in pair.own_constants)
-        # A convolution's weight has its input channels second, and a matrix first.
-        return {
-            w.type: np.moveaxis(w.data, int(w.data.ndim > 2), 0) for w in own if w.data.ndim > 1
-        }
-
-    in_a, in_b = weights(pair.a), weights(pair.b)
-    like = [(in_a[type_], in_b[type_]) for type_ in in_a if type_ in in_b]
-    return [(len(p), row) for p, q in like[:2] if p.size for row in odd_rows(p, q)[:2]]
+    weights = islice(_like_constants(pair, _weight_of), 2)
+    return [(len(p), row) for p, q in weights for row in odd_rows(p, q)[:2]]
 
 
 def odd_rows(p: Array, q: Array) -> list[int]:
-    """The rows whose change stands out; a scale folded into the table changes them all alike."""
-    changes = []
-    step = max((1 << 18) // max(p[0].size, 1), 1)
+    """The rows whose change stands out, most first. A scale or a quantisation changes all alike."""
+    step = max((1 << 18) // p[0].size, 1)
     with np.errstate(all="ignore"):
-        for start in range(0, len(p), step):
-            x, y = (t[start : start + step].astype(np.float64) for t in (p, q))
-            x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
-            changes.append(np.abs(x - y).sum(1) / (np.abs(x).sum(1) + 1e-30))
-        change = np.nan_to_num(np.concatenate(changes), nan=0.0)
-        oddness = np.abs(change - np.median(change))
-    return [int(row) for row in np.argsort(-oddness, stable=True)[:_MAX_ROWS] if oddness[row] > 0]
+        parts = zip(_standardised(p, step), _standardised(q, step), strict=True)
+        change = np.concatenate([np.where(x == y, 0, np.abs(x - y)).sum(1) for x, y in parts])
+    order = np.argsort(-np.nan_to_num(change, nan=np.inf), stable=True)
+    return order[~(change[order] <= _STANDS_OUT * change[order[len(order) // 2]])].tolist()
+
+
+def _standardised(table: Array, step: int) -> Iterator[Array]:
+    """`step` rows at a time, with a mean of 0 and a deviation of 1 over the table."""
+    some = table[:: max(len(table) // 256, 1)].astype(np.float64)
+    mean, deviation = (measure(some, where=np.isfinite(some)) for measure in (np.mean, np.std))
+    for start in range(0, len(table), step):
+        rows = table[start : start + step].astype(np.float64)
+        yield (rows.reshape(len(rows), -1) - mean) / (deviation or 1)
 
 
 def size_hints(pair: Pair, hints: Hints, largest: int) -> tuple[list[int], list[int]]:

@@ -2,44 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from attrs import define, evolve
 
 from irtest import ops
+from irtest.analysis.extents import indexed_sizes
+from irtest.analysis.links import Link
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
-from irtest.compare.inputs.extents import indexed_sizes
-from irtest.compare.inputs.value_bounds import ValueBounds
-from irtest.compare.obligations.base import ELEMENTS_AT_ONCE, GateOutcome, Obligation, Read, clears
+from irtest.compare.inputs.hints import odd_rows
+from irtest.compare.obligations.base import GateOutcome, Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
-from irtest.compare.rounding.distances import is_finite
+from irtest.compare.rounding.distances import is_numeric
 from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Call, Constant, Var, dims
-from irtest.ir.dtypes import Array
+from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.walk import constants_in
 
-_ROWS_AT_ONCE = 4096
+_MOST_ODD = 16
 
 
 def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
     lengths = tuple(size for size in indexed_sizes(call) if isinstance(size, int))
     if not lengths or lengths != indexed_sizes(call) or isinstance(call.operands[1], Constant):
         return
-    name, (table, indices), pair = sides.name(var), call.operands[:2], sides.pair
+    name, (table, indices) = sides.name(var), call.operands[:2]
     others = [x for _, x in sides.others(var, Call) if indexed_sizes(x)]
     as_short = any(dims.at_most(indexed_sizes(x)[0], lengths[0]) for x in others)
     if len(lengths) == 1 and var not in sides.a and var in sides.b and not as_short:
         past = Gate(var, top, indices, Constant(np.array(lengths[0] - 1)))
         words = f"no index passed its {lengths[0]} rows"
         yield GateOutcome(name, words, past, 1, lambda outcome: True, watched=[var])
-    is_folded = table in pair.computed_constants and sides.is_own(table)
-    by_row = call.op is ops.gather or (call.op is ops.gather_nd and not call.attrs["batch_dims"])
-    if by_row and (table in pair.own_constants or is_folded):
+    by_row = call.op is not ops.gather_nd or not call.attrs["batch_dims"]
+    if by_row and _is_own_table(sides, table):
         missing = np.ones(lengths, bool)
         for twin in others:
             if (twin.op, twin.attrs, twin.operands[1]) == (call.op, call.attrs, indices):
@@ -48,29 +50,49 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
         yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
 
 
+def _is_own_table(sides: Sides, table: Atom) -> bool:
+    """Whether one side alone has it, or computes it with weights that could spoil one row."""
+    pair = sides.pair
+    if not sides.is_own(table) or table in pair.computed_constants:
+        return table in pair.own_constants or sides.is_own(table)
+    own = (x for x in pair.graph.cone([table]) if sides.is_own(x.var))
+    weights = pair.own_constants.intersection(constants_in(own))
+    return any(x.data.ndim and is_float(x.type.dtype) for x in weights)
+
+
 def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
     """A table that is read from a start that the inputs decide."""
     table, starts, _, axes, _ = call.operands
     is_own = table in sides.pair.own_constants and starts in sides.pair.graph.varying
-    if (
-        is_own
-        and isinstance(table, Constant)
-        and isinstance(axes, Constant)
-        and axes.data.size == 1
-    ):
+    along_one = isinstance(axes, Constant) and axes.data.size == 1
+    if is_own and along_one and isinstance(table, Constant) and isinstance(axes, Constant):
         missing = np.ones(table.data.shape[axes.data.item()], bool)
         yield Rows(sides.name(var), "", Gate(var, top, starts), missing, watched=[var])
 
 
-def of_lost_rows(sides: Sides) -> Iterator[Obligation]:
-    """The rows in which a table of `b` alone is not finite, as after an overflow in a cast."""
-    for var, call in sides.b.items():
-        if isinstance(call, Call) and call.op is ops.gather and var in sides.pair.graph.varying:
-            table, indices = call.operands
-            if isinstance(table, Constant) and table in sides.pair.own_constants:
-                finite = is_finite(np.moveaxis(table.data, call.attrs["axis"], 0))
-                if (lost := np.asarray(~finite.all(axis=tuple(range(1, finite.ndim))))).any():
-                    yield Rows(sides.name(var), "", Gate(var, var, indices), lost, watched=[var])
+def of_odd_rows(sides: Sides) -> Iterator[Obligation]:
+    """The rows that a narrower copy of a table has lost, or changed far more than the others."""
+    in_a, in_b = (_stored_tables(sides, side) for side in (sides.a, sides.b))
+    for var, call, q in in_b:
+        alike = [odd_rows(p, q) for _, _, p in in_a if p.shape == q.shape]
+        missing = np.zeros(len(q), bool)
+        missing[min(alike, key=len, default=[])[:_MOST_ODD]] = True
+        if missing.any():
+            gate = Gate(var, var, call.operands[1])
+            yield Rows(sides.name(var), "", gate, missing, watched=[var])
+
+
+def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:
+    """Each lookup, with the constant that its table is or is decoded from, rows first."""
+    graph, found = sides.pair.graph, []
+    for var, call in side.items():
+        if isinstance(call, Call) and call.op is ops.gather and var in graph.varying:
+            table, shape = call.operands[0], types.leaves(call.operands[0].type)[0].shape
+            stored = () if table in graph.varying else constants_in(graph.cone([table]), [table])
+            for data in (x.data for x in stored if x in sides.pair.own_constants):
+                if data.shape == shape and data.size and is_numeric(data):
+                    found.append((var, call, np.moveaxis(data, call.attrs["axis"], 0)))
+    return found
 
 
 def _same_rows(table: Atom, twin: Atom, axis: int, rank: int) -> Array:
@@ -110,53 +132,28 @@ class Rows(Obligation):
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         graph, indices = solver.graph, self.gate.left
-        cone = graph.cone([indices if indices in graph.reads else self.gate.top])
-        sources = {indices, *(read for x in cone for read in graph.reads[x.var])}
+        sources = graph.sources([indices if indices in graph.reads else self.gate.top])
         for at, param in enumerate(graph.params):
             if param in sources and solver.start.arrays[at].dtype.kind in "iu":
-                for start in self._starts(solver, at):
+                for start in solver.roomy(at, int(self.missing.sum())):
                     yield from self._swept(solver, start, at)
         if self.missing.any() and self.missing.ndim == 1:
             last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
             yield from solver.outcome(evolve(self.gate, right=last), 0)
 
-    def _starts(self, solver: Solver, at: int) -> Iterator[Trial]:
-        """Trials with room for many indices, and then the plain one."""
-        start, planner = solver.start, solver.planner
-        wanted = min(int(self.missing.sum()), _ROWS_AT_ONCE)
-        if wanted > start.arrays[at].size:
-            for along in solver.along_each_symbol():
-                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
-                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
-                if (
-                    sizes
-                    and (trial := planner.plain(sizes)).arrays[at].size > start.arrays[at].size
-                ):
-                    yield trial
-            if solver.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
-                copies = -(-wanted // max(start.arrays[at].size, 1))
-                yield evolve(start, arrays=(np.concatenate([start.arrays[at]] * copies),))
-        yield start
-
     def _swept(self, solver: Solver, start: Trial, at: int) -> Iterator[Trial]:
         """For as long as each trial picks a row that was missing."""
         param, like = solver.graph.params[at], start.arrays[at]
         links = (link for link in solver.links.to_inputs(self.gate.left) if link.param is param)
-        link = next(links, None)
+        link = next(links, Link(param))
         low, high = solver.planner.setting.ranges.get(param, (-np.inf, np.inf))
         while len(rows := np.argwhere(self.missing).reshape(-1)) and like.size:
-            wanted = (
-                rows[: like.size] if link is None else (rows[: like.size] - link.shift) / link.scale
-            )
-            array = np.resize(np.clip(wanted, low, high), like.shape).astype(like.dtype)
-            yield evolve(start, arrays=(*start.arrays[:at], array, *start.arrays[at + 1 :]))
+            wanted = np.clip(link.input_for(rows[: like.size]), low, high)
+            yield start.replaced({at: np.resize(wanted, like.shape).astype(like.dtype)})
             if self.missing.sum() * self.missing.ndim == len(rows):
                 return
 
     def as_open(self) -> OpenObligation:
         rows = np.flatnonzero(self.missing)
-        return OpenObligation(
-            self.op,
-            f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}",
-            self.flag,
-        )
+        words = f"no trial picked {counted(len(rows), 'row')} of its table, from {rows[0]}"
+        return OpenObligation(self.op, words, self.flag)

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
 from attrs import field, frozen
 
-from irtest.ir import Role, dims, keys, walk
-from irtest.ir.dtypes import float_format, is_float, is_integer
-from irtest.ir.expr import (
-    ATOMS,
+from irtest import ops
+from irtest.analysis.dataflow import Dataflow
+from irtest.ir import (
     Atom,
     Binding,
     Block,
     Body,
     Call,
     Constant,
-    Expr,
+    Role,
     ShapeExpr,
     TupleExpr,
     Var,
+    dims,
+    walk,
 )
+from irtest.ir.dtypes import float_format, is_float, is_integer
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
@@ -35,6 +38,12 @@ _INEXACT = ("float", "bfloat", "complex", "any")
 
 def body_of(params: Iterable[Var], bindings: Iterable[Binding], results: Iterable[Atom]) -> Body:
     return Body(tuple(params), (Block(tuple(bindings)),), TupleExpr(tuple(results)))
+
+
+def is_infinite(atom: Atom) -> bool:
+    """Whether it is a constant that holds an infinity."""
+    holds = isinstance(atom, Constant) and is_float(atom.type.dtype) and np.isinf(atom.data).any()
+    return bool(holds)
 
 
 def results_of(body: Body) -> tuple[Atom, ...]:
@@ -79,8 +88,9 @@ class Pair:
         return list(dict.fromkeys((*symbols_in(self.params), *read)))
 
     @cached_property
-    def has_steps(self) -> bool:
-        """Whether some op turns a last bit of a computed float into a jump."""
+    def steps(self) -> dict[Var, Call]:
+        """The ops that turn a last bit of a computed float into a jump."""
+        found: dict[Var, Call] = {}
         rounded: set[Var] = set()
         for binding in walk.all_bindings((*self.a.bindings, *self.b.bindings)):
             expr, var = binding.value, binding.var
@@ -89,14 +99,30 @@ class Pair:
                 rounded.update([var] if reads_rounded or walk.bodies_of(expr) else [])
                 continue
             role, floats = expr.op.role, all(is_float(leaf.dtype) for leaf in leaves(var.type))
-            jumps = any(t.jumps and "f" in t.kinds for t in expr.op.thresholds)
-            if reads_rounded and (
-                jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
-            ):
-                return True
+            jumps = expr.op.jumps or role is Role.CONVERTS or not (floats or role is Role.MOVES)
+            found.update({var: expr} if reads_rounded and jumps else {})
             if floats and (reads_rounded or role not in (Role.MOVES, Role.EXACT, Role.CONVERTS)):
                 rounded.add(var)
-        return False
+        return found
+
+    @cached_property
+    def chooses(self) -> bool:
+        """Whether a last bit may decide more than which way a number is rounded."""
+        calls = self.steps.values()
+        return not all(x.op.role is Role.CONVERTS or x.op.rounds_to_whole for x in calls)
+
+    @cached_property
+    def masked_outputs(self) -> list[bool]:
+        """For each output, whether `a` puts an infinity there on purpose, as in a ban of tokens."""
+        passing = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.cast, ops.log_softmax)
+        found: set[Atom] = set()
+        for binding in walk.all_bindings(self.a.bindings):
+            call = binding.value
+            if not isinstance(call, Call) or call.op.role is Role.MOVES or call.op in passing:
+                reads = walk.operands_of(call)
+                is_masked = any(atom in found or is_infinite(atom) for atom in reads)
+                found.update([binding.var] if is_masked else [])
+        return [atom in found for atom in results_of(self.a)]
 
     @own_constants.default
     def _one_sided_constants(self) -> frozenset[Constant]:
@@ -113,11 +139,8 @@ class Pair:
     def differing(self) -> list[Binding]:
         """The bindings that only one side runs."""
         in_a, in_b = ({binding.var for binding in side.bindings} for side in (self.a, self.b))
-        return [
-            binding
-            for binding in (*self.a.bindings, *self.b.bindings)
-            if (binding.var in in_a) != (binding.var in in_b)
-        ]
+        own = in_a ^ in_b
+        return [binding for binding in (*self.a.bindings, *self.b.bindings) if binding.var in own]
 
     @cached_property
     def exact_outputs(self) -> list[bool]:
@@ -156,14 +179,8 @@ class Pair:
     @cached_property
     def twin_operands(self) -> frozenset[tuple[str, Atom]]:
         """By its label, what an opaque op reads on both sides."""
-        a, b = (
-            {
-                (call.attrs["label"], x)
-                for call in opaque_calls(side.bindings)
-                for x in call.operands
-            }
-            for side in (self.a, self.b)
-        )
+        calls = (opaque_calls(side.bindings) for side in (self.a, self.b))
+        a, b = ({(c.attrs["label"], x) for c in side for x in c.operands} for side in calls)
         return frozenset(a & b)
 
     @cached_property
@@ -177,70 +194,16 @@ class Pair:
         return frozenset(found)
 
 
-class Graph:
-    """Bindings in dependency order: all of `a`'s, then those that only `b` has."""
-
-    def __init__(self, params: Sequence[Var], bindings: Iterable[Binding]) -> None:
-        self.params = tuple(params)
-        self.bindings: dict[Var, Binding] = {}
-        self.reads: dict[Var, list[Var]] = {param: [] for param in params}
-        self.varying = set(params)
-        """The values that depend on the contents of an input, or on chance."""
-        self.sized: set[Var] = set()
-        """The values that depend on sizes alone, such as a causal mask."""
-        for binding in bindings:
-            var, expr = binding.var, binding.value
-            self.define(var, expr)
-            draws = isinstance(expr, Call) and expr.op.role is Role.DRAWS
-            if draws or not self.varying.isdisjoint(self.reads[var]):
-                self.varying.add(var)
-            elif any(map(self.is_sized, walk.reads(expr))):
-                self.sized.add(var)
-        self.order = {var: at for at, var in enumerate(self.reads)}
+class Graph(Dataflow):
+    """All of `a`'s bindings, then those that only `b` has."""
 
     @classmethod
     def of(cls, pair: Pair) -> Graph:
         """The two sides of a pair, without what comes before them."""
         return cls(pair.a.params, dict.fromkeys((*pair.a.bindings, *pair.b.bindings)))
 
-    def is_sized(self, atom: Atom) -> bool:
-        return isinstance(atom, ShapeExpr) or (isinstance(atom, Var) and atom in self.sized)
-
     def copy(self) -> Graph:
         return Graph(self.params, self.bindings.values())
-
-    def define(self, var: Var, expr: Expr) -> None:
-        """Define `var`, or redefine it in terms of earlier values."""
-        self.bindings[var] = Binding(var, expr)
-        self.reads[var] = walk.free_vars(expr)
-
-    def resolve(self, atom: Atom) -> Atom:
-        """What `atom` is another name for."""
-        if isinstance(atom, Var) and atom in self.bindings:
-            value = self.bindings[atom].value
-            return value if isinstance(value, Var) else atom
-        return atom
-
-    def key(self, binding: Binding) -> Hashable:
-        """Equal for the same op on the same values; `None` for another name of a value."""
-        return (
-            None if isinstance(binding.value, ATOMS) else keys.expr_key(binding.value, self.resolve)
-        )
-
-    def by_key(self, bindings: Iterable[Binding]) -> dict[Hashable, Var]:
-        return {key: x.var for x in bindings if (key := self.key(x)) is not None}
-
-    def cone(self, roots: Iterable[Atom], stop: Collection[Var] = ()) -> list[Binding]:
-        """The bindings that `roots` need, in order, given the values in `stop`."""
-        stop = set(stop)
-        seen: set[Var] = set()
-        stack = [atom for atom in roots if isinstance(atom, Var)]
-        while stack:
-            var = stack.pop()
-            if var not in seen and var not in stop and var in self.bindings:
-                seen.add(var)
-                stack.extend(self.reads[var])
-        return [self.bindings[var] for var in sorted(seen, key=self.order.__getitem__)]
 
     def can_cut(self, var: Var) -> bool:
         """Whether a region may begin at `var`. Sizes and positions stay with what they index."""

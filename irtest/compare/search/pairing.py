@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -33,18 +33,21 @@ Choose = Callable[[list[Var], Var], Var | None]
 
 
 class Probe:
-    """Every value of the graph on one trial. A value whose op failed is missing."""
+    """The values of some bindings on one trial. A value whose op failed is missing."""
 
-    def __init__(self, graph: Graph, trial: Trial, meter: Meter) -> None:
+    def __init__(
+        self, graph: Graph, trial: Trial, meter: Meter, bindings: Iterable[Binding] = ()
+    ) -> None:
         self.trial = trial
         self.values: Env = dict(zip(graph.params, trial.arrays, strict=True))
         self._evaluator = PlainRun(meter)
+        for binding in bindings:
+            self.compute(binding)
 
     def value(self, atom: Atom, values: Env | None = None) -> Value:
+        values = self.values if values is None else values
         try:
-            return self._evaluator.atom(
-                atom, self.values if values is None else values, self.trial.sizes
-            )
+            return self._evaluator.atom(atom, values, self.trial.sizes)
         except KeyError:
             return None
 
@@ -118,10 +121,7 @@ class Pairing:
         self.far_pairs_left = far_pairs
         self._latest_source: dict[Var, int] = {}
         """For a value of `b`, the place of the last value of `a` that it is computed from."""
-        self.probes = [Probe(graph, trial, meter) for trial in trials]
-        for probe in self.probes:
-            for binding in self.in_a:
-                probe.compute(binding)
+        self.probes = [Probe(graph, trial, meter, self.in_a) for trial in trials]
         self._by_key = self.graph.by_key(self.in_a)
         by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
         for var in (*graph.params, *(binding.var for binding in self.in_a)):
@@ -192,11 +192,6 @@ class Pairing:
         key, elements = look
         # A few elements may all be far smaller than the largest, which sets the tolerance.
         limit = 64 * gross_gap(envs[0][var].dtype) * np.abs(elements).max()
-        found = []
-        for in_a in self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0)):
-            if all(
-                roughly_equal(p.values[in_a], env[var])
-                for p, env in zip(self.probes, envs, strict=True)
-            ):
-                found.append(in_a)
-        return found
+        near = self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0))
+        pairs = list(zip(self.probes, envs, strict=True))
+        return [x for x in near if all(roughly_equal(p.values[x], env[var]) for p, env in pairs)]

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
 import numpy as np
+from attrs import frozen
 
+from irtest.analysis.links import Link, Links
+from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
-from irtest.compare.inputs.constraints import Links
 from irtest.compare.inputs.planner import Planner
-from irtest.compare.inputs.sizes import LARGEST_SIZE, Sizes, boundary
-from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.proof.graph import Graph, body_of
+from irtest.compare.rounding.runs import Meter, Trial, results
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
 from irtest.compare.solvers.gauge import Gate, Gauge
 from irtest.compare.solvers.moves import Moves
-from irtest.ir import Call, Constant
+from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array
 
+Along = Callable[[int], Sizes | None]
+"""Gives valid, affordable sizes with one symbol at a given one, if there are any."""
+
+ELEMENTS_AT_ONCE = 8_000_000
+_SWEPT_AT_ONCE, _MOST_SWEEPS = 4096, 1100
 _LESS_WORK = 0.002
 """A share of the largest trial."""
 _FURTHER = 6
@@ -31,59 +39,108 @@ def has_outcome(margins: Array, side: int) -> bool:
     return bool((np.sign(margins) == side).any())
 
 
+@frozen(eq=False)
 class Solver:
     """Works on the inputs of one pair, starting from a valid trial."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        start: Trial,
-        meter: Meter,
-        budgets: Budgets,
-        may_stretch: bool = False,
-    ) -> None:
-        self.planner, self.start, self.meter, self.budgets = planner, start, meter, budgets
-        self.pair, self.graph = planner.pair, planner.pair.graph
-        self.may_stretch = may_stretch
-        """Whether a trial need not be one that the models accept, as that of a region need not."""
-        self.moves = Moves(planner)
-        self.climber = Climber(self.graph, self.moves, meter)
+    planner: Planner
+    start: Trial
+    meter: Meter
+    budgets: Budgets
+    may_stretch: bool = False
+    """Whether a trial need not be one that the models accept, as that of a region need not."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.planner.pair.graph
+
+    @cached_property
+    def moves(self) -> Moves:
+        return Moves(self.planner)
+
+    @cached_property
+    def climber(self) -> Climber:
+        return Climber(self.graph, self.moves, self.meter)
 
     @cached_property
     def links(self) -> Links:
-        return Links(self.pair.params, self.pair.bindings)
+        return Links(self.graph.params, self.graph.bindings.values())
 
-    def outcome(self, gate: Gate, side: int) -> Iterator[Trial]:
+    def values(self, atoms: Sequence[Atom], trial: Trial) -> Sequence[Array] | None:
+        """`None` if one cannot be computed, or lies inside a branch or a loop."""
+        graph = self.graph
+        if any(isinstance(atom, Var) and atom not in graph.reads for atom in atoms):
+            return None
+        return results(body_of(graph.params, graph.cone(atoms), atoms), trial, self.meter)
+
+    def outcome(
+        self, gate: Gate, side: int, within: Callable[[Trial], Array] | None = None
+    ) -> Iterator[Trial]:
         """For the tie, these are trials on the threshold or as near on both sides as can be."""
-        gauge = Gauge(self.graph, gate, self.meter)
+        gauge = Gauge(self.graph, gate, self.meter, within)
         if not self.graph.varying.isdisjoint(gauge.read):
             yield from self._at_constants(gate) if side == 0 else ()
             yield from self._along_lines(gauge, side)
             yield from self._by_climbing(gauge, side)
-        yield from self._by_sizes(gauge, side)
+        yield from self._by_sizes(gauge, side) if within is None else ()
+
+    def bringing(self, atom: Atom, wanted: Array) -> Iterator[Trial]:
+        """Trials on which `atom` holds `wanted`, where it is only an input scaled and shifted."""
+        for link in self.links.to_inputs(atom):
+            at = self.graph.params.index(link.param)
+            shape = self.start.arrays[at].shape
+            if at in self.moves.free(self.start) and _fits(wanted.shape, shape):
+                yield self.moves.with_values(self.start, {at: link.input_for(wanted)}, lines.KIND)
+
+    def roomy(self, at: int, wanted: int) -> Iterator[Trial]:
+        """Trials with room for up to `wanted` elements in one input, and then the plain one."""
+        start, planner, wanted = self.start, self.planner, min(wanted, _SWEPT_AT_ONCE)
+        if wanted > (size := start.arrays[at].size):
+            for along in self.along_each_symbol():
+                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
+                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
+                if sizes and (trial := planner.plain(sizes)).arrays[at].size > size:
+                    yield trial
+            if self.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
+                copies = -(-wanted // max(size, 1))
+                yield start.replaced({at: np.concatenate([start.arrays[at]] * copies)})
+        yield start
+
+    def sweeping(self, atom: Atom, values: Array) -> Iterator[Trial]:
+        """Trials that bring each of `values` to `atom`, or else to the inputs that it rests on."""
+        links = {link.param: link for link in self.links.to_inputs(atom)}
+        has_budget, sources = self.meter.allowing(self.budgets.solving), self.graph.sources([atom])
+        for at, param in enumerate(self.graph.params):
+            kind, link = self.start.arrays[at].dtype.kind, links.get(param, Link(param))
+            if param not in sources or not self.moves.can_hold(at, kind, values):
+                continue
+            # The columns of floats are features, and a threshold may belong to any one of them.
+            width = math.prod(self.start.arrays[at].shape[1:][-1:]) if kind == "f" else 1
+            wanted = np.repeat(values if link == Link(param) else link.input_for(values), width)
+            start = next(self.roomy(at, len(wanted)))
+            shape, size = start.arrays[at].shape, start.arrays[at].size
+            for begin in takewhile(has_budget, range(0, len(wanted), size or 1)[:_MOST_SWEEPS]):
+                part = np.resize(wanted[begin : begin + size], shape)
+                yield self.moves.with_values(start, {at: part}, "the graphs' own constants")
 
     def _at_constants(self, gate: Gate) -> Iterator[Trial]:
         """Thresholds by channel are all met at once, where an input is only scaled on its way."""
         for atom, other in ((gate.left, gate.right), (gate.right, gate.left)):
-            if atom is None or not isinstance(other, Constant) or other.data.size < 2:
-                continue
-            for link in self.links.to_inputs(atom):
-                at = self.pair.params.index(link.param)
-                shape = self.start.arrays[at].shape
-                if at in self.moves.free(self.start) and _fits(other.data.shape, shape):
-                    for scale in (1, 1 + 2**-14, 1 - 2**-14):
-                        wanted = (other.data.astype(np.float64) * scale - link.shift) / link.scale
-                        yield self.moves.with_values(self.start, {at: wanted}, lines.KIND)
+            if atom is not None and isinstance(other, Constant) and other.data.size > 1:
+                for scale in (1, 1 + 2**-14, 1 - 2**-14):
+                    yield from self.bringing(atom, other.data.astype(np.float64) * scale)
 
     def _along_lines(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         stop = self.meter.spent + self.budgets.solving
-        for line in lines.lines_from(self.start, self.moves, gauge.read):
+        for line in lines.lines_from(self.start, self.moves, gauge):
             before = self.meter.spent
             if gauge(line(1.0)) is None:
                 continue
             if self.meter.spent + (self.meter.spent - before) * 2 * len(lines.DISTANCES) > stop:
                 return
-            scanned = lines.scan(gauge, line, lines.DISTANCES)
+            # Along an input that sets a count, the work grows with the distance.
+            has_budget = self.meter.allowing(stop - self.meter.spent)
+            scanned = lines.scan(gauge, line, takewhile(has_budget, lines.DISTANCES))
             reached = sorted((t for t, found in scanned if has_outcome(found, side)), key=_oddness)
             yield from map(line, reached[:2])
             if (found := lines.crossing(gauge, line, scanned)) and (side == 0 or reached):
@@ -121,68 +178,65 @@ class Solver:
     def _by_sizes(self, gauge: Gauge, side: int) -> Iterator[Trial]:
         by_values = not self.graph.varying.isdisjoint(gauge.read)
         draw = self.planner.plain if by_values else self.planner.blank
-        stop = self.meter.spent + self.budgets.aiming
+        hints, has_budget = _size_hints(gauge), self.meter.allowing(self.budgets.aiming)
 
-        def signs(sizes: Sizes | None) -> set[float]:
-            found = None if sizes is None or self.meter.spent > stop else gauge(draw(sizes))
+        def signs(sizes: Sizes | None) -> set[int]:
+            found = gauge(draw(sizes)) if sizes is not None and has_budget() else None
             return {s for s in (-1, 0, 1) if found and has_outcome(found.margins, s)}
 
-        hints = _size_hints(gauge)
         # Where values decide, a larger size seldom does, and so it is worth less work.
         # Nor is it worth much once the gate's own number is known to be out of reach.
         reaches = zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)
         for far, near in reaches:
             along = near if by_values or (hints and not far(max(hints))) else far
-            least = signs(along(1))
+            found = map(along, _sizes_reaching(side, signs, along, hints))
+            yield from map(self.planner.plain, filter(None, found))
 
-            def reached(
-                size: int, along: Callable[[int], Sizes | None] = along, least: set[float] = least
-            ) -> bool:
-                found = signs(along(size))
-                return side in found or (side == 0 and bool(found - least))
-
-            if size := next((n for n in (1, *hints) if n and side in signs(along(n))), 0):
-                found = [size]
-            else:
-                growing = takewhile(along, (4**power for power in range(1, 15)))
-                if not (size := next(filter(reached, growing), 0) or self._last(along, reached)):
-                    continue
-                last, first = boundary(reached, max(size // 4, 1), size)
-                found = [first + 1 + first // 32, first, last]
-            yield from (self.planner.plain(sizes) for sizes in map(along, found) if sizes)
-
-    def _last(self, along: Callable[[int], Sizes | None], reached: Callable[[int], bool]) -> int:
-        """The largest size that can be tried, if the outcome is reached there."""
-        size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
-        return size * reached(size)
-
-    def along_each_symbol(self, share: float = 1) -> list[Callable[[int], Sizes | None]]:
-        """For each symbol, the cheapest first: valid, affordable sizes with it at a given one."""
+    def along_each_symbol(self, share: float = 1) -> list[Along]:
+        """One for each symbol, the cheapest first."""
         space = self.planner.setting.space
         small = dict.fromkeys(space.symbols, 1)
 
-        def along(name: str) -> Callable[[int], Sizes | None]:
+        def along(name: str) -> Along:
             return lambda size: self.affordable(space.with_size(small, name, size), share)
 
-        names = [] if self.planner.setting.shapes is not None else self.pair.symbols[::-1]
-        return [
-            along(n) for n in sorted(names, key=lambda n: self.planner.elements({**small, n: 4096}))
-        ]
+        names = [] if self.planner.setting.shapes is not None else self.planner.pair.symbols[::-1]
+        costs = {name: self.planner.elements({**small, name: 4096}) for name in names}
+        return list(map(along, sorted(names, key=costs.__getitem__)))
 
     def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
-        if (
-            sizes is None
-            or self.planner.input_elements(sizes) > share * self.budgets.largest_inputs
-        ):
+        most = share * self.budgets.largest_inputs
+        if sizes is None or self.planner.input_elements(sizes) > most:
             return None
         # A computed value costs less than a drawn one, so a small share leaves more room for those.
         room = share**0.5 * self.budgets.largest_trial
         return sizes if self.planner.elements(sizes) <= room else None
 
 
+def _sizes_reaching(
+    side: int, signs: Callable[[Sizes | None], set[int]], along: Along, hints: Sequence[int]
+) -> list[int]:
+    """A hint at which the margins have this sign, or else the sizes around the first that does."""
+    least = signs(along(1))
+    if size := side in least or next((n for n in hints if n and side in signs(along(n))), 0):
+        return [int(size)]
+
+    def reached(size: int) -> bool:
+        found = signs(along(size))
+        return side in found or (side == 0 and bool(found - least))
+
+    growing = takewhile(along, (4**power for power in range(1, 15)))
+    if not (size := next(filter(reached, growing), 0)):
+        size, _ = boundary(lambda n: along(n) is None, 1, LARGEST_SIZE)
+        if not reached(size):
+            return []
+    last, first = boundary(reached, max(size // 4, 1), size)
+    return [first + 1 + first // 32, first, last]
+
+
 def _size_hints(gauge: Gauge) -> list[int]:
     """Sizes just past and at the gate's threshold, or those of the comparisons in its condition."""
-    atoms = [gauge.gate.left, gauge.gate.right]
+    atoms = gauge.gate.ends
     for call in (x.value for x in gauge.body.bindings) if gauge.gate.right is None else ():
         atoms += call.operands if isinstance(call, Call) and call.op.thresholds else ()
     constants = (x.data for x in atoms if isinstance(x, Constant) and x.data.size == 1)
