@@ -203,3 +203,11 @@ def test_a_straight_through_clip_deep_in_a_network_does_not_pass():
 def test_an_output_whose_size_the_values_decide_has_its_gradient_traced():
     pair = lambda x: x[x > 0].sin(), lambda x: through(lambda g, x: g * 3 / 3)(x)[x > 0].sin()
     assert diff(*pair, trials=4).verdict == "equivalent"
+
+
+def test_a_gradient_that_is_dropped_for_one_token_is_found():
+    a, b = nn.Embedding(30_000, 2), nn.Embedding(30_000, 2, padding_idx=12_345)
+    b.load_state_dict(a.state_dict())
+    example = (torch.ones(3, dtype=torch.long),)
+    report = irtest.diff(a, b, example_inputs=example, grad=True, trials=4)
+    assert 12_345 in report.witness["input"]

@@ -24,7 +24,6 @@ from irtest.frontends.torch.original import as_itself
 from irtest.frontends.torch.program import CHANGES_NOTE
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.frontends.torch.tracing import capture, twin
-from irtest.gradients.compare.sides import Refused
 from irtest.gradients.compare.weights import Weight
 from irtest.ir import Constant, Module, TensorType, Var, dims, types
 from irtest.ir.dtypes import Array, cast_floats, is_float
@@ -126,8 +125,16 @@ class TorchSource:
         try:
             results = call(*(tensors[at] for at in self._inputs))
         except Exception as error:
-            raise Refused(f"PyTorch raised {first_line(error)}") from error
+            raise CannotRun(f"PyTorch raised {first_line(error)}") from error
         return [results[at] for at in self._outputs]
+
+    def accepts(self, arrays: Sequence[Array]) -> bool:
+        """PyTorch refuses some of what its graph accepts, such as a negative token."""
+        try:
+            self.outputs(arrays, {})
+        except CannotRun:
+            return False
+        return True
 
     def outputs(self, arrays: Sequence[Array], changed: Mapping[str, Array]) -> list[Array]:
         """Those that are floats, if the weights that `changed` names had those values."""

@@ -83,7 +83,7 @@ class JointGraph:
         return {var for x in self.forward.differing for var in (x.var, *walk.free_vars(x.value))}
 
     def obligations(self) -> list[Obligation]:
-        """Both sides of each threshold. The tie is a kink, at which any convention is right.
+        """Both sides of each threshold. A tie of floats is a kink, where any convention is right.
 
         There are none if autograd computes both gradients by the very same ops.
         """
@@ -104,7 +104,8 @@ class JointGraph:
             # A select adds only the tie to what its comparison asks for.
             if x.gate.right is None and x.gate.left in comparisons and x.gate.top not in self.near:
                 return False
-            return x.side != 0 and (by_size or x.gate.top in self.graph.varying)
+            is_kink = x.side == 0 and is_float(dtype_of(x.gate.left))
+            return not is_kink and (by_size or x.gate.top in self.graph.varying)
 
         return list(filter(counts, obligations_of(self.pair)))
 

@@ -23,7 +23,7 @@ from irtest.compare.rounding.runs import PlainRun, Trial, Watch
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.rounding.tolerance import Measures
 from irtest.gradients.compare.joint import JointGraph
-from irtest.gradients.compare.sides import GradientSide, Refused
+from irtest.gradients.compare.sides import GradientSide
 from irtest.gradients.compare.weights import PairedWeights
 from irtest.gradients.vectors import joined, largest_finite, norm, parts, typical_size
 from irtest.ir.dtypes import Array, name_of
@@ -84,8 +84,9 @@ class GradientJudge:
         outputs = self._outputs(trial)
         try:
             plain = _Projection(self, trial, outputs, 1.0)
-        except Refused as error:
-            if trial.given:
+        except CannotRun as error:
+            source = self.sides[0].autograd
+            if trial.given or source is None or source.accepts(trial.arrays):
                 raise
             self.joint.show(PlainRun(self.meter, watch), trial, outputs)
             return Invalid(str(error), finite=(0.0,))

@@ -12,6 +12,7 @@ from attrs import evolve
 from irtest.base.errors import CannotRun, Error
 from irtest.base.wording import counted, listed
 from irtest.compare.inputs.planner import Planner
+from irtest.compare.inputs.sizes import starts
 from irtest.compare.models import Compared, options_for_each
 from irtest.compare.options import Options
 from irtest.compare.problem import prepare
@@ -131,7 +132,7 @@ class _Comparison:
         values = (*problem.params, *problem.miter.a.outputs)
         shapes = [types.leaves(x.type)[0].shape for x in values]
         # An exported program may refuse sizes that its graph accepts.
-        for sizes in islice(problem.space.starts(), _SIZES_TRACED):
+        for sizes in islice(starts(problem.space), _SIZES_TRACED):
             try:
                 side.as_run = side.autograd.traced(side.weights, shapes, sizes)
                 return []

@@ -31,10 +31,6 @@ if TYPE_CHECKING:
 _PER_AUTOGRAD_RUN, _PER_AUTOGRAD_OP, _PER_ELEMENT = 2_000, 50, 0.05
 
 
-class Refused(CannotRun):
-    """PyTorch does not accept an input that the graph does, such as a negative token."""
-
-
 class GradientSide:
     """`module` has one function and no calls. Gradients are those of float inputs, then weights.
 
