@@ -31,7 +31,7 @@ from irtest.ir.dtypes import Array, name_of
 _JITTER_RUNS = 12
 _CLOSE_ULPS, _AUTOGRAD_ULPS, _UNTRACED_ULPS = 8, 16, 512
 _STRAY_ULPS = 128
-_NUDGE, _FADED = 2.0**-8, 2.0**-7
+_NUDGE = 2.0**-8
 # A power of two changes no rounding. Loss scaling reaches the large ones, and depth the small.
 _SCALES = (-(2.0**10), 2.0**-10, 2.0**32, -(2.0**-32))
 _SCALED_TRIALS = 2
@@ -77,13 +77,13 @@ class GradientJudge:
         except CannotRun as error:
             return Blocked(str(error), "a")
 
-    def _outputs(self, trial: Trial) -> list[Array]:
+    def outputs(self, trial: Trial) -> list[Array]:
         return list(filter(is_float_array, self._forward.reference(trial)[1]))
 
     def _judged(self, trial: Trial, watch: Watch) -> Outcome:
-        outputs = self._outputs(trial)
+        outputs = self.outputs(trial)
         try:
-            plain = _Projection(self, trial, outputs, 1.0)
+            plain = Projection(self, trial, outputs, 1.0)
         except CannotRun as error:
             source = self.sides[0].autograd
             if trial.given or source is None or source.accepts(trial.arrays):
@@ -102,19 +102,12 @@ class GradientJudge:
         wanted = trial.given or (trial.ordinary and self._scaled_trials < _SCALED_TRIALS)
         if isinstance(outcome, Agrees) and self.by_autograd and wanted:
             for scale in (x for x in _SCALES if 1 / plain.range < abs(x) < plain.range):
-                scaled = _Projection(self, trial, outputs, scale).outcome(watch)
+                scaled = Projection(self, trial, outputs, scale).outcome(watch)
                 if isinstance(scaled, Differs):
                     return evolve(scaled, finite=finite)
                 outcome = evolve(outcome, clears=outcome.clears and scaled.clears)
             self._scaled_trials += outcome.clears
         return evolve(outcome, finite=finite)
-
-    def agrees_in(self, run: PlainRun, trial: Trial) -> bool:
-        """Whether the graphs of the gradients agree in a run that alters them."""
-        try:
-            return _Projection(self, trial, self._outputs(trial), 1.0).agrees_in(run)
-        except (RunError, CannotRun):
-            return False
 
 
 @frozen(eq=False)
@@ -140,7 +133,7 @@ def _gaps(p: Array, q: Array) -> Array:
     return np.nan_to_num(np.abs(p - q), posinf=0)
 
 
-class _Projection:
+class Projection:
     """One trial under one cotangent. All that is random follows from the seed, so it replays."""
 
     def __init__(
@@ -169,7 +162,7 @@ class _Projection:
         """`watch` sees only the points at which the gradients agree closely."""
         arrays = self.trial.arrays
         try:
-            here = self._paired(arrays, self.like, self.sides[1].gradients(arrays, self.cotangents))
+            here = self.paired(arrays, self.like, self.sides[1].gradients(arrays, self.cotangents))
         except RunError as error:
             detail = f"the gradient of b fails where that of a runs: {error}"
             return GradientsDiffer(Discrepancy(0, "fails"), Gap("gradient", "fails", detail))
@@ -189,21 +182,7 @@ class _Projection:
             self.judge.joint.show(PlainRun(self.judge.meter, watch), at, self.cotangents)
         return outcome
 
-    def agrees_in(self, run: PlainRun) -> bool:
-        joint, arrays, sizes = self.judge.joint, self.trial.arrays, self.trial.sizes
-        for forward in (joint.forward.a, joint.forward.b):
-            run.run(forward, arrays, sizes)
-        given = [*arrays, *self.cotangents]
-        a, b = (run.run(body, given, sizes) for body in (joint.backward.a, joint.backward.b))
-        point = self._paired(arrays, a, b)
-        # Where the change has saturated a layer, the gradients before it agree by vanishing.
-        usual = np.array([largest_finite(joined([x])) for x in self.like])
-        now = self._largest(point)
-        faded = (usual > _FADED * usual.max()) & (now <= _FADED**2 * now.max())
-        is_alive = now.any() and not faded.any() and np.isfinite(point.a).all()
-        return bool(is_alive) and not point.b_is_less_finite and self._is_slight(point)
-
-    def _paired(
+    def paired(
         self, arrays: Sequence[Array], of_a: Sequence[Array], of_b: Sequence[Array]
     ) -> _Gradients:
         a, b = joined(of_a), joined(of_b)
@@ -222,7 +201,7 @@ class _Projection:
                 for at, x in enumerate(here.arrays)
             ]
             try:
-                yield self._paired(
+                yield self.paired(
                     arrays, *(x.gradients(arrays, self.cotangents) for x in self.sides)
                 )
             except (RunError, CannotRun):
@@ -269,13 +248,13 @@ class _Projection:
             # With no graph to jitter, nothing tells how far extreme input moves a gradient.
             return Agrees(False), []
         exceeds, allowed = self._beyond_rounding(here, np.ones(len(here.a), bool))
-        if not exceeds.any() and self._is_slight(here):
+        if not exceeds.any() and self.is_slight(here):
             return Agrees(margin=self._margin(here, allowed)), [here]
         close, is_valid = [], np.zeros_like(exceeds)
         for there in self._beside(here, self._nudge):
             finite = np.isfinite(there.a)
             is_valid |= finite
-            close += [there] if finite.any() and self._is_slight(there) else []
+            close += [there] if finite.any() and self.is_slight(there) else []
             exceeds &= self._beyond_rounding(there, exceeds & finite)[0] | ~finite
         if (exceeds := exceeds & is_valid).any() and not self._kernels_stray():
             kind: Kind = "tolerance" if self.options.lossy else "values"
@@ -359,27 +338,27 @@ class _Projection:
             parts(beyond, self.like)[found.output].flat[found.where] = True
         return beyond
 
-    def _largest(self, point: _Gradients) -> Array:
-        """The size of each gradient of `a`."""
-        return np.array([largest_finite(part) for part in parts(point.a, self.like)])
+    def largest(self, vector: Array) -> Array:
+        """The size of each gradient in it."""
+        return np.array([largest_finite(part) for part in parts(vector, self.like)])
 
     def _for_each_element(self, numbers: Array) -> Array:
         return np.repeat(numbers, [x.size for x in self.like])
 
     def _autograd_floor(self, point: _Gradients) -> Array:
         """PyTorch's kernels may round otherwise than the graphs that are jittered."""
-        sizes = self._largest(point) * self.judge.by_autograd
+        sizes = self.largest(point.a) * self.judge.by_autograd
         if all(side.as_run for side in self.sides):
             return self._for_each_element(ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * sizes)
         # A gradient can be nothing but the rounding of others, as that of a bias before a norm is.
         sizes = np.maximum(sizes, sizes.max() / 16)
         return self._for_each_element(min(_UNTRACED_ULPS * self.eps, 1 / 16) * sizes)
 
-    def _is_slight(self, point: _Gradients) -> bool:
+    def is_slight(self, point: _Gradients) -> bool:
         """Whether the gaps are too small for a fault of 1% in any one gradient to be among them."""
         if self.options.lossy:
             return not self._beyond_tolerance(point).any()
-        floor = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * self._largest(point).max()
+        floor = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * self.largest(point.a).max()
         floor += _CLOSE_ULPS * self.grid.smallest_normal
         rows = zip(self.like, parts(point.a, self.like), parts(point.gaps, self.like), strict=True)
         for like, a, gaps in rows:

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from irtest.base.errors import CannotRun, RunError
 from irtest.compare.obligations.base import GateOutcome, clears
 from irtest.compare.obligations.sides import dtype_of
 from irtest.compare.proof.graph import Graph
@@ -18,7 +19,8 @@ from irtest.compare.rounding.outcomes import Agrees, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial, Watch
 from irtest.compare.search.exploration import Exploration
 from irtest.gradients.compare.joint import JointGraph
-from irtest.gradients.compare.judge import GradientJudge
+from irtest.gradients.compare.judge import GradientJudge, Projection
+from irtest.gradients.vectors import joined
 from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array, holds_floats, is_float
 from irtest.ir.op import Value
@@ -26,6 +28,7 @@ from irtest.ir.op import Value
 _GAINS = (4, -4, 32, -32)
 # A moved threshold cuts off only this share of its operand, so the rest of the model stays alive.
 _CUT = 0.1
+_FADED = 2.0**-7
 
 
 def clear_unreached(search: Exploration, judge: GradientJudge) -> None:
@@ -38,7 +41,7 @@ def clear_unreached(search: Exploration, judge: GradientJudge) -> None:
 
     def agrees(alter: Callable[[Watch], PlainRun], gates: list[GateOutcome]) -> bool:
         def judged(trial: Trial, watch: Watch) -> Outcome:
-            return Agrees(judge.agrees_in(alter(watch), trial))
+            return Agrees(_agree_in(alter(watch), judge, trial))
 
         altered = Exploration(judged, search.planner, gates, search.meter, search.budgets)
         return clears(altered.attempt(search.tally.kept[0]))
@@ -60,6 +63,24 @@ def clear_unreached(search: Exploration, judge: GradientJudge) -> None:
     # The first is the easiest to reach, and a real trial may still show an overflow there.
     for x in [x for x in gates if not x.required][1:]:
         x.settled = True
+
+
+def _agree_in(run: PlainRun, judge: GradientJudge, trial: Trial) -> bool:
+    forward, backward = judge.joint.forward, judge.joint.backward
+    try:
+        real = Projection(judge, trial, judge.outputs(trial), 1.0)
+        for body in (forward.a, forward.b):
+            run.run(body, trial.arrays, trial.sizes)
+        given = [*trial.arrays, *real.cotangents]
+        a, b = (run.run(body, given, trial.sizes) for body in (backward.a, backward.b))
+    except (RunError, CannotRun):
+        return False
+    point = real.paired(trial.arrays, a, b)
+    # Where the change has saturated a layer, the gradients before it agree by vanishing.
+    usual, now = real.largest(joined(real.like)), real.largest(point.a)
+    faded = (usual > _FADED * usual.max()) & (now <= _FADED**2 * now.max())
+    is_alive = now.any() and not faded.any() and np.isfinite(point.a).all()
+    return bool(is_alive) and not point.b_is_less_finite and real.is_slight(point)
 
 
 def _layers(joint: JointGraph) -> set[Var]:
