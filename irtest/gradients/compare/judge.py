@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import CannotRun, RunError
+from irtest.base.wording import listed
 from irtest.compare.problem import Problem
-from irtest.compare.proof.graph import Pair
 from irtest.compare.report import Gap
 from irtest.compare.report import Problem as Kind
 from irtest.compare.rounding.distances import Discrepancy, describe, finite_share
@@ -19,16 +19,17 @@ from irtest.compare.rounding.mismatches import Mismatch
 from irtest.compare.rounding.noise import ulps_on
 from irtest.compare.rounding.oracle import grid_of, is_float_array
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
-from irtest.compare.rounding.runs import Trial, Watch
+from irtest.compare.rounding.runs import PlainRun, Trial, Watch
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.rounding.tolerance import Measures
+from irtest.gradients.compare.joint import JointGraph
 from irtest.gradients.compare.sides import GradientSide
 from irtest.gradients.compare.weights import PairedWeights
-from irtest.gradients.vectors import joined, largest_finite, parts, typical_size
+from irtest.gradients.vectors import joined, largest_finite, norm, parts, typical_size
 from irtest.ir.dtypes import Array, name_of
 
 _JITTER_RUNS = 12
-_CLOSE_ULPS, _AUTOGRAD_ULPS, _UNMEASURED_ULPS = 8, 16, 512
+_CLOSE_ULPS, _AUTOGRAD_ULPS, _UNTRACED_ULPS = 8, 16, 512
 _STRAY_ULPS = 128
 _NUDGE = 2.0**-8
 # A power of two changes no rounding. Loss scaling reaches the large ones, and depth the small.
@@ -50,16 +51,16 @@ class GradientJudge:
     def __init__(
         self,
         problem: Problem,
-        pair: Pair,
+        joint: JointGraph,
         sides: tuple[GradientSide, GradientSide],
         weights: PairedWeights,
         names: Sequence[str],
     ) -> None:
-        self.problem, self.pair, self.sides = problem, pair, sides
-        self.weights, self.names = weights, names
+        self.problem, self.joint, self.sides = problem, joint, sides
+        self.weights, self.names, self.meter = weights, names, sides[0].meter
         self.by_autograd = any(side.autograd for side in sides)
         self.b_is_more_finite = False
-        self._forward = Judge(pair, sides[0].meter)
+        self._forward = Judge(joint.forward, self.meter)
         self._scaled_trials = 0
 
     def __call__(self, trial: Trial, watch: Watch) -> Outcome:
@@ -68,29 +69,40 @@ class GradientJudge:
         if trial.near_float_limits:
             return Invalid("near the ends of the float range, any formula may overflow")
         try:
-            inputs, outputs = self._forward.reference(trial, watch)
-            if watch:
-                self._forward.candidate(trial, inputs, watch)
-            return self._judged(trial, list(filter(is_float_array, outputs)))
+            return self._judged(trial, watch)
         except RunError as error:
+            # Where `a` has no answer, a threshold that it has passed needs no other trial.
+            self._forward(trial, watch)
             return Invalid(str(error), error.at)
         except CannotRun as error:
             return Blocked(str(error), "a")
 
-    def _judged(self, trial: Trial, outputs: Sequence[Array]) -> Outcome:
-        plain = _Projection(self, trial, outputs, 1.0)
+    def outputs(self, trial: Trial) -> list[Array]:
+        return list(filter(is_float_array, self._forward.reference(trial)[1]))
+
+    def _judged(self, trial: Trial, watch: Watch) -> Outcome:
+        outputs = self.outputs(trial)
+        try:
+            plain = Projection(self, trial, outputs, 1.0)
+        except CannotRun as error:
+            source = self.sides[0].autograd
+            if trial.given or source is None or source.accepts(trial.arrays):
+                raise
+            self.joint.show(PlainRun(self.meter, watch), trial, outputs)
+            return Invalid(str(error), finite=(0.0,))
         # Where some outputs are NaN, a share of a half turns the planner to the ops' domains.
         shares = [finite_share(y, False) for y in outputs]
         factor = 1.0 if plain.all_finite else 0.5 * any(shares)
         finite = tuple(factor * finite_share(x, False) for x in plain.like)
         if not any(finite):
+            self.joint.show(PlainRun(self.meter, watch), trial, plain.cotangents)
             return Invalid("the gradient of a is not finite", finite=finite)
-        outcome = plain.outcome()
+        outcome = plain.outcome(watch)
         # The ops' rules are linear in the cotangent, but a custom backward need not be.
         wanted = trial.given or (trial.ordinary and self._scaled_trials < _SCALED_TRIALS)
         if isinstance(outcome, Agrees) and self.by_autograd and wanted:
             for scale in (x for x in _SCALES if 1 / plain.range < abs(x) < plain.range):
-                scaled = _Projection(self, trial, outputs, scale).outcome()
+                scaled = Projection(self, trial, outputs, scale).outcome(watch)
                 if isinstance(scaled, Differs):
                     return evolve(scaled, finite=finite)
                 outcome = evolve(outcome, clears=outcome.clears and scaled.clears)
@@ -110,10 +122,18 @@ class _Gradients:
 
     @cached_property
     def gaps(self) -> Array:
-        return np.nan_to_num(np.abs(self.a - self.b), posinf=0)
+        return _gaps(self.a, self.b)
+
+    @property
+    def b_is_less_finite(self) -> bool:
+        return bool((np.isfinite(self.a) > np.isfinite(self.b)).any())
 
 
-class _Projection:
+def _gaps(p: Array, q: Array) -> Array:
+    return np.nan_to_num(np.abs(p - q), posinf=0)
+
+
+class Projection:
     """One trial under one cotangent. All that is random follows from the seed, so it replays."""
 
     def __init__(
@@ -138,23 +158,34 @@ class _Projection:
     def _random(self, least: float, like: Array) -> Array:
         return self._rng.uniform(least, 1, like.shape) * self._rng.choice([-1, 1], like.shape)
 
-    def outcome(self) -> Agrees | Differs:
+    def outcome(self, watch: Watch) -> Agrees | Differs:
+        """`watch` sees only the points at which the gradients agree closely."""
+        arrays = self.trial.arrays
         try:
-            here = self._against_b(self.trial.arrays, self.like)
+            here = self.paired(arrays, self.like, self.sides[1].gradients(arrays, self.cotangents))
         except RunError as error:
             detail = f"the gradient of b fails where that of a runs: {error}"
             return GradientsDiffer(Discrepancy(0, "fails"), Gap("gradient", "fails", detail))
         if self.all_finite and self.trial.ordinary and self.scale == 1:
             self.judge.b_is_more_finite |= bool((np.isfinite(here.b) > np.isfinite(here.a)).any())
         if (lost := self._lost_finiteness(here)).any():
-            b = self.sides[1]
-            culprit = b.first_nonfinite(here.arrays, self.cotangents) if b.backward else []
+            culprit = self.sides[1].first_nonfinite(here.arrays, self.cotangents)
             found = self._differs("nonfinite", here, lost, np.zeros(len(lost)))
             return evolve(found, culprit=culprit)
-        return self._of_values(here)
+        outcome, close = self._of_values(here)
+        if close and self.judge.weights.tied[0].any() and self.scale == 1:
+            outcome = self._after_a_step(close[0]) or outcome
+        # Beside outputs that are not finite, a NaN in `b` has not been judged, and shows nothing.
+        judged = (x for x in close if self.all_finite or not x.b_is_less_finite)
+        for point in judged if watch else ():
+            at = evolve(self.trial, arrays=tuple(point.arrays))
+            self.judge.joint.show(PlainRun(self.judge.meter, watch), at, self.cotangents)
+        return outcome
 
-    def _against_b(self, arrays: Sequence[Array], of_a: Sequence[Array]) -> _Gradients:
-        a, b = joined(of_a), joined(self.sides[1].gradients(arrays, self.cotangents))
+    def paired(
+        self, arrays: Sequence[Array], of_a: Sequence[Array], of_b: Sequence[Array]
+    ) -> _Gradients:
+        a, b = joined(of_a), joined(of_b)
         order = self.judge.weights.order(a, b)
         return _Gradients(arrays, a, b[order], order)
 
@@ -170,7 +201,9 @@ class _Projection:
                 for at, x in enumerate(here.arrays)
             ]
             try:
-                yield self._against_b(arrays, self.sides[0].gradients(arrays, self.cotangents))
+                yield self.paired(
+                    arrays, *(x.gradients(arrays, self.cotangents) for x in self.sides)
+                )
             except (RunError, CannotRun):
                 yield evolve(here, a=here.a * np.nan, b=here.a * np.nan)
 
@@ -206,30 +239,62 @@ class _Projection:
             lasts &= np.abs(near_p - a) <= np.maximum(np.abs(p.a - a), np.abs(q.a - a)) / 4 + slack
         return lost & lasts
 
-    def _of_values(self, here: _Gradients) -> Agrees | Differs:
-        """A gap is a fault if rounding cannot explain it here, nor on either side of here."""
+    def _of_values(self, here: _Gradients) -> tuple[Agrees | Differs, list[_Gradients]]:
+        """A gap is a fault if rounding cannot explain it here, nor on either side of here.
+
+        The points that come with the outcome are those at which no fault could hide.
+        """
         if not self.trial.ordinary and not any(side.backward for side in self.sides):
-            # With no rules to jitter, nothing tells how far extreme input moves a gradient.
-            return Agrees(self._is_slight(here))
+            # With no graph to jitter, nothing tells how far extreme input moves a gradient.
+            return Agrees(False), []
         exceeds, allowed = self._beyond_rounding(here, np.ones(len(here.a), bool))
-        if not exceeds.any() and self._is_slight(here):
-            return Agrees(margin=self._margin(here, allowed))
-        clears, is_valid = False, np.zeros_like(exceeds)
+        if not exceeds.any() and self.is_slight(here):
+            return Agrees(margin=self._margin(here, allowed)), [here]
+        close, is_valid = [], np.zeros_like(exceeds)
         for there in self._beside(here, self._nudge):
             finite = np.isfinite(there.a)
             is_valid |= finite
-            clears |= bool(finite.any()) and self._is_slight(there)
+            close += [there] if finite.any() and self.is_slight(there) else []
             exceeds &= self._beyond_rounding(there, exceeds & finite)[0] | ~finite
         if (exceeds := exceeds & is_valid).any() and not self._kernels_stray():
             kind: Kind = "tolerance" if self.options.lossy else "values"
-            return self._differs(kind, here, exceeds, allowed)
-        return Agrees(clears)
+            return self._differs(kind, here, exceeds, allowed), []
+        return Agrees(bool(close)), close
+
+    def _after_a_step(self, point: _Gradients) -> Agrees | Differs | None:
+        """Weights with equal values are paired by their gradients, so a swap has to show here.
+
+        Each side trains those weights for one step, and the outputs must still agree.
+        """
+        weights, before, after = self.judge.weights, [], []
+        for at, gradient in enumerate((point.a, point.b[np.argsort(point.order)])):
+            source = self.sides[at].autograd
+            assert source is not None
+            before.append(joined(source.outputs(point.arrays, {})))
+            after.append(joined(source.outputs(point.arrays, weights.stepped(at, gradient))))
+        if len({len(y) for y in (*before, *after)}) > 1:
+            return None
+        vectors = after[0] - after[1], after[0] - before[0], before[0] - before[1], before[0]
+        gap, effect, usual, size = (norm(x[np.isfinite(x)]) for x in vectors)
+        allowed = 16 * usual + 4 * self.eps * size + max(2.0**-10, 4 * self.eps) * effect
+        if gap <= allowed:
+            return None
+        if gap <= 4 * allowed or not self.trial.ordinary or self.options.lossy:
+            return Agrees(False)
+        detail = (
+            "weights with equal values get each other's gradients: a step that moves the "
+            f"outputs by {effect:.2g} leaves them {gap:.2g} apart"
+        )
+        names = listed([weight.name for weight in weights.a[weights.whole :]], 4)
+        return GradientsDiffer(
+            Discrepancy(0, "values"), Gap(f"gradient of {names}", "values", detail)
+        )
 
     def _kernels_stray(self) -> bool:
         """On extreme input a kernel of PyTorch may lose digits forwards, as the graph does not."""
         sources = [x.autograd for x in self.sides if x.autograd and not self.trial.ordinary]
         y = joined(self.outputs)
-        errors = (largest_finite(joined(x.outputs(self.trial.arrays)) - y) for x in sources)
+        errors = (largest_finite(joined(x.outputs(self.trial.arrays, {})) - y) for x in sources)
         return any(error > _STRAY_ULPS * self.eps * largest_finite(y) for error in errors)
 
     def _beyond_rounding(self, point: _Gradients, among: Array) -> tuple[Array, Array]:
@@ -242,18 +307,17 @@ class _Projection:
         fixed = close + self._autograd_floor(point)
         if not (among := among & (gaps > fixed)).any():
             return among, fixed
-        sides = zip(
-            self.sides, (np.arange(len(gaps)), point.order), (point.a, point.b), strict=True
-        )
-        ruled = [(side, order, declared) for side, order, declared in sides if side.backward]
-        spreads = [Spread(x.exact(point.arrays, self.cotangents)[order]) for x, order, _ in ruled]
-        for spread, (side, _, declared) in zip(spreads, ruled, strict=True):
-            if len(ruled) == 2 and not side.autograd:
-                fixed = fixed + 2 * np.nan_to_num(np.abs(spread.centre - declared), posinf=0)
-        fixed = fixed + self._unmeasured_floor(point, spreads)
+        given = point.arrays, self.cotangents
+        orders = zip(self.sides, (np.arange(len(gaps)), point.order), strict=True)
+        graphs = {side: order for side, order in orders if side.backward}
+        spreads = [Spread(side.exact(*given)[order]) for side, order in graphs.items()]
+        for side, spread in zip(graphs, spreads, strict=True):
+            if not side.autograd:
+                declared = point.a if side is self.sides[0] else point.b
+                fixed = fixed + 2 * _gaps(spread.centre, declared)
 
         def run(number: int) -> list[Array | None]:
-            moved = [(x.jittered(point.arrays, self.cotangents, number), at) for x, at, _ in ruled]
+            moved = ((side.jittered(*given, number), order) for side, order in graphs.items())
             return [None if vector is None else vector[order] for vector, order in moved]
 
         def allowed() -> Array:
@@ -274,35 +338,27 @@ class _Projection:
             parts(beyond, self.like)[found.output].flat[found.where] = True
         return beyond
 
-    def _largest(self, point: _Gradients) -> Array:
-        """The size of each gradient of `a`."""
-        return np.array([largest_finite(part) for part in parts(point.a, self.like)])
+    def largest(self, vector: Array) -> Array:
+        """The size of each gradient in it."""
+        return np.array([largest_finite(part) for part in parts(vector, self.like)])
 
     def _for_each_element(self, numbers: Array) -> Array:
         return np.repeat(numbers, [x.size for x in self.like])
 
     def _autograd_floor(self, point: _Gradients) -> Array:
-        """Autograd's formulas are not the rules that are jittered, and may round otherwise."""
-        ulps = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.judge.by_autograd
-        return self._for_each_element(ulps * self.eps * self._largest(point))
-
-    def _unmeasured_floor(self, point: _Gradients, spreads: Sequence[Spread]) -> Array:
-        """For the gradients that only autograd has, such as one straight through a rounding."""
-        if not self.judge.by_autograd:
-            return np.zeros(len(point.a))
-        measured = np.full(len(self.like), len(spreads) == 2)
-        for spread in spreads:
-            measured &= [part.any() for part in parts(spread.centre, self.like)]
-        sizes = self._largest(point)
+        """PyTorch's kernels may round otherwise than the graphs that are jittered."""
+        sizes = self.largest(point.a) * self.judge.by_autograd
+        if all(side.as_run for side in self.sides):
+            return self._for_each_element(ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * sizes)
         # A gradient can be nothing but the rounding of others, as that of a bias before a norm is.
-        floors = min(_UNMEASURED_ULPS * self.eps, 1 / 16) * np.maximum(sizes, sizes.max() / 16)
-        return self._for_each_element(floors * ~measured)
+        sizes = np.maximum(sizes, sizes.max() / 16)
+        return self._for_each_element(min(_UNTRACED_ULPS * self.eps, 1 / 16) * sizes)
 
-    def _is_slight(self, point: _Gradients) -> bool:
+    def is_slight(self, point: _Gradients) -> bool:
         """Whether the gaps are too small for a fault of 1% in any one gradient to be among them."""
         if self.options.lossy:
             return not self._beyond_tolerance(point).any()
-        floor = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * self._largest(point).max()
+        floor = ulps_on(self.grid, _AUTOGRAD_ULPS) * self.eps * self.largest(point.a).max()
         floor += _CLOSE_ULPS * self.grid.smallest_normal
         rows = zip(self.like, parts(point.a, self.like), parts(point.gaps, self.like), strict=True)
         for like, a, gaps in rows:
