@@ -187,9 +187,9 @@ def _altered(call: Call, twin: Call) -> dict[str, Call | None]:
         keys = own.values.keys() | other.values.keys()
     for key in sorted(key for key in keys if own.values.get(key) != other.values.get(key)):
         # A table that fits no other, or one of links, would make a call that is not safe to run.
-        p, q = (x.values.get(key, ()) for x in (own, other))
+        x, y = own.values.get(key, ()), other.values.get(key, ())
         is_table = key in {*own.tables, *other.tables}
-        is_unsafe = is_table and (len(p) != len(q) or isinstance(p[0], int))
+        is_unsafe = is_table and (len(x) != len(y) or isinstance(x[0], int))
         found[key] = None if is_unsafe else with_attribute_of(twin, key, call)
     return found
 
