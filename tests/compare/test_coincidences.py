@@ -130,3 +130,15 @@ def test_a_callable_must_know_every_class(lost):
 )
 def test_a_callable_must_add_every_term(total, expected):
     assert answer(irtest.diff(graph("x: f32[400000]", "reduce_sum(x, [0])"), total)) == expected
+
+
+def test_a_stop_that_is_ignored_on_the_first_trip():
+    def decoding(goes_on):
+        body = [
+            "stop = less(absolute(subtract(s, 6.3)), 0.01)",
+            f"return {goes_on}, multiply(s, 1.001)",
+        ]
+        return ["def body(trip, s):", *(f"    {x}" for x in body), "loop(body, 9, True, x)"]
+
+    a, b = decoding("logical_not(stop)"), decoding("logical_or(logical_not(stop), less(trip, 1))")
+    assert answer(compare("x: f32", a, b)) == WITNESS

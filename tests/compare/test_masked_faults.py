@@ -181,3 +181,19 @@ def test_a_counter_in_a_loop_is_brought_past_its_limit():
         ]
 
     assert answer(compare("x: f32[t]", quiet_for(90), quiet_for(91))) == WITNESS
+
+
+@pytest.mark.parametrize(("expert", "expected"), [(11, WITNESS), (slice(0), TESTED)])
+def test_an_expert_that_is_seldom_chosen_is_reached(expert, expected):
+    router, experts = RNG.standard_normal((8, 16), np.float32), RNG.standard_normal((16, 8))
+    bias = changed(np.zeros(16, np.float32), 11, -5)
+
+    def mixture(table):
+        def body(op, x):
+            chosen = op.argmax(op.add(op.matmul(op.tanh(x), router * 4), bias), axis=1)
+            return op.cast(op.gather(table, chosen), dtype="float32")
+
+        return model("float32", [1, 8], body)
+
+    half = changed(experts, expert, 0).astype(np.float16)
+    assert answer(irtest.diff(mixture(np.float32(experts)), mixture(half), atol=0.01)) == expected

@@ -113,6 +113,8 @@ class GateOutcome(Obligation):
         gate = self.gate
         if gate.at is not gate.top and bounds.is_dead(gate.at, gate.top):
             return True
+        if gate.unless is not None and bounds.of(gate.unless, gate.top).low.min() > 0:
+            return True
         right = Constant(np.array(0.5)) if gate.right is None else gate.right
         p, q = (bounds.of(atom, gate.top) for atom in (gate.left, right))
         if self.side:

@@ -28,6 +28,7 @@ _MOST_PAIRS = 12
 def of_coincidences(sides: Sides, listed: Sequence[Obligation]) -> Iterator[Obligation]:
     varying = sides.pair.graph.varying
     gates = [x for x in listed if isinstance(x, GateOutcome) and x.gate.at in varying]
+    gates = [x for x in gates if x.gate.unless is None]
     own = [x for x in gates if sides.is_own(x.gate.at)]
     # A tie between floats is too narrow to let anything through, unless `equal` asks for it.
     letting = [x for x in gates if not isinstance(x, Tie) or x.required]

@@ -13,7 +13,7 @@ from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Lead, Obligation, Tie
 from irtest.compare.obligations.leads import at_multiples, long_inputs
-from irtest.compare.obligations.rankings import is_ranking, winning
+from irtest.compare.obligations.rankings import ranking_behind, winning
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.proof.graph import is_infinite
 from irtest.compare.rounding.outcomes import Invalid
@@ -71,6 +71,10 @@ class Gates:
         elif op in _JOINS and all(map(self._is_truth, call.operands[: _JOINS[op]])):
             # Each part may have held on some trial, and the whole on none.
             yield from self._of_condition(self.var, known_to_differ)
+            # One part alone must also decide the whole, unless it implies the other.
+            if _JOINS[op] == 2 and self.sides.is_own(self.var) and not self.by_size:
+                for p, q in (call.operands, call.operands[::-1]):
+                    yield self.outcome("", self.gate(p, None, q), 1, required=False)
         if (op is ops.arange or op is ops.cast) and dtype in NARROW_LIMITS:
             yield from self._of_narrowing(call, NARROW_LIMITS[dtype])
 
@@ -85,7 +89,7 @@ class Gates:
         elif is_integer(dtype_of(first)) and self.sides.is_own(self.var):
             yield self.outcome(words, self.gate(first, Constant(np.array(limit))), 1)
             yield Lead(propose=long_inputs)
-            if is_ranking(ranking := self.sides.exprs.get(first)):
+            if ranking := ranking_behind(self.sides, first):
                 yield Lead(propose=partial(winning, ranking, limit + 1))
 
     def _of_condition(self, condition: Var, known_to_differ: bool) -> Iterator[Obligation]:
@@ -108,7 +112,10 @@ class Gates:
             sides = [1] if self.by_size and threshold.number >= 0 else []
         for side in sides:
             yield self.outcome(f"no operand was {_SIDES[side]} {number}", gate, side, excuse)
-        if threshold.jumps and not (threshold.repeats and at is not None):
+        if call.op is ops.equal and any(ranking_behind(self.sides, x) for x in call.operands):
+            # As a condition, it is climbed by the scores, and not by the distance between classes.
+            yield self.outcome(f"class {number} never won", self.gate(self.var), 1, excuse)
+        elif threshold.jumps and not (threshold.repeats and at is not None):
             words, required = f"no operand was at {number}", exact or call.op is ops.equal
             yield self.tie(words, gate, 0, excuse, exact=exact, required=required)
         elif not threshold.repeats and self.sides.is_own(self.var) and not self.by_size:

@@ -19,8 +19,8 @@ from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.climbing import Score
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Call, Constant, Var
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir import Atom, Call, Constant, TupleItem, Var, walk
+from irtest.ir.dtypes import Array, is_float, is_integer
 
 _AIMED_AT = 3
 _SIGNS = {ops.argmax: 1, ops.argmin: -1, ops.top_k: 1, ops.reduce_max: 1, ops.reduce_min: -1}
@@ -46,6 +46,16 @@ def is_ranking(expr: object) -> TypeGuard[Call]:
     x, last = expr.operands[0], expr.operands[-1]
     has_axes = "axis" in expr.attrs or isinstance(last, Constant)
     return has_axes and isinstance(x, Var) and is_float(dtype_of(x))
+
+
+def ranking_behind(sides: Sides, atom: Atom) -> Call | None:
+    """The ranking whose winners `atom` holds, reshaped or cast."""
+    expr = sides.exprs.get(atom)
+    while isinstance(expr, Var | TupleItem) or getattr(expr, "op", None) in (ops.reshape, ops.cast):
+        expr = sides.exprs.get(expr if isinstance(expr, Var) else walk.operands_of(expr)[0])  # type: ignore[arg-type]
+    return (
+        expr if is_ranking(expr) and "axis" in expr.attrs and is_integer(dtype_of(atom)) else None
+    )
 
 
 def _contests(call: Call, array: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
 from irtest.compare.inputs.hints import odd_rows
 from irtest.compare.obligations.base import GateOutcome, Obligation, Read, clears
+from irtest.compare.obligations.rankings import ranking_behind, winning
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.distances import is_numeric
@@ -47,7 +49,7 @@ def of_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligatio
             if (twin.op, twin.attrs, twin.operands[1]) == (call.op, call.attrs, indices):
                 same = _same_rows(table, twin.operands[0], call.attrs.get("axis", 0), len(lengths))
                 missing[tuple(map(slice, same.shape))] &= ~same
-        yield Rows(name, "", Gate(var, top, indices), missing, watched=[var])
+        yield _rows(sides, Gate(var, top, indices), missing)
 
 
 def _is_own_table(sides: Sides, table: Atom) -> bool:
@@ -67,7 +69,7 @@ def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Ob
     along_one = isinstance(axes, Constant) and axes.data.size == 1
     if is_own and along_one and isinstance(table, Constant) and isinstance(axes, Constant):
         missing = np.ones(table.data.shape[axes.data.item()], bool)
-        yield Rows(sides.name(var), "", Gate(var, top, starts), missing, watched=[var])
+        yield _rows(sides, Gate(var, top, starts), missing)
 
 
 def of_odd_rows(sides: Sides) -> Iterator[Obligation]:
@@ -78,8 +80,7 @@ def of_odd_rows(sides: Sides) -> Iterator[Obligation]:
         missing = np.zeros(len(q), bool)
         missing[min(alike, key=len, default=[])[:_MOST_ODD]] = True
         if missing.any():
-            gate = Gate(var, var, call.operands[1])
-            yield Rows(sides.name(var), "", gate, missing, watched=[var])
+            yield _rows(sides, Gate(var, var, call.operands[1]), missing)
 
 
 def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:
@@ -93,6 +94,11 @@ def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Ca
                 if data.shape == shape and data.size and is_numeric(data):
                     found.append((var, call, np.moveaxis(data, call.attrs["axis"], 0)))
     return found
+
+
+def _rows(sides: Sides, gate: Gate, missing: Array) -> Rows:
+    router = ranking_behind(sides, gate.left)
+    return Rows(sides.name(gate.at), "", gate, missing, router, watched=[gate.at])
 
 
 def _same_rows(table: Atom, twin: Atom, axis: int, rank: int) -> Array:
@@ -113,6 +119,8 @@ class Rows(Obligation):
     gate: Gate
     """Its left is the indices."""
     missing: Array
+    router: Call | None
+    """The ranking that picks the rows, as it does the experts of a mixture."""
 
     def look(self, var: Var, read: Read) -> Any:
         return read(self.gate.left)
@@ -137,7 +145,11 @@ class Rows(Obligation):
             if param in sources and solver.start.arrays[at].dtype.kind in "iu":
                 for start in solver.roomy(at, int(self.missing.sum())):
                     yield from self._swept(solver, start, at)
-        if self.missing.any() and self.missing.ndim == 1:
+        if self.router is not None:
+            rows = (row for row in range(len(self.missing)) if self.missing[row].any())
+            for row in takewhile(solver.meter.allowing(solver.budgets.climbing), rows):
+                yield from winning(self.router, row, solver)
+        elif self.missing.any() and self.missing.ndim == 1:
             last = Constant(np.array(np.flatnonzero(self.missing)[-1]))
             yield from solver.outcome(evolve(self.gate, right=last), 0)
 

@@ -36,15 +36,19 @@ class Gate:
     left: Atom
     right: Atom | None = None
     """The threshold. Without one, `left` is a condition, and "above" means that it holds."""
+    unless: Atom | None = None
+    """Another condition, which has to fail where `left` holds."""
 
     @property
     def ends(self) -> list[Atom]:
-        return [self.left] if self.right is None else [self.left, self.right]
+        return [x for x in (self.left, self.right, self.unless) if x is not None]
 
     def places(self, side: int, values: Sequence[Value]) -> Array:
         """Where the `values` of its ends are below it (-1), at it (0) or above it (1)."""
-        margins = np.where(values[0], 1, -1) if self.right is None else margin(*values)
-        return np.asarray(np.sign(margins) == side)
+        if self.right is not None:
+            return np.asarray(np.sign(margin(*values)) == side)
+        holds = values[0] if self.unless is None else values[0] & ~values[1]
+        return np.asarray(np.where(holds, 1, -1) == side)
 
 
 def aligned(places: Array, other: Array) -> Array:
@@ -93,7 +97,8 @@ class Gauge:
 
         def note(read: Callable[[Atom], Value]) -> None:
             if gate.right is None:
-                found.append(run.distances(gate.left, read(gate.left)))
+                holds, *fails = (run.distances(atom, read(atom)) for atom in gate.ends)
+                found.append(np.minimum(holds, -fails[0]) if fails else holds)
             else:
                 found.append(margin(*(values := list(map(read, gate.ends)))))
                 run.comparisons[:] = [Comparison(gate.ends, values, found[-1])]
@@ -130,6 +135,8 @@ class _Distances(PlainRun):
             return result
         if op is ops.argmax:
             self._scores[var] = np.moveaxis(operands[0], call.attrs["axis"], -1)
+        elif op in (ops.reshape, ops.cast) and call.operands[0] in self._scores:
+            self._scores[var] = self._scores[call.operands[0]]
         elif result.dtype == bool and op.thresholds:
             gaps = self._gaps(call, operands)
             self.comparisons.append(Comparison(call.operands, operands, gaps))
