@@ -142,3 +142,10 @@ def test_a_stop_that_is_ignored_on_the_first_trip():
 
     a, b = decoding("logical_not(stop)"), decoding("logical_or(logical_not(stop), less(trip, 1))")
     assert answer(compare("x: f32", a, b)) == WITNESS
+
+
+def test_two_masks_that_positions_decide_need_not_meet():
+    lines = [LENGTH, "at = arange(0, n, 1)", "d = subtract(reshape(at, [-1, 1]), at)"]
+    a = [*lines, "where(logical_or(less(d, 0), greater(d, 15)), 0.0, x)"]
+    b = [*lines, "where(greater(d, 15), 0.0, where(less(d, 0), 0.0, x))"]
+    assert answer(compare("x: f32[len]", a, b)) == TESTED

@@ -27,8 +27,8 @@ _MOST_PAIRS = 12
 
 def of_coincidences(sides: Sides, listed: Sequence[Obligation]) -> Iterator[Obligation]:
     varying = sides.pair.graph.varying
-    gates = [x for x in listed if isinstance(x, GateOutcome) and x.gate.at in varying]
-    gates = [x for x in gates if x.gate.unless is None]
+    gates = [x for x in listed if isinstance(x, GateOutcome) and x.gate.unless is None]
+    gates = [x for x in gates if x.gate.at in varying and not varying.isdisjoint(x.gate.ends)]
     own = [x for x in gates if sides.is_own(x.gate.at)]
     # A tie between floats is too narrow to let anything through, unless `equal` asks for it.
     letting = [x for x in gates if not isinstance(x, Tie) or x.required]
@@ -64,9 +64,7 @@ class Coincidences(Obligation):
                 yield trial
                 if not self.sought:
                     break
-            # Gates that share an input may exclude each other. Others cannot.
-            inputs = (solver.graph.sources(x.gate.ends) for x in (first, second))
-            if self.sought and set(solver.graph.params).intersection(*inputs) == set():
+            if self.sought and _are_independent(solver.graph, first, second):
                 self.op, self.required = first.op, True
                 self.unreached = f"no trial had a rare outcome of it where {second.op} had one"
                 return
@@ -93,6 +91,13 @@ def _is_condition(outcome: GateOutcome) -> bool:
 def _feeds(graph: Graph, first: GateOutcome, second: GateOutcome) -> bool:
     """Then the one has a say in the other, and they need not meet."""
     return first.gate.left is second.gate.left or first.gate.at in graph.sources(second.gate.ends)
+
+
+def _are_independent(graph: Graph, first: GateOutcome, second: GateOutcome) -> bool:
+    """Gates that share an input, or that both rest on positions, may exclude each other."""
+    p, q = (graph.sources(x.gate.ends) for x in (first, second))
+    shares_input = not (p & q).isdisjoint(graph.params)
+    return not shares_input and (graph.sized.isdisjoint(p) or graph.sized.isdisjoint(q))
 
 
 def _start(solver: Solver, outcome: GateOutcome) -> Trial:
