@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -27,9 +28,10 @@ from irtest.ir import (
     TupleItem,
     Var,
     dims,
+    types,
     walk,
 )
-from irtest.ir.dtypes import float_format, holds_floats, integer_range, is_float, is_integer
+from irtest.ir.dtypes import Array, float_format, holds_floats, integer_range, is_float, is_integer
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.signatures import tensor_type
 from irtest.ops import bounds
@@ -113,9 +115,8 @@ class ValueBounds:
         elif is_float(type_.dtype) and not self.nonfinite:
             least, most = -float_format(type_.dtype).largest, float_format(type_.dtype).largest
         shape = None if type_.shape is None else tuple(self._span(dim)[1] for dim in type_.shape)
-        return Bounds(
-            np.clip(low, least, most), np.clip(high, least, most), whole, found.norm, shape
-        )
+        low, high = np.clip(low, least, most), np.clip(high, least, most)
+        return Bounds(low, high, whole, found.norm, shape, total=found.total)
 
     def _bind(self, binding: Binding) -> None:
         var, expr = binding.var, binding.value
@@ -153,8 +154,11 @@ class ValueBounds:
         if op is ops.shape_of:
             return Bounds(0, max(operands[0].shape or (bounds.LARGEST,)))
         if op is ops.top_k:
-            indices = Bounds(0, operands[0].count([call.attrs["axis"]]) - 1)
-            self._fields[var] = [bounds.hull(operands[0]), indices]
+            self._fields[var] = _best_few(*operands, **call.attrs)
+        if self._peak_axes(call) is not None:
+            return Bounds(operands[0].low.min() - operands[0].high.max(), 0)
+        if op is ops.exp and operands[0].is_last(self._peak_axes(self._call_of(call.operands[0]))):
+            return Bounds(0, 1, total=(1, math.inf))
         if (divisor := self._divisor(call)) is not None and is_integer(tensor_type(var).dtype):
             return bounds.remainder(op, operands[0], self._atom(divisor))
         rule = op.bounds or (bounds.moved if op.role is Role.MOVES else None)
@@ -167,14 +171,27 @@ class ValueBounds:
         low, high = np.maximum(found.low, -length), np.minimum(found.high, length)
         return evolve(found, low=low, high=high, norm=length)
 
+    def _call_of(self, atom: Atom) -> Call | None:
+        expr = self._exprs.get(atom) if isinstance(atom, Var) else None
+        return expr if isinstance(expr, Call) else None
+
+    def _peak_axes(self, call: Call | None) -> Array | None:
+        """The axes of x less its maximum along those, with which a softmax is spelled out."""
+        peak = self._call_of(call.operands[1]) if call and call.op is ops.subtract else None
+        if not call or not peak or peak.op is not ops.reduce_max or not peak.attrs["keepdims"]:
+            return None
+        x, axes = peak.operands
+        is_of_x = x is call.operands[0] and is_float(types.leaves(x.type)[0].dtype)
+        return self._atom(axes).data if is_of_x else None
+
     def _divisor(self, call: Call) -> Atom | None:
         """The k of a remainder that is spelled out: x less k times its quotient by k."""
-        product = self._exprs.get(call.operands[1]) if call.op is ops.subtract else None  # type: ignore[arg-type]
-        if isinstance(product, Call) and product.op is ops.multiply:
+        product = self._call_of(call.operands[1]) if call.op is ops.subtract else None
+        if product and product.op is ops.multiply:
             for quotient, k in (product.operands, product.operands[::-1]):
-                inner = self._exprs.get(quotient) if isinstance(quotient, Var) else None
-                divides = isinstance(inner, Call) and inner.op in (ops.divide, ops.floor_divide)
-                if divides and walk.operands_of(inner) == (call.operands[0], k):  # type: ignore[arg-type]
+                inner = self._call_of(quotient)
+                divides = inner and inner.op in (ops.divide, ops.floor_divide)
+                if inner and divides and inner.operands == (call.operands[0], k):
                     return k
         return None
 
@@ -189,8 +206,8 @@ class ValueBounds:
 
     def _covers(self, atom: Atom, x: Atom, power: float) -> float | None:
         """An n such that `atom ** (1 / power)` is at least the length of a row of x over n."""
-        call = self._exprs.get(atom) if isinstance(atom, Var) else None
-        if not isinstance(call, Call) or isinstance(call.operands[0], TupleExpr):
+        call = self._call_of(atom)
+        if call is None or isinstance(call.operands[0], TupleExpr):
             return None
         op, first, last = call.op, call.operands[0], self._atom(call.operands[-1])
         exponents = {ops.sqrt: 0.5, ops.reciprocal: -1.0}
@@ -213,12 +230,20 @@ class ValueBounds:
         return math.sqrt(self._atom(x).count(axes)) if op is ops.reduce_mean else 1.0
 
     def _squares(self, atom: Atom, x: Atom) -> bool:
-        call = self._exprs.get(atom) if isinstance(atom, Var) else None
-        if not isinstance(call, Call) or call.operands[0] is not x:
+        call = self._call_of(atom)
+        if call is None or call.operands[0] is not x:
             return False
         other = call.operands[-1]
         is_two = isinstance(other, Constant) and bool((other.data == 2).all())
         return (call.op is ops.multiply and other is x) or (call.op is ops.power and is_two)
+
+
+def _best_few(x: Bounds, k: Bounds, *, axis: int, largest: bool, **attrs: Any) -> list[Bounds]:
+    """The values and the indices of a `top_k`. The largest of a row is at least its mean."""
+    values, count = bounds.hull(x), x.count([axis])
+    if x.is_last(axis) and largest and k.low.min() >= 1:
+        values = evolve(values, total=(x.total[0] / max(count, 1), x.total[1]))
+    return [values, Bounds(0, count - 1)]
 
 
 def _combined(function: str, p: Span, q: Span) -> Span:

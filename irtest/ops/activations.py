@@ -123,7 +123,7 @@ def _log_softmax_grad(g: Term, x: Term, y: Term, *, axis: int) -> Term:
     return unless_unused(g - ir.exp(y) * ir.reduce_sum(g, [axis], keepdims=True), g, [axis])
 
 
-@_along_an_axis(Role.SUMS, grad=_softmax_grad, bounds=bounds.within(0, 1))
+@_along_an_axis(Role.SUMS, grad=_softmax_grad, bounds=bounds.shared_out)
 def softmax(x: Array, *, axis: int = -1) -> Array:
     """exp(x), scaled to sum to 1 along an axis."""
     weights = np.exp(_below_peak(x, axis))

@@ -37,10 +37,16 @@ class Bounds:
     """The largest size of each axis."""
     data: Array | None = None
     """The value itself, if it is a constant."""
+    total: tuple[float, float] = (0, math.inf)
+    """The ends of the sum of each row along the last axis, known only where none is negative."""
 
     @property
     def magnitude(self) -> float:
         return float(max(-self.low.min(), self.high.max()))
+
+    def is_last(self, axes: Any) -> bool:
+        """Whether `axes` is the last axis alone."""
+        return bool(self.shape) and np.ravel(axes).tolist() in ([-1], [len(self.shape or ()) - 1])
 
     def count(self, axes: Sequence[int] | None = None) -> float:
         """How many elements there can be along these axes, or along all."""
@@ -130,7 +136,7 @@ def converted(op: Op, x: Bounds, *, dtype: str, saturate: bool) -> Bounds:
     if dtype == "bool":
         return Bounds((x.low > 0) | (x.high < 0), (x.low < 0) | (x.high > 0))
     if is_float(dtype):
-        return Bounds(x.low, x.high, x.whole, x.norm)
+        return Bounds(x.low, x.high, x.whole, x.norm, total=x.total)
     return Bounds(np.trunc(x.low), np.trunc(x.high))
 
 
@@ -157,7 +163,13 @@ def summed(op: Op, x: Bounds, axes: Bounds, **attrs: Any) -> Bounds:
     """For a total or a running total, which may have no terms."""
     count = x.count(None if axes.data is None else axes.data.reshape(-1).tolist())
     ends = hull(x, Bounds(0, 0))
-    return Bounds(ends.low * count, ends.high * count, x.whole)
+    least, most = x.total if x.is_last(axes.data) else Bounds().total
+    low = least if least and op.name == "reduce_sum" else ends.low * count
+    return Bounds(low, np.minimum(ends.high * count, most), x.whole)
+
+
+def shared_out(op: Op, x: Bounds, *, axis: int) -> Bounds:
+    return Bounds(0, 1, total=(1, 1)) if x.is_last(axis) else Bounds(0, 1)
 
 
 def normalised(op: Op, x: Bounds, *, axis: int, **attrs: Any) -> Bounds:
@@ -191,11 +203,15 @@ def matrix_product(op: Op, x: Bounds, y: Bounds) -> Bounds:
     if y.data is not None and y.data.ndim == 2:
         low, high = _weighted(x, y.data, (0,))
         reach = np.nan_to_num(x.norm * np.linalg.norm(y.data.astype(np.float64), axis=0))
+        reach = np.fmin(reach, x.total[1] * y.magnitude)
         return Bounds(np.maximum(low, -reach), np.minimum(high, reach))
     corners = _finite(
         [p * q for p in (x.low.min(), x.high.max()) for q in (y.low.min(), y.high.max())]
     )
     count = x.count([-1])
+    if x.total[1] < math.inf:
+        ends = hull(y, Bounds(0, 0))
+        return Bounds(ends.low * x.total[1], ends.high * x.total[1])
     return Bounds(min(corners.min(), 0) * count, max(corners.max(), 0) * count)
 
 

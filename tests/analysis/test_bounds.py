@@ -73,6 +73,9 @@ def test_a_generated_graph_stays_within_its_bounds(seed):
         (["layer_norm(x, epsilon=1e-5)"], 4),
         (["s = reduce_mean(multiply(x, x), [-1], keepdims=True)", "divide(x, sqrt(s))"], 4),
         (["softmax(x)"], 1),
+        (["reduce_sum(softmax(x), [1])"], 1),
+        (["matmul(softmax(x), tanh(transpose(x, perm=[1, 0])))"], 1),
+        (["exp(subtract(x, reduce_max(x, [1], keepdims=True)))"], 1),
         (["multiply(tanh(x), 3.0)"], 3),
     ],
 )
@@ -81,3 +84,20 @@ def test_a_bound_holds_for_any_input_and_is_no_wider_than_need_be(lines, most):
     assert_within_bounds(function, [1e4 * np.eye(2, 16, dtype=np.float32)], tight=False)
     bounds = ValueBounds(Graph(function.params, function.bindings), {}, {})
     assert bounds.of(function.result).magnitude <= most
+
+
+@pytest.mark.parametrize(
+    ("weights", "least"),
+    [
+        (["w = exp(subtract(x, reduce_max(x, [1], keepdims=True)))"], 1),
+        (["w = exp(subtract(x, reduce_max(x, [0, 1], keepdims=True)))"], 0),
+        (["w = softmax(x, axis=0)"], 0),
+        (["best = top_k(softmax(x), 2, axis=1)", "w = best[0]"], 1 / 16),
+        (["worst = top_k(softmax(x), 2, axis=1, largest=False)", "w = worst[0]"], 0),
+    ],
+)
+def test_the_sum_of_a_row_of_weights_is_bounded_from_below(weights, least):
+    function = entry(graph("x: f32[2, 16]", *weights, "reduce_sum(w, [1])"))
+    assert_within_bounds(function, [1e4 * np.eye(2, 16, 15, dtype=np.float32)], tight=False)
+    bounds = ValueBounds(Graph(function.params, function.bindings), {}, {})
+    assert bounds.of(function.result).low == least

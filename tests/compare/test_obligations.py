@@ -161,3 +161,10 @@ def test_a_tolerance_excuses_an_index_that_follows_from_a_near_tie():
 def test_a_pass_reports_its_margin():
     report = compare("x: f32[n, 64]", "multiply(multiply(x, 1.1), 1.3)", "multiply(x, 1.43)")
     assert 0 < report.margins[0].gap <= report.margins[0].allowed < 1e-4
+
+
+def test_a_guard_of_a_sum_that_cannot_vanish_is_ruled_out():
+    lines = ["best = top_k(softmax(x), 2, axis=1)", "w = best[0]"]
+    total = "reduce_sum(w, [1], keepdims=True)"
+    a, b = ([*lines, f"divide(w, {y})"] for y in (total, f"maximum({total}, 1e-9)"))
+    assert answer(compare("x: f32[n, 8]", a, b)) == TESTED

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from attrs import frozen
 
-from irtest.compare.rounding import tolerance
 from irtest.ir.dtypes import Array, float_format, integer_range, is_float, is_integer, to_numpy
 
 
@@ -267,7 +266,7 @@ RUNS = Distribution("long runs of one number", Draw.normal, _runs(_DIGITS), _ALL
 TWICE = Distribution(
     "a sequence twice over", Draw.normal, _twice(_between(0, 9999)), _ALL, _twice(Draw.unit)
 )
-SILENCE = Distribution(tolerance.SILENCE, _NONE, _between(0, 9), _ALL)
+SILENCE = Distribution("silence", _NONE, _between(0, 9), _ALL)
 NEARLY_TIED = tuple(
     Distribution("inputs that nearly tie", Draw.normal, _around(power), _coin, echoes=True)
     for power in (24, 53)

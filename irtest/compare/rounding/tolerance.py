@@ -31,7 +31,6 @@ from irtest.ir.types import leaves
 
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
-SILENCE = "silence"
 
 
 def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
@@ -120,9 +119,10 @@ class ToleranceJudge(Judge):
         return first_mismatch(a, b, any_float=True)
 
     def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
+        # Zeros are no ordinary input, but an epsilon that underflows shows there.
+        floats = list(filter(is_float_array, measurement.trial.arrays))
+        is_silent = floats and not measurement.trial.ordinary and not any(map(np.any, floats))
         for output, (p, q) in enumerate(zip(measurement.a, b, strict=True)):
-            # An input of zeros is no ordinary one, but an epsilon that underflows shows there.
-            is_silent = measurement.trial.kind == SILENCE
             if not isinstance(p, np.ndarray) or (is_silent and _keeps_finite(p, q)):
                 continue
             if holds_floats(p.dtype) or p.dtype.kind == "c":
