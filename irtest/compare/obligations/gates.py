@@ -18,6 +18,7 @@ from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.proof.graph import is_infinite
 from irtest.compare.rounding.outcomes import Invalid
 from irtest.compare.solvers.gauge import Gate
+from irtest.compare.solvers.sweeps import sweeping
 from irtest.ir import Atom, Body, Call, Constant, If, Loop, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.op import Op, Role, Threshold
@@ -139,7 +140,7 @@ class Gates:
             yield self.tie(f"no operand was at {number:g}", gate, 0, exact=exact)
         if dtype_of(self.var) == "bool" and not self.by_size:
             keys = np.concatenate([min(odd, key=len, default=data.flat[:0]), np.unique(data)])
-            yield Lead(propose=lambda solver: solver.sweeping(computed, keys))
+            yield Lead(propose=lambda solver: sweeping(solver, computed, keys))
 
     def _operand_of(self, op: Op, atom: Atom) -> Atom | None:
         """The first operand of `op`, if that is what computes `atom`."""

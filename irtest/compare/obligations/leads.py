@@ -16,6 +16,7 @@ from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import Solver
+from irtest.compare.solvers.sweeps import sweeping
 from irtest.ir import Atom, Call, Role, Var, dims, types
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.op import ARITHMETIC, Structure
@@ -110,7 +111,7 @@ def at_seams(sliced: Atom, axis: int, cuts: Sequence[int], solver: Solver) -> It
 
 def at_multiples(dividend: Atom, divisor: Array, solver: Solver) -> Iterator[Trial]:
     """Quotients of quotients step seldom, and one by a magic number errs only far out."""
-    yield from solver.sweeping(dividend, np.arange(_SWEPT.stop))
+    yield from sweeping(solver, dividend, np.arange(_SWEPT.stop))
     steps = np.maximum(np.abs(divisor.astype(np.float64)), 1)
     for power in range(10, 53, 3):
         for far in solver.bringing(dividend, np.array(2.0**power)):

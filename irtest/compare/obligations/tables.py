@@ -24,6 +24,7 @@ from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
+from irtest.compare.solvers.sweeps import roomy
 from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.walk import constants_in
@@ -143,7 +144,7 @@ class Rows(Obligation):
         sources = graph.sources([indices if indices in graph.reads else self.gate.top])
         for at, param in enumerate(graph.params):
             if param in sources and solver.start.arrays[at].dtype.kind in "iu":
-                for start in solver.roomy(at, int(self.missing.sum())):
+                for start in roomy(solver, at, int(self.missing.sum())):
                     yield from self._swept(solver, start, at)
         if self.router is not None:
             rows = (row for row in range(len(self.missing)) if self.missing[row].any())

@@ -11,7 +11,8 @@ from irtest.base.errors import CannotRun
 from irtest.compare.budgets import Budget
 from irtest.compare.inputs.sizes import starts
 from irtest.compare.obligations.base import Obligation, SizeCase
-from irtest.compare.obligations.listing import obligations_of, obligations_under_a_tolerance
+from irtest.compare.obligations.listing import obligations_of
+from irtest.compare.obligations.lossy import obligations_under_a_tolerance
 from irtest.compare.problem import Problem
 from irtest.compare.report import Coverage, Margin, OpenObligation
 from irtest.compare.rounding.judge import Judge, SkimmingJudge

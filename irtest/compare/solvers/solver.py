@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
@@ -10,13 +9,13 @@ from itertools import islice, takewhile
 import numpy as np
 from attrs import evolve, frozen
 
-from irtest.analysis.links import Link, Links
+from irtest.analysis.links import Links
 from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.inputs.sizes import PLAIN_SIZE
 from irtest.compare.proof.graph import Graph, body_of
-from irtest.compare.rounding.runs import Meter, Trial, results, results_of_sides
+from irtest.compare.rounding.runs import Meter, Trial, results
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
 from irtest.compare.solvers.gauge import Gate, Gauge
@@ -27,8 +26,6 @@ from irtest.ir.dtypes import Array
 Along = Callable[[int], Sizes | None]
 """Gives valid, affordable sizes with one symbol at a given one, if there are any."""
 
-ELEMENTS_AT_ONCE = 8_000_000
-_SWEPT_AT_ONCE, _MOST_SWEEPS = 4096, 1100
 _LESS_WORK = 0.002
 """A share of the largest trial."""
 _FURTHER = 6
@@ -92,40 +89,6 @@ class Solver:
             shape = self.start.arrays[at].shape
             if at in self.moves.free(self.start) and _fits(wanted.shape, shape):
                 yield self.moves.with_values(self.start, {at: link.input_for(wanted)}, lines.KIND)
-
-    def roomy(self, at: int, wanted: int) -> Iterator[Trial]:
-        """Trials with room for up to `wanted` elements in one input, and then the plain one."""
-        start, planner, wanted = self.start, self.planner, min(wanted, _SWEPT_AT_ONCE)
-        if wanted > (size := start.arrays[at].size):
-            for along in self.along_each_symbol():
-                found = filter(None, map(along, (wanted, wanted // 8, wanted // 64)))
-                sizes = next((s for s in found if planner.elements(s) <= ELEMENTS_AT_ONCE), None)
-                if sizes and (trial := planner.plain(sizes)).arrays[at].size > size:
-                    yield trial
-            if self.may_stretch and len(start.arrays) == 1 and start.arrays[at].ndim:
-                copies = -(-wanted // max(size, 1))
-                yield start.replaced({at: np.concatenate([start.arrays[at]] * copies)})
-        yield start
-
-    def sweeping(self, atom: Atom, values: Array) -> Iterator[Trial]:
-        """Trials that bring each of `values` to `atom`, or else to the inputs that it rests on."""
-        links = {link.param: link for link in self.links.to_inputs(atom)}
-        has_budget, sources = self.meter.allowing(self.budgets.solving), self.graph.sources([atom])
-        for at, param in enumerate(self.graph.params):
-            kind, link = self.start.arrays[at].dtype.kind, links.get(param, Link(param))
-            if param not in sources or not self.moves.can_hold(at, kind, values):
-                continue
-            # The columns of floats are features, and a threshold may belong to any one of them.
-            width = math.prod(self.start.arrays[at].shape[1:][-1:]) if kind == "f" else 1
-            wanted = np.repeat(values if link == Link(param) else link.input_for(values), width)
-            start = next(filter(self._runs, self.roomy(at, len(wanted))), self.start)
-            shape, size = start.arrays[at].shape, start.arrays[at].size
-            for begin in takewhile(has_budget, range(0, len(wanted), size or 1)[:_MOST_SWEEPS]):
-                part = np.resize(wanted[begin : begin + size], shape)
-                yield self.moves.with_values(start, {at: part}, "the graphs' own constants")
-
-    def _runs(self, trial: Trial) -> bool:
-        return results_of_sides(self.planner.pair, trial, self.meter) is not None
 
     def _at_constants(self, gate: Gate) -> Iterator[Trial]:
         """Thresholds by channel are all met at once, where an input is only scaled on its way."""
