@@ -235,6 +235,7 @@ UNMASKED = Distribution("normal values", Draw.normal, _between(0, 9), _ALL, ordi
 
 COIN_MASKS = Distribution("masks at random", Draw.normal, masks=_coin)
 LEFT_PADDED = Distribution("masks padded on the left", Draw.normal, masks=_left_padded)
+PADDINGS = (LEFT_PADDED, Distribution("masks with holes", Draw.normal, masks=_scattered), NORMAL)
 INTEGER_ENDS = Distribution(
     "the ends of the integers' range", Draw.normal, _integer_ends, at_ends=True
 )

@@ -12,20 +12,23 @@ from irtest import ops
 from irtest.analysis.extents import reach_of
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.planner import TrialPlan
+from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import Solver
 from irtest.compare.solvers.sweeps import sweeping
-from irtest.ir import Atom, Call, Role, Var, dims, types
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir import Atom, Call, Constant, Role, Var, dims, types
+from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.op import ARITHMETIC, Structure
+from irtest.ir.signatures import tensor_type
 
 _LONG = (70_001, 20_011, 4_099, 1_201)
 _DRAWN = 64
 """Drawn trials reach a size of this much."""
 _ROOM, _ROOM_IF_POINTED = 500_000, 150_000_000
 _SMALL_INTEGERS = ("int8", "uint8", "int16", "uint16")
+_LEAST_WINDOW = 6
 _SWEPT = range(1, 1100)
 
 
@@ -51,6 +54,28 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
         sweeps |= _scales_a_size(call) if symbols else _decides_by_size(sides, var, call)
     yield from [Lead(propose=partial(long_inputs, room=room))] if room else []
     yield from [Lead(propose=_every_size)] if sweeps else []
+
+
+def of_masks(sides: Sides) -> Iterator[Lead]:
+    """Padding shifts the positions that a window or a block counts."""
+    calls = (x for x in sides.exprs.values() if isinstance(x, Call) and x.op.thresholds)
+    atoms = (x for call in calls for x in call.operands if isinstance(x, Constant))
+    numbers = {abs(x.data.item()) for x in atoms if x.data.size == 1 and is_integer(x.type.dtype)}
+    for window in sorted(n for n in numbers if _LEAST_WINDOW <= n <= MAX_HINT)[:3]:
+        yield Lead(propose=partial(_padded_past, window))
+
+
+def _padded_past(window: int, solver: Solver) -> Iterator[Trial]:
+    planner, space = solver.planner, solver.planner.setting.space
+    masks = [param for param in planner.pair.params if planner.constraints[param].mask]
+    lengths = dims.symbols_of(size for x in masks for size in (tensor_type(x).shape or ())[-1:])
+    for name in lengths if planner.setting.shapes is None else ():
+        found = (
+            space.with_size(dict.fromkeys(space.symbols, n), name, 2 * window + 3) for n in (2, 1)
+        )
+        fitting = (x for x in found if x and planner.elements(x) <= _ROOM_IF_POINTED)
+        if sizes := next(fitting, None):
+            yield from (planner.plain(sizes, kind) for kind in distributions.PADDINGS)
 
 
 def _scales_a_size(call: Call) -> bool:

@@ -9,7 +9,7 @@ from irtest.compare.obligations.base import Obligation
 from irtest.compare.obligations.changed_numbers import of_changed_numbers
 from irtest.compare.obligations.coincidences import of_coincidences
 from irtest.compare.obligations.gates import Gates
-from irtest.compare.obligations.leads import of_lengths
+from irtest.compare.obligations.leads import of_lengths, of_masks
 from irtest.compare.obligations.lengths import of_sizes, of_slice, of_unknown_size
 from irtest.compare.obligations.opaque_calls import of_opaque
 from irtest.compare.obligations.rankings import of_ranking
@@ -27,7 +27,8 @@ def obligations_of(
     sides = Sides(pair)
     bindings = pair.bindings if gating else dict.fromkeys((*pair.a.bindings, *pair.b.bindings))
     found = listed_for(sides, bindings, True, known_to_differ)
-    return [*found, *of_changed_numbers(sides), *of_lengths(sides), *of_coincidences(sides, found)]
+    leads = *of_lengths(sides), *of_masks(sides)
+    return [*found, *of_changed_numbers(sides), *leads, *of_coincidences(sides, found)]
 
 
 def listed_for(

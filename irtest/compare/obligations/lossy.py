@@ -9,10 +9,10 @@ import numpy as np
 
 from irtest import ops
 from irtest.compare.obligations.base import GateOutcome, Lead, Obligation
-from irtest.compare.obligations.leads import at_length, of_lengths
+from irtest.compare.obligations.leads import at_length, of_lengths, of_masks
 from irtest.compare.obligations.listing import listed_for
 from irtest.compare.obligations.sides import Sides, dtype_of
-from irtest.compare.obligations.tables import of_odd_rows
+from irtest.compare.obligations.tables import of_every_row, of_odd_rows
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.distances import is_numeric
 from irtest.ir import Atom, Binding, Call, Constant, Expr, walk
@@ -33,13 +33,8 @@ def obligations_under_a_tolerance(pair: Pair) -> list[Obligation]:
     # Just past a window, too few elements differ to pass the tolerance.
     windows = {n for x in own if x.var in pair.graph.sized for n in _thresholds(x.value)}
     longer = (Lead(propose=partial(at_length, 4 * int(n))) for n in sorted(windows) if n > 1)
-    return [
-        *listed_for(sides, own, False),
-        *gates,
-        *longer,
-        *of_lengths(sides),
-        *of_odd_rows(sides),
-    ]
+    leads = *longer, *of_lengths(sides), *of_masks(sides), *of_every_row(sides)
+    return [*listed_for(sides, own, False), *gates, *of_odd_rows(sides), *leads]
 
 
 def _reads_integers(sides: Sides, binding: Binding) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -15,7 +16,7 @@ from irtest.analysis.links import Link
 from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
 from irtest.compare.inputs.hints import odd_rows
-from irtest.compare.obligations.base import GateOutcome, Obligation, Read, clears
+from irtest.compare.obligations.base import GateOutcome, Lead, Obligation, Read, clears
 from irtest.compare.obligations.rankings import ranking_behind, winning
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
@@ -24,7 +25,7 @@ from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
-from irtest.compare.solvers.sweeps import roomy
+from irtest.compare.solvers.sweeps import roomy, sweeping
 from irtest.ir import Atom, Call, Constant, Expr, Var, dims, types
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.walk import constants_in
@@ -84,6 +85,21 @@ def of_odd_rows(sides: Sides) -> Iterator[Obligation]:
             yield _rows(sides, Gate(var, var, call.operands[1]), missing)
 
 
+def of_every_row(sides: Sides) -> Iterator[Lead]:
+    """What follows a table may overflow or underflow on one token alone."""
+    for _, call, table in _stored_tables(sides, sides.a):
+        yield Lead(propose=partial(_rows_by_size, call.operands[1], table))
+
+
+def _rows_by_size(indices: Atom, table: Array, solver: Solver) -> Iterator[Trial]:
+    """The largest and the smallest come first and alone, so that the others do not drown them."""
+    rows = table.reshape(len(table), -1)
+    order = np.argsort(np.maximum(rows.max(1).astype(float), -rows.min(1).astype(float)))
+    ends = order[: _MOST_ODD // 4], order[-_MOST_ODD // 4 :]
+    for part in (*ends, order[::-1]) if any(solver.links.to_inputs(indices)) else ():
+        yield from sweeping(solver, indices, part)
+
+
 def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:
     """Each lookup, with the constant that its table is or is decoded from, rows first."""
     graph, found = sides.pair.graph, []
@@ -91,7 +107,7 @@ def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Ca
         if isinstance(call, Call) and call.op is ops.gather and var in graph.varying:
             table, shape = call.operands[0], types.leaves(call.operands[0].type)[0].shape
             stored = () if table in graph.varying else constants_in(graph.cone([table]), [table])
-            for data in (x.data for x in stored if x in sides.pair.own_constants):
+            for data in (x.data for x in stored):
                 if data.shape == shape and data.size and is_numeric(data):
                     found.append((var, call, np.moveaxis(data, call.attrs["axis"], 0)))
     return found

@@ -269,8 +269,7 @@ class Graph(Dataflow):
         stops = {x for x in apart - {a, b} if x in shared and x in self.varying and self.can_cut(x)}
         if stops.issubset(frontier):
             return frontier
-        found = _inputs_of(self.cone([a, b], {*frontier, *stops}), [a, b])
-        return sorted(found, key=self.order.__getitem__)
+        return self.unrelated(list(_inputs_of(self.cone([a, b], {*frontier, *stops}), [a, b])))
 
     def meet_within(self, a: Atom, b: Atom, steps: int) -> bool:
         """Whether their cut is at most `steps` values away."""

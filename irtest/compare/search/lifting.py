@@ -11,6 +11,7 @@ from irtest.compare.inputs.planner import Planner
 from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph, body_of
+from irtest.compare.rounding.distances import Discrepancy
 from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
@@ -31,7 +32,7 @@ class Lifting:
         self.problem, self.meter = problem, meter
         self.trials = 0
 
-    def carry(self, region: Region, trial: Trial) -> Witness | None:
+    def carry(self, region: Region, trial: Trial, found: Discrepancy) -> Witness | None:
         """Follow a difference that `trial` brings to `region` on to the outputs.
 
         The region alone is put into `a`, since a small fault would drown in the others' rounding.
@@ -44,6 +45,10 @@ class Lifting:
         for judge in judges:
             if not isinstance(outcome := judge(trial), Differs):
                 return None
+            # Values that differ are rounded differently after the region, which is no fault of it.
+            is_inaccurate = outcome.discrepancy.problem == "accuracy" != found.problem
+            if is_inaccurate and judge is not judges[-1]:
+                continue
             # If the real `b` does not show the gap, the two values were paired only by chance.
             if witness := confirm(problem, trial, outcome.discrepancy, judge):
                 witness = evolve(witness, cost=self.meter.spent - before)
@@ -75,9 +80,9 @@ class Lifting:
         exploration = Exploration(judge, planner, obligations, self.meter, problem.budgets)
         tried = islice(self._trials(exploration, scope, differing), most)
         has_budget = self.meter.allowing(problem.budgets.aiming)
-        reaching = (trial for trial, outcome in tried if isinstance(outcome, Differs))
-        for trial in islice(reaching, _MOST_CARRIED):
-            if (witness := self.carry(region, trial)) or not has_budget():
+        reaching = ((trial, x.discrepancy) for trial, x in tried if isinstance(x, Differs))
+        for trial, found in islice(reaching, _MOST_CARRIED):
+            if (witness := self.carry(region, trial, found)) or not has_budget():
                 return witness
         return None
 

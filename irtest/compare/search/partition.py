@@ -176,7 +176,7 @@ class Partition:
         tally.add(small, outcome := judge(small))
         if not isinstance(outcome, Differs):
             return None
-        self._keep(self.lifting.carry(region, probe.trial))
+        self._keep(self.lifting.carry(region, probe.trial, outcome.discrepancy))
         return Explored(tally, small, outcome.discrepancy)
 
     def probe(self, trial: Trial, regions: Iterable[Region]) -> Probe:
