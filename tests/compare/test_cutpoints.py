@@ -176,3 +176,25 @@ def test_values_equal_by_chance_far_away_do_not_hide_the_culprit():
         return b.module()
 
     assert irtest.diff(drifting(None), drifting(400)).culprit.b == ["step400"]
+
+
+def test_halves_of_a_value_are_not_drawn_apart_from_it():
+    def rotated(split):
+        b = Builder()
+        op, x = b.op, b.param("x", tensor("float32", ["n", 8]))
+        angles = np.linspace(0, 1, 4, dtype=np.float32)
+        cos, sin = np.cos(angles), np.sin(angles)
+        for layer in range(3):
+            z = op.matmul(op.tanh(x), np.random.default_rng(layer).random((8, 8), np.float32))
+            p, q = (op.slice(z, [at], [at + 4], [1], [1]) for at in (0, 4))
+            if split:
+                first = op.subtract(op.multiply(p, cos), op.multiply(q, sin))
+                x = op.concat(first, op.add(op.multiply(q, cos), op.multiply(p, sin)), axis=1)
+            else:
+                turned = op.multiply(op.concat(op.negative(q), p, axis=1), np.tile(sin, 2))
+                x = op.add(op.multiply(z, np.tile(cos, 2)), turned)
+        b.function(x)
+        return b.module()
+
+    report = irtest.diff(rotated(False), rotated(True))
+    assert (report.verdict, report.coverage.regions) == ("equivalent", 3)

@@ -197,3 +197,31 @@ def test_an_expert_that_is_seldom_chosen_is_reached(expert, expected):
 
     half = changed(experts, expert, 0).astype(np.float16)
     assert answer(irtest.diff(mixture(np.float32(experts)), mixture(half), atol=0.01)) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"atol": 0.01}])
+def test_a_mask_is_padded_at_lengths_past_its_window(options):
+    def with_sinks(place):
+        return [
+            "at = arange(0, gather(shape_of(mask), 0), 1)",
+            "near = less(absolute(subtract(reshape(at, [-1, 1]), at)), 200)",
+            f"seen = logical_or(near, less({place}, 4))",
+            "where(logical_and(seen, cast(mask, dtype=bool)), x, 0.0)",
+        ]
+
+    a, b = with_sinks("subtract(cumsum(mask, 0), 1)"), with_sinks("at")
+    assert answer(compare("x: f32[t], mask: i64[t]", a, b, **options)) == WITNESS
+
+
+def test_a_tolerance_does_not_excuse_an_overflow_on_one_token():
+    table = changed(RNG.standard_normal((12_000, 8), np.float32), (7001, 2), 300)
+
+    def normed(dtype):
+        def body(op, x):
+            rows = op.cast(op.gather(table, x), dtype=dtype)
+            size = op.sqrt(op.reduce_mean(op.multiply(rows, rows), [1], keepdims=True))
+            return op.cast(op.divide(rows, size), dtype="float32")
+
+        return model("int64", [5], body)
+
+    assert 7001 in irtest.diff(normed("float32"), normed("float16"), atol=0.02).witness["x"]

@@ -217,9 +217,20 @@ class Graph(Dataflow):
             return False
         return var in self.varying or (var in self.sized and not is_integer(var.type.dtype))
 
-    def cut(self, a: Iterable[Atom], b: Iterable[Atom]) -> list[Var]:
+    def cut(self, a: Iterable[Atom], b: Iterable[Atom], skipped: Container[Var] = ()) -> list[Var]:
         """The latest values from which both `a` and `b` are computed, with any inputs left over."""
-        return [var for var, is_last in self._walk_back(a, b) if is_last][::-1]
+        return [var for var, is_last in self._walk_back(a, b, skipped) if is_last][::-1]
+
+    def clean_cut(self, a: Atom, b: Atom) -> list[Var]:
+        """A cut with no part or copy of a value that one side reads whole, as of rotary halves."""
+        skipped: set[Var] = set()
+        while True:
+            frontier = self.cut([a], [b], skipped)
+            inside = {binding.var for binding in self.cone([a, b], frontier)} - skipped
+            inside = {var for var in inside if var in self.varying and self.can_cut(var)}
+            if not (parts := {var for var in frontier if self._has_kin(var, inside)}):
+                return self.unrelated(frontier)
+            skipped |= parts
 
     def unrelated(self, frontier: Sequence[Var]) -> list[Var]:
         """`frontier`, with sources in the place of each value that is close kin to another.
@@ -227,16 +238,13 @@ class Graph(Dataflow):
         Of `x * mask` and `mask`, neither can be drawn or rounded without regard to the other.
         """
         members = set(frontier)
+        return self.moved_back(frontier, lambda var: self._has_kin(var, members))
 
-        def has_kin(var: Var, steps: int) -> bool:
-            expr = self.bindings[var].value if var in self.bindings else None
-            is_light = isinstance(expr, Var) or (
-                isinstance(expr, Call) and (expr.op.elementwise or expr.op.role is Role.MOVES)
-            )
-            reads = self.reads[var] if is_light and steps else ()
-            return any(read in members or has_kin(read, steps - 1) for read in reads)
-
-        return self.moved_back(frontier, lambda var: has_kin(var, _KIN))
+    def _has_kin(self, var: Var, among: Container[Var], steps: int = _KIN) -> bool:
+        expr = self.bindings[var].value if var in self.bindings else None
+        is_light = isinstance(expr, Call) and (expr.op.elementwise or expr.op.role is Role.MOVES)
+        reads = self.reads[var] if steps and (is_light or isinstance(expr, Var)) else ()
+        return any(read in among or self._has_kin(read, among, steps - 1) for read in reads)
 
     def moved_back(self, frontier: Sequence[Var], passes: Callable[[Var], bool]) -> list[Var]:
         """`frontier`, moved back past the values that `passes` and those that cannot be cut."""
@@ -275,7 +283,9 @@ class Graph(Dataflow):
         """Whether their cut is at most `steps` values away."""
         return next(islice(self._walk_back([a], [b]), steps, None), None) is None
 
-    def _walk_back(self, a: Iterable[Atom], b: Iterable[Atom]) -> Iterator[tuple[Var, bool]]:
+    def _walk_back(
+        self, a: Iterable[Atom], b: Iterable[Atom], skipped: Container[Var] = ()
+    ) -> Iterator[tuple[Var, bool]]:
         sides: dict[Var, int] = {}
         heap: list[tuple[int, Var]] = []
 
@@ -290,7 +300,8 @@ class Graph(Dataflow):
         reach(b, _B)
         while heap:
             _, var = heapq.heappop(heap)
-            is_last = var not in self.bindings or (sides[var] == _BOTH and self.can_cut(var))
+            is_shared = sides[var] == _BOTH and var not in skipped
+            is_last = var not in self.bindings or (is_shared and self.can_cut(var))
             yield var, is_last
             if not is_last:
                 reach(self.reads[var], sides[var])

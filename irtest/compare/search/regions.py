@@ -38,7 +38,7 @@ class Region:
     @classmethod
     def between(cls, graph: Graph, in_a: Atom, in_b: Atom, shared: Container[Var] = ()) -> Region:
         """`shared` are the values that both graphs are known to have."""
-        frontier = graph.moved_on(graph.unrelated(graph.cut([in_a], [in_b])), in_a, in_b, shared)
+        frontier = graph.moved_on(graph.clean_cut(in_a, in_b), in_a, in_b, shared)
         return cls(in_a, in_b, graph.pair([in_a], [in_b], frontier, frontier))
 
     def narrowed(self, graph: Graph) -> Region:
