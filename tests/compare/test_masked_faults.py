@@ -82,6 +82,18 @@ def test_a_maximum_does_not_hide_a_candidate_that_one_side_lacks(width, expected
     assert (irtest.diff(a, b).verdict == "equivalent") == (expected == TESTED)
 
 
+def test_a_candidate_that_is_lost_only_in_long_inputs_counts():
+    def best_span(width):
+        return [
+            "at = arange(0, gather(shape_of(s), 0), 1)",
+            "spans = multiply(reshape(softmax(s), [-1, 1]), softmax(e))",
+            f"far = greater(subtract(at, reshape(at, [-1, 1])), {width})",
+            "reduce_max(where(far, 0.0, spans), [0, 1])",
+        ]
+
+    assert answer(compare("s: f32[t], e: f32[t]", best_span(200), best_span(199))) == WITNESS
+
+
 def test_an_input_that_is_cut_short_is_tried_far_past_the_cut():
     def unseen(cut):
         def body(op, x):

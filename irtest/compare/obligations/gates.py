@@ -12,7 +12,7 @@ from irtest import ops
 from irtest.compare.inputs.hints import NARROW_LIMITS
 from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import BY_SIZE, GateOutcome, Lead, Obligation, Tie
-from irtest.compare.obligations.leads import at_multiples, long_inputs
+from irtest.compare.obligations.leads import at_multiples, long_repeats
 from irtest.compare.obligations.rankings import ranking_behind, winning
 from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.proof.graph import is_infinite
@@ -89,7 +89,7 @@ class Gates:
             yield self.outcome(words, gate, 1)
         elif is_integer(dtype_of(first)) and self.sides.is_own(self.var):
             yield self.outcome(words, self.gate(first, Constant(np.array(limit))), 1)
-            yield Lead(propose=long_inputs)
+            yield Lead(propose=long_repeats)
             if ranking := ranking_behind(self.sides, first):
                 yield Lead(propose=partial(winning, ranking, limit + 1))
 

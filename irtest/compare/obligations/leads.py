@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product, takewhile
+from itertools import islice, product, takewhile
 
 import numpy as np
 
 from irtest import ops
 from irtest.analysis.extents import reach_of
+from irtest.analysis.size_space import Sizes
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT
@@ -33,7 +34,8 @@ _SWEPT = range(1, 1100)
 
 
 def of_lengths(sides: Sides) -> Iterator[Lead]:
-    graph, room, sweeps = sides.pair.graph, _ROOM * sides.is_black_box, False
+    graph, room = sides.pair.graph, _ROOM * sides.is_black_box
+    sweeps = repeats = False
     for var, call in (*sides.a.items(), *sides.b.items()):
         if not (isinstance(call, Call) and call.operands and sides.is_own(var)):
             continue
@@ -43,16 +45,19 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
             yield Lead(propose=partial(at_length, reach_of(call) + 2))
         elif var in graph.sized and symbols and call.op.role in ARITHMETIC:
             room = max(room, _ROOM_IF_POINTED if call.op.flattens else _ROOM)
-        elif call.op.role is Role.SUMS and dtype_of(var) in _SMALL_INTEGERS:
-            room = max(room, _ROOM)
-        elif call.op.role is Role.SUMS and symbols:
+        elif call.op.role is Role.SUMS:
             sums_along = call.op is ops.cumsum or not symbols.issubset(dims.symbols_of(after))
-            room = max(room, _ROOM * sums_along)
+            room = max(room, _ROOM * (sums_along and bool(symbols)))
+            repeats |= dtype_of(var) in _SMALL_INTEGERS
         elif call.op is ops.slice:
-            cut = [p for p, q in zip(before, after, strict=False) if p != q]
-            room = max(room, _ROOM * bool(dims.symbols_of(cut)))
+            repeats |= bool(
+                dims.symbols_of(p for p, q in zip(before, after, strict=False) if p != q)
+            )
         sweeps |= _scales_a_size(call) if symbols else _decides_by_size(sides, var, call)
-    yield from [Lead(propose=partial(long_inputs, room=room))] if room else []
+    yield from (
+        [Lead(propose=partial(_long_inputs, _LONG, room or _ROOM))] if room or repeats else []
+    )
+    yield from [Lead(propose=long_repeats)] if repeats else []
     yield from [Lead(propose=_every_size)] if sweeps else []
 
 
@@ -90,29 +95,35 @@ def _decides_by_size(sides: Sides, var: Var, call: Call) -> bool:
     return var in sides.pair.graph.sized and is_exact and is_single
 
 
-def long_inputs(
-    solver: Solver, lengths: Sequence[int] = _LONG, room: int = _ROOM
-) -> Iterator[Trial]:
+def _long_sizes(solver: Solver, lengths: Sequence[int], room: int) -> Iterator[Sizes]:
     """For each symbol, the first of `lengths` that takes no more than `room` elements."""
-    planner = solver.planner
-    widths = [x.itemsize for x in solver.start.arrays if x.dtype.kind in "iu"]
+    for along in solver.along_each_symbol():
+        found = filter(None, map(along, lengths))
+        yield from islice((x for x in found if solver.planner.elements(x) <= room), 1)
+
+
+def _long_inputs(lengths: Sequence[int], room: int, solver: Solver) -> Iterator[Trial]:
     kinds = [distributions.UNMASKED, distributions.POSITIVE]
-    kinds += [distributions.RUNS, distributions.TWICE] if widths else []
-    if min(widths, default=8) <= 2 and not planner.options.lossy:
-        kinds.append(distributions.INTEGER_ENDS)
-    # A count grows fastest where every element is the one that it counts.
-    numbers = (*planner.hints.shared_numbers, *planner.hints.own_numbers)
-    counted = [1, *(n for n in numbers if isinstance(n, int) and n > 1)][: 4 * bool(widths)]
-    for along in solver.along_each_symbol() or [lambda _: dict(solver.start.sizes)]:
-        found = (x for x in map(along, lengths) if x is not None)
-        if (sizes := next((x for x in found if planner.elements(x) <= room), None)) is not None:
-            yield from (planner.plain(sizes, kind) for kind in kinds)
-            plans = (TrialPlan([distributions.AT_NUMBERS], sizes, [n]) for n in counted)
-            yield from (planner.draw(plan, planner.validity) for plan in plans)
+    is_narrow = any(x.dtype.kind in "iu" and x.itemsize <= 2 for x in solver.start.arrays)
+    kinds += [distributions.INTEGER_ENDS] if is_narrow and not solver.planner.options.lossy else []
+    for sizes in _long_sizes(solver, lengths, room):
+        yield from (solver.planner.plain(sizes, kind) for kind in kinds)
 
 
 def at_length(length: int, solver: Solver) -> Iterator[Trial]:
-    return long_inputs(solver, [length], _ROOM_IF_POINTED)
+    return _long_inputs([length], _ROOM_IF_POINTED, solver)
+
+
+def long_repeats(solver: Solver) -> Iterator[Trial]:
+    """Ids that repeat make a count grow, and tell the end of a sequence from its start."""
+    planner = solver.planner
+    numbers = (*planner.hints.shared_numbers, *planner.hints.own_numbers)
+    counted = [1, *(n for n in numbers if isinstance(n, int) and n > 1)][:4]
+    if any(array.dtype.kind in "iu" for array in solver.start.arrays):
+        for sizes in list(_long_sizes(solver, _LONG, _ROOM)) or [dict(solver.start.sizes)]:
+            plans = [TrialPlan([kind], sizes) for kind in (distributions.RUNS, distributions.TWICE)]
+            plans += [TrialPlan([distributions.AT_NUMBERS], sizes, [n]) for n in counted]
+            yield from (planner.draw(plan, planner.validity) for plan in plans)
 
 
 def _every_size(solver: Solver) -> Iterator[Trial]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, product, takewhile
 from typing import Any, TypeGuard
 
 import numpy as np
-from attrs import define, field
+from attrs import define, evolve, field
 
 from irtest import ops
 from irtest.compare.obligations.base import Lead, Obligation, Read, clears
@@ -75,9 +75,15 @@ def _scores(call: Call, operand: Array) -> Array:
 
 @define(eq=False)
 class Contenders(Obligation):
+    """It is never done with, since a dispute may begin only at some size."""
+
     calls: dict[Var, Call]
-    disputed: list[int] = field(factory=list, init=False)
-    won: set[int] = field(factory=set, init=False)
+    disputed: list[tuple[int, int]] = field(factory=list, init=False)
+    """Each is the number of candidates, and one of them."""
+    example: Trial | None = field(default=None, init=False)
+    """The trial on which those were found."""
+    widths: set[int] = field(factory=set, init=False)
+    won: set[tuple[int, int]] = field(factory=set, init=False)
 
     def look(self, var: Var, read: Read) -> Any:
         return var, _scores(self.calls[var], read(self.calls[var].operands[0]))
@@ -85,18 +91,22 @@ class Contenders(Obligation):
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
         found = [scores for scores in dict(seen).values() if scores.size]
         if not clears(outcome) or len(found) < 2 or len(found[0]) != len(found[1]):
-            self.settled |= clears(outcome) and trial.ordinary
+            self.required &= bool(self.disputed) or not (clears(outcome) and trial.ordinary)
             return
-        self.won.update(int(at) for scores in found for at in scores.argmax(1))
-        if trial.ordinary and not self.disputed:
+        width = found[0].shape[1]
+        self.won.update((width, int(at)) for scores in found for at in np.unique(scores.argmax(1)))
+        if trial.ordinary and not self.disputed and width not in self.widths:
+            self.widths.add(width)
             with np.errstate(all="ignore"):
-                self.disputed = _disputed(*found) or _disputed(*found[::-1])
-        self.settled |= (trial.ordinary or aimed) and self.won.issuperset(self.disputed)
+                self.disputed = [(width, at) for at in _disputed(*found) or _disputed(*found[::-1])]
+            self.example = trial
+        self.disputed = [candidate for candidate in self.disputed if candidate not in self.won]
+        self.required = bool(self.disputed) or not self.widths
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        for index in self.disputed:
-            for call in self.calls.values():
-                yield from winning(call, index, solver)
+        aiming = evolve(solver, start=self.example or solver.start)
+        for candidate, call in product(self.disputed, self.calls.values()):
+            yield from winning(call, candidate[1], aiming) if candidate in self.disputed else ()
 
 
 def winning(call: Call, index: int, solver: Solver) -> Iterator[Trial]:
@@ -119,6 +129,8 @@ def _disputed(p: Array, q: Array) -> list[int]:
     if p.shape != q.shape:
         shorter, longer = sorted((p.shape[1], q.shape[1]))
         return list(range(shorter, longer))[-_AIMED_AT:]
+    if np.allclose(p, q, rtol=gross_gap(q.dtype), atol=0):
+        return []
     order = np.argsort(p, axis=1)
     ranked = np.nan_to_num(np.take_along_axis(q, order, 1).astype(np.float64))
     # An exponential ties its smallest results, and a near tie may go either way.

@@ -92,12 +92,14 @@ def of_every_row(sides: Sides) -> Iterator[Lead]:
 
 
 def _rows_by_size(indices: Atom, table: Array, solver: Solver) -> Iterator[Trial]:
-    """The largest and the smallest come first and alone, so that the others do not drown them."""
+    """The largest and the smallest come first. Each comes once, as tokens in a text mostly do."""
     rows = table.reshape(len(table), -1)
-    order = np.argsort(np.maximum(rows.max(1).astype(float), -rows.min(1).astype(float)))
-    ends = order[: _MOST_ODD // 4], order[-_MOST_ODD // 4 :]
-    for part in (*ends, order[::-1]) if any(solver.links.to_inputs(indices)) else ():
-        yield from sweeping(solver, indices, part)
+    sizes = np.maximum(rows.max(1).astype(float), -rows.min(1).astype(float))
+    order = np.argsort(np.argsort(sizes))
+    options = solver.planner.options
+    # A cosine drowns one token among many, and the worst of many draws would only lower it.
+    if (options.rtol, options.atol) != (None, None) and any(solver.links.to_inputs(indices)):
+        yield from sweeping(solver, indices, np.argsort(np.minimum(order, len(order) - order)))
 
 
 def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:
