@@ -72,6 +72,7 @@ def test_a_clip_is_ruled_out_by_the_range_of_the_inputs():
     assert answer(irtest.diff(stack(), stack(norm=capped), trials=4)) == WITNESS
 
 
+@pytest.mark.slow
 def test_a_suspect_with_two_readers_does_not_swallow_the_layers_after_it():
     capped = stack(folded=True, carry=lambda b, h: b.op.minimum(h, 23.0))
     report = irtest.diff(stack(), capped, ranges={"x": (0, 1)}, trials=4)

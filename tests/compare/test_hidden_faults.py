@@ -102,6 +102,7 @@ def test_a_maximum_taken_in_chunks_must_read_every_element(start, expected):
     assert answer(compare("x: f32[4000]", "reduce_max(x, [0])", f"maximum({p}, {q})")) == expected
 
 
+@pytest.mark.slow
 def test_the_lower_of_two_trip_limits_is_reached():
     def halving(trips):
         body = ["    half = multiply(s, 0.5)", "    return greater(half, 1.0), half"]

@@ -38,6 +38,7 @@ def test_round_numbers_are_short():
     assert is_short(numbers, SINGLE).tolist() == [True] * 4 + [False] * 2
 
 
+@pytest.mark.slow
 def test_one_wrong_element_in_a_million_counts():
     def scaled(weights):
         b = Builder()

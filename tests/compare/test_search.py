@@ -118,6 +118,7 @@ def test_a_differing_branch_that_bounds_rule_out_is_no_obstacle():
     assert answer(report) == TESTED
 
 
+@pytest.mark.slow
 def test_a_differing_branch_never_taken_is_inconclusive():
     a, b = (branching(NEVER_BUT_NOT_BY_BOUNDS, rare) for rare in ("exp(x)", "tanh(x)"))
     report = compare("x: f32[5]", a, b)

@@ -30,6 +30,7 @@ def ops_of(summary):
     return sorted(finding.record.ops for finding in summary.findings)
 
 
+@pytest.mark.slow
 def test_a_finding_reproduces_until_it_is_fixed(tmp_path, monkeypatch, capsys):
     pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
@@ -58,6 +59,7 @@ def test_a_finding_reproduces_until_it_is_fixed(tmp_path, monkeypatch, capsys):
     assert "no longer fails" in (out := capsys.readouterr().out) and "never fired" in out
 
 
+@pytest.mark.slow
 def test_two_faults_are_two_findings_whatever_the_number_of_jobs(tmp_path):
     one, two = (fuzz(subjects.two_faults, tmp_path / str(n), cases=70, jobs=n) for n in (1, 2))
     assert ops_of(one) == [("relu",), ("subtract",)]

@@ -11,6 +11,7 @@ from irtest.fuzz.campaign import executors
 from tests.fuzz import subjects
 
 
+@pytest.mark.slow
 def test_a_dask_campaign_loses_no_case_when_a_worker_is_killed(tmp_path):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:

@@ -104,7 +104,8 @@ def crossing(gauge: Gauge, line: Line, scanned: Scan) -> Crossing | None:
     for (low, before), (high, after) in pairwise(scanned):
         if before.shape == after.shape:
             changes = np.sign(before) * np.sign(after) < 0
-            changes |= (before * after == 0) & (before != after)
+            with np.errstate(all="ignore"):
+                changes |= (before * after == 0) & (before != after)
             brackets += [(low, high, before, int(np.argmax(changes)))] if changes.any() else []
     if not brackets:
         return None

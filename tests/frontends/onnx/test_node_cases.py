@@ -86,6 +86,7 @@ def test_with_the_fallback_as_many_pass_as_in_the_reference(passed_natively):
     assert ours >= sum(passes(case, lambda case=case: reference(case)) for case in cases())
 
 
+@pytest.mark.slow
 def test_lowered_modules_are_well_formed():
     assert not failures(lambda case: verify(native_module(case)), native_cases())
 
