@@ -68,8 +68,9 @@ def of_sliced_table(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Ob
     """A table that is read from a start that the inputs decide."""
     table, starts, _, axes, _ = call.operands
     is_own = table in sides.pair.own_constants and starts in sides.pair.graph.varying
-    along_one = isinstance(axes, Constant) and axes.data.size == 1
-    if is_own and along_one and isinstance(table, Constant) and isinstance(axes, Constant):
+    if not (isinstance(table, Constant) and isinstance(axes, Constant)):
+        return
+    if is_own and axes.data.size == 1:
         missing = np.ones(table.data.shape[axes.data.item()], bool)
         yield _rows(sides, Gate(var, top, starts), missing)
 
@@ -93,13 +94,14 @@ def of_every_row(sides: Sides) -> Iterator[Lead]:
 
 def _rows_by_size(indices: Atom, table: Array, solver: Solver) -> Iterator[Trial]:
     """The largest and the smallest come first. Each comes once, as tokens in a text mostly do."""
-    rows = table.reshape(len(table), -1)
-    sizes = np.maximum(rows.max(1).astype(float), -rows.min(1).astype(float))
-    order = np.argsort(np.argsort(sizes))
     options = solver.planner.options
     # A cosine drowns one token among many, and the worst of many draws would only lower it.
-    if (options.rtol, options.atol) != (None, None) and any(solver.links.to_inputs(indices)):
-        yield from sweeping(solver, indices, np.argsort(np.minimum(order, len(order) - order)))
+    if (options.rtol, options.atol) == (None, None) or not any(solver.links.to_inputs(indices)):
+        return
+    rows = table.reshape(len(table), -1)
+    sizes = np.maximum(rows.max(1).astype(float), -rows.min(1).astype(float))
+    ranks = np.argsort(np.argsort(sizes))
+    yield from sweeping(solver, indices, np.argsort(np.minimum(ranks, len(ranks) - ranks)))
 
 
 def _stored_tables(sides: Sides, side: Mapping[Var, Expr]) -> list[tuple[Var, Call, Array]]:

@@ -114,7 +114,7 @@ class MeasuredJudge(Judge):
     most_runs: int = MOST_RUNS
 
     def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
-        meant = [self.inner or masked for masked in self.pair.masked_outputs]
+        meant = [True] * len(b) if self.inner else self.pair.masked_outputs
         keeps_infinities = meant if any(meant) and not measurement.has_overflowed else ()
         apart, margins = mismatches(measurement.a, b, self.nonfinite, keeps_infinities)
         measurement.most_runs = self.most_runs

@@ -198,8 +198,8 @@ class Measurement:
 
         def enough(runs: int) -> bool:
             left = [x for x in weigh() if x.exceeds.any()]
-            is_plain = any(x.gaps.max() > _DWARFS * x.allowed.max() for x in left)
-            return not left or (self.costly and runs >= least and is_plain)
+            dwarfing = (x.gaps.max() > _DWARFS * x.allowed.max() for x in left)
+            return not left or (self.costly and runs >= least and any(dwarfing))
 
         widen_until(spreads, run, enough, self.most_runs)
         if any(spread.failed > 3 * spread.runs for spread in spreads):
