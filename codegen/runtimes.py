@@ -16,6 +16,7 @@ from irtest.ir import CannotRun, Error, Function, TensorType, limits, types
 from irtest.ir.dtypes import ANY, Array
 from irtest.ir.op import Value
 from irtest.ops.control import flatten
+from irtest.passes.state import first_call
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
@@ -67,7 +68,7 @@ def compile(
     inputs, and `CannotRun` where the runtime cannot run the graph.
     """
     name, _, option = str(runtime).partition(":")
-    prepare, module = find_runtime(name), load(model, example_inputs)
+    prepare, module = find_runtime(name), first_call(load(model, example_inputs))
     chosen = public_function(module, function)
     request = Request(model, module, chosen, option, example_inputs)
     return Compiled(chosen, runtime, prepare(request))

@@ -30,8 +30,10 @@ TRAINING_NOTE = (
 _TRAINING_FLAGS = ("train", "training", "use_input_stats")
 
 
-def capture(source: Any, example_inputs: Any) -> tuple[ExportedProgram, list[str]]:
-    """The program, and notes on what it assumes."""
+def capture(
+    source: Any, example_inputs: Any, shapes: Any = None
+) -> tuple[ExportedProgram, list[str]]:
+    """The program, and notes on what it assumes. `shapes` are `torch.export`'s dynamic ones."""
     if isinstance(source, Path):
         source = read_program(source)
     if isinstance(source, ExportedProgram):
@@ -43,7 +45,6 @@ def capture(source: Any, example_inputs: Any) -> tuple[ExportedProgram, list[str
         raise Error(f"expected a torch module, a function or an ExportedProgram, found {found}")
     if isinstance(source, torch.jit.ScriptModule):
         raise Error("TorchScript cannot be traced; pass the module that it was made from")
-    shapes = None
     if example_inputs is None:
         example_inputs, shapes = _recorded_inputs(source)
     program = export(source, example_inputs, shapes)

@@ -15,6 +15,10 @@ class Malformed(Error):
     """A module that breaks a rule of the IR."""
 
 
+class InvalidModel(Error):
+    """A model that was read whole, and breaks the rules of its own format or of its runtime."""
+
+
 class RunError(Error):
     """The graph does not accept these inputs: an index out of range, shapes that do not fit."""
 

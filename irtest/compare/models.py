@@ -14,6 +14,7 @@ from irtest.base.errors import Error, LimitExceeded
 from irtest.compare import runners
 from irtest.compare.explain.culprits import locate_mismatch
 from irtest.compare.explain.verdict import tested_report
+from irtest.compare.loading import InvalidCandidate, load_pairs
 from irtest.compare.options import Options
 from irtest.compare.problem import prepare
 from irtest.compare.proof.interface import (
@@ -47,10 +48,23 @@ class Compared(NamedTuple):
 
 
 def compare_models(a: Any, b: Any, settings: Options) -> Compared:
-    in_a = load(a, settings.example_inputs)
-    if runners.is_black_box(b, settings.example_inputs):
+    """The first pair of lowerings that is not `equivalent` decides, or else the first of all."""
+    passed = []
+    try:
+        for in_a, in_b in load_pairs(a, b, settings.example_inputs):
+            compared = _compare_lowered(in_a, in_b, b, settings)
+            if compared.report.verdict != "equivalent":
+                return compared
+            passed.append(compared)
+    except InvalidCandidate as invalid:
+        structure = _unequal(structural_diff(invalid.a, invalid.a), "b has none")
+        return Compared(Report("different", "interface", str(invalid), structure), invalid.a, None)
+    return passed[0]
+
+
+def _compare_lowered(in_a: Module, in_b: Module | None, b: Any, settings: Options) -> Compared:
+    if in_b is None:
         return Compared(_against_black_box(in_a, b, settings), in_a, None)
-    in_b = in_a if b is a else load(b, settings.example_inputs)
     try:
         pairs = function_pairs(in_a, in_b, settings)
     except InterfaceMismatch as mismatch:

@@ -14,7 +14,7 @@ from irtest.ir import types
 from irtest.ir.dims import Dim, Sym, as_dim
 from irtest.ir.dtypes import Array, integer_range, is_float, is_integer, to_numpy
 from irtest.ir.expr import Atom, Call, Constant, ShapeExpr, Var
-from irtest.ir.op import Attrs, IndexInto, Interval, Op, Role
+from irtest.ir.op import UNPREDICTABLE, Attrs, IndexInto, Interval, Op, Role
 from irtest.ir.operand import (
     MAX_EVALUATED_SIZE,
     MAX_SYMBOLIC_SIZE,
@@ -34,7 +34,7 @@ KERNEL_FAILURES = (ValueError, IndexError, TypeError, ArithmeticError)
 # Arithmetic on sizes is followed only while this many bits are left for the symbols.
 _SIZE_BITS = 20
 # Looking a member up on its enum is slow.
-_OPAQUE, _UNPREDICTABLE = Role.OPAQUE, (Role.DRAWS, Role.OPAQUE)
+_OPAQUE = Role.OPAQUE
 
 
 @frozen(eq=False)
@@ -112,7 +112,7 @@ def _infer(op: Op, given: Attrs, *operands: Operand) -> Inferred:
         shown = [str(operand.type) for operand in operands]
         shown += [f"{name}={value!r:.60}" for name, value in attrs.items()]
         raise TypeMismatch(f"{op.name}({', '.join(shown)}): {error}") from error
-    if op.role not in _UNPREDICTABLE:
+    if op.role not in UNPREDICTABLE:
         if (evaluated := _evaluate(op, attrs, operands, type_)) is not None:
             return Inferred(evaluated)
         _check_contents(op, attrs, operands, check)

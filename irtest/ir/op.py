@@ -111,9 +111,13 @@ class Role(Enum):
     """Random numbers, a pure function of the operands and the `stream` attribute."""
     OPAQUE = auto()
     """Run by another runtime; nothing is known of it."""
+    STATE = auto()
+    """Marks a value that lasts between calls. A comparison makes it an input or an output."""
 
 
 ARITHMETIC = frozenset({Role.ROUNDS, Role.SATURATES, Role.SUMS})
+UNPREDICTABLE = (Role.DRAWS, Role.OPAQUE, Role.STATE)
+"""The roles of ops whose results are never worked out ahead of a run."""
 
 # Looking a member up on its enum takes as long as a small kernel.
 _MOVES, _OPAQUE = Role.MOVES, Role.OPAQUE

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irtest.ir import dims, types
-from irtest.ir.expr import Function, Module, Var
-from irtest.ir.types import TensorType
+from irtest.ir.builder import Builder
+from irtest.ir.expr import Atom, Function, Module, TupleExpr, Var
+from irtest.ir.types import TensorType, TupleType
 
 
 def entry(module: Module) -> Function:
@@ -25,3 +26,11 @@ def tensor_type(var: Var) -> TensorType:
 
 def symbols_in(params: Sequence[Var]) -> list[str]:
     return dims.symbols_of(dim for param in params for dim in tensor_type(param).shape or ())
+
+
+def result_leaves(builder: Builder, atom: Atom) -> list[Atom]:
+    """The tensors of a possibly nested result, emitting the items that it takes."""
+    if not isinstance(atom.type, TupleType):
+        return [atom]
+    fields = atom.fields if isinstance(atom, TupleExpr) else builder.items(atom)
+    return [leaf for item in fields for leaf in result_leaves(builder, item)]

@@ -90,7 +90,7 @@ def all_bindings(bindings: Iterable[Binding]) -> Iterator[Binding]:
 def has_effects(expr: Expr, module: Module | None = None) -> bool:
     """Whether running `expr` does more than give a value, so that it must be kept, and in order."""
     if isinstance(expr, Call):
-        return expr.op.role is _OPAQUE and not expr.attrs["pure"]
+        return not expr.attrs["pure"] if expr.op.role is _OPAQUE else expr.op.name == "write"
     if isinstance(expr, FunctionCall):
         return module is not None and expr.function in _effectful_functions(module)
     bodies = bodies_of(expr)

@@ -19,6 +19,7 @@ from irtest.ops import (
     reductions,  # noqa: F401
     resizing,  # noqa: F401
     slicing,  # noqa: F401
+    state,  # noqa: F401
 )
 
 

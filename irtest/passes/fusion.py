@@ -114,4 +114,6 @@ def _can_fuse(var: Var, call: Call, graph: FunctionGraph) -> bool:
         return fact.partial is not None or (fact.value is not None and fact.dtype.startswith("int"))
 
     structure = () if call.op.elementwise else (call.operands[at] for at in call.op.domains)
-    return call.op.role is not Role.OPAQUE and not any(map(holds_sizes, (var, *structure)))
+    return call.op.role not in (Role.OPAQUE, Role.STATE) and not any(
+        map(holds_sizes, (var, *structure))
+    )

@@ -17,7 +17,7 @@ from irtest.ops.evaluator import Evaluator
 GRAPHS = sorted((Path(__file__).parents[1] / "pairs").glob("*/?.onnxtxt"))
 each_graph = pytest.mark.parametrize("path", GRAPHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
-OPS = [op for op in registry().values() if op.role is not Role.OPAQUE]
+OPS = [op for op in registry().values() if op.role not in (Role.OPAQUE, Role.STATE)]
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 
 each_pipeline = pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from irtest.ir.inference import KERNEL_FAILURES, fact_of_array, infer_call
 from irtest.ir.op import registry
 from irtest.ir.operand import Operand, type_of_fact
 
-OPS = [op for op in registry().values() if op.role is not Role.OPAQUE]
+OPS = [op for op in registry().values() if op.role not in (Role.OPAQUE, Role.STATE)]
 ROUNDS = 36
 
 

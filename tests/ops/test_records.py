@@ -8,7 +8,7 @@ from irtest.ir.dtypes import name_of
 from irtest.ir.op import registry
 from irtest.ops.evaluator import Evaluator
 
-OPS = [op for op in registry().values() if op.role is not Role.OPAQUE]
+OPS = [op for op in registry().values() if op.role not in (Role.OPAQUE, Role.STATE)]
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 
 

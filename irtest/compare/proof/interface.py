@@ -9,8 +9,8 @@ from attrs import evolve, frozen
 from irtest.base.errors import Error
 from irtest.base.wording import listed
 from irtest.compare.options import Options
-from irtest.ir import Atom, Builder, Function, Module, TupleExpr, TupleType, Var, walk
-from irtest.ir.signatures import entry, output_names
+from irtest.ir import Builder, Function, Module, TupleType, Var, walk
+from irtest.ir.signatures import entry, output_names, result_leaves
 
 
 class InterfaceMismatch(Exception):
@@ -165,14 +165,6 @@ def _with_entry(
     # Only functions before it can be its callees.
     earlier = module.functions[: module.functions.index(function)]
     return Module((*(evolve(other, public=False) for other in earlier), chosen), module.notes)
-
-
-def result_leaves(builder: Builder, atom: Atom) -> list[Atom]:
-    """The tensors of a possibly nested result, emitting the items that it takes."""
-    if not isinstance(atom.type, TupleType):
-        return [atom]
-    fields = atom.fields if isinstance(atom, TupleExpr) else builder.items(atom)
-    return [leaf for item in fields for leaf in result_leaves(builder, item)]
 
 
 def check_ranges(params: Sequence[Var], options: Options) -> None:

@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 
 from irtest.base.errors import TypeMismatch
 from irtest.compare.proof.graph import Graph, Pair
-from irtest.compare.proof.interface import result_leaves
 from irtest.compare.proof.signature import Signature
 from irtest.ir import (
     Atom,
@@ -36,7 +35,7 @@ from irtest.ir.dtypes import ANY, is_float
 from irtest.ir.inference import Inferred
 from irtest.ir.op import ARITHMETIC
 from irtest.ir.operand import Condition, fact_of_type, type_of_fact
-from irtest.ir.signatures import entry, tensor_type
+from irtest.ir.signatures import entry, result_leaves, tensor_type
 from irtest.passes.canonical import RULES, Canonicalizer, folding
 from irtest.passes.numbering import Need, unmet
 from irtest.passes.rewriter import Rewriter, Rule, Scope

@@ -12,13 +12,12 @@ from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.obligations.sides import dtype_of
 from irtest.compare.problem import Problem
 from irtest.compare.proof.graph import Graph, Pair, body_of, results_of
-from irtest.compare.proof.interface import result_leaves
 from irtest.compare.proof.miter import barely_rewritten
 from irtest.compare.rounding.runs import PlainRun, Trial
 from irtest.gradients.compare.sides import GradientSide
 from irtest.ir import Atom, Binding, Body, Call, Module, Var, walk
 from irtest.ir.dtypes import Array, is_float
-from irtest.ir.signatures import entry
+from irtest.ir.signatures import entry, result_leaves
 from irtest.passes.canonical import Canonicalizer, folding
 
 

@@ -276,7 +276,7 @@ class FunctionParser:
         if attrs:
             op.complete({"stream": 0, **attrs} if op.role is Role.DRAWS else attrs)
             op.check_attrs(Attrs(attrs))
-        if op.role is Role.OPAQUE and not attrs.get("pure", True):
+        if op.name == "write" or not attrs.get("pure", True):
             self._effect(call)
         return self._builder.call(op, *named, name=name, **attrs)
 

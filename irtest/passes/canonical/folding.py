@@ -9,7 +9,7 @@ import numpy as np
 from irtest.ir import Atom, Call, CannotRun, Constant, Role, ShapeExpr, TupleExpr, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.inference import KERNEL_FAILURES
-from irtest.ir.op import Structure
+from irtest.ir.op import UNPREDICTABLE, Structure
 from irtest.ir.operand import Fact, Operand, type_of_fact
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, vector
 from irtest.passes.rewriter import Rewriter, rule, rules_in
@@ -35,7 +35,7 @@ def fold_constants(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
         if known is None:
             return None
         arrays.append(known)
-    if call.op.role in (Role.DRAWS, Role.OPAQUE):
+    if call.op.role in UNPREDICTABLE:
         return None
     if not _is_small(call, result, most_folded(arrays)):
         return None
@@ -80,7 +80,7 @@ def fold_empty_result(rewriter: Rewriter, call: Call, result: Fact) -> Atom | No
     """A tensor without elements is known from its type."""
     if isinstance(result, tuple) or result.shape is None or 0 not in result.shape:
         return None
-    if call.op.role is Role.OPAQUE or result.dtype in (ANY, "string"):
+    if call.op.role in (Role.OPAQUE, Role.STATE) or result.dtype in (ANY, "string"):
         return None
     zero = Constant(np.zeros((), to_numpy(result.dtype)))
     if not is_writable(result.shape) or (call.op.name == "expand" and call.operands[0] == zero):
