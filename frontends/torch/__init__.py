@@ -3,20 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from irtest.io.model_files import ModelFile
 from irtest.ir import Function, Module
 
+if TYPE_CHECKING:
+    from irtest.frontends.torch.modules.sample import Sample
+
 
 def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module:
     """Lower a model. What is not yet an exported program is traced on `example_inputs`."""
+    from irtest.frontends.torch.modules.tracer import Freedom, Tracer
     from irtest.frontends.torch.program import lower_program
     from irtest.frontends.torch.tracing import capture
 
-    is_file = isinstance(source, ModelFile)
-    program, notes = capture(source.path if is_file else source, example_inputs)
-    return lower_program(program, notes, opaque, shares_weights=is_file)
+    if (sample := sample_of(source, example_inputs)) is None:
+        is_file = isinstance(source, ModelFile)
+        program, notes = capture(source.path if is_file else source, example_inputs)
+        return lower_program(program, notes, opaque, shares_weights=is_file)
+    # A cache grows with each call, so its one size would be of no use.
+    is_dynamic = example_inputs is None or "past" in sample.labelled(sample.shapes)
+    tracer = Tracer([sample], Freedom.BATCH if is_dynamic else Freedom.NONE, opaque=opaque)
+    (trace,) = tracer.traces(sample.shapes)
+    return tracer.region(0, trace, sample.shapes).lowered(is_open=False)
+
+
+def sample_of(source: Any, example_inputs: Any, other: Function | None = None) -> Sample | None:
+    """The model and inputs to trace, or `None` for a model that is not traced on examples.
+
+    A transformers model is called as `other`, the function that it is compared with, is.
+    """
+    from irtest.frontends.torch.huggingface import interface
+    from irtest.frontends.torch.modules.sample import Sample, is_python
+
+    if not is_python(source):
+        return None
+    if example_inputs is None:
+        return interface.flattened(source, None, other) if interface.is_pretrained(source) else None
+    sample = Sample.of(source, example_inputs)
+    return interface.flattened(source, sample, other) if interface.needs_flattening(sample) else sample
 
 
 def load_like(main: Callable[..., Any], function: Function) -> Module:

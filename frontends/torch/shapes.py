@@ -8,8 +8,9 @@ from functools import reduce
 from typing import Any
 
 import torch
+from attrs import evolve
 
-from irtest.ir import Dim, dims
+from irtest.ir import Attrs, Dim, Module, dims
 from irtest.ir.names import Namer
 
 # PyTorch traces as if every dynamic size were at least 2, but then accepts smaller ones.
@@ -68,6 +69,20 @@ def _given_name(size: Any) -> str | None:
     names = getattr(env, "source_name_to_debug_name", {})
     sources = env.var_to_sources.get(size.node.expr, ())
     return next((names[source.name] for source in sources if source.name in names), None)
+
+
+def name_size(size: Any, name: str) -> None:
+    """Name a symbol as if it had been exported as a `Dim` of this name."""
+    if isinstance(size, torch.SymInt):
+        env = size.node.shape_env
+        for source in env.var_to_sources.get(size.node.expr, ()):
+            env.source_name_to_debug_name[source.name] = name
+
+
+def with_attrs(module: Module, **attrs: Any) -> Module:
+    """`module` with these attributes on its one function. An empty one is removed."""
+    merged = {name: value for name, value in {**module.main.attrs, **attrs}.items() if value}
+    return evolve(module, functions=(evolve(module.main, attrs=Attrs(merged)),))
 
 
 def unstated_guards(program: torch.export.ExportedProgram) -> list[str]:

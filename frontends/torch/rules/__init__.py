@@ -6,6 +6,7 @@ from irtest.frontends.torch.rules import (  # noqa: F401
     attention,
     convolution,
     creation,
+    experts,
     indexing,
     joining,
     linalg,

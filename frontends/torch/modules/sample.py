@@ -1,0 +1,150 @@
+"""A model with the inputs that it is traced on, which can be resized."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from attrs import evolve, field, frozen
+from torch.utils import _pytree as pytree
+
+from irtest.frontends.torch.decomposition import quietly
+from irtest.frontends.torch.errors import first_line
+from irtest.frontends.torch.tensors import to_tensor
+from irtest.ir import Dim, Sym, dims
+
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+"""One shape for each tensor among the inputs."""
+Axis: TypeAlias = tuple[int, int]
+"""The position of a tensor among the inputs, and one of its axes."""
+
+
+@frozen(eq=False)
+class Sample:
+    model: Any
+    inputs: Any
+    """A tuple of arguments, or a dict of keyword arguments."""
+    names: Sequence[str] = ()
+    """Those of the tensors, where PyTorch is not to name them."""
+    labels: Mapping[Axis, Dim] = field(factory=dict)
+    """The sizes that a convention settles: a number, a symbol, or a sum of symbols."""
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, model: Any, inputs: Any) -> Sample:
+        if not isinstance(inputs, Mapping | tuple | list):
+            inputs = (inputs,)
+        inputs = dict(inputs) if isinstance(inputs, Mapping) else tuple(inputs)
+        return cls(model, pytree.tree_map_only(np.ndarray, to_tensor, inputs))
+
+    @property
+    def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return ((), self.inputs) if isinstance(self.inputs, dict) else (self.inputs, {})
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        return [leaf for leaf in pytree.tree_leaves(self.inputs) if torch.is_tensor(leaf)]
+
+    @property
+    def shapes(self) -> Shapes:
+        return tuple(tuple(tensor.shape) for tensor in self.tensors)
+
+    @property
+    def is_resizable(self) -> bool:
+        return all(x.layout == torch.strided and not x.is_nested for x in self.tensors)
+
+    @property
+    def source(self) -> Any:
+        """The model, without the wrapper that `torch.compile` puts around a module."""
+        return getattr(self.model, "_orig_mod", self.model)
+
+    def with_tensors(self, tensors: Sequence[torch.Tensor]) -> Sample:
+        given = iter(tensors)
+        inputs = pytree.tree_map_only(torch.Tensor, lambda _: next(given), self.inputs)
+        return evolve(self, inputs=inputs)
+
+    def resized(self, shapes: Shapes) -> Sample:
+        return self.with_tensors(list(map(_resized, self.tensors, shapes)))
+
+    def labelled(self, shapes: Shapes) -> dict[str, int]:
+        """The size of each symbol among the labels."""
+        symbols = ((x, axis) for axis, x in self.labels.items() if isinstance(x, Sym) and x.symbol)
+        return {str(symbol): shapes[at][axis] for symbol, (at, axis) in symbols}
+
+    def shapes_where(self, shapes: Shapes, sizes: Mapping[str, int]) -> Shapes:
+        """`shapes`, with other sizes for some of the symbols among the labels."""
+        known = {**self.labelled(shapes), **sizes}
+        found = {axis: dims.substitute(label, known) for axis, label in self.labels.items()}
+        return changed(shapes, {axis: n for axis, n in found.items() if isinstance(n, int)})
+
+    def dynamic_shapes(self, free: Sequence[Axis]) -> Any:
+        """What `torch.export` takes to make these axes dynamic wherever the model lets it."""
+        marks, dim = torch.export.ShapesCollection(), torch.export.Dim  # type: ignore[no-untyped-call]
+        for at, tensor in enumerate(self.tensors):
+            marks[tensor] = [dim.AUTO if (at, n) in free else dim.STATIC for n in range(tensor.ndim)]
+        function = self.source.forward if isinstance(self.source, torch.nn.Module) else self.source
+        try:
+            inspect.signature(function)
+        except ValueError:
+            function = _takes_anything
+        return marks.dynamic_shapes(function, *self.arguments)  # type: ignore[no-untyped-call]
+
+    def run(self) -> Any:
+        """What the source gives in eager PyTorch. The model and the inputs stay as they are."""
+        args, kwargs = self.with_tensors([x.detach().clone() for x in self.tensors]).arguments
+        with restored(self.model) as model, torch.compiler.set_stance("force_eager"):
+            return model(*args, **kwargs)
+
+    def refusal(self, shapes: Shapes) -> str | None:
+        """What the model raises at these sizes, if anything."""
+        try:
+            self.resized(shapes).run()
+        except Exception as error:
+            return first_line(error)
+        return None
+
+
+def is_python(model: Any) -> bool:
+    """Whether it is code that can be traced."""
+    others = type | torch.export.ExportedProgram | torch.jit.ScriptFunction | torch.jit.ScriptModule
+    return callable(model) and not isinstance(model, others)
+
+
+@contextmanager
+def restored(model: Any) -> Iterator[Any]:
+    if isinstance(model, torch.nn.Module):
+        model = copy.deepcopy(model, {id(x): x for x in model.parameters()})
+    with quietly(), torch.random.fork_rng([]), torch.no_grad():
+        yield model
+
+
+def axes_of(shapes: Shapes) -> dict[Axis, int]:
+    return {(at, axis): n for at, shape in enumerate(shapes) for axis, n in enumerate(shape)}
+
+
+def changed(shapes: Shapes, sizes: Mapping[Axis, int]) -> Shapes:
+    return tuple(
+        tuple(sizes.get((at, axis), size) for axis, size in enumerate(shape))
+        for at, shape in enumerate(shapes)
+    )
+
+
+def _takes_anything(*args: Any, **kwargs: Any) -> None:
+    """Stands for PyTorch's built-in functions, which have no signatures."""
+
+
+def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """A new tensor that repeats the elements of this one, which are the likeliest to be valid."""
+    if not tensor.numel():
+        drawn = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        return drawn.to(tensor) if tensor.is_floating_point() else tensor.new_zeros(shape)
+    result = tensor.detach()
+    for axis, (old, new) in enumerate(zip(tensor.shape, shape, strict=True)):
+        if old != new:
+            result = torch.cat([result] * (new // old + 1), axis).narrow(axis, 0, new)
+    return result.clone(memory_format=torch.contiguous_format).requires_grad_(tensor.requires_grad)
