@@ -90,8 +90,13 @@ class _Equation:
 class SizeSpace:
     """The assignments of sizes under which `a` runs."""
 
-    def __init__(self, symbols: Sequence[str], conditions: Iterable[Condition]) -> None:
-        self.symbols = list(symbols)
+    def __init__(
+        self,
+        symbols: Sequence[str],
+        conditions: Iterable[Condition],
+        may_be_empty: Sequence[str] = (),
+    ) -> None:
+        self.symbols, self.may_be_empty = list(symbols), may_be_empty
         self.conditions = list(conditions)
         self._equations = list(map(_Equation, self.conditions))
         self._solved: dict[tuple[Any, ...], Sizes | None] = {}
@@ -127,7 +132,8 @@ class SizeSpace:
     def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
         """Valid sizes near `base` at which `condition` holds, or at which it fails."""
         equation = _Equation(condition)
-        moves = itertools.chain([base], _moves(base, equation.symbols, equation))
+        emptied = ({**base, name: 0} for name in self.may_be_empty)
+        moves = itertools.chain([base], _moves(base, equation.symbols, equation), emptied)
         found = []
         for move in itertools.islice((m for m in moves if equation.holds(m) == holds), 16):
             changed = next((name for name in move if move[name] != base[name]), "")

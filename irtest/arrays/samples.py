@@ -28,7 +28,12 @@ _PATH = (str, os.PathLike)
 _DESCRIPTION = {"data", "shape", "dtype"}
 
 
-def read_samples(source: Any, function: Function, notes: list[str] | None = None) -> list[Arrays]:
+def read_samples(
+    source: Any,
+    function: Function,
+    notes: list[str] | None = None,
+    defaults: Mapping[str, Array] | None = None,
+) -> list[Arrays]:
     """Each sample as arrays that fit the function's parameters, by name and in their order."""
     is_path = isinstance(source, _PATH)
     if is_path:
@@ -36,15 +41,24 @@ def read_samples(source: Any, function: Function, notes: list[str] | None = None
     elif isinstance(source, list) and all(isinstance(x, (Mapping, tuple, _PATH)) for x in source):
         found = []
         for item in source:
-            found += read_samples(item, function, notes) if isinstance(item, _PATH) else [item]
+            is_file = isinstance(item, _PATH)
+            found += read_samples(item, function, notes, defaults) if is_file else [item]
     else:
         found = [source]
     try:
         if not found:
             raise Error("there are no samples")
+        found = [_with_defaults(x, function, defaults) for x in found] if defaults else found
         return [_fitted(x, function.params, [] if notes is None else notes) for x in found]
     except Error as error:
         raise Error(f"{source if is_path else 'inputs'}: {error}") from None
+
+
+def _with_defaults(sample: Any, function: Function, defaults: Mapping[str, Array]) -> Any:
+    if not isinstance(sample, Mapping) or defaults.keys().isdisjoint(sample):
+        required = [param.name for param in function.params if param.name not in defaults]
+        sample = dict(zip(required, by_name(sample, required, "inputs"), strict=True))
+    return {**defaults, **sample}
 
 
 def by_name(sample: Any, names: Sequence[str], what: str) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from irtest.base.errors import Error
 from irtest.cli import flags
 from irtest.cli.output import print_json, print_lines, print_report
 from irtest.cli.progress import working
@@ -20,6 +21,7 @@ from irtest.cli.progress import working
 @flags.as_json
 @flags.output_file("--html", metavar="FILE.html", help="Also write the report as a page.")
 @flags.output_file("--witness", metavar="FILE.npz", help="Save an input on which they differ.")
+@click.option("--timeout", type=float, metavar="S", help="Stop after S seconds with what is known.")
 @flags.search
 @flags.pairing
 @flags.only
@@ -64,7 +66,12 @@ def diff(
         report = diff(first, second, example_inputs=examples, progress=progress, **options)
     if report.witness is not None:
         if witness is not None:
-            write_arrays(witness, report.witness)
+            try:
+                write_arrays(witness, report.witness)
+            except Error:
+                # The verdict may have taken minutes, so it is shown before the error.
+                print_report(evolve(report, replay=replay_line(a, b, None, options)), as_json)
+                raise
         report = evolve(report, replay=replay_line(a, b, witness, options))
     print_report(report, as_json)
     if html is not None:

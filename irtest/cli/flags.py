@@ -92,6 +92,12 @@ def _interval(text: str) -> tuple[float, float]:
     return _number(low), _number(high)
 
 
+def _size(text: str) -> int | tuple[int, int] | str:
+    if ends := re.fullmatch(r"(\d+):(\d+)", text):
+        return int(ends[1]), int(ends[2])
+    return text if re.search(r"[^\W\d]", text) else int(text)
+
+
 def _check_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
     """Refuse now what could not be written after minutes of work."""
     if path is not None and not path.parent.is_dir():
@@ -114,7 +120,13 @@ inputs = click.option(
     metavar="FILE",
     help="Use these inputs: .npz, .npy, JSON, or a folder of input_N.pb files.",
 )
-dims = _assignments("--dim", "dims", metavar="NAME=SIZE", read=int, help="Fix a symbolic dim.")
+dims = _assignments(
+    "--dim",
+    "dims",
+    metavar="NAME=SIZE",
+    read=_size,
+    help="Fix a symbolic dim: to a number, to LOW:HIGH, or to a formula such as past+seq.",
+)
 ranges = _assignments(
     "--range",
     "ranges",

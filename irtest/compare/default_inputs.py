@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from irtest.base.errors import CannotRun, Error
 from irtest.compare.inputs.planner import Planner
-from irtest.compare.options import Options
+from irtest.compare.options import Options, Size
 from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import with_itself
 from irtest.compare.rounding.judge import Judge
@@ -19,15 +19,14 @@ from irtest.ir.dtypes import Array
 
 def ordinary_inputs(
     module: Module,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, Size] | None = None,
     seed: int = 0,
     ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> dict[str, Array]:
     """Inputs on which the module's main function runs, and gives something finite if it can."""
     options = Options(dims=dims, seed=seed, ranges=ranges)
     problem = prepare(with_itself(module, module.main, options), options)
-    arrays = ordinary_trial(problem).arrays
-    return {param.name: array for param, array in zip(problem.params, arrays, strict=True)}
+    return problem.named(ordinary_trial(problem))
 
 
 def ordinary_trial(problem: Problem) -> Trial:

@@ -27,11 +27,14 @@ from irtest.compare.rounding.judge import Runner
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.runners import as_written
 from irtest.ir import Atom, Var
+from irtest.ir.dtypes import Array
 from irtest.ir.operand import Condition
 from irtest.ir.signatures import entry, symbols_in
 from irtest.ops.bounds import Bounds
 from irtest.ops.evaluator import symbol_sizes
 from irtest.passes.needs import implies
+
+Arrays = tuple[Array, ...]
 
 _ORDINARY = 10.0
 """The size of the largest ordinary input, past which the user's tolerance says nothing."""
@@ -50,6 +53,8 @@ class Problem:
     budgets: Budgets
     black_box: Runner | None = None
     """Runs a `b` that we cannot see into."""
+    a_alone: Problem | None = None
+    """`a` against itself on all that it declares, where `b` declares less."""
 
     @property
     def params(self) -> tuple[Var, ...]:
@@ -108,18 +113,25 @@ class Problem:
 
     @cached_property
     def run_a(self) -> Runner:
-        return as_written(self.matching.a)
+        return as_written(self.matching.a, self.signature.completed)
 
     @cached_property
     def run_b(self) -> Runner:
-        return self.black_box or as_written(self.matching.b)
+        if (black_box := self.black_box) is None:
+            return as_written(self.matching.b, self.signature.completed)
+        return lambda arrays: black_box(self.signature.completed(arrays))
+
+    def named(self, trial: Trial) -> dict[str, Array]:
+        """The inputs of a trial as the models take them."""
+        arrays = self.signature.completed(trial.arrays)
+        return {param.name: array for param, array in zip(self.params, arrays, strict=True)}
 
     @cached_property
     def space(self) -> SizeSpace:
         """The sizes at which `a` can run."""
         indexed = index_conditions(self.graph, self.miter.pair.a.bindings)
         conditions = dict.fromkeys((*self.miter.a.conditions, *self.signature.bounds, *indexed))
-        return SizeSpace(symbols_in(self.params), conditions)
+        return SizeSpace(symbols_in(self.params), conditions, self.signature.may_be_empty)
 
     @cached_property
     def extra_size_conditions(self) -> list[Condition]:
@@ -141,7 +153,9 @@ class Problem:
         inner = {c for path, c in self.miter.a.needs if path and isinstance(c, Condition)}
         reach = _ORDINARY if self.options.lossy else math.inf
         setting = Setting(self.space, self.constraints, ranges, reach=reach)
-        setting = evolve(setting, branch_conditions=sorted(inner, key=str))
+        stored = self.matching.defaults
+        defaults = {param: stored[param.name] for param in self.params if param.name in stored}
+        setting = evolve(setting, branch_conditions=sorted(inner, key=str), defaults=defaults)
         if not self.samples:
             return setting
         first = self.samples[0]
@@ -155,7 +169,8 @@ class Problem:
     def _spans(self) -> Mapping[str, Span]:
         if self.samples:
             return {name: (size, size) for name, size in self.samples[0].sizes.items()}
-        return {name: (1, self.space.largest(name)) for name in self.space.symbols}
+        space = self.space
+        return {x: (int(x not in space.may_be_empty), space.largest(x)) for x in space.symbols}
 
     def bounds_in(self, graph: Graph, inner: Mapping[Var, Bounds]) -> ValueBounds:
         """For a graph whose parameters are inputs, or inner values with these bounds or none."""
@@ -178,14 +193,21 @@ def prepare(matching: Matching, options: Options, align: bool = True) -> Problem
     notes: list[str] = []
     given = []
     if options.inputs is not None:
-        accepted = evolve(fa, params=joint_signature(fa, fb, options, least=0).params)
-        given = [tuple(x.values()) for x in read_samples(options.inputs, accepted, notes)]
+        widest = joint_signature(fa, fb, options, least=0)
+        params = (widest.of_a if widest.of_a and matching.b_owes_all_sizes else widest).params
+        samples = read_samples(options.inputs, evolve(fa, params=params), notes, matching.defaults)
+        given = [tuple(sample.values()) for sample in samples]
     has_empty = any(0 in array.shape for arrays in given for array in arrays)
-    signature = joint_signature(fa, fb, options, least=0 if has_empty else 1)
-    samples = tuple(
-        Trial(arrays, symbol_sizes(signature.params, arrays), "the given input", given=True)
-        for arrays in given
-    )
-    return Problem(
-        matching, signature, options, samples, (*notes, *signature.notes), budgets.DEFAULT
-    )
+    signature = joint_signature(fa, fb, options, least=0 if has_empty else 1, drawn=not given)
+    notes += signature.notes
+
+    def problem(matching: Matching, signature: Signature, given: list[Arrays]) -> Problem:
+        params = signature.params
+        samples = (Trial(x, symbol_sizes(params, x), "the given input", given=True) for x in given)
+        return Problem(matching, signature, options, tuple(samples), tuple(notes), budgets.DEFAULT)
+
+    if signature.of_a is None or not matching.b_owes_all_sizes:
+        return problem(matching, signature, given)
+    a_alone = problem(evolve(matching, b=matching.a), signature.of_a, given)
+    both = problem(matching, signature, [arrays for arrays in given if signature.admits(arrays)])
+    return evolve(both, a_alone=a_alone)

@@ -13,6 +13,7 @@ from irtest.ir.structure import StructuralDiff
 Verdict = Literal["equivalent", "different", "inconclusive"]
 Evidence = Literal["structural", "proved", "tested", "witness", "interface"]
 Problem = Literal["values", "accuracy", "nonfinite", "shape", "dtype", "fails", "tolerance"]
+CaseOutcome = Literal["agrees", "differs", "differs at padding", "refused"]
 
 
 @frozen
@@ -77,6 +78,8 @@ class Drift:
     sqnr_db: float
     top1: float | None = None
     """The share of rows whose largest element, along the last axis, is in the same place."""
+    kl: float | None = None
+    """For logits, the mean KL divergence of `b`'s distribution from `a`'s, in nats."""
 
 
 @frozen
@@ -89,6 +92,16 @@ class Lossy:
     """The layer at which the most signal is lost."""
     passing: dict[str, float]
     """Options with which the comparison would pass."""
+
+
+@frozen
+class ServingCase:
+    """How a decoder fared on one of the calls that serving makes."""
+
+    name: str
+    sizes: dict[str, int]
+    outcome: CaseOutcome
+    """With "differs at padding", all real tokens agree. With "refused", only `a` runs."""
 
 
 @frozen
@@ -134,6 +147,10 @@ class Report:
     """Those of a pass, the narrowest first."""
     function: str | None = None
     """The function that the report is about, if the models have several."""
+    cases: list[ServingCase] = field(factory=list)
+    """For a decoder: prefill, a decode step, padding and so on."""
+    accept: str | None = None
+    """The flags that leave out the sizes or the cases on which `b` fails."""
 
     @property
     def structural_equal(self) -> bool:

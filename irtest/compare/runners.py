@@ -27,8 +27,11 @@ from irtest.ir.signatures import entry, tensor_type
 from irtest.ops.conversion import is_numpy_own
 
 
-def as_written(module: Module) -> Runner:
-    """The generated code of a module, less its dead code, taking floats of any width."""
+def as_written(module: Module, completed: Runner) -> Runner:
+    """The generated code of a module, less its dead code, taking floats of any width.
+
+    `completed` works out the inputs that follow from others.
+    """
     function = entry(module)
     dtypes = [tensor_type(param).dtype for param in function.params]
 
@@ -42,7 +45,7 @@ def as_written(module: Module) -> Runner:
     def run(arrays: Sequence[Array]) -> Sequence[Value]:
         # A finding is validated, confirmed and described on the same trial.
         if not latest or latest[0][0] is not arrays:
-            latest[:] = [(arrays, compiled()(*map(cast_floats, arrays, dtypes)))]
+            latest[:] = [(arrays, compiled()(*map(cast_floats, completed(arrays), dtypes)))]
         return latest[0][1]
 
     return run

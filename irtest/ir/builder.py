@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base import deadline
 from irtest.base.errors import Error, TypeMismatch
 from irtest.ir import dims, limits, types
 from irtest.ir.control_types import if_type, loop_results, loop_type
@@ -223,6 +224,7 @@ class Builder:
 
     def append(self, expr: Expr, fact: Fact, name: str = "") -> Var:
         """Bind `expr` as it is."""
+        deadline.check()
         hint = name or _hint(expr.op.name if isinstance(expr, Call) else "value")
         sources = self.sources or (() if isinstance(hint, Hint) else (hint,))
         var = Var(hint, type_of_fact(fact), sources)

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from irtest.base import deadline
 from irtest.ir import LimitExceeded, limits
 from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.op import Value
@@ -80,6 +81,7 @@ class TripCounter:
         outermost = self._outermost
         outermost._taken += 1
         if trip % _STRIDE == _STRIDE - 1:
+            deadline.check()
             _check_stacks(stacks)
             if self._is_open_ended:
                 # A large state counts extra, or a loop that grows its state would run for hours.

@@ -103,7 +103,8 @@ def explicit(function: Function, fed: Collection[str], written: Collection[str])
     opened = evolve(_unmarked(function, added), params=(*function.params, *added.values()))
     if not written:
         return opened
-    final = {param.name: param for param in opened.params} | writes(function)
+    kept = {call.attrs["label"]: var for var, call in _calls(function, "stored")}
+    final = {param.name: param for param in function.params} | kept | writes(function)
     builder = Builder()
     leaves = result_leaves(builder, function.result)
     tail = builder.function((*leaves, *(final[name] for name in written)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from irtest.compare.options import dim_text
 from irtest.compare.runners import is_recording
 from irtest.ir import limits
 
@@ -36,7 +37,7 @@ def _judgement(options: Mapping[str, Any]) -> Iterator[str]:
     """The flags that decide what is compared, and what counts as a difference."""
     for flag, option in (("--dim", "dims"), ("--map", "map")):
         for name, value in (options.get(option) or {}).items():
-            yield from (flag, f"{name}={value}")
+            yield from (flag, f"{name}={dim_text(value)}")
     only = options.get("only") or ()
     for name in [only] if isinstance(only, str) else only:
         yield from ("--only", name)

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from textwrap import shorten
 
+from attrs import evolve
+
+from irtest.analysis.decoders import cache_slot
 from irtest.base.wording import Line, counted, listed
-from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Margin, Report
+from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Margin, Report, ServingCase
+from irtest.compare.rounding.tolerance import worst_of
 from irtest.ir.structure import StructuralDiff
 from irtest.views.terminal import printable
 
@@ -14,6 +21,13 @@ _STYLES = {"equivalent": "good", "different": "bad", "inconclusive": "unsure"}
 _LABEL_WIDTH = 12
 _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
 _MAX_LAYERS, _MAX_OPEN = 10, 4
+_MAX_ALIKE, _MAX_ASSUMED, _MAX_NOTES, _MAX_NOTE = 3, 12, 8, 300
+_OUTCOMES = {
+    "agrees": ("agrees on", "good", ""),
+    "differs": ("differs on", "bad", ""),
+    "differs at padding": ("differs on", "unsure", " (only at the padded positions)"),
+    "refused": ("b refuses", "bad", ""),
+}
 
 
 def report_text(report: Report) -> str:
@@ -32,6 +46,7 @@ def report_lines(report: Report) -> list[Line]:
             *_culprit_lines(report.culprit),
             *(("plain", f"output {g.output}   {g.detail}") for g in report.gaps),
         ],
+        list(_case_lines(report.cases)),
         list(_lossy_lines(report.lossy)) if report.lossy else [],
         [] if settled else list(_difference_lines(report.structure)),
         list(_footer(report)),
@@ -88,10 +103,50 @@ def _measures(drift: Drift) -> str:
     return f"{similarity}   max error {drift.max_error:<8.2g}"
 
 
+def _case_lines(cases: Sequence[ServingCase]) -> Iterator[Line]:
+    for outcome, (label, style, remark) in _OUTCOMES.items():
+        if names := [case.name for case in cases if case.outcome == outcome]:
+            yield _labelled(label, ", ".join(names) + remark, style)
+
+
+def folded_outputs(drifts: Sequence[Drift]) -> list[Drift]:
+    """The outputs of a cache, or of many layers, share one row that has the worst of each."""
+    groups: dict[str, list[Drift]] = {}
+    for drift in drifts:
+        groups.setdefault("cache" if cache_slot(drift.name) else _pattern(drift.name), []).append(
+            drift
+        )
+    found = []
+    for name, group in groups.items():
+        worst = evolve(reduce(worst_of, group), name=f"{name} (worst of {len(group)})")
+        found += [worst] if len(group) > _MAX_ALIKE else group
+    return found
+
+
+def _pattern(text: str) -> str:
+    return re.sub(r"\d+", "*", text)
+
+
+def _folded(texts: Sequence[str], most: int) -> list[str]:
+    """Texts that differ only in their numbers are shown once, and long ones are cut short."""
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(_pattern(text), []).append(text)
+    found = []
+    for first, *rest in groups.values():
+        is_many = len(rest) >= _MAX_ALIKE
+        found += [f"{first} (and {len(rest)} like it)"] if is_many else [first, *rest]
+    found = [shorten(x, _MAX_NOTE, placeholder=" ...") if len(x) > _MAX_NOTE else x for x in found]
+    more = len(found) - most
+    return [*found[:most], f"and {more:,} more, which --json lists"] if more > 1 else found
+
+
 def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
-    width = max((len(drift.name) for drift in lossy.outputs), default=0)
-    for drift in lossy.outputs:
+    outputs = folded_outputs(lossy.outputs)
+    width = max((len(drift.name) for drift in outputs), default=0)
+    for drift in outputs:
         top1 = "" if drift.top1 is None else f" top-1 agreement {drift.top1:.1%}"
+        top1 += "" if drift.kl is None else f"   KL {drift.kl:.2g}"
         yield "plain", f"output {drift.name:{width}}   {_measures(drift)}{top1}".rstrip()
     if lossy.layers:
         shown = some_layers(lossy, _MAX_LAYERS)
@@ -149,7 +204,9 @@ def _footer(report: Report) -> Iterator[Line]:
     if more := len(others[_MAX_OPEN:]):
         yield _labelled("", f"and {more:,} more, which --json lists", "dim")
     if report.assumed:
-        yield _labelled("assumed", "; ".join(report.assumed))
-    yield from (_labelled("note", note) for note in report.notes)
+        yield _labelled("assumed", "; ".join(_folded(report.assumed, _MAX_ASSUMED)))
+    yield from (_labelled("note", note) for note in _folded(report.notes, _MAX_NOTES))
+    if report.accept:
+        yield _labelled("to accept", report.accept)
     if report.replay:
         yield _labelled("replay", report.replay)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from irtest.analysis.size_space import LARGEST_SIZE
 from irtest.compare.inputs.filling import index_range
 from irtest.compare.inputs.planner import Setting
+from irtest.compare.proof.signature import Signature
 from irtest.compare.rounding.runs import Trial
-from irtest.ir import Var
+from irtest.ir import Var, dims
 from irtest.ir.dtypes import is_float
+from irtest.ir.operand import Condition
 from irtest.ir.signatures import tensor_type
 
 
@@ -26,14 +30,51 @@ def negative_indices(setting: Setting, params: Sequence[Var], trial: Trial) -> I
                 )
 
 
-def assumptions(setting: Setting, sizes: Mapping[str, int]) -> list[str]:
-    """What was assumed of the inputs, in words."""
-    found = []
+def dim_flag(conditions: Iterable[Condition]) -> str:
+    """The flag that keeps to those conditions that `--dim` can state."""
+    sizes: dict[str, str] = {}
+    ends: dict[str, list[int]] = {}
+    for condition in conditions:
+        p, q = condition.left, condition.right
+        if condition.relation != "<=":
+            p, q = (q, p) if isinstance(p, int) else (p, q)
+            sizes[str(p)] = str(q)
+        elif isinstance(p, int) != isinstance(q, int):
+            size, end = (q, 0) if isinstance(p, int) else (p, 1)
+            known = ends.setdefault(str(size), [0, LARGEST_SIZE])
+            known[end] = (max, min)[end](known[end], p if isinstance(p, int) else q)  # type: ignore[type-var, assignment]
+    stated = {name: f"{low}:{high}" for name, (low, high) in ends.items()} | sizes
+    words = (f"{name}={size}" for name, size in stated.items())
+    return " ".join(f"--dim {shlex.quote(word.replace(' + ', '+'))}" for word in words)
+
+
+def conventions(signature: Signature) -> list[str]:
+    """What a decoder's inputs were taken to keep to."""
+    if (decoder := signature.decoder) is None:
+        return []
+    params = signature.params
+    past, new = decoder.past(params), decoder.new(params)
+    found = [
+        f"a decoder, whose past ({past}) may be empty" if signature.may_be_empty else "a decoder"
+    ]
+    source = "the past"
+    if decoder.mask is not None:
+        source = params[decoder.mask].name
+        found.append(f"{source} is as long as the past and the new tokens ({dims.add(past, new)})")
+    names = [params[at].name for at in signature.derived if at in decoder.positions]
+    return found + [f"{name} follows from {source}, and is not negative" for name in names]
+
+
+def assumptions(signature: Signature, setting: Setting, sizes: Mapping[str, int]) -> list[str]:
+    """What was assumed of the inputs that were drawn, in words."""
+    found, derived = [], {signature.params[at] for at in signature.derived}
     for param, constraint in setting.constraints.items():
         dtype = tensor_type(param).dtype
         if param in setting.ranges:
             low, high = setting.ranges[param]
             found.append(f"{param.name} in [{low:g}, {high:g}]")
+        elif param in derived:
+            continue
         elif constraint.mask and dtype != "bool":
             found.append(f"{param.name} in {{0, 1}}" + " on ordinary trials" * is_float(dtype))
         elif constraint.tables:

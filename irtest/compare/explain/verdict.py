@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
 
+from irtest.base import deadline
+from irtest.base.deadline import OutOfTime
 from irtest.compare.explain import drift
-from irtest.compare.explain.assumptions import assumptions, negative_indices
+from irtest.compare.explain.assumptions import assumptions, dim_flag, negative_indices
 from irtest.compare.explain.culprits import locate
 from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
+from irtest.compare.explain.serving import serving_cases
 from irtest.compare.explain.shrink import Shrinker
 from irtest.compare.problem import Problem
 from irtest.compare.report import Lossy, Report
@@ -26,26 +30,35 @@ def tested_report(problem: Problem, draft: Report) -> Report:
     """`draft` is the report so far."""
     options, meter = problem.options, Meter()
     basis: Any = (problem.pair, meter, options.nonfinite)
-    measures = Measures(options)
-    judge: Judge = MeasuredJudge(*basis, run_b=problem.black_box)
+    run_b = problem.run_b if problem.black_box else None
+    measures = Measures(options, problem.signature.decoder is not None)
+    judge: Judge = MeasuredJudge(*basis, run_b=run_b)
     if options.lossy:
-        names = problem.outputs
-        judge = ToleranceJudge(*basis, run_b=problem.black_box, measures=measures, names=names)
+        judge = ToleranceJudge(*basis, run_b=run_b, measures=measures, names=problem.outputs)
     search = Search(problem, judge)
     found = search.run()
     witness, drawn = found.witness, found.tally.kept if problem.generates else []
-    assumed = assumptions(problem.setting, drawn[0].sizes) if drawn else []
-    draft = evolve(draft, coverage=found.coverage, assumed=assumed)
+    assumed = assumptions(problem.signature, problem.setting, drawn[0].sizes) if drawn else []
+    draft = evolve(draft, coverage=found.coverage, assumed=[*draft.assumed, *assumed])
     if options.lossy:
-        draft = evolve(draft, lossy=_lossy(problem, measures, meter, witness is None))
-        confirmed = (confirm(problem, *failure, judge) for failure in measures.failures)
-        witness = witness or next(filter(None, confirmed), None)
-    if witness is None:
-        return _no_difference(problem, found, draft)
-    if not options.lossy:
-        return _explained(search, witness, draft)
-    culprit = None if problem.black_box else locate(search, witness)
-    return _different(problem, witness, evolve(draft, culprit=culprit))
+        with deadline.lifted():
+            confirmed = (confirm(problem, *failure, judge) for failure in measures.failures)
+            witness = witness or next(filter(None, confirmed), None)
+    # Each step below adds to a report that stands, should the time run out.
+    report = (
+        _different(problem, witness, draft) if witness else _no_difference(problem, found, draft)
+    )
+    with suppress(OutOfTime):
+        if witness is not None and not options.lossy:
+            report = _explained(search, witness, draft)
+        elif witness is not None and problem.black_box is None:
+            report = evolve(report, culprit=locate(search, witness))
+        if options.lossy:
+            report = evolve(report, lossy=_lossy(problem, measures, meter, found.witness is None))
+        cases, accept = serving_cases(search)
+        if witness is None or any(case.outcome != "agrees" for case in cases):
+            report = evolve(report, cases=cases, accept=accept or report.accept)
+    return report
 
 
 def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report:
@@ -101,7 +114,11 @@ def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
         notes += negative_indices(problem.setting, problem.params, trial)
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
         assumed += [sizes] if sizes else []
-    arrays = {param.name: x for param, x in zip(problem.params, trial.arrays, strict=True)}
+    if witness.gap.problem == "fails":
+        broken = (c for c in problem.extra_size_conditions if not c.holds(trial.sizes))
+        draft = evolve(draft, accept=dim_flag(broken) or None)
+    with deadline.lifted():
+        arrays = problem.named(trial)
     draft = evolve(draft, witness=arrays, gaps=[witness.gap], notes=notes, assumed=assumed)
     return draft.decided("witness", reason)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 
 from attrs import define, field
 
 from irtest import ops
+from irtest.analysis.decoders import MASK_NAME, POSITIONS_NAME
 from irtest.analysis.extents import indexed_sizes
 from irtest.analysis.links import Link, Links
 from irtest.compare.proof.graph import Pair, results_of
@@ -16,10 +16,6 @@ from irtest.ir import Atom, Binding, Call, Constant, Dim, Loop, Var, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.op import Domain, IndexInto, Interval, Role, Structure
 from irtest.ir.signatures import tensor_type
-
-# attention_mask and keyMask, but not masked_image.
-_MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
-_POSITIONS_NAME = re.compile(r"(?i)position_?ids|cache_position")
 
 
 @define
@@ -59,7 +55,7 @@ def find_constraints(pair: Pair, by_name: bool = True) -> dict[Var, Constraint]:
     found = {
         param: Constraint(
             mask=tensor_type(param).dtype == "bool" or (by_name and _is_named_mask(param)),
-            positions=by_name and bool(_POSITIONS_NAME.search(param.name)),
+            positions=by_name and bool(POSITIONS_NAME.search(param.name)),
         )
         for param in pair.params
     }
@@ -88,7 +84,7 @@ def _is_whole(atom: Atom) -> bool:
 
 def _is_named_mask(param: Var) -> bool:
     dtype = tensor_type(param).dtype
-    return bool(_MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
+    return bool(MASK_NAME.search(param.name)) and (is_integer(dtype) or is_float(dtype))
 
 
 def _absorbed(bindings: Sequence[Binding], results: Iterable[Atom]) -> set[Atom]:

@@ -19,12 +19,14 @@ from irtest.ir.dtypes import (
     integer_range,
     is_float,
     is_integer,
+    name_of,
     to_numpy,
 )
 from irtest.ops.bounds import Bounds
 
 _MAX_COUNT, _MAX_LONE_COUNT = 128, 1025
 _UNKNOWN_TABLE = 2
+_FEW_STORED = 16
 _WORDS = ("a", "b", "ab", "A b", "", "1", "é")
 
 
@@ -136,6 +138,26 @@ def echoed(array: Array, rng: np.random.Generator) -> Array:
     if array.dtype.kind == "f":
         return np.asarray(np.nextafter(array, (array + steps).astype(array.dtype)))
     return np.asarray(array + steps.astype(array.dtype)) if array.dtype.kind in "iu" else array
+
+
+def near_default(
+    default: Array, drawn: Array, kind: Distribution, rng: np.random.Generator
+) -> Array:
+    """Weights keep their signs and rough sizes, or a deep model would overflow on every trial."""
+    if default.shape != drawn.shape or not default.size or default.dtype.kind in "OUS":
+        return drawn
+    is_weight = default.size > _FEW_STORED and (default != default.flat[0]).any()
+    if not (kind.ordinary or is_weight):
+        return drawn
+    if not holds_floats(default.dtype):
+        return default if rng.random() < 0.5 else drawn
+    wide = default.astype(np.float64)
+    moved = wide * rng.uniform(0.5, 1.5, wide.shape)
+    if not wide.all():
+        small = rng.standard_normal(wide.shape) * np.abs(wide[np.isfinite(wide)]).mean()
+        moved = np.where(wide == 0, small if is_weight else drawn, moved)
+    most = float_format(name_of(drawn.dtype)).largest
+    return np.where(np.isfinite(wide), np.clip(moved, -most, most), wide).astype(drawn.dtype)
 
 
 def _counts(values: Array, kind: Distribution) -> Array:

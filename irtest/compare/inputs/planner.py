@@ -14,7 +14,7 @@ from irtest.analysis.size_space import Sizes, SizeSpace
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import AT_NUMBERS, NORMAL, UNMASKED, Distribution, Draw
-from irtest.compare.inputs.filling import Filling, Validity, confined, echoed
+from irtest.compare.inputs.filling import Filling, Validity, confined, echoed, near_default
 from irtest.compare.inputs.hints import find_hints, size_hints
 from irtest.compare.inputs.sizes import (
     MAX_HINT,
@@ -80,6 +80,8 @@ class Setting:
     """The shapes of all inputs, when they must not vary."""
     held: Mapping[Var, Array] = field(factory=dict)
     """Inputs whose values must not vary."""
+    defaults: Mapping[Var, Array] = field(factory=dict)
+    """What the models store for some inputs, which are drawn around that."""
     reach: float = math.inf
     """How large the floats that a solver brings may be."""
     mixed_trials: int = 48
@@ -293,6 +295,8 @@ class Planner:
             rows, ends = self.hints.rows if step.at_rows else {}, self.setting.ranges.get(param)
             filling = Filling(draw, kind, constraint, step.sizes, validity, rows)
             array = filling.array(ends, self.hints.words)
+            if param in self.setting.defaults and ends is None:
+                array = near_default(self.setting.defaults[param], array, kind, rng)
             if kind.echoes and ends is None and constraint == Constraint():
                 alike = (x for x in arrays if (x.dtype, x.shape) == (array.dtype, array.shape))
                 array = echoed(next(alike, array), rng)

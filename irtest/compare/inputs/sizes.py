@@ -6,8 +6,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from irtest.analysis.size_formulas import hinted
 from irtest.analysis.size_space import Formula, Sizes, SizeSpace, formula
-from irtest.compare.inputs.labels import hinted
 from irtest.compare.proof.graph import Pair
 from irtest.ir import dims, types
 
@@ -37,8 +37,9 @@ def second_start(space: SizeSpace) -> Sizes | None:
 
 
 def plain_variations(space: SizeSpace, base: Sizes, names: Sequence[str]) -> Iterator[Sizes]:
-    """Each symbol at 1 alone, all alike, then odd, even and longer ones."""
+    """Each symbol at 1 alone, an empty past, all alike, then odd, even and longer ones."""
     first = [space.with_size(base, name, 1) for name in names]
+    first += [space.with_size(base, name, 0) for name in names if name in space.may_be_empty]
     alike = [space.nearest(dict.fromkeys(space.symbols, size)) for size in _ALL_ALIKE[:2]]
     alone = (space.with_size(base, name, size) for size in _ALONE[1:] for name in names)
     together = (space.nearest(dict.fromkeys(space.symbols, size)) for size in _ALONE[-3:])

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from irtest.base.errors import Error
 from irtest.base.wording import listed
 from irtest.compare.options import Options
+from irtest.compare.proof.names import pair_names
 from irtest.ir import Builder, Function, Module, TupleType, Var, walk
+from irtest.ir.dtypes import Array
+from irtest.ir.op import Attrs
 from irtest.ir.signatures import entry, output_names, result_leaves
+from irtest.passes.state import first_call
 
 
 class InterfaceMismatch(Exception):
@@ -29,6 +33,15 @@ class Matching:
     b_outputs: tuple[int, ...]
     """For each output compared, where `b` declared it."""
     notes: tuple[str, ...]
+    traced: tuple[str | None, str | None] = (None, None)
+    """For a side that we traced: "open" if it takes no sizes but those shown, else "examples"."""
+    defaults: Mapping[str, Array] = field(factory=dict)
+    """Those of the inputs that are state, or initializers that may be fed."""
+
+    @property
+    def b_owes_all_sizes(self) -> bool:
+        """Whether `b` is at fault for a size that it lacks. What we chose in tracing is not."""
+        return self.traced[1] == "open" or self.traced == (None, None)
 
 
 def match_functions(a: Module, b: Module) -> list[tuple[Function, Function]]:
@@ -69,7 +82,7 @@ def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) ->
     chosen = [at for at, name in enumerate(in_a) if not options.only or name in options.only]
     # Outputs that are left out need not agree for the chosen ones to be matched by name.
     explicit = {**{name: name for name in options.only if name in in_b}, **options.map}
-    partners = _pair_names(in_a, in_b, explicit, "outputs", notes, bool(fa.outputs and fb.outputs))
+    partners = pair_names(in_a, in_b, explicit, "outputs", notes)
     if any(at not in partners for at in chosen) or (len(in_b) > len(in_a) and not options.only):
         raise InterfaceMismatch(
             f"a has the outputs {listed(in_a)}; b has {listed(in_b)} "
@@ -86,6 +99,7 @@ def match(a: Module, fa: Function, b: Module, fb: Function, options: Options) ->
         tuple(b_params.index(param) for param in fb.params),
         b_outputs,
         tuple(notes),
+        (fa.attrs.get("traced"), fb.attrs.get("traced")),
     )
 
 
@@ -97,7 +111,7 @@ def _match_inputs(
     fa: Function, fb: Function, options: Options, notes: list[str]
 ) -> list[tuple[Var, Var]]:
     in_a, in_b = _input_names(fa), _input_names(fb)
-    partners = _pair_names(in_a, in_b, options.map, "inputs", notes, True)
+    partners = pair_names(in_a, in_b, options.map, "inputs", notes)
     pairs = []
     for at, param in enumerate(fa.params):
         pairs.append((param, fb.params[partners[at]] if at in partners else evolve(param)))
@@ -115,43 +129,13 @@ def _read_by(function: Function) -> set[Var]:
     return {var for expr in exprs for var in walk.free_vars(expr)}
 
 
-def _pair_names(
-    in_a: Sequence[str],
-    in_b: Sequence[str],
-    explicit: Mapping[str, str],
-    what: str,
-    notes: list[str],
-    named: bool,
-) -> dict[int, int]:
-    """Positions in `in_a` to positions in `in_b`: as told, else by name, else by position."""
-    pairs = {
-        at: in_b.index(explicit[name]) for at, name in enumerate(in_a) if explicit.get(name) in in_b
-    }
-    if len(set(pairs.values())) < len(pairs):
-        raise Error(f"map pairs two {what} of a with the same one of b")
-    left = [at for at in range(len(in_a)) if at not in pairs]
-    right = [at for at in range(len(in_b)) if at not in pairs.values()]
-    by_name = {in_b[at]: at for at in right}
-    agree = len(by_name) == len(right) and sorted(in_a[at] for at in left) == sorted(by_name)
-    if len(left) == len(right) and not agree:
-        renamed = [
-            f"{in_a[p]}={in_b[q]}" for p, q in zip(left, right, strict=True) if in_a[p] != in_b[q]
-        ]
-        if named and renamed:
-            notes.append(f"{what} matched by position: {listed(renamed)}")
-        return pairs | dict(zip(left, right, strict=True))
-    found = {at: by_name[in_a[at]] for at in left if in_a[at] in by_name}
-    if list(found.values()) != sorted(found.values()):
-        notes.append(f"{what} matched by name; b declares them in another order")
-    return pairs | found
-
-
 def _with_entry(
     module: Module, function: Function, params: Sequence[Var], outputs: Sequence[int]
 ) -> Module:
     """`module` with `function` as its only public one, taking `params` and giving `outputs`."""
     names = output_names(function)
-    chosen = evolve(function, params=tuple(params), public=True)
+    attrs = Attrs({name: value for name, value in function.attrs.items() if name != "traced"})
+    chosen = evolve(function, params=tuple(params), public=True, attrs=attrs)
     if list(outputs) != list(range(len(names))):
         builder = Builder()
         leaves = result_leaves(builder, function.result)
@@ -175,7 +159,9 @@ def check_ranges(params: Sequence[Var], options: Options) -> None:
 
 
 def with_itself(module: Module, function: Function, options: Options) -> Matching:
-    """For a model that stands alone, or against a black box."""
+    """For a model that stands alone, or against a black box: its first call."""
+    module = first_call(module)
+    function = module.by_name[function.name]
     check_ranges(function.params, options)
     unmapped = evolve(options, map={})
     check_names([(function, function)], unmapped)

@@ -136,13 +136,13 @@ class _Joining(Canonicalizer):
     def _copy_call(self, call: Call, scope: Scope) -> Call:
         return evolve(call, operands=tuple(self.copy_atom(atom, scope) for atom in call.operands))
 
-    def side(self, module: Module, params: list[Var], symbols: Mapping[str, Dim]) -> Side:
+    def side(self, module: Module, params: Sequence[Atom], symbols: Mapping[str, Dim]) -> Side:
         function, scope = entry(module), Scope(module, symbols)
         self.needs, self.effects = set(), []
         arguments: list[Atom] = []
         for shared, own in zip(params, function.params, strict=True):
             dtype = tensor_type(own).dtype
-            needs_cast = is_float(dtype) and dtype != tensor_type(shared).dtype
+            needs_cast = is_float(dtype) and dtype != self.operand(shared).dtype
             arguments.append(self.op.cast(shared, dtype=dtype) if needs_cast else shared)
         outputs = result_leaves(self, self.copy_body(function, arguments, scope))
         return Side(
@@ -179,8 +179,9 @@ def build_miter(
     """`a` and `b` must have no calls left."""
     joining = _Joining(rules, folded)
     params = [joining.adopt(param) for param in signature.params]
-    in_a = joining.side(a, params, signature.a_symbols)
-    in_b = joining.side(b, params, signature.b_symbols)
+    arguments = signature.arguments(joining)
+    in_a = joining.side(a, arguments, signature.a_symbols)
+    in_b = joining.side(b, arguments, signature.b_symbols)
     outputs = zip(in_a.outputs, in_b.outputs, strict=True)
     same = tuple(joining.number(p) == joining.number(q) for p, q in outputs)
     bindings = tuple(joining.function(()).bindings)

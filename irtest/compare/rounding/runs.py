@@ -10,6 +10,7 @@ import numpy as np
 from attrs import define, evolve, frozen
 
 from irtest import ops
+from irtest.base import deadline
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair
 from irtest.ir import Atom, Body, Call, Expr, Var, limits
@@ -79,6 +80,7 @@ class Metered(Evaluator):
         self.meter = meter
 
     def compute(self, call: Call, operands: Sequence[Value]) -> Value:
+        deadline.check()
         result = call.op(*operands, **call.attrs)
         size = getattr(result, "size", 0)
         if size > _WORTH_ROOM:

@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
+from irtest import ops
+from irtest.analysis.decoders import cache_slot
 from irtest.compare.options import Options
 from irtest.compare.report import Drift
 from irtest.compare.rounding.distances import (
@@ -17,6 +19,7 @@ from irtest.compare.rounding.distances import (
     first_mismatch,
     flat,
     is_finite,
+    same_objects,
 )
 from irtest.compare.rounding.judge import Judge
 from irtest.compare.rounding.measurement import MOST_RUNS, Measurement
@@ -31,6 +34,7 @@ from irtest.ir.types import leaves
 
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
+_LOGITS_RANK = 3
 
 
 def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
@@ -55,6 +59,21 @@ def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
     return Drift(name, worst, min(cosine, 1.0), max(min(sqnr, MAX_SQNR_DB), -MAX_SQNR_DB), top1)
 
 
+def within_tolerance(p: Value, q: Value, options: Options) -> bool:
+    if not is_float_array(p):
+        return same_objects(p, q)
+    measures = Measures(options)
+    measures.add(Trial((), {}, ""), 0, "", p, q)
+    return not measures.failures
+
+
+def _divergences(p: Array, q: Array) -> Array:
+    """For each row of logits, the KL divergence of `q`'s distribution from `p`'s."""
+    x, y = (ops.log_softmax(v.astype(np.float64).reshape(-1, v.shape[-1]), axis=1) for v in (p, q))
+    terms = np.where(x > -np.inf, np.exp(x) * (x - y), 0)
+    return np.maximum(np.nan_to_num(terms.sum(1), nan=np.inf, posinf=np.inf), 0)
+
+
 def worst_of(p: Drift, q: Drift) -> Drift:
     shares = [share for share in (p.top1, q.top1) if share is not None]
     return Drift(
@@ -71,18 +90,26 @@ class Measures:
     """The worst of what a `ToleranceJudge` has measured."""
 
     options: Options
+    is_decoder: bool = False
     drifts: dict[int, Drift] = field(factory=dict)
     needed_atol: float = 0.0
     failures: list[tuple[Trial, Discrepancy]] = field(factory=list)
     """Trials past the tolerance. They do not end the search, so that the measures cover all."""
     worst_trial: Trial | None = None
+    _positions: dict[int, Array] = field(factory=dict)
+    """For logits: the rows seen, those with the same top class, and their summed divergence."""
 
     def add(self, trial: Trial, output: int, name: str, p: Array, q: Array) -> None:
         options = self.options
         drift = measure(name, p, q, options.nonfinite)
         if drift.sqnr_db <= min((d.sqnr_db for d in self.drifts.values()), default=math.inf):
             self.worst_trial = trial
-        self.drifts[output] = worst_of(self.drifts.get(output, drift), drift)
+        worst = worst_of(self.drifts.get(output, drift), drift)
+        if cache_slot(name) or (self.is_decoder and p.ndim > _LOGITS_RANK):
+            worst = evolve(worst, top1=None)
+        elif "logits" in name.lower() or (self.is_decoder and name == "output_0"):
+            worst = self._over_all_positions(output, worst, drift.top1, p, q)
+        self.drifts[output] = worst
         finite = is_finite(flat(p))
         gaps = np.where(finite | options.nonfinite, distance(flat(p), flat(q)), 0)
         relative = (options.rtol or 0) * np.abs(np.where(finite, flat(p), 0))
@@ -97,6 +124,17 @@ class Measures:
             where, message = np.flatnonzero(gaps), f"cosine {drift.cosine:.9g} is below {least:g}"
             found = Discrepancy(output, "tolerance", where, np.zeros(len(where)), message)
             self.failures.append((trial, found))
+
+    def _over_all_positions(
+        self, output: int, worst: Drift, top1: float | None, p: Array, q: Array
+    ) -> Drift:
+        """A decode step has one position, so the worst trial's agreement would be 0 or 100%."""
+        seen = self._positions.setdefault(output, np.zeros(3))
+        if top1 is not None:
+            rows = _divergences(p, q)
+            seen += len(rows), top1 * len(rows), rows.sum()
+        count, same, divergence = seen.tolist()
+        return evolve(worst, top1=same / count, kl=divergence / count) if count else worst
 
     def passing(self) -> dict[str, float]:
         """Options with which every trial made would pass; none if `b` lost finiteness."""

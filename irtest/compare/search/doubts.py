@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from irtest.base.errors import CannotRun, Error, LimitExceeded
-from irtest.base.wording import listed
+from irtest.base.wording import counted, listed
 from irtest.compare.problem import Problem
-from irtest.compare.report import OpenObligation
+from irtest.compare.report import Coverage, OpenObligation
 from irtest.compare.search.exploration import Tally
 from irtest.compare.search.localise import site_of
 from irtest.compare.search.partition import Suspect, name_of_value
@@ -53,6 +53,13 @@ def about_trials(problem: Problem, tally: Tally) -> str | None:
     if problem.miter.a.effects != problem.miter.b.effects:
         return "the calls with side effects differ, and no trial can observe them"
     return None
+
+
+def about_time(cause: str | None, coverage: Coverage) -> str | None:
+    if cause is None:
+        return None
+    done = f"{counted(coverage.valid_trials, 'trial')} and {counted(coverage.regions, 'region')}"
+    return f"{cause}, with no difference confirmed in {done}; raise --timeout"
 
 
 def about_obligations(open_: Sequence[OpenObligation]) -> str:

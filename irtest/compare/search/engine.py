@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from attrs import evolve, field, frozen
 
+from irtest.base.deadline import OutOfTime
 from irtest.base.errors import CannotRun
 from irtest.compare.budgets import Budget
+from irtest.compare.inputs.serving import Case, serving_trials
 from irtest.compare.inputs.sizes import starts
 from irtest.compare.obligations.base import Obligation, SizeCase
 from irtest.compare.obligations.listing import obligations_of
@@ -19,7 +21,7 @@ from irtest.compare.rounding.judge import Judge, SkimmingJudge
 from irtest.compare.rounding.outcomes import Blocked, Differs, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial, Watch
 from irtest.compare.search import doubts
-from irtest.compare.search.exploration import Exploration, Tally, left_open
+from irtest.compare.search.exploration import Exploration, Tally, Tried, left_open
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.localise import localise
 from irtest.compare.search.partition import Partition
@@ -51,22 +53,29 @@ class Search:
         self.partition = Partition(problem, self.meter)
         self.whole = Exploration(self._attempt, self.planner, [], self.meter, self.budgets)
         self._skimming = SkimmingJudge(problem.pair, self.meter, problem.options.nonfinite)
+        self.served: dict[Case, Outcome] = {}
+        """What has come of a decoder's serving cases."""
         self._folded: list[Binding] = []
         self._witness: Witness | None = None
         self._before = 0.0
         """The work spent before the latest whole-graph trial."""
 
     def run(self) -> Conclusion:
+        open_: list[OpenObligation] = []
+        cut_short = None
         try:
             open_ = self._search()
         except CannotRun as error:
-            open_, self.whole.tally.blocked["b"] = [], Blocked(str(error), "b")
+            self.whole.tally.blocked["b"] = Blocked(str(error), "b")
+        except OutOfTime as error:
+            cut_short, self._witness = str(error), self._witness or self.partition.witness
+            open_ = doubts.about_suspects(self.partition.suspects)
         tally, witness, coverage = self.whole.tally, self._witness, self._coverage()
         if witness is not None:
             return Conclusion(
                 tally, coverage, evolve(witness, number=witness.number or tally.valid)
             )
-        doubt = doubts.about_trials(self.problem, tally)
+        doubt = doubts.about_time(cut_short, coverage) or doubts.about_trials(self.problem, tally)
         if doubt is None and open_:
             doubt = doubts.about_obligations(open_)
         return Conclusion(tally, coverage, None, doubt, open_, self._margins(), bool(self._folded))
@@ -86,6 +95,8 @@ class Search:
         if self._finds((sample, whole.attempt(sample)) for sample in problem.samples):
             return []
         if problem.generates:
+            if self._finds(self._served()):
+                return []
             if self._finds(whole.drawn(self._budget(), problem.options.trials, "trials")):
                 return []
             if self._finds(whole.aimed(lambda: problem.bounds, at_large)):
@@ -96,6 +107,14 @@ class Search:
         if not problem.can_be_cut:
             return left_open(at_large) + doubts.about_allowance(problem.outputs, whole.tally)
         return left_open(at_large) + self._by_regions()
+
+    def serving(self) -> Iterator[tuple[Case, Trial]]:
+        return serving_trials(self.problem.signature, self.problem.planner(), self.budgets)
+
+    def _served(self) -> Tried:
+        for case, trial in self.serving():
+            self.served[case] = self.whole.attempt(trial)
+            yield trial, self.served[case]
 
     def _obligations_at_large(self) -> list[Obligation]:
         """Those that belong to no region."""

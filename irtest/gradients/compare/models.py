@@ -13,7 +13,7 @@ from irtest.base.errors import CannotRun, Error
 from irtest.base.wording import counted, listed
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.inputs.sizes import starts
-from irtest.compare.models import Compared, options_for_each
+from irtest.compare.models import Compared, function_pairs, options_for_each
 from irtest.compare.options import Options
 from irtest.compare.problem import prepare
 from irtest.compare.proof.interface import Matching, match
@@ -34,6 +34,7 @@ from irtest.ir import Function, Module, types
 from irtest.ir.dtypes import is_float
 from irtest.ir.signatures import entry, output_names, tensor_type
 from irtest.ir.structure import structural_equal
+from irtest.passes.state import first_call
 
 if TYPE_CHECKING:
     from irtest.gradients.compare.autograd import TorchSource
@@ -45,10 +46,11 @@ _SEVERITY = ("equivalent", "inconclusive", "different")
 
 def compare_gradients(sources: tuple[Any, Any], compared: Compared, options: Options) -> Report:
     """`sources` are the models as the user gave them."""
-    forward, a, b, pairs = compared
+    forward, a, b = compared
     if b is None:
         return _undecided(forward, "b is a callable or a recording, which has no gradient")
-    reports = []
+    a, b, reports = first_call(a), first_call(b), []
+    pairs = function_pairs(a, b, options)
     with np.errstate(all="ignore"):
         each = options_for_each([fa for fa, _ in pairs], options)
         for (fa, fb), own in zip(pairs, each, strict=True):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from irtest.compare.options import Size
 from irtest.ir import Error, limits
 from irtest.testing.suite.documents import Located
 
@@ -32,6 +33,13 @@ def _interval(node: Located) -> tuple[float, float]:
     if len(ends) != 2 or ends[0].number() > ends[1].number():
         raise node.expected("[low, high]")
     return ends[0].number(), ends[1].number()
+
+
+def _size(node: Located) -> Size:
+    if isinstance(node.value, list) and len(ends := node.items()) == 2:
+        return ends[0].whole(), ends[1].whole()
+    is_formula = isinstance(node.value, str) and not node.value.strip().isdigit()
+    return node.text() if is_formula else node.whole()
 
 
 def _limit(name: str, node: Located) -> int:
@@ -62,7 +70,7 @@ def _passes(node: Located) -> tuple[str, ...]:
 
 _OF_DIFF: Mapping[str, Callable[[Located], Any]] = {
     "inputs": Located.text,
-    "dims": _table_of(Located.whole, "{ batch = 4 }"),
+    "dims": _table_of(_size, "{ batch = 4 }"),
     "ranges": _table_of(_interval, "{ x = [0, 1] }"),
     "nonfinite": Located.flag,
     "rtol": _tolerance,

@@ -15,10 +15,12 @@ from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import InterfaceMismatch, Matching, match
 from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
+from irtest.compare.proof.state import openings
 from irtest.compare.rounding.runs import Trial
 from irtest.frontends import load
 from irtest.ir import Error, Function, Module, structural_equal
 from irtest.ir.signatures import entry, output_names
+from irtest.passes.state import first_call
 from irtest.views.html.picture.drawn_graph import DrawnGraph, Vertex, pair_up
 from irtest.views.html.picture.errors import Profile, profile
 from irtest.views.html.picture.panels import Panel, differences, places
@@ -78,6 +80,11 @@ class _Subject:
         self.unseen = runners.is_black_box(b, options.example_inputs)
         in_a = load(a, options.example_inputs)
         in_b = in_a if self.unseen or b is a else load(b, options.example_inputs)
+        if self.unseen or options.runtime != "numpy":
+            in_a, in_b = first_call(in_a), first_call(in_b)
+        fed = options if report.witness is None else evolve(options, inputs=report.witness)
+        in_a, in_b, opened, defaults = next(openings(in_a, in_b, fed))
+        self.options = options = evolve(opened, inputs=options.inputs)
         if self.unseen:
             fa = fb = in_a.main
         else:
@@ -90,7 +97,7 @@ class _Subject:
                 in_a, fa, in_b, fb, evolve(options, map={}) if self.unseen else options
             )
             p, q = (inlined(side) if flat else side for side in (matching.a, matching.b))
-            self.matching = evolve(matching, a=p, b=align_streams(p, q))
+            self.matching = evolve(matching, a=p, b=align_streams(p, q), defaults=defaults)
             fa, fb = entry(self.matching.a), entry(self.matching.b)
         self.a, self.b = DrawnGraph(fa), None if self.unseen else DrawnGraph(fb)
         if self.b is None:

@@ -1,4 +1,4 @@
-"""Reads the label of a size, such as "past + 1", as a hint. Runtimes bind only equal labels."""
+"""Reads a formula of sizes, such as "past + 1": one that a user states, or a size's label."""
 
 from __future__ import annotations
 
@@ -19,19 +19,22 @@ _LONGEST_EXPRESSION = 200
 
 
 def hinted(sizes: Mapping[str, int]) -> dict[str, int]:
-    """`sizes`, with each one that is labelled as a formula of the others at its value."""
-    found = {label: dims.substitute(_as_formula(label, sizes), sizes) for label in sizes}
-    return {
-        label: n if isinstance(n, int) and n > 0 else sizes[label] for label, n in found.items()
-    }
+    """`sizes`, with each one that is labelled as a formula of the others at its value.
 
-
-def _as_formula(label: str, names: Collection[str]) -> Dim:
+    That is only a hint, since runtimes bind only equal labels.
+    """
     # "batch-size" is a name, even beside sizes called "batch" and "size".
-    if label.isidentifier() or label.replace("-", "").isalpha() or len(label) > _LONGEST_EXPRESSION:
+    labels = (x for x in sizes if not (x.isidentifier() or x.replace("-", "").isalpha()))
+    found = {label: dims.substitute(read_formula(label, sizes), sizes) for label in labels}
+    return {**sizes, **{label: n for label, n in found.items() if isinstance(n, int) and n > 0}}
+
+
+def read_formula(text: str, names: Collection[str]) -> Dim:
+    """`None` unless it is made of `names`, whole numbers, +, -, * and //."""
+    if len(text) > _LONGEST_EXPRESSION:
         return None
     try:
-        return _evaluate(ast.parse(label.strip(), mode="eval").body, names)
+        return _evaluate(ast.parse(text.strip(), mode="eval").body, names)
     except (SyntaxError, ValueError):
         return None
 

@@ -1,0 +1,86 @@
+"""The calls that serving makes to a decoder, which are the first trials of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from irtest.analysis.size_space import Sizes
+from irtest.compare.budgets import Budgets
+from irtest.compare.inputs.distributions import LEFT_PADDED, NORMAL, UNMASKED, Distribution
+from irtest.compare.inputs.planner import Planner
+from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
+from irtest.compare.proof.graph import Pair
+from irtest.compare.proof.signature import Signature
+from irtest.compare.rounding.runs import Trial
+from irtest.ir import Call, Constant, Sym, dims, types, walk
+from irtest.ir.dtypes import is_integer
+
+_MOST_WINDOWS = 3
+
+
+@frozen
+class Case:
+    name: str
+    batch: int
+    new: int
+    past: int
+    padding: Distribution | None = None
+
+
+_CASES = (
+    Case("a chunk after a past", 1, 3, 5),
+    Case("prefill", 1, 6, 0),
+    Case("a decode step", 1, 1, 7),
+    Case("a batched prefill", 2, 5, 0),
+    Case("a batched decode step", 3, 1, 4),
+    Case("left padding", 1, 6, 0, LEFT_PADDED),
+    Case("a decode step after left padding", 1, 1, 8, LEFT_PADDED),
+    Case("right padding", 1, 6, 0, NORMAL),
+    Case("a batch of chunks", 2, 3, 4),
+)
+
+
+def serving_trials(
+    signature: Signature, planner: Planner, budgets: Budgets
+) -> Iterator[tuple[Case, Trial]]:
+    """Those that the declared sizes and the user's flags allow."""
+    if (decoder := signature.decoder) is None:
+        return
+    params, space = signature.params, planner.setting.space
+    mask = None if decoder.mask is None else params[decoder.mask]
+    can_pad = mask is not None and mask not in planner.setting.ranges
+    roles = decoder.batch(params), decoder.new(params), decoder.past(params)
+    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4) for n in _windows(planner.pair))
+    seen: list[tuple[Sizes, Distribution | None]] = []
+    for case in (*_CASES, *long):
+        wanted = list(zip(roles, (case.batch, case.new, case.past), strict=True))
+        stated = {x.symbol.name: n for x, n in wanted if isinstance(x, Sym) and x.symbol}
+        pinned = next(reversed(stated), "")
+        sizes = space.nearest({**dict.fromkeys(space.symbols, 3), **stated}, pinned)
+        if sizes is None or (case.padding and not can_pad) or (sizes, case.padding) in seen:
+            continue
+        batch, new, past = (dims.substitute(x, sizes) for x in roles)
+        # A fixed batch may stand in for a single row, but a fixed length makes it another case.
+        same = (new == 1, past == 0) == (case.new == 1, case.past == 0)
+        same &= (batch != 1 or case.batch == 1) and dims.at_most(case.past, past)
+        fits = planner.input_elements(sizes) <= budgets.largest_inputs
+        if same and fits and planner.elements(sizes) <= budgets.largest_trial:
+            seen.append((sizes, case.padding))
+            yield case, planner.plain(sizes, case.padding or UNMASKED)
+
+
+def _windows(pair: Pair) -> list[int]:
+    """The numbers that positions or lengths are compared with: windows, and switches of tables."""
+    found: set[int] = set()
+    for binding in walk.all_bindings(pair.bindings):
+        call = binding.value
+        if isinstance(call, Call) and call.op.thresholds and _counts_tokens(call):
+            numbers = (x.data for x in call.operands if isinstance(x, Constant))
+            found.update(abs(int(x.item())) for x in numbers if x.size == 1)
+    return sorted(n for n in found if PLAIN_SIZE <= n <= MAX_HINT)[:_MOST_WINDOWS]
+
+
+def _counts_tokens(call: Call) -> bool:
+    return all(is_integer(leaf.dtype) for x in call.operands for leaf in types.leaves(x.type))
