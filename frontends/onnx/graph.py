@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from attrs import define, evolve, field
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Unsupported
-from irtest.frontends.onnx import functions, rules, topology
+from irtest.frontends.onnx import conformance, functions, rules, topology
 from irtest.frontends.onnx.node import RULES, Foreign, OnnxNode, OnnxRule, TensorList, Value
-from irtest.frontends.onnx.tensors import TensorReader, type_name
+from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import ATOMS
 
 if TYPE_CHECKING:
-    from onnx import FunctionProto, GraphProto, NodeProto, TypeProto, defs
+    from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
 
 _NO_TENSOR = "no tensor"
 
@@ -31,6 +31,7 @@ class OnnxModel:
 
     tensors: TensorReader
     functions: Mapping[topology.FunctionKey, FunctionProto]
+    opsets: Mapping[str, int]
     builder: TentativeBuilder = field(factory=TentativeBuilder)
     reasons: dict[Atom, str] = field(factory=dict)
     """For each opaque call, its op and why that has no lowering."""
@@ -60,11 +61,13 @@ class OnnxScope:
         for name, tensor in topology.initializers(graph):
             if name in given:
                 raise Error(f"the initializer {name!r} is defined twice")
-            given[name] = Constant(self.model.tensors.read(tensor), name)
+            given[name] = arguments.get(name) or Constant(self.model.tensors.read(tensor), name)
         given.update(arguments)
         declared = {item.name: item.type for item in (*graph.value_info, *graph.output)}
         inner = evolve(self, values=self.values.new_child(given), declared=declared)
-        return inner._lower_nodes(graph.node, [output.name for output in graph.output])
+        results = inner._lower_nodes(graph.node, [output.name for output in graph.output])
+        conformance.check_declared(graph, given)
+        return results
 
     def _lower_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
         for proto in topology.in_order(nodes, self.values.maps[0], self.values.parents):
@@ -75,7 +78,7 @@ class OnnxScope:
         results = []
         for name in outputs:
             if (value := self.values.get(name)) is None:
-                raise Error(f"nothing defines the output {name!r}")
+                raise InvalidModel(f"nothing defines the output {name!r}")
             results.append(value)
         return results
 
@@ -126,6 +129,8 @@ class OnnxScope:
         return var
 
     def _lower_natively(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Any]:
+        if not self.strict:
+            conformance.check_node(node, inputs)
         known = self.model.functions
         if known and (local := known.get(topology.function_key(node.proto))) is not None:
             return self._inline(node, local, inputs, self.strict)
@@ -145,7 +150,7 @@ class OnnxScope:
         self, node: OnnxNode, function: FunctionProto, inputs: Sequence[Value | None], strict: bool
     ) -> list[Any]:
         if len(inputs) > len(function.input) or len(node.proto.output) > len(function.output):
-            raise Error(
+            raise InvalidModel(
                 f"the function has {len(function.input)} inputs and {len(function.output)} outputs"
             )
         arguments = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
@@ -167,21 +172,12 @@ def _apply(rule: OnnxRule, node: OnnxNode, inputs: Sequence[Value | None]) -> li
     if node.domain == "" and node.schema is None and node.op_type not in rules.BEFORE_THEIR_OPSET:
         raise Unsupported(f"it is not part of opset {node.opset}")
     if len(inputs) < rule.required or NoneType in map(type, inputs[: rule.required]):
-        raise Error(f"expected {rule.required} inputs, found {list(node.proto.input)}")
-    most = node.schema.max_input if node.schema else len(inputs)
-    if len(inputs) > most:
-        raise Error(f"in opset {node.opset} it takes at most {most} inputs, found {len(inputs)}")
+        raise InvalidModel(f"expected {rule.required} inputs, found {list(node.proto.input)}")
     node.require(rule.most is None or len(inputs) <= rule.most, "its last input has no lowering")
     dtypes = tuple([node.dtype(x) if isinstance(x, ATOMS) else x and _NO_TENSOR for x in inputs])
     if not rule.takes_any_value:
         node.require(_NO_TENSOR not in dtypes, "an input is a sequence, map or optional")
         node.require(ANY not in dtypes, "the type of an input is unknown")
-    if node.schema and not node.scope.strict and (refused := _refused(node.schema, dtypes)):
-        node.scope.model.notes.setdefault(
-            node.label,
-            f"runtimes will refuse the {topology.describe(node.proto)}: "
-            f"opset {node.opset} does not allow {refused}",
-        )
     try:
         results = rule.lower(node, *inputs)
     except TypeMismatch:
@@ -189,16 +185,3 @@ def _apply(rule: OnnxRule, node: OnnxNode, inputs: Sequence[Value | None]) -> li
         node.require(not unusual, f"it has no lowering for {' or '.join(unusual)}")
         raise
     return results if isinstance(results, list) else [results]
-
-
-@lru_cache(maxsize=4096)
-def _refused(schema: defs.OpSchema, dtypes: tuple[str | None, ...]) -> str | None:
-    """The input whose dtype the schema forbids. Our ops accept it, but no runtime would."""
-    inputs = schema.inputs
-    for position, dtype in enumerate(dtypes):
-        if dtype is None or dtype in (ANY, _NO_TENSOR):
-            continue
-        # The schema's last input may be variadic, and then covers all further ones.
-        if type_name(dtype) not in inputs[min(position, len(inputs) - 1)].types:
-            return f"{dtype} for its input {position}"
-    return None

@@ -22,7 +22,7 @@ _FIRST_IR_WITH_OVERRIDES = 4
 def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Module:
     graph, opsets = proto.graph, topology.opsets_of(proto.opset_import)
     validation.check(proto, opsets)
-    model = OnnxModel(tensors, {topology.function_key(f): f for f in proto.functions})
+    model = OnnxModel(tensors, {topology.function_key(f): f for f in proto.functions}, opsets)
     b = model.builder
 
     constants = dict(topology.initializers(graph))

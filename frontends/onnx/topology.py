@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from irtest.base.errors import Error
+from irtest.base.errors import InvalidModel
 from irtest.frontends.onnx.fast_import import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 _GRAPH = AttributeProto.GRAPH
@@ -125,7 +125,9 @@ def _sorted(
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
             if name in producers or name in given:
-                raise Error(f"{name!r} is defined twice, the second time by the {describe(node)}")
+                raise InvalidModel(
+                    f"{name!r} is defined twice, the second time by the {describe(node)}"
+                )
             producers[name] = position
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(len(nodes)))
@@ -135,9 +137,9 @@ def _sorted(
             if name in producers and (producers[name] < position or name not in outer):
                 graph.add_edge(producers[name], position)
             elif name not in given and name not in outer:
-                raise Error(f"the {describe(node)} reads {name!r}, which nothing defines")
+                raise InvalidModel(f"the {describe(node)} reads {name!r}, which nothing defines")
     try:
         return [nodes[position] for position in nx.lexicographical_topological_sort(graph)]
     except nx.NetworkXUnfeasible:
         node = nodes[nx.find_cycle(graph)[0][0]]
-        raise Error(f"the graph has a cycle through the {describe(node)}") from None
+        raise InvalidModel(f"the graph has a cycle through the {describe(node)}") from None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, Value, lowers
-from irtest.ir import Atom, Constant, Error
+from irtest.ir import Atom, Constant
 from irtest.ir.dims import END
 
 _VALUE_DTYPES = {
@@ -31,7 +32,7 @@ def identity(n: OnnxNode, x: Value) -> Value:
 def constant(n: OnnxNode) -> Atom:
     given = [name for name in n.attributes if name in _VALUE_DTYPES]
     if len(given) != 1:
-        raise Error(f"expected one attribute that holds the value, found {len(given)}")
+        raise InvalidModel(f"expected one attribute that holds the value, found {len(given)}")
     # Runtimes accept each of these attributes in every opset, so do not check the schema.
     n.schema = None
     return Constant(np.asarray(n.attr(given[0]), _VALUE_DTYPES[given[0]]))
@@ -41,7 +42,7 @@ def constant(n: OnnxNode) -> Atom:
 def constant_of_shape(n: OnnxNode, shape: Atom) -> Atom:
     value = n.attr("value", np.zeros((), np.float32))
     if value.size != 1:
-        raise Error(f"the value must be one element, found the shape {list(value.shape)}")
+        raise InvalidModel(f"the value must be one element, found the shape {list(value.shape)}")
     return n.op.expand(value.reshape(()), shape)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.fast_import import GraphProto
@@ -24,7 +25,9 @@ def run_subgraph(
 ) -> list[Value]:
     """`trip` is the counter, where the graph is the body of a loop."""
     if len(arguments) != len(graph.input):
-        raise Error(f"its subgraph must take {len(arguments)} inputs, found {len(graph.input)}")
+        raise InvalidModel(
+            f"its subgraph must take {len(arguments)} inputs, found {len(graph.input)}"
+        )
     scope = evolve(n.scope, trips=(*n.scope.trips, *trip))
     names = (item.name for item in graph.input)
     return scope.lower_graph(graph, dict(zip(names, arguments, strict=True)))
@@ -38,7 +41,7 @@ def _packed(values: Sequence[Atom]) -> Any:
 def if_(n: OnnxNode, condition: Atom) -> list[Any]:
     graphs = [n.attr("then_branch"), n.attr("else_branch")]
     if any(len(graph.output) != len(n.proto.output) for graph in graphs):
-        raise Error(f"each branch must give {len(n.proto.output)} outputs")
+        raise InvalidModel(f"each branch must give {len(n.proto.output)} outputs")
     known = n.known(condition)
     if known is None or known.size != 1:
         return _branch(n, condition, *_either_body(n, graphs))
@@ -88,7 +91,9 @@ def _failing_like(n: OnnxNode, body: Body, cause: Error) -> Body:
 def loop(n: OnnxNode, trips: Any = None, condition: Any = None, *state: Atom) -> list[Atom]:
     graph = n.attr("body")
     if len(graph.input) != len(state) + 2 or len(graph.output) <= len(state):
-        raise Error(f"its body must take and give a condition and {len(state)} carried values")
+        raise InvalidModel(
+            f"its body must take and give a condition and {len(state)} carried values"
+        )
     counter, going = (len(item.type.tensor_type.shape.dim) for item in graph.input[:2])
 
     def trip(index: Atom, *carried: Atom) -> tuple[Atom, ...]:
@@ -139,7 +144,7 @@ def scan(n: OnnxNode, *inputs: Any) -> list[Atom]:
 
 def _per_item(values: Sequence[int] | None, count: int, what: str) -> Sequence[int]:
     if values and len(values) != count:
-        raise Error(f"expected {count} {what}, found {list(values)}")
+        raise InvalidModel(f"expected {count} {what}, found {list(values)}")
     return values or [0] * count
 
 
@@ -148,7 +153,7 @@ def _scan(
 ) -> list[Atom]:
     graph, count = n.attr("body"), n.attr("num_scan_inputs")
     if not 0 < count <= len(inputs) or any(x is None for x in inputs):
-        raise Error(f"num_scan_inputs is {count}, but there are {len(inputs)} inputs")
+        raise InvalidModel(f"num_scan_inputs is {count}, but there are {len(inputs)} inputs")
     state, stacks = inputs[:-count], len(graph.output) - len(inputs) + count
     axes = _per_item(n.attr("scan_input_axes"), count, "input axes")
     backwards = _per_item(backwards, count, "input directions")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
-from irtest.ir import Atom, Constant, Error, TypeMismatch, dims
+from irtest.ir import Atom, Constant, TypeMismatch, dims
 
 
 @lowers("Flatten")
@@ -43,7 +44,7 @@ def squeeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
 @lowers("Unsqueeze")
 def unsqueeze(n: OnnxNode, x: Atom, axes: Atom | None = None) -> Atom:
     if axes is None and n.version >= 13:
-        raise Error("from opset 13 on, the axes must be an input")
+        raise InvalidModel("from opset 13 on, the axes must be an input")
     return n.op.unsqueeze(x, list(n.attr("axes")) if axes is None else axes)
 
 
@@ -56,7 +57,7 @@ def transpose(n: OnnxNode, x: Atom) -> Atom:
 def split(n: OnnxNode, x: Atom, lengths: Any = None) -> list[Atom]:
     axis, count = n.attr("axis"), len(n.proto.output)
     if n.attr("num_outputs", count) != count or not count:
-        raise Error(f"num_outputs is {n.attr('num_outputs')}, but there are {count} outputs")
+        raise InvalidModel(f"num_outputs is {n.attr('num_outputs')}, but there are {count} outputs")
     if lengths is None or n.b.operand(lengths).size == 0:
         lengths = list(n.attr("split", ())) or _even_lengths(n, sizes.size_of(n, x, axis), count)
     elif not isinstance(n.b.operand(lengths).size, int):
@@ -83,7 +84,7 @@ def slice_(
         starts, stops = (n.b.atom(list(n.attr(name))) for name in ("starts", "ends"))
         axes = axes_of(n, None)
     elif starts is None or stops is None:
-        raise Error("from opset 10 on, starts and ends must be inputs")
+        raise InvalidModel("from opset 10 on, starts and ends must be inputs")
     axes = list(range(n.length(starts))) if axes is None else axes
     return n.op.slice(x, starts, stops, axes, [1] * n.length(starts) if steps is None else steps)
 
@@ -96,7 +97,7 @@ def pad(
     if n.version < 11:
         pads, value = n.b.atom(list(n.attr("pads"))), n.number(n.attr("value"), x)
     elif pads is None:
-        raise Error("from opset 11 on, pads must be an input")
+        raise InvalidModel("from opset 11 on, pads must be an input")
     if value is None or n.b.operand(value).size == 0:
         value = Constant(np.array("")) if n.dtype(x) == "string" else n.number(0, x)
     count = n.rank(x) if axes is None else n.length(axes)
@@ -115,7 +116,7 @@ def pad(
 def _block_size(n: OnnxNode, x: Atom) -> int:
     n.expect_rank(x, 4, "the input")
     if n.attr("blocksize") < 1:
-        raise Error(f"blocksize must be at least 1, found {n.attr('blocksize')}")
+        raise InvalidModel(f"blocksize must be at least 1, found {n.attr('blocksize')}")
     return n.attr("blocksize")
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.convolution import window_attrs
-from irtest.ir import Atom, Error
+from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 from irtest.ops.resizing import ASPECTS, COORDINATES, MODES, ROUNDINGS
 
@@ -79,7 +80,7 @@ def upsample(n: OnnxNode, x: Atom, scales: Any = None) -> Atom:
     if n.version < 9:
         scales = np.array(n.attr("scales"), np.float32)
     elif scales is None:
-        raise Error("scales must be an input")
+        raise InvalidModel("scales must be an input")
     mode = n.choice("mode", ("nearest", "linear"))
     n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
     nearest = "floor"
@@ -99,14 +100,16 @@ def resize(n: OnnxNode, x: Atom, roi: Any = None, scales: Any = None, lengths: A
         return upsample(n, x, roi)
     targets = [given for given in (scales, lengths) if given is not None and n.length(given)]
     if len(targets) != 1:
-        raise Error(f"expected either scales or sizes, found {'both' if targets else 'neither'}")
+        raise InvalidModel(
+            f"expected either scales or sizes, found {'both' if targets else 'neither'}"
+        )
     mode = n.choice("mode", MODES)
     n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
     coordinates = n.choice("coordinate_transformation_mode", COORDINATES)
     if coordinates != "tf_crop_and_resize":
         roi = _NO_REGION
     elif roi is None:
-        raise Error("tf_crop_and_resize needs the input roi")
+        raise InvalidModel("tf_crop_and_resize needs the input roi")
     elif n.dtype(roi) != "float64":
         roi = n.cast(roi, "float32")
     return n.op.resize(

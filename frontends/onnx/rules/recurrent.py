@@ -7,13 +7,14 @@ from typing import Any
 
 from attrs import frozen
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.control import repeat
 from irtest.frontends.onnx.rules.linalg import transposed
-from irtest.ir import Atom, Error, TypeMismatch, dims
+from irtest.ir import Atom, TypeMismatch, dims
 
 Activation = Callable[[Atom], Atom]
 
@@ -36,7 +37,9 @@ def _activations(n: OnnxNode, defaults: Sequence[str], directions: int) -> list[
     if n.op_type == "RNN":
         names = names[:directions]
     if len(names) != len(defaults) * directions:
-        raise Error(f"expected {len(defaults) * directions} activations, found {list(names)}")
+        raise InvalidModel(
+            f"expected {len(defaults) * directions} activations, found {list(names)}"
+        )
     pending = {name: list(n.attr(f"activation_{name}", ())) for name in _BOTH}
 
     def bound(name: str) -> Activation:

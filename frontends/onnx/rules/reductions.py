@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.layout import axes_of
-from irtest.ir import Atom, Error
+from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
 
@@ -58,6 +59,6 @@ def top_k(n: OnnxNode, x: Atom, k: Any = None) -> list[Atom]:
     if n.version < 10:
         k = sizes.vector(n, [n.attr("k")])
     elif k is None:
-        raise Error("from opset 10 on, k must be an input")
+        raise InvalidModel("from opset 10 on, k must be an input")
     n.require(n.flag("sorted", True), "the order of an unsorted result is up to the runtime")
     return n.b.items(n.op.top_k(x, k, axis=n.attr("axis"), largest=n.flag("largest", True)))

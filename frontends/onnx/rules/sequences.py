@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, TensorList, Value, lowers, tensors_in
 from irtest.frontends.onnx.rules.control import run_subgraph
 from irtest.frontends.onnx.tensors import dtype_of
-from irtest.ir import Atom, Error, TypeMismatch
+from irtest.ir import Atom, TypeMismatch
 
 MAX_LENGTH = 4096
 """A longer sequence is not taken apart."""
@@ -81,7 +82,7 @@ def split(n: OnnxNode, x: Atom, lengths: Atom | None = None) -> TensorList:
         return TensorList(tuple(n.b.items(n.op.split(x, lengths, axis=axis))), n.dtype(x))
     (step,) = [1] if lengths is None else n.integers(lengths, "the length of a part")
     if step < 1:
-        raise Error(f"the length of a part must be at least 1, found {step}")
+        raise InvalidModel(f"the length of a part must be at least 1, found {step}")
     total = sizes.size_of(n, x, axis)
     if not isinstance(total, int) or not 0 < total <= step * MAX_LENGTH:
         raise Unsupported("the number of parts is only known at run time, or very large")
