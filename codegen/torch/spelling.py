@@ -27,7 +27,7 @@ _IN_KERNELS = """
     arange argmax argmax_pool argmin average_pool batch_norm bitcast cast concat conv conv_transpose
     cumprod cumsum divide einsum elu expand gather gather_elements gather_nd gelu layer_norm
     leaky_relu log_softmax max_pool nonzero opaque pad random_normal random_uniform reduce_max
-    reduce_mean reduce_min reduce_prod reduce_sum reshape resize scatter_elements scatter_nd
+    reduce_mean reduce_min reduce_prod reduce_sum require reshape resize scatter_elements scatter_nd
     shape_of sign slice softmax softplus split squeeze tile top_k transpose unsqueeze
 """
 

@@ -8,11 +8,14 @@ from itertools import groupby
 from typing import TypeAlias, TypeGuard
 
 from irtest.frontends.common.node import SourceNode, Unsupported
-from irtest.ir import Atom, Sym, TypeMismatch, dims
+from irtest.ir import Atom, Call, Dim, Sym, TypeMismatch, Var, dims
 from irtest.ir.dims import END
 
 Size: TypeAlias = int | Sym | Atom
 """A dim, or an int64 vector of one element."""
+
+_KEEP_ENTRIES = ("expand", "reshape", "squeeze", "tile", "transpose", "unsqueeze")
+_MOST_STEPS_BACK = 12
 
 
 def is_dim(size: Size) -> TypeGuard[int | Sym]:
@@ -46,6 +49,23 @@ def entries(n: SourceNode, x: Atom, count: int | None = None) -> list[Size]:
     return [n.op.gather(flat, [at]) if size is None else size for at, size in enumerate(known)]
 
 
+def common_entry(n: SourceNode, x: Atom, steps: int = _MOST_STEPS_BACK) -> Dim:
+    """The size that every element of an int32 or int64 tensor is known to be, if there is one."""
+    if not steps or n.dtype(x) not in ("int32", "int64"):
+        return None
+    known = set(n.b.operand(x).elements() or [None])
+    if None not in known:
+        return known.pop() if len(known) == 1 else None
+    expr = n.b.definition(x)
+    if isinstance(expr, Var):
+        return common_entry(n, expr, steps - 1)
+    if isinstance(expr, Call) and expr.op.name in ("cast", *_KEEP_ENTRIES):
+        return common_entry(n, expr.operands[0], steps - 1)
+    if isinstance(expr, Call) and expr.op.name in dims.BY_OP:
+        return dims.BY_OP[expr.op.name](*(common_entry(n, y, steps - 1) for y in expr.operands))
+    return None
+
+
 def vector(n: SourceNode, sizes: Iterable[Size]) -> Atom:
     parts: list[Atom] = []
     for stated, run in groupby(sizes, is_dim):
@@ -69,6 +89,8 @@ add = partial(_arithmetic, "add")
 subtract = partial(_arithmetic, "subtract")
 multiply = partial(_arithmetic, "multiply")
 floordiv = partial(_arithmetic, "floor_divide")
+minimum = partial(_arithmetic, "minimum")
+maximum = partial(_arithmetic, "maximum")
 
 
 def product(n: SourceNode, sizes: Sequence[Size]) -> Size:
@@ -97,6 +119,13 @@ def positions(n: SourceNode, size: Size, trailing: int = 0) -> Atom:
     """0, 1 and so on, short of `size`, along an axis that has `trailing` others after it."""
     counted = n.op.arange(0, as_scalar(n, size), 1)
     return n.op.unsqueeze(counted, list(range(1, trailing + 1))) if trailing else counted
+
+
+def counted_from(n: SourceNode, start: Size, size: Size) -> Atom:
+    """`start`, `start + 1` and so on: `size` numbers."""
+    if is_dim(start):
+        return n.op.arange(as_scalar(n, start), as_scalar(n, add(n, start, size)), 1)
+    return n.op.add(positions(n, size), start)
 
 
 def cut(n: SourceNode, x: Atom, axis: int, start: Size, stop: Size, step: int = 1) -> Atom:

@@ -15,7 +15,7 @@ from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import functions, rules, topology
 from irtest.frontends.onnx.node import RULES, Foreign, OnnxNode, OnnxRule, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader, type_name
-from irtest.ir import Atom, Constant, Error, TypeMismatch, Var
+from irtest.ir import Atom, Constant, Error, TupleExpr, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
 from irtest.ir.expr import ATOMS
 
@@ -188,7 +188,11 @@ def _apply(rule: OnnxRule, node: OnnxNode, inputs: Sequence[Value | None]) -> li
         unusual = sorted({"string", "complex64", "complex128"}.intersection(dtypes))
         node.require(not unusual, f"it has no lowering for {' or '.join(unusual)}")
         raise
-    return results if isinstance(results, list) else [results]
+    results = results if isinstance(results, list) else [results]
+    if not node.checks:
+        return results
+    # Tied to a result by a tuple, a check is not dead code, and proofs still see the result.
+    return [x and node.b.item(TupleExpr((x, *node.checks)), 0) for x in results]
 
 
 @lru_cache(maxsize=4096)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from attrs import frozen
 
+from irtest.frontends.common import sizes
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Lowering, SourceNode, Unsupported, registering
+from irtest.frontends.common.sizes import Size
 from irtest.frontends.onnx.fast_import import AttributeProto, NodeProto, TypeProto, schemas
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.frontends.onnx.topology import domain_of, label_of
-from irtest.ir import Atom, Error
+from irtest.ir import Atom, Error, TypeMismatch, dims
 from irtest.ir.dtypes import is_float, is_lossless
 
 if TYPE_CHECKING:
@@ -84,6 +86,9 @@ def lowers(
     return registering(RULES, [(domain, op_type) for op_type in op_types], rule)
 
 
+contrib = partial(lowers, domain=MICROSOFT)
+
+
 @cache
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
     try:
@@ -128,6 +133,8 @@ class OnnxNode(SourceNode):
         self.inputs, self.outputs = proto.input[:], proto.output[:]
         self.attributes = {attribute.name: attribute for attribute in proto.attribute[:]}
         self.unread = set(self.attributes)
+        self.checks: list[Atom] = []
+        """What the node insists on at run time. Its outputs are made to depend on these."""
 
     @property
     def label(self) -> str:
@@ -177,6 +184,32 @@ class OnnxNode(SourceNode):
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
+
+    def expect(self, holds: object, otherwise: str) -> None:
+        """For what makes the node invalid, where `require` only says that it has no lowering."""
+        if not holds:
+            raise TypeMismatch(otherwise)
+
+    def insist(self, low: Size, high: Size, otherwise: str) -> None:
+        """The node refuses its inputs unless `low <= high`: sizes, or all of two int64 tensors."""
+        if sizes.at_most(low, high):
+            return
+        if sizes.is_dim(low) and sizes.is_dim(high):
+            self.expect(not dims.at_most(high + 1, low), otherwise)
+        ends = (sizes.vector(self, [end]) for end in (low, high))
+        self.checks.append(self.op.require(*ends, message=otherwise))
+
+    def insist_equal(self, p: Size, q: Size, otherwise: str) -> None:
+        self.insist(p, q, otherwise)
+        self.insist(q, p, otherwise)
+
+    def shaped(self, x: Atom, shape: Sequence[Size], what: str) -> Atom:
+        """x, which must have this shape. Its type then says so, and it cannot broadcast."""
+        self.expect_rank(x, len(shape), what)
+        found = sizes.sizes_of(self, x)
+        for axis, (p, q) in enumerate(zip(found, shape, strict=True)):
+            self.insist_equal(p, q, f"axis {axis} of {what} does not fit the other inputs")
+        return x if found == list(shape) else sizes.reshape(self, x, shape)
 
     def length(self, vector: Atom) -> int:
         """The number of elements of an input that holds one number per axis or part."""

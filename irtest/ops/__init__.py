@@ -9,6 +9,7 @@ from irtest.ops import (
     conversion,  # noqa: F401
     convolution,  # noqa: F401
     creation,  # noqa: F401
+    guards,  # noqa: F401
     indexing,  # noqa: F401
     layout,  # noqa: F401
     linalg,  # noqa: F401

@@ -39,6 +39,12 @@ def bitcast(x: Tensor, *, dtype: str) -> Tensor:
     return x.view(torch_dtype(dtype))
 
 
+def require(low: Tensor, high: Tensor, *, message: str) -> Tensor:
+    if (low > high).any():
+        raise ValueError(message)
+    return torch.tensor(True)
+
+
 def arange(start: Any, stop: Any, step: Any, *, dtype: str) -> Tensor:
     (first,), (last,), (stride,), target = start, stop, step, torch_dtype(dtype)
     whole = not target.is_floating_point

@@ -4,13 +4,14 @@ from irtest.frontends.onnx.rules import (  # noqa: F401
     activations,
     arithmetic,
     constants,
-    contrib,
     control,
     convolution,
     direct,
+    heads,
     indexing,
     layout,
     linalg,
+    microsoft,
     normalization,
     pooling,
     quantization,
@@ -18,7 +19,6 @@ from irtest.frontends.onnx.rules import (  # noqa: F401
     recurrent,
     reductions,
     sequences,
-    transformers,
 )
 
 BEFORE_THEIR_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")

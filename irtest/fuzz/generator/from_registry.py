@@ -253,7 +253,8 @@ def usable_ops(g: GraphBuilder) -> tuple[Op, ...]:
 @cache
 def ops_for(for_onnx: bool, registered: int) -> tuple[Op, ...]:
     """The ops with samples. `registered` is here so that a new op is noticed."""
-    ops = [op for _, op in sorted(registry().items()) if samples_of(op)]
+    # A guard would refuse most inputs.
+    ops = [op for name, op in sorted(registry().items()) if samples_of(op) and name != "require"]
     if for_onnx:
         # This one imports onnx, and with it every converter.
         from irtest.fuzz.generator.onnx_form import has_converter

@@ -75,7 +75,7 @@ def test_every_feature_can_be_drawn(format):
 
 
 def test_every_op_with_samples_is_a_feature():
-    assert set(registry()) - set(features()) == {"opaque", "stored", "write"}
+    assert set(registry()) - set(features()) == {"opaque", "require", "stored", "write"}
 
 
 def test_a_new_op_is_generated_from_its_record_alone(monkeypatch):

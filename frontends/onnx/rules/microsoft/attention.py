@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from irtest.frontends.common import formulas, sizes
-from irtest.frontends.onnx.node import OnnxNode
-from irtest.frontends.onnx.rules.contrib import CONTRIB_EPSILON, contrib
+from irtest.frontends.onnx.node import OnnxNode, contrib
 from irtest.frontends.onnx.rules.linalg import transposed
+from irtest.frontends.onnx.rules.microsoft.fusions import CONTRIB_EPSILON
 from irtest.frontends.onnx.rules.normalization import scaled_and_shifted
 from irtest.ir import Atom, TupleExpr
 

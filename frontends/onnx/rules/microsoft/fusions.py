@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
-from irtest.frontends.onnx.node import MICROSOFT, OnnxNode, lowers
+from irtest.frontends.onnx.node import OnnxNode, contrib
 from irtest.frontends.onnx.rules import quantization
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
 from irtest.frontends.onnx.rules.linalg import gemm, transposed
 from irtest.frontends.onnx.rules.normalization import rms_normalised, scaled_and_shifted
 from irtest.ir import Atom
-
-contrib = partial(lowers, domain=MICROSOFT)
 
 # The defaults of onnxruntime's schemas, which are float32.
 CONTRIB_EPSILON = float(np.float32(1e-12))
