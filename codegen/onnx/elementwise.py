@@ -141,8 +141,6 @@ def _bitcast(g: Draft, x: Value, *, dtype: str) -> Value:
 @converts("require")
 def _require(g: Draft, low: Value, high: Value, *, message: str) -> Value:
     """ONNX has no assertion, but an index out of range fails."""
-    broken = g.Reshape(
-        g.cast(g.Greater(g.cast(low, "int64"), g.cast(high, "int64")), "int64"), [-1]
-    )
+    broken = g.Reshape(g.cast(g.Greater(low, high), "int64"), [-1])
     count = g.ReduceSum(g.Concat(broken, g.constant([0]), axis=0), keepdims=0)
     return g.Gather(g.constant([True], "bool"), count)

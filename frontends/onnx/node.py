@@ -185,6 +185,11 @@ class OnnxNode(SourceNode):
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
 
+    def works_towards(self, output: int) -> None:
+        """Reports name what is emitted from here on after this output, and not after all."""
+        if self.scope.sources is None and self.wants(output):
+            self.b.sources = (self.outputs[output],)
+
     def expect(self, holds: object, otherwise: str) -> None:
         """For what makes the node invalid, where `require` only says that it has no lowering."""
         if not holds:

@@ -125,33 +125,46 @@ def _present(n: OnnxNode, step: _Step, past: Atom | None, new: Atom) -> Atom:
     return n.op.gather_nd(n.op.pad(both, [0] * 4, spare, 0), index, batch_dims=2)
 
 
-def _per_query(n: OnnxNode, places: Atom) -> Atom:
-    return n.op.unsqueeze(places, [1] if n.rank(places) == 1 else [1, 3])
+def _in_row(n: OnnxNode, step: _Step) -> Atom | None:
+    """Which keys come before a row's padding: [batch, 1, 1, keys]."""
+    if step.last is None:
+        return None
+    # With one more place, the comparison has both outcomes also where no input may be padded.
+    inside = n.op.less_equal(sizes.positions(n, sizes.add(n, step.present, 1)), step.last)
+    return n.op.unsqueeze(sizes.cut(n, inside, 1, 0, step.present), [1, 2])
 
 
-def _weights(n: OnnxNode, step: _Step, scores: Atom, sinks: Atom | None, dtype: str) -> Atom:
+def _weights(n: OnnxNode, step: _Step, scores: Atom, bias: Any, sinks: Any, dtype: str) -> Atom:
     """The share that each query gives each key. One in the padding looks back from the last."""
     causal, window = n.flag("causal", True), n.attr("local_window_size", -1)
     n.require(window != 0 and (causal or window == -1), f"its window is {window}")
     if n.attr("smooth_softmax", -1) == 1 and sinks is None:
         sinks = n.b.atom(np.zeros(n.attr("num_heads"), np.float32))
-    if not causal and step.last is None:
+    scores = sizes.onto(n, "add", scores, bias and _bias(n, step, bias))
+    # A bias may itself be the lowest float, and then still beats a key that is not seen.
+    hidden = -math.inf if bias else np.finfo(np.float32).min
+    seen = inside = _in_row(n, step)
+    if causal:
+        keys, places = sizes.positions(n, step.present), _places(n, step)
+        places = n.op.unsqueeze(places, [1] if n.rank(places) == 1 else [1, 3])
+        seen = n.op.less_equal(keys, places)
+        seen = n.op.logical_and(seen, inside) if inside else seen
+    if seen is None:
         return _softmax(n, scores, sinks)
-    keys, places = sizes.positions(n, step.present), _per_query(n, _places(n, step))
-    last = step.last and _per_query(n, step.last)
-    newest = (n.op.minimum(places, last) if last else places) if causal else last
-    seen = n.op.less_equal(keys, newest)
     if window < 0:
-        return _softmax(n, n.op.where(seen, scores, -math.inf), sinks)
+        return _softmax(n, n.op.where(seen, scores, hidden), sinks)
     # Plain float32 takes a tiled path in the kernel, where the window slides on over the padding.
-    slides = last and dtype == "float32" and sinks is None and n.attr("softcap", 0.0) <= 0
-    near = n.op.less(n.op.subtract(places if slides else newest, keys), window)
-    seen = n.op.logical_and(seen, near)
+    slides = inside and dtype == "float32" and not sinks and n.attr("softcap", 0.0) <= 0
+    if inside and not slides:
+        places = n.op.subtract(n.op.reduce_sum(n.cast(seen, "int64"), [-1], keepdims=True), 1)
+    seen = n.op.logical_and(seen, n.op.less(n.op.subtract(places, keys), window))
     if not slides:
-        return _softmax(n, n.op.where(seen, scores, -math.inf), sinks)
-    # The lowest float keeps a query finite that sees no key at all. It gives zeros.
-    weights = n.op.softmax(n.op.where(seen, scores, np.finfo(np.float32).min))
-    return n.op.multiply(weights, n.cast(seen, "float32"))
+        return _softmax(n, n.op.where(seen, scores, hidden), sinks)
+    # A query that has left all keys behind gives zeros.
+    shown = n.cast(seen, "float32")
+    if bias:
+        hidden = n.op.log(n.op.subtract(1, n.op.reduce_max(shown, [-1], keepdims=True)))
+    return n.op.multiply(n.op.softmax(n.op.where(seen, scores, hidden)), shown)
 
 
 def _bias(n: OnnxNode, step: _Step, bias: Atom) -> Atom:
@@ -161,6 +174,7 @@ def _bias(n: OnnxNode, step: _Step, bias: Atom) -> Atom:
     columns = sizes.size_of(n, bias, 3)
     n.insist_equal(columns, step.total, "attention_bias needs a column for each token")
     if step.last is not None:
+        # The kernel would read past the end of the row.
         n.insist(step.last, sizes.subtract(n, columns, 1), "seqlens_k is beyond attention_bias")
     if columns == step.present:
         return n.widened(bias)
@@ -215,6 +229,7 @@ def group_query_attention(
     bias: Any = None,
     sinks: Any = None,
 ) -> list[Atom]:
+    n.works_towards(0)
     for name in ("sliding_window_cache", "kv_cache_bit_width", "qk_output"):
         n.choice(name, (0,), 0)
     for name in ("k_quant_type", "v_quant_type"):
@@ -236,13 +251,16 @@ def group_query_attention(
     if rotates:
         cos, sin = _angles(n, step, cos, sin, ids)
         query, key = (heads.rotated(n, x, cos, sin, interleaved) for x in (query, key))
-    key, value = _present(n, step, past_key, key), _present(n, step, past_value, value)
+    n.works_towards(1)
+    key = _present(n, step, past_key, key)
+    n.works_towards(2)
+    value = _present(n, step, past_value, value)
+    n.works_towards(0)
 
     times = n.attr("num_heads") // n.attr("kv_num_heads")
     keys, values = (heads.repeated(n, n.widened(x), times) for x in (key, value))
     scores = n.op.matmul(n.widened(query), transposed(n, keys))
     scores = n.scaled(scores, n.attr("scale", 0.0) or 1 / math.sqrt(each))
     scores = heads.soft_capped(n, scores, n.attr("softcap", 0.0))
-    scores = sizes.onto(n, "add", scores, bias and _bias(n, step, bias))
-    mixed = n.op.matmul(_weights(n, step, scores, sinks, n.dtype(query)), values)
+    mixed = n.op.matmul(_weights(n, step, scores, bias, sinks, n.dtype(query)), values)
     return [heads.joined(n, n.cast(mixed, n.dtype(query))), key, value]

@@ -45,12 +45,15 @@ def rotary_embedding(n: OnnxNode, x: Atom, ids: Atom, cos: Atom, sin: Atom) -> A
     n.require(fits, "its tables do not fit its heads")
     n.require(count in (0, found) or not isinstance(found, int), "num_heads does not fit its input")
     n.insist_equal(count or found, found, "the input must have num_heads heads")
-    if not n.flag("is_packed_batching"):
-        n.insist(length, rows, "there are more tokens than the rotary tables have rows")
+    packed = n.flag("is_packed_batching")
     if n.rank(ids) < 2:
         places = positions_from(n, n.op.reshape(ids, [1]), length, rows)
     else:
         places = given_positions(n, n.shaped(ids, [batch, length], "position_ids"), rows)
+        if not packed:
+            # This is no size condition, since positions that count the tokens end here anyway.
+            too_many = "there are more tokens than the rotary tables have rows"
+            n.insist(sizes.positions(n, length), sizes.subtract(n, rows, 1), too_many)
     angles = n.op.gather(cos, places), n.op.gather(sin, places)
     turned = heads.rotated(n, split, *angles, n.flag("interleaved"))
     return turned if n.rank(x) == 4 else heads.joined(n, turned)

@@ -39,6 +39,8 @@ def attention(seed):
         inputs += [None, None]
     ids = rng.integers(pick(0, 0, 0, -1), 10, (batch, new + pick(0, 0, 0, 1, -1)))
     bias = draw(pick(1, batch), pick(1, count), new, total + pick(0, 0, 0, 0, 0, 1))
+    # The kernel would read past the end of a shorter bias.
+    bias = bias if lasts.max() < total else None
     inputs += [x if chance(0.25) else None for x in (ids, bias, draw(count))]
     options = {"scale": 0.5, "softcap": 1.5, "smooth_softmax": 1}
     options |= pick(*[{"local_window_size": pick(1, 2, 3)}] * 3, {"causal": 0})
