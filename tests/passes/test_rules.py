@@ -303,6 +303,10 @@ reduction_before_reshape
     reduce_mean(reshape(t, [6, 4]), [1], keepdims=True)
     reshape(reduce_mean(t, [2], keepdims=True), [6, 1])
     reduce_mean(reshape(t, [4, 6]), [1], keepdims=True)
+sum_of_one_integer
+    reduce_sum(expand(1, [2, n]), [1], keepdims=True)
+    expand(reshape([n], []), [2, 1])
+    reduce_sum(expand(0.1, [2, n]), [1], keepdims=True)
 elementwise_before_reshape
     add(reshape(t, [6, 4]), f32([1, 2, 3, 4]))
     reshape(add(t, f32([1, 2, 3, 4])), [6, 4])

@@ -17,7 +17,7 @@ from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.rounding.tolerance import within_tolerance
 from irtest.compare.search.engine import Search
-from irtest.ir import Sym
+from irtest.ir import Sym, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.operand import Condition
 
@@ -87,6 +87,10 @@ def _accepting(problem: Problem, cases: Mapping[Case, ServingCase]) -> str | Non
     keeps: dict[str, Callable[[Case], bool]] = {}
     if decoder.mask is not None:
         keeps[f"--range {params[decoder.mask].name}=1:1"] = lambda case: case.padding is None
+    total = dims.add(decoder.past(params), decoder.new(params))
+    if isinstance(total, Sym) and (windows := [case.window for case in failing if case.window]):
+        flag = dim_flag([Condition("<=", total, shortest := min(windows))])
+        keeps[flag] = lambda case: case.past < shortest
     for role, size in (("batch", 1), ("new", 1), ("past", 0)):
         if isinstance(dim := getattr(decoder, role)(params), Sym):
             flag = dim_flag([Condition("==", dim, size)])

@@ -91,7 +91,8 @@ class Shrinker:
     def prefer_ordinary(self) -> None:
         """Look on for an ordinary witness, or for an ordinary one with a clearer gap."""
         clarity = self.witness.weight
-        if self.witness.trial.ordinary and (self._too_costly or clarity >= CLEAR_GAP):
+        is_usual = self.witness.trial.ordinary or self.witness.trial.serves
+        if is_usual and (self._too_costly or clarity >= CLEAR_GAP):
             return
         for trial in self._ordinary_trials(self.budgets.ordinary_witness):
             relative = self._gap(trial)[1]
@@ -104,7 +105,12 @@ class Shrinker:
     def prefer_running(self) -> None:
         """Look on for a witness on which `b` runs, since runtimes differ in what they refuse."""
         fails = self.witness.discrepancy.problem == "fails"
-        if not fails or self.problem.samples or not self.search.is_cheap:
+        if (
+            not fails
+            or self.problem.samples
+            or self.witness.trial.serves
+            or not self.search.is_cheap
+        ):
             return
         for trial in self._ordinary_trials(self.budgets.running_witness):
             if (better := self._judged(trial)) and better.discrepancy.problem != "fails":
@@ -132,7 +138,8 @@ class Shrinker:
 
     def _smaller_sizes(self, trial: Trial) -> Iterator[Trial]:
         problem = self.problem
-        if problem.samples:
+        # A serving case is small already, and other sizes would make it another case.
+        if problem.samples or trial.serves:
             return
         for name, size in trial.sizes.items():
             for wanted in dict.fromkeys(n for n in (1, 2, 3, size // 2, size - 1) if 0 < n < size):

@@ -31,6 +31,10 @@ class _Written:
                 isinstance(image, Var) and self.first.setdefault(image, var) is not var
             ):
                 self.dropped.add(var)
+        inner = walk.all_bindings(side.function.bindings)
+        self.names = {
+            x for var in (*side.function.params, *(b.var for b in inner)) for x in var.sources
+        }
         self.dropped_names = {name for var in self.dropped for name in _names_of(var)}
 
     def repeats_before(self, reader: Binding | None, value: Atom, other: _Written) -> list[Var]:
@@ -63,7 +67,32 @@ class _Written:
                 if var not in found and (vanished or repeats):
                     found.add(var)
                     stack.append(var)
-        return [var for var in self.exprs if var in found] + [x.var for x in region]
+        names = [var for var in self.exprs if var in found] + [x.var for x in region]
+        return self._on_the_way(names, inside)
+
+    def _on_the_way(self, found: list[Var], inside: set[Var]) -> list[Var]:
+        """Every layer may spell one mask anew. Of such copies, keep those that lead to the last."""
+        last = next((var for var in reversed(found) if var in self.exprs), None)
+        reached, stack = {last}, [last] if last else []
+        while stack:
+            for var in walk.free_vars(self.exprs[stack.pop()]):
+                image = self.side.images.get(var)
+                is_within = image in inside or (
+                    isinstance(image, Var) and image not in self.graph.order
+                )
+                if is_within and var in self.exprs and var not in reached:
+                    reached.add(var)
+                    stack.append(var)
+        copies = [x for x in self.exprs if x in reached and self.side.images.get(x) in inside]
+        firsts = {x: self.first[self.side.images[x]] for x in copies}
+        copies = [x for x in copies if firsts[x] not in reached]
+        passed = {name for x in copies for name in _names_of(firsts[x])}
+        passed -= {name for var in filter(None, reached) for name in _names_of(var)}
+        return [*copies, *(var for var in found if not passed.issuperset(_names_of(var)))]
+
+    def own(self, names: list[str], other: _Written) -> list[str]:
+        """A value that both sides compute has the names of both."""
+        return [name for name in names if name in self.names or name not in other.names] or names
 
 
 def _names_of(var: Var) -> tuple[str, ...]:
@@ -92,7 +121,7 @@ def name_culprit(site: Site, miter: Miter) -> Culprit:
     elif site.reader and site.a_reader:
         a_ops = [*site.a, site.a_reader]
         in_a += a.behind([site.a_reader], b)
-    return Culprit(_names(in_a), _names(in_b), _lines(a_ops), _lines(b_ops))
+    return Culprit(a.own(_names(in_a), b), b.own(_names(in_b), a), _lines(a_ops), _lines(b_ops))
 
 
 def _reader_of(value: Atom, site: Site, miter: Miter) -> Binding | None:

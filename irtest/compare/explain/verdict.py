@@ -110,6 +110,7 @@ def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
         reason = f"found on the given input{which}"
     else:
         how = "on ordinary input" if trial.ordinary else f"only on extreme input ({trial.kind})"
+        how = f"on {trial.serves}" if trial.serves else how
         reason = f"found {how}, trial {witness.number or 1}"
         notes += negative_indices(problem.setting, problem.params, trial)
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from irtest.analysis.size_space import Sizes
 from irtest.compare.budgets import Budgets
@@ -27,6 +27,8 @@ class Case:
     new: int
     past: int
     padding: Distribution | None = None
+    window: int | None = None
+    """The number of tokens that its past is beyond."""
 
 
 _CASES = (
@@ -52,7 +54,7 @@ def serving_trials(
     mask = None if decoder.mask is None else params[decoder.mask]
     can_pad = mask is not None and mask not in planner.setting.ranges
     roles = decoder.batch(params), decoder.new(params), decoder.past(params)
-    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4) for n in _windows(planner.pair))
+    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4, window=n) for n in _windows(planner.pair))
     seen: list[tuple[Sizes, Distribution | None]] = []
     for case in (*_CASES, *long):
         wanted = list(zip(roles, (case.batch, case.new, case.past), strict=True))
@@ -68,7 +70,7 @@ def serving_trials(
         fits = planner.input_elements(sizes) <= budgets.largest_inputs
         if same and fits and planner.elements(sizes) <= budgets.largest_trial:
             seen.append((sizes, case.padding))
-            yield case, planner.plain(sizes, case.padding or UNMASKED)
+            yield case, evolve(planner.plain(sizes, case.padding or UNMASKED), serves=case.name)
 
 
 def _windows(pair: Pair) -> list[int]:

@@ -46,6 +46,8 @@ class Trial:
     given: bool = False
     at_integer_ends: bool = False
     """Whether we drew integers from the ends of their range, where `a` itself may wrap."""
+    serves: str | None = None
+    """The call to a decoder that it stands for, such as "prefill"."""
 
     def replaced(self, arrays: Mapping[int, Array], **changes: Any) -> Trial:
         """This trial with other inputs at some positions."""

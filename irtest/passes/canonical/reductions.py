@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irtest.ir import Atom, Call
+from irtest.ir import Atom, Call, Constant, dims
 from irtest.ir.operand import Operand
 from irtest.passes.canonical.attributes import REDUCTIONS
 from irtest.passes.canonical.shapes import core, is_writable, reshaped, same_axes, shape_of, vector
@@ -52,6 +52,21 @@ def reduction_before_reshape(rewriter: Rewriter, call: Call, result: Operand) ->
     if call.op.name in _POSITIONS:
         return reshaped(rewriter, rewriter.again(call, source, axis=axes[0]), result.shape)
     return reshaped(rewriter, rewriter.again(call, source, vector(axes)), result.shape)
+
+
+@rule("reduce_sum", exact=True)
+def sum_of_one_integer(rewriter: Rewriter, call: Call, result: Operand) -> Atom | None:
+    """A sum over copies of one integer, as of a mask that is all ones, is a multiple of a size."""
+    x, axes = call.operands[0], _axes(rewriter, call)
+    filler = core(rewriter, x, ["expand"])
+    if not isinstance(filler, Constant) or filler.data.size != 1 or result.dtype != "int64":
+        return None
+    if filler is x or not axes or not is_writable(shape_of(x)) or not is_writable(result.shape):
+        return None
+    total = dims.product([filler.data.item(), *(rewriter.operand(x).dim(axis) for axis in axes)])
+    if total is None or abs(filler.data.item()) > 1:
+        return None
+    return rewriter.op.expand(reshaped(rewriter, vector([total]), []), vector(result.shape))
 
 
 def _axes(rewriter: Rewriter, call: Call) -> list[int] | None:
