@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from irtest.codegen import signature
 from irtest.codegen.request import Request, public_function
-from irtest.frontends import load
-from irtest.ir import CannotRun, Error, Function, TensorType, limits, types
+from irtest.frontends import frontend_of_source, load
+from irtest.ir import CannotRun, Error, Function, Module, TensorType, calls, limits, types
 from irtest.ir.dtypes import ANY, Array
 from irtest.ir.op import Value
 from irtest.ops.control import flatten
-from irtest.passes.state import first_call
+from irtest.passes.rebuild import map_functions
+from irtest.passes.state import defaults, explicit, first_call
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
 BUILT_IN = ("numpy", "onnxruntime", "torch", "tvm")
+_KEPT_VARIANTS = 8
 
 
 Runtime: TypeAlias = Callable[[Request], Callable[..., Any]]
@@ -29,13 +32,20 @@ Runtime: TypeAlias = Callable[[Request], Callable[..., Any]]
 
 @frozen(eq=False, repr=False)
 class Compiled:
-    """A model ready to run: takes arrays by position or by name, and gives a tuple of arrays."""
+    """A model ready to run: takes arrays by position or by name, and gives a tuple of arrays.
+
+    A stored value has its default on every call, unless it is given by name.
+    """
 
     function: Function
     runtime: str
     _run: Callable[..., Any]
+    _labels: frozenset[str] = frozenset()
+    _feeding: Callable[[frozenset[str]], Compiled] | None = None
 
     def __call__(self, /, *arrays: Any, **named: Any) -> tuple[Array, ...]:
+        if self._feeding and (fed := self._labels.intersection(named)):
+            return self._feeding(fed)(*arrays, **named)
         arguments = signature.bind(self.function, arrays, named)
         with np.errstate(all="ignore"), nullcontext() if limits.is_counting() else limits.applied():
             result = self._run(*arguments)
@@ -68,10 +78,30 @@ def compile(
     inputs, and `CannotRun` where the runtime cannot run the graph.
     """
     name, _, option = str(runtime).partition(":")
-    prepare, module = find_runtime(name), first_call(load(model, example_inputs))
-    chosen = public_function(module, function)
-    request = Request(model, module, chosen, option, example_inputs)
-    return Compiled(chosen, runtime, prepare(request))
+    prepare = find_runtime(name)
+    # A comparison compiles many modules of its own making, which need no verifying.
+    marked = model if isinstance(model, Module) else load(model, example_inputs)
+    calls.check_calls(marked)
+    entry = public_function(marked, function)
+
+    def compiled(source: Any, fed: frozenset[str]) -> Compiled:
+        def opened(other: Function) -> Function:
+            return explicit(entry, sorted(fed), ()) if other is entry else other
+
+        module = first_call(map_functions(marked, opened) if fed else marked)
+        chosen = module.by_name[entry.name]
+        request = Request(
+            module if source is None else source, module, chosen, option, example_inputs
+        )
+        return Compiled(chosen, runtime, prepare(request))
+
+    @lru_cache(_KEPT_VARIANTS)
+    def feeding(fed: frozenset[str]) -> Compiled:
+        # Only onnxruntime can feed the state of a model that it runs untranslated.
+        stays = name == "onnxruntime" and frontend_of_source(model, example_inputs) == "onnx"
+        return compiled(model if stays else None, fed)
+
+    return evolve(compiled(model, frozenset()), labels=frozenset(defaults(entry)), feeding=feeding)
 
 
 def _built_in(name: str) -> Runtime:

@@ -8,6 +8,7 @@ from typing import Any
 from irtest.base.errors import Error
 from irtest.codegen.constants import ConstantPool
 from irtest.frontends import load
+from irtest.passes.state import first_call
 
 TARGETS = ("numpy", "builder", "torch")
 
@@ -25,4 +26,5 @@ def emit(model: Any, target: str = "numpy", weights: str | os.PathLike[str] | No
         hint = "; for ONNX, use `to_onnx`" if target == "onnx" else ""
         raise Error(f"unknown target {target!r}; the known ones are {', '.join(TARGETS)}{hint}")
     writer = {"numpy": NumpyWriter, "builder": BuilderWriter, "torch": TorchWriter}[target]
-    return writer(load(model), ConstantPool(weights)).program()
+    module = load(model) if target == "builder" else first_call(load(model))
+    return writer(module, ConstantPool(weights)).program()

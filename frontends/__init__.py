@@ -6,12 +6,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
+from irtest.base.errors import InvalidModel, LimitExceeded, Malformed
 from irtest.base.wording import install_hint
 from irtest.io.formats import MODEL_FORMATS, UNKNOWN_FORMATS, Format, misplaced
 from irtest.io.model_files import ModelFile, identify
 from irtest.io.reading import read_bytes
-from irtest.ir import Error, Module, calls
+from irtest.ir import Error, Module, calls, verify
 
 _BY_PACKAGE = {
     "onnx": "onnx",
@@ -24,6 +26,8 @@ _RUN_CODE = {Format.PT2: ".pt2", Format.KERAS: ".keras"}
 # Users rely on these being plain data, so what such a file really holds must not change that.
 _RUN_NO_CODE = (".irt", ".onnx", ".onnxtxt", ".textproto", ".json", ".pb", ".npz", ".npy")
 _EXTRAS = {"torch": "torch", "tensorflow": "tensorflow", "keras": "tensorflow", "tvm": "tvm"}
+_SOUND: WeakSet[Module] = WeakSet()
+"""The modules that we made or have verified."""
 
 
 def frontend_of(model: Any, example_inputs: Any = None) -> str | None:
@@ -53,8 +57,26 @@ def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool
     lowering is an error instead of an opaque call.
     """
     if isinstance(model, Module):
-        calls.check_calls(model)
+        if model not in _SOUND:
+            _check(model)
+            _SOUND.add(model)
         return model
+    _SOUND.add(module := _load_source(model, example_inputs, opaque))
+    return module
+
+
+def _check(module: Module) -> None:
+    calls.check_calls(module)
+    try:
+        verify(module)
+    except Malformed as error:
+        # A module past one of our limits is not at fault.
+        if isinstance(error.__cause__, LimitExceeded):
+            raise error.__cause__ from None
+        raise
+
+
+def _load_source(model: Any, example_inputs: Any, opaque: bool) -> Module:
     if isinstance(model, str | os.PathLike):
         # A pipe can be read only once, and has no name to go by.
         is_pipe = os.path.exists(model) and Path(model).is_fifo()  # noqa: PTH110
@@ -67,7 +89,7 @@ def load(model: Any, example_inputs: tuple[Any, ...] | None = None, opaque: bool
 def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
     from irtest.ir import files
 
-    _, found, reader = file = identify(path)
+    path, found, reader = file = identify(path)
     if found in _RUN_CODE and path.suffix.lower() in _RUN_NO_CODE:
         raise Error(
             f"{path}: this is {found.value}. Loading one can run code, which a {path.suffix} file "
@@ -75,7 +97,10 @@ def _load_file(path: Path, example_inputs: Any, opaque: bool) -> Module:
         )
     if found not in MODEL_FORMATS | UNKNOWN_FORMATS:
         raise misplaced(path, "a model", found)
-    if found is Format.UNSEEN and (reader != "tensorflow" or not os.path.isdir(path)):  # noqa: PTH112
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    if is_folder and reader != "tensorflow":
+        raise Error(f"cannot read {path}: it is a folder with no .onnx file and no saved_model.pb")
+    if found is Format.UNSEEN and not is_folder:
         # Reading says why it cannot be read, with no framework to import first.
         read_bytes(path)
     if reader != "irtest":
@@ -99,7 +124,8 @@ def _load_pipe(pipe: Path, example_inputs: Any, opaque: bool) -> Module:
         try:
             return _load_file(copy, example_inputs, opaque)
         except Error as error:
-            raise Error(str(error).replace(str(copy), str(pipe))) from error
+            kind = InvalidModel if isinstance(error, InvalidModel) else Error
+            raise kind(str(error).replace(str(copy), str(pipe))) from error
 
 
 def loader_of(frontend: str) -> Callable[[Any, Any, bool], Module]:

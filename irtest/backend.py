@@ -12,6 +12,7 @@ from onnx.backend import base
 
 from irtest.codegen import compile as compile_module
 from irtest.frontends import load
+from irtest.frontends.onnx.defaults import WRITES
 from irtest.ir import Error, TupleType
 
 __all__ = [
@@ -31,14 +32,20 @@ class BackendRep(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, opaque: bool) -> None:
         module = load(model, opaque=opaque)
         self._run: Callable[..., Sequence[Any]] = compile_module(module)
-        self._outputs = [output.name for output in model.graph.output]
+        results = (x for x in model.graph.output if not x.doc_string.startswith(WRITES))
+        self._outputs = [output.name for output in results]
         result = module.main.result.type
         self._types = (
-            result.fields if isinstance(result, TupleType) and len(self._outputs) > 1 else (result,)
+            result.fields
+            if isinstance(result, TupleType) and len(self._outputs) != 1
+            else (result,)
         )
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """The outputs, by position or name. `inputs` is a list, a dict by name or one array."""
+        """The outputs, by position or name. `inputs` is a list, a dict by name or one array.
+
+        A dict may also feed an input that has an initializer.
+        """
         if isinstance(inputs, Mapping):
             flat = iter(self._run(**inputs))
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import onnx
 from onnx import helper
@@ -13,24 +13,40 @@ from irtest.codegen.onnx.fusion import tidy
 from irtest.codegen.onnx.lowering import Exporter, NotExportable
 from irtest.codegen.onnx.protos import Names, ProtoWriter, valid_text
 from irtest.codegen.onnx.saving import Exported
+from irtest.frontends.onnx.defaults import STORED, WRITES
 from irtest.frontends.onnx.payload import FIRST_IR_WITH_OVERLOADS
 from irtest.frontends.onnx.tensors import code_of
-from irtest.ir import Error, Function, Module, Sym, TensorType, types
+from irtest.ir import Constant, Error, Function, Module, Sym, TensorType, types
 from irtest.ir.dtypes import ANY
+from irtest.passes import state
 
 LOWEST_OPSET = 13
 """The first in which softmax has one axis, and axes and sizes can be computed."""
 
 
 def export(module: Module, function: Function) -> Exported:
+    """A stored value becomes an input with an initializer, and a write an output."""
+    stored, targets = state.defaults(function), list(state.writes(function))
+    if stored or targets:
+        function = state.explicit(function, stored, targets)
     draft = drafted(lambda draft: Exporter(module, draft).main(function))
     if not draft.graph.outputs:
         raise NotExportable(f"cannot export {function.name}: an ONNX graph must have an output")
     tidy(draft.graph, draft.bypassed)
-    return written(draft, function)
+    exported = written(draft, function, stored)
+    graph = exported.model.graph
+    leaves = (leaf.wishes[0] for leaf in draft.graph.inputs)
+    inputs = dict(zip(leaves, graph.input, strict=True))
+    for label in stored:
+        inputs[label].doc_string = STORED
+    for target, output in zip(targets[::-1], graph.output[::-1], strict=False):
+        output.doc_string = WRITES + inputs[target].name
+    return exported
 
 
-def written(draft: Draft, function: Function) -> Exported:
+def written(
+    draft: Draft, function: Function, stored: Mapping[str, Constant] | None = None
+) -> Exported:
     """The model of a finished draft, with the interface of `function`."""
     graph, names = draft.graph, Names()
     _name_interface(draft, function, names)
@@ -38,6 +54,9 @@ def written(draft: Draft, function: Function) -> Exported:
         writer = ProtoWriter(graph, names, draft.opset)
     except Error as error:
         raise NotExportable(str(error)) from error
+    for value in graph.inputs:
+        if stored and value.wishes[0] in stored:
+            writer.initializer(value, stored[value.wishes[0]].data)
     model = writer.model
     model.producer_name, model.graph.name = "irtest", valid_text(function.name) or "main"
     model.ir_version = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)

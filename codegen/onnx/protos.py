@@ -73,15 +73,15 @@ class ProtoWriter:
         for value in (*results, *constants):
             names.grant(value, [name for name in reversed(value.sources) if claims[name] == 1])
         for constant in constants:
-            self._initializer(constant)
+            assert constant.data is not None
+            self.initializer(constant, constant.data)
         self._graph(main, self.model.graph)
         self.model.functions.extend(self._splicer.functions.values())
         imports = sorted(self._splicer.versions.items())
         self.model.opset_import.extend(helper.make_opsetid(*entry) for entry in imports)
 
-    def _initializer(self, value: Value) -> None:
-        data, initializers = value.data, self.model.graph.initializer
-        assert data is not None
+    def initializer(self, value: Value, data: Array) -> None:
+        initializers = self.model.graph.initializer
         if data.nbytes <= _ALWAYS_INSIDE_BYTES or data.dtype == object:
             initializers.append(numpy_helper.from_array(data, self._names[value]))
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ from irtest.ops.control import flatten
 from irtest.ops.conversion import is_numpy_own
 
 _SUFFIX = "ExecutionProvider"
+_WRITE = re.compile(r"\.written(_\d+)?$")
 
 # The builds of onnxruntime on PyPI, by the provider that each adds.
 _PACKAGES = {
@@ -43,7 +45,11 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     session = _open(request, _provider(ort, request.option))
     function = request.function
     inputs = [item.name for item in session.get_inputs()]
+    # The user's own model may be fed its initializers, and may give what it writes.
+    inputs += [param.name for param in function.params[len(inputs) :]]
     outputs = [item.name for item in session.get_outputs()]
+    if len(outputs) > len(types.leaves(function.result.type)):
+        outputs = [name for name in outputs if name in function.outputs or not _WRITE.search(name)]
     interface = (*function.params, function.result)
     leaves = [leaf for atom in interface for leaf in types.leaves(atom.type)]
     has_foreign_dtype = not all(is_numpy_own(to_numpy(leaf.dtype)) for leaf in leaves)
@@ -105,7 +111,7 @@ def _original(model: Any) -> str | bytes | None:
         # onnxruntime needs a path to find external data. But it reads no text formats, and takes
         # any file named .ort for its own format, so those are passed as bytes.
         if file.format is Format.ONNX and file.path.suffix.lower() != ".ort":
-            return os.fspath(model)
+            return os.fspath(file.path)
         model = read_whole(file)
     if not isinstance(model, onnx.ModelProto):
         return None

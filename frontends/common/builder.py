@@ -24,6 +24,11 @@ class TentativeBuilder(Builder):
         """How many bindings the current body has."""
         return len(self._frames[-1].open)
 
+    @property
+    def in_body(self) -> bool:
+        """Whether a branch or a loop is being built."""
+        return len(self._frames) > 1
+
     def made_since(self, position: int) -> set[Var]:
         return {binding.var for binding in self._frames[-1].open[position:]}
 

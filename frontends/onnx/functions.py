@@ -2,14 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import signature, topology
-from irtest.frontends.onnx.fast_import import FunctionProto, NodeProto, TypeProto
-from irtest.frontends.onnx.node import Foreign, OnnxNode, TensorList, Value, declared_attributes
+from irtest.frontends.onnx.conformance import RUNTIME_DOMAINS
+from irtest.frontends.onnx.fast_import import FunctionProto, ModelProto, NodeProto, TypeProto
+from irtest.frontends.onnx.node import (
+    RULES,
+    Foreign,
+    OnnxNode,
+    TensorList,
+    Value,
+    declared_attributes,
+    find_schema,
+)
+from irtest.frontends.onnx.rules import BEFORE_THEIR_OPSET
 from irtest.ir.dtypes import ANY
+
+
+def callable_functions(
+    proto: ModelProto, opsets: Mapping[str, int]
+) -> dict[topology.FunctionKey, FunctionProto]:
+    """The model's functions. Where one has the name of an op, runtimes run the op instead."""
+
+    def is_op(domain: str, name: str, overload: str) -> bool:
+        if domain not in RUNTIME_DOMAINS:
+            return False
+        if domain.startswith("com."):
+            return (domain, name) in RULES or (domain, name) in _ops_of_onnxruntime()
+        is_early = domain == "" and name in BEFORE_THEIR_OPSET
+        return is_early or find_schema(domain, name, opsets.get(domain, 1)) is not None
+
+    found = {topology.function_key(function): function for function in proto.functions}
+    return {key: function for key, function in found.items() if not is_op(*key)}
+
+
+@cache
+def _ops_of_onnxruntime() -> set[tuple[str, str]]:
+    try:
+        from onnxruntime.capi._pybind_state import get_all_operator_schema
+    except ImportError:
+        return set()
+    return {(schema.domain, schema.name) for schema in get_all_operator_schema()}
 
 
 def declared_type(node: OnnxNode, value: Value | None) -> TypeProto:

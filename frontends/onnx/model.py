@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from irtest.base import gc_pause
+from irtest.base.errors import InvalidModel
 from irtest.base.wording import listed
-from irtest.frontends.onnx import signature, topology, validation
-from irtest.frontends.onnx.fast_import import ModelProto
+from irtest.frontends.onnx import defaults, signature, topology, validation
+from irtest.frontends.onnx.fast_import import GraphProto, ModelProto
+from irtest.frontends.onnx.functions import callable_functions
 from irtest.frontends.onnx.graph import OnnxModel, OnnxScope
 from irtest.frontends.onnx.node import Foreign, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Error, Module, TupleExpr, walk
+from irtest.ir import Atom, Builder, Constant, Error, Module, TupleExpr, Var, walk
+from irtest.passes.finite import open_idle_bounds
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
@@ -22,35 +25,61 @@ _FIRST_IR_WITH_OVERRIDES = 4
 def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Module:
     graph, opsets = proto.graph, topology.opsets_of(proto.opset_import)
     validation.check(proto, opsets)
-    model = OnnxModel(tensors, {topology.function_key(f): f for f in proto.functions}, opsets)
-    b = model.builder
+    functions = callable_functions(proto, opsets)
+    if functions:
+        validation.check_functions(proto, functions)
+    initializers = dict(topology.initializers(graph))
+    declared = [item for item in graph.input if item.name in initializers]
+    given = {x.name: Constant(tensors.read(initializers[x.name]), x.name) for x in declared}
+    grows = {item.name: defaults.growing_axes(item, given[item.name]) for item in declared}
+    state = {item.name for item in declared if item.doc_string == defaults.STORED}
+    reasons: dict[Atom, str] = {}
 
-    constants = dict(topology.initializers(graph))
-    arguments: dict[str, Value] = {}
-    for item in (item for item in graph.input if item.name not in constants):
+    def lower(fed: Collection[str]) -> Module:
+        model = OnnxModel(tensors, functions, opsets, reasons=reasons)
+        b, arguments = model.builder, _parameters(model.builder, graph, given)
+        for name, default in given.items():
+            if name in fed or name in state:
+                arguments[name] = b.op.stored(default, name=name, label=name, grows=grows[name])
+        values = OnnxScope(model, opsets).lower_graph(graph, arguments)
+        _finish(b, graph, arguments, values)
+        return b.module(model.notes.values())
+
+    may_be_fed = proto.ir_version >= _FIRST_IR_WITH_OVERRIDES
+    optional = {name: x for name, x in given.items() if may_be_fed and name not in state}
+    module = open_idle_bounds(defaults.feeding_most(lower, optional))
+    if not opaque:
+        _refuse_opaque_calls(module, reasons)
+    return module
+
+
+def _parameters(b: Builder, graph: GraphProto, given: Mapping[str, Constant]) -> dict[str, Value]:
+    arguments: dict[str, Value] = dict(given)
+    for item in (item for item in graph.input if item.name not in given):
         if item.name in arguments:
-            raise Error(f"the input {item.name!r} is defined twice")
+            raise InvalidModel(f"the input {item.name!r} is defined twice")
         type_, is_tensor = signature.type_of(item.type), signature.is_tensor(item.type)
         if is_tensor and type_ == signature.UNKNOWN:
-            raise Error(f"the input {item.name!r} has no element type")
+            raise InvalidModel(f"the input {item.name!r} has no element type")
         param = b.param(item.name, type_)
         arguments[item.name] = param if is_tensor else Foreign(param, item.type)
+    return arguments
 
-    values = OnnxScope(model, opsets).lower_graph(graph, arguments)
-    named = list(zip((output.name for output in graph.output), values, strict=True))
-    results = tuple(map(_as_atom, values))
+
+def _finish(
+    b: Builder, graph: GraphProto, arguments: Mapping[str, Value], values: Sequence[Value]
+) -> None:
+    """Ends the function. An output that our export made of a write is a write again."""
+    named = []
+    for output, value in zip(graph.output, values, strict=True):
+        mark = str(output.doc_string)
+        target = arguments.get(mark.removeprefix(defaults.WRITES))
+        if mark.startswith(defaults.WRITES) and isinstance(target, Var):
+            b.op.write(target, _as_atom(value), name=output.name)
+        else:
+            named.append((output.name, value))
+    results = tuple(_as_atom(value) for _, value in named)
     b.function(results[0] if len(results) == 1 else results, outputs=list(_leaf_names(named)))
-
-    notes = list(model.notes.values())
-    fixed = [item.name for item in graph.input if item.name in constants]
-    if fixed and proto.ir_version >= _FIRST_IR_WITH_OVERRIDES:
-        notes.append(
-            f"inputs that have an initializer keep that value: {listed(fixed, _NAMES_SHOWN)}"
-        )
-    module = b.module(notes)
-    if not opaque:
-        _refuse_opaque_calls(module, model)
-    return module
 
 
 def _as_atom(value: Value) -> Atom:
@@ -67,10 +96,10 @@ def _leaf_names(outputs: Sequence[tuple[str, Value]]) -> Iterator[str]:
             yield name
 
 
-def _refuse_opaque_calls(module: Module, model: OnnxModel) -> None:
+def _refuse_opaque_calls(module: Module, reasons: Mapping[Atom, str]) -> None:
     places: dict[str, list[str]] = {}
     for binding in walk.all_bindings(module.main.bindings):
-        if what := model.reasons.get(binding.var):
+        if what := reasons.get(binding.var):
             places.setdefault(what, []).extend(binding.var.sources[:1])
     if places:
         found = "; ".join(

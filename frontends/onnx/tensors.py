@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import mmap
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from irtest.base.errors import Error
+from irtest.base.errors import Error, InvalidModel
 from irtest.frontends.onnx.fast_import import ModelProto, SparseTensorProto, TensorProto
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
 from irtest.io import buffers, external_files
@@ -101,7 +102,9 @@ class TensorReader:
             return self._inline(tensor, dtype, shape)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
-            raise Error(f"the tensor {name!r} of shape {shape} is damaged: {error}") from error
+            # A file of external data may have been cut short, which is no fault of the model.
+            kind = Error if getattr(tensor, "data_location", 0) else InvalidModel
+            raise kind(f"the tensor {name!r} of shape {shape} is damaged: {error}") from error
 
     def bring_inside(self, model: ModelProto) -> None:
         """Put external data into the tensors themselves."""
@@ -153,6 +156,11 @@ class TensorReader:
                 f"the external data {location!r} is truncated: it has {file.size:,} bytes, "
                 f"but {tensor.name!r} needs bytes {offset:,} to {offset + length:,}"
             )
+        if (checksum := entries.get("checksum")) and not file.has_digest(checksum, offset, length):
+            raise Error(
+                f"the external data {location!r} does not match the checksum of {tensor.name!r}; "
+                "it is corrupt, or belongs to another model"
+            )
         dtype = dtype_of(tensor.data_type)
         if is_whole_bytes(dtype):
             length = min(length, math.prod(tensor.dims) * to_numpy(dtype).itemsize)
@@ -184,6 +192,22 @@ class _DataFile:
         self.size = path.stat().st_size
         self._arena = buffers.Arena(self.size)
         self._mapped: mmap.mmap | None = None
+
+    def has_digest(self, checksum: str, offset: int, length: int) -> bool:
+        """The standard asks for the SHA-1 of the file. Some writers give that of the tensor."""
+        if checksum.lower() == self._digest:
+            return True
+        return checksum.lower() == hashlib.sha1(self._bytes(offset, length).data).hexdigest()
+
+    @cached_property
+    def _digest(self) -> str:
+        return hashlib.sha1(self._bytes(0, self.size).data).hexdigest()
+
+    def _bytes(self, offset: int, length: int) -> Array:
+        try:
+            return np.memmap(self._path, np.uint8, "r", offset, length) if length else np.empty(0)
+        except OSError as error:
+            raise Error(f"cannot read the external data {self._path}: {error.strerror}") from error
 
     def read(self, offset: int, length: int) -> Array:
         try:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.onnx import fast_import, topology
-from irtest.frontends.onnx.fast_import import GraphProto, ModelProto, NodeProto
+from irtest.frontends.onnx.fast_import import FunctionProto, GraphProto, ModelProto, NodeProto
 from irtest.ir import Error
 from irtest.ir.calls import MAX_CALL_DEPTH, check_inlined
 
@@ -17,17 +18,15 @@ def check(proto: ModelProto, opsets: dict[str, int]) -> None:
         if bytes in map(type, names):
             name = next(name for name in names if isinstance(name, bytes))
             raise Error(f"the name {name!r:.80} is not UTF-8 text; the file may be corrupt")
-    if proto.functions:
-        _check_functions(proto)
 
 
 def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
     if not proto.HasField("graph"):
         raise Error("not an ONNX model, or a truncated one: it holds no graph")
     if not opsets:
-        raise Error("the model imports no opset; it may be truncated")
+        raise InvalidModel("the model imports no opset; it may be truncated")
     if not proto.graph.output:
-        raise Error("the graph has no outputs")
+        raise InvalidModel("the graph has no outputs")
     versions = (
         ("opset", opsets.get("", 0), fast_import.schemas.schema_version_map()[""][1]),
         ("IR version", proto.ir_version, fast_import.IR_VERSION),
@@ -66,8 +65,18 @@ def _names_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[Sequence[str | bytes
                 yield from _names_in_graph(graph)
 
 
-def _check_functions(proto: ModelProto) -> None:
-    bodies = {topology.function_key(f): f.node for f in proto.functions}
+def _check_imports(function: FunctionProto) -> None:
+    imported = topology.opsets_of(function.opset_import)
+    for node in topology.all_nodes(function.node):
+        if topology.domain_of(node.domain) not in imported:
+            raise InvalidModel(
+                f"the function {function.name} imports no opset for its {topology.describe(node)}"
+            )
+
+
+def check_functions(
+    proto: ModelProto, functions: Mapping[topology.FunctionKey, FunctionProto]
+) -> None:
     measured: dict[topology.FunctionKey, tuple[int, int]] = {}
 
     def measure(nodes: Iterable[NodeProto], callers: tuple[object, ...]) -> tuple[int, int]:
@@ -76,9 +85,10 @@ def _check_functions(proto: ModelProto) -> None:
         for node in topology.all_nodes(nodes):
             key = topology.function_key(node)
             if key in callers:
-                raise Error(f"the function {node.domain}.{node.op_type} calls itself")
-            if key in bodies and key not in measured and len(callers) <= MAX_CALL_DEPTH:
-                inner, below = measure(bodies[key], (*callers, key))
+                raise InvalidModel(f"the function {node.domain}.{node.op_type} calls itself")
+            if key in functions and key not in measured and len(callers) <= MAX_CALL_DEPTH:
+                _check_imports(functions[key])
+                inner, below = measure(functions[key].node, (*callers, key))
                 measured[key] = inner, below + 1
             inner, below = measured.get(key, (0, 0))
             count, depth = count + inner + 1, max(depth, below)

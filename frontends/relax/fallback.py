@@ -44,11 +44,11 @@ def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
     results = call.emit(label, expr, [param for param, _ in written], pure)
     count = len(results) - len(written)
     for (_, old), new in zip(written, results[count:], strict=True):
-        scope.overwrite(old, new)
+        scope.writes.record(old, new)
     if label.startswith(_IN_PLACE):
         _overwrite_in_place(scope, expr, call, results)
     typed = (_with_symbols(scope, *pair) for pair in zip(results, leaves_of(expr.ty), strict=False))
-    return _nested(typed, result_type)
+    return nested(typed, result_type)
 
 
 def _with_symbols(scope: RelaxScope, result: Atom, type_: Any) -> Atom:
@@ -92,12 +92,12 @@ def _overwrite_in_place(
     values = {identity(param): value for param, value in call.params}
     for index, result in zip(expr.attrs.inplace_indices, results, strict=False):
         if int(index) >= 0 and identity(arguments[int(index)]) in values:
-            scope.overwrite(values[identity(arguments[int(index)])], result)
+            scope.writes.record(values[identity(arguments[int(index)])], result)
 
 
-def _nested(leaves: Iterator[Atom], type_: Type) -> Atom:
+def nested(leaves: Iterator[Atom], type_: Type) -> Atom:
     if isinstance(type_, TupleType):
-        return TupleExpr(tuple(_nested(leaves, item) for item in type_.fields))
+        return TupleExpr(tuple(nested(leaves, item) for item in type_.fields))
     return next(leaves)
 
 

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from attrs import evolve
+from tvm import relax
+
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import rules  # noqa: F401
 from irtest.frontends.relax.library import Library, as_module
+from irtest.frontends.relax.machine import summary
 from irtest.frontends.relax.objects import array_from, identity, plain
 from irtest.frontends.relax.scope import Callee, RelaxScope
 from irtest.ir import Constant, Error, Function, Module
@@ -17,7 +22,9 @@ _SHOWN_PLACES = 3
 
 
 def lower_model(source: Any, opaque: bool) -> Module:
-    model = RelaxModel(Library(as_module(source)))
+    module = as_module(source)
+    model = RelaxModel(Library(module))
+    _check(module)
     for name in model.library.relax_names:
         model.callee(name)
     if model.unlowered and not opaque:
@@ -33,6 +40,13 @@ def lower_model(source: Any, opaque: bool) -> Module:
     return Module(tuple(model.functions.values()), tuple(model.notes))
 
 
+def _check(module: Any) -> None:
+    try:
+        relax.analysis.well_formed(module)
+    except Exception as error:
+        raise InvalidModel(f"TVM finds the module ill-formed: {summary(error)}") from error
+
+
 class RelaxModel:
     """What the functions of one module share while they are lowered."""
 
@@ -44,6 +58,7 @@ class RelaxModel:
         self.notes: dict[str, None] = {}
         self._public = library.entry_points()
         self._callees: dict[str, Callee | None] = {}
+        self._copies: dict[str, Callee] = {}
         self.local_names = Namer(library.sources)
         self._constants: dict[int, Constant] = {}
 
@@ -56,6 +71,15 @@ class RelaxModel:
         if (found := self._callees[name]) is None:
             raise Unsupported(f"{name} is recursive, which irtest cannot express")
         return found
+
+    def callable(self, callee: Callee) -> Callee:
+        """A public function tells only the model's caller of its writes, so calls get a copy."""
+        if not callee.written or callee.name not in self._public:
+            return callee
+        if callee.name not in self._copies:
+            scope = RelaxScope(self, self.local_names.fresh(callee.name), False)
+            self._copies[callee.name] = scope.lower(callee.source)
+        return evolve(self._copies[callee.name], bound=callee.bound)
 
     def constant(self, tensor: Any) -> Constant:
         if identity(tensor) not in self._constants:

@@ -28,15 +28,11 @@ from irtest.frontends.relax.objects import (
 )
 from irtest.frontends.relax.sizes import Sizes, is_size
 from irtest.frontends.relax.writes import Writes
-from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var
+from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var, walk
+from irtest.ir.signatures import result_leaves
 
 if TYPE_CHECKING:
     from irtest.frontends.relax.model import RelaxModel
-
-_UNFOLLOWED_WRITE = (
-    "a call that may write to its arguments is taken not to affect what is outside its branch "
-    "or private function"
-)
 
 
 @frozen(eq=False)
@@ -51,6 +47,10 @@ class Callee:
     is_local: bool = False
     bound: tuple[Any, ...] = ()
     """The last arguments, which `make_closure` has already given."""
+    written: tuple[int, ...] = ()
+    """The tensors of its arguments that it writes to. If private, it gives them after its result."""
+    returned: tuple[int | None, ...] = ()
+    """For each tensor of the result of one that writes, the argument that it is, if any."""
 
 
 class RelaxScope:
@@ -65,6 +65,7 @@ class RelaxScope:
         self.writes = Writes(self.b)
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
         self._captured: list[Any] = []
+        self._params: list[Atom] = []
 
     def lower(self, function: Any) -> Callee:
         self._take_params(function.params)
@@ -73,9 +74,35 @@ class RelaxScope:
         attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
+        result, written, returned = self._with_writes(result)
         self.b.function(self.b.after_checks(result), self.name, (), self._public, marks)
-        is_local = self._outer is not None
-        return Callee(self.name, function, tuple(self._captured), bool(self.b.checks), is_local)
+        callee = Callee(self.name, function, tuple(self._captured), bool(self.b.checks))
+        return evolve(callee, is_local=self._outer is not None, written=written, returned=returned)
+
+    def _with_writes(self, result: Atom) -> tuple[Atom, tuple[int, ...], tuple[int | None, ...]]:
+        """The result once the caller is told of writes, and the two fields of `Callee` on those."""
+        if not self.writes.exist:
+            return result, (), ()
+        result, origin = self._refreshed(result), self.writes.origin
+        given = [leaf for param in self._params for leaf in result_leaves(self.b, param)]
+        finals = list(map(self.writes.current, given))
+        written = tuple(at for at, leaf in enumerate(given) if finals[at] is not leaf)
+        places = {origin(final): at for at, final in enumerate(finals)}
+        returned = tuple(places.get(origin(leaf)) for leaf in walk.flatten([result]))
+        if not self._public:
+            extended = TupleExpr((result, *(finals[at] for at in written)))
+            return extended if written else result, written, returned
+        for at in written:
+            final = finals[at]
+            with self.b.source(*final.sources if isinstance(final, Var) else ()):
+                self.b.op.write(given[at], final)
+        return result, written, returned
+
+    def _refreshed(self, value: Atom) -> Atom:
+        """`value` as it is now, also where a tensor was put into a tuple before a write to it."""
+        if self.writes.exist and isinstance(value.type, TupleType):
+            return TupleExpr(tuple(map(self._refreshed, self.fields(value))))
+        return self.writes.current(value)
 
     def _take_params(self, params: Sequence[Any]) -> None:
         for param in params:
@@ -91,6 +118,9 @@ class RelaxScope:
         wanted = [param.ty for param in params]
         checked = Matcher(self, self.sizes).match(values, [None] * len(params), wanted)
         self._values.update(zip(map(identity, params), checked, strict=True))
+        self._params += values
+        for pair in zip(checked, values, strict=True):
+            self.writes.alias(*pair)
 
     def _param(self, name: str, type_: Any, taken: set[str]) -> Atom:
         """The inputs of a model are tensors, so a public function has one for each item."""
@@ -127,8 +157,9 @@ class RelaxScope:
         with self.b.located(self.source_name(name), f"in {self.name}, at {name}"):
             value = self._expr(binding.value, name)
             if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
-                matcher = Matcher(self, self.sizes)
-                (value,) = matcher.match([value], [binding.value.ty], [binding.ty])
+                matcher, given = Matcher(self, self.sizes), value
+                (value,) = matcher.match([given], [binding.value.ty], [binding.ty])
+                self.writes.alias(value, given)
             if isinstance(value, Var) and value in self.b.made_since(start):
                 self.b.christen(value, name, self.b.sources)
             elif not isinstance(value, Callee):
@@ -199,7 +230,8 @@ class RelaxScope:
         if self._outer is None:
             raise Error(f"{var.name} is used where it is not defined, or by its own definition")
         self._captured.append(var)
-        return self.b.capture(str(var.name), lower_type(var.ty))
+        self._params.append(self.b.capture(str(var.name), lower_type(var.ty)))
+        return self._params[-1]
 
     def _callee_around(self, var: Any) -> Callee | None:
         found = self._values.get(identity(var))
@@ -209,13 +241,8 @@ class RelaxScope:
             raise Unsupported(f"the local function {var.name} is recursive")
         return found if isinstance(found, Callee) else None
 
-    def overwrite(self, old: Atom, new: Atom) -> None:
-        self.writes.record(old, new)
-        if self.writes.in_branch or not self._public:
-            self.model.notes[_UNFOLLOWED_WRITE] = None
-
     def _if(self, expr: Any) -> Atom:
-        condition, has_checks = self.value(expr.cond), []
+        condition, has_checks, inner = self.value(expr.cond), [], []
 
         def branch(body: Any) -> Atom:
             outer = self._values, self.writes, self.sizes
@@ -223,16 +250,17 @@ class RelaxScope:
             self.sizes = self.sizes.inner()
             try:
                 with self.b.own_checks():
-                    result = self._sequence(body)
+                    result = self._refreshed(self._sequence(body))
                     has_checks.append(bool(self.b.checks))
+                    inner.append((self.writes, result))
                     return self.b.after_checks(result)
             finally:
                 self._values, self.writes, self.sizes = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
-        then, otherwise = (partial(branch, body) for body in (expr.true_branch, expr.false_branch))
-        result = self.b.if_(condition, then, otherwise)
+        bodies = [self.b.body(partial(branch, x)) for x in (expr.true_branch, expr.false_branch)]
+        result = self.writes.branch(condition, bodies, inner)
         self.b.checks += [result] * any(has_checks)
         return result
 
@@ -252,20 +280,30 @@ class RelaxScope:
         return fallback.opaque(self, call, "it calls code outside Relax")
 
     def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
-        params = callee.source.params
+        callee, params = self.model.callable(callee), callee.source.params
         if len(params) != len(arguments):
             raise Error(f"{callee.name} takes {len(params)} arguments, not {len(arguments)}")
         # Inlining forgets the types of parameters, so the caller checks them.
+        given = [self._refreshed(self.value(argument)) for argument in arguments]
         values = Matcher(self, self.sizes.inner(inherits=callee.is_local)).match(
-            list(map(self.value, arguments)),
+            given,
             [argument.ty for argument in arguments],
             [param.ty for param in params],
         )
         if self.model.functions[callee.name].public:
             values = [leaf for value in values for leaf in self._leaves(value)]
-        result = self.b.call_function(callee.name, *values, *map(self.value, callee.captured))
+        captured = list(map(self.value, callee.captured))
+        result = self.b.call_function(callee.name, *values, *captured)
         self.b.checks += [result] * callee.has_checks
-        return result
+        if not callee.written:
+            return result
+        tensors = [leaf for value in (*given, *captured) for leaf in self._leaves(value)]
+        result, *finals = self.b.items(result)
+        for at, final in zip(callee.written, finals, strict=True):
+            self.writes.record(self.writes.current(tensors[at]), final)
+        pairs = zip(result_leaves(self.b, result), callee.returned, strict=True)
+        leaves = (leaf if at is None else self.writes.current(tensors[at]) for leaf, at in pairs)
+        return fallback.nested(leaves, result.type)
 
 
 def _is_arithmetic(call: Any) -> bool:

@@ -93,5 +93,5 @@ def check(op: str) -> None:
     if op in ("VarHandleOp", "Variable", "VariableV2"):
         raise Unsupported("the variable has no stored value; freeze the graph or save it whole")
     if op.startswith(("Assign", "ResourceScatter", "ResourceApply")):
-        raise Unsupported("it writes to a variable; trace the model with training=False")
+        raise Unsupported("this way of writing to a variable has no lowering; use `assign`")
     raise Unsupported("it is not known to be a pure function of its inputs")

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.tensorflow import opaque, signatures, tensors
 from irtest.frontends.tensorflow.node import TfNode
 from irtest.frontends.tensorflow.values import Value
@@ -31,7 +32,9 @@ def opaque_call(node: TfNode, inputs: Sequence[Value]) -> list[Value]:
         try:
             results = opaque.apply(bare, stand_ins)
         except (ValueError, tf.errors.OpError) as error:
-            raise TypeMismatch(f"TensorFlow refuses it: {error}") from error
+            # A branch or a loop may never be entered.
+            kind = TypeMismatch if node.b.in_body else InvalidModel
+            raise kind(f"TensorFlow refuses it: {error}") from error
     call = node.op.opaque(
         *atoms,
         home="tensorflow",

@@ -7,12 +7,20 @@ from typing import Any
 
 from attrs import define, field, frozen
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import allowed, fallback, signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.node import RULES, TfNode
 from irtest.frontends.tensorflow.topology import Port, TfGraph
-from irtest.frontends.tensorflow.values import HANDLES, NOT_TENSORS, Incomplete, Missing, Value
+from irtest.frontends.tensorflow.values import (
+    HANDLES,
+    NOT_TENSORS,
+    Incomplete,
+    Missing,
+    Value,
+    Variable,
+)
 from irtest.ir import Atom, Error, LimitExceeded, TypeMismatch, Var
 from irtest.ir.calls import MAX_CALL_DEPTH
 
@@ -34,11 +42,15 @@ class TfModel:
     refused: dict[str, str] = field(factory=dict)
     """By node, the op that can be neither lowered nor run, and why."""
     notes: dict[str, None] = field(factory=dict)
+    contents: dict[Variable, Atom] = field(factory=dict)
+    """What each variable that is state holds now. The others are constants."""
+    writers: dict[Variable, list[str]] = field(factory=dict)
+    """The nodes that write to each."""
     nodes: int = 0
 
     def function(self, name: str) -> TfGraph:
         if name not in self.library:
-            raise Error(f"the model has no function called {name!r}")
+            raise InvalidModel(f"the model has no function called {name!r}")
         if name not in self.functions:
             self.functions[name] = TfGraph.of_function(self.library[name])
         return self.functions[name]
@@ -59,7 +71,7 @@ class TfScope:
     def lower(self, arguments: Sequence[Value]) -> list[Value]:
         graph = self.graph
         if len(arguments) != len(graph.arguments):
-            raise Error(f"expected {len(graph.arguments)} arguments, found {len(arguments)}")
+            raise InvalidModel(f"expected {len(graph.arguments)} arguments, found {len(arguments)}")
         self.lowering.nodes += len(graph.steps) + 1
         if self.lowering.nodes > MAX_NODES:
             raise LimitExceeded(f"the model has over {MAX_NODES:,} nodes once calls are inlined")
@@ -68,7 +80,7 @@ class TfScope:
 
         def value_at(port: Port) -> Value:
             if port not in values and port.node not in refused:
-                raise Error(f"nothing defines the tensor {str(port)!r}")
+                raise InvalidModel(f"nothing defines the tensor {str(port)!r}")
             return values.get(port, Missing())
 
         for proto, inputs in graph.steps:
@@ -158,4 +170,6 @@ def _check_dtypes(
         raise Incomplete
     found = [HANDLES[type(x)] if isinstance(x, NOT_TENSORS) else node.dtype(x) for x in values]
     if found != list(declared):
-        raise Error(f"it declares the {what} ({', '.join(declared)}), found ({', '.join(found)})")
+        # The outputs come from our own rule.
+        kind = InvalidModel if what == "inputs" else Error
+        raise kind(f"it declares the {what} ({', '.join(declared)}), found ({', '.join(found)})")

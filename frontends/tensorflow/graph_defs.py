@@ -33,7 +33,7 @@ def program_of_graph(graph: Any, examples: Sequence[Any] | None) -> Program:
     ]
     note = f"the outputs of the frozen graph are the nodes nothing reads: {some(map(str, ports))}"
     outputs = [(str(port), port) for port in ports]
-    return Program(nodes, graph.library, with_ranks(inputs, examples), outputs, notes=(note,))
+    return with_ranks(Program(nodes, graph.library, inputs, outputs, notes=(note,)), examples)
 
 
 def _input(proto: Any) -> Input:
@@ -48,17 +48,19 @@ def _output_count(proto: Any) -> int:
     return 1 if proto.op.startswith("FusedBatchNorm") else len(signatures.output_dtypes(proto))
 
 
-def with_ranks(inputs: Sequence[Input], examples: Sequence[Any] | None) -> list[Input]:
-    """`inputs`, where those that declare no rank take the shape of their example."""
+def with_ranks(program: Program, examples: Sequence[Any] | None) -> Program:
+    """`program`, whose inputs that declare no rank take the shape of their example."""
+    inputs = program.inputs
     if examples is None or all(item.type.shape is not None for item in inputs):
-        return list(inputs)
+        return program
     leaves = tf.nest.flatten(examples)
     if len(leaves) != len(inputs):
         names = ", ".join(item.name for item in inputs)
         raise Error(f"expected an example for each of the inputs ({names}), found {len(leaves)}")
-    return [
+    ranked = [
         evolve(item, type=TensorType(item.type.dtype, tuple(np.shape(example))))
         if item.type.shape is None
         else item
         for item, example in zip(inputs, leaves, strict=True)
     ]
+    return evolve(program, inputs=ranked, traced=True)

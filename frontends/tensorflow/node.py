@@ -13,6 +13,7 @@ from irtest.frontends.common.node import RuleTable, SourceNode
 from irtest.frontends.tensorflow import signatures
 from irtest.frontends.tensorflow.checks import CheckingBuilder
 from irtest.frontends.tensorflow.topology import Port
+from irtest.frontends.tensorflow.values import Value, Variable
 from irtest.ir import Atom, Constant, TypeMismatch
 from irtest.ir.dtypes import to_numpy
 
@@ -54,6 +55,15 @@ class TfNode(SourceNode):
 
     def note(self, assumption: str) -> None:
         self.scope.lowering.notes[assumption] = None
+
+    def contents(self, variable: Variable) -> Atom:
+        return self.scope.lowering.contents.get(variable, variable.initial)
+
+    def assign(self, variable: Variable, value: Atom) -> list[Value]:
+        """Gives the outputs of a write, which are none."""
+        self.scope.lowering.contents[variable] = value
+        self.scope.lowering.writers.setdefault(variable, []).append(self.name)
+        return []
 
     def wants(self, output: int) -> bool:
         return Port(self.proto.name, output) in self.scope.graph.used

@@ -10,8 +10,8 @@ from attrs import evolve, field, frozen
 from irtest.base.wording import listed
 from irtest.frontends.tensorflow.graph import TfModel, TfScope
 from irtest.frontends.tensorflow.topology import Port, TfGraph
-from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
-from irtest.ir import Error, Function, Module, TensorType, structural_diff, symbol
+from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
+from irtest.ir import Atom, Builder, Error, Function, Module, TensorType, structural_diff, symbol
 from irtest.ir.dtypes import SHORT_NAMES
 from irtest.ir.names import Namer
 
@@ -37,6 +37,8 @@ class Program:
     """Variables and tensors that stand in for nodes."""
     effects: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    traced: bool = False
+    """Whether the sizes of the inputs are those of examples, and not the model's own."""
 
 
 def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
@@ -45,10 +47,8 @@ def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
     notes: dict[str, None] = {}
     unsupported: dict[str, str] = {}
     refused = False
-    for name, program in programs.items():
-        lowering = TfModel({item.signature.name: item for item in program.library.function})
-        function = _lower(program, lowering)
-        notes |= dict.fromkeys(program.notes) | lowering.notes
+    for name, (function, lowering) in _with_state(programs).items():
+        notes |= dict.fromkeys(programs[name].notes) | lowering.notes
         unsupported |= lowering.refused | ({} if opaque else lowering.opaque)
         refused |= function is None
         if function is not None and not (functions and _repeats(function, functions[0])):
@@ -59,22 +59,52 @@ def lower_programs(programs: Mapping[str, Program], opaque: bool) -> Module:
     return Module(tuple(functions), tuple(notes))
 
 
-def _lower(program: Program, lowering: TfModel) -> Function | None:
-    if not program.outputs:
-        raise Error("the model gives no tensors")
+def _with_state(programs: Mapping[str, Program]) -> dict[str, tuple[Function | None, TfModel]]:
+    """A variable that any program writes to is state in all. Only lowering them tells."""
+    state: dict[Variable, None] = {}
+    while True:
+        lowered = {name: _lower(program, state) for name, program in programs.items()}
+        written = {variable: None for _, model in lowered.values() for variable in model.writers}
+        if written.keys() <= state.keys():
+            return lowered
+        state |= written
+
+
+def _lower(program: Program, state: Iterable[Variable]) -> tuple[Function | None, TfModel]:
+    lowering = TfModel({item.signature.name: item for item in program.library.function})
     b, symbols = lowering.builder, Namer()
     params = [b.param(item.name, _param_type(item, symbols)) for item in program.inputs]
+    stored = _stored(b, state, Namer(item.name for item in program.inputs))
+    lowering.contents.update(stored)
     fed = (*(item.port for item in program.inputs), *program.captures)
     graph = TfGraph(program.nodes, fed, tuple(port for _, port in program.outputs), program.effects)
     results = TfScope(lowering, graph).lower([*params, *program.captures.values()])
     if lowering.refused:
-        return None
+        return None, lowering
+    if not results and not lowering.writers:
+        raise Error("the model gives no tensors")
     names = [name for name, _ in program.outputs]
     for name, result in zip(names, results, strict=True):
         if isinstance(result, NOT_TENSORS):
             raise Error(f"the output {name!r} is a {type(result).__name__}, expected a tensor")
+    written = [variable for variable in stored if variable in lowering.writers]
+    finals = b.after_checks([lowering.contents[variable] for variable in written])
+    for variable, final in zip(written, finals, strict=True):
+        with b.source(*dict.fromkeys(lowering.writers[variable])):
+            b.op.write(stored[variable], final)
     outputs = b.after_checks([x for x in results if not isinstance(x, NOT_TENSORS)])
-    return b.function(outputs[0] if len(outputs) == 1 else tuple(outputs), outputs=names)
+    result, attrs = outputs[0] if len(outputs) == 1 else tuple(outputs), {"traced": "examples"}
+    return b.function(result, outputs=names, attrs=attrs if program.traced else None), lowering
+
+
+def _stored(b: Builder, state: Iterable[Variable], labels: Namer) -> dict[Variable, Atom]:
+    found = {}
+    for variable in sorted(state, key=lambda item: (item.initial.name, item.age)):
+        label, initial = labels.fresh(variable.initial.name), variable.initial
+        shape = (None,) * initial.data.ndim if variable.shape is None else variable.shape
+        grows = tuple(axis for axis, size in enumerate(shape) if size is None)
+        found[variable] = b.op.stored(initial, name=label, label=label, grows=grows)
+    return found
 
 
 def _param_type(item: Input, symbols: Namer) -> TensorType:

@@ -33,6 +33,11 @@ def function_names(names: Iterable[str]) -> dict[str, str]:
     return {DEFAULT_SIGNATURE: "main"} | {n: n for n in public if n != DEFAULT_SIGNATURE}
 
 
+def variable_name(given: str, path: str | None) -> str:
+    """A variable that was given no name goes by the attributes that lead to it."""
+    return path if path and re.fullmatch(r"Variable(_\d+)?", given) else given
+
+
 def natural_order(name: str) -> list[Any]:
     """A sort key that puts "output_2" before "output_10"."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
@@ -52,9 +57,9 @@ def programs_of_saved_model(
             Input(label, port, _declared_type(signature.inputs[label]))
             for label, port in _ports(signature.inputs, nodes)
         ]
-        inputs = graph_defs.with_ranks(inputs, examples)
         outputs = _ports(signature.outputs, nodes)
-        programs[name] = Program(nodes, meta.graph_def.library, inputs, outputs, variables)
+        program = Program(nodes, meta.graph_def.library, inputs, outputs, variables)
+        programs[name] = graph_defs.with_ranks(program, examples)
     return programs
 
 
@@ -87,9 +92,11 @@ def _variables(meta: Any, nodes: Mapping[str, Any], prefix: Path) -> dict[Port, 
         dtypes = reader.get_variable_to_dtype_map()
         for port, key in keys.items():
             stored = reader.get_tensor(key)
-            contents = Constant(tensors.as_array(stored, dtypes[key].name), port.node)
-            is_handle = nodes[port.node].op == "VarHandleOp"
-            variables[port] = Variable(contents) if is_handle else contents
+            name = variable_name(port.node, key.partition("/.ATTRIBUTES")[0])
+            contents = Constant(tensors.as_array(stored, dtypes[key].name), name)
+            node = nodes[port.node]
+            shape = signatures.attribute(node, "shape")
+            variables[port] = Variable(contents, shape) if node.op == "VarHandleOp" else contents
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
         raise Error(f"cannot read its variables: {error}") from error
     return variables

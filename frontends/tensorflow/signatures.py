@@ -7,9 +7,10 @@ from typing import Any
 
 from tensorflow.python.framework import op_def_registry
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.tensors import dtype_name, sizes_of
-from irtest.ir import Error, LimitExceeded
+from irtest.ir import LimitExceeded
 
 MAX_ARITY = 1 << 16
 """The most tensors in one list of inputs or outputs."""
@@ -65,13 +66,13 @@ def attribute(proto: Any, name: str) -> Any:
     if declared is None:
         return None
     if name not in proto.attr and not declared.HasField("default_value"):
-        raise Error(f"the attribute {name!r} is missing")
+        raise InvalidModel(f"the attribute {name!r} is missing")
     value = proto.attr.get(name, declared.default_value)
     kind = declared.type.removeprefix("list(").removesuffix(")")
     field, is_list = _FIELDS.get(kind, kind), kind != declared.type
     found = value.WhichOneof("value")
     if found not in (("list", None) if is_list else (field,)):
-        raise Error(f"the attribute {name!r} must be of type {declared.type}")
+        raise InvalidModel(f"the attribute {name!r} must be of type {declared.type}")
     decode = _DECODERS.get(kind, lambda item: item)
     if is_list:
         return tuple(map(decode, getattr(value.list, field)))

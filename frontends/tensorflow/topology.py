@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 from attrs import frozen
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.tensorflow import signatures
 from irtest.ir import Error
 
@@ -32,7 +33,7 @@ def by_name(protos: Iterable[Any]) -> dict[str, Any]:
     nodes: dict[str, Any] = {}
     for proto in protos:
         if proto.name in nodes:
-            raise Error(f"two nodes are called {proto.name!r}")
+            raise InvalidModel(f"two nodes are called {proto.name!r}")
         nodes[proto.name] = proto
     return nodes
 
@@ -45,7 +46,7 @@ def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
     """Reads "node", "node:1" and, as functions write it, "node:output_name:1"."""
     name, *rest = reference.split(":")
     if len(rest) > 2 or (rest and not rest[-1].isdecimal()):
-        raise Error(f"{reference!r} does not name a tensor")
+        raise InvalidModel(f"{reference!r} does not name a tensor")
     position = int(rest[-1]) if rest else 0
     is_named = len(rest) == 2 and name in nodes
     definition = signatures.definition_of(nodes[name].op) if is_named else None
@@ -55,7 +56,7 @@ def port_of(reference: str, nodes: Mapping[str, Any]) -> Port:
         if argument.name == rest[0]:
             return Port(name, position)
         position += len(signatures.argument_dtypes(nodes[name], argument))
-    raise Error(f"the node {name!r} has no output called {rest[0]!r}")
+    raise InvalidModel(f"the node {name!r} has no output called {rest[0]!r}")
 
 
 @frozen(eq=False)
@@ -71,7 +72,9 @@ class TfGraph:
     def of_function(cls, function: Any) -> TfGraph:
         nodes, signature = by_name(function.node_def), function.signature
         if unset := [arg.name for arg in signature.output_arg if arg.name not in function.ret]:
-            raise Error(f"the function {signature.name} does not give its result {unset[0]!r}")
+            raise InvalidModel(
+                f"the function {signature.name} does not give its result {unset[0]!r}"
+            )
         return cls(
             nodes,
             tuple(Port(arg.name) for arg in signature.input_arg),
@@ -93,7 +96,8 @@ class TfGraph:
             cycle = [name for name, *_ in nx.find_cycle(needs)]
             looped = any(self.nodes[name].op == "NextIteration" for name in cycle)
             cause = OLD_CONTROL_FLOW_ADVICE if looped else "the graph has a cycle"
-            raise Error(f"the node {cycle[0]!r} depends on itself: {cause}") from None
+            kind = Error if looped else InvalidModel
+            raise kind(f"the node {cycle[0]!r} depends on itself: {cause}") from None
         return [(self.nodes[name], self.inputs_of(self.nodes[name])) for name in names]
 
     @cached_property
@@ -117,5 +121,5 @@ class TfGraph:
             graph.add_edges_from((name, producer(item)) for item in self.nodes[name].input)
         needed = nx.descendants(graph, "") - fed if roots else set()
         if missing := needed - self.nodes.keys():
-            raise Error(f"the graph reads {min(missing)!r}, but has no node of that name")
+            raise InvalidModel(f"the graph reads {min(missing)!r}, but has no node of that name")
         return graph.subgraph(needed)

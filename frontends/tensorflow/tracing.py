@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.tensorflow import graph_defs, saved_models, tensors
 from irtest.frontends.tensorflow.program import Input, Program
 from irtest.frontends.tensorflow.topology import Port, by_name
@@ -31,24 +32,30 @@ def programs_of(model: Any, examples: Examples) -> dict[str, Program]:
         return {"main": _keras_program(keras, model, examples)}
     if getattr(model, "signatures", None) and (examples is None or not callable(model)):
         names = saved_models.function_names(model.signatures)
-        return {name: _program(model.signatures[key], examples) for key, name in names.items()}
+        known = _known_variables(model)
+        return {
+            name: _program(model.signatures[key], examples, known) for key, name in names.items()
+        }
     if not callable(model):
         found = type(model).__name__
         raise Error(f"cannot load a {found}: expected a function, a Keras model or a graph")
-    return {"main": _program(_concrete(model, examples), examples)}
+    function, traced = _concrete(model, examples)
+    program = _program(function, examples, _known_variables(getattr(model, "__self__", model)))
+    return {"main": evolve(program, traced=True) if traced else program}
 
 
-def _concrete(model: Any, examples: Examples) -> Any:
+def _concrete(model: Any, examples: Examples) -> tuple[Any, bool]:
+    """The traced function, and whether the examples gave it its sizes."""
     traceable = tf.types.experimental.PolymorphicFunction
     # A `tf.Module` is called through its `__call__`, which may declare the inputs.
     candidates = (model, model.__call__)
     function = next((f for f in candidates if isinstance(f, traceable)), None) or tf.function(model)
     if function.input_signature is not None:
-        return _trace(function, ())
+        return _trace(function, ()), False
     if examples is not None:
-        return _trace(function, _specs(examples))
+        return _trace(function, _specs(examples)), True
     try:
-        return function.get_concrete_function()
+        return function.get_concrete_function(), False
     except (TypeError, ValueError) as error:
         raise Error("the function has no input_signature; pass example_inputs") from error
 
@@ -57,7 +64,9 @@ def _trace(function: Any, arguments: Sequence[Any]) -> Any:
     try:
         return function.get_concrete_function(*arguments)
     except Exception as error:
-        raise Error(f"TensorFlow cannot trace the model: {error}") from error
+        # This is how TensorFlow says that an op's shapes can never fit.
+        kind = InvalidModel if isinstance(error, ValueError) and "{{node " in str(error) else Error
+        raise kind(f"TensorFlow cannot trace the model: {error}") from error
 
 
 def _specs(nested: Any, name: str | None = None) -> Any:
@@ -90,6 +99,7 @@ def _keras_program(keras: Any, model: Any, examples: Examples) -> Program:
         return model(*inputs, training=False)
 
     program = _program(_trace(tf.function(infer), arguments), None)
+    program = evolve(program, traced=examples is not None)
     if not declared or len(declared) != len(program.inputs):
         return program
     keyed = isinstance(arguments[0], Mapping)
@@ -107,7 +117,9 @@ def _keras_input(name: str, item: Input) -> Input:
     return Input(name, item.port, TensorType(item.type.dtype, shape))
 
 
-def _program(function: Any, examples: Examples) -> Program:
+def _program(
+    function: Any, examples: Examples, known: Mapping[int, Variable] | None = None
+) -> Program:
     graph, captured = function.graph, function.captured_inputs
     count = len(function.inputs) - len(captured)
     names = _distinct([_input_name(tensor) for tensor in function.inputs[:count]])
@@ -115,7 +127,10 @@ def _program(function: Any, examples: Examples) -> Program:
         Input(name, _port(tensor), tensors.type_of(tensor))
         for name, tensor in zip(names, function.inputs, strict=False)
     ]
-    variables = {id(variable.handle): variable for variable in function.variables}
+    variables = dict(known or {})
+    for variable in function.variables:
+        if id(variable.handle) not in variables:
+            variables[id(variable.handle)] = _variable(variable, None)
     captures = {
         _port(inner): value
         for inner, outer in zip(function.inputs[count:], captured, strict=True)
@@ -125,8 +140,9 @@ def _program(function: Any, examples: Examples) -> Program:
     outputs = list(zip(_output_names(function), map(_port, function.outputs), strict=False))
     effects = tuple(op.name for op in graph.control_outputs)
     definition = graph.as_graph_def()
-    inputs = graph_defs.with_ranks(inputs, examples)
-    return Program(by_name(definition.node), definition.library, inputs, outputs, captures, effects)
+    nodes = by_name(definition.node)
+    program = Program(nodes, definition.library, inputs, outputs, captures, effects)
+    return graph_defs.with_ranks(program, examples)
 
 
 def _port(tensor: Any) -> Port:
@@ -151,16 +167,39 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def _captured(tensor: Any, name: str, variables: Mapping[int, Any]) -> Value | None:
+def _known_variables(model: Any) -> dict[int, Variable]:
+    """The variables that the attributes of a `tf.Module` or a loaded model lead to, by handle."""
+    found: dict[int, Variable] = {}
+    pending, seen = [("", model)], set()
+    for path, item in pending:
+        if isinstance(item, tf.Variable):
+            found.setdefault(id(item.handle), _variable(item, path))
+        elif isinstance(item, tf.__internal__.tracking.Trackable) and id(item) not in seen:
+            seen.add(id(item))
+            children = tf.train.TrackableView.children(item).items()
+            pending += [(f"{path}/{name}".lstrip("/"), child) for name, child in children]
+    return found
+
+
+def _variable(source: Any, path: str | None) -> Variable:
+    name = saved_models.variable_name(source.name.removesuffix(":0"), path)
+    initial = Constant(tensors.as_array(source.numpy(), source.dtype.name), name)
+    # TensorFlow numbers variables as they are made.
+    number = getattr(source, "_unique_id", "").rpartition("_")[2]
+    return Variable(
+        initial, tensors.type_of(source).shape, int(number) if number.isdecimal() else 0
+    )
+
+
+def _captured(tensor: Any, name: str, variables: Mapping[int, Variable]) -> Value | None:
     """What a function holds from outside. Tables and other resources are refused where used."""
-    source = variables.get(id(tensor), tensor)
-    if source.dtype in (tf.resource, tf.variant):
+    if id(tensor) not in variables and tensor.dtype in (tf.resource, tf.variant):
         return None
     if tf.is_symbolic_tensor(tensor):
         raise Error(f"the function uses {name!r} from another graph; load it outside tf.function")
-    label = name if source is tensor else source.name.removesuffix(":0")
-    contents = Constant(tensors.as_array(source.numpy(), source.dtype.name), label)
-    return contents if source is tensor else Variable(contents)
+    if id(tensor) in variables:
+        return variables[id(tensor)]
+    return Constant(tensors.as_array(tensor.numpy(), tensor.dtype.name), name)
 
 
 def _output_names(function: Any) -> list[str]:

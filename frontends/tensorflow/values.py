@@ -7,13 +7,19 @@ from typing import TypeAlias
 from attrs import frozen
 
 from irtest.ir import Atom, Constant
+from irtest.ir.types import Shape
 
 
 @frozen(eq=False)
 class Variable:
-    """The handle of a variable. Nothing may write to it, so its contents are a constant."""
+    """The handle of a variable."""
 
-    contents: Constant
+    initial: Constant
+    """What it held when the model was loaded, under the variable's name."""
+    shape: Shape | None
+    """As declared. A write may change the sizes that this leaves open."""
+    age: int = 0
+    """Orders the variables that share a name."""
 
 
 @frozen(eq=False)

@@ -11,12 +11,12 @@ class TypeMismatch(Error):
     """Operands whose dtypes or shapes can never fit their op."""
 
 
-class Malformed(Error):
-    """A module that breaks a rule of the IR."""
-
-
 class InvalidModel(Error):
     """A model that was read whole, and breaks the rules of its own format or of its runtime."""
+
+
+class Malformed(InvalidModel):
+    """A module that breaks a rule of the IR."""
 
 
 class RunError(Error):
@@ -67,3 +67,7 @@ class ParseError(Error):
 
     def __str__(self) -> str:
         return f"{self._file}line {self.line}, column {self.column}: {self.cause}{self._excerpt}"
+
+
+class InvalidText(ParseError, InvalidModel):
+    """Text that can be read, and describes a module that breaks a rule of the IR."""

@@ -19,6 +19,7 @@ from irtest.compare.proof.signature import joint_signature
 from irtest.frontends.onnx.sessions import open_session
 from irtest.fuzz.editing.ir_graph import IrEditor
 from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
+from irtest.passes.state import carried_through
 from irtest.testing.roundtrip_routes import ROUTES
 
 Transform: TypeAlias = Callable[[Any], Any]
@@ -127,6 +128,6 @@ def _canonical_form(module: Module) -> Module:
 
 OURS: Mapping[str, Transform] = {
     **{f"roundtrip-{via}": partial(_round_trip, via) for via in ROUTES},
-    "canonical-form": _canonical_form,
+    "canonical-form": partial(carried_through, _canonical_form),
 }
 """Our own targets that are not passes."""

@@ -79,6 +79,8 @@ def _run(model: Any, inputs: dict[str, Array]) -> dict[str, Array]:
     session = open_session(model.SerializeToString())
     names = [item.name for item in session.get_inputs()]
     by_name = inputs.keys() >= set(names)
+    if by_name:
+        names += [x.name for x in session.get_overridable_initializers() if x.name in inputs]
     feed = {name: inputs[name] for name in names} if by_name else zip(names, inputs.values())  # noqa: B905
     outputs = [item.name for item in session.get_outputs()]
     return dict(zip(outputs, map(np.asarray, session.run(outputs, dict(feed))), strict=True))

@@ -12,6 +12,7 @@ from typing import Any
 from attrs import frozen
 
 from irtest import __version__
+from irtest.arrays.files import read_arrays
 from irtest.arrays.samples import read_samples, write_arrays
 from irtest.compare import ordinary_inputs
 from irtest.frontends import load
@@ -24,6 +25,7 @@ from irtest.fuzz.targets import Format, Target
 from irtest.io.writing import write_whole
 from irtest.ir import Error, files
 from irtest.ir.dtypes import Array
+from irtest.passes import state
 from irtest.testing.model_adapters import in_memory
 from irtest.views.terminal import printable_lines
 
@@ -85,7 +87,9 @@ class Finding:
     def witness(self) -> dict[str, Array] | None:
         with suppress(Error):
             if (self.folder / WITNESS).exists():
-                return dict(read_samples(self.folder / WITNESS, load(self.model()).main)[0])
+                main, (arrays,) = load(self.model()).main, read_arrays(self.folder / WITNESS)
+                fed = [label for label in state.defaults(main) if label in arrays]
+                return dict(read_samples(self.folder / WITNESS, state.explicit(main, fed, ()))[0])
         return None
 
     def __str__(self) -> str:

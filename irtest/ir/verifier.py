@@ -22,6 +22,7 @@ from irtest.ir.expr import (
     ShapeExpr,
     Var,
 )
+from irtest.ir.marks import check_marks
 from irtest.ir.operand import type_of_fact
 from irtest.ir.structure.equality import signature
 from irtest.ir.text.printer import ShortPrinter, shown
@@ -36,11 +37,17 @@ def verify(module: Module) -> None:
     if not module.functions:
         raise Malformed("the module has no function")
     earlier: dict[str, Function] = {}
+    marked: set[str] = set()
     for function in module.functions:
         if function.name in earlier:
             raise Malformed(f"two functions are called {function.name!r}")
         _Verifier(module, function, earlier).verify()
         earlier[function.name] = function
+        try:
+            if check_marks(function, marked):
+                marked.add(function.name)
+        except Malformed as error:
+            raise Malformed(f"in {shown(function.name)}: {error}") from None
 
 
 class _Verifier(Builder):

@@ -97,6 +97,10 @@ def has_effects(expr: Expr, module: Module | None = None) -> bool:
     return bool(bodies) and any(has_effects(x.value, module) for y in bodies for x in y.bindings)
 
 
+def is_stored(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op.name == "stored"
+
+
 def _effectful_functions(module: Module) -> set[str]:
     if (found := _EFFECTFUL.get(module)) is None:
         callers = defaultdict(list)
@@ -116,12 +120,16 @@ def _effectful_functions(module: Module) -> set[str]:
 
 
 def live_bindings(body: Body, module: Module | None = None) -> list[Binding]:
-    """The bindings of `body` that its result or a side effect needs, in order."""
+    """The bindings of `body` that its result or a side effect needs, in order.
+
+    A `stored` value is part of the interface, so it stays even if nothing reads it.
+    """
     needed = set(free_vars(body.result))
     live = []
     for binding in reversed(list(body.bindings)):
-        if binding.var in needed or has_effects(binding.value, module):
-            needed.update(free_vars(binding.value))
+        expr = binding.value
+        if binding.var in needed or has_effects(expr, module) or is_stored(expr):
+            needed.update(free_vars(expr))
             live.append(binding)
     return live[::-1]
 

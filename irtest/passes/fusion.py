@@ -18,7 +18,7 @@ _OPS_IN_A_NAME = 4
 def fuse_ops_by_pattern(patterns: Mapping[str, Pattern] | Iterable[tuple[str, Pattern]]) -> Pass:
     """A pass that makes each match a composite function. Earlier patterns have first pick.
 
-    A match is skipped if it holds a side effect, or a value that is also read outside it.
+    A match is skipped if it holds a side effect, a stored value, or one that is read outside it.
     """
     try:
         named = list(patterns.items() if isinstance(patterns, Mapping) else patterns)
@@ -33,7 +33,8 @@ def fuse_ops_by_pattern(patterns: Mapping[str, Pattern] | Iterable[tuple[str, Pa
 
     def find(body: Body, graph: FunctionGraph) -> Iterator[Group]:
         places = {binding.var: at for at, binding in enumerate(body.bindings)}
-        free = {b.var: b for b in body.bindings if not walk.has_effects(b.value)}
+        pure = (b for b in body.bindings if not walk.has_effects(b.value))
+        free = {b.var: b for b in pure if not walk.is_stored(b.value)}
         for name, pattern in named:
             for root in reversed(list(free)):
                 matches = pattern.matches(graph, root, free[root].value) if root in free else ()

@@ -267,8 +267,10 @@ class Rewriter(ir.Builder):
         name = call.op.name
         if name not in self._rules_by_op:
             kind = ELEMENTWISE if call.op.elementwise else name
+            # A rule for all ops is not meant for the marks of state.
+            is_plain = call.op.role is not ir.Role.STATE
             self._rules_by_op[name] = [
-                r for r in self._rules if not r.ops or name in r.ops or kind in r.ops
+                r for r in self._rules if (is_plain and not r.ops) or name in r.ops or kind in r.ops
             ]
         if len(self._active) > _MAX_RULE_DEPTH:
             self.too_deep(list(dict.fromkeys(self._active[_MAX_RULE_DEPTH // 2 :])))

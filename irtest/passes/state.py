@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from attrs import evolve
 
@@ -20,7 +20,7 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.signatures import output_names, result_leaves
-from irtest.passes.rebuild import map_bindings, map_functions
+from irtest.passes.rebuild import map_bindings, map_functions, one_block
 
 
 def written_name(target: str) -> str:
@@ -47,7 +47,7 @@ def defaults(function: Function) -> dict[str, Constant]:
         while isinstance(default, Var):
             default = bound.get(default)
         if not isinstance(default, Constant):
-            raise Error(f"the default of {call.attrs['name']} must be a constant")
+            raise Error(f"the default of {call.attrs['label']} must be a constant")
         found[call.attrs["label"]] = default
     return found
 
@@ -118,3 +118,42 @@ def all_explicit(module: Module) -> Module:
         return explicit(function, defaults(function), writes(function))
 
     return map_functions(module, opened) if any(map(has_state, module.functions)) else module
+
+
+def without_writes(module: Module) -> Module:
+    """`module` with its stored values, and with results alone."""
+
+    def plain(binding: Binding) -> Binding:
+        call = binding.value
+        is_write = isinstance(call, Call) and call.op.name == "write"
+        return Binding(binding.var, walk.operands_of(call)[1]) if is_write else binding
+
+    return map_functions(module, lambda function: map_bindings(function, plain))
+
+
+def carried_through(transform: Callable[[Module], Module], module: Module) -> Module:
+    """Applies a transform that knows no state, but keeps the order of inputs and outputs."""
+    original = module.main
+    if not has_state(original):
+        return transform(module)
+    result = transform(all_explicit(module))
+    opened, b = result.main, Builder()
+    count, given = len(original.params), defaults(original)
+    marks = [
+        Binding(param, evolve(call, operands=(given[call.attrs["label"]],)))
+        for param, (_, call) in zip(opened.params[count:], _calls(original, "stored"), strict=True)
+    ]
+    targets = dict(zip([*(x.name for x in original.params), *given], opened.params, strict=True))
+    leaves, names = result_leaves(b, opened.result), output_names(original)
+    for (name, var), value in zip(writes(original).items(), leaves[len(names) :], strict=True):
+        with b.source(*var.sources):
+            b.op.write(targets[name], value)
+    tail = b.function(leaves[0] if len(names) == 1 else tuple(leaves[: len(names)]))
+    closed = evolve(
+        opened,
+        params=opened.params[:count],
+        blocks=one_block(marks) + opened.blocks + tail.blocks,
+        result=tail.result,
+        outputs=original.outputs,
+    )
+    return map_functions(result, lambda function: closed if function is opened else function)

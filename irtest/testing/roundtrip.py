@@ -11,6 +11,7 @@ from typing import Any
 from irtest.base.wording import install_hint
 from irtest.compare import Options, Report
 from irtest.ir import Error, Module, verify
+from irtest.passes.state import defaults
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.passes import check_meaning
 from irtest.testing.roundtrip_routes import ROUTES
@@ -63,4 +64,11 @@ def _travel(route: PassStage, version: Version) -> Version:
     with route.blamed("gave no valid model:"):
         arrived = Version.of(returned, version.example_inputs)
         verify(arrived.module)
+    # A comparison lets `b` fix a stored value at its default, as optimisers do.
+    if route.name in ROUTES and (lost := _labels(version.module) - _labels(arrived.module)):
+        raise route.failure(f"lost the stored values {', '.join(sorted(lost))}")
     return arrived
+
+
+def _labels(module: Module) -> set[str]:
+    return {label for function in module.public for label in defaults(function)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from irtest.codegen import emit, save_onnx
 from irtest.frontends import load
 from irtest.ir import Function, Module, files
 from irtest.passes import inline_functions
+from irtest.passes.state import carried_through
 
 
 def _through_builder(module: Module, folder: Path) -> Module:
@@ -27,24 +29,37 @@ def _through_text(module: Module, folder: Path) -> Module:
 
 
 def _through_onnx(module: Module, folder: Path) -> Module:
-    from onnx.checker import check_model
-
     def travel(at: int, function: Function) -> Module:
         path = folder / f"model{at}.onnx"
         save_onnx(module, path, function=function.name)
-        check_model(path)
+        _check_onnx(path)
         return load(path)
 
     return _one_at_a_time(module, travel)
 
 
+def _check_onnx(path: Path) -> None:
+    """ONNX's checker wants the rank of each input and output, which runtimes can do without."""
+    import onnx
+
+    model = onnx.load(path, load_external_data=False)
+    for item in (*model.graph.input, *model.graph.output):
+        if item.type.HasField("tensor_type"):
+            item.type.tensor_type.shape.SetInParent()
+    # The copy lies beside the model, where the checker looks for external data.
+    ranked = path.with_suffix(".ranked.onnx")
+    ranked.write_bytes(model.SerializeToString())
+    onnx.checker.check_model(ranked)
+
+
 def _through_torch(module: Module, folder: Path) -> Module:
     from irtest.codegen.torch import through_torch
 
+    travel = partial(carried_through, through_torch)
     if len(module.public) == 1:
-        return through_torch(module)
+        return travel(module)
     inlined = inline_functions(module)
-    return _one_at_a_time(inlined, lambda _, function: through_torch(Module((function,))))
+    return _one_at_a_time(inlined, lambda _, function: travel(Module((function,))))
 
 
 def _one_at_a_time(module: Module, travel: Callable[[int, Function], Module]) -> Module:

@@ -8,7 +8,7 @@ from typing import Any
 from irtest.frontends.common import formulas, sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.ir import Atom
-from irtest.ir.dtypes import is_float
+from irtest.ir.dtypes import float_format, is_float
 
 
 def _hard_sigmoid(op: Any, x: Atom, alpha: float, beta: float) -> Atom:
@@ -63,6 +63,11 @@ def clip(n: OnnxNode, x: Atom, low: Any = None, high: Any = None) -> Atom:
         low, high = (n.attr(name) if name in n.attributes else None for name in ("min", "max"))
     else:
         low, high = (_as_bound(n, bound) for bound in (low, high))
+    if is_float(n.dtype(x)):
+        # A missing bound is the largest finite number, which was a float32 as an attribute.
+        is_narrowed = n.version < 11 and n.dtype(x) == "float64"
+        largest = float_format("float32" if is_narrowed else n.dtype(x)).largest
+        low, high = -largest if low is None else low, largest if high is None else high
     if low is not None and high is not None:
         return n.op.clip(x, low, high)
     if low is not None:

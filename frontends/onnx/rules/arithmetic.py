@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from functools import reduce
 
+import numpy as np
+
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.ir import Atom
-from irtest.ir.dtypes import is_float, is_integer, is_lossless
+from irtest.ir.dtypes import Array, is_float, is_integer, is_lossless, to_numpy
 from irtest.ops.conversion import is_whole_bytes
 
 VARIADIC = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Sum": "add"}
@@ -37,10 +39,19 @@ def bit_shift(n: OnnxNode, x: Atom, y: Atom) -> Atom:
 @lowers("Pow")
 def power(n: OnnxNode, x: Atom, y: Atom) -> Atom:
     base, exponent = n.dtype(x), n.dtype(y)
-    if is_integer(exponent) or is_lossless(exponent, base):
+    if is_lossless(exponent, base) or (is_integer(exponent) and _fits(n.known(y), base)):
         return n.op.power(x, n.cast(y, base))
-    shared = exponent if is_lossless(base, exponent) else "float64"
+    # Rounding the exponent to the dtype of the base could turn an odd one even.
+    widest = "int64" if is_integer(base) and is_integer(exponent) else "float64"
+    shared = exponent if is_lossless(base, exponent) else widest
     return n.cast(n.op.power(n.cast(x, shared), n.cast(y, shared)), base)
+
+
+def _fits(numbers: Array | None, dtype: str) -> bool:
+    if numbers is None:
+        return False
+    with np.errstate(all="ignore"):
+        return bool((numbers.astype(to_numpy(dtype)).astype(np.float64) == numbers).all())
 
 
 @lowers("IsInf")

@@ -126,3 +126,25 @@ def resize(n: OnnxNode, x: Atom, roi: Any = None, scales: Any = None, lengths: A
         extrapolation=n.attr("extrapolation_value"),
         aspect=n.choice("keep_aspect_ratio_policy", ASPECTS, "stretch"),
     )
+
+
+@lowers("AffineGrid")
+def affine_grid(n: OnnxNode, theta: Atom, size: Atom) -> Atom:
+    """The standard's function body squeezes away every axis of size 1, and runtimes do not."""
+    batch, _, *space = sizes.entries(n, size)
+    rank, wide = len(space), n.widened(theta)
+    n.expect_rank(theta, 3, "theta")
+    n.require(rank in (2, 3), "its grid is neither 2-D nor 3-D")
+    wide = sizes.reshape(n, wide, [batch, *[1] * rank, rank, rank + 1])
+    aligned, grid = n.flag("align_corners"), n.op.gather(wide, rank, axis=-1)
+    for axis, length in enumerate(space):
+        count = n.cast(sizes.vector(n, [length]), n.dtype(wide))
+        steps = n.op.multiply(n.cast(sizes.positions(n, length, rank - axis), n.dtype(wide)), 2)
+        if aligned:
+            places = n.op.divide(steps, n.op.maximum(n.op.subtract(count, 1), 1))
+        else:
+            places = n.op.divide(n.op.add(steps, 1), count)
+        # The columns of theta go with the last axis first.
+        column = n.op.gather(wide, rank - 1 - axis, axis=-1)
+        grid = n.op.add(grid, n.op.multiply(n.op.subtract(places, 1), column))
+    return n.cast(grid, n.dtype(theta))

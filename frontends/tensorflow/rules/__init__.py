@@ -14,5 +14,6 @@ from irtest.frontends.tensorflow.rules import (  # noqa: F401
     reductions,
     resizing,
     slicing,
+    variables,
     windows,
 )

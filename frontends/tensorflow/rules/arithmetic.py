@@ -38,6 +38,7 @@ DIRECT = same_names(_SAME_NAME) | {
     "Sub": "subtract",
     "TruncateMod": "fmod",
 }
+_MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
 
 def _unless_zero(n: TfNode, guard: Atom, result: Atom) -> Atom:
@@ -97,8 +98,22 @@ def leaky_relu(n: TfNode, x: Atom) -> Atom:
 
 @lowers("Cast")
 def cast(n: TfNode, x: Atom) -> Atom:
-    n.require(not n.attr("Truncate"), "it truncates mantissas")
-    return n.op.cast(x, dtype=tensor_dtype(n.attr("DstT")))
+    dtype = tensor_dtype(n.attr("DstT"))
+    if n.attr("Truncate") and is_float(n.dtype(x)) and is_float(dtype):
+        x = _truncated(n, x, dtype)
+    return n.op.cast(x, dtype=dtype)
+
+
+def _truncated(n: TfNode, x: Atom, dtype: str) -> Atom:
+    """`x` without the bits of its mantissa that `dtype` has no room for."""
+    source = n.dtype(x)
+    n.require({source, dtype} <= _MANTISSA_BITS.keys(), "it truncates to or from 8 bits")
+    dropped = _MANTISSA_BITS[source] - _MANTISSA_BITS[dtype]
+    width = to_numpy(source).itemsize
+    if width <= to_numpy(dtype).itemsize:
+        return x
+    bits = n.op.bitwise_and(n.op.bitcast(x, dtype=f"int{8 * width}"), -(1 << dropped))
+    return n.op.where(n.op.isnan(x), x, n.op.bitcast(bits, dtype=source))
 
 
 @lowers("Bitcast")

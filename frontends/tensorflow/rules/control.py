@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow.node import TfNode, lowers, zero
 from irtest.frontends.tensorflow.rules import lists
-from irtest.frontends.tensorflow.values import NOT_TENSORS, Incomplete, Missing, TfList, Value
-from irtest.ir import Atom, Body, Error, If, TupleExpr, TypeMismatch
+from irtest.frontends.tensorflow.values import (
+    NOT_TENSORS,
+    Incomplete,
+    Missing,
+    TfList,
+    Value,
+    Variable,
+)
+from irtest.ir import Atom, Body, If, TupleExpr, TypeMismatch
 from irtest.ir.dims import END
 
 _HINTS = "config config_proto executor_type output_shapes parallel_iterations"
@@ -56,20 +65,49 @@ def _first_that_holds(
     # A branch that is never taken need not fit the shapes at hand.
     if (known := n.known(conditions[0])) is not None:
         return ways[0 if known else 1]()
-    bodies = [_branch(n, way) for way in ways]
+    variables = _state_among(n, inputs)
+    bodies = [_branch(n, way, variables) for way in ways]
     if any(checked for _, checked in bodies):
         then, otherwise = (_with_token(n, body, checked) for body, checked in bodies)
         *results, token = n.b.items(n.b.emit(If(conditions[0], then, otherwise)))
         n.b.checks.append(token)
-        return list(results)
-    return list(n.b.items(n.b.emit(If(conditions[0], bodies[0][0], bodies[1][0]))))
+    else:
+        results = n.b.items(n.b.emit(If(conditions[0], bodies[0][0], bodies[1][0])))
+    return list(_taking(n, variables, results))
 
 
-def _branch(n: TfNode, way: Callable[[], list[Value]]) -> tuple[Body, bool]:
+def _state_among(n: TfNode, inputs: Sequence[Value]) -> list[Variable]:
+    """The variables that a body may write to. Their contents go through it as its first values."""
+    known = n.scope.lowering.contents
+    return list(dict.fromkeys(x for x in inputs if isinstance(x, Variable) and x in known))
+
+
+def _taking(n: TfNode, variables: Sequence[Variable], values: Sequence[Atom]) -> Sequence[Atom]:
+    """Gives the first of `values` to the variables, and returns the rest."""
+    n.scope.lowering.contents.update(zip(variables, values, strict=False))
+    return values[len(variables) :]
+
+
+def _branch(
+    n: TfNode, way: Callable[[], list[Value]], variables: Sequence[Variable]
+) -> tuple[Body, bool]:
     """A body, and whether it has checks, whose token is then its last result."""
-    with n.b.own_checks():
-        body = n.b.body(lambda: (*map(_tensor, way()), *n.b.joined_tokens()))
-        return body, bool(n.b.checks)
+
+    def results() -> tuple[Atom, ...]:
+        given = list(map(_tensor, way()))
+        return (*map(n.contents, variables), *given, *n.b.joined_tokens())
+
+    with n.b.own_checks(), _undoing_writes(n):
+        return n.b.body(results), bool(n.b.checks)
+
+
+@contextmanager
+def _undoing_writes(n: TfNode) -> Iterator[None]:
+    before = dict(n.scope.lowering.contents)
+    try:
+        yield
+    finally:
+        n.scope.lowering.contents = before
 
 
 def _with_token(n: TfNode, body: Body, has_one: bool) -> Body:
@@ -107,7 +145,7 @@ def _only_guards_an_assertion(
 def case(n: TfNode, index: Atom, *inputs: Value) -> list[Value]:
     """An index out of range takes the last branch."""
     if not (branches := n.attr("branches")):
-        raise Error("it has no branches")
+        raise InvalidModel("it has no branches")
     conditions = [n.op.equal(index, number) for number in range(len(branches) - 1)]
     return _first_that_holds(n, conditions, branches, inputs)
 
@@ -118,7 +156,7 @@ def while_(n: TfNode, *inputs: Value) -> list[Value]:
     test, body = n.attr("cond"), n.attr("body")
     graph = n.scope.lowering.function(body.name)
     if not len(graph.arguments) == len(graph.results) == len(inputs):
-        raise Error(f"its body must take and give {len(inputs)} values")
+        raise InvalidModel(f"its body must take and give {len(inputs)} values")
     carried = [
         at for at, port in enumerate(graph.results) if graph.origin(port) != graph.arguments[at]
     ]
@@ -145,11 +183,14 @@ def while_(n: TfNode, *inputs: Value) -> list[Value]:
         return values
 
     def trip(index: Atom, *state: Atom) -> tuple[Atom, ...]:
-        with n.b.own_checks():
-            after = state_of(_call(n, body, with_state(state), index))
-            return (goes_on(with_state(after)), *after, *n.b.joined_tokens())
+        with n.b.own_checks(), _undoing_writes(n):
+            after = state_of(_call(n, body, with_state(_taking(n, variables, state)), index))
+            again = goes_on(with_state(after))
+            return (again, *map(n.contents, variables), *after, *n.b.joined_tokens())
 
-    results = n.b.items(n.b.loop(END, goes_on(initial), state_of(initial), trip))
+    starts, variables = goes_on(initial), _state_among(n, inputs)
+    loop = n.b.loop(END, starts, [*map(n.contents, variables), *state_of(initial)], trip)
+    results = _taking(n, variables, n.b.items(loop))
     n.b.checks.extend(n.op.reduce_sum(tokens, [0]) for tokens in results[len(carried) :])
     return with_state(results[: len(carried)])
 
@@ -166,7 +207,7 @@ def _with_stacks(n: TfNode, body: Any, inputs: Sequence[Value], carried: list[in
         after.extend(_call(n, body, inputs))
         return ()
 
-    with n.b.own_checks():
+    with n.b.own_checks(), _undoing_writes(n):
         n.b.body(trial)
     for at in empty:
         items = values[at]

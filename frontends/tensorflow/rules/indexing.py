@@ -31,14 +31,14 @@ def gather(n: TfNode, x: Atom, indices: Atom, axis: Atom | None = None) -> Atom:
     if not 0 < batch <= min(along, n.rank(indices)):
         raise TypeMismatch(f"batch_dims is {batch}, with axis {along} and {indices.type} indices")
     front = [*range(batch), along, *range(batch, along), *range(along + 1, n.rank(x))]
-    coordinates = n.op.unsqueeze(from_the_front(n, indices), [-1])
-    found = n.op.gather_nd(sizes.transposed(n, x, front), coordinates, batch_dims=batch)
+    places = n.op.unsqueeze(from_the_front(n, indices), [-1])
+    found = n.op.gather_nd(sizes.transposed(n, x, front), places, batch_dims=batch)
     picked, passed = n.rank(indices), n.rank(indices) + along - batch
     back = [*range(batch), *range(picked, passed), *range(batch, picked)]
     return sizes.transposed(n, found, [*back, *range(passed, n.rank(found))])
 
 
-def _coordinates(n: TfNode, indices: Atom) -> Atom:
+def coordinates(n: TfNode, indices: Atom) -> Atom:
     n.choice("bad_indices_policy", (None, "", "DEFAULT", "ERROR"))
     n.require(n.rank(indices) and n.shape(indices)[-1] != 0, "its indices have no coordinates")
     return from_the_front(n, indices)
@@ -46,12 +46,12 @@ def _coordinates(n: TfNode, indices: Atom) -> Atom:
 
 @lowers("GatherNd")
 def gather_nd(n: TfNode, x: Atom, indices: Atom) -> Atom:
-    return n.op.gather_nd(x, _coordinates(n, indices))
+    return n.op.gather_nd(x, coordinates(n, indices))
 
 
 @lowers("ResourceGather ResourceGatherNd", numeric=False, ignores="validate_indices")
 def gather_from_variable(n: TfNode, variable: Variable, indices: Atom) -> Atom:
-    return (gather if n.kind == "ResourceGather" else gather_nd)(n, variable.contents, indices)
+    return (gather if n.kind == "ResourceGather" else gather_nd)(n, n.contents(variable), indices)
 
 
 _REDUCTIONS = {
@@ -74,4 +74,4 @@ def scatter(n: TfNode, *inputs: Atom) -> Atom:
     n.require(n.rank(indices) >= 2, "its indices are a vector")
     if n.kind == "TensorScatterSub":
         updates = n.op.negative(updates)
-    return n.op.scatter_nd(x, _coordinates(n, indices), updates, reduction=_REDUCTIONS[n.kind])
+    return n.op.scatter_nd(x, coordinates(n, indices), updates, reduction=_REDUCTIONS[n.kind])

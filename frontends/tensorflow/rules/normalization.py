@@ -22,12 +22,24 @@ def bias_add(n: TfNode, x: Atom, bias: Atom) -> Atom:
 def batch_norm(
     n: TfNode, x: Atom, scale: Atom, bias: Atom, mean: Atom, variance: Atom
 ) -> list[Atom]:
-    """Only the first output, on which the averaging factor has no bearing."""
+    """In training it also gives the running statistics, with an unbiased variance."""
     axis = 1 if channels_first(n) else n.rank(x) - 1
-    wide = n.cast(x, n.dtype(scale))
+    wide, running, updated = n.cast(x, n.dtype(scale)), (mean, variance), []
     if n.attr("is_training"):
         others = [other for other in range(n.rank(x)) if other != axis]
         mean, variance = formulas.moments(n.op, wide, others)
+        if n.wants(1) or n.wants(2):
+            count = sizes.product(n, [sizes.size_of(n, x, other) for other in others])
+            total = n.cast(sizes.as_scalar(n, count), n.dtype(wide))
+            correction = n.op.divide(total, n.op.maximum(n.op.subtract(total, 1), 1))
+            found = (mean, n.op.multiply(variance, correction))
+            updated = [_averaged(n, old, new) for old, new in zip(running, found, strict=True)]
     epsilon = n.attr("epsilon")
     result = n.op.batch_norm(wide, scale, bias, mean, variance, axis=axis, epsilon=epsilon)
-    return [n.cast(result, n.dtype(x))]
+    return [n.cast(result, n.dtype(x)), *updated]
+
+
+def _averaged(n: TfNode, old: Atom, new: Atom) -> Atom:
+    if (factor := n.attr("exponential_avg_factor")) == 1:
+        return new
+    return n.op.add(n.op.multiply(old, 1 - factor), n.op.multiply(new, factor))

@@ -1,4 +1,4 @@
-"""Constants, variables, ops that pass a value on, and checks."""
+"""Constants, ops that pass a value on, and checks."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from irtest.frontends.common import sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import tensors
 from irtest.frontends.tensorflow.node import TfNode, lowers, rule
-from irtest.frontends.tensorflow.values import NOT_TENSORS, Value, Variable
+from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
 from irtest.ir import Atom
 
 rule("Const", lambda n: tensors.constant_of(n.attr("value"), n.name), numeric=False)
 rule("NoOp DisableCopyOnRead", lambda n, *handles: [], numeric=False)
-rule("ReadVariableOp", lambda n, variable: variable.contents, numeric=False)
 
 
 @lowers("Placeholder PlaceholderV2", numeric=False)
@@ -33,11 +32,6 @@ def default(n: TfNode, x: Value) -> list[Value]:
 @lowers("PreventGradient", numeric=False, ignores="message")
 def identity(n: TfNode, *values: Value) -> list[Value]:
     return [x if isinstance(x, NOT_TENSORS) else n.b.bind(x) for x in values]
-
-
-@lowers("VariableShape", numeric=False)
-def variable_shape(n: TfNode, variable: Variable) -> Atom:
-    return n.cast(n.op.shape_of(variable.contents), n.attr("out_type"))
 
 
 @lowers("Assert", numeric=False, ignores="summarize")

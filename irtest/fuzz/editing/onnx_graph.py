@@ -19,6 +19,7 @@ from irtest.frontends.onnx.topology import reads, subgraphs
 from irtest.fuzz.editing.edit_graph import EditGraph, EditNode, Wire
 from irtest.ir import Module, Sym, TensorType, Type, types
 from irtest.ir.dtypes import ANY, Array, name_of
+from irtest.passes import state
 
 # Before this version every initializer had to be listed as an input.
 _FIRST_IR_WITH_OVERRIDES = 4
@@ -42,6 +43,7 @@ class OnnxEditor:
 
     def _typed(self, editable: EditGraph, model: ModelProto) -> EditGraph:
         function = self._exposed(model).main
+        function = state.explicit(function, (), state.writes(function))
         found: dict[Wire, Type] = {param.name: param.type for param in function.params}
         inputs = dict(found)
         found.update(zip(function.outputs, types.leaves(function.result.type), strict=True))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.codegen import compile
 from irtest.compare import Report, ordinary_inputs
 from irtest.comparison import diff
@@ -22,7 +23,9 @@ from irtest.fuzz.running.onnx_fingerprint import wiring
 from irtest.ir import Error, Module, TypeMismatch, types, verify
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.signatures import output_names
+from irtest.passes import state
 from irtest.passes.manager import differs
+from irtest.passes.rebuild import map_functions
 from irtest.testing.model_adapters import adapter_of
 
 _EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-9, 3.0, 1e4, -1e4)
@@ -49,9 +52,9 @@ def judge(a: Any, b: Any, witness: dict[str, Array] | None = None) -> PassOutcom
     try:
         in_b = load(b)
     except Error as error:
-        # The gap may be our frontend's. Where onnxruntime cannot tell, only types are trusted.
+        # The gap may be our frontend's. Where onnxruntime cannot tell, only what is invalid counts.
         runs = runs_in_onnxruntime(a, b)
-        if runs is False or (runs is None and isinstance(error, TypeMismatch)):
+        if runs is False or (runs is None and isinstance(error, InvalidModel | TypeMismatch)):
             return _invalid(b, error)
         raise
     return _compared(in_a, in_b, b, witness, fired=wiring(a) != wiring(b))
@@ -127,6 +130,9 @@ def check_proof(a: Module, b: Module) -> Failure | None:
     Proofs use the rules of our own passes, so `diff` alone would approve of any fault in those.
     """
     verify(b)
+    fed, written, result = state.defaults(a.main), state.writes(a.main), b
+    if state.has_state(a.main) and fed.keys() == state.defaults(b.main).keys():
+        a, b = (_opened(module, fed, written) for module in (a, b))
     run_a, run_b = compile(a), compile(b)
     for inputs in _probes(a):
         try:
@@ -140,8 +146,13 @@ def check_proof(a: Module, b: Module) -> Failure | None:
             wrong = f"b fails: {error}"
         if wrong:
             summary = f"proved equivalent, but run as written, {wrong}"
-            return Failure("different", summary, summary, witness=inputs, result=packed(b))
+            return Failure("different", summary, summary, witness=inputs, result=packed(result))
     return None
+
+
+def _opened(module: Module, fed: Collection[str], written: Collection[str]) -> Module:
+    main = module.main
+    return map_functions(module, lambda f: state.explicit(f, fed, written) if f is main else f)
 
 
 def _probes(module: Module) -> Iterator[dict[str, Array]]:

@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from irtest.base.errors import InvalidText
 from irtest.ir import dims, types
 from irtest.ir.builder import Builder
 from irtest.ir.expr import Atom, Body, Constant, If, Loop, ShapeExpr, TupleExpr, Var
+from irtest.ir.marks import check_marks
 from irtest.ir.op import Attrs, Role, lookup
 from irtest.ir.text import syntax
 from irtest.ir.text.literals import NUMBERS, implied_sources, type_text
@@ -38,6 +40,7 @@ class FunctionParser:
         self._callees: dict[str, str] = {}
         """The name of each function read so far, by its identifier."""
         self._effectful: set[str] = set()
+        self._marked: set[str] = set()
         self._in_dataflow = False
 
     def read(self, node: ast.FunctionDef, options: Mapping[str, Any]) -> None:
@@ -51,7 +54,10 @@ class FunctionParser:
         count, outputs = len(types.leaves(result.type)), options.get("outputs", ())
         if outputs and len(outputs) != count:
             fail(node, f"@outputs has {len(outputs)} names, but the result has {count} tensors")
-        self._callees[node.name] = self._builder.function(result, **options).name
+        function = self._builder.function(result, **options)
+        self._callees[node.name] = function.name
+        if check_marks(function, self._marked):
+            self._marked.add(function.name)
 
     def _param(self, arg: ast.arg) -> Var:
         if arg.annotation is None:
@@ -297,7 +303,7 @@ class FunctionParser:
                 if isinstance(found, ast.FunctionDef):
                     fail(node, f"{name} is the body of a loop; pass it to loop(...)")
                 if found is None and name not in NUMBERS:
-                    fail(node, f"{name!r} is not defined here")
+                    fail(node, f"{name!r} is not defined here", InvalidText)
                 return found or syntax.value(node)
             case ast.Tuple(items):
                 whole = TupleExpr(tuple(map(self._atom, items)))

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from irtest.base.errors import Error, ParseError
+from irtest.base.errors import Error, InvalidText, Malformed, ParseError, TypeMismatch
 from irtest.ir import dims, limits
 from irtest.ir.dims import Dim, Known
 from irtest.ir.dtypes import ANY, SHORT_NAMES, Array, array_of, to_numpy
@@ -54,8 +54,8 @@ def read_tree(text: str) -> list[ast.stmt]:
         raise ParseError(f"cannot read this text: {error}") from None
 
 
-def fail(node: ast.AST, message: str) -> NoReturn:
-    raise ParseError(message, getattr(node, "lineno", 1), getattr(node, "col_offset", 0) + 1, True)
+def fail(node: ast.AST, message: str, kind: type[ParseError] = ParseError) -> NoReturn:
+    raise kind(message, getattr(node, "lineno", 1), getattr(node, "col_offset", 0) + 1, True)
 
 
 def expected(node: ast.AST, what: str) -> NoReturn:
@@ -73,6 +73,8 @@ def at(node: ast.AST) -> Iterator[None]:
         yield
     except ParseError:
         raise
+    except (TypeMismatch, Malformed) as error:
+        fail(node, str(error), InvalidText)
     except Error as error:
         fail(node, str(error))
 

@@ -56,6 +56,7 @@ class Canonicalizer(Numbering):
     def __init__(self, rules: Sequence[Rule] = RULES) -> None:
         super().__init__(rules, forward=True, inline=True)
         self.keep_blocks = False
+        self._bound: dict[ir.Var, ir.Var | ir.Constant] = {}
         self._live: dict[ir.Body, set[ir.Var]] = {}
 
     def too_deep(self, names: Sequence[str]) -> None:
@@ -72,7 +73,19 @@ class Canonicalizer(Numbering):
         return super().copy_body(body, list(map(self._opened, arguments)), scope, blocks)
 
     def copy_binding(self, binding: ir.Binding, scope: Scope) -> ir.Atom:
+        call = binding.value
+        if isinstance(call, (ir.Var, ir.Constant)):
+            self._bound[binding.var] = call
+        elif isinstance(call, ir.Call) and walk.is_stored(call):
+            # A default stays a constant, however it could be spelled.
+            return self.emit(evolve(call, operands=(self._default(call),)), binding.var.name)
         return self._opened(super().copy_binding(binding, scope))
+
+    def _default(self, stored: ir.Call) -> ir.Atom:
+        default = stored.operands[0]
+        while isinstance(default, ir.Var):
+            default = self._bound[default]
+        return default
 
     def _opened(self, atom: ir.Atom) -> ir.Atom:
         """`atom` with every tuple in it a literal."""

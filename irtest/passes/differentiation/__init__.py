@@ -13,6 +13,7 @@ from irtest.ir.signatures import output_names
 from irtest.passes.cleanup import eliminate_dead_code
 from irtest.passes.differentiation.sweep import BackwardSweep, Tree, float_leaves
 from irtest.passes.rewriter import Rewriter
+from irtest.passes.state import without_writes
 
 _SHOWN_PLACES = 3
 
@@ -44,7 +45,8 @@ def differentiate(module: Module, wrt: Iterable[str] | None = None, guarded: boo
         raise Error(f"differentiate takes a Module, not a {found}; use irtest.load first")
     name = module.main.name
     alone = tuple(evolve(function, public=function.name == name) for function in module.functions)
-    flat = eliminate_dead_code(Rewriter(forward=True, inline=True).rewrite(Module(alone)))
+    flat = Rewriter(forward=True, inline=True).rewrite(Module(alone))
+    flat = eliminate_dead_code(without_writes(flat))
     function = flat.main
     chosen = _chosen(function, wrt)
     sweep = BackwardSweep(flat, chosen, guarded)

@@ -47,7 +47,7 @@ def in_precision(module: ir.Module, dtype: str) -> ir.Module:
     def binding(old: ir.Binding) -> ir.Binding:
         operands = [atom(operand) for operand in walk.operands_of(old.value)]
         value = with_parts(old.value, operands, [body(b) for b in walk.bodies_of(old.value)])
-        if isinstance(value, ir.Call) and "label" in value.attrs:
+        if isinstance(value, ir.Call) and value.op.role is ir.Role.OPAQUE:
             raise Error(f"cannot set the precision of the opaque op {value.attrs['label']}")
         if isinstance(value, ir.Call) and value.attrs.get("dtype") == working:
             value = evolve(value, attrs=ir.Attrs(value.attrs, dtype=dtype))

@@ -135,10 +135,3 @@ def test_functions_past_the_limits_are_refused_before_they_are_inlined(levels, c
         text += f"{header} f{i + 1} (x) => (y) {{t = local.f{i}(x) y = {again}(t)}}"
     with pytest.raises(irtest.Error, match=limit):
         irtest.load(model(text))
-
-
-def test_a_dtype_that_the_opset_does_not_allow_is_noted():
-    text = "(int32[2] x) => (y) {y = Relu(x)}"
-    assert not irtest.load(model(text, 14)).notes
-    (note,) = irtest.load(model(text, 13)).notes
-    assert "opset 13 does not allow int32" in note

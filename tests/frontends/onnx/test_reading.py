@@ -78,7 +78,7 @@ def test_what_is_no_file_is_named(tmp_path, name):
         ("y = Neg(p) p = Add(x, q) q = Relu(p)", "cycle through the (Add|Relu)"),
         ("z = Relu(x)", "nothing defines the output 'y'"),
         ("y = MatMul(x, x)", r"MatMul node that gives 'y': .*f32\[2, 3\].*3 and 2"),
-        ("y = Add(x)", "expected 2 inputs"),
+        ("y = Add(x)", "at least 2 inputs"),
         ("y = Relu(x, x)", "at most 1 input"),
         ("y = Concat(x, x)", "'axis' is missing"),
         ("y = Softmax<axis=0.5>(x)", "'axis' must be INT, found FLOAT"),

@@ -84,7 +84,7 @@ def test_a_module_outlives_its_file(tmp_path):
 
 def test_an_opaque_call_carries_the_weights_themselves(tmp_path):
     proto = heavy()
-    proto.graph.node[-1].attribute.append(helper.make_attribute("unheard_of", 1))
+    proto.graph.node[-1].attribute.append(helper.make_attribute("__unheard_of", 1))
     module = irtest.load(saved(proto, tmp_path / "m.onnx"))
     assert "opaque" in str(module)
     assert structural_equal(module, irtest.load(proto))

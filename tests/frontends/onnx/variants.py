@@ -77,7 +77,8 @@ def schemas():
         for domain, name in RULES:
             if not domain and defs.has(name, opset):
                 schema = defs.get_schema(name, opset)
-                found.setdefault((name, schema.since_version), (schema, opset))
+                if not schema.deprecated or name == "GroupNormalization":
+                    found.setdefault((name, schema.since_version), (schema, opset))
     return [found[key] for key in sorted(found)]
 
 
