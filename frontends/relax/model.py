@@ -24,9 +24,16 @@ _SHOWN_PLACES = 3
 def lower_model(source: Any, opaque: bool) -> Module:
     module = as_module(source)
     model = RelaxModel(Library(module))
-    _check(module)
-    for name in model.library.relax_names:
-        model.callee(name)
+    try:
+        for name in model.library.relax_names:
+            model.callee(name)
+    except Error as error:
+        # A function on its own may only lack the module that it came from.
+        if module is source and _flaw(module):
+            raise InvalidModel(str(error)) from error
+        raise
+    if flaw := _flaw(module):
+        raise InvalidModel(f"TVM finds the module ill-formed: {flaw}")
     if model.unlowered and not opaque:
         lines = [
             f"\n  {label} at {', '.join(places[:_SHOWN_PLACES])}"
@@ -40,11 +47,14 @@ def lower_model(source: Any, opaque: bool) -> Module:
     return Module(tuple(model.functions.values()), tuple(model.notes))
 
 
-def _check(module: Any) -> None:
+def _flaw(module: Any) -> str | None:
     try:
-        relax.analysis.well_formed(module)
+        if not relax.analysis.check_well_formed(module):
+            # A module that was put together by hand may lack nothing but its types.
+            relax.analysis.well_formed(relax.transform.Normalize()(module))
     except Exception as error:
-        raise InvalidModel(f"TVM finds the module ill-formed: {summary(error)}") from error
+        return summary(error)
+    return None
 
 
 class RelaxModel:

@@ -48,7 +48,7 @@ class Callee:
     bound: tuple[Any, ...] = ()
     """The last arguments, which `make_closure` has already given."""
     written: tuple[int, ...] = ()
-    """The tensors of its arguments that it writes to. If private, it gives them after its result."""
+    """The tensors of its arguments that it writes to. A private one returns them as well."""
     returned: tuple[int | None, ...] = ()
     """For each tensor of the result of one that writes, the argument that it is, if any."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -74,7 +75,7 @@ def _lower(program: Program, state: Iterable[Variable]) -> tuple[Function | None
     lowering = TfModel({item.signature.name: item for item in program.library.function})
     b, symbols = lowering.builder, Namer()
     params = [b.param(item.name, _param_type(item, symbols)) for item in program.inputs]
-    stored = _stored(b, state, Namer(item.name for item in program.inputs))
+    stored = _stored(b, state, [item.name for item in program.inputs])
     lowering.contents.update(stored)
     fed = (*(item.port for item in program.inputs), *program.captures)
     graph = TfGraph(program.nodes, fed, tuple(port for _, port in program.outputs), program.effects)
@@ -97,10 +98,12 @@ def _lower(program: Program, state: Iterable[Variable]) -> tuple[Function | None
     return b.function(result, outputs=names, attrs=attrs if program.traced else None), lowering
 
 
-def _stored(b: Builder, state: Iterable[Variable], labels: Namer) -> dict[Variable, Atom]:
-    found = {}
+def _stored(b: Builder, state: Iterable[Variable], inputs: Iterable[str]) -> dict[Variable, Atom]:
+    found, taken = {}, set(inputs)
     for variable in sorted(state, key=lambda item: (item.initial.name, item.age)):
-        label, initial = labels.fresh(variable.initial.name), variable.initial
+        initial = variable.initial
+        names = (f"{initial.name}_{number}" if number else initial.name for number in count())
+        taken.add(label := next(name for name in names if name not in taken))
         shape = (None,) * initial.data.ndim if variable.shape is None else variable.shape
         grows = tuple(axis for axis, size in enumerate(shape) if size is None)
         found[variable] = b.op.stored(initial, name=label, label=label, grows=grows)

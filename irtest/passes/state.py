@@ -20,7 +20,8 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.signatures import output_names, result_leaves
-from irtest.passes.rebuild import map_bindings, map_functions, one_block
+from irtest.passes.rebuild import map_bindings, map_functions
+from irtest.passes.rewriter import Rewriter
 
 
 def written_name(target: str) -> str:
@@ -138,23 +139,19 @@ def carried_through(transform: Callable[[Module], Module], module: Module) -> Mo
     if not has_state(original):
         return transform(module)
     result = transform(all_explicit(module))
-    opened, b = result.main, Builder()
+    opened, b = result.main, Rewriter()
+    b.functions.update((other.name, other) for other in result.functions if other is not opened)
     count, given = len(original.params), defaults(original)
-    marks = [
-        Binding(param, evolve(call, operands=(given[call.attrs["label"]],)))
-        for param, (_, call) in zip(opened.params[count:], _calls(original, "stored"), strict=True)
-    ]
-    targets = dict(zip([*(x.name for x in original.params), *given], opened.params, strict=True))
-    leaves, names = result_leaves(b, opened.result), output_names(original)
-    for (name, var), value in zip(writes(original).items(), leaves[len(names) :], strict=True):
+    params = map(b.adopt, opened.params[:count])
+    targets: dict[str, Atom] = dict(zip((x.name for x in original.params), params, strict=True))
+    for var, call in _calls(original, "stored"):
+        label = call.attrs["label"]
+        targets[label] = b.emit(evolve(call, operands=(given[label],)), var.name)
+    leaves = result_leaves(b, b.inline_call(opened, list(targets.values()), result))
+    returned = leaves[: len(output_names(original))]
+    for (name, var), value in zip(writes(original).items(), leaves[len(returned) :], strict=True):
         with b.source(*var.sources):
             b.op.write(targets[name], value)
-    tail = b.function(leaves[0] if len(names) == 1 else tuple(leaves[: len(names)]))
-    closed = evolve(
-        opened,
-        params=opened.params[:count],
-        blocks=one_block(marks) + opened.blocks + tail.blocks,
-        result=tail.result,
-        outputs=original.outputs,
-    )
-    return map_functions(result, lambda function: closed if function is opened else function)
+    whole = returned[0] if len(returned) == 1 else tuple(returned)
+    b.function(whole, opened.name, original.outputs, attrs=opened.attrs)
+    return b.module(result.notes)

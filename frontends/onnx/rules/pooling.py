@@ -139,12 +139,14 @@ def affine_grid(n: OnnxNode, theta: Atom, size: Atom) -> Atom:
     aligned, grid = n.flag("align_corners"), n.op.gather(wide, rank, axis=-1)
     for axis, length in enumerate(space):
         count = n.cast(sizes.vector(n, [length]), n.dtype(wide))
-        steps = n.op.multiply(n.cast(sizes.positions(n, length, rank - axis), n.dtype(wide)), 2)
+        last = n.op.subtract(count, 1)
+        # Counted from the end, since onnxruntime aligns an only element with that corner.
+        left = n.op.subtract(last, n.cast(sizes.positions(n, length, rank - axis), n.dtype(wide)))
         if aligned:
-            places = n.op.divide(steps, n.op.maximum(n.op.subtract(count, 1), 1))
+            gap = n.op.divide(n.op.multiply(left, 2), n.op.maximum(last, 1))
         else:
-            places = n.op.divide(n.op.add(steps, 1), count)
+            gap = n.op.divide(n.op.add(n.op.multiply(left, 2), 1), count)
         # The columns of theta go with the last axis first.
         column = n.op.gather(wide, rank - 1 - axis, axis=-1)
-        grid = n.op.add(grid, n.op.multiply(n.op.subtract(places, 1), column))
+        grid = n.op.add(grid, n.op.multiply(n.op.subtract(1, gap), column))
     return n.cast(grid, n.dtype(theta))

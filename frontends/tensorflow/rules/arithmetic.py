@@ -110,7 +110,8 @@ def _truncated(n: TfNode, x: Atom, dtype: str) -> Atom:
     n.require({source, dtype} <= _MANTISSA_BITS.keys(), "it truncates to or from 8 bits")
     dropped = _MANTISSA_BITS[source] - _MANTISSA_BITS[dtype]
     width = to_numpy(source).itemsize
-    if width <= to_numpy(dtype).itemsize:
+    # The kernel from float64 to bfloat16 rounds whatever it is told.
+    if width <= to_numpy(dtype).itemsize or (source, dtype) == ("float64", "bfloat16"):
         return x
     bits = n.op.bitwise_and(n.op.bitcast(x, dtype=f"int{8 * width}"), -(1 << dropped))
     return n.op.where(n.op.isnan(x), x, n.op.bitcast(bits, dtype=source))

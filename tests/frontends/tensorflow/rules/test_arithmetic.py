@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import irtest
 from tests.frontends.tensorflow.support import (
     agrees,
     both_refuse,
@@ -9,8 +10,8 @@ from tests.frontends.tensorflow.support import (
     ints,
     no_axis,
     raw,
-    refusal,
     tf,
+    trace,
 )
 
 AWKWARD = f32([-np.inf, -20, -2.5, -1, -0.5, -0.0, 0, 1e-4, 0.1, 0.5, 1, 1.5, 7, np.inf, np.nan])
@@ -86,12 +87,21 @@ def test_casts():
     agrees(lambda x: tf.bitcast(x, "int32"), floats(3))
 
 
-def test_a_truncating_cast_is_not_taken_for_a_rounding_one():
+@pytest.mark.parametrize("source", ["float64", "float32", "float16"])
+def test_a_truncating_cast(source):
     def truncate(x):
-        return raw.Cast(x=x, DstT=tf.float16, Truncate=True)
+        dtypes = (tf.float32, tf.float16, tf.bfloat16, tf.int32)
+        casts = (raw.Cast(x=x, DstT=dtype, Truncate=True) for dtype in dtypes)
+        return [tf.cast(cast, "float64") for cast in casts]
 
-    assert "truncates" in refusal(truncate, floats(3))
-    agrees(truncate, floats(50), opaque=True, rtol=0, atol=0)
+    agrees(truncate, 9 * floats(50, dtype=source), rtol=0, atol=0)
+
+
+def test_a_truncating_cast_is_not_taken_for_a_rounding_one():
+    truncates = trace(lambda x: raw.Cast(x=x, DstT=tf.bfloat16, Truncate=True), [floats(3)])
+    rounds = trace(lambda x: tf.cast(x, tf.bfloat16), [floats(3)])
+    assert irtest.diff(truncates, rounds).verdict == "different"
+    assert irtest.diff(rounds, truncates).verdict == "different"
 
 
 def test_the_old_select_picks_rows_and_the_new_one_columns():

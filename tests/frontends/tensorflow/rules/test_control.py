@@ -11,7 +11,6 @@ from tests.frontends.tensorflow.support import (
     floats,
     ints,
     raw,
-    refusal,
     tf,
     trace,
 )
@@ -129,12 +128,6 @@ def test_a_slice_that_can_overhang_is_not_one_that_clamps():
     )
     assert irtest.diff(clamps, fails).verdict == "different"
     assert irtest.diff(fails, clamps).verdict == "equivalent"
-
-
-def test_writing_a_variable_is_refused():
-    count = tf.Variable(0.0)
-    message = refusal(lambda x: x + count.assign_add(1.0), floats(2), opaque=True)
-    assert "AssignAddVariableOp (it writes to a variable" in message
 
 
 def test_each_random_op_and_each_trip_draws_other_numbers():

@@ -115,6 +115,6 @@ def test_batch_norm(is_training):
     agrees(lambda x: batch_norm(x, is_training=is_training), half, rtol=2e-3, atol=2e-3)
 
 
-def test_the_statistics_of_a_batch_norm_are_left_to_tensorflow():
-    assert "output 2" in refusal(lambda x: batch_norm(x, 2), floats(2, 3, 5, 4))
-    agrees(lambda x: batch_norm(x, 2), floats(2, 3, 5, 4), opaque=True)
+@pytest.mark.parametrize("factor", [1.0, 0.25])
+def test_the_running_statistics_of_a_batch_norm(factor):
+    agrees(lambda x: batch_norm(x, slice(3), exponential_avg_factor=factor), floats(2, 3, 5, 4))
