@@ -62,6 +62,6 @@ def rms_normalise(op: Any, x: Atom, axes: list[int], epsilon: float) -> Atom:
     return op.divide(x, op.sqrt(op.add(power, epsilon)))
 
 
-def failing(op: Any, broken: Atom) -> Atom:
+def failing(op: Any, broken: Atom, message: str = "a run-time check does not hold") -> Atom:
     """A value that fails to compute where any element of the boolean `broken` is true."""
-    return op.gather(np.ones(1, bool), op.cast(broken, dtype="int64"))
+    return op.require(op.cast(broken, dtype="int64"), 0, message=message)

@@ -10,7 +10,7 @@ from irtest.frontends.onnx import payload, sessions, signature, topology
 from irtest.frontends.onnx.functions import declared_type
 from irtest.frontends.onnx.node import MICROSOFT, Foreign, OnnxNode, TensorList, Value
 from irtest.frontends.onnx.tensors import code_of
-from irtest.ir import Atom, Constant, Error
+from irtest.ir import Atom, Error
 from irtest.ops.opaque_calls import describe_results
 
 # Inference reads the contents of shapes, axes and the like.
@@ -31,9 +31,12 @@ def opaque_call(node: OnnxNode, inputs: Sequence[Value | None], reason: str) -> 
     found = _result_types(node, model, values, types)
     found = [_completed(node, name, t) for name, t in zip(names, found, strict=True)]
     operands = [_as_operand(node, value, reason) for value in values]
-    for item, operand in zip(model.graph.input, operands, strict=True):
-        if node.domain == MICROSOFT and isinstance(operand, Constant):
-            item.doc_string = payload.CONSTANT
+    # Only the kernels of onnxruntime's own ops compute otherwise once they can pack a weight.
+    inner = topology.all_nodes(model.graph.node, model.functions)
+    if any(x.domain.startswith(MICROSOFT) for x in inner):
+        for item, operand in zip(model.graph.input, operands, strict=True):
+            if node.known(operand) is not None:
+                item.doc_string = payload.CONSTANT
     results = iter(_emit(node, model, operands, found, reason))
     return [next(results) if name else None for name in node.proto.output]
 
@@ -104,7 +107,9 @@ def _result_types(
     if not all(map(_is_stated, types)):
         return unknown
     if node.schema is None:
-        return sessions.output_types(probe) or unknown
+        # A subgraph may hold ops that only a user's library has.
+        is_kernel = node.domain == MICROSOFT and not any(topology.subgraphs(node.proto))
+        return sessions.output_types(probe, must_load=is_kernel) or unknown
     for typed in (probe, model):
         try:
             graph = shape_inference.infer_shapes(typed).graph

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,15 @@ from irtest.base.errors import InvalidModel
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx import conformance, functions, rules, topology
-from irtest.frontends.onnx.node import RULES, Foreign, OnnxNode, OnnxRule, TensorList, Value
+from irtest.frontends.onnx.node import (
+    MICROSOFT,
+    RULES,
+    Foreign,
+    OnnxNode,
+    OnnxRule,
+    TensorList,
+    Value,
+)
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Constant, Error, TupleExpr, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
@@ -144,7 +153,18 @@ class OnnxScope:
         for position, name in enumerate(node.outputs):
             if name and (position >= len(results) or results[position] is None):
                 raise Unsupported(f"output {position} has no lowering")
+        if node.domain == MICROSOFT:
+            from irtest.frontends.onnx import kernel_check
+
+            kernel_check.check(node, inputs, partial(self._lower_apart, rule))
         return results
+
+    def _lower_apart(
+        self, rule: OnnxRule, proto: NodeProto, b: TentativeBuilder, inputs: Sequence[Atom | None]
+    ) -> list[Any]:
+        """Applies a rule in a builder of its own, which leaves the model as it is."""
+        scope = OnnxScope(evolve(self.model, builder=b), self.opsets)
+        return _apply(rule, OnnxNode(proto, scope), inputs)
 
     def _inline(
         self, node: OnnxNode, function: FunctionProto, inputs: Sequence[Value | None], strict: bool

@@ -205,16 +205,18 @@ class OnnxNode(SourceNode):
         self.checks.append(self.op.require(*ends, message=otherwise))
 
     def insist_equal(self, p: Size, q: Size, otherwise: str) -> None:
-        self.insist(p, q, otherwise)
-        self.insist(q, p, otherwise)
+        if p is not q:
+            self.insist(p, q, otherwise)
+            self.insist(q, p, otherwise)
 
     def shaped(self, x: Atom, shape: Sequence[Size], what: str) -> Atom:
         """x, which must have this shape. Its type then says so, and it cannot broadcast."""
         self.expect_rank(x, len(shape), what)
-        found = sizes.sizes_of(self, x)
+        found, stated = sizes.sizes_of(self, x), []
         for axis, (p, q) in enumerate(zip(found, shape, strict=True)):
             self.insist_equal(p, q, f"axis {axis} of {what} does not fit the other inputs")
-        return x if found == list(shape) else sizes.reshape(self, x, shape)
+            stated.append(q if sizes.is_dim(q) and not isinstance(p, int) else p)
+        return x if found == stated else sizes.reshape(self, x, stated)
 
     def length(self, vector: Atom) -> int:
         """The number of elements of an input that holds one number per axis or part."""

@@ -6,6 +6,7 @@ import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from itertools import count
+from typing import Any, TypeVar
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -13,7 +14,10 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
 
 from irtest.frontends.onnx import topology
 from irtest.frontends.onnx.node import OLDEST_OPSET, OnnxNode, declared_attributes, find_schema
+from irtest.frontends.onnx.tensors import TensorReader
 from irtest.frontends.onnx.topology import domain_of
+
+Message = TypeVar("Message", FunctionProto, AttributeProto)
 
 FIRST_IR_WITH_OVERLOADS = 10
 
@@ -85,7 +89,23 @@ def _functions_called(node: OnnxNode, only: NodeProto) -> list[FunctionProto]:
             if key in known and key not in found:
                 found[key] = known[key]
                 pending.extend(known[key].node)
-    return list(found.values())
+    return [_self_contained(function, node.scope.model.tensors) for function in found.values()]
+
+
+def _self_contained(source: Message, tensors: TensorReader) -> Message:
+    """A copy whose tensors hold their contents, where the source may only say where they lie."""
+    copy = type(source)()
+    copy.CopyFrom(source)
+    pending: list[Any] = [copy]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, onnx.TensorProto):
+            part.CopyFrom(onnx.numpy_helper.from_array(tensors.read(part), part.name))
+            continue
+        for field, value in part.ListFields():
+            if field.message_type is not None:
+                pending += [value] if hasattr(value, "ListFields") else value
+    return copy
 
 
 def _opsets(node: OnnxNode, only: NodeProto, functions: Sequence[FunctionProto]) -> dict[str, int]:
@@ -135,7 +155,7 @@ class _Packer:
         elif source.type == AttributeProto.TENSORS:
             copy.tensors.extend(self._tensor(tensor, "") for tensor in source.tensors)
         else:
-            copy.CopyFrom(source)
+            copy = _self_contained(source, self._scope.model.tensors)
             copy.ClearField("doc_string")
         return copy
 

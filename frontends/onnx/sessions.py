@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import onnx
+from irtest.base.errors import InvalidModel
+
+if TYPE_CHECKING:
+    import onnx
 
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
+_OF_ONE_PROVIDER = re.compile(r"NOT_IMPLEMENTED|\b(CPU|CUDA|WebGPU)\b")
+_BEFORE_THE_CAUSE = re.compile(
+    r".*(Status Message: |was false\. |, Error |InferenceError\] |\d+ : [A-Z_]+ : )"
+)
 
 
 def open_session(
@@ -31,14 +39,52 @@ def open_session(
     return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
 
 
-def output_types(model: onnx.ModelProto) -> list[onnx.TypeProto] | None:
-    """The types that onnxruntime infers for a model's outputs, if it is there and knows the ops."""
+def version() -> str | None:
+    """`None` where onnxruntime is not installed."""
     try:
-        outputs = open_session(model.SerializeToString()).get_outputs()
-    except Exception:
+        import onnxruntime
+    except ImportError:
+        return None
+    return str(onnxruntime.__version__)
+
+
+def lacks_a_kernel(error: Exception) -> bool:
+    """Whether a refusal is the CPU provider's alone, so that another may run the node."""
+    return bool(_OF_ONE_PROVIDER.search(str(error)))
+
+
+def cause_of(error: Exception) -> str:
+    """What onnxruntime says, without its status codes and the place in its source."""
+    text = " ".join(str(error).split())
+    return _BEFORE_THE_CAUSE.sub("", text)[:240] or text[-240:]
+
+
+def open_kernel(model: bytes) -> Any:
+    """A session of one node, or `None` if it is not one for the CPU."""
+    try:
+        return open_session(model)
+    except (ImportError, MemoryError):
+        return None
+    except Exception as error:
+        if lacks_a_kernel(error):
+            return None
+        raise InvalidModel(f"onnxruntime {version()} refuses it: {cause_of(error)}") from error
+
+
+def output_types(model: onnx.ModelProto, must_load: bool = False) -> list[onnx.TypeProto] | None:
+    """The types that onnxruntime infers for a model's outputs, if it is there and knows the ops."""
+    import onnx
+
+    try:
+        session = open_kernel(model.SerializeToString())
+    except InvalidModel:
+        if must_load:
+            raise
+        return None
+    if session is None:
         return None
     found = []
-    for output in outputs:
+    for output in session.get_outputs():
         name = output.type.removeprefix("tensor(").removesuffix(")").upper()
         code = dict(onnx.TensorProto.DataType.items()).get(name)
         # It reports a scalar and an unknown rank alike.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irtest.ir import Role, TensorType, Type
+from irtest.ir import Role, TensorType, Type, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.op import NoGradient
 from irtest.ir.operand import Check, Operand
@@ -19,7 +19,11 @@ def _require_type(check: Check, low: Operand, high: Operand, *, message: str) ->
         check.may_fail()
     else:
         for p, q in zip(*(x.flat for x in np.broadcast_arrays(lows, highs)), strict=True):
-            check.at_most(p, q, message)
+            # A guard that always fails is no type error: it may stand in a branch.
+            if dims.at_most(dims.add(q, 1), p):
+                check.may_fail()
+            else:
+                check.at_most(p, q, message)
     return TensorType("bool", ())
 
 

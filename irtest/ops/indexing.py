@@ -222,7 +222,17 @@ def _scatter_type(
 def _scattering(gather: Op, samples: Samples) -> Define:
     """Define the op that writes where `gather` reads."""
     infer, grad = partial(_scatter_type, gather), _scatter_grad(gather.name)
-    return define(infer, Role.SUMS, samples, domains=gather.domains, grad=grad)
+
+    def decorate(kernel: Callable[..., Array]) -> Op:
+        def symbolic(x: Operand, indices: Operand, updates: Operand, **attrs: Any) -> Array | None:
+            arrays = x.as_dims(), indices.value, updates.as_dims()
+            moves = attrs["reduction"] == "none" and all(array is not None for array in arrays)
+            return kernel(*arrays, **attrs) if moves else None
+
+        fields = {"domains": gather.domains, "grad": grad, "symbolic": symbolic}
+        return define(infer, Role.SUMS, samples, "", **fields)(kernel)
+
+    return decorate
 
 
 @_scattering(

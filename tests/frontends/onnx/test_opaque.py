@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import irtest
@@ -122,3 +123,48 @@ def test_calls_that_differ_only_in_a_constant_do_not_share_a_session():
     run = irtest.compile(model(text))
     for _ in range(2):
         assert [x.item() for x in run([[0]])] == [0.5, 0.25]
+
+
+SCALING = """(float[2000] x, int64 n) => (y) {
+    none = SequenceEmpty()
+    all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[2000]) s)
+            => (bool d, seq(float[2000]) t) {d = Identity(c) z = local.outer(x) t = SequenceInsert(s, z)}>
+    y = ConcatFromSequence<axis=0>(all)
+}
+<domain: "local", opset_import: ["" : 18, "local" : 1]>
+outer (x) => (y) {y = local.inner(x)}
+<domain: "local", opset_import: ["" : 18]>
+inner (x) => (y) {w = Constant<value = float[1] {0}>() y = Mul(x, w)}"""
+
+
+@pytest.mark.parametrize("external", [True, False])
+def test_a_call_is_compared_by_the_weights_of_its_functions(tmp_path, external):
+    def saved(name, weight):
+        proto, path = model(SCALING), tmp_path / name / "model.onnx"
+        weights = onnx.numpy_helper.from_array(np.full(2000, weight, np.float32), "w")
+        proto.functions[1].node[0].attribute[0].t.CopyFrom(weights)
+        path.parent.mkdir()
+        onnx.save(proto, path, save_as_external_data=external, location="w", convert_attribute=True)
+        return path
+
+    a = saved("a", 2)
+    assert irtest.compile(a)(np.ones(2000, np.float32), 1)[0][0] == 2
+    assert irtest.diff(a, saved("same", 2)).evidence == "structural"
+    assert irtest.diff(a, saved("other", 3)).verdict == "different"
+
+
+def test_a_kernel_inside_a_subgraph_gets_its_weights_as_constants():
+    packed = ", ".join(map(str, range(100, 132)))
+    proto = model(f"""(float[3,32] x, int64 n) => (y) <float[2] s = {{0.5, 2}}> {{
+        w = Constant<value = uint8[2,1,16] {{{packed}}}>()
+        none = SequenceEmpty()
+        all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[3,2]) p)
+                => (bool d, seq(float[3,2]) q) {{
+            d = Identity(c)
+            z = com.microsoft.MatMulNBits<K=32, N=2, block_size=32, accuracy_level=4>(x, w, s)
+            q = SequenceInsert(p, z)
+        }}>
+        y = ConcatFromSequence<axis=0>(all)
+    }}""")
+    x = np.random.default_rng(0).normal(size=(3, 32)).astype(np.float32)
+    assert_like_onnxruntime(proto, [x, np.array(1)], opaque=True)

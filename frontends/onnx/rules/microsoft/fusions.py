@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from irtest.frontends.onnx.node import OnnxNode, contrib
 from irtest.frontends.onnx.rules import quantization
 from irtest.frontends.onnx.rules.activations import FORMULAS
 from irtest.frontends.onnx.rules.convolution import conv
-from irtest.frontends.onnx.rules.linalg import gemm, transposed
+from irtest.frontends.onnx.rules.linalg import gemm
 from irtest.frontends.onnx.rules.normalization import rms_normalised, scaled_and_shifted
 from irtest.ir import Atom
 
@@ -26,9 +27,21 @@ contrib("QuantizeLinear")(quantization.quantize)
 contrib("DequantizeLinear")(quantization.dequantize)
 
 
+def _per_column(n: OnnxNode, vector: Atom | None, x: Atom, what: str) -> Any:
+    """An optional vector with one number for each column of x. Kernels broadcast nothing else."""
+    if vector is None or n.b.operand(x).shape is None:
+        return vector
+    return n.shaped(vector, [sizes.size_of(n, x, -1)], what)
+
+
 @contrib("Gelu", "BiasGelu", "FastGelu")
 def gelu(n: OnnxNode, x: Atom, bias: Atom | None = None) -> Atom:
-    return n.op.gelu(n.plus(x, bias), tanh=n.op_type == "FastGelu")
+    return n.op.gelu(n.plus(x, _per_column(n, bias, x, "bias")), tanh="Fast" in n.op_type)
+
+
+@contrib("GemmFastGelu")
+def product_and_gelu(n: OnnxNode, x: Atom, weights: Atom, bias: Atom | None = None) -> Atom:
+    return gelu(n, n.op.matmul(x, weights), bias)
 
 
 @contrib("QuickGelu")
@@ -36,8 +49,10 @@ def quick_gelu(n: OnnxNode, x: Atom) -> Atom:
     return FORMULAS["Swish"][0](n.op, x, n.attr("alpha", _QUICK_GELU_ALPHA))
 
 
-def _arranged(n: OnnxNode, x: Atom, side: str) -> Atom:
+def _arranged(n: OnnxNode, x: Atom, side: str, other: Atom) -> Atom:
     rolled, swapped = n.attr(f"transBatch{side}", 0), n.attr(f"trans{side}", 0)
+    if rolled:
+        n.expect(n.rank(x) == n.rank(other) > 2, "transBatch needs equal ranks of at least 3")
     if not (rolled or swapped) or n.rank(x) < 2:
         return x
     perm = list(range(n.rank(x)))
@@ -45,12 +60,16 @@ def _arranged(n: OnnxNode, x: Atom, side: str) -> Atom:
         perm = [*perm[1:-1], 0, perm[-1]]
     if swapped:
         perm[-2:] = perm[-1], perm[-2]
+    if side == "A" and n.rank(other) == 1:
+        # Against a vector, the kernel swaps the sizes and leaves the elements where they are.
+        return sizes.reshape(n, x, [sizes.size_of(n, x, axis) for axis in perm])
     return n.op.transpose(x, perm=perm)
 
 
 @contrib("FusedMatMul", "TransposeMatMul")
 def fused_matmul(n: OnnxNode, x: Atom, y: Atom) -> Atom:
-    return n.scaled(n.op.matmul(_arranged(n, x, "A"), _arranged(n, y, "B")), n.attr("alpha", 1.0))
+    product = n.op.matmul(_arranged(n, x, "A", y), _arranged(n, y, "B", x))
+    return n.scaled(product, n.attr("alpha", 1.0))
 
 
 def _activated(n: OnnxNode, x: Atom, parameters: Any) -> Atom:
@@ -73,15 +92,32 @@ def fused_gemm(n: OnnxNode, x: Atom, y: Atom, addend: Atom | None = None) -> Ato
 
 @contrib("FusedConv")
 def fused_conv(n: OnnxNode, x: Atom, weight: Atom, bias: Any = None, addend: Any = None) -> Atom:
-    return _activated(n, n.plus(conv(n, x, weight, bias), addend), n.attr("activation_params", ()))
+    result = conv(n, x, weight, bias)
+    addend = addend and n.shaped(addend, sizes.sizes_of(n, result), "Z")
+    return _activated(n, n.plus(result, addend), n.attr("activation_params", ()))
+
+
+def _with_skip(n: OnnxNode, x: Atom, skip: Atom, bias: Atom | None) -> Atom:
+    """The input never broadcasts, and `skip` only over the batch."""
+    n.expect(
+        2 <= n.rank(skip) <= n.rank(x) <= 3,
+        f"the input must have rank 2 or 3, and skip no more, but they are {x.type} and {skip.type}",
+    )
+    skip = n.shaped(skip, [*sizes.sizes_of(n, skip, 0, -2), *sizes.sizes_of(n, x, -2)], "skip")
+    rows, given = n.shape(x)[0], n.shape(skip)[0]
+    if n.rank(skip) == 3 and isinstance(rows, int) and isinstance(given, int) and 1 < given != rows:
+        # The kernel checks no batch size, and goes round the rows that there are.
+        skip = n.op.gather(skip, np.arange(rows) % given)
+    return sizes.onto(n, "add", n.plus(x, _per_column(n, bias, x, "bias")), skip)
 
 
 @contrib("SkipLayerNormalization")
 def skip_layer_norm(
     n: OnnxNode, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
 ) -> list[Atom | None]:
-    total = n.op.add(n.plus(x, bias), skip)
+    total = _with_skip(n, x, skip, bias)
     normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", CONTRIB_EPSILON))
+    scale, shift = _per_column(n, scale, x, "gamma"), _per_column(n, shift, x, "beta")
     return [scaled_and_shifted(n, normal, scale, shift), None, None, total]
 
 
@@ -89,9 +125,39 @@ def skip_layer_norm(
 def skip_rms_norm(
     n: OnnxNode, x: Atom, skip: Atom, scale: Atom, bias: Any = None
 ) -> list[Atom | None]:
-    total = n.op.add(n.plus(x, bias), skip)
+    total, scale = _with_skip(n, x, skip, bias), _per_column(n, scale, x, "gamma")
     normal = rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON))
     return [normal, None, None, total]
+
+
+def _is_one_number(n: OnnxNode, x: Atom) -> bool:
+    return n.shape(x) in ((), (1,))
+
+
+def _fits_columns(n: OnnxNode, scale: Atom, y: Atom) -> bool:
+    """Whether the kernel's product takes this scale: one for all of y, or for each column."""
+    shape, found = n.shape(y), n.shape(scale)
+    if _is_one_number(n, scale) or len(shape) < 2:
+        return _is_one_number(n, scale)
+    return found == (*shape[:-2], 1, shape[-1]) or (len(shape) == 2 and found == shape[1:])
+
+
+def _scaled_product(
+    n: OnnxNode, x: Atom, y: Atom, x_scale: Atom, y_scale: Atom, zeros: Any, bias: Any
+) -> Atom:
+    """A scale that the kernel's product does not take is applied last, and so to the bias too."""
+    n.expect(not zeros[0] or _is_one_number(n, zeros[0]), "a_zero_point must be one number")
+    n.require(not zeros[1] or _fits_columns(n, zeros[1], y), "b_zero_point has an unusual shape")
+    total = n.cast(quantization.integer_matmul(n, x, y, *zeros), n.dtype(y_scale))
+    taken = _is_one_number(n, x_scale), _fits_columns(n, y_scale, y)
+    early = [scale for scale, fits in zip((x_scale, y_scale), taken, strict=True) if fits]
+    late = [scale for scale, fits in zip((x_scale, y_scale), taken, strict=True) if not fits]
+    are_fixed = all(n.b.operand(scale).type.is_static for scale in late)
+    n.require(are_fixed or not bias, "it has a bias, and a scale whose shape is not fixed")
+    if early:
+        total = sizes.onto(n, "multiply", total, reduce(n.op.multiply, early))
+    total = n.plus(total, _per_column(n, bias, total, "bias"))
+    return reduce(partial(sizes.onto, n, "multiply"), late, total)
 
 
 @contrib("MatMulIntegerToFloat")
@@ -105,9 +171,13 @@ def integer_matmul_to_float(
     y_zero: Atom | None = None,
     bias: Atom | None = None,
 ) -> Atom:
-    n.require(n.b.operand(x_scale).size == 1, "its first operand has a scale per row")
-    total = n.cast(quantization.integer_matmul(n, x, y, x_zero, y_zero), n.dtype(y_scale))
-    return n.plus(n.op.multiply(total, n.op.multiply(x_scale, y_scale)), bias)
+    # The fusion may have swapped the scales, and the kernel tells by their shapes.
+    if not _is_one_number(n, x_scale):
+        swapped = n.rank(x_scale) == 1 or n.shape(x_scale)[-1] != 1
+    else:
+        swapped = n.rank(y_scale) > 1 and n.shape(y_scale)[-2] != 1
+    x_scale, y_scale = (y_scale, x_scale) if swapped else (x_scale, y_scale)
+    return _scaled_product(n, x, y, x_scale, y_scale, (x_zero, y_zero), bias)
 
 
 @contrib("DynamicQuantizeMatMul")
@@ -115,48 +185,4 @@ def dynamic_quantize_matmul(
     n: OnnxNode, x: Atom, y: Atom, y_scale: Atom, y_zero: Any = None, bias: Any = None
 ) -> Atom:
     quantised, scale, zero = quantization.dynamic_quantize(n, x)
-    return integer_matmul_to_float(n, quantised, y, scale, y_scale, zero, y_zero, bias)
-
-
-def _unpacked(n: OnnxNode, packed: Atom, bits: int, rows: int, columns: int) -> Atom:
-    """A matrix whose rows are packed into bytes, lowest bits first."""
-    n.require(n.dtype(packed) == "uint8", f"it packs into {n.dtype(packed)}")
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    shifted = n.op.right_shift(n.op.reshape(packed, [rows, -1, 1]), shifts)
-    fields = n.op.reshape(n.op.bitwise_and(shifted, 2**bits - 1), [rows, -1])
-    return sizes.cut(n, fields, 1, 0, columns)
-
-
-@contrib("MatMulNBits")
-def block_quantized_matmul(
-    n: OnnxNode,
-    x: Atom,
-    packed: Atom,
-    scales: Atom,
-    zeros: Atom | None = None,
-    groups: Atom | None = None,
-    bias: Atom | None = None,
-) -> Atom:
-    n.require(groups is None, "it has group indices")
-    n.choice("weight_prepacked", (0,), 0)
-    # The other levels let the runtime round or quantise x as well.
-    n.choice("accuracy_level", (0, 1), 0)
-    bits, block = n.choice("bits", (2, 4, 8), 4), n.attr("block_size", 0)
-    depth, width = n.attr("K", 0), n.attr("N", 0)
-    n.require(min(block, depth, width) > 0, "K, N or block_size is missing")
-    blocks = -(-depth // block)
-    filled = n.b.operand(packed).size == width * blocks * block * bits // 8
-    n.require(filled, "its weights do not fill N by K")
-
-    def in_blocks(values: Atom) -> Atom:
-        return n.op.reshape(n.cast(values, "float32"), [width, blocks, -1])
-
-    if zeros is not None and n.dtype(zeros) == "uint8":
-        zeros = _unpacked(n, zeros, bits, width, blocks)
-    else:
-        n.require(zeros is None or bits < 8, "it has 8 bits and zero points that are floats")
-    steps = in_blocks(_unpacked(n, packed, bits, width, blocks * block))
-    centred = n.op.subtract(steps, in_blocks(zeros) if zeros else 2 ** (bits - 1))
-    rows = n.op.reshape(n.op.multiply(centred, in_blocks(scales)), [width, -1])
-    weights = transposed(n, sizes.cut(n, rows, 1, 0, depth))
-    return n.plus(n.op.matmul(x, n.cast(weights, n.dtype(x))), bias)
+    return _scaled_product(n, quantised, y, scale, y_scale, (zero, y_zero), bias)

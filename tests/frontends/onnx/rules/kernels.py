@@ -16,6 +16,7 @@ def floats(rng, *shape, dtype="float32"):
 
 def one_node(op, inputs, outputs=1, constants=(), symbolic=False, domain="com.microsoft", **attrs):
     """A model of the arrays `inputs`, and its feeds. `symbolic` names all axes but the last."""
+    inputs = [x if x is None else np.asarray(x) for x in inputs]
     names = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)]
     declared, weights, feeds = [], [], []
     for at, (name, x) in enumerate(zip(names, inputs, strict=True)):

@@ -99,7 +99,7 @@ def test_a_negative_id_or_length_fails_as_in_onnxruntime(node, name):
     inputs[[item.name for item in proto.graph.input].index(name)].flat[0] = -1
     with pytest.raises(Exception, match="INVALID_ARGUMENT"):
         in_onnxruntime(proto, inputs)
-    with pytest.raises(irtest.Error, match="out of"):
+    with pytest.raises(irtest.Error, match="is negative"):
         irtest.compile(module)(*inputs)
 
 
