@@ -31,7 +31,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     is_torch = frontend_of_source(request.model, request.example_inputs) == "torch"
     generated = None if is_torch else Generated(request.module, TorchWriter)
     if generated is None:
-        function = as_itself(request.model, request.example_inputs, request.module)
+        function = as_itself(request.model, request.example_inputs)
     else:
         function = generated.function(request.function.name)
 

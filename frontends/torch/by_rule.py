@@ -26,7 +26,7 @@ def lower_by_rule(builder: TentativeBuilder, call: AtenCall, rule: AtenRule) -> 
     shown = [x for x in values.leaves([expected, examples]) if torch.is_tensor(x)]
     require(rule.view or not any(x.is_complex() for x in shown), "it works on complex numbers")
     dtype = dtype_name(shown[0].dtype) if shown else "int64"
-    n = AtenNode(builder, call.name, dtype, examples, call.unused)
+    n = AtenNode(builder, call.name, dtype, examples, call.unused, call.trips)
     if rule.view is View.STRIDED:
         is_fixed = n.type(taken["x"]).is_static and n.type(given["x"].storage.contents).is_static
         is_placed = taken.get("storage_offset") is not None or not examples["x"].storage_offset()

@@ -87,9 +87,10 @@ def _while_loop(lowerer: Lowerer, test: Any, step: Any, carried: Any, others: An
     def goes_on(state: Sequence[Atom]) -> Atom:
         return _truth(lowerer, _nested(lowerer, test, [*rebuilt(state), *others])[0][0])
 
-    def trip(_: Atom, *state: Atom) -> tuple[Atom, ...]:
-        after = _nested(lowerer, step, [*rebuilt(state), *others])[0]
-        return goes_on(after), *after
+    def trip(at: Atom, *state: Atom) -> tuple[Atom, ...]:
+        with lowerer.in_loop(at):
+            after = _nested(lowerer, step, [*rebuilt(state), *others])[0]
+            return goes_on(after), *after
 
     initial = [as_atom(lowerer, item) for item in carried]
     final = lowerer.builder.loop(END, goes_on(initial), initial, trip)
@@ -106,7 +107,8 @@ def _scan(lowerer: Lowerer, step: Any, carried: Any, rows: Any, others: Any) -> 
     def trip(at: Atom, *state: Atom) -> tuple[Any, ...]:
         atoms = [*state, *(n.op.gather(row.read(), at) for row in rows)]
         operands = [_like(lowerer, *pair) for pair in zip(atoms, before, strict=True)]
-        results, after[:] = _nested(lowerer, step, [*operands, *others])
+        with lowerer.in_loop(at):
+            results, after[:] = _nested(lowerer, step, [*operands, *others])
         return True, *results
 
     count, initial = n.cast(n.size(rows[0].read(), 0)), values.current(carried)

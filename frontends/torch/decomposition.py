@@ -77,6 +77,7 @@ class _Symbols:
             return dim
         key = object() if dim is None else dim
         if key not in self._made:
+            example = max(example, 2) if values.ASSUMED.get() else example
             require(example >= 2, "PyTorch would take this size for fixed")
             source = ConstantSource(f"size{len(self._made)}")
             symbol = self.env.create_symbol(example, source, DimDynamic.DYNAMIC)

@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
 
 def lower_call(lowerer: Lowerer, call: AtenCall) -> Any:
+    if call.op is torch.ops.aten.set_.source_Tensor:
+        # This is how we trace `x.data = y`.
+        target, source = call.arguments["self"], call.arguments["source"]
+        target.become(source)
+        target.storage.writer = "".join(lowerer.builder.sources[:1])
+        return target
     functional, written = schemas.functional_form(call.op), schemas.written(call.op)
     targets = [call.arguments[name] for name in written]
     if functional is None or not all(isinstance(target, Tensor) for target in targets):
@@ -61,7 +67,9 @@ def _lower(lowerer: Lowerer, call: AtenCall) -> Any:
     values.current(dict(call.arguments))
     with lowerer.fake_mode:
         call = call.with_example()
-    if rule is not None:
+    if lowerer.is_distrusted:
+        reason = "its lowering disagrees with PyTorch"
+    elif rule is not None:
         try:
             with builder.attempt():
                 return lower_by_rule(builder, call, rule)
@@ -73,7 +81,8 @@ def _lower(lowerer: Lowerer, call: AtenCall) -> Any:
         raise Error(f"{call.op} depends on how a tensor lies in memory, and {reason}")
     if torch.Tag.inplace_view in call.op.tags:
         raise Error(f"{call.op} changes which memory a tensor uses, which cannot be followed")
-    if not lowerer.is_decomposing and (inner := decomposition.decompose(call.op, call.arguments)):
+    decomposes = not lowerer.is_decomposing and not lowerer.is_distrusted
+    if decomposes and (inner := decomposition.decompose(call.op, call.arguments)):
         return lowerer.run_decomposed(*inner)
     what = f"{call.op} ({reason})" if reason else str(call.op)
     lowerer.unsupported.setdefault(what, []).extend(builder.sources[:1])

@@ -20,7 +20,7 @@ def lower_as_opaque(builder: Builder, call: AtenCall, seed: int | None) -> Any:
     tensors = values.tensors_in(dict(call.arguments))
     if call.name.startswith(_READ_STRIDES) and not all(map(_is_plain, tensors)):
         raise Error(f"{call.op} depends on how a view lies in memory; make it contiguous first")
-    payload, operands = opaque.describe(builder, call.op, call.arguments, seed)
+    payload, operands = opaque.describe(builder, call.op, call.arguments, seed, call.trips)
     changed = values.tensors_in([call.arguments[name] for name in schemas.written(call.op)])
     outputs = [leaf for leaf in values.leaves(call.example) if leaf is not None]
     is_fixed = call.is_exact and all(builder.operand(atom).type.is_static for atom in operands)

@@ -4,45 +4,62 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx import GraphModule
+from torch._subclasses.fake_tensor import FakeTensorMode, is_fake
+from torch.fx import GraphModule, Node
 
-from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.torch import control, decomposition, python_ops, schemas, values
 from irtest.frontends.torch.call import AtenCall
 from irtest.frontends.torch.dispatch import lower_call
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.memory import Tensor
-from irtest.frontends.torch.node import AtenNode
 from irtest.frontends.torch.sources import source_name
 from irtest.frontends.torch.tensors import to_array
-from irtest.ir import Atom, Constant, Error, Var
+from irtest.frontends.torch.unit_sizes import SharingBuilder, UnitSizes
+from irtest.ir import Atom, Constant, Error, TupleExpr, Var
 
 
 class Lowerer:
     """Lowers the graphs of one program into one function."""
 
-    def __init__(self, shares_weights: bool = False) -> None:
-        self.builder = TentativeBuilder()
+    def __init__(self, shares_weights: bool = False, distrusted: Collection[Node] = ()) -> None:
+        self.builder = SharingBuilder()
+        self.unit_sizes = UnitSizes(self.builder)
         self.fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
         self.unsupported: dict[str, list[str]] = {}
         """For each op left opaque, with the reason, where it is used."""
         self.seeds = itertools.count(1)
         self.is_decomposing = False
-        self._shares_weights = shares_weights
+        self.is_distrusted = False
+        """Whether the current node is to be left to PyTorch."""
+        self.made: dict[Var, tuple[Node, int]] = {}
+        """Which of the function's own values is which result of which node."""
+        self.random: set[Node] = set()
+        self._shares_weights, self._distrusted = shares_weights, distrusted
+        self._trips: tuple[Atom, ...] = ()
 
-    def constant(self, tensor: torch.Tensor, name: str = "") -> Tensor:
+    @contextmanager
+    def in_loop(self, trip: Atom) -> Iterator[None]:
+        outer, self._trips = self._trips, (*self._trips, trip)
+        try:
+            yield
+        finally:
+            self._trips = outer
+
+    def constant(self, tensor: torch.Tensor, name: str = "") -> Constant:
         array = to_array(tensor)
         # Copy the weight, since the user may change the model and then compare it with this module.
-        data = array if self._shares_weights else array.copy()
+        return Constant(array if self._shares_weights else array.copy(), name)
+
+    def tensor(self, value: Atom, like: torch.Tensor) -> Tensor:
+        """A tensor that comes from outside the graph, and lies in memory as `like` does."""
         with self.fake_mode:
-            result = Tensor.fresh(Constant(data, name), values.stand_in(tensor))
-        if tensor.untyped_storage().nbytes() != data.nbytes:
+            result = Tensor.fresh(value, values.stand_in(like))
+        if not is_fake(like) and like.untyped_storage().nbytes() != like.nbytes:
             result.storage.strides = None
         return result
 
@@ -56,7 +73,8 @@ class Lowerer:
                 return args[0]
             if node.op == "get_attr":
                 found = operator.attrgetter(node.target)(module)
-                env[node] = self.constant(found) if torch.is_tensor(found) else found
+                is_tensor = torch.is_tensor(found)
+                env[node] = self.tensor(self.constant(found), found) if is_tensor else found
             elif node.op != "placeholder":
                 lower = self._call if self.is_decomposing else self._named_call
                 env[node] = lower(node, args, kwargs)
@@ -71,22 +89,33 @@ class Lowerer:
 
     def checked(self, results: Sequence[Atom]) -> list[Atom]:
         """`results`, made to fail where an assertion does not hold."""
-        n, assertions = AtenNode(self.builder, "", "bool"), self.builder.checks
-        if not assertions:
+        if not (checks := self.builder.checks):
             return list(results)
+        # A tuple ties the checks to each result: they are not dead code, yet proofs see through it.
         with self.builder.source("an assertion in the model"):
-            fails = n.op.logical_not(reduce(n.op.logical_and, assertions))
-            return [n.unless(fails, result) for result in results]
+            return [self.builder.item(TupleExpr((result, *checks)), 0) for result in results]
 
     def _named_call(self, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         """For the user's own nodes, whose names go to their values and their errors."""
-        source, position = source_name(node), self.builder.position
+        source, (position, streams) = source_name(node), self.builder.mark()
+        self.is_distrusted = node in self._distrusted
         with self.builder.located(source, f"cannot lower {source}"):
-            result = self._call(node, args, kwargs)
-        var = result.latest if isinstance(result, Tensor) else None
-        if isinstance(var, Var) and var in self.builder.made_since(position):
+            result = self.unit_sizes.watch(
+                node, args, kwargs, lambda: self._call(node, args, kwargs)
+            )
+        new = self.builder.made_since(position)
+        if isinstance(result, Tensor) and isinstance(var := result.latest, Var) and var in new:
             self.builder.christen(var, node.name, var.sources)
+        for at, tensor in enumerate(() if self.builder.is_nested else values.leaves(result)):
+            if isinstance(var := getattr(tensor, "latest", None), Var) and var in new:
+                self.made.setdefault(var, (node, at))
+        is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if self.builder.mark()[1] != streams or (is_seeded and self._is_opaque(source)):
+            self.random.add(node)
         return result
+
+    def _is_opaque(self, source: str) -> bool:
+        return any(source in places for places in self.unsupported.values())
 
     def _call(self, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         target = node.target
@@ -96,7 +125,7 @@ class Lowerer:
             return 0
         if isinstance(target, torch._ops.OpOverload):
             arguments = values.each(lambda x: x, schemas.bind(target, args, kwargs))
-            call = AtenCall(target, arguments, node.meta.get("val"), _unused(node))
+            call = AtenCall(target, arguments, node.meta.get("val"), _unused(node), self._trips)
             return lower_call(self, call)
         if isinstance(target, torch._ops.HigherOrderOperator):
             return control.lower(self, target, args, kwargs)

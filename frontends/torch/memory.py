@@ -33,6 +33,9 @@ class Storage:
     lost: bool = False
     """Whether another of `overlaps` has been written."""
     read_only: bool = False
+    reads: int = 0
+    writer: str = ""
+    """The source of the last write."""
 
     def overlap(self, other: Storage) -> None:
         joining = self.overlaps | {self, other}
@@ -69,6 +72,7 @@ class Tensor:
                 "this tensor was changed in place through a view that cannot be followed; "
                 "clone the view before changing it"
             )
+        self.storage.reads += 1
         if self.version != self.storage.version:
             self.latest, self.version = self._through(self.storage.contents), self.storage.version
         return self.latest
@@ -79,7 +83,7 @@ class Tensor:
         if storage.read_only:
             raise Error("a branch or loop changes its input in place; clone the input first")
         storage.contents = self._merged(builder, value) if self.steps else value
-        storage.version += 1
+        storage.version, storage.writer = storage.version + 1, "".join(builder.sources[:1])
         self.latest, self.version = value, storage.version
         for other in storage.overlaps - {storage}:
             other.lost = True
@@ -102,3 +106,21 @@ class Tensor:
 def share_memory(first: Any, second: Any) -> bool:
     """Whether two PyTorch tensors, real or fake, have the same storage."""
     return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)
+
+
+def place_of(tensor: Any) -> tuple[Any, ...]:
+    """Which memory a PyTorch tensor reads, and how. The first item stands for the storage."""
+    storage = tensor.untyped_storage()._cdata
+    return storage, tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def may_overlap(first: Any, second: Any) -> bool:
+    """Whether the stretches of memory that two real tensors span have a byte in common."""
+    (start, stop), (other_start, other_stop) = _span(first), _span(second)
+    return share_memory(first, second) and max(start, other_start) < min(stop, other_stop)
+
+
+def _span(tensor: Any) -> tuple[int, int]:
+    start, width = tensor.storage_offset(), tensor.element_size()
+    reach = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return start * width, (start + (reach + 1 if tensor.numel() else 0)) * width

@@ -86,6 +86,8 @@ class AtenNode:
     examples: Mapping[str, Any] = field(factory=dict)
     """The arguments as fake tensors and plain numbers."""
     unused: Collection[int] = ()
+    trips: Sequence[Atom] = ()
+    """The trip of each loop around the call."""
     updates: dict[str, Atom] = field(factory=dict)
     """New values for arguments that the op changes although its name does not say so."""
 

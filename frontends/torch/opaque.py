@@ -25,15 +25,16 @@ from irtest.frontends.torch.tensors import to_array, to_tensor
 
 _ENUMS = (torch.dtype, torch.layout, torch.memory_format)
 _CONSTANTS = {str(value): value for value in vars(torch).values() if isinstance(value, _ENUMS)}
+_TRIP_MIXER = 0x9E3779B1
 
 # The ops of models that this process has loaded from PyTorch itself.
 _MET: set[Any] = set()
 
 
 def describe(
-    builder: Builder, op: Any, arguments: Mapping[str, Any], seed: int | None
+    builder: Builder, op: Any, arguments: Mapping[str, Any], seed: int | None, trips: Sequence[Atom]
 ) -> tuple[bytes, list[Atom]]:
-    """The payload and the operands of a call."""
+    """The payload and the operands of a call. A random one draws anew on each of `trips`."""
     operands: list[Atom] = []
 
     def encode(value: Any) -> Any:
@@ -55,6 +56,9 @@ def describe(
 
     _MET.add(op)
     call = {"op": str(op), "arguments": values.each(encode, dict(arguments)), "seed": seed}
+    if seed is not None and trips:
+        call["trips"] = len(trips)
+        operands += trips
     return json.dumps(call).encode(), operands
 
 
@@ -71,6 +75,8 @@ def run_on_tensors(payload: bytes, operands: Sequence[torch.Tensor]) -> list[Any
         call = json.loads(payload)
         op, seed = _find(call["op"]), call["seed"]
         arguments = {name: _decode(item, operands) for name, item in call["arguments"].items()}
+        for trip in operands[len(operands) - call.get("trips", 0) :]:
+            seed = (seed * _TRIP_MIXER + int(trip) + 1) % 2**32
         if list(arguments) != [item.name for item in op._schema.arguments]:
             raise CannotRun(f"{op} takes other arguments in PyTorch {torch.__version__}")
     except (ValueError, LookupError, TypeError, AttributeError) as error:

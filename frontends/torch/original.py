@@ -16,19 +16,25 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.decomposition import quietly
-from irtest.frontends.torch.program import CHANGES_NOTE, user_inputs
+from irtest.frontends.torch.eager.calls import seeded
+from irtest.frontends.torch.eager.snapshot import Snapshot
+from irtest.frontends.torch.eager.undo import Backup
+from irtest.frontends.torch.program import user_inputs, writes_in_place
 from irtest.frontends.torch.tracing import capture, twin
 from irtest.frontends.torch.values import concrete
-from irtest.ir import Module
 
 
-def as_itself(model: Any, example_inputs: Any, lowered: Module) -> Callable[..., tuple[Any, ...]]:
-    """Each call starts from the model's present state, and leaves that alone."""
+def as_itself(
+    model: Any, example_inputs: Any, writes: bool | None = None
+) -> Callable[..., tuple[Any, ...]]:
+    """Each call starts from the model's present state, and leaves that alone.
+
+    `writes` is whether the model writes to tensors in place, if the caller knows.
+    """
     model = Path(model) if isinstance(model, str | os.PathLike) else model
     program, _ = capture(model, example_inputs)
-    writes = any(note.startswith(CHANGES_NOTE) for note in lowered.notes)
-    # The state that a function writes to can only be reached through its program.
-    if isinstance(model, Path | ExportedProgram) or (writes and not isinstance(model, nn.Module)):
+    writes = writes_in_place(program) if writes is None else writes
+    if isinstance(model, Path | ExportedProgram):
         with quietly():
             model = program.module()
     copied = copy.deepcopy if writes else twin
@@ -39,11 +45,19 @@ def as_itself(model: Any, example_inputs: Any, lowered: Module) -> Callable[...,
         given = map(_as_recorded, tensors, recorded)
         flat = [s.arg.value if isinstance(s.arg, ConstantArgument) else next(given) for s in specs]
         args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
-        with torch.random.fork_rng([]), quietly():
-            torch.default_generator.manual_seed(0)
-            result = (copied(model) if isinstance(model, nn.Module) else model)(*args, **kwargs)
-        leaves = (leaf for leaf in pytree.tree_leaves(result) if leaf is not None)
-        return tuple(leaf if torch.is_tensor(leaf) else np.array(leaf) for leaf in leaves)
+        function = copied(model) if isinstance(model, nn.Module) else model
+        # No copy has its own closures and globals.
+        before = Snapshot(function)
+        backup = Backup(before.values().values() if writes and function is model else ())
+        try:
+            with seeded(0):
+                leaves = [x for x in pytree.tree_leaves(function(*args, **kwargs)) if x is not None]
+            return tuple(
+                (x.clone() if writes else x) if torch.is_tensor(x) else np.array(x) for x in leaves
+            )
+        finally:
+            before.restore()
+            backup.restore()
 
     return call
 

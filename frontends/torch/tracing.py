@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import itertools
 import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch.export import Dim, ExportedProgram
+from torch.nn.parameter import is_lazy
 from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch import values
 from irtest.frontends.torch.decomposition import quietly
+from irtest.frontends.torch.eager import lifting
+from irtest.frontends.torch.eager.calls import Call, CallFailed, Example, call_once
+from irtest.frontends.torch.eager.checking import SOURCES, Source
+from irtest.frontends.torch.eager.graph_run import has_loop
+from irtest.frontends.torch.eager.snapshot import Snapshot
+from irtest.frontends.torch.eager.state import UnfitState, find_state
+from irtest.frontends.torch.eager.undo import writes_undone
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import LineRecorder
+from irtest.frontends.torch.substitutions import Substitutions
 from irtest.frontends.torch.tensors import to_tensor
-from irtest.frontends.torch.undo import writes_undone
 from irtest.ir import CannotRun, Error
 
 TRAINING_NOTE = (
@@ -45,9 +54,13 @@ def capture(
         raise Error(f"expected a torch module, a function or an ExportedProgram, found {found}")
     if isinstance(source, torch.jit.ScriptModule):
         raise Error("TorchScript cannot be traced; pass the module that it was made from")
-    if example_inputs is None:
+    if is_made_up := example_inputs is None:
         example_inputs, shapes = _recorded_inputs(source)
-    program = export(source, example_inputs, shapes)
+    if is_made_up and has_loop(source):
+        # A loop may never end on inputs that the user did not choose.
+        program = export(source, example_inputs, shapes)
+    else:
+        program = _export_with_state(getattr(source, "_orig_mod", source), example_inputs, shapes)
     # Only a module's `training` flag counts: an FX graph has it baked in, and a function has none.
     is_module = isinstance(source, torch.nn.Module) and not isinstance(source, torch.fx.GraphModule)
     trains = _trains(program) or (is_module and any(part.training for part in source.modules()))
@@ -67,26 +80,85 @@ def read_program(path: Path) -> ExportedProgram:
         raise Error(f"cannot read {path} as an exported program: {first_line(error)}") from error
 
 
-def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> ExportedProgram:
-    """`inputs` holds the positional arguments, or is a mapping of the keyword arguments."""
+def _export_with_state(model: Any, inputs: Any, shapes: Any) -> ExportedProgram:
+    """A real call shows what the model keeps, and is what its lowering will be checked against."""
+    args, kwargs = _arguments(inputs)
+    try:
+        call = _first_call(model, Example(*pytree.tree_flatten((args, kwargs))))
+    except CallFailed as error:
+        program = export(model, inputs, shapes)
+        if isinstance(model, torch.fx.GraphModule) or isinstance(
+            error.__cause__, NotImplementedError
+        ):
+            return program
+        raise Error(f"{_name(model)} does not run on example_inputs ({error})") from error
+    state = find_state(model, call)
+
+    def traced(in_secret: bool) -> ExportedProgram:
+        if in_secret or lifting.needs_lifting(model, state, call):
+            trace = partial(_trace, model, kwargs=kwargs)
+            program, labels = lifting.trace_lifted(
+                model, state, call, args, shapes, trace, in_secret
+            )
+        else:
+            program, labels = export(model, inputs, shapes), set(state.pieces)
+        lifting.name_constants(program, call.before)
+        SOURCES[program] = Source(model, call, labels, None if in_secret else partial(traced, True))
+        return program
+
+    return traced(False)
+
+
+def _first_call(model: Any, example: Example) -> Call:
+    if lazy := [label for label, x in Snapshot(model).values().items() if is_lazy(x)]:
+        raise Error(f"the weight {lazy[0]} has no values; call the model once to make them")
+    try:
+        return call_once(model, example)
+    except CallFailed:
+        # A trace reads no values, so examples need only have the right shapes.
+        with suppress(CallFailed):
+            return call_once(model, example.tamed())
+        raise
+
+
+def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if not isinstance(inputs, Mapping | tuple | list):
         inputs = (inputs,)
     args, kwargs = ((), dict(inputs)) if isinstance(inputs, Mapping) else (tuple(inputs), {})
-    args, kwargs = pytree.tree_map(_own_copy, (args, kwargs))
+    return pytree.tree_map(_own_copy, (args, kwargs))
+
+
+def _name(model: Any) -> str:
+    return getattr(model, "__name__", type(model).__name__)
+
+
+def export(model: Callable[..., Any], inputs: Any, shapes: Any = None) -> ExportedProgram:
+    """`inputs` holds the positional arguments, or is a mapping of the keyword arguments."""
+    args, kwargs = _arguments(inputs)
     model = getattr(model, "_orig_mod", model)
-    module = twin(model) if isinstance(model, torch.nn.Module) else _as_module(model)
+    module = model if isinstance(model, torch.nn.Module) else lifting.as_module(model, model)
+    return _trace(model, module, args, shapes, kwargs)
+
+
+def _trace(
+    model: Any, module: torch.nn.Module, args: Any, shapes: Any, kwargs: Any
+) -> ExportedProgram:
+    """`module` is `model`, or calls it."""
+    before = Snapshot(model)
     try:
-        with quietly(), torch.random.fork_rng([]), writes_undone(), LineRecorder():
+        with quietly(), torch.random.fork_rng([]), writes_undone(), Substitutions(), LineRecorder():
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
-    except CannotRun:
+    except (CannotRun, UnfitState):
         # Our own generated code has said why, and other inputs would not help.
         raise
     except Exception as error:
-        name = getattr(model, "__name__", type(model).__name__)
         advice = "check that it runs on example_inputs"
         if "DataDependent" in type(error).__name__:
             advice = "to branch on the values in a tensor, use torch.cond"
-        raise Error(f"torch.export cannot trace {name} ({first_line(error)}); {advice}") from error
+        cause = first_line(error)
+        raise Error(f"torch.export cannot trace {_name(model)} ({cause}); {advice}") from error
+    finally:
+        before.restore()
 
 
 def _own_copy(value: Any) -> Any:
@@ -111,29 +183,14 @@ def twin(module: torch.nn.Module) -> torch.nn.Module:
         return module
 
 
-def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
-    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-        own = inspect.Parameter("_module", inspect.Parameter.POSITIONAL_ONLY)
-        forward.__signature__ = inspect.Signature([own, *parameters])  # type: ignore[attr-defined]
-    except ValueError:
-        pass  # PyTorch's built-in functions have no signatures.
-    module: torch.nn.Module = type("Function", (torch.nn.Module,), {"forward": forward})()
-    return module
-
-
 def _recorded_inputs(model: Any) -> tuple[tuple[Any, ...], Any]:
     """Inputs like those that a graph was traced on, and which of their sizes were dynamic."""
     is_graph = isinstance(model, torch.fx.GraphModule)
     nodes = model.graph.find_nodes(op="placeholder") if is_graph else []
     recorded = [node.meta.get("val", node.meta.get("example_value")) for node in nodes]
     if not is_graph or not all(map(torch.is_tensor, recorded)):
-        name = getattr(model, "__name__", type(model).__name__)
         raise Error(
-            f"{name} has to be traced: pass example_inputs=(x, ...), "
+            f"{_name(model)} has to be traced: pass example_inputs=(x, ...), "
             "or pass the result of torch.export.export"
         )
     zeros = [torch.zeros(values.each(values.concrete, x.shape), dtype=x.dtype) for x in recorded]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -15,6 +17,18 @@ SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # A size that depends on data has no example. PyTorch treats 0 and 1 specially.
 _SOME_SIZE = 2
+
+ASSUMED: ContextVar[Mapping[Any, int] | None] = ContextVar("irtest.sizes", default=None)
+"""Values that some of PyTorch's symbols take in place of those of the examples."""
+
+
+@contextmanager
+def assuming(sizes: Mapping[Any, int]) -> Iterator[None]:
+    token = ASSUMED.set(sizes)
+    try:
+        yield
+    finally:
+        ASSUMED.reset(token)
 
 
 @frozen(eq=False)
@@ -67,10 +81,10 @@ def concrete(value: Any) -> Any:
     """A plain number in place of one of PyTorch's symbolic ones."""
     if not isinstance(value, SYMBOLIC_TYPES):
         return value
-    node = value.node
-    if node.hint is not None:
+    node, assumed = value.node, ASSUMED.get()
+    if node.hint is not None and not assumed:
         return node.hint
-    known = node.expr.xreplace(node.shape_env.backed_var_to_val)
+    known = node.expr.subs(assumed or {}).subs(node.shape_env.backed_var_to_val)
     return node.pytype(known.subs(dict.fromkeys(known.free_symbols, _SOME_SIZE)))
 
 

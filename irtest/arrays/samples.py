@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from irtest.arrays.files import Ordered, read_arrays
+from irtest.frontends import frontend_of
 from irtest.io.writing import write_whole
 from irtest.ir import Error, Function, TensorType, TypeMismatch, Var, types
 from irtest.ir.dtypes import ANY, Array, array_of, holds_floats, is_integer, to_numpy
@@ -93,7 +94,7 @@ def as_array(item: Any, name: str) -> Array:
     """An array from nested lists, a framework's tensor, or `{"dtype", "shape", "data"}`."""
     try:
         if not isinstance(item, Mapping):
-            return np.asarray(item.detach() if hasattr(item, "detach") else item)
+            return _from_torch(item) if frontend_of(item) == "torch" else np.asarray(item)
         # As objects, since NumPy would make floats of integers that need both int64 and uint64.
         array = np.array(item["data"], object if "dtype" in item else None)
         if "dtype" in item:
@@ -106,6 +107,13 @@ def as_array(item: Any, name: str) -> Array:
     except (ValueError, TypeError, OverflowError) as error:
         cause = "its rows differ in length" if "inhomogeneous" in str(error) else error
         raise Error(f"{name} is not an array: {cause}") from None
+
+
+def _from_torch(item: Any) -> Array:
+    """NumPy cannot take bfloat16 or float8 from PyTorch, nor a tensor on another device."""
+    from irtest.frontends.torch.tensors import to_array
+
+    return to_array(item) if hasattr(item, "detach") else np.asarray(item)
 
 
 def _with_numbers(array: Array, dtype: str) -> Array:

@@ -76,13 +76,26 @@ def group_norm_with_moments(n: AtenNode, x: Atom, group: int, eps: float, **affi
     return [result, mean, _inverse_deviation(n, variance, eps)]
 
 
+def _update(
+    n: AtenNode, vectors: dict[str, Any], mean: Atom, variance: Atom, count: Size, momentum: float
+) -> None:
+    """Move the running statistics towards those of `count` elements."""
+    unbiased = n.op.multiply(variance, n.op.divide(n.cast(count), n.cast(count - 1)))
+    for name, new in zip(_RUNNING, (mean, unbiased), strict=True):
+        if (old := vectors.get(name)) is not None:
+            n.updates[name] = n.op.add(n.scaled(old, 1 - momentum), n.scaled(new, momentum))
+
+
 @norm("instance_norm")
 def instance_norm(
     n: AtenNode, x: Atom, use_input_stats: bool, momentum: float, eps: float, **vectors: Any
 ) -> Atom:
     if not use_input_stats:
         return batch_norm(n, x, momentum, eps, **vectors)
-    n.require(all(vectors[name] is None for name in _RUNNING), "it updates running statistics")
+    if any(vectors[name] is not None for name in _RUNNING):
+        moments = formulas.moments(n.op, x, list(range(2, n.rank(x))))
+        mean, variance = (n.op.reduce_mean(moment, [0]) for moment in moments)
+        _update(n, vectors, mean, variance, math.prod(n.shape(x, 2)), momentum)
     return _per_channel(n, n.op.layer_norm(x, axis=2, epsilon=n.rounded(eps)), vectors)
 
 
@@ -98,11 +111,7 @@ def batch_norm(
         axes = [0, *range(2, n.rank(x))]
         mean, variance = formulas.moments(n.op, x, axes)
         saved = [mean, _inverse_deviation(n, variance, eps)]
-        count = math.prod(n.size(x, axis) for axis in axes)
-        unbiased = n.op.multiply(variance, n.op.divide(n.cast(count), n.cast(count - 1)))
-        for name, new in zip(_RUNNING, (mean, unbiased), strict=True):
-            if (old := vectors.get(name)) is not None:
-                n.updates[name] = n.op.add(n.scaled(old, 1 - momentum), n.scaled(new, momentum))
+        _update(n, vectors, mean, variance, math.prod(n.size(x, at) for at in axes), momentum)
     channels = [n.size(x, 1)]
     affine = vectors["weight"] or n.full(channels, 1), vectors["bias"] or n.full(channels, 0)
     result = n.op.batch_norm(x, *map(n.cast, (*affine, mean, variance)), epsilon=n.rounded(eps))

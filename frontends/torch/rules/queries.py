@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import torch
 
+from irtest.frontends.common import formulas
 from irtest.frontends.torch import scalars
 from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.scalars import Size
@@ -13,6 +15,7 @@ from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
 LAYOUT_QUERIES = ("sym_stride", "sym_storage_offset", "sym_is_contiguous")
+_BOILERPLATE = re.compile(r"Runtime assertion failed for expression | on node '\w+'")
 
 
 @lowers("item _local_scalar_dense is_nonzero")
@@ -39,18 +42,21 @@ def assert_type(n: AtenNode, a: Atom, dtype: Any) -> None:
     n.require(dtype in (None, n.examples["a"].dtype), f"its operand is not of {dtype}")
 
 
-@lowers("_assert_scalar _assert_async", ignores="assert_msg")
-def assert_true(n: AtenNode, x: Any) -> None:
+@lowers("_assert_scalar _assert_async")
+def assert_true(n: AtenNode, x: Any, assert_msg: str = "") -> None:
     condition = n.cast(x, "bool")
     if n.b.operand(condition).integers() != [1]:
-        n.b.checks.append(n.scalar(condition))
+        said = _BOILERPLATE.sub("", assert_msg).strip()
+        what = f'the assertion "{said}"' if said else "an assertion"
+        with n.b.source(" in ".join([what, *n.b.sources])):
+            n.b.checks.append(formulas.failing(n.op, n.op.logical_not(n.scalar(condition))))
 
 
 @lowers("sym_constrain_range")
 def assert_within(n: AtenNode, size: Size, min: int | None, max: int | None) -> None:
     bounded = size if min is None else n.most(size, min)
     bounded = bounded if max is None else n.least(bounded, max)
-    assert_true(n, scalars.apply(n.b, "equal", size, bounded))
+    assert_true(n, scalars.apply(n.b, "equal", size, bounded), f"a size must lie in [{min}, {max}]")
 
 
 rule("sym_size.int size.int", lambda n, x, dim: n.size(x, dim))

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from irtest.frontends.torch.node import AtenNode, View, lowers
-from irtest.frontends.torch.scalars import Size
+from irtest.frontends.torch.scalars import Size, Symbolic
 from irtest.ir import Atom
 
 
 def _draw(n: AtenNode, op: str, sizes: Sequence[Size], dtype: str = "") -> Atom:
-    return n.b.call(op, n.vector(sizes), 0, dtype=dtype or n.dtype)
+    """Each trip of a loop draws other numbers."""
+    key = n.vector([Symbolic(n.b, trip) for trip in n.trips]) if n.trips else 0
+    return n.b.call(op, n.vector(sizes), key, dtype=dtype or n.dtype)
 
 
 @lowers("rand randn rand_like randn_like", ignores="dtype")

@@ -36,7 +36,7 @@ def unflatten(n: AtenNode, x: Atom, dim: int, sizes: Sequence[Size]) -> Atom:
 
 @lowers("squeeze", View.SAME_ORDER)
 def squeeze(n: AtenNode, x: Atom, dim: Any = None) -> Atom:
-    """The example's sizes pick the axes, since the rest of the graph was traced for that rank."""
+    """The example's sizes pick the axes. `unit_sizes` sees to dynamic ones that may be 1."""
     named = range(n.rank(x)) if dim is None else dim if isinstance(dim, list) else [dim]
     sizes = n.examples["x"].shape
     axes = sorted(n.axis(x, axis) for axis in named if sizes and sizes[axis] == 1)

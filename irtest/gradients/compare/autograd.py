@@ -21,7 +21,6 @@ from irtest.frontends.torch import load_like
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.original import as_itself
-from irtest.frontends.torch.program import CHANGES_NOTE
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.frontends.torch.tracing import capture, twin
 from irtest.gradients.compare.weights import Weight
@@ -30,6 +29,7 @@ from irtest.ir.dtypes import Array, cast_floats, is_float
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ir.types import Shape
 from irtest.ir.walk import constants_in
+from irtest.passes.state import has_state
 
 Call = Callable[..., Sequence[Any]]
 
@@ -79,7 +79,7 @@ class TorchSource:
     ) -> None:
         self._module, self._inputs, self._outputs = module, inputs, outputs
         self._held: dict[str, torch.Tensor] = {}
-        writes = any(note.startswith(CHANGES_NOTE) for note in module.notes)
+        writes = has_state(entry(module))
         if isinstance(source, str | os.PathLike):
             source, _ = capture(Path(source), example_inputs)
         if writes and not isinstance(source, torch.nn.Module):
@@ -89,7 +89,7 @@ class TorchSource:
             source = copy.deepcopy(source)
             source.register_forward_pre_hook(lambda copied, _: self._hold(copied))
         self._source, self._example_inputs = source, example_inputs
-        self._call = as_itself(source, example_inputs, module)
+        self._call = as_itself(source, example_inputs, writes)
         if isinstance(source, torch.nn.Module | ExportedProgram):
             self._hold(source)
         elif any(x.name for x in constants_in(entry(module).bindings)):
@@ -187,8 +187,7 @@ class TorchSource:
         call = self._call
         if isinstance(self._source, torch.nn.Module):
             # Tracing writes to no tensor, but may leave its stand-ins in a module's caches.
-            unwritten = Module(self._module.functions)
-            call = as_itself(twin(self._source), self._example_inputs, unwritten)
+            call = as_itself(twin(self._source), self._example_inputs, writes=False)
         is_static = all(tensor_type(var).is_static for var in params)
         # These tensors hold no values, so code that reads one fails, and is not traced wrongly.
         trace = make_fx(

@@ -26,6 +26,7 @@ _FINGERPRINT = "irtest.fingerprint"
 _CODES = {
     "bool": "BOOL",
     "bfloat16": "BF16",
+    "complex64": "C64",
     "float8_e4m3fn": "F8_E4M3",
     "float8_e5m2": "F8_E5M2",
     **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
@@ -35,11 +36,14 @@ _CODES = {
 
 
 def _entry(type_: TensorType) -> dict[str, Any]:
-    """Other dtypes are stored as bytes, along a last axis of their own."""
-    shape = list(type_.shape or ())
     if type_.dtype in _CODES:
-        return {"dtype": _CODES[type_.dtype], "shape": shape}
-    return {"dtype": "U8", "shape": [*shape, to_numpy(type_.dtype).itemsize]}
+        return {"dtype": _CODES[type_.dtype], "shape": list(type_.shape or ())}
+    return _as_bytes(type_)
+
+
+def _as_bytes(type_: TensorType) -> dict[str, Any]:
+    """Any dtype can be stored as bytes, along a last axis of their own."""
+    return {"dtype": "U8", "shape": [*(type_.shape or ()), to_numpy(type_.dtype).itemsize]}
 
 
 def fingerprint(constants: Mapping[str, Constant]) -> str:
@@ -88,7 +92,7 @@ class WeightsFile:
     def __call__(self, name: str, type_: TensorType) -> Array:
         match self._header.get(name):
             case {"dtype": dtype, "shape": shape, "data_offsets": [int(start), int(end)]}:
-                if {"dtype": dtype, "shape": shape} != _entry(type_):
+                if {"dtype": dtype, "shape": shape} not in (_entry(type_), _as_bytes(type_)):
                     raise Error(f"{self._path} has {name!r} as {dtype} {shape}, not as {type_}")
                 if not 0 <= start <= end <= len(self._data):
                     raise Error(f"{self._path} is cut short: it ends before {name!r} does")

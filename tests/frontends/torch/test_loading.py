@@ -11,6 +11,7 @@ from torch.export import Dim
 
 import irtest
 from irtest.ir import RunError
+from irtest.passes import state
 from tests.frontends.torch.support import arrays, assert_runs_like, check, export, floats
 
 X = floats(2, 4)
@@ -108,7 +109,7 @@ def test_training_mode_gets_a_note_and_is_lowered_as_it_is():
     model = network().train()
     module = irtest.load(model, (X,))
     assert "training mode" in module.notes[0] and ".eval()" in module.notes[0]
-    assert "norm.running_mean" in module.notes[1]
+    assert "norm.running_mean" in state.writes(module.main)
     assert "training mode" in irtest.load(torch.export.export(model, (X,))).notes[0]
     assert_runs_like(module, model, floats(2, 4, seed=1))
 
@@ -127,12 +128,12 @@ class Stateful(nn.Module):
 
 def test_the_model_its_inputs_and_the_generator_are_left_alone():
     model, x = Stateful(), X.clone()
-    state, generator = copy.deepcopy(model.state_dict()), torch.get_rng_state()
+    weights, generator = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     irtest.load(model, (x,))
     closure = irtest.load(lambda x: (model.inner(x), model.total.add_(1) * 2), (x,))
     assert irtest.compile(closure)(X.numpy())[1] == 2
     assert (model.calls, model.seen, model.total.item(), model.training) == (0, [], 0, True)
-    torch.testing.assert_close((model.state_dict(), x), (state, X), rtol=0, atol=0)
+    torch.testing.assert_close((model.state_dict(), x), (weights, X), rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), generator)
 
 

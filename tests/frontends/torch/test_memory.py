@@ -217,7 +217,7 @@ def test_a_copy_in_place_of_a_view_is_a_difference():
     "model",
     [
         lambda x: x.t().as_strided_scatter(x[0, :2], (2,), (1,)),
-        lambda x: x.clone().set_(x),
+        lambda x: x.clone().set_(),
         lambda x: x.clone().resize_(9, 9),
     ],
 )

@@ -581,7 +581,7 @@ def test_numbers_can_come_from_data():
 
     module = check(model, X, torch.tensor(3))
     assert irtest.compile(module)(*arrays([X, torch.tensor(1)]))[1].shape == (1,)
-    with pytest.raises(irtest.ir.RunError, match="assertion"):
+    with pytest.raises(irtest.ir.RunError, match='assertion "u0 <= 4"'):
         irtest.compile(module)(*arrays([X, torch.tensor(5)]))
 
 
