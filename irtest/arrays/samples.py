@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from irtest.arrays.files import Ordered, read_arrays
+from irtest.frontends import frontend_of
 from irtest.io.writing import write_whole
 from irtest.ir import Error, Function, TensorType, TypeMismatch, Var, types
 from irtest.ir.dtypes import ANY, Array, array_of, holds_floats, is_integer, to_numpy
@@ -28,7 +29,12 @@ _PATH = (str, os.PathLike)
 _DESCRIPTION = {"data", "shape", "dtype"}
 
 
-def read_samples(source: Any, function: Function, notes: list[str] | None = None) -> list[Arrays]:
+def read_samples(
+    source: Any,
+    function: Function,
+    notes: list[str] | None = None,
+    defaults: Mapping[str, Array] | None = None,
+) -> list[Arrays]:
     """Each sample as arrays that fit the function's parameters, by name and in their order."""
     is_path = isinstance(source, _PATH)
     if is_path:
@@ -36,15 +42,24 @@ def read_samples(source: Any, function: Function, notes: list[str] | None = None
     elif isinstance(source, list) and all(isinstance(x, (Mapping, tuple, _PATH)) for x in source):
         found = []
         for item in source:
-            found += read_samples(item, function, notes) if isinstance(item, _PATH) else [item]
+            is_file = isinstance(item, _PATH)
+            found += read_samples(item, function, notes, defaults) if is_file else [item]
     else:
         found = [source]
     try:
         if not found:
             raise Error("there are no samples")
+        found = [_with_defaults(x, function, defaults) for x in found] if defaults else found
         return [_fitted(x, function.params, [] if notes is None else notes) for x in found]
     except Error as error:
         raise Error(f"{source if is_path else 'inputs'}: {error}") from None
+
+
+def _with_defaults(sample: Any, function: Function, defaults: Mapping[str, Array]) -> Any:
+    if not isinstance(sample, Mapping) or defaults.keys().isdisjoint(sample):
+        required = [param.name for param in function.params if param.name not in defaults]
+        sample = dict(zip(required, by_name(sample, required, "inputs"), strict=True))
+    return {**defaults, **sample}
 
 
 def by_name(sample: Any, names: Sequence[str], what: str) -> list[Any]:
@@ -93,7 +108,7 @@ def as_array(item: Any, name: str) -> Array:
     """An array from nested lists, a framework's tensor, or `{"dtype", "shape", "data"}`."""
     try:
         if not isinstance(item, Mapping):
-            return np.asarray(item.detach() if hasattr(item, "detach") else item)
+            return _from_torch(item) if frontend_of(item) == "torch" else np.asarray(item)
         # As objects, since NumPy would make floats of integers that need both int64 and uint64.
         array = np.array(item["data"], object if "dtype" in item else None)
         if "dtype" in item:
@@ -106,6 +121,13 @@ def as_array(item: Any, name: str) -> Array:
     except (ValueError, TypeError, OverflowError) as error:
         cause = "its rows differ in length" if "inhomogeneous" in str(error) else error
         raise Error(f"{name} is not an array: {cause}") from None
+
+
+def _from_torch(item: Any) -> Array:
+    """NumPy cannot take bfloat16 or float8 from PyTorch, nor a tensor on another device."""
+    from irtest.frontends.torch.tensors import to_array
+
+    return to_array(item) if hasattr(item, "detach") else np.asarray(item)
 
 
 def _with_numbers(array: Array, dtype: str) -> Array:

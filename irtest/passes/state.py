@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from attrs import evolve
 
@@ -21,6 +21,7 @@ from irtest.ir import (
 )
 from irtest.ir.signatures import output_names, result_leaves
 from irtest.passes.rebuild import map_bindings, map_functions
+from irtest.passes.rewriter import Rewriter
 
 
 def written_name(target: str) -> str:
@@ -47,7 +48,7 @@ def defaults(function: Function) -> dict[str, Constant]:
         while isinstance(default, Var):
             default = bound.get(default)
         if not isinstance(default, Constant):
-            raise Error(f"the default of {call.attrs['name']} must be a constant")
+            raise Error(f"the default of {call.attrs['label']} must be a constant")
         found[call.attrs["label"]] = default
     return found
 
@@ -103,7 +104,8 @@ def explicit(function: Function, fed: Collection[str], written: Collection[str])
     opened = evolve(_unmarked(function, added), params=(*function.params, *added.values()))
     if not written:
         return opened
-    final = {param.name: param for param in opened.params} | writes(function)
+    kept = {call.attrs["label"]: var for var, call in _calls(function, "stored")}
+    final = {param.name: param for param in function.params} | kept | writes(function)
     builder = Builder()
     leaves = result_leaves(builder, function.result)
     tail = builder.function((*leaves, *(final[name] for name in written)))
@@ -118,3 +120,38 @@ def all_explicit(module: Module) -> Module:
         return explicit(function, defaults(function), writes(function))
 
     return map_functions(module, opened) if any(map(has_state, module.functions)) else module
+
+
+def without_writes(module: Module) -> Module:
+    """`module` with its stored values, and with results alone."""
+
+    def plain(binding: Binding) -> Binding:
+        call = binding.value
+        is_write = isinstance(call, Call) and call.op.name == "write"
+        return Binding(binding.var, walk.operands_of(call)[1]) if is_write else binding
+
+    return map_functions(module, lambda function: map_bindings(function, plain))
+
+
+def carried_through(transform: Callable[[Module], Module], module: Module) -> Module:
+    """Applies a transform that knows no state, but keeps the order of inputs and outputs."""
+    original = module.main
+    if not has_state(original):
+        return transform(module)
+    result = transform(all_explicit(module))
+    opened, b = result.main, Rewriter()
+    b.functions.update((other.name, other) for other in result.functions if other is not opened)
+    count, given = len(original.params), defaults(original)
+    params = map(b.adopt, opened.params[:count])
+    targets: dict[str, Atom] = dict(zip((x.name for x in original.params), params, strict=True))
+    for var, call in _calls(original, "stored"):
+        label = call.attrs["label"]
+        targets[label] = b.emit(evolve(call, operands=(given[label],)), var.name)
+    leaves = result_leaves(b, b.inline_call(opened, list(targets.values()), result))
+    returned = leaves[: len(output_names(original))]
+    for (name, var), value in zip(writes(original).items(), leaves[len(returned) :], strict=True):
+        with b.source(*var.sources):
+            b.op.write(targets[name], value)
+    whole = returned[0] if len(returned) == 1 else tuple(returned)
+    b.function(whole, opened.name, original.outputs, attrs=opened.attrs)
+    return b.module(result.notes)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from irtest.base.errors import InvalidModel
 from irtest.frontends.common import sizes
 from irtest.frontends.onnx.node import OnnxNode, lowers
 from irtest.frontends.onnx.rules.convolution import window_attrs
-from irtest.ir import Atom, Error
+from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 from irtest.ops.resizing import ASPECTS, COORDINATES, MODES, ROUNDINGS
 
@@ -79,7 +80,7 @@ def upsample(n: OnnxNode, x: Atom, scales: Any = None) -> Atom:
     if n.version < 9:
         scales = np.array(n.attr("scales"), np.float32)
     elif scales is None:
-        raise Error("scales must be an input")
+        raise InvalidModel("scales must be an input")
     mode = n.choice("mode", ("nearest", "linear"))
     n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
     nearest = "floor"
@@ -99,14 +100,16 @@ def resize(n: OnnxNode, x: Atom, roi: Any = None, scales: Any = None, lengths: A
         return upsample(n, x, roi)
     targets = [given for given in (scales, lengths) if given is not None and n.length(given)]
     if len(targets) != 1:
-        raise Error(f"expected either scales or sizes, found {'both' if targets else 'neither'}")
+        raise InvalidModel(
+            f"expected either scales or sizes, found {'both' if targets else 'neither'}"
+        )
     mode = n.choice("mode", MODES)
     n.require(mode == "nearest" or is_float(n.dtype(x)), "it interpolates integers")
     coordinates = n.choice("coordinate_transformation_mode", COORDINATES)
     if coordinates != "tf_crop_and_resize":
         roi = _NO_REGION
     elif roi is None:
-        raise Error("tf_crop_and_resize needs the input roi")
+        raise InvalidModel("tf_crop_and_resize needs the input roi")
     elif n.dtype(roi) != "float64":
         roi = n.cast(roi, "float32")
     return n.op.resize(
@@ -123,3 +126,27 @@ def resize(n: OnnxNode, x: Atom, roi: Any = None, scales: Any = None, lengths: A
         extrapolation=n.attr("extrapolation_value"),
         aspect=n.choice("keep_aspect_ratio_policy", ASPECTS, "stretch"),
     )
+
+
+@lowers("AffineGrid")
+def affine_grid(n: OnnxNode, theta: Atom, size: Atom) -> Atom:
+    """The standard's function body squeezes away every axis of size 1, and runtimes do not."""
+    batch, _, *space = sizes.entries(n, size)
+    rank, wide = len(space), n.widened(theta)
+    n.expect_rank(theta, 3, "theta")
+    n.require(rank in (2, 3), "its grid is neither 2-D nor 3-D")
+    wide = sizes.reshape(n, wide, [batch, *[1] * rank, rank, rank + 1])
+    aligned, grid = n.flag("align_corners"), n.op.gather(wide, rank, axis=-1)
+    for axis, length in enumerate(space):
+        count = n.cast(sizes.vector(n, [length]), n.dtype(wide))
+        last = n.op.subtract(count, 1)
+        # Counted from the end, since onnxruntime aligns an only element with that corner.
+        left = n.op.subtract(last, n.cast(sizes.positions(n, length, rank - axis), n.dtype(wide)))
+        if aligned:
+            gap = n.op.divide(n.op.multiply(left, 2), n.op.maximum(last, 1))
+        else:
+            gap = n.op.divide(n.op.add(n.op.multiply(left, 2), 1), count)
+        # The columns of theta go with the last axis first.
+        column = n.op.gather(wide, rank - 1 - axis, axis=-1)
+        grid = n.op.add(grid, n.op.multiply(n.op.subtract(1, gap), column))
+    return n.cast(grid, n.dtype(theta))

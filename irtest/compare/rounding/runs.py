@@ -10,6 +10,7 @@ import numpy as np
 from attrs import define, evolve, frozen
 
 from irtest import ops
+from irtest.base import deadline
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Pair
 from irtest.ir import Atom, Body, Call, Expr, Var, limits
@@ -45,6 +46,8 @@ class Trial:
     given: bool = False
     at_integer_ends: bool = False
     """Whether we drew integers from the ends of their range, where `a` itself may wrap."""
+    serves: str | None = None
+    """The call to a decoder that it stands for, such as "prefill"."""
 
     def replaced(self, arrays: Mapping[int, Array], **changes: Any) -> Trial:
         """This trial with other inputs at some positions."""
@@ -79,6 +82,7 @@ class Metered(Evaluator):
         self.meter = meter
 
     def compute(self, call: Call, operands: Sequence[Value]) -> Value:
+        deadline.check()
         result = call.op(*operands, **call.attrs)
         size = getattr(result, "size", 0)
         if size > _WORTH_ROOM:
