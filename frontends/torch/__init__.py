@@ -18,10 +18,11 @@ def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module
     from irtest.frontends.torch.program import lower_program
     from irtest.frontends.torch.tracing import capture
 
-    if (sample := sample_of(source, example_inputs)) is None:
+    if not is_traced(source, example_inputs):
         is_file = isinstance(source, ModelFile)
         program, notes = capture(source.path if is_file else source, example_inputs)
         return lower_program(program, notes, opaque, shares_weights=is_file)
+    sample = sample_of(source, example_inputs)
     # A cache grows with each call, so its one size would be of no use.
     is_dynamic = example_inputs is None or "past" in sample.labelled(sample.shapes)
     tracer = Tracer([sample], Freedom.BATCH if is_dynamic else Freedom.NONE, opaque=opaque)
@@ -29,20 +30,23 @@ def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module
     return tracer.region(0, trace, sample.shapes).lowered(is_open=False)
 
 
-def sample_of(source: Any, example_inputs: Any, other: Function | None = None) -> Sample | None:
-    """The model and inputs to trace, or `None` for a model that is not traced on examples.
+def is_traced(source: Any, example_inputs: Any) -> bool:
+    """Whether the sizes of a model's inputs are ours to choose."""
+    from irtest.frontends.torch.huggingface.interface import is_pretrained
+    from irtest.frontends.torch.modules.sample import is_python
 
-    A transformers model is called as `other`, the function that it is compared with, is.
-    """
-    from irtest.frontends.torch.huggingface import interface
-    from irtest.frontends.torch.modules.sample import Sample, is_python
+    return is_python(source) and (example_inputs is not None or is_pretrained(source))
 
-    if not is_python(source):
-        return None
+
+def sample_of(source: Any, example_inputs: Any, other: Function | None = None) -> Sample:
+    """A transformers model is called as `other`, the function that it is compared with, is."""
+    from irtest.frontends.torch.huggingface.interface import flattened, needs_flattening
+    from irtest.frontends.torch.modules.sample import Sample
+
     if example_inputs is None:
-        return interface.flattened(source, None, other) if interface.is_pretrained(source) else None
+        return flattened(source, None, other)
     sample = Sample.of(source, example_inputs)
-    return interface.flattened(source, sample, other) if interface.needs_flattening(sample) else sample
+    return flattened(source, sample, other) if needs_flattening(sample) else sample
 
 
 def load_like(main: Callable[..., Any], function: Function) -> Module:

@@ -16,6 +16,7 @@ from irtest.ir.dtypes import is_float
 from irtest.ir.signatures import tensor_type
 
 SIZES = {"batch": 2, "seq": 3, "past": 5, "encoder_seq": 7}
+CACHE_ARGUMENTS = ("past_key_values", "cache")
 _IMAGE_SIZE = 224
 _OTHER_MEDIA = ("pixel_values", "input_features", "input_values")
 _BY_WORD = {"mask": "attention_mask", "pos": "position_ids", "type|segment": "token_type_ids"}
@@ -28,9 +29,11 @@ def is_cache(name: str, type_: TensorType) -> bool:
     return type_.rank == 4 or (type_.rank is None and bool(re.search("past|present|cache", name)))
 
 
-def has_past(model: Any) -> bool:
+def cache_argument(model: Any) -> str | None:
+    """The argument by which a decoder takes its past. Encoders that could decode declare it too."""
     flags = (getattr(x, flag, 0) for x in model.modules() for flag in ("is_causal", "is_decoder"))
-    return "past_key_values" in signature_of(model).parameters and any(x is True for x in flags)
+    declared = (name for name in CACHE_ARGUMENTS if name in signature_of(model).parameters)
+    return next(declared, None) if any(flag is True for flag in flags) else None
 
 
 def by_default(model: Any) -> dict[str, Any]:
@@ -39,17 +42,18 @@ def by_default(model: Any) -> dict[str, Any]:
     main = main if main in declared or "input_ids" not in declared else "input_ids"
     if media := [name for name in _OTHER_MEDIA if name in declared and name != main]:
         raise Error(f"{type(model).__name__} also takes {listed(media)}; pass example_inputs")
+    past = cache_argument(model)
     names = [main, "attention_mask"] if main == "input_ids" else [main]
     if "decoder_input_ids" in declared:
         names.append("decoder_input_ids")
-    elif has_past(model) and _attends_to_encoder(model):
+    elif past and _attends_to_encoder(model):
         names.append(STATES)
-    elif has_past(model):
+    elif past:
         names.append("position_ids")
     elif getattr(model.config, "type_vocab_size", 0) > 1:
         names.append("token_type_ids")
     arguments = {name: made(model, name) for name in names if name in declared or name == STATES}
-    return {**arguments, "past_key_values": []} if has_past(model) else arguments
+    return {**arguments, past: []} if past else arguments
 
 
 def _attends_to_encoder(model: Any) -> bool:
@@ -60,13 +64,14 @@ def _attends_to_encoder(model: Any) -> bool:
 def like(model: Any, other: Function) -> dict[str, Any]:
     """Arguments for the inputs that `other` has, in their order, with an empty past for its own."""
     arguments: dict[str, Any] = {}
+    past = cache_argument(model)
     for param in other.params:
         type_ = tensor_type(param)
-        if has_past(model) and is_cache(param.name, type_):
-            arguments["past_key_values"] = []
+        if past and is_cache(param.name, type_):
+            arguments[past] = []
         elif (name := _role(model, param.name, type_, arguments)) is not None:
             arguments[name] = made(model, name, type_)
-    if not arguments.keys() - {"past_key_values"}:
+    if not arguments.keys() - {past}:
         given = listed([param.name for param in other.params])
         raise Error(f"{type(model).__name__} takes none of {given}; pass example_inputs")
     return arguments

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -59,7 +59,8 @@ class Flat(torch.nn.Module):
         leaves, spec = pytree.tree_flatten(dict(arguments))
         fixed = {at: leaf for at, leaf in enumerate(leaves) if not torch.is_tensor(leaf)}
         self.__name__ = getattr(source, "__name__", type(source).__name__)
-        self._call = _Call(model, spec, fixed, plan)
+        # A function is shared by copies of the module, and copying a tree spec warns.
+        self._call = _Call(model, lambda items: pytree.tree_unflatten(items, spec), fixed, plan)
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         return self._call(tensors)
@@ -68,15 +69,15 @@ class Flat(torch.nn.Module):
 @frozen(eq=False)
 class _Call:
     model: Any
-    spec: pytree.TreeSpec
+    unflatten: Callable[[list[Any]], dict[str, Any]]
     fixed: Mapping[int, Any]
     plan: Plan
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
         given, plan = iter(tensors), self.plan
-        places = range(self.spec.num_leaves)
+        places = range(len(self.fixed) + len(tensors))
         leaves = [self.fixed[at] if at in self.fixed else next(given) for at in places]
-        arguments, cache = pytree.tree_unflatten(leaves, self.spec), None
+        arguments, cache = self.unflatten(leaves), None
         if caches.is_a(source_of(self.model), "PreTrainedModel"):
             arguments = self._for_decoder(arguments)
         if plan.cache is not None:

@@ -36,7 +36,7 @@ def needs_flattening(sample: Sample) -> bool:
     if is_pretrained(sample.model) or holds_cache(sample.inputs):
         return True
     parts = sample.model.modules() if isinstance(sample.model, torch.nn.Module) else ()
-    if not any(is_pretrained(part) and making.has_past(part) for part in parts):
+    if not any(is_pretrained(part) and making.cache_argument(part) for part in parts):
         return False
     try:
         return holds_cache(sample.run())
@@ -59,10 +59,9 @@ def flattened(model: Any, given: Sample | None, other: Function | None) -> Sampl
         named = [name for name, type_ in _outputs(other) if not making.is_cache(name, type_)]
         plan = evolve(plan, outputs={name.partition(".")[0] for name in named})
     sample = _sample(model, arguments, plan)
-    if given is None:
-        sizes = {**making.SIZES, **({} if other is None else _fixed_sizes(sample, other))}
-        sample = sample.resized(sample.shapes_where(sample.shapes, sizes))
-    return sample
+    sizes = dict(making.SIZES) if given is None else {}
+    sizes |= {} if other is None else _fixed_sizes(sample, other)
+    return sample.resized(sample.shapes_where(sample.shapes, sizes))
 
 
 def _outputs(function: Function) -> list[tuple[str, TensorType]]:
@@ -79,9 +78,9 @@ def _with_past(model: Any, arguments: dict[str, Any], other: Function | None) ->
         for declared in (taken, [] if other is None else _outputs(other))
     )
     plan = Plan() if other is None or presents else Plan(presents=())
-    is_tuples = isinstance(arguments.get(PAST), tuple | list)
-    if name is None and is_own and (is_tuples or (presents and making.has_past(source))):
-        name = PAST
+    if name is None and is_own:
+        tuples = (x for x in making.CACHE_ARGUMENTS if isinstance(arguments.get(x), tuple | list))
+        name = next(tuples, making.cache_argument(source) if presents else None)
     if name is None:
         return plan
     past = arguments.get(name)
@@ -182,11 +181,13 @@ def _convention(name: str, x: torch.Tensor, has_decoder: bool, past: Dim) -> Seq
 
 
 def _fixed_sizes(sample: Sample, other: Function) -> dict[str, int]:
-    """The sizes that `other` fixes. Its inputs are in the order of the sample's."""
-    shapes = dict(enumerate(tensor_type(param).shape or () for param in other.params))
-    found = (
-        (label, shapes[at][axis])
-        for (at, axis), label in sample.labels.items()
-        if len(shapes.get(at, ())) == len(sample.shapes[at])
-    )
-    return {str(label): size for label, size in found if isinstance(size, int)}
+    """The sizes that `other` fixes. Its inputs go by name, or else by position."""
+    by_name = {param.name: param for param in other.params}
+    by_place = dict(enumerate(other.params if len(other.params) == len(sample.names) else ()))
+    found = {}
+    for (at, axis), label in sample.labels.items():
+        param = by_name.get(sample.names[at], by_place.get(at))
+        shape = () if param is None else tensor_type(param).shape or ()
+        if len(shape) == len(sample.shapes[at]) and isinstance(size := shape[axis], int):
+            found[str(label)] = size
+    return found

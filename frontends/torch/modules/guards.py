@@ -31,7 +31,7 @@ class Origin(Enum):
     """Who asked. Each value is the least size at which the answer can change what is computed."""
 
     MODEL = 0
-    """An `if` or an `assert` in Python, or a `squeeze`, which picks the rank."""
+    """An `if` or an `assert` in Python."""
     OP = 1
     """An op's check of its operands, or the formula for the shape of its result."""
     TRANSFORMERS = 2
@@ -54,12 +54,15 @@ class Guard:
         return "Mod(" in text or ("//" in text and isinstance(self.expr, sympy.Eq | sympy.Ne))
 
     def holds(self, sizes: Sizes) -> bool:
-        return bool(evaluate(self.expr, sizes))
+        return bool(evaluate(self.expr, self._raised(sizes)))
+
+    def _raised(self, sizes: Sizes) -> Sizes:
+        return {symbol: max(size, self.origin.value) for symbol, size in sizes.items()}
 
     def _side(self, sizes: Sizes) -> Any:
         # `n != 700` holds again past 700, so the order of its two sides is what is followed.
         if isinstance(self.expr, sympy.Ne) and not self.is_periodic:
-            left, right = (evaluate(side, sizes) or 0 for side in self.expr.args)
+            left, right = (evaluate(side, self._raised(sizes)) or 0 for side in self.expr.args)
             return (left > right) - (left < right)
         return self.holds(sizes)
 
@@ -86,6 +89,8 @@ class Guard:
         for symbol, step in itertools.product(self.symbols, (1, -1)):
             if (size := self.crossing([sizes], symbol, step)) is not None:
                 yield {**sizes, symbol: size}
+                if isinstance(self.expr, sympy.Ne) and not self.is_periodic and size + step > 0:
+                    yield {**sizes, symbol: size + step}
 
     def box(self, sizes: Sizes) -> Box:
         """Ranges around `sizes` all through which it holds."""
@@ -98,7 +103,7 @@ class Guard:
             low, high = 0 if below is None else below + 1, None if above is None else above - 1
             box[symbol] = low, high
             # A size of 0 would empty every product, and so leave the next symbols no room.
-            ends = (max(low, min(self.origin.value or 1, sizes[symbol])), high or _FARTHEST)
+            ends = (max(low, min(1, sizes[symbol])), _FARTHEST if high is None else high)
             corners = [{**corner, symbol: end} for corner in corners for end in ends]
         return box
 
@@ -156,13 +161,13 @@ def recording() -> Iterator[list[Branch]]:
         torch.SymBool.__bool__ = decide  # type: ignore[method-assign]
 
 
-def guards_of(graph: torch.fx.Graph, env: Any, branches: Sequence[Branch]) -> list[Guard]:
+def guards_of(env: Any, branches: Sequence[Branch]) -> list[Guard]:
     own = [branch for branch in branches if branch.env is env]
     explained = {id(guard) for branch in own for guard in branch.recorded}
     by_ops = (Guard(x.expr, Origin.OP) for x in env.guards if id(x) not in explained)
     parts = (
         Guard(part, guard.origin)
-        for guard in (*(branch.guard for branch in own), *_squeezes(graph), *by_ops)
+        for guard in (*(branch.guard for branch in own), *by_ops)
         for part in sympy.And.make_args(env.replace(guard.expr))
     )
     return [x for x in dict.fromkeys(parts) if x.symbols and not _picks_strides(x)]
@@ -173,15 +178,3 @@ def _picks_strides(guard: Guard) -> bool:
     return guard.origin is Origin.OP and all(
         isinstance(part, sympy.Ne) for part in sympy.Or.make_args(guard.expr)
     )
-
-
-def _squeezes(graph: torch.fx.Graph) -> Iterator[Guard]:
-    """The trace keeps an axis of dynamic size, and eager PyTorch drops it where that is 1."""
-    aten = torch.ops.aten
-    for node in graph.nodes:
-        if getattr(node.target, "overloadpacket", None) in (aten.squeeze, aten.squeeze_):
-            shape = node.args[0].meta["val"].shape
-            named = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", range(len(shape)))
-            for axis in [named] if isinstance(named, int) else named:
-                if shape and isinstance(shape[axis], torch.SymInt):
-                    yield Guard(sympy.Ne(shape[axis].node.expr, 1), Origin.MODEL)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,9 @@ import torch
 from attrs import evolve, field, frozen
 from torch.utils import _pytree as pytree
 
-from irtest.frontends.torch.decomposition import quietly
+from irtest.frontends.torch.eager.calls import invoke, seeded
+from irtest.frontends.torch.eager.snapshot import Snapshot
+from irtest.frontends.torch.eager.undo import Backup
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.tensors import to_tensor
 from irtest.ir import Dim, Sym, dims
@@ -96,17 +97,26 @@ class Sample:
 
     def run(self) -> Any:
         """What the source gives in eager PyTorch. The model and the inputs stay as they are."""
-        args, kwargs = self.with_tensors([x.detach().clone() for x in self.tensors]).arguments
-        with restored(self.model) as model, torch.compiler.set_stance("force_eager"):
-            return model(*args, **kwargs)
+        with restored(self.source):
+            return self._call(self.shapes)
 
-    def refusal(self, shapes: Shapes) -> str | None:
-        """What the model raises at these sizes, if anything."""
-        try:
-            self.resized(shapes).run()
-        except Exception as error:
-            return first_line(error)
-        return None
+    def refusals(self, tried: Sequence[Shapes]) -> Iterator[str | None]:
+        """What the model raises at each of these sizes, if anything."""
+        # Weights are large and seldom written to, so they are put back only once.
+        with restored(self.source):
+            for shapes in tried:
+                try:
+                    with restored(self.source, with_weights=False):
+                        self._call(shapes)
+                except Exception as error:
+                    yield first_line(error)
+                else:
+                    yield None
+
+    def _call(self, shapes: Shapes) -> Any:
+        grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
+        with grad_mode, torch.compiler.set_stance("force_eager"):
+            return invoke(self.model, *self.resized(shapes).arguments)
 
 
 def is_python(model: Any) -> bool:
@@ -116,11 +126,17 @@ def is_python(model: Any) -> bool:
 
 
 @contextmanager
-def restored(model: Any) -> Iterator[Any]:
-    if isinstance(model, torch.nn.Module):
-        model = copy.deepcopy(model, {id(x): x for x in model.parameters()})
-    with quietly(), torch.random.fork_rng([]), torch.no_grad():
-        yield model
+def restored(model: Any, with_weights: bool = True) -> Iterator[None]:
+    """Afterwards the model, and the random generator, are as they were."""
+    before = Snapshot(model)
+    held = before.values().values()
+    backup = Backup(x for x in held if with_weights or not isinstance(x, torch.nn.Parameter))
+    try:
+        with seeded(0):
+            yield
+    finally:
+        before.restore()
+        backup.restore()
 
 
 def axes_of(shapes: Shapes) -> dict[Axis, int]:

@@ -54,10 +54,7 @@ class Trace:
 
     def covers(self, shapes: Shapes) -> bool:
         sizes = self.read(shapes)
-        return self.shapes_at(sizes) == shapes and all(
-            guard.holds({symbol: max(n, guard.origin.value) for symbol, n in sizes.items()})
-            for guard in self.guards
-        )
+        return self.shapes_at(sizes) == shapes and all(x.holds(sizes) for x in self.guards)
 
     def largest_tensor(self, shapes: Shapes) -> int:
         """How many elements the model may need in one tensor at these sizes."""
@@ -91,7 +88,7 @@ def trace(sample: Sample, free: Sequence[Axis] = (), opaque: bool = True) -> Tra
     names = user_inputs(program)
     nodes = [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
     env = nodes[0].meta["val"].fake_mode.shape_env
-    found = guards.guards_of(program.graph, env, branches)
+    found = guards.guards_of(env, branches)
     ties = _tie(nodes, sample, found)
     sizes = {axis: _expr(size) for axis, size in _sizes(nodes).items()}
     symbols = {size for size in sizes.values() if size.is_Symbol}

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from functools import cache
 
 from attrs import frozen
 
@@ -16,7 +15,7 @@ from irtest.frontends.torch.modules.trace import Trace, trace
 from irtest.ir import Error, Module, Sym
 from irtest.ir.walk import opaque_calls
 
-_MOST_ELEMENTS = 1 << 27
+_MOST_ELEMENTS = 1 << 26
 """No model is run where one of its tensors would be larger."""
 _FEW = 4
 
@@ -35,8 +34,11 @@ class Region:
 
     trace: Trace
     box: Box
-    past: Mapping[Shapes, str | None]
-    """What the model raises at each, or `None` where it runs."""
+    refused: Sequence[Shapes]
+    past_guards: Sequence[Shapes]
+    """Where the model runs, and takes another path."""
+    past_signature: Sequence[Shapes]
+    """Where the model runs, although the trace has fixed or tied those sizes."""
     is_whole: bool
     """Whether the model was seen to refuse sizes past every limit."""
 
@@ -63,9 +65,19 @@ class Tracer:
     ) -> None:
         self.samples, self._fixed, self._opaque = samples, fixed, opaque
         self.freedom = freedom if all(x.is_resizable for x in samples) else Freedom.NONE
-        self.refusal = cache(lambda side, shapes: samples[side].refusal(shapes))
+        self._refusals: list[dict[Shapes, str | None]] = [{} for _ in samples]
         self._traces: list[dict[tuple[Shapes, tuple[Axis, ...]], Trace]] = [{} for _ in samples]
         self._accepted: list[list[Trace]] = [[] for _ in samples]
+
+    def refusal(self, side: int, shapes: Shapes) -> str | None:
+        """What one side raises at these sizes, if anything."""
+        self._run(side, [shapes])
+        return self._refusals[side][shapes]
+
+    def _run(self, side: int, tried: Iterable[Shapes]) -> None:
+        known = self._refusals[side]
+        if new := [shapes for shapes in dict.fromkeys(tried) if shapes not in known]:
+            known.update(zip(new, self.samples[side].refusals(new), strict=True))
 
     def traces(self, shapes: Shapes) -> list[Trace]:
         """One for each side that holds at `shapes`. The sides fall back together, to stay alike."""
@@ -126,32 +138,32 @@ class Tracer:
     def region(self, side: int, traced: Trace, shapes: Shapes) -> Region:
         """Runs the model just past each limit of the trace, to see if that is the model's own."""
         sizes = traced.read(shapes)
+        crossed = {
+            guard: list(filter(self._is_tried, map(traced.shapes_at, guard.crossings(sizes))))
+            for guard in traced.guards
+        }
+        others = list(self._past_signature(traced, shapes)) if self.freedom else []
+        tried = itertools.chain(*crossed.values(), *others)
+        tried_here = [x for x in tried if traced.largest_tensor(x) <= _MOST_ELEMENTS]
+        self._run(side, tried_here)
+        refused = [x for x in tried_here if self.refusal(side, x)]
+        runs = set(tried_here).difference(refused)
         box: Box = {}
-        past: dict[Shapes, str | None] = {}
-        is_whole = bool(self.freedom)
-
-        def is_refused(beyond: Shapes) -> bool:
-            if traced.largest_tensor(beyond) > _MOST_ELEMENTS:
-                return False
-            past[beyond] = self.refusal(side, beyond)
-            return past[beyond] is not None
-
-        for guard in traced.guards:
-            start = {symbol: max(size, guard.origin.value) for symbol, size in sizes.items()}
-            crossed = [{**sizes, **dict(x.items() - start.items())} for x in guard.crossings(start)]
-            crossings = filter(self._is_tried, map(traced.shapes_at, crossed))
-            is_needed = all(list(map(is_refused, crossings)))
+        is_whole = bool(self.freedom) and all(x in refused for x in itertools.chain(*others))
+        for guard, past in crossed.items():
+            is_needed = all(x in refused for x in past)
             is_range = len(guard.symbols) == 1 and not guard.is_periodic
             if is_needed and not is_range and guard.origin is Origin.OP:
                 # The lowered op has the same need, and states it exactly.
                 continue
-            is_whole &= is_needed and (is_range or not any(map(all, map(dict.values, crossed))))
-            for symbol, (low, high) in guard.box(start).items():
+            is_whole &= is_needed and (is_range or not past)
+            for symbol, (low, high) in guard.box(sizes).items():
                 least, most = box.get(symbol, (0, None))
-                box[symbol] = max(least, low), min(filter(None, (most, high)), default=None)
-        if self.freedom:
-            is_whole &= all(list(map(is_refused, self._past_signature(traced, shapes))))
-        return Region(traced, box, past, is_whole)
+                ends = [end for end in (most, high) if end is not None]
+                box[symbol] = max(least, low), min(ends, default=None)
+        past_guards = [x for x in itertools.chain(*crossed.values()) if x in runs]
+        firsts = [x for group in others for x in [x for x in group if x in runs][:1]]
+        return Region(traced, box, refused, past_guards, firsts, is_whole)
 
     def _is_tried(self, shapes: Shapes) -> bool:
         """Of all that can be empty, only a decoder's past is so in ordinary use."""
@@ -159,8 +171,8 @@ class Tracer:
         empty = (axis for axis, size in axes_of(shapes).items() if not size)
         return all(str(first.labels.get(x)) == "past" or not first.shapes[x[0]][x[1]] for x in empty)
 
-    def _past_signature(self, traced: Trace, shapes: Shapes) -> Iterator[Shapes]:
-        """Shapes with another size where the trace has a fixed one, or two where it has one."""
+    def _past_signature(self, traced: Trace, shapes: Shapes) -> Iterator[list[Shapes]]:
+        """For each size of the inputs: another where it is fixed, or two where axes share it."""
         by_size: dict[object, list[Axis]] = {}
         for axis, size in traced.sizes.items():
             if axis not in self.samples[0].labels:
@@ -168,11 +180,11 @@ class Tracer:
         for size, axes in by_size.items():
             old, is_symbol = shapes[axes[0][0]][axes[0][1]], size in traced.sites
             others = (_spare_size(shapes),) if old < 2 else (old + 1, 2 * old)[: 2 - is_symbol]
-            for group, new in itertools.product(_groups(shapes, axes), others):
-                if len(group) < len(axes) or not is_symbol:
-                    # A size of 1 that is left beside the new one would only be broadcast.
-                    rest = dict.fromkeys(axes, new + 1) if is_symbol and old < 2 else {}
-                    yield changed(shapes, rest | dict.fromkeys(group, new))
+            groups = [x for x in _groups(shapes, axes) if len(x) < len(axes) or not is_symbol]
+            # A size of 1 that is left beside the new one would only be broadcast.
+            rest = dict.fromkeys(axes, 2) if is_symbol and old < 2 else {}
+            pairs = itertools.product(groups, others)
+            yield [changed(shapes, rest | dict.fromkeys(group, new)) for group, new in pairs]
 
 
 def _groups(shapes: Shapes, axes: Sequence[Axis]) -> list[tuple[Axis, ...]]:

@@ -33,5 +33,5 @@ def grouped_product(n: AtenNode, x: Atom, mat2: Atom, offs: Atom | None) -> Atom
 
 
 @lowers("transformers::grouped_mm_fallback", widens=True)
-def grouped_product_by_loop(n: AtenNode, input: Atom, weight: Atom, offs: Atom) -> Atom:
-    return grouped_product(n, input, weight, offs)
+def grouped_product_by_loop(n: AtenNode, x: Atom, weight: Atom, offs: Atom) -> Atom:
+    return grouped_product(n, x, weight, offs)
