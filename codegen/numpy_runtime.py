@@ -7,10 +7,10 @@ from collections.abc import Callable
 from irtest.codegen.generated import Generated
 from irtest.codegen.numpy_folding import FoldingWriter
 from irtest.codegen.request import Request
-from irtest.ir import Expr, Module, RunError, Var, limits, walk
+from irtest.ir import Module, RunError, Var, limits, walk
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Value
-from irtest.ops.evaluator import describe, failure
+from irtest.ops.evaluator import describe
 
 
 def prepare(request: Request) -> Callable[..., Value]:
@@ -26,17 +26,16 @@ def prepare(request: Request) -> Callable[..., Value]:
             raise
         except KERNEL_FAILURES as error:
             var = generated.failing_value(error)
-            if var is None:
-                raise RunError(f"computing the result failed: {error}") from error
-            raise RunError(failure(var, _bound_to(var, request.module), error), var) from error
+            raise RunError(f"{_describe(var, request.module)} failed: {error}", var) from error
         except MemoryError as error:
-            var = generated.failing_value(error)
-            where = describe(var, _bound_to(var, request.module)) if var else "computing the result"
+            where = _describe(generated.failing_value(error), request.module)
             raise limits.out_of_memory(where) from error
 
     return run
 
 
-def _bound_to(var: Var, module: Module) -> Expr:
+def _describe(var: Var | None, module: Module) -> str:
+    if var is None:
+        return "computing the result"
     bindings = (b for function in module.functions for b in walk.all_bindings(function.bindings))
-    return next(binding.value for binding in bindings if binding.var is var)
+    return describe(var, next(binding.value for binding in bindings if binding.var is var))

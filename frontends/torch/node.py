@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from attrs import field, frozen
 
-from irtest.frontends.common import formulas
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import RuleTable, require
 from irtest.frontends.torch import scalars
@@ -195,13 +194,16 @@ class AtenNode:
         perm = (*others[:target], *sources, *others[target:])
         return x if list(perm) == sorted(perm) else self.op.transpose(x, perm=perm)
 
-    def unless(self, fails: Atom, x: Atom) -> Atom:
+    def refusing(self, fails: Atom, message: str) -> Atom:
+        """A value that fails to compute where any element of `fails` holds."""
+        return self.op.require(self.cast(fails, "int64"), 0, message=message)
+
+    def unless(self, fails: Atom, x: Atom, message: str) -> Atom:
         """x, but the graph refuses its inputs where any element of `fails` holds.
 
         The check is tied to x by a tuple: it is not dead code, yet proofs still see x.
         """
-        check = formulas.failing(self.op, fails)
-        return self.b.item(TupleExpr((x, check)), 0)
+        return self.b.item(TupleExpr((x, self.refusing(fails, message))), 0)
 
     def rounded(self, number: float) -> float:
         """A float attribute as PyTorch's kernel sees it."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,7 @@ from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.eager.calls import seeded
-from irtest.frontends.torch.eager.snapshot import Snapshot
-from irtest.frontends.torch.eager.undo import Backup
+from irtest.frontends.torch.eager.undo import preserved
 from irtest.frontends.torch.program import user_inputs, writes_in_place
 from irtest.frontends.torch.tracing import capture, twin
 from irtest.frontends.torch.values import concrete
@@ -47,17 +47,12 @@ def as_itself(
         args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
         function = copied(model) if isinstance(model, nn.Module) else model
         # No copy has its own closures and globals.
-        before = Snapshot(function)
-        backup = Backup(before.values().values() if writes and function is model else ())
-        try:
-            with seeded(0):
+        with preserved(function, contents=writes and function is model) as (_, backup):
+            with seeded(0), backup.watching() if writes else nullcontext():
                 leaves = [x for x in pytree.tree_leaves(function(*args, **kwargs)) if x is not None]
-            return tuple(
-                (x.clone() if writes else x) if torch.is_tensor(x) else np.array(x) for x in leaves
-            )
-        finally:
-            before.restore()
-            backup.restore()
+            # A result may be the very state that is put back.
+            results = pytree.tree_map_only(torch.Tensor, torch.clone, leaves) if writes else leaves
+            return tuple(x if torch.is_tensor(x) else np.array(x) for x in results)
 
     return call
 

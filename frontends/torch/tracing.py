@@ -25,7 +25,7 @@ from irtest.frontends.torch.eager.checking import SOURCES, Source
 from irtest.frontends.torch.eager.graph_run import has_loop
 from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.frontends.torch.eager.state import UnfitState, find_state
-from irtest.frontends.torch.eager.undo import writes_undone
+from irtest.frontends.torch.eager.undo import preserved
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import LineRecorder
 from irtest.frontends.torch.substitutions import Substitutions
@@ -144,9 +144,16 @@ def _trace(
     model: Any, module: torch.nn.Module, args: Any, shapes: Any, kwargs: Any
 ) -> ExportedProgram:
     """`module` is `model`, or calls it."""
-    before = Snapshot(model)
     try:
-        with quietly(), torch.random.fork_rng([]), writes_undone(), Substitutions(), LineRecorder():
+        with (
+            quietly(),
+            torch.random.fork_rng([]),
+            preserved(model, contents=False) as (_, backup),
+            # Tracing runs some in-place ops for real, on tensors that it finds by itself.
+            backup.watching(strangers=True),
+            Substitutions(),
+            LineRecorder(),
+        ):
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     except (CannotRun, UnfitState):
         # Our own generated code has said why, and other inputs would not help.
@@ -157,8 +164,6 @@ def _trace(
             advice = "to branch on the values in a tensor, use torch.cond"
         cause = first_line(error)
         raise Error(f"torch.export cannot trace {_name(model)} ({cause}); {advice}") from error
-    finally:
-        before.restore()
 
 
 def _own_copy(value: Any) -> Any:

@@ -180,8 +180,8 @@ class UnitSizes:
                 if not isinstance(error.__cause__, OperandsRefused):
                     raise
                 self.cases.append(sizes)
-                with builder.source(f"{error}, where a size is 1".removeprefix("cannot lower ")):
-                    return [n.unless(condition, x) if at == 0 else x for at, x in enumerate(merged)]
+                message = f"{str(error).removeprefix('cannot lower ')}, where a size is 1"
+                return [*(n.unless(condition, x, message) for x in merged[:1]), *merged[1:]]
             if not differing:
                 builder.take_back(mark)
                 return merged

@@ -17,7 +17,6 @@ from irtest.ops.control import holds, run_loop
 Env = dict[ir.Var, Value]
 Sizes = Mapping[str, int]
 
-_CHECKED = ir.Constant(np.ones(1, bool))
 _STEPS: WeakKeyDictionary[ir.Body, list[tuple[ir.Var, ir.Expr, list[ir.Var]]]] = WeakKeyDictionary()
 
 
@@ -61,7 +60,7 @@ class Evaluator:
                 return self.apply(var, expr, operands)
             return self._structured(var, expr, env, sizes)
         except KERNEL_FAILURES as error:
-            raise RunError(failure(var, expr, error), var) from error
+            raise RunError(f"{describe(var, expr)} failed: {error}", var) from error
         except MemoryError as error:
             raise limits.out_of_memory(describe(var, expr)) from error
 
@@ -129,13 +128,6 @@ def describe(var: ir.Var, expr: ir.Expr) -> str:
     """A binding as messages name it."""
     what = expr.op.name if isinstance(expr, ir.Call) else type(expr).__name__.lower()
     return f"{what} at {var.place}"
-
-
-def failure(var: ir.Var, expr: ir.Expr, error: Exception) -> str:
-    """Frontends spell a check as a pick from `[True]` that is out of range where it fails."""
-    if isinstance(expr, ir.Call) and expr.op.name == "gather" and expr.operands[0] == _CHECKED:
-        return f"a check failed at {var.place}"
-    return f"{describe(var, expr)} failed: {error}"
 
 
 def _steps(body: ir.Body) -> list[tuple[ir.Var, ir.Expr, list[ir.Var]]]:

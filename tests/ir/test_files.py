@@ -159,6 +159,16 @@ def test_we_read_weights_that_the_safetensors_library_wrote(tmp_path):
     assert files.read(tmp_path / "m.irt").main.result.data.tolist() == [[1, 0], [0, 1]]
 
 
+def test_complex_weights_have_the_dtype_that_the_safetensors_library_gives_them(tmp_path):
+    weights = np.arange(100, dtype=np.complex64) * 1j
+    files.write(holding(w=weights), tmp_path / "m.irt")
+    assert load_file(tmp_path / "m.irt.safetensors")["w"].tolist() == weights.tolist()
+    save_file({"w": weights}, tmp_path / "w.safetensors")
+    text = 'weights("w.safetensors")\nw = c64[100](weights="w")\ndef main():\n return w'
+    (tmp_path / "m.irt").write_text(text)
+    assert files.read(tmp_path / "m.irt").main.result.data.tolist() == weights.tolist()
+
+
 def test_a_module_without_large_constants_is_one_file(tmp_path):
     files.write(holding(w=np.ones(3)), tmp_path / "m.irt")
     assert [path.name for path in tmp_path.iterdir()] == ["m.irt"]

@@ -40,7 +40,9 @@ def bitcast(x: Tensor, *, dtype: str) -> Tensor:
 
 
 def require(low: Tensor, high: Tensor, *, message: str) -> Tensor:
-    if (low > high).any():
+    if torch.compiler.is_exporting():
+        torch._assert_async((low <= high).all(), message)
+    elif (low > high).any():
         raise ValueError(message)
     return torch.tensor(True)
 

@@ -13,11 +13,10 @@ from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.eager.snapshot import Snapshot
-from irtest.frontends.torch.eager.undo import Backup, is_plain
+from irtest.frontends.torch.eager.undo import ESCAPES, Backup, is_plain, preserved
 from irtest.frontends.torch.errors import first_line
 
 UNINITIALISED = ("empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided")
-_ESCAPES = ("numpy", "__array__", "data_ptr", "untyped_storage", "__dlpack__")
 
 
 class CallFailed(Exception):
@@ -96,7 +95,7 @@ class _Watcher(torch.overrides.TorchFunctionMode):
         self.operands.update(map(id, pytree.tree_leaves((args, kwargs))))
         if func == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
             self.assigned.add(id(args[0]))
-        self.escapes += [name] * (name in _ESCAPES)
+        self.escapes += [name] * (name in ESCAPES)
         result = func(*args, **(kwargs or {}))
         if name.partition(".")[0] in UNINITIALISED:
             result.detach().zero_()
@@ -137,13 +136,8 @@ def invoke(model: Any, args: Any, kwargs: Any) -> Any:
 @contextmanager
 def called(model: Any, example: Example) -> Iterator[Call]:
     """Within the block, the model is in the state that the call left it in."""
-    before = Snapshot(model)
-    backup = Backup(before.values().values())
-    try:
+    with preserved(model) as (before, backup):
         yield _call(model, example, before, backup)
-    finally:
-        before.restore()
-        backup.restore()
 
 
 def call_once(model: Any, example: Example) -> Call:
@@ -154,9 +148,11 @@ def call_once(model: Any, example: Example) -> Call:
 def _call(model: Any, example: Example, before: Snapshot, backup: Backup) -> Call:
     leaves, watcher = list(map(copied, example.leaves)), _Watcher()
     args, kwargs = pytree.tree_unflatten(leaves, example.spec)
+    # A model may switch autograd off and never on again.
     grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
+    stance, writes = torch.compiler.set_stance, backup.watching(strangers=True)
     try:
-        with seeded(example.seed), grad_mode, torch.compiler.set_stance("force_eager"), watcher:
+        with seeded(example.seed), grad_mode, stance("force_eager"), writes, watcher:
             result = invoke(model, args, kwargs)
     except Exception as error:
         raise CallFailed(first_line(error)) from error

@@ -108,7 +108,7 @@ def run_graph(
     ]  # type: ignore[index]
     backup = Backup(weights.values())
     try:
-        with seeded(example.seed + jitter), torch.no_grad():
+        with seeded(example.seed + jitter), torch.no_grad(), backup.watching():
             results = run.graph(program.graph_module, arguments)
         found: Results = {("state", name): x for name, x in weights.items() if backup.is_written(x)}
         found |= {("input", at): x for at, x in enumerate(leaves) if torch.is_tensor(x)}

@@ -7,7 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import (
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -119,12 +126,13 @@ class Snapshot:
         yield from self._dict(vars(function))
         if _is_users(function.__globals__.get("__name__")):
             yield "defaults", (function.__defaults__, function.__kwdefaults__), _fixed
-            scope = function.__globals__
-            for name in dict.fromkeys(_names(function.__code__)):
-                if name in scope and not name.startswith("__"):
-                    put = partial(scope.__setitem__, name)
-                    self._save(partial(_global, scope, name), partial(_put_first, put))
-                    yield name, scope[name], put
+            scope, names = function.__globals__, list(dict.fromkeys(_names(function.__code__)))
+            modules = (x for x in map(scope.get, names) if isinstance(x, ModuleType))
+            for held in (scope, *(vars(x) for x in modules if _is_users(x.__name__))):
+                for name in (name for name in names if name in held and name[:2] != "__"):
+                    put = partial(held.__setitem__, name)
+                    self._save(partial(_global, held, name), partial(_put_first, put))
+                    yield name, held[name], put
 
     def _parts(self, value: Any) -> Iterator[Entry]:
         kind = type(value)

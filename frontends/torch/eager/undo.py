@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch._subclasses.fake_tensor import is_fake
+from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes, is_traceable_wrapper_subclass
 
+from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.frontends.torch.memory import place_of
+
+ESCAPES = ("numpy", "__array__", "data_ptr", "untyped_storage", "__dlpack__")
+"""The methods by which code gets at a tensor's memory."""
+
+_LARGE_BYTES = 1 << 16
 
 
 def is_plain(value: Any) -> bool:
@@ -24,18 +31,66 @@ def is_plain(value: Any) -> bool:
     )
 
 
+class _BeforeWrites(torch.overrides.TorchFunctionMode):
+    """Shows `save` each real tensor that an op is about to write to, or may."""
+
+    def __init__(self, save: Callable[[torch.Tensor], None]) -> None:
+        super().__init__()
+        self._save = save
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if not torch.compiler.is_dynamo_compiling():
+            for target in pytree.tree_leaves(_targets(func, args, kwargs)):
+                with _disable_current_modes(), torch._C.DisableTorchFunction():
+                    if is_plain(target):
+                        self._save(target)
+        return func(*args, **kwargs)
+
+
+def _targets(func: Any, args: Any, kwargs: Any) -> Any:
+    name = getattr(func, "__name__", "").partition(".")[0]
+    is_op = isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+    if kwargs.get("max_norm") or (is_op and not str(func).startswith("aten.")):
+        return [args, kwargs]
+    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    if in_place or kwargs.get("inplace") or name in ("__setitem__", *ESCAPES):
+        return args[:1]
+    return kwargs.get("out")
+
+
 class Backup:
-    """The contents of the tensors, arrays and generators among `values`."""
+    """The contents of the tensors, arrays and generators among `values`.
+
+    A large parameter is copied only if it is written to while `watching`.
+    """
 
     def __init__(self, values: Iterable[Any]) -> None:
         held = list({id(value): value for value in values}.values())
         self._tensors = {
             id(x): (x, x.detach(), _version(x), x.is_leaf) for x in held if is_plain(x)
         }
-        storages = {place_of(x)[0]: x for x, *_ in self._tensors.values()}
-        self._bytes = {key: _bytes(x).clone() for key, x in storages.items()}
+        self._known = {place_of(x)[0] for x, *_ in self._tensors.values()}
+        self._bytes: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        for tensor, *_ in self._tensors.values():
+            if not isinstance(tensor, torch.nn.Parameter) or tensor.nbytes < _LARGE_BYTES:
+                self._save(tensor)
         self._arrays = {id(x): (x, x.copy()) for x in held if isinstance(x, np.ndarray)}
         self._generators = [(x, x.get_state()) for x in held if isinstance(x, torch.Generator)]
+
+    def watching(self, strangers: bool = False) -> torch.overrides.TorchFunctionMode:
+        """With `strangers`, tensors that are not among the values are saved too."""
+
+        def save(tensor: torch.Tensor) -> None:
+            if strangers or place_of(tensor)[0] in self._known:
+                self._save(tensor)
+
+        return _BeforeWrites(save)
+
+    def _save(self, tensor: torch.Tensor) -> None:
+        if (key := place_of(tensor)[0]) not in self._bytes:
+            memory = _bytes(tensor)
+            self._bytes[key] = memory, memory.clone()
 
     def is_written(self, value: Any) -> bool:
         """A write may store what was there already, and one through `.data` is not counted."""
@@ -44,24 +99,23 @@ class Backup:
         if id(value) not in self._tensors:
             return False
         _, alias, version, _ = self._tensors[id(value)]
-        is_moved = place_of(value) != place_of(alias)
-        return is_moved or _version(value) != version or self._differs(alias)
-
-    def _differs(self, alias: torch.Tensor) -> bool:
-        return not torch.equal(_bytes(alias), self._bytes[place_of(alias)[0]])
+        if place_of(value) != place_of(alias) or _version(value) != version:
+            return True
+        saved = self._bytes.get(place_of(alias)[0])
+        return saved is not None and not torch.equal(*saved)
 
     def restore(self) -> None:
+        for memory, before in self._bytes.values():
+            if not torch.equal(memory, before):
+                memory.copy_(before)
         for tensor, alias, _, was_leaf in self._tensors.values():
-            if self._differs(alias):
-                saved = self._bytes[place_of(alias)[0]]
-                _bytes(alias)[: len(saved)] = saved
             if place_of(tensor) != place_of(alias):
                 tensor.data = alias
             if was_leaf and not tensor.is_leaf:
                 (tensor if tensor._base is None else tensor._base).detach_()
-        for array, before in self._arrays.values():
+        for array, contents in self._arrays.values():
             if self.is_written(array):
-                array[...] = before
+                array[...] = contents
         for generator, state in self._generators:
             generator.set_state(state)
 
@@ -77,32 +131,13 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=dtype, device=tensor.device).set_(storage)
 
 
-class _Targets(torch.overrides.TorchFunctionMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.saved: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not torch.compiler.is_dynamo_compiling():
-            name = getattr(func, "__name__", "").partition(".")[0]
-            in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-            self._save(args[0] if in_place and args else (kwargs or {}).get("out"))
-        return func(*args, **(kwargs or {}))
-
-    def _save(self, target: Any) -> None:
-        if torch.is_tensor(target) and not is_fake(target) and id(target) not in self.saved:
-            with _disable_current_modes(), torch._C.DisableTorchFunction():
-                self.saved[id(target)] = target, target.detach().clone()
-
-
 @contextmanager
-def writes_undone() -> Iterator[None]:
-    """For a trace, which runs some in-place ops for real on tensors that it finds by itself."""
-    targets = _Targets()
+def preserved(model: Any, contents: bool = True) -> Iterator[tuple[Snapshot, Backup]]:
+    """Leaves a model as it was. Without `contents`, only tensors seen to be written are copied."""
+    before = Snapshot(model)
+    backup = Backup(before.values().values() if contents else ())
     try:
-        with targets:
-            yield
+        yield before, backup
     finally:
-        for target, before in reversed(targets.saved.values()):
-            if target.shape == before.shape:
-                target.data.copy_(before)
+        before.restore()
+        backup.restore()

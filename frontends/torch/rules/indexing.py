@@ -41,7 +41,7 @@ def _natural(n: AtenNode, indices: Atom) -> Atom:
     known = n.b.operand(indices).value
     if known is not None and not (known < 0).any():
         return indices
-    return n.unless(n.op.less(indices, 0), indices)
+    return n.unless(n.op.less(indices, 0), indices, "an index is negative")
 
 
 @lowers("embedding", ignores=f"{_FOR_GRADIENT} padding_idx")

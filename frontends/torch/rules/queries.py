@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from irtest.frontends.common import formulas
 from irtest.frontends.torch import scalars
 from irtest.frontends.torch.node import AtenNode, lowers, rule
 from irtest.frontends.torch.scalars import Size
@@ -47,9 +46,8 @@ def assert_true(n: AtenNode, x: Any, assert_msg: str = "") -> None:
     condition = n.cast(x, "bool")
     if n.b.operand(condition).integers() != [1]:
         said = _BOILERPLATE.sub("", assert_msg).strip()
-        what = f'the assertion "{said}"' if said else "an assertion"
-        with n.b.source(" in ".join([what, *n.b.sources])):
-            n.b.checks.append(formulas.failing(n.op, n.op.logical_not(n.scalar(condition))))
+        message = f'the assertion "{said}" does not hold' if said else "an assertion does not hold"
+        n.b.checks.append(n.refusing(n.op.logical_not(n.scalar(condition)), message))
 
 
 @lowers("sym_constrain_range")

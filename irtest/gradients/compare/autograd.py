@@ -21,6 +21,7 @@ from irtest.frontends.torch import load_like
 from irtest.frontends.torch.decomposition import quietly
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.original import as_itself
+from irtest.frontends.torch.program import writes_in_place
 from irtest.frontends.torch.tensors import to_array, to_tensor, torch_dtype
 from irtest.frontends.torch.tracing import capture, twin
 from irtest.gradients.compare.weights import Weight
@@ -29,7 +30,6 @@ from irtest.ir.dtypes import Array, cast_floats, is_float
 from irtest.ir.signatures import entry, tensor_type
 from irtest.ir.types import Shape
 from irtest.ir.walk import constants_in
-from irtest.passes.state import has_state
 
 Call = Callable[..., Sequence[Any]]
 
@@ -79,9 +79,9 @@ class TorchSource:
     ) -> None:
         self._module, self._inputs, self._outputs = module, inputs, outputs
         self._held: dict[str, torch.Tensor] = {}
-        writes = has_state(entry(module))
         if isinstance(source, str | os.PathLike):
             source, _ = capture(Path(source), example_inputs)
+        writes = writes_in_place(capture(source, example_inputs)[0])
         if writes and not isinstance(source, torch.nn.Module):
             raise CannotRun("a function that writes in place is only traced; pass a module")
         if writes:

@@ -70,9 +70,17 @@ def test_an_assertion_limits_the_inputs():
         torch._assert_async(x.min() >= 0, "negative")
         return x + 1
 
-    with pytest.raises(
-        RunError, match='check failed at the assertion "negative" in .*test_control'
-    ):
+    with pytest.raises(RunError, match='test_control.*the assertion "negative" does not hold'):
         irtest.compile(check(model, X))(-X.numpy())
     assert irtest.diff(lambda x: x + 1, model, example_inputs=(X,)).verdict == "different"
     assert irtest.diff(model, lambda x: x + 1, example_inputs=(X,)).verdict == "equivalent"
+
+
+@pytest.mark.parametrize("draw", [torch.rand_like, lambda row: torch.poisson(row + 1e4)])
+def test_each_trip_draws_other_numbers(draw):
+    def model(x):
+        return scan(lambda count, row: (count + 1, draw(row)), torch.zeros(()), x)[1]
+
+    x = torch.zeros(3, 8)
+    (rows,) = irtest.compile(irtest.load(model, (x,)))(x.numpy())
+    assert len({tuple(row) for row in rows.tolist()}) == 3

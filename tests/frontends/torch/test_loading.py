@@ -213,3 +213,11 @@ def test_check_pass_takes_an_fx_pass():
     irtest.check_pass(fuse, model, example_inputs=(X,))
     with pytest.raises(AssertionError, match="drop_norm"):
         irtest.check_pass(drop_norm, model, example_inputs=(X,))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+def test_tensors_of_narrow_floats_can_be_given_as_inputs(dtype):
+    x = X.to(dtype)
+    a, b = (irtest.load(f, (x,)) for f in (lambda x: x.float(), lambda x: x.float().abs()))
+    assert irtest.diff(a, b, inputs=(x,)).verdict == "different"
+    assert irtest.diff(a, b, inputs=(X.abs().to(dtype),)).verdict == "equivalent"

@@ -303,3 +303,25 @@ def test_state_beside_dynamic_sizes():
     model = Keeps(growing, h=None)
     module = lower_program(*capture(model, (X,), ({0: Dim.AUTO},)), opaque=False)
     assert_follows(module, model, ["h"], shape=(3, 4))
+
+
+@slow
+def test_a_large_weight_that_is_written_is_put_back():
+    table = nn.Embedding(300, 100, max_norm=1.0)
+    before = table.weight.detach().clone()
+    module = irtest.load(table, (torch.tensor([4, 7]),))
+    assert list(state.writes(module.main)) == ["weight"]
+    assert torch.equal(table.weight, before)
+
+
+@slow
+@pytest.mark.parametrize("step", [in_place, reassigned, growing])
+def test_state_survives_a_round_trip(step):
+    irtest.assert_roundtrip(Keeps(step, h=zeros()), via="torch", example_inputs=(X,))
+
+
+def test_a_wrong_momentum_is_found_and_its_write_is_named():
+    a, b = nn.BatchNorm1d(4), nn.BatchNorm1d(4, momentum=0.2)
+    report = irtest.diff(a, b, example_inputs=(X,))
+    assert report.verdict == "different"
+    assert "running_" in str(report)
