@@ -42,6 +42,15 @@ def frontend_of(model: Any, example_inputs: Any = None) -> str | None:
     return next((_BY_PACKAGE[package] for package in packages if package in _BY_PACKAGE), None)
 
 
+def is_traced(model: Any, example_inputs: Any = None) -> bool:
+    """Whether it is PyTorch code, whose sizes are those that we trace it with."""
+    if frontend_of(model, example_inputs) != "torch":
+        return False
+    from irtest.frontends import torch
+
+    return torch.is_traced(model, example_inputs)
+
+
 def _leaves(nested: Any) -> Iterator[Any]:
     if isinstance(nested, Mapping | list | tuple):
         for item in nested.values() if isinstance(nested, Mapping) else nested:

@@ -10,6 +10,7 @@ from attrs import evolve
 from torch.export import Dim
 
 from irtest.frontends.torch.program import lower_program
+from irtest.frontends.torch.shapes import with_attrs
 from irtest.frontends.torch.tensors import torch_dtype
 from irtest.frontends.torch.tracing import export
 from irtest.ir import Error, Function, Module, TensorType, Var, dims
@@ -36,8 +37,9 @@ def lower_with_signature(main: Callable[..., Any], function: Function) -> Module
         traced = Module((evolve(module.main, outputs=function.outputs),), module.notes)
         # PyTorch also fixes a size that happens to equal a number in the graph; try another then.
         if _open_sizes(traced.main) >= _open_sizes(function):
-            return traced
-        narrowed.append(traced)
+            # Its bounds are what tracing assumed, and no fault of the source.
+            return with_attrs(traced, traced="examples") if "bounds" in traced.main.attrs else traced
+        narrowed.append(with_attrs(traced, traced="examples"))
     if narrowed:
         return max(narrowed, key=lambda module: _open_sizes(module.main))
     raise failures[0]

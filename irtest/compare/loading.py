@@ -7,29 +7,32 @@ from typing import Any
 
 from irtest.base.errors import InvalidModel
 from irtest.compare import runners
-from irtest.frontends import load
+from irtest.compare.options import Options
+from irtest.compare.tracing.pair import InvalidCandidate, Pair
+from irtest.frontends import is_traced, load
 from irtest.ir import Module
 
 
-class InvalidCandidate(Exception):
-    """`a` is sound and `b` is not, which is a verdict and not an error."""
-
-    def __init__(self, a: Module, cause: str) -> None:
-        super().__init__(cause)
-        self.a = a
-
-
-def load_pairs(a: Any, b: Any, example_inputs: Any) -> Iterator[tuple[Module, Module | None]]:
-    """The lowerings that all have to agree. A `b` that we cannot see into is `None`."""
+def load_pairs(a: Any, b: Any, options: Options) -> Iterator[Pair]:
+    """The comparisons that all have to pass. Only a traced model makes for more than one."""
+    examples = options.example_inputs
+    is_seen = not runners.is_black_box(b, examples)
+    traces_a, traces_b = is_traced(a, examples), is_seen and is_traced(b, examples)
+    in_a = None if traces_a else _load_a(a, examples)
     try:
-        in_a = load(a, example_inputs)
+        in_b = in_a if b is a else load(b, examples) if is_seen and not traces_b else None
+    except InvalidModel as error:
+        raise InvalidCandidate(in_a or _load_a(a, examples), f"b is invalid: {error}") from error
+    if in_a is not None and not traces_b:
+        yield Pair(in_a, in_b, b, options)
+        return
+    from irtest.compare.tracing.pairs import traced_pairs
+
+    yield from traced_pairs(a, b, in_a or in_b, (traces_a, traces_b), options)
+
+
+def _load_a(a: Any, example_inputs: Any) -> Module:
+    try:
+        return load(a, example_inputs)
     except InvalidModel as error:
         raise InvalidModel(f"a is invalid: {error}") from error
-    if runners.is_black_box(b, example_inputs):
-        yield in_a, None
-        return
-    try:
-        in_b = in_a if b is a else load(b, example_inputs)
-    except InvalidModel as error:
-        raise InvalidCandidate(in_a, f"b is invalid: {error}") from error
-    yield in_a, in_b

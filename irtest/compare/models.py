@@ -19,7 +19,7 @@ from irtest.compare.functions import (
     interface_report,
     unequal,
 )
-from irtest.compare.loading import InvalidCandidate, load_pairs
+from irtest.compare.loading import load_pairs
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import (
     InterfaceMismatch,
@@ -31,6 +31,7 @@ from irtest.compare.proof.interface import (
 from irtest.compare.proof.random_streams import align_streams
 from irtest.compare.proof.state import Opened, openings
 from irtest.compare.report import Report
+from irtest.compare.tracing.pair import InvalidCandidate
 from irtest.frontends import load
 from irtest.ir import Function, Module, limits, types
 from irtest.ir.signatures import output_names
@@ -51,8 +52,8 @@ def compare_models(a: Any, b: Any, settings: Options) -> Compared:
     """The first comparison that is not `equivalent` decides, or else the weakest evidence."""
     passed: list[Compared] = []
     try:
-        for in_a, in_b in load_pairs(a, b, settings.example_inputs):
-            compared = Compared(_compare_lowered(in_a, in_b, b, settings), in_a, in_b)
+        for pair in load_pairs(a, b, settings):
+            compared = Compared(_compare_lowered(*pair), pair.a, pair.b)
             if compared.report.verdict != "equivalent":
                 return compared
             passed.append(compared)

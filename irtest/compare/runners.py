@@ -15,7 +15,7 @@ from attrs import evolve
 from irtest import codegen
 from irtest.arrays.files import holds_arrays, read_arrays
 from irtest.arrays.samples import as_array, by_name, cast
-from irtest.base.errors import Error, RunError
+from irtest.base.errors import CannotRun, Error, RunError
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
 from irtest.compare.rounding.judge import Runner
@@ -92,6 +92,8 @@ def calling(
         try:
             with np.errstate(all="ignore"):
                 result = function(*(array.copy() for array in arrays))
+        except CannotRun:
+            raise
         except Exception as error:
             raise RunError(f"{type(error).__name__}: {error}") from error
         return list(map(as_array, _picked(result, declared, matching, renamed), matching.outputs))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import inspect
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from irtest.base.user_code import find_name, import_file
-from irtest.frontends import frontend_of, load
+from irtest.frontends import frontend_of, is_traced, load
 from irtest.ir import Error, Module
 
 
@@ -55,12 +55,30 @@ def find_pair(first: str, second: str, grad: bool = False) -> tuple[Any, Any, An
     if a.example_inputs is None:
         return a.model, b.model, b.example_inputs
     has_its_own = b.example_inputs is not None and frontend_of(*b) is not None
+    if is_traced(*a) and is_traced(*b) and _are_alike(a.example_inputs, b.example_inputs):
+        # Traced together, the two are compared at all the sizes that they take.
+        has_its_own = False
     if grad and has_its_own and frontend_of(*b) in ("torch", "tensorflow"):
         # Lowering b here would drop what only its framework knows: a detach, a custom backward.
         if frontend_of(*a) != frontend_of(*b):
             raise Error(f"to compare gradients, give example inputs with {second} alone")
         has_its_own = False
     return a.model, b.load() if has_its_own else b.model, a.example_inputs
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether two example inputs differ in no more than what their tensors hold."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, Mapping):
+        return list(first) == list(second) and _are_alike([*first.values()], [*second.values()])
+    if isinstance(first, tuple | list):
+        return len(first) == len(second) and all(map(_are_alike, first, second))
+    if hasattr(first, "shape"):
+        return bool((first.shape, first.dtype) == (second.shape, second.dtype))
+    # A cache iterates over its tensors, and equals only itself.
+    is_container = isinstance(first, Iterable) and not isinstance(first, str)
+    return _are_alike([*first], [*second]) if is_container else bool(first == second)
 
 
 @contextmanager

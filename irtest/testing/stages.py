@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from irtest.compare.report import Report
 from irtest.comparison import diff
-from irtest.frontends import frontend_of_source, load
+from irtest.frontends import frontend_of_source, is_traced, load
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
@@ -50,7 +50,12 @@ class Version:
         return diff(a, other.model if elsewhere else b, **options)
 
     def _compared(self, options: dict[str, Any]) -> Any:
-        """The IR keeps no detach and no custom backward, so gradients need the source."""
+        """A comparison traces at more sizes than `module` has. Gradients need the source too.
+
+        The IR keeps no detach and no custom backward.
+        """
+        if is_traced(self.model, self.example_inputs):
+            return self.model
         if not options.get("grad"):
             return self.module
         frontend = frontend_of_source(self.model, self.example_inputs)

@@ -60,6 +60,15 @@ class Sample:
         return all(x.layout == torch.strided and not x.is_nested for x in self.tensors)
 
     @property
+    def has_sizes_baked_in(self) -> bool:
+        """Whether it is a graph that an earlier trace made at fixed sizes."""
+        is_graph = isinstance(self.source, torch.fx.GraphModule)
+        nodes = self.source.graph.find_nodes(op="placeholder") if is_graph else []
+        recorded = (node.meta.get("val", node.meta.get("example_value")) for node in nodes)
+        sizes = [size for x in recorded if torch.is_tensor(x) for size in x.shape]
+        return bool(sizes) and all(isinstance(size, int) for size in sizes)
+
+    @property
     def source(self) -> Any:
         """The model, without the wrapper that `torch.compile` puts around a module."""
         return getattr(self.model, "_orig_mod", self.model)

@@ -1,0 +1,278 @@
+"""Traces one side or both, at the examples' sizes and then past each limit of those traces."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from attrs import evolve, frozen
+
+from irtest import codegen
+from irtest.base.wording import listed
+from irtest.compare.options import Options
+from irtest.compare.proof.interface import InterfaceMismatch, match
+from irtest.compare.proof.signature import Signature, joint_signature
+from irtest.compare.tracing.compiled import compiled_pairs
+from irtest.compare.tracing.inputs import Side, Wanted, declared_side, fixed_by, traced_side
+from irtest.compare.tracing.pair import InvalidCandidate, Pair
+from irtest.frontends import load
+from irtest.frontends.torch import sample_of
+from irtest.frontends.torch.modules.compiled import is_compiled
+from irtest.frontends.torch.modules.sample import Sample, Shapes, axes_of, changed
+from irtest.frontends.torch.modules.tracer import Freedom, Region, Tracer
+from irtest.frontends.torch.tensors import to_array
+from irtest.ir import Error, Module, types
+
+_MOST_PAIRS = 8
+_MOST_REUSES = 2
+"""A guard such as `n % 2 == 0` cuts one trace into endless ranges."""
+_SHOWN = 3
+_IDS = re.compile("(input|token_type)_ids$")
+_LARGEST_ID = 2**31 - 1
+
+
+def traced_pairs(
+    a: Any, b: Any, declared: Module | None, traced: tuple[bool, bool], options: Options
+) -> Iterator[Pair]:
+    """`declared` is the side that is not `traced`, unless that is a black box."""
+    examples = options.example_inputs
+    models = [model for model, is_traced in zip((a, b), traced, strict=True) if is_traced]
+    other = declared.main if declared is not None and len(declared.public) == 1 else None
+    samples = [sample_of(model, examples, other) for model in models[: 2 - (b is a)]]
+    if len(samples) == 2 and bool(samples[0].names) != bool(samples[1].names):
+        at = bool(samples[1].names)
+        samples[at] = sample_of(models[at], examples, load(models[not at], examples).main)
+    if samples[0].shapes != samples[-1].shapes:
+        return traced_pairs(a, b, load(a, examples), (False, True), options)
+    is_static = (
+        (declared is None and not all(traced))
+        or (declared is not None and (other is None or _is_static(declared)))
+        # A runtime is given the model and its examples, and fixes their sizes.
+        or (traced[1] and options.runtime != "numpy")
+        or any(sample.has_sizes_baked_in for sample in samples)
+    )
+    fixed = [] if declared is None or is_static else fixed_by(declared, samples[0].shapes)
+    tracer = Tracer(samples, Freedom.NONE if is_static else Freedom.ALL, fixed)
+    return _Search(tracer, declared, traced, b, options).pairs()
+
+
+def _is_static(module: Module) -> bool:
+    return all(x.is_static for param in module.main.params for x in types.leaves(param.type))
+
+
+@frozen(eq=False)
+class _Visit:
+    """Some shapes, and for each traced side the region that has them."""
+
+    shapes: Shapes
+    regions: Sequence[Region]
+
+    def contains(self, shapes: Shapes) -> bool:
+        return all(region.contains(shapes) for region in self.regions)
+
+
+class _Search:
+    """Among the tracer's sides, `a` is the first and `b` the last, where they are traced."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        declared: Module | None,
+        traced: tuple[bool, bool],
+        source: Any,
+        options: Options,
+    ) -> None:
+        self.tracer, self.source, self.options = tracer, source, options
+        self.traces_a, self.traces_b = traced
+        self.examples, self.declared = tracer.samples[0].shapes, declared
+        self.first = tracer.traces(self.examples)
+        self.other: Side | None = None
+        if declared is not None and len(declared.public) == 1:
+            self.other = declared_side(declared, self.first[0].module, self.traces_b, options)
+        self.wanted = Wanted.of(self._sides([x.module for x in self.first]), options.dims)
+        self.is_compiled = self.traces_b and is_compiled(tracer.samples[-1])
+        self.refused: list[Shapes] = []
+        """Where `a` runs and `b` raises."""
+
+    def _sides(self, modules: Sequence[Module]) -> list[Side]:
+        """`a` and `b`, or `a` alone where `b` shows no inputs."""
+        own = [traced_side(modules[0])] * self.traces_a, [traced_side(modules[-1])] * self.traces_b
+        return [*own[0], *([] if self.other is None else [self.other]), *own[1]]
+
+    def pairs(self) -> Iterator[Pair]:
+        groups = self._by_sample() if self.options.inputs is not None else self._explored()
+        visits = [(visit, self._pair(visit, inputs, groups)) for visit, inputs in groups.items()]
+        # Formulas among the dims may rule out all the sizes of a later pair.
+        visits[1:] = [x for x in visits[1:] if self.wanted.is_understood or _signature(x[1])]
+        yield from (pair for _, pair in visits)
+        if self.refused:
+            raise InvalidCandidate(visits[0][1].a, self._refusal(visits[0][0]))
+        for at, (visit, pair) in enumerate(visits if self.is_compiled and len(self._both()) > 1 else ()):
+            assert pair.b is not None
+            a, b = self._sides([pair.a if self.traces_a else pair.b, pair.b])
+            tried = [visit.shapes, *(self._larger(visit) if at == 0 else ())]
+            yield from compiled_pairs(a, b, self.tracer.samples[-1], tried, pair.options)
+
+    def _both(self) -> list[Side]:
+        return self._sides([x.module for x in self.first])
+
+    def _visit(self, shapes: Shapes) -> _Visit:
+        traces = self.tracer.traces(shapes)
+        return _Visit(shapes, [self.tracer.region(at, x, shapes) for at, x in enumerate(traces)])
+
+    def _start(self) -> Shapes:
+        """The examples' shapes, moved to the sizes that `dims` asks for if `a` runs there."""
+        if not (changes := self.wanted.changes(self.examples)):
+            return self.examples
+        moved = [x.moved(self.examples, changes) for x in self.first]
+        if self.other is not None:
+            moved = [self.other.following(self.examples, shapes) for shapes in moved]
+        sizes = axes_of(self.examples)
+        by_size = {sizes[axis]: size for axis, size in changes.items()}
+        alike = {axis: by_size[size] for axis, size in sizes.items() if size in by_size}
+        along = {axis: size for axis, size in alike.items() if any(axis[1] == n for _, n in changes)}
+        moved += [changed(self.examples, more | changes) for more in (along, alike)]
+        for shapes in moved:
+            if all(x.covers(shapes) for x in self.first) or self._is_run(shapes):
+                self.refused.clear()
+                return shapes
+        return self.examples
+
+    def _is_run(self, shapes: Shapes) -> bool:
+        """Whether both sides take these sizes. It notes those that only `b` refuses."""
+        if self.other is not None and not self.other.declares(shapes):
+            return False
+        if self.traces_a and self.tracer.refusal(0, shapes):
+            return False
+        if self.traces_b and self.tracer.refusal(-1, shapes):
+            self.refused += [shapes] if self.traces_a or self._declared_runs(shapes) else []
+            return False
+        return True
+
+    def _declared_runs(self, shapes: Shapes) -> bool:
+        if self.other is not None:
+            tensors = self.tracer.samples[-1].resized(shapes).tensors
+            arrays = {param.name: to_array(tensors[at]) for at, param in self.other.params.items()}
+            with suppress(Error):
+                return bool(codegen.compile(self.other.module)(**arrays))
+        return False
+
+    def _explored(self) -> dict[_Visit, Any]:
+        visits = [self._visit(self._start())]
+        uses = Counter([tuple(region.trace for region in visits[0].regions)])
+        for visit in visits:
+            for shapes in self._past(visit, is_first=visit is visits[0]):
+                if any(x.contains(shapes) for x in visits) or not self._is_run(shapes):
+                    continue
+                # What cannot be traced stays outside the sizes that the verdict names.
+                with suppress(Error):
+                    traces = tuple(self.tracer.traces(shapes) if len(visits) < _MOST_PAIRS else ())
+                    uses[traces] += 1
+                    if traces and uses[traces] <= _MOST_REUSES:
+                        visits.append(self._visit(shapes))
+        return dict.fromkeys(visits)
+
+    def _past(self, visit: _Visit, is_first: bool) -> Iterator[Shapes]:
+        """A loop over an axis needs a trace for each size, so only one more is tried."""
+        found = [shapes for region in visit.regions for shapes in region.past_guards]
+        found += [shapes for region in visit.regions if is_first for shapes in region.past_signature]
+        if self.traces_b and self.wanted.is_understood:
+            found += visit.regions[-1].refused
+        for shapes in found:
+            tied = shapes if self.other is None else self.other.following(visit.shapes, shapes)
+            if not self.wanted.changes(tied):
+                yield tied
+
+    def _by_sample(self) -> dict[_Visit, Any]:
+        """The given inputs, shared among the traces that hold for them."""
+        a = self._both()[0]
+        try:
+            samples = a.samples(self.options.inputs) if self.traces_a or self.other else []
+        except Error:
+            # The comparison says what is wrong with them.
+            samples = []
+        groups: dict[_Visit, list[Any]] = {}
+        for sample in samples:
+            shapes = a.shapes_of(sample, self.examples)
+            visit = next((x for x in groups if x.contains(shapes)), None)
+            if visit is None and (all(x.covers(shapes) for x in self.first) or self._is_run(shapes)):
+                visit = self._visit(shapes)
+            if visit is not None or shapes not in self.refused:
+                groups.setdefault(visit or self._visit(self.examples), []).append(sample)
+        if not groups:
+            return {self._visit(self.examples): None if self.refused else self.options.inputs}
+        is_whole = len(groups) == 1 and not self.refused
+        return dict.fromkeys(groups, self.options.inputs) if is_whole else dict(groups)
+
+    def _pair(self, visit: _Visit, inputs: Any, visits: Sequence[_Visit] | dict[_Visit, Any]) -> Pair:
+        modules = [region.lowered(region.is_whole) for region in visit.regions]
+        sides = self._sides(modules)
+        if len(visits) > 1 and self.options.inputs is None:
+            sizes = (self._described(x.shapes, visit.shapes) for x in visits if x is not visit)
+            note = f"other sizes need traces of their own, also compared: {listed(sizes, _SHOWN)}"
+            modules[0] = evolve(modules[0], notes=(*modules[0].notes, note))
+        dims = {} if self._is_refused_dims() else self.wanted.for_pair(sides, visit.shapes)
+        options = evolve(self.options, dims=dims, inputs=inputs)
+        a = modules[0] if self.traces_a else self.declared
+        assert a is not None
+        if not self.traces_b:
+            return Pair(a, self.declared, self.source, options)
+        sample = self.tracer.samples[-1].resized(visit.shapes)
+        options = evolve(options, example_inputs=sample.inputs, ranges=self._ranges(sample))
+        pair = Pair(a, modules[-1], sample.model, options)
+        # `b` may run where its trace does not, by broadcasting, so it is blamed only on evidence.
+        if self.refused or (signature := _signature(pair)) is None or signature.of_a is None:
+            return pair
+        return pair._replace(b=visit.regions[-1].lowered(is_open=False))
+
+    def _ranges(self, sample: Sample) -> dict[str, tuple[float, float]]:
+        """ONNX takes a negative index and an embedding does not, but no token has one."""
+        params = {} if self.other is None else self.other.params
+        ids = (x for at, x in params.items() if sample.names and _IDS.search(sample.names[at]))
+        return {param.name: (0, _LARGEST_ID) for param in ids} | dict(self.options.ranges)
+
+    def _is_refused_dims(self) -> bool:
+        return any(not self.wanted.changes(x) for x in self.refused) and bool(
+            self.wanted.changes(self.examples)
+        )
+
+    def _larger(self, visit: _Visit) -> list[Shapes]:
+        """Other sizes in the same regions, at which a compiler makes code for dynamic shapes."""
+        trace = visit.regions[-1].trace
+        sizes = trace.read(visit.shapes)
+        for count in (len(sizes), 1):
+            more = {symbol: size + 1 for symbol, size in list(sizes.items())[-count:]}
+            shapes = trace.shapes_at(sizes | more)
+            is_new = shapes != visit.shapes and not self.wanted.changes(shapes)
+            if is_new and visit.contains(shapes) and self._is_run(shapes):
+                return [shapes]
+        return []
+
+    def _described(self, shapes: Shapes, usual: Shapes) -> str:
+        """The inputs whose shapes are not the `usual` ones."""
+        params = self._both()[0].params
+        odd = (at for at in params if shapes[at] != usual[at])
+        return " with ".join([f"{params[at].name} of shape {list(shapes[at])}" for at in odd][:2])
+
+    def _refusal(self, visit: _Visit) -> str:
+        shapes, a = self.refused[0], self._both()[0]
+        names = {axis: name for name, axis in a.names().items()}
+        sizes = axes_of(visit.shapes)
+        odd = [axis for axis, size in axes_of(shapes).items() if size != sizes[axis]]
+        flags = " ".join(f"--dim {names[axis]}={sizes[axis]}" for axis in odd if axis in names)
+        return (
+            f"b accepts fewer sizes: a runs on {self._described(shapes, visit.shapes)}, and b raises "
+            f"{self.tracer.refusal(-1, shapes)}; they agree where both run, as with {flags}"
+        )
+
+
+def _signature(pair: Pair) -> Signature | None:
+    """The inputs that both sides accept, if there are any."""
+    with suppress(Error, InterfaceMismatch):
+        if pair.b is not None:
+            matching = match(pair.a, pair.a.main, pair.b, pair.b.main, pair.options)
+            return joint_signature(matching.a.main, matching.b.main, pair.options, drawn=True)
+    return None
