@@ -47,6 +47,8 @@ def dtype_of(code: int) -> str:
     """Our name for one of ONNX's element types."""
     if code in _PLAIN:
         return _PLAIN[code]
+    if code <= TensorProto.UNDEFINED:
+        raise InvalidModel(f"{code} is not an element type")
     from onnx import helper
 
     try:

@@ -128,3 +128,9 @@ def test_a_malformed_module_is_the_fault_of_its_side():
 def test_an_output_of_unknown_rank_goes_through_onnx():
     text = "def main(x: f32[1, 2], c: bool[()]):\n    return x if c else reduce_sum(x, [0])"
     irtest.assert_roundtrip(parse(text), "onnx")
+
+
+def test_a_pass_that_drops_a_write_is_blamed():
+    irtest.check_pass("canonicalize", STEP)
+    with pytest.raises(AssertionError, match="without_writes"):
+        irtest.check_pass(state.without_writes, STEP)

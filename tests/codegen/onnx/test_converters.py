@@ -31,7 +31,8 @@ def assert_exports(module, *arguments, tolerance=1e-5):
 
 
 def test_every_op_has_a_converter():
-    assert CONVERTERS.keys() == registry().keys()
+    # The marks of state become part of the interface instead.
+    assert CONVERTERS.keys() == registry().keys() - {"stored", "write"}
 
 
 @each_op

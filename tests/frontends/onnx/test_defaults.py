@@ -6,7 +6,7 @@ import pytest
 import irtest
 from irtest import backend
 from irtest.ir import verify
-from irtest.passes import state
+from irtest.passes import canonicalize, state
 from tests.frontends.onnx.support import model, ops_in
 
 X = np.float32([[-1, 0.5, 2], [3, -2, 0]])
@@ -64,3 +64,9 @@ def test_it_is_fed_by_name_in_any_size_that_it_declares(runtime):
     assert (run(X, b=X[0])[0] == X + X[0]).all()
     assert (run(X)[0] == X + 1).all()
     assert (backend.prepare(proto).run({"x": X, "b": X[1]})["y"] == X + X[1]).all()
+
+
+def test_a_default_that_was_folded_away_is_a_difference():
+    a, b = (declaring(["float t = {1}"], body) for body in ("y = Div(x, t)", "y = Identity(x)"))
+    assert irtest.diff(a, b).verdict == "different"
+    assert irtest.diff(a, canonicalize(irtest.load(b))).verdict == "different"

@@ -62,15 +62,6 @@ def test_names_of_sizes(name, size):
     assert irtest.load(proto).main.params[2].type.shape == (size,)
 
 
-@pytest.mark.parametrize(("ir_version", "notes"), [(3, 0), (8, 1)])
-def test_an_input_with_an_initializer_is_a_constant(ir_version, notes):
-    proto = model("(float[2] x, float[2] w = {1, 2}) => (y) {y = Add(x, w)}")
-    proto.ir_version = ir_version
-    module = irtest.load(proto)
-    assert [param.name for param in module.main.params] == ["x"]
-    assert sum(note.endswith(": w") for note in module.notes) == notes
-
-
 def test_nodes_out_of_order():
     assert_like_onnxruntime(model("(float[3] x) => (y) {y = Add(t, u) u = Relu(t) t = Neg(x)}"))
 

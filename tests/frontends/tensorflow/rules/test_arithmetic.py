@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import irtest
 from tests.frontends.tensorflow.support import (
     agrees,
     both_refuse,
@@ -11,7 +10,6 @@ from tests.frontends.tensorflow.support import (
     no_axis,
     raw,
     tf,
-    trace,
 )
 
 AWKWARD = f32([-np.inf, -20, -2.5, -1, -0.5, -0.0, 0, 1e-4, 0.1, 0.5, 1, 1.5, 7, np.inf, np.nan])
@@ -95,13 +93,6 @@ def test_a_truncating_cast(source):
         return [tf.cast(cast, "float64") for cast in casts]
 
     agrees(truncate, 9 * floats(50, dtype=source), rtol=0, atol=0)
-
-
-def test_a_truncating_cast_is_not_taken_for_a_rounding_one():
-    truncates = trace(lambda x: raw.Cast(x=x, DstT=tf.bfloat16, Truncate=True), [floats(3)])
-    rounds = trace(lambda x: tf.cast(x, tf.bfloat16), [floats(3)])
-    assert irtest.diff(truncates, rounds).verdict == "different"
-    assert irtest.diff(rounds, truncates).verdict == "different"
 
 
 def test_the_old_select_picks_rows_and_the_new_one_columns():

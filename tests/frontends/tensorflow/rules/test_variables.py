@@ -101,6 +101,15 @@ def test_keras_layers_with_state():
     assert_writes_like_tensorflow(lambda x: rnn(norm(x, training=True)), variables, x)
 
 
+def test_a_wrong_update_is_a_difference_though_the_results_agree():
+    def step(momentum):
+        mean = tf.Variable(X, name="mean")
+        return trace(lambda x: (mean.assign(momentum * mean + x), x + 1)[1], [X])
+
+    assert irtest.diff(step(0.9), step(0.9)).verdict == "equivalent"
+    assert irtest.diff(step(0.9), step(0.99)).verdict == "different"
+
+
 def test_a_write_without_a_lowering_is_refused():
     v = tf.Variable(X)
     message = refusal(lambda x: v.scatter_div(tf.IndexedSlices(x, ints([0, 1, 2]))) + x, X)
