@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from random import Random
@@ -61,7 +62,7 @@ def check_pass(
         current = stage.run(before)
         if keeps_signature:
             _check_signature(stage, before, current)
-        report = check_meaning(stage, before, current, options)
+        report = check_meaning(stage, before, current, _at_sizes_left(before, current, options))
         _check_repeat(stage, before, current, "is not deterministic: a second run differs")
         if must_fire and _difference(before, current) is None:
             raise stage.failure("did not fire: it left the model as it was")
@@ -73,7 +74,8 @@ def check_pass(
     whole = stages[0] if len(stages) == 1 else evolve(stages[-1], title=f"the passes {names}")
     if len(stages) > 1:
         # Errors that are each within the tolerance can add up to one that is not.
-        report = require_meaning_kept(first.diff(current, options), f"together, {whole.title}", "")
+        report = first.diff(current, _at_sizes_left(first, current, options))
+        report = require_meaning_kept(report, f"together, {whole.title}", "")
     for predicate in [predicates] if callable(predicates) else predicates:
         _check_predicate(whole, predicate, current)
     return report
@@ -88,6 +90,18 @@ def check_meaning(
         with suppress(PassError):
             run_passes(before.module, stage.transform, [CheckSemantics(**options)])
     return require_meaning_kept(report, stage.title, stage.name)
+
+
+def _at_sizes_left(before: Version, after: Version, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, kept to the sizes that are left by a pass that is meant to narrow them."""
+    if signature_change(before.module, after.module, names_outputs=False) is None:
+        return options
+    flags = shlex.split(before.diff(after, options).accept or "")
+    sizes = {
+        name: tuple(map(int, size.split(":"))) if ":" in size else size
+        for name, size in (word.rsplit("=", 1) for word in flags if "=" in word)
+    }
+    return options | {"dims": {**(options.get("dims") or {}), **sizes}} if sizes else options
 
 
 def _check_signature(stage: PassStage, before: Version, after: Version) -> None:

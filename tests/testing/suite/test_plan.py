@@ -82,7 +82,9 @@ def test_settings_may_stand_in_a_table_of_options(read):
 
 
 def test_a_stage_takes_each_option_of_diff_that_a_file_can_spell():
-    assert attrs.fields_dict(Options).keys() - set(DIFF_OPTIONS) == {"example_inputs", "progress"}
+    # A stage's own `timeout` covers the whole item, and fails it.
+    apart = {"example_inputs", "progress", "timeout"}
+    assert attrs.fields_dict(Options).keys() - set(DIFF_OPTIONS) == apart
 
 
 def test_a_mistyped_runtime_of_an_optional_stage_warns(read):
