@@ -100,7 +100,7 @@ def _attribute_fault(schema: defs.OpSchema, opset: int, given: Mapping[str, int]
         if item.required and name not in given:
             return f"the attribute {name!r} is missing"
         if given.get(name, item.type) != item.type:
-            wanted, found = map(AttributeProto.AttributeType.Name, (item.type, given[name]))  # type: ignore[arg-type]
+            wanted, found = map(AttributeProto.AttributeType.Name, (item.type, given[name]))
             return f"the attribute {name!r} must be {wanted}, found {found}"
     return None
 
@@ -110,7 +110,7 @@ def _input_fault(schema: defs.OpSchema, opset: int, dtypes: Iterable[str | None]
     for position, dtype in enumerate(dtypes):
         # The schema's last input may be variadic, and then covers all further ones.
         formal = formals[min(position, len(formals) - 1)]
-        if dtype is None and formal.option.name == "Single":
+        if dtype is None and formal.option == schema.FormalParameterOption.Single:
             return f"its input {position}, {formal.name}, is missing"
         if dtype is None or dtype == ANY:
             continue

@@ -97,7 +97,7 @@ def _readers(module: Module) -> tuple[Labels, dict[tuple[str, ...], Labels]]:
             static.add(var)
             behind[var] = labels(read)
         elif _holds_integers(var):
-            behind[var] = labels(filter(_holds_integers, read))
+            behind[var] = labels(x for x in read if _holds_integers(x))
     return frozenset(sizes), by_opaque_call
 
 

@@ -82,14 +82,16 @@ class Writes:
 
     def record(self, old: Atom, new: Atom) -> None:
         """`new` is what `old` holds from now on, and so does what may be the same tensor."""
-        changes = [(old, new)]
+        changes = {self.origin(old): (old, new)}
         for condition, taken, tensors in self._shared:
             first, second = map(self.current, tensors)
             for written, other in ((first, second), (second, first)):
                 if self.origin(written) == self.origin(old):
-                    ways = (lambda: new, lambda other=other: other)
-                    changes.append((other, self._b.if_(condition, *ways[:: 1 if taken else -1])))
-        for before, after in changes:
+                    # The other side of the same branch may have given it new contents already.
+                    _, otherwise = changes.get(self.origin(other), (other, other))
+                    sides = (Body((), (), x) for x in (new, otherwise)[:: 1 if taken else -1])
+                    changes[self.origin(other)] = other, self._b.emit(If(condition, *sides))
+        for before, after in changes.values():
             self._replace(before, after)
 
     def _replace(self, old: Atom, new: Atom) -> None:

@@ -94,8 +94,9 @@ def _lower(program: Program, state: Iterable[Variable]) -> tuple[Function | None
         with b.source(*dict.fromkeys(lowering.writers[variable])):
             b.op.write(stored[variable], final)
     outputs = b.after_checks([x for x in results if not isinstance(x, NOT_TENSORS)])
-    result, attrs = outputs[0] if len(outputs) == 1 else tuple(outputs), {"traced": "examples"}
-    return b.function(result, outputs=names, attrs=attrs if program.traced else None), lowering
+    whole = outputs[0] if len(outputs) == 1 else tuple(outputs)
+    attrs = {"traced": "examples"} if program.traced else None
+    return b.function(whole, outputs=names, attrs=attrs), lowering
 
 
 def _stored(b: Builder, state: Iterable[Variable], inputs: Iterable[str]) -> dict[Variable, Atom]:

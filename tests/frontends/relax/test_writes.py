@@ -57,6 +57,16 @@ class Writing:
         w = R.call_tir_inplace(Writing.bump, (z,), [0], VECTOR)
         return R.multiply(w, y)
 
+    @R.function
+    def after_a_branch(x: VECTOR, y: VECTOR, c: R.Tensor((), "bool")):
+        if c:  # noqa: SIM108
+            z = R.call_tir_inplace(Writing.bump, (x,), [0], VECTOR)
+        else:
+            z = x
+        pair = (z, y)
+        w = R.call_tir_inplace(Writing.bump, (z,), [0], VECTOR)
+        return R.multiply(w, pair[0])
+
 
 def test_writes_reach_later_reads_and_the_caller():
     module, machine = irtest.load(Writing), machine_of(Writing)

@@ -102,8 +102,9 @@ def test_keras_layers_with_state():
 
 
 def test_a_wrong_update_is_a_difference_though_the_results_agree():
+    mean = tf.Variable(X, name="mean")
+
     def step(momentum):
-        mean = tf.Variable(X, name="mean")
         return trace(lambda x: (mean.assign(momentum * mean + x), x + 1)[1], [X])
 
     assert irtest.diff(step(0.9), step(0.9)).verdict == "equivalent"
