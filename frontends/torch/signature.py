@@ -38,7 +38,9 @@ def lower_with_signature(main: Callable[..., Any], function: Function) -> Module
         # PyTorch also fixes a size that happens to equal a number in the graph; try another then.
         if _open_sizes(traced.main) >= _open_sizes(function):
             # Its bounds are what tracing assumed, and no fault of the source.
-            return with_attrs(traced, traced="examples") if "bounds" in traced.main.attrs else traced
+            return (
+                with_attrs(traced, traced="examples") if "bounds" in traced.main.attrs else traced
+            )
         narrowed.append(with_attrs(traced, traced="examples"))
     if narrowed:
         return max(narrowed, key=lambda module: _open_sizes(module.main))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import FrameType
 from typing import Any
 
@@ -15,9 +15,11 @@ from torch._dynamo.exc import FailOnRecompileLimitHit
 from torch._dynamo.utils import counters
 from torch.utils import _pytree as pytree
 
+from irtest.frontends.torch.eager.calls import seeded
 from irtest.frontends.torch.eager.snapshot import Snapshot
+from irtest.frontends.torch.eager.undo import Backup, preserved
 from irtest.frontends.torch.errors import first_line
-from irtest.frontends.torch.modules.sample import Sample, restored
+from irtest.frontends.torch.modules.sample import Sample
 from irtest.frontends.torch.tensors import to_array, to_tensor
 from irtest.ir import CannotRun, RunError
 from irtest.ir.dtypes import Array
@@ -76,7 +78,16 @@ class CompiledCode:
         args, kwargs = self._sample.with_tensors(list(inputs.values())).arguments
         never_eager = {"fail_on_recompile_limit_hit": True, "suppress_errors": False}
         source = self._sample.source
-        with restored(source), torch._dynamo.config.patch(never_eager), torch.no_grad():
+        with (
+            ExitStack() as stack,
+            seeded(0),
+            torch._dynamo.config.patch(never_eager),
+            torch.no_grad(),
+        ):
+            before, _ = stack.enter_context(preserved(source))
+            # Compiled code writes unseen, so the weights that its source writes to are saved now.
+            targets = (x for name, x in before.values().items() if name in self._written)
+            stack.callback(Backup(x.detach() for x in targets if torch.is_tensor(x)).restore)
             leaves = pytree.tree_leaves(self._sample.model(*args, **kwargs))
             outputs = [_copied(leaf) for leaf in leaves if leaf is not None]
             held = {**Snapshot(source).values(), **inputs} if self._written else {}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import sympy
@@ -43,11 +44,11 @@ class Guard:
     expr: Any
     origin: Origin
 
-    @property
+    @cached_property
     def symbols(self) -> list[Any]:
         return sorted(self.expr.free_symbols, key=str)
 
-    @property
+    @cached_property
     def is_periodic(self) -> bool:
         """Whether it may change back and forth as one size grows."""
         text = str(self.expr)
@@ -154,10 +155,14 @@ def recording() -> Iterator[list[Branch]]:
         branches.append(Branch(env, guard, env.guards[known:]))
         return answer
 
+    # A dynamic trace that fails is followed by a static one, so its warnings are of no use.
+    logger, nothing = logging.getLogger(SymExprPrinter.__module__), logging.Filter("nothing")
+    logger.addFilter(nothing)
     torch.SymBool.__bool__ = record  # type: ignore[method-assign]
     try:
         yield branches
     finally:
+        logger.removeFilter(nothing)
         torch.SymBool.__bool__ = decide  # type: ignore[method-assign]
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +12,7 @@ from attrs import evolve, field, frozen
 from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.eager.calls import invoke, seeded
-from irtest.frontends.torch.eager.snapshot import Snapshot
-from irtest.frontends.torch.eager.undo import Backup
+from irtest.frontends.torch.eager.undo import preserved
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.tensors import to_tensor
 from irtest.ir import Dim, Sym, dims
@@ -96,7 +94,9 @@ class Sample:
         """What `torch.export` takes to make these axes dynamic wherever the model lets it."""
         marks, dim = torch.export.ShapesCollection(), torch.export.Dim  # type: ignore[no-untyped-call]
         for at, tensor in enumerate(self.tensors):
-            marks[tensor] = [dim.AUTO if (at, n) in free else dim.STATIC for n in range(tensor.ndim)]
+            marks[tensor] = [
+                dim.AUTO if (at, n) in free else dim.STATIC for n in range(tensor.ndim)
+            ]
         function = self.source.forward if isinstance(self.source, torch.nn.Module) else self.source
         try:
             inspect.signature(function)
@@ -106,46 +106,30 @@ class Sample:
 
     def run(self) -> Any:
         """What the source gives in eager PyTorch. The model and the inputs stay as they are."""
-        with restored(self.source):
-            return self._call(self.shapes)
-
-    def refusals(self, tried: Sequence[Shapes]) -> Iterator[str | None]:
-        """What the model raises at each of these sizes, if anything."""
-        # Weights are large and seldom written to, so they are put back only once.
-        with restored(self.source):
-            for shapes in tried:
-                try:
-                    with restored(self.source, with_weights=False):
-                        self._call(shapes)
-                except Exception as error:
-                    yield first_line(error)
-                else:
-                    yield None
-
-    def _call(self, shapes: Shapes) -> Any:
+        args, kwargs = self.resized(self.shapes).arguments
         grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
-        with grad_mode, torch.compiler.set_stance("force_eager"):
-            return invoke(self.model, *self.resized(shapes).arguments)
+        with (
+            preserved(self.source) as (_, backup),
+            seeded(0),
+            grad_mode,
+            torch.compiler.set_stance("force_eager"),
+            backup.watching(),
+        ):
+            return invoke(self.model, args, kwargs)
+
+    def refusal(self, shapes: Shapes) -> str | None:
+        """What the model raises at these sizes, if anything."""
+        try:
+            self.resized(shapes).run()
+        except Exception as error:
+            return first_line(error)
+        return None
 
 
 def is_python(model: Any) -> bool:
     """Whether it is code that can be traced."""
     others = type | torch.export.ExportedProgram | torch.jit.ScriptFunction | torch.jit.ScriptModule
     return callable(model) and not isinstance(model, others)
-
-
-@contextmanager
-def restored(model: Any, with_weights: bool = True) -> Iterator[None]:
-    """Afterwards the model, and the random generator, are as they were."""
-    before = Snapshot(model)
-    held = before.values().values()
-    backup = Backup(x for x in held if with_weights or not isinstance(x, torch.nn.Parameter))
-    try:
-        with seeded(0):
-            yield
-    finally:
-        before.restore()
-        backup.restore()
 
 
 def axes_of(shapes: Shapes) -> dict[Axis, int]:

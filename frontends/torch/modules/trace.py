@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -31,8 +31,8 @@ class Trace:
     sizes: Mapping[Axis, Any]
     """Each axis of the inputs, as an expression in PyTorch's symbols."""
     guards: Sequence[Guard] = ()
-    is_tied: bool = False
-    """Whether a convention has tied sizes that the model left free."""
+    tied: Collection[Axis] = ()
+    """The axes that a convention has tied to others, where the model left them free."""
     inner_shapes: Sequence[Sequence[Any]] = ()
 
     @cached_property
@@ -89,17 +89,21 @@ def trace(sample: Sample, free: Sequence[Axis] = (), opaque: bool = True) -> Tra
     nodes = [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
     env = nodes[0].meta["val"].fake_mode.shape_env
     found = guards.guards_of(env, branches)
+    untied = _sizes(nodes)
     ties = _tie(nodes, sample, found)
     sizes = {axis: _expr(size) for axis, size in _sizes(nodes).items()}
     symbols = {size for size in sizes.values() if size.is_Symbol}
     if any(size.free_symbols - symbols for size in sizes.values()):
         raise Error("PyTorch traced a size that is not that of any input")
-    tied = (evolve(guard, expr=guard.expr.xreplace(ties)) for guard in found)
-    kept = [guard for guard in dict.fromkeys(tied) if guard.symbols and set(guard.symbols) <= symbols]
+    found = [evolve(guard, expr=guard.expr.xreplace(ties)) for guard in found]
+    tied = [axis for axis, size in untied.items() if _expr(size) in ties]
+    kept = [
+        guard for guard in dict.fromkeys(found) if guard.symbols and set(guard.symbols) <= symbols
+    ]
     # The guards become bounds, and so need no note.
     program._guards_code = []
     module = _lower(sample, program, notes, opaque)
-    return Trace(sample, module, sizes, kept, bool(ties), _inner_shapes(program, ties, symbols))
+    return Trace(sample, module, sizes, kept, tied, _inner_shapes(program, ties, symbols))
 
 
 def _lower(sample: Sample, program: ExportedProgram, notes: list[str], opaque: bool) -> Module:
@@ -156,11 +160,15 @@ def _by_mask(sizes: Mapping[Axis, Any], found: Sequence[Guard]) -> dict[Axis, An
     return {}
 
 
-def _inner_shapes(program: ExportedProgram, ties: Mapping[Any, Any], symbols: set[Any]) -> list[Any]:
+def _inner_shapes(
+    program: ExportedProgram, ties: Mapping[Any, Any], symbols: set[Any]
+) -> list[Any]:
     def shapes() -> Iterator[tuple[Any, ...]]:
         for node in program.graph.nodes:
             if torch.is_tensor(value := node.meta.get("val")):
                 yield tuple(map(_expr, value.shape))
 
     tied = ([size.xreplace(ties) for size in shape] for shape in set(shapes()))
-    return [shape for shape in tied if set() < set().union(*(n.free_symbols for n in shape)) <= symbols]
+    return [
+        shape for shape in tied if set() < set().union(*(n.free_symbols for n in shape)) <= symbols
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 
@@ -71,13 +71,9 @@ class Tracer:
 
     def refusal(self, side: int, shapes: Shapes) -> str | None:
         """What one side raises at these sizes, if anything."""
-        self._run(side, [shapes])
+        if shapes not in self._refusals[side]:
+            self._refusals[side][shapes] = self.samples[side].refusal(shapes)
         return self._refusals[side][shapes]
-
-    def _run(self, side: int, tried: Iterable[Shapes]) -> None:
-        known = self._refusals[side]
-        if new := [shapes for shapes in dict.fromkeys(tried) if shapes not in known]:
-            known.update(zip(new, self.samples[side].refusals(new), strict=True))
 
     def traces(self, shapes: Shapes) -> list[Trace]:
         """One for each side that holds at `shapes`. The sides fall back together, to stay alike."""
@@ -88,8 +84,10 @@ class Tracer:
                 for side in sides:
                     self._accepted[side].append(found[side])
                 return found
-            is_run = not any(self.refusal(side, shapes) for side in sides)
-            self.freedom = Freedom(self.freedom - 1) if is_run else Freedom.NONE
+            # If these fail too, the fault is not with dynamic sizes, and their error is the clearer.
+            for side in sides:
+                self.static(side, shapes)
+            self.freedom = Freedom(self.freedom - 1)
         return [self.static(side, shapes) for side in sides]
 
     def static(self, side: int, shapes: Shapes) -> Trace:
@@ -127,7 +125,9 @@ class Tracer:
         first, spare = self.samples[0], _spare_size(shapes)
         small = [name for name, size in first.labelled(shapes).items() if size < 2]
         shapes = first.shapes_where(shapes, dict.fromkeys(small, spare))
-        ones = [axis for axis, size in axes_of(shapes).items() if size == 1 and self._may_vary(axis)]
+        ones = [
+            axis for axis, size in axes_of(shapes).items() if size == 1 and self._may_vary(axis)
+        ]
         for group in _groups(shapes, ones):
             wider = changed(shapes, dict.fromkeys(group, spare))
             is_new = all(shapes[at][axis] == 1 for at, axis in group)
@@ -145,7 +145,6 @@ class Tracer:
         others = list(self._past_signature(traced, shapes)) if self.freedom else []
         tried = itertools.chain(*crossed.values(), *others)
         tried_here = [x for x in tried if traced.largest_tensor(x) <= _MOST_ELEMENTS]
-        self._run(side, tried_here)
         refused = [x for x in tried_here if self.refusal(side, x)]
         runs = set(tried_here).difference(refused)
         box: Box = {}
@@ -169,13 +168,15 @@ class Tracer:
         """Of all that can be empty, only a decoder's past is so in ordinary use."""
         first = self.samples[0]
         empty = (axis for axis, size in axes_of(shapes).items() if not size)
-        return all(str(first.labels.get(x)) == "past" or not first.shapes[x[0]][x[1]] for x in empty)
+        return all(
+            str(first.labels.get(x)) == "past" or not first.shapes[x[0]][x[1]] for x in empty
+        )
 
     def _past_signature(self, traced: Trace, shapes: Shapes) -> Iterator[list[Shapes]]:
         """For each size of the inputs: another where it is fixed, or two where axes share it."""
         by_size: dict[object, list[Axis]] = {}
         for axis, size in traced.sizes.items():
-            if axis not in self.samples[0].labels:
+            if axis not in self.samples[0].labels and axis not in traced.tied:
                 by_size.setdefault(size, []).append(axis)
         for size, axes in by_size.items():
             old, is_symbol = shapes[axes[0][0]][axes[0][1]], size in traced.sites

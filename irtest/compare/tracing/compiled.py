@@ -35,15 +35,21 @@ def compiled_pairs(
     explicit = {**{name: name for name in options.only if name in output_names(fb)}, **options.map}
     places = pair_names(names, output_names(fb), explicit, "outputs", [])
     # An input that `a` lacks is one that `b` never reads.
-    spare = [x.numpy(force=True) if at not in a.params else None for at, x in enumerate(sample.tensors)]
+    spare = [
+        x.numpy(force=True) if at not in a.params else None for at, x in enumerate(sample.tensors)
+    ]
 
     def run(*arrays: Array) -> dict[str, Array]:
         given = dict(zip(fa.params, arrays, strict=True))
-        outputs, held = code([given[a.params[at]] if x is None else x for at, x in enumerate(spare)])
+        outputs, held = code(
+            [given[a.params[at]] if x is None else x for at, x in enumerate(spare)]
+        )
         results = {names[at]: outputs[place] for at, place in places.items()}
         return results | {state.written_name(name): held[other] for name, other in written.items()}
 
-    opened = evolve(state.explicit(fa, (), written), attrs=Attrs({**fa.attrs, "traced": "examples"}))
+    opened = evolve(
+        state.explicit(fa, (), written), attrs=Attrs({**fa.attrs, "traced": "examples"})
+    )
     functions = tuple(opened if x is fa else x for x in a.module.functions)
     module = Module(functions, (*a.module.notes, NOTE))
     taken = [param.name for param in fa.params]

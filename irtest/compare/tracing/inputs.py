@@ -38,7 +38,9 @@ class Side:
 
     def symbols(self, shapes: Shapes) -> dict[str, int]:
         """The size of each of its symbols."""
-        plain = ((x, size) for x, size in self.sizes.items() if isinstance(size, Sym) and size.symbol)
+        plain = (
+            (x, size) for x, size in self.sizes.items() if isinstance(size, Sym) and size.symbol
+        )
         return {str(size): shapes[at][axis] for (at, axis), size in plain if axis < len(shapes[at])}
 
     def names(self) -> dict[str, Axis]:
@@ -113,7 +115,9 @@ def fixed_by(module: Module, shapes: Shapes) -> list[Axis]:
     if [None if shape is None else len(shape) for shape in declared] != list(map(len, shapes)):
         return []
     pairs = enumerate(zip(declared, shapes, strict=True))
-    return [(at, n) for at, (own, seen) in pairs for n, size in enumerate(own or ()) if size == seen[n]]
+    return [
+        (at, n) for at, (own, seen) in pairs for n, size in enumerate(own or ()) if size == seen[n]
+    ]
 
 
 @frozen(eq=False)

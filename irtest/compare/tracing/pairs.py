@@ -23,6 +23,7 @@ from irtest.frontends.torch import sample_of
 from irtest.frontends.torch.modules.compiled import is_compiled
 from irtest.frontends.torch.modules.sample import Sample, Shapes, axes_of, changed
 from irtest.frontends.torch.modules.tracer import Freedom, Region, Tracer
+from irtest.frontends.torch.shapes import with_attrs
 from irtest.frontends.torch.tensors import to_array
 from irtest.ir import Error, Module, types
 
@@ -92,8 +93,8 @@ class _Search:
         self.other: Side | None = None
         if declared is not None and len(declared.public) == 1:
             self.other = declared_side(declared, self.first[0].module, self.traces_b, options)
-        self.wanted = Wanted.of(self._sides([x.module for x in self.first]), options.dims)
-        self.is_compiled = self.traces_b and is_compiled(tracer.samples[-1])
+        self.sides = self._sides([x.module for x in self.first])
+        self.wanted = Wanted.of(self.sides, options.dims)
         self.refused: list[Shapes] = []
         """Where `a` runs and `b` raises."""
 
@@ -103,21 +104,25 @@ class _Search:
         return [*own[0], *([] if self.other is None else [self.other]), *own[1]]
 
     def pairs(self) -> Iterator[Pair]:
-        groups = self._by_sample() if self.options.inputs is not None else self._explored()
-        visits = [(visit, self._pair(visit, inputs, groups)) for visit, inputs in groups.items()]
+        is_given = self.options.inputs is not None
+        inputs = self._by_sample() if is_given else dict.fromkeys(self._explored())
+        first, *later = inputs
+        others = [self._described(visit.shapes, first.shapes) for visit in later if not is_given]
+        note = f"it is traced again, and also compared, around {listed(others, _SHOWN)}"
+        pairs = {x: self._pair(x, given, [note] * bool(others)) for x, given in inputs.items()}
         # Formulas among the dims may rule out all the sizes of a later pair.
-        visits[1:] = [x for x in visits[1:] if self.wanted.is_understood or _signature(x[1])]
-        yield from (pair for _, pair in visits)
+        kept = [first, *(x for x in later if self.wanted.is_understood or _signature(pairs[x]))]
+        yield from (pairs[visit] for visit in kept)
         if self.refused:
-            raise InvalidCandidate(visits[0][1].a, self._refusal(visits[0][0]))
-        for at, (visit, pair) in enumerate(visits if self.is_compiled and len(self._both()) > 1 else ()):
-            assert pair.b is not None
-            a, b = self._sides([pair.a if self.traces_a else pair.b, pair.b])
-            tried = [visit.shapes, *(self._larger(visit) if at == 0 else ())]
-            yield from compiled_pairs(a, b, self.tracer.samples[-1], tried, pair.options)
-
-    def _both(self) -> list[Side]:
-        return self._sides([x.module for x in self.first])
+            raise InvalidCandidate(pairs[first].a, self._refusal(first))
+        for visit in kept if self.traces_b and is_compiled(self.tracer.samples[-1]) else ():
+            a, b, _, options = pairs[visit]
+            assert b is not None
+            if not self.traces_a and self.other is None:
+                raise Error("a has several public functions, and a compiled b is one")
+            sides = self._sides([a, b])
+            tried = [visit.shapes, *(self._larger(visit) if visit is first else ())]
+            yield from compiled_pairs(sides[0], sides[-1], self.tracer.samples[-1], tried, options)
 
     def _visit(self, shapes: Shapes) -> _Visit:
         traces = self.tracer.traces(shapes)
@@ -133,7 +138,9 @@ class _Search:
         sizes = axes_of(self.examples)
         by_size = {sizes[axis]: size for axis, size in changes.items()}
         alike = {axis: by_size[size] for axis, size in sizes.items() if size in by_size}
-        along = {axis: size for axis, size in alike.items() if any(axis[1] == n for _, n in changes)}
+        along = {
+            axis: size for axis, size in alike.items() if any(axis[1] == n for _, n in changes)
+        }
         moved += [changed(self.examples, more | changes) for more in (along, alike)]
         for shapes in moved:
             if all(x.covers(shapes) for x in self.first) or self._is_run(shapes):
@@ -160,7 +167,7 @@ class _Search:
                 return bool(codegen.compile(self.other.module)(**arrays))
         return False
 
-    def _explored(self) -> dict[_Visit, Any]:
+    def _explored(self) -> list[_Visit]:
         visits = [self._visit(self._start())]
         uses = Counter([tuple(region.trace for region in visits[0].regions)])
         for visit in visits:
@@ -173,12 +180,14 @@ class _Search:
                     uses[traces] += 1
                     if traces and uses[traces] <= _MOST_REUSES:
                         visits.append(self._visit(shapes))
-        return dict.fromkeys(visits)
+        return visits
 
     def _past(self, visit: _Visit, is_first: bool) -> Iterator[Shapes]:
         """A loop over an axis needs a trace for each size, so only one more is tried."""
         found = [shapes for region in visit.regions for shapes in region.past_guards]
-        found += [shapes for region in visit.regions if is_first for shapes in region.past_signature]
+        found += [
+            shapes for region in visit.regions if is_first for shapes in region.past_signature
+        ]
         if self.traces_b and self.wanted.is_understood:
             found += visit.regions[-1].refused
         for shapes in found:
@@ -188,7 +197,7 @@ class _Search:
 
     def _by_sample(self) -> dict[_Visit, Any]:
         """The given inputs, shared among the traces that hold for them."""
-        a = self._both()[0]
+        a = self.sides[0]
         try:
             samples = a.samples(self.options.inputs) if self.traces_a or self.other else []
         except Error:
@@ -198,7 +207,9 @@ class _Search:
         for sample in samples:
             shapes = a.shapes_of(sample, self.examples)
             visit = next((x for x in groups if x.contains(shapes)), None)
-            if visit is None and (all(x.covers(shapes) for x in self.first) or self._is_run(shapes)):
+            if visit is None and (
+                all(x.covers(shapes) for x in self.first) or self._is_run(shapes)
+            ):
                 visit = self._visit(shapes)
             if visit is not None or shapes not in self.refused:
                 groups.setdefault(visit or self._visit(self.examples), []).append(sample)
@@ -207,14 +218,12 @@ class _Search:
         is_whole = len(groups) == 1 and not self.refused
         return dict.fromkeys(groups, self.options.inputs) if is_whole else dict(groups)
 
-    def _pair(self, visit: _Visit, inputs: Any, visits: Sequence[_Visit] | dict[_Visit, Any]) -> Pair:
+    def _pair(self, visit: _Visit, inputs: Any, notes: Sequence[str]) -> Pair:
         modules = [region.lowered(region.is_whole) for region in visit.regions]
-        sides = self._sides(modules)
-        if len(visits) > 1 and self.options.inputs is None:
-            sizes = (self._described(x.shapes, visit.shapes) for x in visits if x is not visit)
-            note = f"other sizes need traces of their own, also compared: {listed(sizes, _SHOWN)}"
-            modules[0] = evolve(modules[0], notes=(*modules[0].notes, note))
-        dims = {} if self._is_refused_dims() else self.wanted.for_pair(sides, visit.shapes)
+        modules[0] = evolve(modules[0], notes=(*modules[0].notes, *notes))
+        # Where `b` refuses the sizes of `dims`, the two are first compared at the examples'.
+        is_refused = self.refused and self.wanted.changes(visit.shapes)
+        dims = {} if is_refused else self.wanted.for_pair(self._sides(modules), visit.shapes)
         options = evolve(self.options, dims=dims, inputs=inputs)
         a = modules[0] if self.traces_a else self.declared
         assert a is not None
@@ -226,18 +235,13 @@ class _Search:
         # `b` may run where its trace does not, by broadcasting, so it is blamed only on evidence.
         if self.refused or (signature := _signature(pair)) is None or signature.of_a is None:
             return pair
-        return pair._replace(b=visit.regions[-1].lowered(is_open=False))
+        return pair._replace(b=with_attrs(modules[-1], traced="examples"))
 
     def _ranges(self, sample: Sample) -> dict[str, tuple[float, float]]:
         """ONNX takes a negative index and an embedding does not, but no token has one."""
         params = {} if self.other is None else self.other.params
         ids = (x for at, x in params.items() if sample.names and _IDS.search(sample.names[at]))
         return {param.name: (0, _LARGEST_ID) for param in ids} | dict(self.options.ranges)
-
-    def _is_refused_dims(self) -> bool:
-        return any(not self.wanted.changes(x) for x in self.refused) and bool(
-            self.wanted.changes(self.examples)
-        )
 
     def _larger(self, visit: _Visit) -> list[Shapes]:
         """Other sizes in the same regions, at which a compiler makes code for dynamic shapes."""
@@ -253,12 +257,12 @@ class _Search:
 
     def _described(self, shapes: Shapes, usual: Shapes) -> str:
         """The inputs whose shapes are not the `usual` ones."""
-        params = self._both()[0].params
+        params = self.sides[0].params
         odd = (at for at in params if shapes[at] != usual[at])
         return " with ".join([f"{params[at].name} of shape {list(shapes[at])}" for at in odd][:2])
 
     def _refusal(self, visit: _Visit) -> str:
-        shapes, a = self.refused[0], self._both()[0]
+        shapes, a = self.refused[0], self.sides[0]
         names = {axis: name for name, axis in a.names().items()}
         sizes = axes_of(visit.shapes)
         odd = [axis for axis, size in axes_of(shapes).items() if size != sizes[axis]]

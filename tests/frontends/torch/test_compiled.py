@@ -60,7 +60,10 @@ def called_by_a_function(model, backend):
 
 @pytest.mark.parametrize(
     "compiled",
-    [whole, *(pytest.param(x, marks=slow) for x in (in_place, child, function, called_by_a_function))],
+    [
+        whole,
+        *(pytest.param(x, marks=slow) for x in (in_place, child, function, called_by_a_function)),
+    ],
 )
 def test_a_backend_that_miscompiles_is_different(model, compiled):
     report = diff(model, compiled(copy.deepcopy(model), miscompile))
@@ -121,7 +124,9 @@ class Summing(nn.Module):
 
 
 @slow
-@pytest.mark.parametrize(("backend", "verdict"), [("eager", "equivalent"), (miscompile, "different")])
+@pytest.mark.parametrize(
+    ("backend", "verdict"), [("eager", "equivalent"), (miscompile, "different")]
+)
 def test_what_compiled_code_writes_is_compared(backend, verdict):
     model = Summing().eval()
     assert diff(model, torch.compile(model, backend=backend)).verdict == verdict

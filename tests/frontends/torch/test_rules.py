@@ -595,3 +595,13 @@ def test_random_ops_draw_from_the_right_distributions():
     measured = [uniform.mean(), normal.mean(), normal.std(), dropped.mean(), (dropped == 0).mean()]
     np.testing.assert_allclose(measured, [0.5, 0, 1, 1, 0.25], atol=0.05)
     assert sorted(order) == list(range(9)) != list(order)
+
+
+def test_a_histogram_counts_its_ends_and_nothing_outside():
+    check(lambda x: torch.histc(x, 4, -1, 3), torch.tensor([-1.5, -1, 0, 0.5, 2.9, 3, 3.5]))
+
+
+def test_a_grouped_product_gives_each_row_its_own_matrix():
+    x, weights = floats(6, 8, dtype=torch.bfloat16), floats(3, 8, 8, dtype=torch.bfloat16)
+    offsets = torch.tensor([2, 2, 6], dtype=torch.int32)
+    check(lambda x, w, at: torch._grouped_mm(x, w, offs=at), x, weights, offsets)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -88,7 +87,7 @@ def test_a_path_that_the_example_does_not_take_is_compared(is_special):
 @pytest.mark.parametrize("wrong_at_one", [True, False])
 def test_an_example_of_one_row_covers_both_paths(wrong_at_one):
     def b(x):
-        return x * 3 if (x.shape[0] == 1) == wrong_at_one else x * 2
+        return x * 3 if bool(x.shape[0] == 1) == wrong_at_one else x * 2
 
     report = diff(double, b, floats(1, 4))
     assert report.verdict == "different"
@@ -165,7 +164,9 @@ def test_a_black_box_gets_the_sizes_of_the_examples_or_of_the_inputs():
     assert "at these sizes" in report.reason
     weight, bias = (x.detach().numpy() for x in layer.parameters())
     given = (np.ones((7, 4), np.float32),)
-    assert diff(layer, lambda x: x @ weight.T + bias, X.numpy(), inputs=given).verdict == "equivalent"
+    assert (
+        diff(layer, lambda x: x @ weight.T + bias, X.numpy(), inputs=given).verdict == "equivalent"
+    )
 
 
 @slow
@@ -225,4 +226,4 @@ def test_the_command_line_traces_both_models_dynamically(tmp_path):
         "a = (lambda x: x.mean(0), (torch.ones(2, 4),))\n"
         "b = (lambda x: x.sum(0) / 2, (torch.zeros(2, 4),))\n"
     )
-    assert CliRunner().invoke(main, ["diff", f"{path}:a", f"{path}:b"]).exit_code == 1
+    assert main(["diff", f"{path}:a", f"{path}:b"]) == 1
