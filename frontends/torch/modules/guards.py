@@ -175,7 +175,21 @@ def guards_of(env: Any, branches: Sequence[Branch]) -> list[Guard]:
         for guard in (*(branch.guard for branch in own), *by_ops)
         for part in sympy.And.make_args(env.replace(guard.expr))
     )
-    return [x for x in dict.fromkeys(parts) if x.symbols and not _picks_strides(x)]
+    return [
+        x
+        for x in dict.fromkeys(parts)
+        if x.symbols and not (_picks_strides(x) or _matches_shapes(x))
+    ]
+
+
+def _matches_shapes(guard: Guard) -> bool:
+    """An op that needs two sums or products to be equal needs it when lowered too."""
+    is_equation = isinstance(guard.expr, sympy.Eq) and len(guard.symbols) > 1
+    return (
+        guard.origin is Origin.OP
+        and is_equation
+        and all(x.is_polynomial() for x in guard.expr.args)
+    )
 
 
 def _picks_strides(guard: Guard) -> bool:

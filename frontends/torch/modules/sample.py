@@ -106,24 +106,28 @@ class Sample:
 
     def run(self) -> Any:
         """What the source gives in eager PyTorch. The model and the inputs stay as they are."""
-        args, kwargs = self.resized(self.shapes).arguments
-        grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
-        with (
-            preserved(self.source) as (_, backup),
-            seeded(0),
-            grad_mode,
-            torch.compiler.set_stance("force_eager"),
-            backup.watching(),
-        ):
-            return invoke(self.model, args, kwargs)
+        with preserved(self.source) as (_, backup), backup.watching():
+            return self._call(self.shapes)
 
-    def refusal(self, shapes: Shapes) -> str | None:
-        """What the model raises at these sizes, if anything."""
-        try:
-            self.resized(shapes).run()
-        except Exception as error:
-            return first_line(error)
-        return None
+    def refusals(self, tried: Sequence[Shapes]) -> list[str | None]:
+        """What the model raises at each of these sizes, if anything."""
+        found: list[str | None] = []
+        with preserved(self.source) as (before, backup):
+            for shapes in tried:
+                try:
+                    with backup.watching():
+                        self._call(shapes)
+                    found.append(None)
+                except Exception as error:
+                    found.append(first_line(error))
+                before.restore()
+                backup.restore()
+        return found
+
+    def _call(self, shapes: Shapes) -> Any:
+        grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
+        with seeded(0), grad_mode, torch.compiler.set_stance("force_eager"):
+            return invoke(self.model, *self.resized(shapes).arguments)
 
 
 def is_python(model: Any) -> bool:

@@ -71,9 +71,13 @@ class Tracer:
 
     def refusal(self, side: int, shapes: Shapes) -> str | None:
         """What one side raises at these sizes, if anything."""
-        if shapes not in self._refusals[side]:
-            self._refusals[side][shapes] = self.samples[side].refusal(shapes)
+        self._run(side, [shapes])
         return self._refusals[side][shapes]
+
+    def _run(self, side: int, tried: Sequence[Shapes]) -> None:
+        known = self._refusals[side]
+        if new := [shapes for shapes in dict.fromkeys(tried) if shapes not in known]:
+            known.update(zip(new, self.samples[side].refusals(new), strict=True))
 
     def traces(self, shapes: Shapes) -> list[Trace]:
         """One for each side that holds at `shapes`. The sides fall back together, to stay alike."""
@@ -145,6 +149,7 @@ class Tracer:
         others = list(self._past_signature(traced, shapes)) if self.freedom else []
         tried = itertools.chain(*crossed.values(), *others)
         tried_here = [x for x in tried if traced.largest_tensor(x) <= _MOST_ELEMENTS]
+        self._run(side, tried_here)
         refused = [x for x in tried_here if self.refusal(side, x)]
         runs = set(tried_here).difference(refused)
         box: Box = {}
