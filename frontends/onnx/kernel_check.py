@@ -36,7 +36,9 @@ Lower: TypeAlias = Callable[[NodeProto, TentativeBuilder, Sequence[Atom | None]]
 _VERDICTS: dict[Hashable, str | None] = {}
 _MOST_REMEMBERED = 4096
 _SMALL = 32
-_TRIALS, _DRAWS = 4, 48
+_TRIALS, _DRAWS = 4, 24
+_COUNTS = ("int32", "int64")
+_LARGEST_COUNTS = (8, 6, 5, 4, 3, 3, 2, 2, 1, 1, 1)
 # Protobuf holds 2 GiB, and a check should take a fraction of the time that loading does.
 _MOST_ELEMENTS = 1 << 26
 _TOLERANCES = {"float32": 2e-4, "float64": 2e-4, "float16": 2e-2}
@@ -79,7 +81,7 @@ def check(node: OnnxNode, inputs: Sequence[Any], lower: Lower) -> None:
 
 def _look(x: Operand) -> Hashable:
     """Weights count by their types alone. A few integers may be sizes, and count in full."""
-    is_telling = x.value is not None and x.value.size <= _SMALL and x.dtype in ("int32", "int64")
+    is_telling = x.value is not None and x.value.size <= _SMALL and x.dtype in _COUNTS
     return x.type, x.value is not None, tuple(x.integers() or ()) if is_telling else ()
 
 
@@ -170,9 +172,8 @@ def _disagreement(case: _Case, lower: Lower) -> str | None:
         if not (fault := _gap(session, feeds, ours)):
             continue
         # Rounding may tip one quantised value or one choice of an expert, but hardly twice.
-        feeds |= {
-            k: _drawn(case.given[k], sizes, rng, 0) for k in feeds if is_float(case.given[k].dtype)
-        }
+        floats = [name for name in feeds if is_float(case.given[name].dtype)]
+        feeds |= {name: _drawn(case.given[name], sizes, rng) for name in floats}
         with suppress(Error):
             if _gap(session, feeds, Evaluator().run(function, list(feeds.values()), sizes)):
                 return fault
@@ -185,31 +186,33 @@ def _runs(
     """Sizes and inputs that the lowering accepts, with its results."""
     fed = {name: x for name, x in case.given.items() if x.value is None}
     symbols = dims.symbols_of(n for x in fed.values() for n in x.shape)
-    space, has_integers = (
-        SizeSpace(symbols, conditions),
-        not all(is_float(x.dtype) for x in fed.values()),
-    )
-    for draw in range(_DRAWS if symbols or has_integers else 1):
-        # Equal sizes hide a swap of axes from a type rule, and a size of 1 takes paths of its own.
-        counts = [3] * len(symbols) if draw == 0 else rng.choice([1, 1, 2, 3, 5], len(symbols))
-        sizes: Any = dict(zip(symbols, map(int, counts), strict=True))
+    space = SizeSpace(symbols, conditions)
+    counts = [name for name, x in fed.items() if x.dtype in _COUNTS]
+    for draw in range(_DRAWS if symbols or counts else 1):
+        # A size of 1 broadcasts, and takes paths of its own in a kernel.
+        wanted = [3] * len(symbols) if draw == 0 else rng.choice([1, 1, 2, 3, 5], len(symbols))
+        sizes: Any = dict(zip(symbols, map(int, wanted), strict=True))
         if (sizes := sizes if space.admits(sizes) else space.nearest(sizes)) is None:
             continue
-        with suppress(Error):
-            feeds = {name: _drawn(x, sizes, rng, draw) for name, x in fed.items()}
-            yield sizes, feeds, Evaluator().run(function, list(feeds.values()), sizes)
+        feeds: dict[str, Array] = {}
+        # Only trying can tell how large ids and lengths may be.
+        for most in _LARGEST_COUNTS if counts else (0,):
+            with suppress(Error):
+                feeds |= {x: _drawn(fed[x], sizes, rng, most) for x in (counts if feeds else fed)}
+                results = Evaluator().run(function, list(feeds.values()), sizes)
+                yield sizes, feeds, results
+                break
 
 
-def _drawn(x: _Input, sizes: Mapping[str, int], rng: np.random.Generator, draw: int) -> Array:
-    """Wide integers are ids, lengths and masks, whose valid range only trying can tell."""
+def _drawn(x: _Input, sizes: Mapping[str, int], rng: np.random.Generator, most: int = 0) -> Array:
     shape: Any = [dims.substitute(n, sizes) for n in x.shape]
     if not all(isinstance(n, int) and n >= 0 for n in shape) or math.prod(shape) > _MOST_ELEMENTS:
         raise Error("no input has this shape")
     if is_float(x.dtype):
         return np.asarray(rng.standard_normal(shape, np.float32), to_numpy(x.dtype))
     low, high = integer_range(x.dtype) if x.dtype != "bool" else (0, 1)
-    if x.dtype in ("int32", "int64"):
-        low, high = 0, 1 + draw % 8
+    if x.dtype in _COUNTS:
+        low, high = 0, most
     return np.asarray(rng.integers(low, high, shape, endpoint=True)).astype(to_numpy(x.dtype))
 
 

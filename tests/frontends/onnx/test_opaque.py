@@ -31,8 +31,8 @@ def test_onnxruntime_tells_the_types_of_its_own_ops():
 
 
 def test_a_lowering_that_gives_up_leaves_nothing_behind():
-    text = """(float[2,4] x, float[4] s) => (y, m)
-        {y, m = com.microsoft.SkipLayerNormalization(x, x, s)}"""
+    text = """(float[1,2,4] x) => (y, w)
+        {y, "", "", w = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)}"""
     assert ops_in(irtest.load(model(text))) == ["opaque"]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irtest.frontends.common import sizes
+from irtest.frontends.common import formulas, sizes
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.onnx.node import OnnxNode, contrib
 from irtest.frontends.onnx.rules import quantization
@@ -111,6 +111,19 @@ def _with_skip(n: OnnxNode, x: Atom, skip: Atom, bias: Atom | None) -> Atom:
     return sizes.onto(n, "add", n.plus(x, _per_column(n, bias, x, "bias")), skip)
 
 
+def _statistics(n: OnnxNode, x: Atom, is_centred: bool) -> list[Atom | None]:
+    """The mean and the inverse deviation. Optimisers name them, though nothing reads them."""
+    if not (n.wants(1) or n.wants(2)):
+        return [None, None]
+    wide = n.cast(x, "float32")
+    if is_centred:
+        mean, power = formulas.moments(n.op, wide, [-1], keepdims=True)
+    else:
+        power = n.op.reduce_mean(formulas.square(n.op, wide), [-1], keepdims=True)
+        mean = n.op.expand(np.float32(0), n.op.shape_of(power))
+    return [mean, formulas.rsqrt(n.op, n.op.add(power, n.attr("epsilon", CONTRIB_EPSILON)))]
+
+
 @contrib("SkipLayerNormalization")
 def skip_layer_norm(
     n: OnnxNode, x: Atom, skip: Atom, scale: Atom, shift: Any = None, bias: Any = None
@@ -118,7 +131,7 @@ def skip_layer_norm(
     total = _with_skip(n, x, skip, bias)
     normal = n.op.layer_norm(total, epsilon=n.attr("epsilon", CONTRIB_EPSILON))
     scale, shift = _per_column(n, scale, x, "gamma"), _per_column(n, shift, x, "beta")
-    return [scaled_and_shifted(n, normal, scale, shift), None, None, total]
+    return [scaled_and_shifted(n, normal, scale, shift), *_statistics(n, total, True), total]
 
 
 @contrib("SkipSimplifiedLayerNormalization")
@@ -127,7 +140,7 @@ def skip_rms_norm(
 ) -> list[Atom | None]:
     total, scale = _with_skip(n, x, skip, bias), _per_column(n, scale, x, "gamma")
     normal = rms_normalised(n, total, scale, -1, n.attr("epsilon", CONTRIB_EPSILON))
-    return [normal, None, None, total]
+    return [normal, *_statistics(n, total, False), total]
 
 
 def _is_one_number(n: OnnxNode, x: Atom) -> bool:

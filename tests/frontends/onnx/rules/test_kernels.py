@@ -57,7 +57,9 @@ def skip_norm(seed):
     shapes = [[4], [3, 4], [3, 4], [1, 4], [1, 3, 4], [2, 3, 4], [2, 3, 4], [4, 3, 4], [2, 1, 4]]
     inputs = [d.floats(*d.pick(*shapes)), d.floats(*d.pick(*shapes)), d.nearly(4)]
     inputs += [d.maybe(d.nearly(4)) for _ in range(1 + seed % 2)]
-    return one_node(f"Skip{'' if seed % 2 else 'Simplified'}LayerNormalization", inputs)
+    return one_node(
+        f"Skip{'' if seed % 2 else 'Simplified'}LayerNormalization", inputs, d.pick(1, 4)
+    )
 
 
 def four_bit_product(seed):
