@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
 _OF_ONE_PROVIDER = re.compile(r"NOT_IMPLEMENTED|\b(CPU|CUDA|WebGPU)\b")
+# A node that stands alone may lack a weight or a declared type that it has in its model.
+_OF_A_LONE_NODE = re.compile(r"(?i)constant|initializer|output arg .* type inference failed")
 _BEFORE_THE_CAUSE = re.compile(
     r".*(Status Message: |was false\. |, Error |InferenceError\] |\d+ : [A-Z_]+ : )"
 )
@@ -60,13 +62,13 @@ def cause_of(error: Exception) -> str:
 
 
 def open_kernel(model: bytes) -> Any:
-    """A session of one node, or `None` if it is not one for the CPU."""
+    """A session of one node, or `None` if it has none here and may still be valid."""
     try:
         return open_session(model)
     except (ImportError, MemoryError):
         return None
     except Exception as error:
-        if lacks_a_kernel(error):
+        if lacks_a_kernel(error) or _OF_A_LONE_NODE.search(cause_of(error)):
             return None
         raise InvalidModel(f"onnxruntime {version()} refuses it: {cause_of(error)}") from error
 

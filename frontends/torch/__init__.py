@@ -42,7 +42,9 @@ def sample_of(source: Any, example_inputs: Any, other: Function | None = None) -
     if example_inputs is None:
         return interface.flattened(source, None, other) if interface.is_pretrained(source) else None
     sample = Sample.of(source, example_inputs)
-    return interface.flattened(source, sample, other) if interface.needs_flattening(sample) else sample
+    return (
+        interface.flattened(source, sample, other) if interface.needs_flattening(sample) else sample
+    )
 
 
 def load_like(main: Callable[..., Any], function: Function) -> Module:

@@ -101,7 +101,9 @@ def made(model: Any, name: str, other: TensorType | None = None) -> torch.Tensor
         values = torch.arange(shape[-1]).expand(shape).clone()
     else:
         count = getattr(model.config.get_text_config(), "vocab_size", 1)
-        values = torch.randint(count if name.endswith("input_ids") else 1, shape, generator=generator)
+        values = torch.randint(
+            count if name.endswith("input_ids") else 1, shape, generator=generator
+        )
     return values.to(model.device, torch.int64 if other is None else torch_dtype(other.dtype))
 
 
@@ -117,7 +119,11 @@ def _shape(model: Any, name: str) -> list[int] | None:
         return [seq]
     if name == "pixel_values":
         size = getattr(config, "image_size", _IMAGE_SIZE)
-        return [batch, getattr(config, "num_channels", 3), *([size] * 2 if type(size) is int else size)]
+        return [
+            batch,
+            getattr(config, "num_channels", 3),
+            *([size] * 2 if type(size) is int else size),
+        ]
     if name == "input_features" and hasattr(config, "num_mel_bins"):
         # Whisper's convolutions halve the frames.
         return [batch, config.num_mel_bins, 2 * config.max_source_positions]

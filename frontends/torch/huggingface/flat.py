@@ -147,7 +147,9 @@ def _invoke(model: Any, arguments: dict[str, Any]) -> Any:
     """By keyword as far as the signature allows, which is what transformers' decorators expect."""
     declared = list(signature_of(model).parameters.values())
     by_position = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
-    ends = [at + 1 for at, x in enumerate(declared) if x.kind in by_position and x.name in arguments]
+    ends = [
+        at + 1 for at, x in enumerate(declared) if x.kind in by_position and x.name in arguments
+    ]
     args: list[Any] = []
     for parameter in declared[: max(ends, default=0)]:
         value = arguments.pop(parameter.name)

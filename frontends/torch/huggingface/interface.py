@@ -143,7 +143,9 @@ def _sample(model: Any, arguments: Mapping[str, Any], plan: Plan) -> Sample:
         first, *rest = (str(getattr(key, "key", getattr(key, "idx", key))) for key in path)
         name = ".".join([PAST, *rest]) if first == plan.cache else "_".join([first, *rest])
         if torch.is_tensor(leaf):
-            named[STATES if first == "encoder_outputs" and not named.keys() & {STATES} else name] = leaf
+            named[
+                STATES if first == "encoder_outputs" and not named.keys() & {STATES} else name
+            ] = leaf
         elif leaf is not None and name != "use_cache":
             notes.append(f"the PyTorch model was traced with {name}={leaf!r}")
     labels = dict(_labels(named)) if is_pretrained(model) or plan.cache else {}

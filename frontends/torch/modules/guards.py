@@ -181,7 +181,9 @@ def _squeezes(graph: torch.fx.Graph) -> Iterator[Guard]:
     for node in graph.nodes:
         if getattr(node.target, "overloadpacket", None) in (aten.squeeze, aten.squeeze_):
             shape = node.args[0].meta["val"].shape
-            named = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", range(len(shape)))
+            named = (
+                node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", range(len(shape)))
+            )
             for axis in [named] if isinstance(named, int) else named:
                 if shape and isinstance(shape[axis], torch.SymInt):
                     yield Guard(sympy.Ne(shape[axis].node.expr, 1), Origin.MODEL)

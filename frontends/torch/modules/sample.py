@@ -86,7 +86,9 @@ class Sample:
         """What `torch.export` takes to make these axes dynamic wherever the model lets it."""
         marks, dim = torch.export.ShapesCollection(), torch.export.Dim  # type: ignore[no-untyped-call]
         for at, tensor in enumerate(self.tensors):
-            marks[tensor] = [dim.AUTO if (at, n) in free else dim.STATIC for n in range(tensor.ndim)]
+            marks[tensor] = [
+                dim.AUTO if (at, n) in free else dim.STATIC for n in range(tensor.ndim)
+            ]
         function = self.source.forward if isinstance(self.source, torch.nn.Module) else self.source
         try:
             inspect.signature(function)

@@ -98,7 +98,9 @@ def trace(sample: Sample, free: Sequence[Axis] = (), opaque: bool = True) -> Tra
     if any(size.free_symbols - symbols for size in sizes.values()):
         raise Error("PyTorch traced a size that is not that of any input")
     tied = (evolve(guard, expr=guard.expr.xreplace(ties)) for guard in found)
-    kept = [guard for guard in dict.fromkeys(tied) if guard.symbols and set(guard.symbols) <= symbols]
+    kept = [
+        guard for guard in dict.fromkeys(tied) if guard.symbols and set(guard.symbols) <= symbols
+    ]
     # The guards become bounds, and so need no note.
     program._guards_code = []
     module = _lower(sample, program, notes, opaque)
@@ -159,11 +161,15 @@ def _by_mask(sizes: Mapping[Axis, Any], found: Sequence[Guard]) -> dict[Axis, An
     return {}
 
 
-def _inner_shapes(program: ExportedProgram, ties: Mapping[Any, Any], symbols: set[Any]) -> list[Any]:
+def _inner_shapes(
+    program: ExportedProgram, ties: Mapping[Any, Any], symbols: set[Any]
+) -> list[Any]:
     def shapes() -> Iterator[tuple[Any, ...]]:
         for node in program.graph.nodes:
             if torch.is_tensor(value := node.meta.get("val")):
                 yield tuple(map(_expr, value.shape))
 
     tied = ([size.xreplace(ties) for size in shape] for shape in set(shapes()))
-    return [shape for shape in tied if set() < set().union(*(n.free_symbols for n in shape)) <= symbols]
+    return [
+        shape for shape in tied if set() < set().union(*(n.free_symbols for n in shape)) <= symbols
+    ]

@@ -115,7 +115,9 @@ class Tracer:
         first, spare = self.samples[0], _spare_size(shapes)
         small = [name for name, size in first.labelled(shapes).items() if size < 2]
         shapes = first.shapes_where(shapes, dict.fromkeys(small, spare))
-        ones = [axis for axis, size in axes_of(shapes).items() if size == 1 and self._may_vary(axis)]
+        ones = [
+            axis for axis, size in axes_of(shapes).items() if size == 1 and self._may_vary(axis)
+        ]
         for group in _groups(shapes, ones):
             wider = changed(shapes, dict.fromkeys(group, spare))
             is_new = all(shapes[at][axis] == 1 for at, axis in group)
@@ -157,7 +159,9 @@ class Tracer:
         """Of all that can be empty, only a decoder's past is so in ordinary use."""
         first = self.samples[0]
         empty = (axis for axis, size in axes_of(shapes).items() if not size)
-        return all(str(first.labels.get(x)) == "past" or not first.shapes[x[0]][x[1]] for x in empty)
+        return all(
+            str(first.labels.get(x)) == "past" or not first.shapes[x[0]][x[1]] for x in empty
+        )
 
     def _past_signature(self, traced: Trace, shapes: Shapes) -> Iterator[Shapes]:
         """Shapes with another size where the trace has a fixed one, or two where it has one."""

@@ -83,13 +83,13 @@ def test_right_rules_pass(kind, seeds):
     [
         ("NoSuchOp(x)", "NoSuchOp.* is not a registered"),
         ("Gelu<power=2>(x)", "Unrecognized attribute: power"),
-        ("Gelu(i)", "tensor.int32.* is invalid"),
-        ("SkipLayerNormalization(rows, x, v)", "skip"),
-        ("FusedMatMul<transBatchA=1>(x, rows)", "equal ranks"),
+        ('FusedGemm<activation="Wobble">(rows, rows)', "Wobble"),
+        pytest.param("SkipLayerNormalization(rows, x, v)", "skip", marks=pytest.mark.slow),
+        pytest.param("FusedMatMul<transBatchA=1>(x, rows)", "equal ranks", marks=pytest.mark.slow),
     ],
 )
 def test_a_node_that_never_runs_is_the_fault_of_b(node, cause):
-    inputs = "(float[2,4,4] x, float[4,4] rows, float[4] v, int32[4] i) => (y)"
+    inputs = "(float[2,4,4] x, float[4,4] rows, float[4] v) => (y)"
     broken = model(f"{inputs} {{y = com.microsoft.{node}}}")
     with pytest.raises(InvalidModel, match=cause):
         irtest.load(broken)

@@ -81,6 +81,7 @@ def test_the_standard_attention_keeps_the_sizes_of_a_padded_mask():
     assert result.type.fields[0] == tensor("float32", ["b", 2, 3, 8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("zero", "verdict"), [(128, "equivalent"), (127, "different")])
 def test_a_quantised_lookup(zero, verdict):
     weights = {"table": RNG.integers(0, 256, (50, 16), "u1"), "scales": RNG.random((50, 1), "f4")}
