@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from irtest.ir import Atom
 from irtest.ir.dtypes import is_float
 
@@ -62,6 +60,6 @@ def rms_normalise(op: Any, x: Atom, axes: list[int], epsilon: float) -> Atom:
     return op.divide(x, op.sqrt(op.add(power, epsilon)))
 
 
-def failing(op: Any, broken: Atom, message: str = "a run-time check does not hold") -> Atom:
+def failing(op: Any, broken: Atom) -> Atom:
     """A value that fails to compute where any element of the boolean `broken` is true."""
-    return op.require(op.cast(broken, dtype="int64"), 0, message=message)
+    return op.require(op.cast(broken, dtype="int64"), 0, message="a run-time check does not hold")

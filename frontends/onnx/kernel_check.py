@@ -98,7 +98,7 @@ def _case_of(node: OnnxNode, operands: Sequence[Operand | None]) -> _Case:
         input=[f"x{at}" if x else "" for at, x in enumerate(operands)],
         output=[name and f"y{at}" for at, name in enumerate(node.outputs)],
     )
-    return _Case(alone, tuple(x and described(x) for x in operands))
+    return _Case(alone, tuple(described(x) if x else None for x in operands))
 
 
 def _verdict(case: _Case, lower: Lower) -> str | None:
@@ -131,8 +131,8 @@ def _resized(case: _Case, size: int, smaller: int, with_multiples: bool) -> _Cas
 
     def resized(x: _Input) -> _Input:
         shape = tuple(map(new, x.shape))
-        corner = None if x.value is None else x.value[(*map(slice, shape), ...)]
-        return evolve(x, shape=shape, value=corner)
+        corner: Any = (*map(slice, shape), ...)
+        return evolve(x, shape=shape, value=None if x.value is None else x.value[corner])
 
     node = NodeProto()
     node.CopyFrom(case.node)
@@ -155,8 +155,8 @@ def _lowered(case: _Case, lower: Lower) -> tuple[Function, list[Condition]]:
 
 
 def _disagreement(case: _Case, lower: Lower) -> str | None:
-    sizes = (dims.product(n for n in x.shape if isinstance(n, int)) for x in case.given.values())
-    if not dims.at_most(dims.total(sizes), _MOST_ELEMENTS):
+    counts = (dims.product(n for n in x.shape if isinstance(n, int)) for x in case.given.values())
+    if not dims.at_most(dims.total(counts), _MOST_ELEMENTS):
         return None
     try:
         function, conditions = _lowered(case, lower)

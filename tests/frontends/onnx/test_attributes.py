@@ -58,7 +58,7 @@ def test_every_attribute_is_consumed_or_sends_the_node_opaque(schema, opset):
 )
 def test_an_attribute_that_the_opset_lacks_is_never_ignored(node):
     proto = model(f"(float[2,2] x) => (y) {{y = {node}}}", onnx.defs.onnx_opset_version())
-    assert variants.lowered(proto) == ("opaque" if "microsoft" in node else "invalid")
+    assert variants.lowered(proto) == "invalid"
 
 
 def departs_from_the_standard(proto):

@@ -8,7 +8,7 @@ from attrs import evolve
 
 import irtest
 from irtest.base.errors import InvalidModel
-from irtest.frontends.onnx import kernel_check, rules, sessions  # noqa: F401
+from irtest.frontends.onnx import kernel_check, rules, sessions
 from irtest.frontends.onnx.node import MICROSOFT, RULES
 from tests.frontends.onnx.rules import test_grouped_query, test_kernels
 from tests.frontends.onnx.rules.kernels import like_the_kernel, one_node
@@ -83,7 +83,7 @@ def test_right_rules_pass(kind, seeds):
     [
         ("NoSuchOp(x)", "NoSuchOp.* is not a registered"),
         ("Gelu<power=2>(x)", "Unrecognized attribute: power"),
-        ('FusedGemm<activation="Wobble">(rows, rows)', "Wobble"),
+        ('FusedGemm<activation="Wobble">(rows, rows)', "onnxruntime .* refuses it"),
         pytest.param("SkipLayerNormalization(rows, x, v)", "skip", marks=pytest.mark.slow),
         pytest.param("FusedMatMul<transBatchA=1>(x, rows)", "equal ranks", marks=pytest.mark.slow),
     ],

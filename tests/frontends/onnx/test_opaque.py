@@ -128,7 +128,8 @@ def test_calls_that_differ_only_in_a_constant_do_not_share_a_session():
 SCALING = """(float[2000] x, int64 n) => (y) {
     none = SequenceEmpty()
     all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[2000]) s)
-            => (bool d, seq(float[2000]) t) {d = Identity(c) z = local.outer(x) t = SequenceInsert(s, z)}>
+            => (bool d, seq(float[2000]) t)
+        {d = Identity(c) z = local.outer(x) t = SequenceInsert(s, z)}>
     y = ConcatFromSequence<axis=0>(all)
 }
 <domain: "local", opset_import: ["" : 18, "local" : 1]>

@@ -44,11 +44,13 @@ def _routes(n: OnnxNode, logits: Atom, experts: int) -> tuple[Atom, Atom]:
     """The weights of each token's experts, and their numbers. Of two that tie, the later wins."""
     count = n.attr("k", 1)
     n.expect(1 <= count <= experts, f"k must be from 1 to the {experts} experts, but is {count}")
-    shares = sizes.flip(n, n.op.softmax(n.widened(logits)), 1)
-    weights, from_the_end = n.b.items(n.op.top_k(shares, count))
+    # The kernel ranks the shares. Ranking the logits differs only where rounding makes a tie.
+    from_the_end = n.b.item(n.op.top_k(sizes.flip(n, logits, 1), count), 1)
+    chosen = n.op.subtract(experts - 1, from_the_end)
+    weights = n.op.gather_elements(n.op.softmax(n.widened(logits)), chosen, axis=1)
     if n.flag("normalize_routing_weights"):
         weights = n.op.divide(weights, n.op.reduce_sum(weights, [1], keepdims=True))
-    return weights, n.op.subtract(experts - 1, from_the_end)
+    return weights, chosen
 
 
 @contrib("MoE")

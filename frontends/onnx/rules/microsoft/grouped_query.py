@@ -142,7 +142,7 @@ def _weights(n: OnnxNode, step: _Step, scores: Atom, bias: Any, sinks: Any, dtyp
         sinks = n.b.atom(np.zeros(n.attr("num_heads"), np.float32))
     scores = sizes.onto(n, "add", scores, bias and _bias(n, step, bias))
     # A bias may itself be the lowest float, and then still beats a key that is not seen.
-    hidden = -math.inf if bias else np.finfo(np.float32).min
+    hidden: Any = -math.inf if bias else np.finfo(np.float32).min
     seen = inside = _in_row(n, step)
     if causal:
         keys, places = sizes.positions(n, step.present), _places(n, step)
@@ -163,6 +163,7 @@ def _weights(n: OnnxNode, step: _Step, scores: Atom, bias: Any, sinks: Any, dtyp
     # A query that has left all keys behind gives zeros.
     shown = n.cast(seen, "float32")
     if bias:
+        # This is -inf, but 0 for such a query, whose softmax would otherwise be NaN.
         hidden = n.op.log(n.op.subtract(1, n.op.reduce_max(shown, [-1], keepdims=True)))
     return n.op.multiply(n.op.softmax(n.op.where(seen, scores, hidden)), shown)
 

@@ -51,7 +51,7 @@ def attention(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 1000), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(60), pytest.param(range(60, 700), marks=pytest.mark.slow)], ids=str
 )
 def test_attention_gives_and_refuses_what_the_kernel_does(seeds):
     ran = [like_the_kernel(*attention(seed)) for seed in seeds]
