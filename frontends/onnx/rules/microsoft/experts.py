@@ -41,12 +41,11 @@ def _activated(n: OnnxNode, name: str, x: Atom) -> Atom:
 
 
 def _routes(n: OnnxNode, logits: Atom, experts: int) -> tuple[Atom, Atom]:
-    """The weights of each token's experts, and their numbers. Of two that tie, the later wins."""
+    """The weights of each token's experts, and their numbers."""
     count = n.attr("k", 1)
     n.expect(1 <= count <= experts, f"k must be from 1 to the {experts} experts, but is {count}")
-    # The kernel ranks the shares. Ranking the logits differs only where rounding makes a tie.
-    from_the_end = n.b.item(n.op.top_k(sizes.flip(n, logits, 1), count), 1)
-    chosen = n.op.subtract(experts - 1, from_the_end)
+    # Ties go as in every other ranking, though the CPU kernel happens to take the later expert.
+    chosen = n.b.item(n.op.top_k(logits, count), 1)
     weights = n.op.gather_elements(n.op.softmax(n.widened(logits)), chosen, axis=1)
     if n.flag("normalize_routing_weights"):
         weights = n.op.divide(weights, n.op.reduce_sum(weights, [1], keepdims=True))

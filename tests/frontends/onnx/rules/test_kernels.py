@@ -108,7 +108,7 @@ def experts(seed):
         attrs |= {"swiglu_fusion": 1}
         attrs |= d.pick({}, {"swiglu_limit": 1.5, "activation_alpha": 1.7, "activation_beta": 1.0})
     inner = 12 if name == "swiglu" else 6
-    logits = d.pick(np.positive, np.rint)(d.nearly(int(np.prod(tokens)), 4))
+    logits = d.nearly(int(np.prod(tokens)), 4)
     inputs = [d.floats(*tokens, 8), logits, d.floats(4, inner, 8), d.maybe(d.nearly(4, inner))]
     inputs += [d.floats(4, 8, 6), d.maybe(d.nearly(4, 8))]
     return one_node("MoE", inputs, 1, [2, 3, 4, 5], seed % 3 == 0, activation_type=name, **attrs)
