@@ -33,16 +33,19 @@ def negative_indices(setting: Setting, params: Sequence[Var], trial: Trial) -> I
 def dim_flag(conditions: Iterable[Condition]) -> str:
     """The flag that keeps to those conditions that `--dim` can state."""
     sizes: dict[str, str] = {}
-    ends: dict[str, list[int]] = {}
-    for condition in conditions:
+    ends: dict[str, tuple[int, int]] = {}
+    for condition in (c for c in conditions if "(" not in str(c)):
         p, q = condition.left, condition.right
         if condition.relation != "<=":
             p, q = (q, p) if isinstance(p, int) else (p, q)
             sizes[str(p)] = str(q)
         elif isinstance(p, int) != isinstance(q, int):
-            size, end = (q, 0) if isinstance(p, int) else (p, 1)
-            known = ends.setdefault(str(size), [0, LARGEST_SIZE])
-            known[end] = (max, min)[end](known[end], p if isinstance(p, int) else q)  # type: ignore[type-var, assignment]
+            size = q if isinstance(p, int) else p
+            offset = dims.substitute(size, dict.fromkeys(dims.symbols_of([size]), 0))
+            assert isinstance(offset, int)
+            low, high = ends.get(name := str(size - offset), (0, LARGEST_SIZE))
+            low = max(low, p - offset) if isinstance(p, int) else low
+            ends[name] = low, min(high, q - offset) if isinstance(q, int) else high
     stated = {name: f"{low}:{high}" for name, (low, high) in ends.items()} | sizes
     words = (f"{name}={size}" for name, size in stated.items())
     return " ".join(f"--dim {shlex.quote(word.replace(' + ', '+'))}" for word in words)

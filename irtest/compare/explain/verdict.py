@@ -13,7 +13,7 @@ from irtest.compare.explain import drift
 from irtest.compare.explain.assumptions import assumptions, dim_flag, negative_indices
 from irtest.compare.explain.culprits import locate
 from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
-from irtest.compare.explain.serving import serving_cases
+from irtest.compare.explain.serving import gap_in_logits, serving_cases
 from irtest.compare.explain.shrink import Shrinker
 from irtest.compare.problem import Problem
 from irtest.compare.report import Lossy, Report
@@ -116,11 +116,10 @@ def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
         assumed += [sizes] if sizes else []
     if witness.gap.problem == "fails":
-        broken = (c for c in problem.extra_size_conditions if not c.holds(trial.sizes))
-        draft = evolve(draft, accept=dim_flag(broken) or None)
+        draft = evolve(draft, accept=dim_flag(problem.refused_sizes(trial)) or None)
     with deadline.lifted():
-        arrays = problem.named(trial)
-    draft = evolve(draft, witness=arrays, gaps=[witness.gap], notes=notes, assumed=assumed)
+        arrays, gaps = problem.named(trial), [*gap_in_logits(problem, witness), witness.gap]
+    draft = evolve(draft, witness=arrays, gaps=gaps, notes=notes, assumed=assumed)
     return draft.decided("witness", reason)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
+from irtest import ops
 from irtest.analysis.size_space import Sizes
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.distributions import LEFT_PADDED, NORMAL, UNMASKED, Distribution
@@ -14,7 +15,7 @@ from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
 from irtest.compare.proof.graph import Pair
 from irtest.compare.proof.signature import Signature
 from irtest.compare.rounding.runs import Trial
-from irtest.ir import Call, Constant, Sym, dims, types, walk
+from irtest.ir import Call, Constant, Sym, Var, dims, walk
 from irtest.ir.dtypes import is_integer
 
 _MOST_WINDOWS = 3
@@ -54,7 +55,8 @@ def serving_trials(
     mask = None if decoder.mask is None else params[decoder.mask]
     can_pad = mask is not None and mask not in planner.setting.ranges
     roles = decoder.batch(params), decoder.new(params), decoder.past(params)
-    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4, window=n) for n in _windows(planner.pair))
+    windows = _windows(planner.pair, params[decoder.tokens])[:_MOST_WINDOWS]
+    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4, window=n) for n in windows)
     seen: list[tuple[Sizes, Distribution | None]] = []
     for case in (*_CASES, *long):
         wanted = list(zip(roles, (case.batch, case.new, case.past), strict=True))
@@ -73,16 +75,15 @@ def serving_trials(
             yield case, evolve(planner.plain(sizes, case.padding or UNMASKED), serves=case.name)
 
 
-def _windows(pair: Pair) -> list[int]:
+def _windows(pair: Pair, tokens: Var) -> list[int]:
     """The numbers that positions or lengths are compared with: windows, and switches of tables."""
     found: set[int] = set()
+    by_content = {tokens}
     for binding in walk.all_bindings(pair.bindings):
         call = binding.value
-        if isinstance(call, Call) and call.op.thresholds and _counts_tokens(call):
-            numbers = (x.data for x in call.operands if isinstance(x, Constant))
-            found.update(abs(int(x.item())) for x in numbers if x.size == 1)
-    return sorted(n for n in found if PLAIN_SIZE <= n <= MAX_HINT)[:_MOST_WINDOWS]
-
-
-def _counts_tokens(call: Call) -> bool:
-    return all(is_integer(leaf.dtype) for x in call.operands for leaf in types.leaves(x.type))
+        if not by_content.isdisjoint(walk.free_vars(call)):
+            by_content.add(binding.var)
+        elif isinstance(call, Call) and (call.op.thresholds or call.op in (ops.add, ops.subtract)):
+            numbers = (x for x in call.operands if isinstance(x, Constant) and x.data.size == 1)
+            found.update(abs(x.data.item()) for x in numbers if is_integer(x.type.dtype))
+    return sorted(n for n in found if PLAIN_SIZE <= n <= MAX_HINT and n + 1 not in found)

@@ -24,6 +24,7 @@ from irtest.ir.operand import Condition
 Read = Callable[[Atom], Value]
 
 _SIGHTINGS, _REFUSALS, _LOOKED_AT = 2, 6, 64
+_LARGER_IF_ONLY_RUN = 9
 BY_SIZE = "--dim, with a size past it or with those that you use"
 
 
@@ -193,8 +194,10 @@ class SizeCase(Obligation):
     def trials(self, solver: Solver) -> Iterator[Trial]:
         found = sorted(self._sizes(solver), key=solver.planner.elements)
         self.flag = "--dim " + ",".join(f"{name}={size}" for name, size in found[0].items())
+        # A plain run frees each value once it is read, so it can be larger than a judged one.
+        share = _LARGER_IF_ONLY_RUN if self.only_runs else 1
         if solver.planner.setting.shapes is None:
-            yield from map(solver.planner.plain, filter(solver.affordable, found[:3]))
+            yield from (solver.planner.plain(x) for x in found[:3] if solver.affordable(x, share))
 
 
 @define(eq=False)

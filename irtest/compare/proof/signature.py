@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from irtest.analysis.decoders import Decoder, find_decoder
 from irtest.analysis.size_formulas import read_formula
@@ -15,7 +15,6 @@ from irtest.base.wording import listed
 from irtest.compare.options import Options, dim_text
 from irtest.compare.proof.interface import InterfaceMismatch
 from irtest.ir import Atom, Builder, Dim, Function, Sym, Var, dims, types
-from irtest.ir.builder import scalar
 from irtest.ir.dims import Known
 from irtest.ir.dtypes import ANY, Array, is_float
 from irtest.ir.operand import Condition
@@ -37,8 +36,7 @@ class Signature:
     decoder: Decoder | None = None
     """The roles of the inputs, where drawn ones keep to a decoder's conventions."""
     derived: tuple[int, ...] = ()
-    """The inputs that are not drawn, since the conventions or a range leave them one value."""
-    fixed: Mapping[int, float] = field(factory=dict)
+    """The inputs of a decoder that are not drawn: its positions, and a mask that has to be full."""
     narrowed: tuple[Condition, ...] = ()
     """What `b` declares of the sizes and `a` does not, in the terms of `of_a`."""
     of_a: Signature | None = None
@@ -70,14 +68,9 @@ class Signature:
         """The parameters, with what is emitted for the derived ones in their place."""
         found: list[Atom] = list(self.params)
         for at in self.derived:
-            param, decoder = self.params[at], self.decoder
-            with b.source(param.name):
-                if at in self.fixed:
-                    value = scalar(self.fixed[at], tensor_type(param).dtype)
-                    found[at] = b.op.expand(value, list(tensor_type(param).shape or ()))
-                elif decoder is not None:
-                    mask = None if decoder.mask is None else found[decoder.mask]
-                    found[at] = decoder.emit_positions(b, at, self.params, mask)
+            assert self.decoder is not None
+            with b.source(self.params[at].name):
+                found[at] = self.decoder.emit(b, at, self.params, self.decoder.mask in self.derived)
         return found
 
 
@@ -213,10 +206,10 @@ def _with_conventions(
     decoder = find_decoder(fa, params) or find_decoder(fb, renamed)
     if decoder is None:
         return signature
-    ends = {at: ranges[param.name] for at, param in enumerate(params) if param.name in ranges}
-    fixed = {at: low for at, (low, high) in ends.items() if at == decoder.mask and low == high == 1}
-    derived = (*fixed, *(at for at in decoder.positions if at not in ends))
-    return evolve(signature, decoder=decoder, derived=derived, fixed=fixed)
+    ends = [ranges.get(param.name) for param in params]
+    full = [at for at in [decoder.mask] if at is not None and tuple(ends[at] or ()) == (1, 1)]
+    derived = (*full, *(at for at in decoder.positions if ends[at] is None))
+    return evolve(signature, decoder=decoder, derived=derived)
 
 
 def _bounds(function: Function, symbols: Mapping[str, Dim]) -> list[Condition]:

@@ -25,11 +25,12 @@ from irtest.compare.search.exploration import Exploration, Tally, Tried, left_op
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.localise import localise
 from irtest.compare.search.partition import Partition
-from irtest.compare.search.witness import Witness, as_written, confirm
+from irtest.compare.search.witness import Witness, as_written, confirm, refused_by_b
 from irtest.ir import Binding, Call
 
 # In units of work: what an op, an element and a number of a weight add to a jittered run.
 _PER_OP, _PER_ELEMENT, _PER_WEIGHT = 40, 1e-3, 3e-3
+_PER_ELEMENT_AS_WRITTEN = 6e-3
 
 
 @frozen(eq=False)
@@ -173,6 +174,10 @@ class Search:
             broken = next(c for c in problem.space.conditions if not c.holds(trial.sizes))
             return Invalid(f"the sizes must satisfy {broken}")
         self._before = self.meter.spent
+        if problem.refused_sizes(trial):
+            self.meter.spent += self.planner.elements(trial.sizes) * _PER_ELEMENT_AS_WRITTEN
+            if (refusal := refused_by_b(problem, trial)) is not None:
+                return refusal
         skims = problem.can_be_cut and not self._is_cheap(problem.pair.differing, trial)
         judge = self._skimming if skims else self.judge
         outcome = as_written(problem, trial, judge(trial, watch))

@@ -17,9 +17,10 @@ from irtest.compare.rounding.distances import distance, flat, form_mismatch, rou
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
-from irtest.ir import Atom, Binding, Call, Var, walk
-from irtest.ir.dtypes import Array
-from irtest.ir.op import Value
+from irtest.ir import Atom, Binding, Call, Constant, Var, walk
+from irtest.ir.dtypes import Array, is_float
+from irtest.ir.op import Structure, Value
+from irtest.ir.signatures import tensor_type
 from irtest.ops.evaluator import Env
 
 _FIRST_FEW = 24
@@ -180,7 +181,7 @@ class _Repairs:
         regions = {atom: self._unpaired(atom) for atom in (*offers, *(atom for atom, _ in places))}
         for in_b, reader in places:
             for in_a, a_reader in offers.items():
-                if self._may_replace(in_a, in_b):
+                if self._may_replace(in_a, in_b) and not _is_misread(in_a, a_reader, reader):
                     a, b = regions[in_a], regions[in_b]
                     yield Site(in_a, in_b, a, b, reader, a_reader if reader else None)
 
@@ -211,12 +212,20 @@ class _Repairs:
         sites = sorted(self._sites(), key=self._extent) if self.before > 0 else []
         for site in takewhile(self.meter.allowing(_REPAIR_WORK), sites):
             if self._works(site):
-                return evolve(site, region=self._region(site))
+                return evolve(site, b=self._unproven(site.b), region=self._region(site))
         if len(ran) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
         a, b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
         return evolve(whole, a=a[:4], b=b[:4])
+
+    def _unproven(self, ops: list[Binding]) -> list[Binding]:
+        """Without the positions and masks that an earlier layer, which was right, has used."""
+        served = {in_b for _, in_b in self.pairing.merges if is_float(tensor_type(in_b).dtype)}
+        for binding in reversed(self.pairing.in_b):
+            served.update(walk.free_vars(binding.value) if binding.var in served else ())
+        left = [x for x in ops[:-1] if x.var not in served]
+        return left + ops[-1:]
 
     def _region(self, site: Site) -> Region | None:
         if isinstance(site.in_a, Var) and isinstance(site.in_b, Var):
@@ -265,6 +274,15 @@ class _Repairs:
             if not roughly_equal(p, q) and not _gap(p, q, None) <= _REPAIRED * before < np.inf:
                 return False
         return True
+
+
+def _is_misread(in_a: Atom, a_reader: Binding | None, reader: Binding | None) -> bool:
+    """Whether it is one op's axes or sizes, which fit in the place of other data only by chance."""
+    call = a_reader.value if a_reader else None
+    if not isinstance(in_a, Constant) or not isinstance(call, Call) or in_a not in call.operands:
+        return False
+    is_structure = isinstance(call.op.domains.get(call.operands.index(in_a)), Structure)
+    return is_structure and getattr(reader and reader.value, "op", None) is not call.op
 
 
 def _reading(binding: Binding, old: Atom, new: Var) -> Binding:
