@@ -44,7 +44,7 @@ def lower_program(
     """If we traced the program ourselves, its lowering is checked against real calls."""
     state: set[str] = set()
 
-    def lower(program: ExportedProgram, distrusted: Collection[Node]) -> Lowering:
+    def lower(distrusted: Collection[Node]) -> Lowering:
         # Only a lowering tells which weights are written, and those must not be folded.
         while True:
             lowerer = Lowerer(shares_weights, distrusted)

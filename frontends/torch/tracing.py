@@ -103,10 +103,14 @@ def _export_with_state(model: Any, inputs: Any, shapes: Any) -> ExportedProgram:
         else:
             program, labels = export(model, inputs, shapes), set(state.pieces)
         lifting.name_constants(program, call.before)
-        SOURCES[program] = Source(model, call, labels, None if in_secret else partial(traced, True))
+        SOURCES[program] = Source(model, call, labels)
         return program
 
-    return traced(False)
+    if call.asks_of_export:
+        # The branch for export is taken only if the other cannot be traced.
+        with suppress(Error):
+            return traced(in_secret=True)
+    return traced(in_secret=False)
 
 
 def _first_call(model: Any, example: Example) -> Call:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,7 @@ from attrs import evolve, frozen
 from torch.utils import _pytree as pytree
 
 from irtest.frontends.torch.decomposition import quietly
-from irtest.frontends.torch.eager.snapshot import Snapshot
+from irtest.frontends.torch.eager.snapshot import Snapshot, is_users
 from irtest.frontends.torch.eager.undo import ESCAPES, Backup, is_plain, preserved
 from irtest.frontends.torch.errors import first_line
 
@@ -68,6 +69,8 @@ class Call:
     outputs: list[Any]
     arguments: list[Any]
     """The example's leaves, as the call left them."""
+    replaced: list[int]
+    """The positions of those for which it put another tensor into the caller's list or dict."""
     before: Snapshot
     after: Snapshot
     changed: dict[str, Any]
@@ -76,6 +79,30 @@ class Call:
     read: set[str]
     escapes: list[str]
     """The methods by which it got at the memory of a tensor."""
+    asks_of_export: bool
+    """Whether the user's own code asked if it is being compiled or exported."""
+
+
+class _Flag(int):
+    """A flag of `torch.compiler` that knows whether the user's own code has tested it."""
+
+    is_tested = False
+
+    def __bool__(self) -> bool:
+        self.is_tested |= is_users(sys._getframe(1).f_globals.get("__name__"))
+        return self != 0
+
+
+@contextmanager
+def export_flags(compiling: Any, exporting: Any) -> Iterator[None]:
+    """Sets what `torch.compiler.is_compiling()` and `is_exporting()` answer."""
+    compiler = torch.compiler
+    flags = compiler._is_compiling_flag, compiler._is_exporting_flag
+    compiler._is_compiling_flag, compiler._is_exporting_flag = compiling, exporting
+    try:
+        yield
+    finally:
+        compiler._is_compiling_flag, compiler._is_exporting_flag = flags
 
 
 class _Watcher(torch.overrides.TorchFunctionMode):
@@ -151,12 +178,22 @@ def _call(model: Any, example: Example, before: Snapshot, backup: Backup) -> Cal
     # A model may switch autograd off and never on again.
     grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
     stance, writes = torch.compiler.set_stance, backup.watching(strangers=True)
+    flags = _Flag(torch.compiler.is_compiling()), _Flag(torch.compiler.is_exporting())
     try:
         with seeded(example.seed), grad_mode, stance("force_eager"), writes, watcher:
-            result = invoke(model, args, kwargs)
+            with export_flags(*flags):
+                result = invoke(model, args, kwargs)
     except Exception as error:
         raise CallFailed(first_line(error)) from error
     outputs = [leaf for leaf in pytree.tree_leaves(result) if leaf is not None]
+    left, spec = pytree.tree_flatten((args, kwargs))
+    replaced = [
+        at
+        for at, (given, now) in enumerate(zip(leaves, left, strict=False))
+        if spec == example.spec and is_plain(given) and is_plain(now)
+        # What is returned too is compared as an output.
+        if all(now is not other for other in (given, *outputs))
+    ]
     after, old = Snapshot(model), before.values()
     in_place = {
         label
@@ -175,13 +212,15 @@ def _call(model: Any, example: Example, before: Snapshot, backup: Backup) -> Cal
     return Call(
         example,
         list(map(copied, outputs)),
-        list(map(copied, leaves)),
+        [copied(left[at] if at in replaced else x) for at, x in enumerate(leaves)],
+        replaced,
         before,
         after,
         {label: copied(value) for label, value in changed.items()},
         in_place,
         {label for label, value in old.items() if torch.is_tensor(value) and id(value) in used},
         watcher.escapes,
+        any(flag.is_tested for flag in flags),
     )
 
 

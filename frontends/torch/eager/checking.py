@@ -9,21 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from attrs import evolve, frozen
-from torch._export.utils import _compiling_state_context
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx import Node
 
 from irtest.frontends.torch import values
 from irtest.frontends.torch.eager.agreement import agree, tolerance_of
-from irtest.frontends.torch.eager.calls import Call, CallFailed, Example, call_once
+from irtest.frontends.torch.eager.calls import Call, CallFailed, Example, call_once, export_flags
 from irtest.frontends.torch.eager.graph_run import Key, Results, has_loop, run_graph
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import source_name
@@ -35,7 +33,6 @@ from irtest.ops.control import flatten
 from irtest.ops.evaluator import Evaluator
 
 _PROBES = 3
-_EXPORT_BRANCH = "The model branches on torch.compiler.is_compiling() or is_exporting()"
 # PyTorch leaves the order of equal elements open.
 _RANKINGS = ("topk", "sort", "argsort")
 
@@ -47,12 +44,6 @@ class Source:
     model: Any
     call: Call
     state: Collection[str]
-    retrace: Callable[[], ExportedProgram] | None = None
-    """Traces the model again, without letting it know."""
-
-
-class _KnowsOfExport(Error):
-    """The model took a branch for export that is not what it does when it is called."""
 
 
 SOURCES: WeakKeyDictionary[ExportedProgram, Source] = WeakKeyDictionary()
@@ -70,27 +61,12 @@ class Lowering:
     """Sizes at which it takes another path, since one of them is 1."""
 
 
-Lower = Callable[[ExportedProgram, Collection[Node]], Lowering]
-"""Lowers a program, and leaves the given nodes to PyTorch."""
-
-
-def checked(program: ExportedProgram, lower: Lower) -> Module:
-    if (source := SOURCES.get(program)) is None:
-        return lower(program, ()).module
-    try:
-        return _checked(program, source, partial(lower, program))
-    except _KnowsOfExport:
-        with suppress(Error):
-            if source.retrace:
-                return checked(source.retrace(), lower)
-        raise
-
-
-def _checked(
-    program: ExportedProgram, source: Source, lower: Callable[[Collection[Node]], Lowering]
-) -> Module:
+def checked(program: ExportedProgram, lower: Callable[[Collection[Node]], Lowering]) -> Module:
+    """`lower(nodes)` leaves `nodes` to PyTorch."""
     distrusted: set[Node] = set()
     lowering = lower(distrusted)
+    if (source := SOURCES.get(program)) is None:
+        return lowering.module
     for call in _calls(program, source, lowering):
         trial = _Trial(program, source, call, lowering)
         if trial.is_met(lowering):
@@ -216,10 +192,9 @@ class _Trial:
 
     def _untrue(self, symptom: str) -> Error:
         shapes = [list(x.shape) for x in self.call.example.leaves if torch.is_tensor(x)]
-        cause = self._cause()
-        return (_KnowsOfExport if cause == _EXPORT_BRANCH else Error)(
+        return Error(
             f"torch.export's trace is not the model: on inputs of shapes {shapes}, {symptom}. "
-            f"{cause}"
+            f"{self._cause()}"
         )
 
     def _cause(self) -> str:
@@ -231,9 +206,9 @@ class _Trial:
 
         if differs():
             return "Two calls from the same state differ; take random numbers from torch alone"
-        with _compiling_state_context():
+        with export_flags(True, True):
             if differs():
-                return _EXPORT_BRANCH
+                return "The model branches on torch.compiler.is_compiling() or is_exporting()"
         if self.call.escapes:
             return f"The model reaches a tensor's memory by .{self.call.escapes[0]}(), which no trace sees"
         return "The model has Python code that turns on a rank or a type, or a side effect that no trace sees"

@@ -116,6 +116,8 @@ def run_graph(
         for spec, result in zip(signature.output_specs, results, strict=True):
             if spec.kind is OutputKind.BUFFER_MUTATION:
                 found["state", str(spec.target)] = result
+            elif spec.kind is OutputKind.USER_INPUT_MUTATION:
+                found["input", signature.user_inputs.index(spec.target)] = result
             elif result is not None:
                 outputs.append(result)
         found |= {("output", at): x for at, x in enumerate(outputs)}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, OutputSpec
 from torch.utils import _pytree as pytree
 
-from irtest.frontends.torch.eager.calls import Call, has_hooks, invoke
+from irtest.frontends.torch.eager.calls import Call, export_flags, has_hooks, invoke
 from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.frontends.torch.eager.state import State, UnfitState, refuse
 from irtest.frontends.torch.eager.undo import is_plain
@@ -50,7 +50,10 @@ def as_module(function: Callable[..., Any], like: Any, extra: Sequence[str] = ()
 def needs_lifting(model: Any, state: State, call: Call) -> bool:
     """`torch.export` follows writes in place to a module's own tensors, and runs no FX hooks."""
     is_graph = isinstance(model, torch.fx.GraphModule)
-    if state.settle or (is_graph and has_hooks(model)):
+    if state.settle or call.replaced or (is_graph and has_hooks(model)):
+        return True
+    # It takes an assignment to a buffer for a write in place, even one that only fills a memo.
+    if any(_is_buffer(model, label) for label in call.changed.keys() - call.in_place):
         return True
     return not all(
         (is_graph or label in _registered(model))
@@ -59,6 +62,10 @@ def needs_lifting(model: Any, state: State, call: Call) -> bool:
         and all(view is piece.default for view in piece.views.values())
         for label, piece in state.pieces.items()
     )
+
+
+def _is_buffer(model: Any, label: str) -> bool:
+    return label in getattr(model, "_buffers", ())
 
 
 def _registered(model: Any) -> set[str]:
@@ -92,10 +99,11 @@ def trace_lifted(
     def step(tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(defaults, tensors, strict=True))
         run = _either_step if state.first_differs else _step
-        with _secrecy() if in_secret else nullcontext():
+        with export_flags(False, False) if in_secret else nullcontext():
             after, result = run(model, state, given, args, kwargs)
         structures.append(pytree.tree_structure(result))
-        return after, result
+        leaves = pytree.tree_leaves((args, kwargs))
+        return after, [leaves[at] for at in call.replaced], result
 
     is_module = isinstance(model, nn.Module)
     wrapper = as_module(step, model.forward if is_module else model, [_ARGUMENT])
@@ -125,19 +133,8 @@ def trace_lifted(
     signature.in_spec, signature.out_spec = call.example.spec, structures[-1]
     _check_growth(program, state)
     kept = _kept(program, list(defaults), model, state, call)
-    _as_buffers(program, defaults, kept)
+    _as_buffers(program, defaults, kept, call.replaced)
     return program, kept
-
-
-@contextmanager
-def _secrecy() -> Iterator[None]:
-    compiler = torch.compiler
-    flags = compiler._is_compiling_flag, compiler._is_exporting_flag
-    compiler._is_compiling_flag = compiler._is_exporting_flag = False
-    try:
-        yield
-    finally:
-        compiler._is_compiling_flag, compiler._is_exporting_flag = flags
 
 
 def _step(
@@ -240,7 +237,10 @@ def _may_write(node: torch.fx.Node) -> bool:
 
 
 def _as_buffers(
-    program: ExportedProgram, defaults: Mapping[str, torch.Tensor], kept: set[str]
+    program: ExportedProgram,
+    defaults: Mapping[str, torch.Tensor],
+    kept: set[str],
+    replaced: Sequence[int],
 ) -> None:
     inputs, outputs = program.graph_signature.input_specs, program.graph_signature.output_specs
     first = next((at for at, spec in enumerate(inputs) if spec.kind is InputKind.USER_INPUT), 0)
@@ -250,7 +250,10 @@ def _as_buffers(
         # A copy, since one piece may start out as the very tensor of another, or of a weight.
         program.constants[label] = default.detach().clone()
         program.state_dict.pop(label, None)
-    stays = [spec.kind is OutputKind.USER_OUTPUT or spec.target in kept for spec in outputs]
+    for at, leaf in enumerate(replaced, len(defaults)):
+        name = inputs[first + len(defaults) + leaf].arg.name
+        outputs[at] = OutputSpec(OutputKind.USER_INPUT_MUTATION, outputs[at].arg, name)
+    stays = [spec.kind is not OutputKind.BUFFER_MUTATION or spec.target in kept for spec in outputs]
     end = program.graph.output_node()
     end.args = (tuple(x for x, stay in zip(end.args[0], stays, strict=True) if stay),)  # type: ignore[arg-type]
     outputs[:] = [spec for spec, stay in zip(outputs, stays, strict=True) if stay]

@@ -60,7 +60,8 @@ class Snapshot:
 
     def __init__(self, model: Any) -> None:
         self.slots: dict[str, Slot] = {}
-        self.lists: dict[str, Slot] = {}
+        self.containers: dict[str, tuple[Slot, int]] = {}
+        """The plain lists, deques and dicts, with their lengths."""
         self._saved: list[_Saved] = []
         self._seen: dict[int, Any] = {}
         self._pending: deque[Entry] = deque([("", model, _fixed)])
@@ -96,8 +97,8 @@ class Snapshot:
             self._add(label, _items(items, partial(_put_in_tuple, type(value), items, put)))
         elif id(value) not in self._seen:
             self._seen[id(value)] = value
-            if type(value) is list:
-                self.lists[label] = Slot(value, put)
+            if type(value) in (list, deque, dict):
+                self.containers[label] = Slot(value, put), len(value)
             if isinstance(value, nn.Module):
                 self._module(label, value)
             elif isinstance(value, FunctionType):
@@ -124,11 +125,11 @@ class Snapshot:
         ):
             yield from ((name, *rest) for _, *rest in self._attribute(cell, "cell_contents"))  # type: ignore[misc]
         yield from self._dict(vars(function))
-        if _is_users(function.__globals__.get("__name__")):
+        if is_users(function.__globals__.get("__name__")):
             yield "defaults", (function.__defaults__, function.__kwdefaults__), _fixed
             scope, names = function.__globals__, list(dict.fromkeys(_names(function.__code__)))
             modules = (x for x in map(scope.get, names) if isinstance(x, ModuleType))
-            for held in (scope, *(vars(x) for x in modules if _is_users(x.__name__))):
+            for held in (scope, *(vars(x) for x in modules if is_users(x.__name__))):
                 for name in (name for name in names if name in held and name[:2] != "__"):
                     put = partial(held.__setitem__, name)
                     self._save(partial(_global, held, name), partial(_put_first, put))
@@ -146,7 +147,7 @@ class Snapshot:
         elif isinstance(value, partial):
             yield from (("", part, _fixed) for part in (value.func, value.args, value.keywords))
         elif isinstance(value, type):
-            for base in (base for base in value.__mro__ if _is_users(base.__module__)):
+            for base in (base for base in value.__mro__ if is_users(base.__module__)):
                 for name, item in list(vars(base).items()):
                     if isinstance(item, FunctionType | staticmethod | classmethod | property):
                         yield "", getattr(item, "fget", getattr(item, "__func__", item)), _fixed
@@ -235,7 +236,7 @@ def _is_library(kind: type) -> bool:
 
 
 @cache
-def _is_users(module: str | None) -> bool:
-    """The globals and classes of installed packages are not taken for a model's state."""
+def is_users(module: str | None) -> bool:
+    """Whether the module of this name is the user's own, and not of an installed package."""
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
     return str(module).partition(".")[0] not in _LIBRARIES and "-packages" not in file

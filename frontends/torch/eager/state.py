@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from attrs import field, frozen
 
@@ -25,6 +28,7 @@ from irtest.frontends.torch.memory import may_overlap, place_of
 from irtest.ir import Error
 
 _MOST_LISTED = 4
+_READS = ("__len__", "__getitem__", "__iter__", "__contains__", "get", "values", "items", "pop")
 
 
 @frozen(eq=False)
@@ -89,18 +93,21 @@ def find_state(model: Any, first: Call) -> State:
         refuse(first.changed, f"a later call fails ({error})")
 
 
-class _WatchedList(list[Any]):
-    """A list that knows whether more was done than to add to it."""
+def _watched(container: Any, on_read: Callable[[], None]) -> Any:
+    """A copy of a container that tells when the model does more than add to it."""
+    kind = type(container)
 
-    is_read = False
+    def telling(name: str) -> Callable[..., Any]:
+        def method(self: Any, *args: Any) -> Any:
+            if is_calling():
+                on_read()
+            return getattr(kind, name)(self, *args)
 
-    def __len__(self) -> int:
-        self.is_read |= is_calling()
-        return super().__len__()
+        return method
 
-    def __getitem__(self, at: Any) -> Any:
-        self.is_read |= is_calling()
-        return super().__getitem__(at)
+    methods = {name: telling(name) for name in _READS if hasattr(kind, name)}
+    bound = [container.maxlen] if kind is deque else []
+    return type(kind.__name__, (kind,), methods)(container, *bound)
 
 
 class _Rehearsal:
@@ -124,7 +131,7 @@ class _Rehearsal:
     def state(self) -> State:
         start, second = self.states[:2]
         changed = {label: None for call in self.calls for label in call.changed}
-        self._refuse_lists_that_are_read()
+        self._refuse_containers_that_are_read()
         pieces = {label: self._piece(label) for label in changed if self._is_state(label)}
         in_place = {label for call in self.calls for label in call.in_place}
         pieces = _with_views(pieces, in_place, start)
@@ -157,6 +164,8 @@ class _Rehearsal:
             return False
         if all(map(_is_number, later)):
             return True
+        if isinstance(later[-1], np.ndarray | np.generic) and start is not None:
+            refuse([label], "it is NumPy's, which no trace follows")
         is_read = is_steady or any(label in call.read for call in self.calls[1:])
         if is_read and not all(is_plain(x) and _is_kin(x, later[0]) for x in later):
             refuse([label], "each call finds it in a new form")
@@ -181,21 +190,20 @@ class _Rehearsal:
             # It starts as `None` or as an empty tensor. `state` tests whether zeros act the same.
             return piece
 
-    def _refuse_lists_that_are_read(self) -> None:
-        """A list that grows with each call could be read at a length that no call here reaches."""
-        last = self.calls[-1]
-        added = last.after.slots.keys() - last.before.slots.keys()
-        growing = [x for x in last.after.lists if any(key.startswith(f"{x}.") for key in added)]
+    def _refuse_containers_that_are_read(self) -> None:
+        """One that grows with each call could be read at a length that no call here reaches."""
+        last, read = self.calls[-1], set[str]()
+        before, after = last.before.containers, last.after.containers
+        growing = [x for x, (_, size) in after.items() if x in before and size > before[x][1]]
         if not growing:
             return
         with called(self.model, last.example) as call:
-            lists = {x: slot for x, slot in call.after.lists.items() if x in growing}
-            watched = {label: _WatchedList(slot.value) for label, slot in lists.items()}
-            for label, slot in lists.items():
-                slot.put(watched[label])
+            for label in call.after.containers.keys() & growing:
+                slot, _ = call.after.containers[label]
+                slot.put(_watched(slot.value, partial(read.add, label)))
             call_once(self.model, last.example)
-        if read := [label for label, items in watched.items() if items.is_read]:
-            refuse(read, "it is a list that grows with each call")
+        if read:
+            refuse(sorted(read), "it gets another item with each call")
 
     def _repeats(self, state: State, call: Call, before: Mapping[str, Any]) -> bool:
         """Whether the model acts as in `call` when only its pieces hold what they held `before`."""

@@ -44,14 +44,13 @@ def test_a_weight_that_is_swapped_out_and_back_is_no_state():
 
 def test_a_branch_that_only_an_export_takes_is_not_taken():
     def model(x):
-        return x.relu() if torch.compiler.is_exporting() else x.abs()
+        return x if torch.compiler.is_exporting() else x.clamp(max=30)
 
-    # On ones, the two branches agree.
-    assert_runs_like(irtest.load(model, (torch.ones(2, 4),)), model, X)
+    assert_runs_like(irtest.load(model, (X,)), model, X * 100)
 
 
 def untraceable(x):
-    return x if torch.compiler.is_compiling() or x.sum() > 99 else -x
+    return x if torch.compiler.is_compiling() or x.min() > 0 else -x
 
 
 TABLE = torch.ones(4)
@@ -67,7 +66,8 @@ def through_numpy(x):
     ("model", "x", "cause"),
     [
         (through_numpy, X, "numpy"),
-        pytest.param(untraceable, X, "is_compiling", marks=slow),
+        # On ones, the two branches agree.
+        pytest.param(untraceable, torch.ones(2, 4), "is_compiling", marks=slow),
         pytest.param(lambda x: x * random.random() * 1e3, X, "random numbers", marks=slow),
     ],
 )

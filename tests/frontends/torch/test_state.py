@@ -1,8 +1,10 @@
 """What a model writes is lowered too: over several calls, the graph does what PyTorch does."""
 
+import collections
 import copy
 import inspect
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -253,6 +255,24 @@ def test_memos_stashes_and_idle_counters_are_not_state():
     assert_follows(module, model, [])
 
 
+@slow
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("mask", [None, torch.ones(1, 4)])
+def test_a_memo_in_a_buffer_is_not_state(mask, nested):
+    model = Keeps(harmless, ["mask"], mask=mask, calls=0, log=[])
+    assert_follows(irtest.load(nn.Sequential(model) if nested else model, (X,)), model, [])
+
+
+@slow
+def test_a_tensor_that_is_replaced_in_the_callers_dict_is_written():
+    def model(x, held):
+        held["h"] = held["h"] + x
+        return x * 2
+
+    module = state.all_explicit(irtest.load(model, (X, {"h": zeros()})))
+    assert_same(irtest.compile(module)(X.numpy(), X.numpy() * 3), arrays([X * 2, X * 4]))
+
+
 def warming_up(self, x):
     self.n += 1
     return x if self.n < 1000 else 2 * x
@@ -275,7 +295,9 @@ def evicting(self, x):
     ("model", "message"),
     [
         (Keeps(warming_up, n=0), "state in n, .*Python code acts on its value"),
-        (Keeps(delayed, past=[]), "state in past, .*list that grows"),
+        (Keeps(delayed, past=[]), "state in past, .*another item"),
+        (Keeps(delayed, past=collections.deque(maxlen=50)), "state in past, .*another item"),
+        (Keeps(warming_up, n=np.zeros(1)), "state in n, .*NumPy"),
         (Keeps(evicting, h=torch.zeros(0, 4)), "state in h, .*acts on its length"),
     ],
 )
