@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from pathlib import Path, PurePath
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -30,6 +30,12 @@ def _is_users(file: str) -> bool:
     return not (installed or file.startswith((_TORCH, _HERE, "<eval_with_key>")))
 
 
+def _is_torchs(code: CodeType) -> bool:
+    """FX calls what it traces through a lambda that it makes from text."""
+    is_shim = (code.co_filename, code.co_name, code.co_firstlineno) == ("<string>", "<lambda>", 1)
+    return is_shim or code.co_filename.startswith(_TORCH)
+
+
 class LineRecorder(torch.overrides.TorchFunctionMode):
     """While exporting, records lines in any function. PyTorch only records those in a `forward`."""
 
@@ -37,7 +43,7 @@ class LineRecorder(torch.overrides.TorchFunctionMode):
         if torch.compiler.is_dynamo_compiling():
             return func(*args, **(kwargs or {}))
         frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame.f_code.co_filename.startswith(_TORCH):
+        while frame is not None and _is_torchs(frame.f_code):
             frame = frame.f_back
         is_nested = isinstance(func, torch._ops.HigherOrderOperator)
         if frame is None or is_nested or not _is_users(frame.f_code.co_filename):

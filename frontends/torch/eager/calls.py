@@ -177,12 +177,17 @@ def _call(model: Any, example: Example, before: Snapshot, backup: Backup) -> Cal
     args, kwargs = pytree.tree_unflatten(leaves, example.spec)
     # A model may switch autograd off and never on again.
     grad_mode = torch.set_grad_enabled(torch.is_grad_enabled())
-    stance, writes = torch.compiler.set_stance, backup.watching(strangers=True)
     flags = _Flag(torch.compiler.is_compiling()), _Flag(torch.compiler.is_exporting())
     try:
-        with seeded(example.seed), grad_mode, stance("force_eager"), writes, watcher:
-            with export_flags(*flags):
-                result = invoke(model, args, kwargs)
+        with (
+            seeded(example.seed),
+            grad_mode,
+            torch.compiler.set_stance("force_eager"),
+            export_flags(*flags),
+            backup.watching(strangers=True),
+            watcher,
+        ):
+            result = invoke(model, args, kwargs)
     except Exception as error:
         raise CallFailed(first_line(error)) from error
     outputs = [leaf for leaf in pytree.tree_leaves(result) if leaf is not None]

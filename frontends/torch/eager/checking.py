@@ -26,8 +26,8 @@ from irtest.frontends.torch.eager.graph_run import Key, Results, has_loop, run_g
 from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.sources import source_name
 from irtest.frontends.torch.tensors import to_array
-from irtest.ir import CannotRun, Error, LimitExceeded, Module, RunError, Var, limits, types
 from irtest.ir import Call as OpCall
+from irtest.ir import CannotRun, Error, LimitExceeded, Module, RunError, Var, limits, types
 from irtest.ir.op import Value
 from irtest.ops.control import flatten
 from irtest.ops.evaluator import Evaluator
@@ -210,8 +210,8 @@ class _Trial:
             if differs():
                 return "The model branches on torch.compiler.is_compiling() or is_exporting()"
         if self.call.escapes:
-            return f"The model reaches a tensor's memory by .{self.call.escapes[0]}(), which no trace sees"
-        return "The model has Python code that turns on a rank or a type, or a side effect that no trace sees"
+            return f"The model gets at a tensor by .{self.call.escapes[0]}(), which no trace sees"
+        return "Its Python code turns on a rank or a type, or has an effect that no trace sees"
 
     def wrong_nodes(self, lowering: Lowering) -> set[Node]:
         nodes = {node for node, _ in lowering.made.values()}

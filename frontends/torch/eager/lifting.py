@@ -17,6 +17,7 @@ from irtest.frontends.torch.eager.calls import Call, export_flags, has_hooks, in
 from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.frontends.torch.eager.state import State, UnfitState, refuse
 from irtest.frontends.torch.eager.undo import is_plain
+from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.memory import place_of
 from irtest.frontends.torch.shapes import unstated_guards
 from irtest.ir import Error
@@ -126,7 +127,8 @@ def trace_lifted(
         raise
     except Error as error:
         if numbers := [label for label, piece in state.pieces.items() if piece.is_number]:
-            refuse(numbers, f"Python code acts on its value, and {error}")
+            cause = first_line(error.__cause__ or error)
+            refuse(numbers, f"Python code acts on its value ({cause})")
         raise
     signature = program.module_call_graph[0].signature
     assert signature is not None

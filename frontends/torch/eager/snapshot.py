@@ -29,6 +29,7 @@ Entry = tuple[str, Any, Put]
 
 _LEAVES = (torch.Tensor, np.ndarray, np.generic, torch.Generator, int, float, str, type(None))
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "irtest"}
+_WRAPPERS = "irtest.frontends.torch."
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
@@ -64,8 +65,9 @@ class Snapshot:
         """The plain lists, deques and dicts, with their lengths."""
         self._saved: list[_Saved] = []
         self._seen: dict[int, Any] = {}
+        self._mappings: set[int] = set()
         self._pending: deque[Entry] = deque([("", model, _fixed)])
-        self._has_module = False
+        self._layers: dict[str, Any] | None = None
         while self._pending:
             self._visit(*self._pending.popleft())
 
@@ -110,8 +112,9 @@ class Snapshot:
         self._pending.extend((_joined(prefix, key), *rest) for key, *rest in entries)  # type: ignore[misc]
 
     def _module(self, label: str, root: nn.Module) -> None:
-        # The first module's state keeps its own names when a function only wraps that module.
-        label, self._has_module = label * self._has_module, True
+        # The first module keeps its own names, also inside a function or a wrapper of ours.
+        if self._layers is None or self._layers is root._modules:
+            label, self._layers = "", root._modules
         for path, module in root.named_modules():
             if module is root or id(module) not in self._seen:
                 self._seen[id(module)] = module
@@ -161,6 +164,9 @@ class Snapshot:
             yield "", kind, _fixed
 
     def _dict(self, mapping: dict[Any, Any]) -> list[Entry]:
+        if id(mapping) in self._mappings:
+            return []
+        self._mappings.add(id(mapping))
         self._save(partial(_flat_items, mapping), partial(_refill_dict, mapping))
         return [(str(key), x, partial(mapping.__setitem__, key)) for key, x in mapping.items()]
 
@@ -232,7 +238,9 @@ def _slot_names(kind: type) -> list[str]:
 
 
 def _is_library(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in _LIBRARIES
+    """Our own wrappers are looked into, since they hold the user's model."""
+    module = str(kind.__module__)
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_WRAPPERS)
 
 
 @cache

@@ -76,8 +76,8 @@ class UnfitState(Error):
 
 def refuse(labels: Collection[str], why: str) -> NoReturn:
     raise UnfitState(
-        f"the model keeps state in {listed(labels, _MOST_LISTED)}, which cannot be compared: {why}. "
-        "Keep it in a buffer of a fixed shape, or make it an input and an output"
+        f"the model keeps state in {listed(labels, _MOST_LISTED)}, which cannot be compared: "
+        f"{why}. Keep it in a buffer of a fixed shape, or make it an input and an output"
     )
 
 

@@ -62,10 +62,10 @@ def _targets(func: Any, args: Any, kwargs: Any) -> Any:
 class Backup:
     """The contents of the tensors, arrays and generators among `values`.
 
-    A large parameter is copied only if it is written to while `watching`.
+    With `lazily`, a large parameter is copied only if it is written to while `watching`.
     """
 
-    def __init__(self, values: Iterable[Any]) -> None:
+    def __init__(self, values: Iterable[Any], lazily: bool = False) -> None:
         held = list({id(value): value for value in values}.values())
         self._tensors = {
             id(x): (x, x.detach(), _version(x), x.is_leaf) for x in held if is_plain(x)
@@ -73,7 +73,8 @@ class Backup:
         self._known = {place_of(x)[0] for x, *_ in self._tensors.values()}
         self._bytes: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         for tensor, *_ in self._tensors.values():
-            if not isinstance(tensor, torch.nn.Parameter) or tensor.nbytes < _LARGE_BYTES:
+            is_large = isinstance(tensor, torch.nn.Parameter) and tensor.nbytes >= _LARGE_BYTES
+            if not (lazily and is_large):
                 self._save(tensor)
         self._arrays = {id(x): (x, x.copy()) for x in held if isinstance(x, np.ndarray)}
         self._generators = [(x, x.get_state()) for x in held if isinstance(x, torch.Generator)]
@@ -133,9 +134,12 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
 
 @contextmanager
 def preserved(model: Any, contents: bool = True) -> Iterator[tuple[Snapshot, Backup]]:
-    """Leaves a model as it was. Without `contents`, only tensors seen to be written are copied."""
+    """Leaves a model as it was, if it runs under `backup.watching()`.
+
+    Without `contents`, no tensor is copied until it is seen to be written to.
+    """
     before = Snapshot(model)
-    backup = Backup(before.values().values() if contents else ())
+    backup = Backup(before.values().values() if contents else (), lazily=True)
     try:
         yield before, backup
     finally:

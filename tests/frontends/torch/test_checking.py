@@ -89,7 +89,7 @@ def test_a_wrong_rule_gives_way_to_pytorch(monkeypatch):
     model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Dropout(), nn.Linear(4, 2))
     assert opaque_labels(irtest.load(model, (X,))) == ["aten.tanh.default"]
     assert_runs_like(irtest.load(model.eval(), (X,)), model, X)
-    with pytest.raises(irtest.Error, match="tanh.*disagrees with PyTorch"):
+    with pytest.raises(irtest.Error, match=r"tanh.*disagrees with PyTorch"):
         irtest.load(model, (X,), opaque=False)
 
 

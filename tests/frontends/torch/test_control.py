@@ -70,7 +70,7 @@ def test_an_assertion_limits_the_inputs():
         torch._assert_async(x.min() >= 0, "negative")
         return x + 1
 
-    with pytest.raises(RunError, match='test_control.*the assertion "negative" does not hold'):
+    with pytest.raises(RunError, match=r'test_control.*the assertion "negative" does not hold'):
         irtest.compile(check(model, X))(-X.numpy())
     assert irtest.diff(lambda x: x + 1, model, example_inputs=(X,)).verdict == "different"
     assert irtest.diff(model, lambda x: x + 1, example_inputs=(X,)).verdict == "equivalent"

@@ -347,3 +347,11 @@ def test_a_wrong_momentum_is_found_and_its_write_is_named():
     report = irtest.diff(a, b, example_inputs=(X,))
     assert report.verdict == "different"
     assert "running_" in str(report)
+
+
+@slow
+def test_state_is_found_behind_the_wrapper_of_a_transformers_model():
+    from irtest.frontends.torch.huggingface.flat import Flat, Plan
+
+    model = Keeps(swapped, "h", h=zeros(), g=X.clone())
+    assert_follows(irtest.load(Flat(model, {"x": X}, Plan()), (X,)), model, ["h", "g"])

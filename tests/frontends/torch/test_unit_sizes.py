@@ -56,7 +56,7 @@ def test_no_branch_is_made_where_nothing_turns_on_it():
 @slow
 def test_an_op_that_needs_the_squeezed_axis_fails():
     module = check_dynamic(lambda x: x.squeeze(0).sum(1), (floats(5, 6),))
-    with pytest.raises(RunError, match="sum.*where a size is 1"):
+    with pytest.raises(RunError, match=r"sum.*where a size is 1"):
         irtest.compile(module)(floats(1, 6).numpy())
 
 
