@@ -107,7 +107,7 @@ class Lowerer:
         if isinstance(result, Tensor) and isinstance(var := result.latest, Var) and var in new:
             self.builder.christen(var, node.name, var.sources)
         for at, tensor in enumerate(() if self.builder.is_nested else values.leaves(result)):
-            if isinstance(var := getattr(tensor, "latest", None), Var) and var in new:
+            if isinstance(tensor, Tensor) and isinstance(var := tensor.latest, Var) and var in new:
                 self.made.setdefault(var, (node, at))
         is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         if self.builder.mark()[1] != streams or (is_seeded and self._is_opaque(source)):

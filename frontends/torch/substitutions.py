@@ -53,7 +53,8 @@ def _cumulative_batch_norm(
 ) -> torch.Tensor:
     """Each running statistic is the plain average over all batches."""
     latest = torch.zeros_like(mean), torch.zeros_like(var)
-    result = torch.nn.functional.batch_norm(x, *latest, **rest | {"momentum": 1.0})
+    rest["momentum"] = 1.0
+    result = torch.nn.functional.batch_norm(x, *latest, **rest)
     for running, new in zip((mean, var), latest, strict=True):
         running.add_((new - running) / batches)
     return result

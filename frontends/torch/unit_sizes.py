@@ -95,7 +95,7 @@ class UnitSizes:
         for at, dim in enumerate(atom.type.shape or ()):
             if values.ASSUMED.get():
                 # What was recorded is of another rank here.
-                yield from [(at, self._by_dim[dim])] if dim in self._by_dim else []  # type: ignore[index]
+                yield from [(at, self._by_dim[dim])] if dim in self._by_dim else []
             elif not isinstance(dim, int) and getattr(recorded, "ndim", -1) == x.example.ndim:
                 size = recorded.shape[at]
                 if isinstance(size, torch.SymInt) and size.node.expr.free_symbols:
@@ -159,7 +159,8 @@ class UnitSizes:
         sizes: Sizes,
         lower: Callable[[], Sequence[Atom]],
     ) -> list[Atom]:
-        builder, differing, mark = self._builder, [], self._builder.mark()
+        builder, mark = self._builder, self._builder.mark()
+        differing: list[int] = []
         n, axes = AtenNode(builder, "", "bool"), list(self._axes.values())
 
         def branch() -> tuple[Atom, ...]:

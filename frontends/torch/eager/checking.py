@@ -222,7 +222,7 @@ class _Trial:
         except (CannotRun, LimitExceeded):
             return set()
         except RunError as error:
-            places = error.at.sources if error.at else ()
+            places = getattr(error.at, "sources", ())
             if not (failed := {node for node in nodes if source_name(node) in places}):
                 raise Error(f"cannot lower the model: it runs in PyTorch, but {error}") from error
             key = None

@@ -105,7 +105,7 @@ def run_graph(
     specs = signature.input_specs
     arguments = [
         next(given) if x.kind is InputKind.USER_INPUT else weights[x.target] for x in specs
-    ]  # type: ignore[index]
+    ]
     backup = Backup(weights.values(), lazily=True)
     try:
         with seeded(example.seed + jitter), torch.no_grad(), backup.watching():

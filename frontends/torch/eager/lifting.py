@@ -257,7 +257,7 @@ def _as_buffers(
         outputs[at] = OutputSpec(OutputKind.USER_INPUT_MUTATION, outputs[at].arg, name)
     stays = [spec.kind is not OutputKind.BUFFER_MUTATION or spec.target in kept for spec in outputs]
     end = program.graph.output_node()
-    end.args = (tuple(x for x, stay in zip(end.args[0], stays, strict=True) if stay),)  # type: ignore[arg-type]
+    end.args = (tuple(x for x, stay in zip(end.args[0], stays, strict=True) if stay),)
     outputs[:] = [spec for spec, stay in zip(outputs, stays, strict=True) if stay]
 
 
@@ -270,4 +270,4 @@ def name_constants(program: ExportedProgram, snapshot: Snapshot) -> None:
         if spec.kind is InputKind.CONSTANT_TENSOR and is_plain(tensor):
             label = labels.get(place_of(tensor), spec.target)
             if label not in program.constants and label not in program.state_dict:
-                program.constants[label], spec.target = tensor, label  # type: ignore[index,assignment]
+                program.constants[label], spec.target = tensor, label

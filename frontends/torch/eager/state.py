@@ -153,8 +153,11 @@ class _Rehearsal:
             refuse(growing, "it grows, and the first call does not act as if it were empty")
         return State(pieces, self.settle, first_differs=True)
 
+    def _history(self, label: str) -> list[Any]:
+        return [state.get(label) for state in self.states]
+
     def _is_state(self, label: str) -> bool:
-        start, *later = (state.get(label) for state in self.states)
+        start, *later = self._history(label)
         is_steady = all(_is_alike(start, value) for value in later)
         if is_steady and label in self.calls[1].changed:
             return True
@@ -172,7 +175,7 @@ class _Rehearsal:
         return is_read
 
     def _piece(self, label: str) -> Piece:
-        start, *later = (state.get(label) for state in self.states)
+        start, *later = self._history(label)
         if _is_number(later[0]):
             numbers = [start if _is_number(start) else 0, *later]
             is_whole = all(isinstance(number, int) for number in numbers)

@@ -42,7 +42,8 @@ def structural(op):
 
 
 def test_every_op_has_a_spelling():
-    assert OPS.keys() == DIRECT.keys() | KERNELS
+    # Source is emitted for a model's first call, which has no marks of state.
+    assert OPS.keys() - {"stored", "write"} == DIRECT.keys() | KERNELS
     assert all(hasattr(kernels, name) for name in KERNELS)
 
 
