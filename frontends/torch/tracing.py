@@ -87,9 +87,9 @@ def _export_with_state(model: Any, inputs: Any, shapes: Any) -> ExportedProgram:
         call = _first_call(model, Example(*pytree.tree_flatten((args, kwargs))))
     except CallFailed as error:
         program = export(model, inputs, shapes)
-        if isinstance(model, torch.fx.GraphModule) or isinstance(
-            error.__cause__, NotImplementedError
-        ):
+        # A graph keeps no state in Python, and an op may have a kernel only for another device.
+        lacks_kernel = isinstance(error.__cause__, NotImplementedError)
+        if lacks_kernel or isinstance(model, torch.fx.GraphModule):
             return program
         raise Error(f"{_name(model)} does not run on example_inputs ({error})") from error
     state = find_state(model, call)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -97,8 +98,9 @@ def trace_lifted(
         examples, growth = [*examples, defaults[STARTED]], [*growth, None]
     structures = []
 
-    def step(tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(defaults, tensors, strict=True))
+    def step(blindly: bool, tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
+        seen = map(_of_unknown_length, tensors, growth) if blindly else tensors
+        given = dict(zip(defaults, seen, strict=True))
         run = _either_step if state.first_differs else _step
         with export_flags(False, False) if in_secret else nullcontext():
             after, result = run(model, state, given, args, kwargs)
@@ -106,11 +108,15 @@ def trace_lifted(
         leaves = pytree.tree_leaves((args, kwargs))
         return after, [leaves[at] for at in call.replaced], result
 
-    is_module = isinstance(model, nn.Module)
-    wrapper = as_module(step, model.forward if is_module else model, [_ARGUMENT])
-    if is_module:
-        # Values are named by the paths of the modules that make them.
-        wrapper._modules.update(model._modules)
+    def traced(blindly: bool) -> ExportedProgram:
+        is_module = isinstance(model, nn.Module)
+        like = model.forward if is_module else model
+        wrapper = as_module(partial(step, blindly), like, [_ARGUMENT])
+        if is_module:
+            # Values are named by the paths of the modules that make them.
+            wrapper._modules.update(model._modules)
+        return export(wrapper, (examples, *args), shapes)
+
     if isinstance(shapes, Mapping):
         shapes = {_ARGUMENT: growth, **shapes}
     elif shapes is not None:
@@ -122,7 +128,7 @@ def trace_lifted(
         for example, axes in zip(examples, growth, strict=True):
             shapes[example] = axes
     try:
-        program = export(wrapper, (examples, *args), shapes)
+        program = traced(blindly=False)
     except UnfitState:
         raise
     except Error as error:
@@ -130,10 +136,15 @@ def trace_lifted(
             cause = first_line(error.__cause__ or error)
             refuse(numbers, f"Python code acts on its value ({cause})")
         raise
+    if limited := _limited(program, state):
+        # A slice limits a length too, but only Python code fails on one that has no example.
+        with suppress(Error):
+            program = traced(blindly=True)
+        if _limited(program, state):
+            refuse(limited, "it grows, and Python code acts on its length")
     signature = program.module_call_graph[0].signature
     assert signature is not None
     signature.in_spec, signature.out_spec = call.example.spec, structures[-1]
-    _check_growth(program, state)
     kept = _kept(program, list(defaults), model, state, call)
     _as_buffers(program, defaults, kept, call.replaced)
     return program, kept
@@ -185,17 +196,27 @@ def _either_step(
     return [*after, torch.ones_like(started)], result
 
 
-def _check_growth(program: ExportedProgram, state: State) -> None:
-    nodes = _lifted_nodes(program)
-    guards = [guard for guard in unstated_guards(program) if _ARGUMENT in guard]
-    for node, (label, piece) in zip(nodes, state.pieces.items(), strict=False):
-        for size in (node.meta["val"].shape[axis] for axis in piece.grows):
-            limits = (
-                None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
-            )
-            # PyTorch takes every dynamic size to be at least 2.
-            if guards or limits is None or limits.lower > 2 or limits.upper.is_Integer:
-                refuse([label], "it grows, and Python code acts on its length")
+def _of_unknown_length(tensor: torch.Tensor, axes: Iterable[int] | None) -> torch.Tensor:
+    for axis in axes or ():
+        length = torch.scalar_tensor(tensor.shape[axis], dtype=torch.int64).item()
+        tensor = tensor[(*[slice(None)] * axis, slice(length))]
+    return tensor
+
+
+def _limited(program: ExportedProgram, state: State) -> list[str]:
+    """The pieces that grow, and that the trace does not hold for at every length."""
+    is_guarded = any(_ARGUMENT in guard for guard in unstated_guards(program))
+
+    def is_free(size: Any) -> bool:
+        limits = None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
+        # PyTorch takes every dynamic size to be at least 2.
+        return limits is not None and bool(limits.lower <= 2) and not limits.upper.is_Integer
+
+    return [
+        label
+        for node, (label, piece) in zip(_lifted_nodes(program), state.pieces.items(), strict=False)
+        if any(is_guarded or not is_free(node.meta["val"].shape[axis]) for axis in piece.grows)
+    ]
 
 
 def _lifted_nodes(program: ExportedProgram) -> list[torch.fx.Node]:

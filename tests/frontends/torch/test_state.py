@@ -29,7 +29,7 @@ class Keeps(nn.Module):
         return self.step(self, x)
 
 
-def assert_follows(module, model, labels, shape=(2, 4), calls=4):
+def assert_follows(module, model, labels, shape=(2, 4), calls=6):
     """Feeds each call of the lowering what the one before has written."""
     irtest.ir.verify(module)
     held = {label: default.data for label, default in state.defaults(module.main).items()}
@@ -99,6 +99,11 @@ def growing(self, x):
     return (x @ self.h.T).softmax(-1) @ self.h
 
 
+def windowed(self, x):
+    self.h, self.g = torch.cat([self.h, x])[-9:], torch.cat([self.g, -x])[-9:]
+    return (x @ self.h.T).softmax(-1) @ self.g
+
+
 def counting(self, x):
     self.n += 1
     return x / self.n
@@ -145,6 +150,7 @@ MORE_MODELS = [
     (lambda: Keeps(average, h=None), ["h", "was_called"]),
     (lambda: Keeps(growing, h=torch.empty(0)), ["h"]),
     (lambda: Keeps(growing, "h", h=floats(1, 4)), ["h"]),
+    (lambda: Keeps(windowed, h=torch.zeros(0, 4), g=torch.zeros(0, 4)), ["h", "g"]),
     (lambda: Keeps(counting, n=0.5), ["n"]),
     (lambda: Keeps(flagged, first=True), ["was_called"]),
     (lambda: Keeps(by_data, w=nn.Parameter(zeros())), ["w"]),
