@@ -87,9 +87,9 @@ def _export_with_state(model: Any, inputs: Any, shapes: Any) -> ExportedProgram:
         call = _first_call(model, Example(*pytree.tree_flatten((args, kwargs))))
     except CallFailed as error:
         program = export(model, inputs, shapes)
-        if isinstance(model, torch.fx.GraphModule) or isinstance(
-            error.__cause__, NotImplementedError
-        ):
+        # A graph keeps no state in Python, and an op may have a kernel only for another device.
+        lacks_kernel = isinstance(error.__cause__, NotImplementedError)
+        if lacks_kernel or isinstance(model, torch.fx.GraphModule):
             return program
         raise Error(f"{_name(model)} does not run on example_inputs ({error})") from error
     state = find_state(model, call)
@@ -103,10 +103,14 @@ def _export_with_state(model: Any, inputs: Any, shapes: Any) -> ExportedProgram:
         else:
             program, labels = export(model, inputs, shapes), set(state.pieces)
         lifting.name_constants(program, call.before)
-        SOURCES[program] = Source(model, call, labels, None if in_secret else partial(traced, True))
+        SOURCES[program] = Source(model, call, labels)
         return program
 
-    return traced(False)
+    if call.asks_of_export:
+        # The branch for export is taken only if the other cannot be traced.
+        with suppress(Error):
+            return traced(in_secret=True)
+    return traced(in_secret=False)
 
 
 def _first_call(model: Any, example: Example) -> Call:

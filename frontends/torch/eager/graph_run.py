@@ -105,8 +105,8 @@ def run_graph(
     specs = signature.input_specs
     arguments = [
         next(given) if x.kind is InputKind.USER_INPUT else weights[x.target] for x in specs
-    ]  # type: ignore[index]
-    backup = Backup(weights.values())
+    ]
+    backup = Backup(weights.values(), lazily=True)
     try:
         with seeded(example.seed + jitter), torch.no_grad(), backup.watching():
             results = run.graph(program.graph_module, arguments)
@@ -116,6 +116,8 @@ def run_graph(
         for spec, result in zip(signature.output_specs, results, strict=True):
             if spec.kind is OutputKind.BUFFER_MUTATION:
                 found["state", str(spec.target)] = result
+            elif spec.kind is OutputKind.USER_INPUT_MUTATION:
+                found["input", signature.user_inputs.index(spec.target)] = result
             elif result is not None:
                 outputs.append(result)
         found |= {("output", at): x for at, x in enumerate(outputs)}

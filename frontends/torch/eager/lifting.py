@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,10 +14,11 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, OutputSpec
 from torch.utils import _pytree as pytree
 
-from irtest.frontends.torch.eager.calls import Call, has_hooks, invoke
+from irtest.frontends.torch.eager.calls import Call, export_flags, has_hooks, invoke
 from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.frontends.torch.eager.state import State, UnfitState, refuse
 from irtest.frontends.torch.eager.undo import is_plain
+from irtest.frontends.torch.errors import first_line
 from irtest.frontends.torch.memory import place_of
 from irtest.frontends.torch.shapes import unstated_guards
 from irtest.ir import Error
@@ -50,7 +52,10 @@ def as_module(function: Callable[..., Any], like: Any, extra: Sequence[str] = ()
 def needs_lifting(model: Any, state: State, call: Call) -> bool:
     """`torch.export` follows writes in place to a module's own tensors, and runs no FX hooks."""
     is_graph = isinstance(model, torch.fx.GraphModule)
-    if state.settle or (is_graph and has_hooks(model)):
+    if state.settle or call.replaced or (is_graph and has_hooks(model)):
+        return True
+    # It takes an assignment to a buffer for a write in place, even one that only fills a memo.
+    if any(_is_buffer(model, label) for label in call.changed.keys() - call.in_place):
         return True
     return not all(
         (is_graph or label in _registered(model))
@@ -59,6 +64,10 @@ def needs_lifting(model: Any, state: State, call: Call) -> bool:
         and all(view is piece.default for view in piece.views.values())
         for label, piece in state.pieces.items()
     )
+
+
+def _is_buffer(model: Any, label: str) -> bool:
+    return label in getattr(model, "_buffers", ())
 
 
 def _registered(model: Any) -> set[str]:
@@ -89,19 +98,25 @@ def trace_lifted(
         examples, growth = [*examples, defaults[STARTED]], [*growth, None]
     structures = []
 
-    def step(tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(defaults, tensors, strict=True))
+    def step(blindly: bool, tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
+        seen = map(_of_unknown_length, tensors, growth) if blindly else tensors
+        given = dict(zip(defaults, seen, strict=True))
         run = _either_step if state.first_differs else _step
-        with _secrecy() if in_secret else nullcontext():
+        with export_flags(False, False) if in_secret else nullcontext():
             after, result = run(model, state, given, args, kwargs)
         structures.append(pytree.tree_structure(result))
-        return after, result
+        leaves = pytree.tree_leaves((args, kwargs))
+        return after, [leaves[at] for at in call.replaced], result
 
-    is_module = isinstance(model, nn.Module)
-    wrapper = as_module(step, model.forward if is_module else model, [_ARGUMENT])
-    if is_module:
-        # Values are named by the paths of the modules that make them.
-        wrapper._modules.update(model._modules)
+    def traced(blindly: bool) -> ExportedProgram:
+        is_module = isinstance(model, nn.Module)
+        like = model.forward if is_module else model
+        wrapper = as_module(partial(step, blindly), like, [_ARGUMENT])
+        if is_module:
+            # Values are named by the paths of the modules that make them.
+            wrapper._modules.update(model._modules)
+        return export(wrapper, (examples, *args), shapes)
+
     if isinstance(shapes, Mapping):
         shapes = {_ARGUMENT: growth, **shapes}
     elif shapes is not None:
@@ -113,31 +128,26 @@ def trace_lifted(
         for example, axes in zip(examples, growth, strict=True):
             shapes[example] = axes
     try:
-        program = export(wrapper, (examples, *args), shapes)
+        program = traced(blindly=False)
     except UnfitState:
         raise
     except Error as error:
         if numbers := [label for label, piece in state.pieces.items() if piece.is_number]:
-            refuse(numbers, f"Python code acts on its value, and {error}")
+            cause = first_line(error.__cause__ or error)
+            refuse(numbers, f"Python code acts on its value ({cause})")
         raise
+    if limited := _limited(program, state):
+        # A slice limits a length too, but only Python code fails on one that has no example.
+        with suppress(Error):
+            program = traced(blindly=True)
+        if _limited(program, state):
+            refuse(limited, "it grows, and Python code acts on its length")
     signature = program.module_call_graph[0].signature
     assert signature is not None
     signature.in_spec, signature.out_spec = call.example.spec, structures[-1]
-    _check_growth(program, state)
     kept = _kept(program, list(defaults), model, state, call)
-    _as_buffers(program, defaults, kept)
+    _as_buffers(program, defaults, kept, call.replaced)
     return program, kept
-
-
-@contextmanager
-def _secrecy() -> Iterator[None]:
-    compiler = torch.compiler
-    flags = compiler._is_compiling_flag, compiler._is_exporting_flag
-    compiler._is_compiling_flag = compiler._is_exporting_flag = False
-    try:
-        yield
-    finally:
-        compiler._is_compiling_flag, compiler._is_exporting_flag = flags
 
 
 def _step(
@@ -186,17 +196,27 @@ def _either_step(
     return [*after, torch.ones_like(started)], result
 
 
-def _check_growth(program: ExportedProgram, state: State) -> None:
-    nodes = _lifted_nodes(program)
-    guards = [guard for guard in unstated_guards(program) if _ARGUMENT in guard]
-    for node, (label, piece) in zip(nodes, state.pieces.items(), strict=False):
-        for size in (node.meta["val"].shape[axis] for axis in piece.grows):
-            limits = (
-                None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
-            )
-            # PyTorch takes every dynamic size to be at least 2.
-            if guards or limits is None or limits.lower > 2 or limits.upper.is_Integer:
-                refuse([label], "it grows, and Python code acts on its length")
+def _of_unknown_length(tensor: torch.Tensor, axes: Iterable[int] | None) -> torch.Tensor:
+    for axis in axes or ():
+        length = torch.scalar_tensor(tensor.shape[axis], dtype=torch.int64).item()
+        tensor = tensor[(*[slice(None)] * axis, slice(length))]
+    return tensor
+
+
+def _limited(program: ExportedProgram, state: State) -> list[str]:
+    """The pieces that grow, and that the trace does not hold for at every length."""
+    is_guarded = any(_ARGUMENT in guard for guard in unstated_guards(program))
+
+    def is_free(size: Any) -> bool:
+        limits = None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
+        # PyTorch takes every dynamic size to be at least 2.
+        return limits is not None and bool(limits.lower <= 2) and not limits.upper.is_Integer
+
+    return [
+        label
+        for node, (label, piece) in zip(_lifted_nodes(program), state.pieces.items(), strict=False)
+        if any(is_guarded or not is_free(node.meta["val"].shape[axis]) for axis in piece.grows)
+    ]
 
 
 def _lifted_nodes(program: ExportedProgram) -> list[torch.fx.Node]:
@@ -240,7 +260,10 @@ def _may_write(node: torch.fx.Node) -> bool:
 
 
 def _as_buffers(
-    program: ExportedProgram, defaults: Mapping[str, torch.Tensor], kept: set[str]
+    program: ExportedProgram,
+    defaults: Mapping[str, torch.Tensor],
+    kept: set[str],
+    replaced: Sequence[int],
 ) -> None:
     inputs, outputs = program.graph_signature.input_specs, program.graph_signature.output_specs
     first = next((at for at, spec in enumerate(inputs) if spec.kind is InputKind.USER_INPUT), 0)
@@ -250,9 +273,12 @@ def _as_buffers(
         # A copy, since one piece may start out as the very tensor of another, or of a weight.
         program.constants[label] = default.detach().clone()
         program.state_dict.pop(label, None)
-    stays = [spec.kind is OutputKind.USER_OUTPUT or spec.target in kept for spec in outputs]
+    for at, leaf in enumerate(replaced, len(defaults)):
+        name = inputs[first + len(defaults) + leaf].arg.name
+        outputs[at] = OutputSpec(OutputKind.USER_INPUT_MUTATION, outputs[at].arg, name)
+    stays = [spec.kind is not OutputKind.BUFFER_MUTATION or spec.target in kept for spec in outputs]
     end = program.graph.output_node()
-    end.args = (tuple(x for x, stay in zip(end.args[0], stays, strict=True) if stay),)  # type: ignore[arg-type]
+    end.args = (tuple(x for x, stay in zip(end.args[0], stays, strict=True) if stay),)
     outputs[:] = [spec for spec, stay in zip(outputs, stays, strict=True) if stay]
 
 
@@ -265,4 +291,4 @@ def name_constants(program: ExportedProgram, snapshot: Snapshot) -> None:
         if spec.kind is InputKind.CONSTANT_TENSOR and is_plain(tensor):
             label = labels.get(place_of(tensor), spec.target)
             if label not in program.constants and label not in program.state_dict:
-                program.constants[label], spec.target = tensor, label  # type: ignore[index,assignment]
+                program.constants[label], spec.target = tensor, label

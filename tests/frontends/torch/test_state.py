@@ -1,8 +1,10 @@
 """What a model writes is lowered too: over several calls, the graph does what PyTorch does."""
 
+import collections
 import copy
 import inspect
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -27,7 +29,7 @@ class Keeps(nn.Module):
         return self.step(self, x)
 
 
-def assert_follows(module, model, labels, shape=(2, 4), calls=4):
+def assert_follows(module, model, labels, shape=(2, 4), calls=6):
     """Feeds each call of the lowering what the one before has written."""
     irtest.ir.verify(module)
     held = {label: default.data for label, default in state.defaults(module.main).items()}
@@ -97,6 +99,11 @@ def growing(self, x):
     return (x @ self.h.T).softmax(-1) @ self.h
 
 
+def windowed(self, x):
+    self.h, self.g = torch.cat([self.h, x])[-9:], torch.cat([self.g, -x])[-9:]
+    return (x @ self.h.T).softmax(-1) @ self.g
+
+
 def counting(self, x):
     self.n += 1
     return x / self.n
@@ -143,6 +150,7 @@ MORE_MODELS = [
     (lambda: Keeps(average, h=None), ["h", "was_called"]),
     (lambda: Keeps(growing, h=torch.empty(0)), ["h"]),
     (lambda: Keeps(growing, "h", h=floats(1, 4)), ["h"]),
+    (lambda: Keeps(windowed, h=torch.zeros(0, 4), g=torch.zeros(0, 4)), ["h", "g"]),
     (lambda: Keeps(counting, n=0.5), ["n"]),
     (lambda: Keeps(flagged, first=True), ["was_called"]),
     (lambda: Keeps(by_data, w=nn.Parameter(zeros())), ["w"]),
@@ -253,6 +261,24 @@ def test_memos_stashes_and_idle_counters_are_not_state():
     assert_follows(module, model, [])
 
 
+@slow
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("mask", [None, torch.ones(1, 4)])
+def test_a_memo_in_a_buffer_is_not_state(mask, nested):
+    model = Keeps(harmless, ["mask"], mask=mask, calls=0, log=[])
+    assert_follows(irtest.load(nn.Sequential(model) if nested else model, (X,)), model, [])
+
+
+@slow
+def test_a_tensor_that_is_replaced_in_the_callers_dict_is_written():
+    def model(x, held):
+        held["h"] = held["h"] + x
+        return x * 2
+
+    module = state.all_explicit(irtest.load(model, (X, {"h": zeros()})))
+    assert_same(irtest.compile(module)(X.numpy(), X.numpy() * 3), arrays([X * 2, X * 4]))
+
+
 def warming_up(self, x):
     self.n += 1
     return x if self.n < 1000 else 2 * x
@@ -275,7 +301,9 @@ def evicting(self, x):
     ("model", "message"),
     [
         (Keeps(warming_up, n=0), "state in n, .*Python code acts on its value"),
-        (Keeps(delayed, past=[]), "state in past, .*list that grows"),
+        (Keeps(delayed, past=[]), "state in past, .*another item"),
+        (Keeps(delayed, past=collections.deque(maxlen=50)), "state in past, .*another item"),
+        (Keeps(warming_up, n=np.zeros(1)), "state in n, .*NumPy"),
         (Keeps(evicting, h=torch.zeros(0, 4)), "state in h, .*acts on its length"),
     ],
 )
@@ -325,3 +353,11 @@ def test_a_wrong_momentum_is_found_and_its_write_is_named():
     report = irtest.diff(a, b, example_inputs=(X,))
     assert report.verdict == "different"
     assert "running_" in str(report)
+
+
+@slow
+def test_state_is_found_behind_the_wrapper_of_a_transformers_model():
+    from irtest.frontends.torch.huggingface.flat import Flat, Plan
+
+    model = Keeps(swapped, "h", h=zeros(), g=X.clone())
+    assert_follows(irtest.load(Flat(model, {"x": X}, Plan()), (X,)), model, ["h", "g"])
