@@ -16,7 +16,7 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.lines import KIND
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Constant, Var, dims
+from irtest.ir import Atom, Constant, Dim, Var, dims
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Value
 from irtest.ir.operand import Condition
@@ -127,12 +127,25 @@ class GateOutcome(Obligation):
         # Positions are also bounded by sizes: no element of `arange(n)` reaches n.
         ends = [[extreme(solver.graph, x, end) for end in (-1, 1)] for x in (gate.left, right)]
         tie = int(self.side == 0)
-        below = self.side >= 0 and dims.at_most(dims.add(ends[0][1], tie), ends[1][0])
-        above = self.side <= 0 and dims.at_most(dims.add(ends[1][1], tie), ends[0][0])
+        below = self.side >= 0 and _always(dims.add(ends[0][1], tie), ends[1][0], solver)
+        above = self.side <= 0 and _always(dims.add(ends[1][1], tie), ends[0][0], solver)
         return not possible or below or above
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         return solver.outcome(self.gate, self.side)
+
+
+def _always(p: Dim, q: Dim, solver: Solver) -> bool:
+    """Whether `p <= q` at all valid sizes."""
+    if p is None or q is None or not dims.symbols_of([p, q]) or dims.at_most(p, q):
+        return dims.at_most(p, q)
+    return next(_sizes_where(Condition("<=", p, q), False, solver), None) is None
+
+
+def _sizes_where(condition: Condition, holds: bool, solver: Solver) -> Iterator[dict[str, int]]:
+    space = solver.planner.setting.space
+    for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
+        yield from space.where(base, condition, holds) if base else ()
 
 
 def _is_varied(array: Array) -> bool:
@@ -184,9 +197,7 @@ class SizeCase(Obligation):
         self.settled |= answered and self.condition.holds(trial.sizes) == self.holds
 
     def _sizes(self, solver: Solver) -> Iterator[dict[str, int]]:
-        space = solver.planner.setting.space
-        for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
-            yield from space.where(base, self.condition, self.holds) if base else ()
+        return _sizes_where(self.condition, self.holds, solver)
 
     def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
         return bounds.has_fixed_sizes or next(self._sizes(solver), None) is None

@@ -127,6 +127,14 @@ def _sources(pairing: Pairing, var: Var) -> set[Atom]:
     return {graph.resolve(read) for binding in cone for read in graph.reads[binding.var]}
 
 
+def _served(pairing: Pairing) -> set[Var]:
+    """What agreeing floats were computed from, as the positions of earlier layers were."""
+    found = {x for pair in pairing.merges for x in pair if is_float(tensor_type(x).dtype)}
+    for binding in reversed((*pairing.in_a, *pairing.in_b)):
+        found.update(walk.free_vars(binding.value) if binding.var in found else ())
+    return found
+
+
 def _is_repaired(gap: float, before: float) -> bool:
     return gap < np.inf if np.isinf(before) else gap <= _REPAIRED * before
 
@@ -140,6 +148,7 @@ class _Repairs:
         self.pairing, self.graph, self.meter = pairing, pairing.graph, meter
         self.in_a, self.in_b, self.where = in_a, in_b, where
         self.a, self.b = self._unpaired(in_a), self._unpaired(in_b)
+        self._served = _served(pairing)
         self.witness = pairing.probes[0]
         self.before = _gap(self.witness.value(in_a), self.witness.value(in_b), where)
         self._right = [p for p in pairing.probes[1:] if roughly_equal(p.value(in_a), p.value(in_b))]
@@ -148,7 +157,13 @@ class _Repairs:
         return self.graph.cone([atom], self.pairing.agreeing)
 
     def _earliest(self, root: Atom, bindings: list[Binding]) -> list[Binding]:
-        """The first few on the longest way to `root`, each with the side branches that it joins."""
+        """The first few that have served no agreeing value, and then the first few that have."""
+        fresh = self._first_few(root, [x for x in bindings if x.var not in self._served])
+        served = [x for x in self._first_few(root, bindings) if x.var in self._served]
+        return fresh + served
+
+    def _first_few(self, root: Atom, bindings: list[Binding]) -> list[Binding]:
+        """Those on the longest way to `root`, each with the side branches that it joins."""
         depths: dict[Var, int] = {}
         for binding in bindings:
             reads = self.graph.reads[binding.var]
@@ -202,7 +217,9 @@ class _Repairs:
             p for p in self._right if not roughly_equal(p.value(site.in_a), p.value(site.in_b))
         )
         # One op as written may be several here, and the reader of a wrong value counts too.
-        written = ({x.var.sources or x.var for x in side} for side in (site.a, site.b))
+        written = (
+            {x.var.sources or x.var for x in self._unproven(side)} for side in (site.a, site.b)
+        )
         return sum(map(len, written)) + bool(site.reader) + _UNLIKELY * any(spared)
 
     def smallest(self) -> Site:
@@ -212,7 +229,12 @@ class _Repairs:
         sites = sorted(self._sites(), key=self._extent) if self.before > 0 else []
         for site in takewhile(self.meter.allowing(_REPAIR_WORK), sites):
             if self._works(site):
-                return evolve(site, b=self._unproven(site.b), region=self._region(site))
+                return evolve(
+                    site,
+                    a=self._unproven(site.a),
+                    b=self._unproven(site.b),
+                    region=self._region(site),
+                )
         if len(ran) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
@@ -220,12 +242,7 @@ class _Repairs:
         return evolve(whole, a=a[:4], b=b[:4])
 
     def _unproven(self, ops: list[Binding]) -> list[Binding]:
-        """Without the positions and masks that an earlier layer, which was right, has used."""
-        served = {in_b for _, in_b in self.pairing.merges if is_float(tensor_type(in_b).dtype)}
-        for binding in reversed(self.pairing.in_b):
-            served.update(walk.free_vars(binding.value) if binding.var in served else ())
-        left = [x for x in ops[:-1] if x.var not in served]
-        return left + ops[-1:]
+        return [x for x in ops[:-1] if x.var not in self._served] + ops[-1:]
 
     def _region(self, site: Site) -> Region | None:
         if isinstance(site.in_a, Var) and isinstance(site.in_b, Var):
