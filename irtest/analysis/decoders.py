@@ -80,18 +80,19 @@ class Decoder:
         found += [(_shape(params[at])[0], batch) for at in rows]
         return [(p, q) for p, q in found if isinstance(p, Sym) and p.symbol and p != q]
 
-    def emit_positions(self, b: Builder, at: int, params: Sequence[Var], mask: Atom | None) -> Atom:
-        """Each token's position is the number of tokens before it that are not padding."""
-        past, new, wanted = self.past(params), self.new(params), tensor_type(params[at])
+    def emit(self, b: Builder, at: int, params: Sequence[Var], unpadded: bool) -> Atom:
+        """A full mask, or positions: for each token, how many before it are not padding."""
+        past, new, shape = self.past(params), self.new(params), list(_shape(params[at]))
         assert past is not None and new is not None
-        if mask is not None and _shape(params[at]) == _shape(params[self.tokens])[:2]:
-            counts = b.op.cumsum(b.op.cast(mask, dtype="int64"), 1)
-            own = b.op.slice(counts, [past], [past + new], [1], [1])
-            places = b.op.maximum(b.op.subtract(own, 1), 0)
-        else:
+        if at == self.mask:
+            found = b.op.expand(1, shape)
+        elif self.mask is None or unpadded or tuple(shape) != _shape(params[self.tokens])[:2]:
             ends = (b.op.reshape([end], []) for end in (past, past + new))
-            places = b.op.expand(b.op.arange(*ends, 1), list(_shape(params[at])))
-        return b.op.cast(places, dtype=wanted.dtype)
+            found = b.op.expand(b.op.arange(*ends, 1), shape)
+        else:
+            counts = b.op.cumsum(b.op.cast(params[self.mask], dtype="int64"), 1, exclusive=True)
+            found = b.op.slice(counts, [past], [past + new], [1], [1])
+        return b.op.cast(found, dtype=tensor_type(params[at]).dtype)
 
 
 def _shape(param: Var) -> Shape:

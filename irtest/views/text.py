@@ -22,6 +22,7 @@ _LABEL_WIDTH = 12
 _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
 _MAX_LAYERS, _MAX_OPEN = 10, 4
 _MAX_ALIKE, _MAX_ASSUMED, _MAX_NOTES, _MAX_NOTE = 3, 12, 8, 300
+_MAX_LINE = 140
 _OUTCOMES = {
     "agrees": ("agrees on", "good", ""),
     "differs": ("differs on", "bad", ""),
@@ -141,6 +142,14 @@ def _folded(texts: Sequence[str], most: int) -> list[str]:
     return [*found[:most], f"and {more:,} more, which --json lists"] if more > 1 else found
 
 
+def _joined(texts: Sequence[str]) -> list[str]:
+    lines: list[str] = []
+    for text in texts:
+        fits = lines and len(lines[-1]) + len(text) < _MAX_LINE
+        lines[len(lines) - bool(fits) :] = [f"{lines[-1]}; {text}" if fits else text]
+    return lines
+
+
 def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
     outputs = folded_outputs(lossy.outputs)
     width = max((len(drift.name) for drift in outputs), default=0)
@@ -203,8 +212,8 @@ def _footer(report: Report) -> Iterator[Line]:
     yield from (_labelled("also open", text, "unsure") for text in others[:_MAX_OPEN])
     if more := len(others[_MAX_OPEN:]):
         yield _labelled("", f"and {more:,} more, which --json lists", "dim")
-    if report.assumed:
-        yield _labelled("assumed", "; ".join(_folded(report.assumed, _MAX_ASSUMED)))
+    for at, line in enumerate(_joined(_folded(report.assumed, _MAX_ASSUMED))):
+        yield _labelled("" if at else "assumed", line)
     yield from (_labelled("note", note) for note in _folded(report.notes, _MAX_NOTES))
     if report.accept:
         yield _labelled("to accept", report.accept)

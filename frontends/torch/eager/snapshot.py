@@ -29,6 +29,7 @@ Entry = tuple[str, Any, Put]
 
 _LEAVES = (torch.Tensor, np.ndarray, np.generic, torch.Generator, int, float, str, type(None))
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "irtest"}
+_WRAPPERS = "irtest.frontends.torch."
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
@@ -60,11 +61,13 @@ class Snapshot:
 
     def __init__(self, model: Any) -> None:
         self.slots: dict[str, Slot] = {}
-        self.lists: dict[str, Slot] = {}
+        self.containers: dict[str, tuple[Slot, int]] = {}
+        """The plain lists, deques and dicts, with their lengths."""
         self._saved: list[_Saved] = []
         self._seen: dict[int, Any] = {}
+        self._mappings: set[int] = set()
         self._pending: deque[Entry] = deque([("", model, _fixed)])
-        self._has_module = False
+        self._layers: dict[str, Any] | None = None
         while self._pending:
             self._visit(*self._pending.popleft())
 
@@ -96,8 +99,8 @@ class Snapshot:
             self._add(label, _items(items, partial(_put_in_tuple, type(value), items, put)))
         elif id(value) not in self._seen:
             self._seen[id(value)] = value
-            if type(value) is list:
-                self.lists[label] = Slot(value, put)
+            if type(value) in (list, deque, dict):
+                self.containers[label] = Slot(value, put), len(value)
             if isinstance(value, nn.Module):
                 self._module(label, value)
             elif isinstance(value, FunctionType):
@@ -109,8 +112,9 @@ class Snapshot:
         self._pending.extend((_joined(prefix, key), *rest) for key, *rest in entries)  # type: ignore[misc]
 
     def _module(self, label: str, root: nn.Module) -> None:
-        # The first module's state keeps its own names when a function only wraps that module.
-        label, self._has_module = label * self._has_module, True
+        # The first module keeps its own names, also inside a function or a wrapper of ours.
+        if self._layers is None or self._layers is root._modules:
+            label, self._layers = "", root._modules
         for path, module in root.named_modules():
             if module is root or id(module) not in self._seen:
                 self._seen[id(module)] = module
@@ -124,11 +128,11 @@ class Snapshot:
         ):
             yield from ((name, *rest) for _, *rest in self._attribute(cell, "cell_contents"))  # type: ignore[misc]
         yield from self._dict(vars(function))
-        if _is_users(function.__globals__.get("__name__")):
+        if is_users(function.__globals__.get("__name__")):
             yield "defaults", (function.__defaults__, function.__kwdefaults__), _fixed
             scope, names = function.__globals__, list(dict.fromkeys(_names(function.__code__)))
             modules = (x for x in map(scope.get, names) if isinstance(x, ModuleType))
-            for held in (scope, *(vars(x) for x in modules if _is_users(x.__name__))):
+            for held in (scope, *(vars(x) for x in modules if is_users(x.__name__))):
                 for name in (name for name in names if name in held and name[:2] != "__"):
                     put = partial(held.__setitem__, name)
                     self._save(partial(_global, held, name), partial(_put_first, put))
@@ -146,7 +150,7 @@ class Snapshot:
         elif isinstance(value, partial):
             yield from (("", part, _fixed) for part in (value.func, value.args, value.keywords))
         elif isinstance(value, type):
-            for base in (base for base in value.__mro__ if _is_users(base.__module__)):
+            for base in (base for base in value.__mro__ if is_users(base.__module__)):
                 for name, item in list(vars(base).items()):
                     if isinstance(item, FunctionType | staticmethod | classmethod | property):
                         yield "", getattr(item, "fget", getattr(item, "__func__", item)), _fixed
@@ -160,6 +164,9 @@ class Snapshot:
             yield "", kind, _fixed
 
     def _dict(self, mapping: dict[Any, Any]) -> list[Entry]:
+        if id(mapping) in self._mappings:
+            return []
+        self._mappings.add(id(mapping))
         self._save(partial(_flat_items, mapping), partial(_refill_dict, mapping))
         return [(str(key), x, partial(mapping.__setitem__, key)) for key, x in mapping.items()]
 
@@ -231,11 +238,13 @@ def _slot_names(kind: type) -> list[str]:
 
 
 def _is_library(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in _LIBRARIES
+    """Our own wrappers are looked into, since they hold the user's model."""
+    module = str(kind.__module__)
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_WRAPPERS)
 
 
 @cache
-def _is_users(module: str | None) -> bool:
-    """The globals and classes of installed packages are not taken for a model's state."""
+def is_users(module: str | None) -> bool:
+    """Whether the module of this name is the user's own, and not of an installed package."""
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
     return str(module).partition(".")[0] not in _LIBRARIES and "-packages" not in file

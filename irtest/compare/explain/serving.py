@@ -7,16 +7,29 @@ from itertools import combinations
 
 import numpy as np
 
+from irtest.analysis.decoders import cache_slot
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.explain.assumptions import dim_flag
 from irtest.compare.inputs.serving import Case
 from irtest.compare.problem import Problem
-from irtest.compare.report import CaseOutcome, ServingCase
-from irtest.compare.rounding.distances import form_mismatch, roughly_equal
+from irtest.compare.report import CaseOutcome, Gap, ServingCase
+from irtest.compare.rounding.distances import (
+    Discrepancy,
+    describe,
+    distance,
+    flat,
+    form_mismatch,
+    gross_gap,
+    is_finite,
+    largest,
+    roughly_equal,
+)
+from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.rounding.tolerance import within_tolerance
 from irtest.compare.search.engine import Search
+from irtest.compare.search.witness import Witness
 from irtest.ir import Sym, dims
 from irtest.ir.dtypes import Array
 from irtest.ir.operand import Condition
@@ -35,6 +48,21 @@ def serving_cases(search: Search) -> tuple[list[ServingCase], str | None]:
         if outcome := "agrees" if is_settled else _outcome(problem, case, trial):
             found[case] = ServingCase(case.name, dict(trial.sizes), outcome)
     return list(found.values()), _accepting(problem, found)
+
+
+def gap_in_logits(problem: Problem, witness: Witness) -> list[Gap]:
+    """A fault is often met in a cache first, but what matters is how far it moves the logits."""
+    names, arrays = problem.matching.outputs, witness.trial.arrays
+    at = next((at for at, name in enumerate(names) if not cache_slot(name)), None)
+    if at is None or not cache_slot(witness.gap.output) or witness.gap.index is None:
+        return []
+    p, q = problem.run_a(arrays)[at], problem.run_b(arrays)[at]
+    if not is_float_array(p) or form_mismatch(at, p, q) or problem.options.lossy:
+        return []
+    allowed = gross_gap(p.dtype) * largest(flat(p))
+    where = np.flatnonzero((distance(flat(p), flat(q)) > allowed) & is_finite(flat(p)))
+    found = Discrepancy(at, "values", where, np.full(len(where), allowed))
+    return list(filter(None, [describe(found, names[at], p, q)]))
 
 
 def _outcome(problem: Problem, case: Case, trial: Trial) -> CaseOutcome | None:

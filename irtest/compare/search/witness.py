@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 from attrs import frozen
 
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.problem import Problem
 from irtest.compare.report import Gap
-from irtest.compare.rounding.distances import Discrepancy, describe, flat, largest
+from irtest.compare.rounding.distances import Discrepancy, describe, finite_share, flat, largest
 from irtest.compare.rounding.judge import Judge, failure_of_b
 from irtest.compare.rounding.measurement import Abstention
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
@@ -55,11 +57,26 @@ def confirm(problem: Problem, trial: Trial, found: Discrepancy, judge: Judge) ->
     return Witness(trial, found, seen, abs(seen.a - seen.b) / (largest(flat(a)) or 1e-300), judge)
 
 
+def refused_by_b(problem: Problem, trial: Trial) -> Differs | None:
+    """For sizes that `b` is expected to refuse, which may be too large for anything but one run."""
+    try:
+        problem.run_b(trial.arrays)
+    except CannotRun:
+        return None
+    except RunError as error:
+        with suppress(RunError, CannotRun, Abstention):
+            outputs = problem.run_a(trial.arrays)
+            finite = tuple(
+                finite_share(outputs[at], problem.options.nonfinite) for at in problem.compared
+            )
+            return Differs(failure_of_b(error), finite=finite) if any(finite) else None
+    return None
+
+
 def as_written(problem: Problem, trial: Trial, outcome: Outcome) -> Outcome:
     """The canonical forms fail less often than the graphs as written; this puts that back."""
-    suits_b = all(condition.holds(trial.sizes) for condition in problem.extra_size_conditions)
     try:
-        if isinstance(outcome, Agrees) and (problem.miter.hidden_failures or not suits_b):
+        if isinstance(outcome, Agrees) and problem.miter.hidden_failures:
             try:
                 problem.run_b(trial.arrays)
             except RunError as error:

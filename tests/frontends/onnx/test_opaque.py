@@ -31,8 +31,8 @@ def test_onnxruntime_tells_the_types_of_its_own_ops():
 
 
 def test_a_lowering_that_gives_up_leaves_nothing_behind():
-    text = """(float[2,4] x, float[4] s) => (y, m)
-        {y, m = com.microsoft.SkipLayerNormalization(x, x, s)}"""
+    text = """(float[1,2,4] x) => (y, w)
+        {y, "", "", w = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)}"""
     assert ops_in(irtest.load(model(text))) == ["opaque"]
 
 
@@ -128,7 +128,8 @@ def test_calls_that_differ_only_in_a_constant_do_not_share_a_session():
 SCALING = """(float[2000] x, int64 n) => (y) {
     none = SequenceEmpty()
     all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[2000]) s)
-            => (bool d, seq(float[2000]) t) {d = Identity(c) z = local.outer(x) t = SequenceInsert(s, z)}>
+            => (bool d, seq(float[2000]) t)
+        {d = Identity(c) z = local.outer(x) t = SequenceInsert(s, z)}>
     y = ConcatFromSequence<axis=0>(all)
 }
 <domain: "local", opset_import: ["" : 18, "local" : 1]>
