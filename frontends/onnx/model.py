@@ -14,7 +14,6 @@ from irtest.frontends.onnx.graph import OnnxModel, OnnxScope
 from irtest.frontends.onnx.node import Foreign, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Builder, Constant, Error, Module, TupleExpr, Var, walk
-from irtest.passes.finite import open_idle_bounds
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
@@ -47,7 +46,7 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
 
     may_be_fed = proto.ir_version >= _FIRST_IR_WITH_OVERRIDES
     optional = {name: x for name, x in given.items() if may_be_fed and name not in state}
-    module = open_idle_bounds(defaults.feeding_most(lower, optional))
+    module = defaults.feeding_most(lower, optional)
     if not opaque:
         _refuse_opaque_calls(module, reasons)
     return module

@@ -35,6 +35,7 @@ from irtest.frontends import load
 from irtest.ir import Function, Module, limits, types
 from irtest.ir.signatures import output_names
 from irtest.ir.structure import StructuralDiff, structural_diff
+from irtest.passes.finite import open_idle_bounds
 from irtest.passes.state import first_call
 
 _SEVERITY = ("structural", "proved", "tested", None, "witness", "interface")
@@ -63,6 +64,8 @@ def compare_models(a: Any, b: Any, settings: Options) -> Compared:
 
 
 def _compare_lowered(a: Module, b: Module | None, source: Any, options: Options) -> Report:
+    if not options.nonfinite and options.inputs is None:
+        a, b = open_idle_bounds(a), b and open_idle_bounds(b)
     if b is None:
         return against_black_box(a, source, options)
     if options.runtime != "numpy":

@@ -40,7 +40,8 @@ _WIDE = ("bfloat16", "float32", "float64")
 
 def open_idle_bounds(module: Module) -> Module:
     """The same on finite inputs, short of an overflow in a dtype of float32's range or more."""
-    return map_functions(module, _opened)
+    opened = map_functions(module, _opened)
+    return module if opened.functions == module.functions else opened
 
 
 def _opened(function: Function) -> Function:

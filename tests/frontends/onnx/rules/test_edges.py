@@ -68,3 +68,9 @@ def test_affine_grid(size, aligned):
         f"<int64[{len(size)}] s = {{{listed}}}> {{y = AffineGrid<align_corners={aligned}>(t, s)}}"
     )
     assert_like_onnxruntime(model(f"({theta}) => (y) {body}", 20))
+
+
+def test_clip_is_not_relu_on_an_infinite_input():
+    clip, relu = (behind("t = Identity(x)", after) for after in ("Clip(t, zero)", "Relu(t)"))
+    assert_like_onnxruntime(clip, [np.full((3, 2), np.inf, np.float32)])
+    assert irtest.diff(clip, relu, nonfinite=True).verdict == "different"
