@@ -160,6 +160,16 @@ class Pair:
         return [not floats(atom) for atom in results_of(self.a)]
 
     @cached_property
+    def differs_in_bits(self) -> bool:
+        """Whether one side edits the bits of a float, and nothing that differs is arithmetic.
+
+        A cast that truncates is within an ulp of one that rounds, and that is all its meaning.
+        """
+        calls = [x.value for x in walk.all_bindings(self.differing) if isinstance(x.value, Call)]
+        is_exact = all(call.op.role in (Role.MOVES, Role.EXACT, Role.CONVERTS) for call in calls)
+        return is_exact and any(call.op is ops.bitcast for call in calls)
+
+    @cached_property
     def b_is_narrower(self) -> bool:
         """Whether `b` computes in a float dtype with fewer bits than any of `a`."""
 

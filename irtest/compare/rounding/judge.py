@@ -18,7 +18,7 @@ from irtest.compare.rounding.distances import (
 )
 from irtest.compare.rounding.measurement import MOST_RUNS, Abstention, Measurement
 from irtest.compare.rounding.mismatches import Outputs, mismatches
-from irtest.compare.rounding.noise import RuntimeNoise
+from irtest.compare.rounding.noise import VALUE_ULPS, RuntimeNoise
 from irtest.compare.rounding.oracle import WeightCache
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, ReferenceRun, Trial, Watch
@@ -116,7 +116,8 @@ class MeasuredJudge(Judge):
     def of_values(self, measurement: Measurement, b: Outputs) -> Agrees | Differs:
         meant = [True] * len(b) if self.inner else self.pair.masked_outputs
         keeps_infinities = meant if any(meant) and not measurement.has_overflowed else ()
-        apart, margins = mismatches(measurement.a, b, self.nonfinite, keeps_infinities)
+        ulps = 0 if self.pair.differs_in_bits and not self.run_b else VALUE_ULPS
+        apart, margins = mismatches(measurement.a, b, self.nonfinite, keeps_infinities, ulps)
         measurement.most_runs = self.most_runs
         if apart and self.run_b:
             found = measurement.against_spread_of_a(apart, RuntimeNoise)

@@ -156,7 +156,7 @@ class Measurement:
     def against_oracle_of_b(self, apart: Sequence[Mismatch]) -> Discrepancy | None:
         for item in apart:
             # Where `a` is integer arithmetic, nothing that `b` rounds is an excuse.
-            if self.pair.exact_outputs[item.output]:
+            if self.pair.exact_outputs[item.output] or self.pair.differs_in_bits:
                 return item.discrepancy("values", item.gap > 0, np.zeros(len(item.gap)))
         if self.pair.has_own_opaque and self.trial.near_float_limits and not self.trial.ordinary:
             raise Abstention("what overflows inside an opaque call cannot be seen")

@@ -86,9 +86,9 @@ class Mismatch:
 
 
 def mismatches(
-    a: Outputs, b: Outputs, nonfinite: bool, infinities: Sequence[bool] = ()
+    a: Outputs, b: Outputs, nonfinite: bool, infinities: Sequence[bool] = (), ulps: int = VALUE_ULPS
 ) -> tuple[list[Mismatch], list[tuple[int, float, float]]]:
-    """The outputs that are more than two ulps apart somewhere, and the margins of the others.
+    """The outputs that are more than `ulps` apart somewhere, and the margins of the others.
 
     `infinities` says for each output whether those of `a` count.
     """
@@ -100,7 +100,7 @@ def mismatches(
         x = flat(p, where)
         counts = nonfinite | is_finite(x) | (any(infinities[output : output + 1]) & (x == x))
         gaps = np.where(counts, distance(x, flat(q, where)), 0)
-        allowed = VALUE_ULPS * spacing(x, p.dtype)
+        allowed = ulps * spacing(x, p.dtype)
         if (apart := gaps > allowed).any():
             found.append(Mismatch(output, p, q, where[apart]))
         else:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import irtest
 from tests.frontends.tensorflow.support import (
     agrees,
     both_refuse,
@@ -10,6 +11,7 @@ from tests.frontends.tensorflow.support import (
     no_axis,
     raw,
     tf,
+    trace,
 )
 
 AWKWARD = f32([-np.inf, -20, -2.5, -1, -0.5, -0.0, 0, 1e-4, 0.1, 0.5, 1, 1.5, 7, np.inf, np.nan])
@@ -107,3 +109,10 @@ def test_equal_on_shapes_that_do_not_broadcast():
         return raw.NotEqual(x=x, y=y, incompatible_shape_error=False)
 
     agrees(differ, floats(2), floats(3), opaque=True, open_axes=no_axis)
+
+
+def test_a_truncating_cast_is_not_taken_for_a_rounding_one():
+    truncates = trace(lambda x: raw.Cast(x=x * 3, DstT=tf.bfloat16, Truncate=True), [floats(3)])
+    rounds = trace(lambda x: tf.cast(x * 3, tf.bfloat16), [floats(3)])
+    assert irtest.diff(truncates, rounds).verdict == "different"
+    assert irtest.diff(rounds, truncates).verdict == "different"
