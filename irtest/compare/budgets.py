@@ -43,6 +43,8 @@ class Budgets:
     """How many suspects real inputs are sought for."""
     largest_trial: int = 600_000_000
     """The elements of one run at sizes that an obligation asks for."""
+    largest_step: int = 1_500_000_000
+    """Those of one decode step, where most values are only views of the cache."""
     largest_inputs: int = 75_000_000
     """Those of its inputs, which take more memory to draw than a value takes to compute."""
     two_probes: int = 100_000_000

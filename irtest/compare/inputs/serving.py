@@ -56,7 +56,7 @@ def serving_trials(
     can_pad = mask is not None and mask not in planner.setting.ranges
     roles = decoder.batch(params), decoder.new(params), decoder.past(params)
     windows = _windows(planner.pair, params[decoder.tokens])[:_MOST_WINDOWS]
-    long = (Case(f"a past beyond {n}", 1, 1, n + n // 4, window=n) for n in windows)
+    long = (Case(f"a past beyond {n}", 1, 1, n + 8 + n // 16, window=n) for n in windows)
     seen: list[tuple[Sizes, Distribution | None]] = []
     for case in (*_CASES, *long):
         wanted = list(zip(roles, (case.batch, case.new, case.past), strict=True))
@@ -70,7 +70,7 @@ def serving_trials(
         same = (new == 1, past == 0) == (case.new == 1, case.past == 0)
         same &= (batch != 1 or case.batch == 1) and dims.at_most(case.past, past)
         fits = planner.input_elements(sizes) <= budgets.largest_inputs
-        if same and fits and planner.elements(sizes) <= budgets.largest_trial:
+        if same and fits and planner.elements(sizes) <= budgets.largest_step:
             seen.append((sizes, case.padding))
             yield case, evolve(planner.plain(sizes, case.padding or UNMASKED), serves=case.name)
 

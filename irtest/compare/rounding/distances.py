@@ -13,6 +13,8 @@ from irtest.compare.rounding.jitter import rounding_format, ulp
 from irtest.ir.dtypes import Array, holds_floats, name_of
 from irtest.ir.op import Value
 
+_SAMPLED = 512
+
 MASK_SIZE = 1e30
 """Masks are made of numbers past this, which say nothing of the size of the others."""
 
@@ -97,6 +99,19 @@ def roughly_equal(p: Value, q: Value) -> bool:
         x, y = flat(x, apart), flat(y, apart)
         relative = np.where(is_finite(x), np.abs(x), 0) * gross_gap(p.dtype)
         return bool((distance(x, y) <= relative).all())
+
+
+def typically_equal(p: Value, q: Value) -> bool:
+    """Also in their typical elements, whose errors a language model's few huge ones would hide."""
+    if not roughly_equal(p, q):
+        return False
+    if not is_numeric(p) or not holds_floats(p.dtype) or not p.size:
+        return True
+    some = np.arange(0, p.size, p.size // _SAMPLED | 1)
+    x, y = flat(p, some), flat(q, some)
+    return bool(
+        np.median(distance(x, y)) <= gross_gap(p.dtype) * np.median(np.abs(np.nan_to_num(x)))
+    )
 
 
 def spacing(values: Array, dtype: np.dtype[Any]) -> Array:

@@ -13,7 +13,13 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest.compare.proof.graph import Graph
-from irtest.compare.rounding.distances import distance, flat, form_mismatch, roughly_equal
+from irtest.compare.rounding.distances import (
+    distance,
+    flat,
+    form_mismatch,
+    roughly_equal,
+    typically_equal,
+)
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
@@ -80,10 +86,10 @@ def localise(
     meter: Meter,
 ) -> Site:
     """The culprit of the elements `where` of one output. The first of `trials` is the witness."""
-    pairing = Pairing(graph, [in_a], [in_b], trials, meter)
+    pairing = Pairing(graph, [in_a], [in_b], trials, meter, are_alike=typically_equal)
     if not _finished(pairing):
         # So many values are equal by chance that the faulty one may have found a partner too.
-        pairing = Pairing(graph, [in_a], [in_b], trials, meter, far_pairs=0)
+        pairing = Pairing(graph, [in_a], [in_b], trials, meter, 0, typically_equal)
         _finished(pairing)
     witness = pairing.probes[0]
 

@@ -108,7 +108,9 @@ class Pairing:
         trials: Sequence[Trial],
         meter: Meter,
         far_pairs: int = _MAX_FAR_PAIRS,
+        are_alike: Callable[[Value, Value], bool] = roughly_equal,
     ) -> None:
+        self._are_alike = are_alike
         self.graph = graph.copy()
         self.in_a = graph.cone(a)
         self.a_values = {*graph.params, *(binding.var for binding in self.in_a)}
@@ -194,4 +196,5 @@ class Pairing:
         limit = 64 * gross_gap(envs[0][var].dtype) * np.abs(elements).max()
         near = self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0))
         pairs = list(zip(self.probes, envs, strict=True))
-        return [x for x in near if all(roughly_equal(p.values[x], env[var]) for p, env in pairs)]
+        alike = self._are_alike
+        return [x for x in near if all(alike(p.values[x], env[var]) for p, env in pairs)]
