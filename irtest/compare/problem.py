@@ -141,6 +141,10 @@ class Problem:
         own = (c for c in dict.fromkeys((*self.miter.b.conditions, *indexed)) if c not in known)
         return [c for c in own if not any(implies(given, c) for given in known)]
 
+    def refused_sizes(self, trial: Trial) -> list[Condition]:
+        """Those of `b`'s own conditions that a trial breaks."""
+        return [c for c in self.extra_size_conditions if not c.holds(trial.sizes)]
+
     @cached_property
     def constraints(self) -> Mapping[Var, Constraint]:
         return find_constraints(self.miter.pair)

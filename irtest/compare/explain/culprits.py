@@ -25,6 +25,8 @@ def locate(search: Search, witness: Witness, output: int | None = None) -> Culpr
     problem, found, where = search.problem, witness.discrepancy, None
     if witness.site is not None:
         return _named(witness.site, problem.miter, witness.trial, search.meter)
+    if found.problem == "fails" and not search.is_cheap and problem.refused_sizes(witness.trial):
+        return _failing_op(problem, witness.trial)
     # In a large graph, two spellings of the shape arithmetic would bury the culprit in names.
     miter = barely_rewritten(problem.miter) if search.is_cheap else problem.miter
     if output is None and found.problem == "fails":

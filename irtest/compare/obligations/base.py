@@ -16,7 +16,7 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.lines import KIND
 from irtest.compare.solvers.solver import Solver
-from irtest.ir import Atom, Constant, Var, dims
+from irtest.ir import Atom, Constant, Dim, Var, dims
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Value
 from irtest.ir.operand import Condition
@@ -24,6 +24,7 @@ from irtest.ir.operand import Condition
 Read = Callable[[Atom], Value]
 
 _SIGHTINGS, _REFUSALS, _LOOKED_AT = 2, 6, 64
+_LARGER_IF_ONLY_RUN = 9
 BY_SIZE = "--dim, with a size past it or with those that you use"
 
 
@@ -126,12 +127,25 @@ class GateOutcome(Obligation):
         # Positions are also bounded by sizes: no element of `arange(n)` reaches n.
         ends = [[extreme(solver.graph, x, end) for end in (-1, 1)] for x in (gate.left, right)]
         tie = int(self.side == 0)
-        below = self.side >= 0 and dims.at_most(dims.add(ends[0][1], tie), ends[1][0])
-        above = self.side <= 0 and dims.at_most(dims.add(ends[1][1], tie), ends[0][0])
+        below = self.side >= 0 and _always(dims.add(ends[0][1], tie), ends[1][0], solver)
+        above = self.side <= 0 and _always(dims.add(ends[1][1], tie), ends[0][0], solver)
         return not possible or below or above
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         return solver.outcome(self.gate, self.side)
+
+
+def _always(p: Dim, q: Dim, solver: Solver) -> bool:
+    """Whether `p <= q` at all valid sizes."""
+    if p is None or q is None or not dims.symbols_of([p, q]) or dims.at_most(p, q):
+        return dims.at_most(p, q)
+    return next(_sizes_where(Condition("<=", p, q), False, solver), None) is None
+
+
+def _sizes_where(condition: Condition, holds: bool, solver: Solver) -> Iterator[dict[str, int]]:
+    space = solver.planner.setting.space
+    for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
+        yield from space.where(base, condition, holds) if base else ()
 
 
 def _is_varied(array: Array) -> bool:
@@ -183,9 +197,7 @@ class SizeCase(Obligation):
         self.settled |= answered and self.condition.holds(trial.sizes) == self.holds
 
     def _sizes(self, solver: Solver) -> Iterator[dict[str, int]]:
-        space = solver.planner.setting.space
-        for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
-            yield from space.where(base, self.condition, self.holds) if base else ()
+        return _sizes_where(self.condition, self.holds, solver)
 
     def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
         return bounds.has_fixed_sizes or next(self._sizes(solver), None) is None
@@ -193,8 +205,10 @@ class SizeCase(Obligation):
     def trials(self, solver: Solver) -> Iterator[Trial]:
         found = sorted(self._sizes(solver), key=solver.planner.elements)
         self.flag = "--dim " + ",".join(f"{name}={size}" for name, size in found[0].items())
+        # A plain run frees each value once it is read, so it can be larger than a judged one.
+        share = _LARGER_IF_ONLY_RUN if self.only_runs else 1
         if solver.planner.setting.shapes is None:
-            yield from map(solver.planner.plain, filter(solver.affordable, found[:3]))
+            yield from (solver.planner.plain(x) for x in found[:3] if solver.affordable(x, share))
 
 
 @define(eq=False)

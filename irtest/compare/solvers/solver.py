@@ -178,7 +178,7 @@ class Solver:
         return list(map(along, sorted(names, key=costs.__getitem__)))
 
     def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
-        most = share * self.budgets.largest_inputs
+        most = min(share, share**0.5) * self.budgets.largest_inputs
         if sizes is None or self.planner.input_elements(sizes) > most:
             return None
         # A computed value costs less than a drawn one, so a small share leaves more room for those.
