@@ -53,6 +53,8 @@ def traced_pairs(
         or (declared is not None and (other is None or _is_static(declared)))
         # A runtime is given the model and its examples, and fixes their sizes.
         or (traced[1] and options.runtime != "numpy")
+        # Autograd's own graph is traced at fixed sizes.
+        or options.grad
         or any(sample.has_sizes_baked_in for sample in samples)
     )
     fixed = [] if declared is None or is_static else fixed_by(declared, samples[0].shapes)
