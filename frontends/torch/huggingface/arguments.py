@@ -79,7 +79,7 @@ def like(model: Any, other: Function) -> dict[str, Any]:
 
 def _role(model: Any, name: str, type_: TensorType, taken: Mapping[str, Any]) -> str | None:
     declared = signature_of(model).parameters
-    if name in declared or name in (STATES, "encoder_attention_mask"):
+    if name in declared or name in ("input_ids", STATES, "encoder_attention_mask"):
         return name
     guesses = [role for word, role in _BY_WORD.items() if re.search(word, name.lower())]
     if is_float(type_.dtype) == (model.main_input_name != "input_ids") and type_.rank:
@@ -124,11 +124,8 @@ def _shape(model: Any, name: str) -> list[int] | None:
         return [seq]
     if name == "pixel_values":
         size = getattr(config, "image_size", _IMAGE_SIZE)
-        return [
-            batch,
-            getattr(config, "num_channels", 3),
-            *([size] * 2 if type(size) is int else size),
-        ]
+        sides = [size, size] if isinstance(size, int) else size
+        return [batch, getattr(config, "num_channels", 3), *sides]
     if name == "input_features" and hasattr(config, "num_mel_bins"):
         # Whisper's convolutions halve the frames.
         return [batch, config.num_mel_bins, 2 * config.max_source_positions]

@@ -137,14 +137,14 @@ def _empty_past(
 
 
 def _sample(model: Any, arguments: Mapping[str, Any], plan: Plan) -> Sample:
-    named, notes = {}, []
+    named: dict[str, torch.Tensor] = {}
+    notes = []
     for path, leaf in pytree.tree_flatten_with_path(dict(arguments))[0]:
         first, *rest = (str(getattr(key, "key", getattr(key, "idx", key))) for key in path)
         name = ".".join([PAST, *rest]) if first == plan.cache else "_".join([first, *rest])
         if torch.is_tensor(leaf):
-            named[
-                STATES if first == "encoder_outputs" and not named.keys() & {STATES} else name
-            ] = leaf
+            is_states = first == "encoder_outputs" and STATES not in named
+            named[STATES if is_states else name] = leaf
         elif leaf is not None and name != "use_cache":
             notes.append(f"the PyTorch model was traced with {name}={leaf!r}")
     labels = dict(_labels(named)) if is_pretrained(model) or plan.cache else {}

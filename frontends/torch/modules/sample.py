@@ -132,8 +132,8 @@ class Sample:
 
 def is_python(model: Any) -> bool:
     """Whether it is code that can be traced."""
-    others = type | torch.export.ExportedProgram | torch.jit.ScriptFunction | torch.jit.ScriptModule
-    return callable(model) and not isinstance(model, others)
+    scripts = (torch.jit.ScriptFunction, torch.jit.ScriptModule)
+    return callable(model) and not isinstance(model, (type, torch.export.ExportedProgram, *scripts))
 
 
 def axes_of(shapes: Shapes) -> dict[Axis, int]:

@@ -154,7 +154,7 @@ def _by_mask(sizes: Mapping[Axis, Any], found: Sequence[Guard]) -> dict[Axis, An
             terms = (guard.expr.gts - guard.expr.lts).as_coefficients_dict()
             whole, parts = ([x for x, times in terms.items() if times == sign] for sign in (1, -1))
             if len(whole) == 1 and parts and {*whole, *parts} == terms.keys() <= by_symbol.keys():
-                total = sum(by_symbol[part] for part in parts)
+                total: Any = sum(by_symbol[part] for part in parts)
                 if total.node.hint == by_symbol[whole[0]].node.hint:
                     return {axis: total for axis, n in sizes.items() if _expr(n) == whole[0]}
     return {}

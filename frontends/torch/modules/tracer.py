@@ -88,7 +88,7 @@ class Tracer:
                 for side in sides:
                     self._accepted[side].append(found[side])
                 return found
-            # If these fail too, the fault is not with dynamic sizes, and their error is the clearer.
+            # If these fail too, dynamic sizes are not the cause, and their error is clearer.
             for side in sides:
                 self.static(side, shapes)
             self.freedom = Freedom(self.freedom - 1)
@@ -125,7 +125,7 @@ class Tracer:
         return tuple(x for x, size in axes_of(shapes).items() if size > 1 and self._may_vary(x))
 
     def _widened(self, shapes: Shapes) -> Shapes:
-        """Larger sizes in place of 1 wherever every side takes them: a trace would broadcast a 1."""
+        """Larger sizes in place of 1 where every side takes them: a trace would broadcast a 1."""
         first, spare = self.samples[0], _spare_size(shapes)
         small = [name for name, size in first.labelled(shapes).items() if size < 2]
         shapes = first.shapes_where(shapes, dict.fromkeys(small, spare))

@@ -269,9 +269,10 @@ class _Search:
         sizes = axes_of(visit.shapes)
         odd = [axis for axis, size in axes_of(shapes).items() if size != sizes[axis]]
         flags = " ".join(f"--dim {names[axis]}={sizes[axis]}" for axis in odd if axis in names)
+        where, cause = self._described(shapes, visit.shapes), self.tracer.refusal(-1, shapes)
         return (
-            f"b accepts fewer sizes: a runs on {self._described(shapes, visit.shapes)}, and b raises "
-            f"{self.tracer.refusal(-1, shapes)}; they agree where both run, as with {flags}"
+            f"b accepts fewer sizes: a runs on {where}, and b raises {cause}; "
+            f"they agree where both run, as with {flags}"
         )
 
 

@@ -91,7 +91,7 @@ class WithFlatCache(torch.nn.Module):
         super().__init__()
         self.model, self.crops, self.training = model, crops, False
 
-    def forward(self, input_ids, attention_mask, position_ids, past_key_values):
+    def forward(self, input_ids, attention_mask=None, position_ids=None, past_key_values=()):
         pairs = zip(past_key_values[::2], past_key_values[1::2], strict=True)
         cache = transformers.DynamicCache(pairs, config=self.model.config if self.crops else None)
         result = self.model(input_ids, attention_mask, position_ids, cache, use_cache=True)
@@ -105,7 +105,7 @@ def flat_arguments(inputs):
 
 
 def export(model, path, mask=True, positions=True, crops=False, **options):
-    """Write a causal model with dynamic batch, new and past lengths. `options` are the exporter's."""
+    """Write a causal model with a dynamic batch, length and past. `options` are the exporter's."""
     if hasattr(model.config, "num_local_experts"):
         # ONNX has no grouped product.
         model = copy.deepcopy(model)
@@ -114,15 +114,14 @@ def export(model, path, mask=True, positions=True, crops=False, **options):
     for name, is_kept in (("attention_mask", mask), ("position_ids", positions)):
         if not is_kept:
             del inputs[name]
-    arguments, tokens = flat_arguments(inputs), {0: "batch", 1: "seq"}
-    shapes = (
-        tokens,
-        {0: "batch", 1: "total"} if mask else None,
-        tokens if positions else None,
-        [{0: "batch", 2: "past"}] * len(arguments[-1]),
-    )
+    past = flat_arguments(inputs)[-1]
+    arguments = {name: x for name, x in inputs.items() if not name.startswith("past")}
+    shapes = {name: {0: "batch", 1: "total" if "mask" in name else "seq"} for name in arguments}
+    arguments["past_key_values"] = past
+    shapes["past_key_values"] = [{0: "batch", 2: "past"}] * len(past)
+    options = {"kwargs": arguments, **options}
     outputs = ["logits", *cache_names("present", model.config.num_hidden_layers)]
-    return _save(WithFlatCache(model, crops), arguments, shapes, inputs, outputs, path, options)
+    return _save(WithFlatCache(model, crops), (), shapes, inputs, outputs, path, options)
 
 
 class WhisperStep(torch.nn.Module):

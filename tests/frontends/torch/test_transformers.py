@@ -147,6 +147,7 @@ def test_a_cache_of_another_kind_is_refused_by_name():
 def test_other_models_do_not_import_transformers():
     code = (
         "import sys, torch, irtest; m = torch.nn.ReLU();"
-        "irtest.diff(m, m, example_inputs=(torch.ones(2),)); sys.exit('transformers' in sys.modules)"
+        "irtest.diff(m, m, example_inputs=(torch.ones(2),));"
+        "sys.exit('transformers' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
