@@ -62,3 +62,11 @@ def test_default_attention_differs_from_its_export_under_left_padding(modules):
         expected = model(**{name: torch.tensor(x) for name, x in report.witness.items()})
     (found,) = onnxruntime.InferenceSession(models.path("distilgpt2")).run(None, report.witness)
     assert np.abs(found - expected.numpy()).max() > 10
+
+
+def test_whisper_is_equivalent_to_its_exported_decoder_with_no_examples(tmp_path):
+    from tests.frontends.torch import decoders
+
+    whisper = decoders.transformers.WhisperForConditionalGeneration
+    model = whisper.from_pretrained("openai/whisper-tiny", attn_implementation="eager").eval()
+    irtest.assert_equivalent(model, decoders.export_whisper(model, tmp_path / "decoder.onnx"))
