@@ -54,6 +54,14 @@ class Guard:
         text = str(self.expr)
         return "Mod(" in text or ("//" in text and isinstance(self.expr, sympy.Eq | sympy.Ne))
 
+    @cached_property
+    def is_hard_to_solve(self) -> bool:
+        """Whether it is an equation that is not linear, as for an image that is flattened."""
+        if not isinstance(self.expr, sympy.Eq):
+            return False
+        terms = sympy.expand(self.expr.lhs - self.expr.rhs).as_coefficients_dict()
+        return not all(term.is_Symbol or term.is_Integer for term in terms)
+
     def holds(self, sizes: Sizes) -> bool:
         return bool(evaluate(self.expr, self._raised(sizes)))
 
@@ -183,13 +191,9 @@ def guards_of(env: Any, branches: Sequence[Branch]) -> list[Guard]:
 
 
 def _matches_shapes(guard: Guard) -> bool:
-    """An op that needs two sums or products to be equal needs it when lowered too."""
+    """An op that needs two sums to be equal needs it when lowered too."""
     is_equation = isinstance(guard.expr, sympy.Eq) and len(guard.symbols) > 1
-    return (
-        guard.origin is Origin.OP
-        and is_equation
-        and all(x.is_polynomial() for x in guard.expr.args)
-    )
+    return guard.origin is Origin.OP and is_equation and not guard.is_hard_to_solve
 
 
 def _picks_strides(guard: Guard) -> bool:

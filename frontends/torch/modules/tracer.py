@@ -158,10 +158,15 @@ class Tracer:
             is_needed = all(x in refused for x in past)
             is_range = len(guard.symbols) == 1 and not guard.is_periodic
             if is_needed and not is_range and guard.origin is Origin.OP:
-                # The lowered op has the same need, and states it exactly.
-                continue
-            is_whole &= is_needed and (is_range or not past)
-            for symbol, (low, high) in guard.box(sizes).items():
+                # The lowered op has the same need, but a search solves only a simple one.
+                inner = [symbol for symbol in guard.symbols if traced.sites[symbol][1] > 0]
+                pinned = inner if guard.is_hard_to_solve and len(inner) > 1 else []
+                limits: Box = {symbol: (sizes[symbol], sizes[symbol]) for symbol in pinned}
+                is_whole &= not pinned
+            else:
+                limits = guard.box(sizes)
+                is_whole &= is_needed and (is_range or not past)
+            for symbol, (low, high) in limits.items():
                 least, most = box.get(symbol, (0, None))
                 ends = [end for end in (most, high) if end is not None]
                 box[symbol] = max(least, low), min(ends, default=None)

@@ -157,16 +157,24 @@ class _Search:
         if self.traces_a and self.tracer.refusal(0, shapes):
             return False
         if self.traces_b and self.tracer.refusal(-1, shapes):
-            self.refused += [shapes] if self.traces_a or self._declared_runs(shapes) else []
+            self.refused += [shapes] if self._is_computed_by_a(shapes) else []
             return False
         return True
 
-    def _declared_runs(self, shapes: Shapes) -> bool:
-        if self.other is not None:
-            tensors = self.tracer.samples[-1].resized(shapes).tensors
-            arrays = {param.name: to_array(tensors[at]) for at, param in self.other.params.items()}
-            with suppress(Error):
-                return bool(codegen.compile(self.other.module)(**arrays))
+    def _is_computed_by_a(self, shapes: Shapes) -> bool:
+        """Its graph has to run there too: some of PyTorch's kernels do not check their sizes."""
+        with suppress(Error):
+            a = self.other
+            if self.traces_a:
+                is_known = self.first[0].covers(shapes)
+                a = traced_side(
+                    (self.first[0] if is_known else self.tracer.static(0, shapes)).module
+                )
+            if a is not None:
+                tensors = self.tracer.samples[-1].resized(shapes).tensors
+                arrays = {param.name: to_array(tensors[at]) for at, param in a.params.items()}
+                codegen.compile(a.module)(**arrays)
+                return True
         return False
 
     def _explored(self) -> list[_Visit]:

@@ -227,3 +227,24 @@ def test_the_command_line_traces_both_models_dynamically(tmp_path):
         "b = (lambda x: x.sum(0) / 2, (torch.zeros(2, 4),))\n"
     )
     assert main(["diff", f"{path}:a", f"{path}:b"]) == 1
+
+
+@slow
+def test_an_image_that_is_flattened_keeps_its_size_and_frees_the_batch():
+    model = nn.Sequential(nn.Conv2d(1, 4, 5), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(576, 2))
+    image = floats(1, 1, 28, 28)
+    model.eval()
+    assert diff(model, lambda input: model(input * 4 - input * 3), image).verdict == "equivalent"
+    assert diff(model, lambda input: model(input) / input.shape[0], image).verdict == "different"
+
+
+@slow
+def test_sizes_that_a_kernel_takes_only_for_want_of_a_check_do_not_count():
+    def fused(q, k, v):
+        return nn.functional.scaled_dot_product_attention(q, k, v)
+
+    def by_hand(q, k, v):
+        return (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v
+
+    examples = [floats(1, 2, 5, 8, seed=seed) for seed in range(3)]
+    assert diff(fused, by_hand, *examples).verdict == "equivalent"
