@@ -146,7 +146,9 @@ class _Program:
         grows = [at for at, size in enumerate(sizes) if not isinstance(size, int)]
         if is_state or grows:
             with self.lowerer.builder.source(name):
-                value = self.lowerer.builder.op.stored(value, label=name, grows=grows, name=name)
+                # An argument may have the name of a buffer.
+                label = f"self.{name}" if name in self.names.values() else name
+                value = self.lowerer.builder.op.stored(value, label=label, grows=grows, name=name)
         return _Held(name, ("state", name), value, recorded if grows else tensor, tensor)
 
     def lower(self, notes: Sequence[str]) -> Lowering:

@@ -52,7 +52,10 @@ def as_written(module: Module, completed: Runner) -> Runner:
 
 
 def is_recording(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike) and holds_arrays(Path(model), "output")
+    """A folder of ONNX test data that has its model too stands for the model."""
+    if not isinstance(model, str | os.PathLike):
+        return False
+    return holds_arrays(Path(model), "output") and not any(Path(model).glob("*.onnx"))
 
 
 def is_plain_callable(model: Any, example_inputs: Any) -> bool:

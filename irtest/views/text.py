@@ -42,12 +42,13 @@ def report_lines(report: Report) -> list[Line]:
         _labelled("semantics", verdict, _STYLES[report.verdict]),
     ]
     settled = report.verdict == "equivalent" or report.open or report.culprit or report.lossy
+    settled = settled or report.cases
     sections = [
         [
             *_culprit_lines(report.culprit),
             *(("plain", f"output {g.output}   {g.detail}") for g in report.gaps),
         ],
-        list(_case_lines(report.cases)),
+        [_labelled(*row) for row in case_rows(report.cases)],
         list(_lossy_lines(report.lossy)) if report.lossy else [],
         [] if settled else list(_difference_lines(report.structure)),
         list(_footer(report)),
@@ -104,10 +105,11 @@ def _measures(drift: Drift) -> str:
     return f"{similarity}   max error {drift.max_error:<8.2g}"
 
 
-def _case_lines(cases: Sequence[ServingCase]) -> Iterator[Line]:
+def case_rows(cases: Sequence[ServingCase]) -> Iterator[tuple[str, str, str]]:
+    """A label, a text and a style for each outcome that some serving case had."""
     for outcome, (label, style, remark) in _OUTCOMES.items():
         if names := [case.name for case in cases if case.outcome == outcome]:
-            yield _labelled(label, ", ".join(names) + remark, style)
+            yield label, ", ".join(names) + remark, style
 
 
 def folded_outputs(drifts: Sequence[Drift]) -> list[Drift]:

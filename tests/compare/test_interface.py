@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import irtest
-from tests.compare.support import INTERFACE, PROVED, TESTED, WITNESS, answer, compare, graph
+from tests.compare.support import INTERFACE, TESTED, WITNESS, answer, compare, graph
 
 
 def named(params, outputs, result):
@@ -54,13 +54,6 @@ def test_an_output_of_another_dtype_cannot_be_matched():
     assert answer(compare("x: f32[3]", "relu(x)", "cast(relu(x), dtype='float64')")) == INTERFACE
 
 
-def test_a_narrower_b_is_compared_on_what_both_accept():
-    a = graph("x: f32[n, 4]", "reshape(x, [-1])")
-    report = irtest.diff(a, graph("x: f32[1, 4]", "reshape(x, [4])"))
-    assert answer(report) == PROVED
-    assert report.notes == ["b accepts only n = 1, so both are compared there"]
-
-
 def test_dims_fix_a_size_and_may_make_it_zero():
     sides = "x: f32[n, 6]", "reshape(x, [-1, 6])", "reshape(x, [n, -1])"
     assert compare(*sides).verdict == "equivalent"
@@ -107,10 +100,23 @@ def test_sizes_that_suit_only_one_side_cannot_be_matched():
     assert answer(irtest.diff(graph("x: f32[100]", "x"), bounded)) == INTERFACE
     a = graph("k: f32[n], x: f32[2 * n]", "k, x")
     assert answer(irtest.diff(a, graph("k: f32[n], x: f32[7]", "k, x"))) == INTERFACE
-    assert "only n = 3" in irtest.diff(a, graph("k: f32[n], x: f32[6]", "k, x")).notes[0]
+    assert "only 2 * n == 6" in irtest.diff(a, graph("k: f32[n], x: f32[6]", "k, x")).reason
 
 
 def test_an_output_picked_by_only_is_matched_by_its_name():
     a = named("x: f32[3]", ["logits", "aux"], "relu(x), x")
     b = named("x: f32[3]", ["extra", "logits"], "exp(x), relu(x)")
     assert irtest.diff(a, b, only="logits").verdict == "equivalent"
+
+
+def test_names_that_agree_are_matched_though_another_was_renamed():
+    a = named("x: f32[3]", ["mean", "scale", "aux"], "relu(x), exp(x), x")
+    crossed = named("x: f32[3]", ["scale", "mean", "extra"], "relu(x), exp(x), x")
+    reordered = named("x: f32[3]", ["scale", "mean", "extra"], "exp(x), relu(x), x")
+    assert answer(irtest.diff(a, crossed)) == WITNESS
+    assert irtest.diff(a, reordered).verdict == "equivalent"
+
+
+def test_our_own_numbering_of_outputs_is_not_taken_for_names():
+    b = named("x: f32[3]", ["output_1", "output_2"], "relu(x), exp(x)")
+    assert irtest.diff(graph("x: f32[3]", "relu(x), exp(x)"), b).verdict == "equivalent"

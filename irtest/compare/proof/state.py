@@ -91,7 +91,7 @@ class _StatePair:
         self.notes: list[str] = []
         self.explicit = explicit
         told = {q: p for p, q in explicit.items()}
-        fa, fb = _relabelled(fa, {}), _relabelled(fb, told)
+        fb = _relabelled(fb, told)
         roles = _by_role(fa, fb)
         self.a, self.b = fa, _relabelled(fb, roles)
         self.defaults, in_b = state.defaults(self.a), state.defaults(self.b)
@@ -142,9 +142,6 @@ def _label(binding: Binding) -> str:
 
 
 def _relabelled(function: Function, labels: Mapping[str, str]) -> Function:
-    """A module may also have a buffer and an argument of one name, which have to stay apart."""
-    labels = {**{param.name: f"self.{param.name}" for param in function.params}, **labels}
-
     def relabel(binding: Binding) -> Binding:
         call = binding.value
         if not isinstance(call, Call) or not _is_stored(binding) or _label(binding) not in labels:

@@ -7,7 +7,7 @@ difference at the output goes away. The culprit is the smallest region whose rep
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 from attrs import evolve, frozen
@@ -233,14 +233,12 @@ class _Repairs:
         ran = [x for x in self.b if self.witness.values.keys() >= set(self.graph.reads[x.var])]
         whole = Site(self.in_a, self.in_b, self.a, ran)
         sites = sorted(self._sites(), key=self._extent) if self.before > 0 else []
-        for site in takewhile(self.meter.allowing(_REPAIR_WORK), sites):
-            if self._works(site):
-                return evolve(
-                    site,
-                    a=self._unproven(site.a),
-                    b=self._unproven(site.b),
-                    region=self._region(site),
-                )
+        working = filter(self._works, takewhile(self.meter.allowing(_REPAIR_WORK), sites))
+        if site := next(working, None):
+            # A mask that earlier layers of `a` read cannot be swapped for one layer's of `b`.
+            alone = (x for x in chain([site], working) if x.in_a not in self._served)
+            region = self._region(next(alone, site))
+            return evolve(site, a=self._unproven(site.a), b=self._unproven(site.b), region=region)
         if len(ran) <= _SMALL_REGION:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.

@@ -88,6 +88,8 @@ def _rendered(report: Report, seen: Picture, names: Sequence[str], structural: b
         plots=[plot(profile, width) for width in (WIDE, NARROW) if profile and profile.points],
         coverage=text.coverage_text(report.coverage),
         margins=list(map(text.margin_text, report.margins)),
+        cases=list(text.case_rows(report.cases)),
+        outputs=text.folded_outputs(lossy.outputs) if lossy else [],
         layers=text.some_layers(lossy, _MAX_LAYERS) if lossy else [],
         passing=text.passing_flags(lossy) if lossy and lossy.passing else (),
         inputs=[_input(name, array) for name, array in witness[:_MAX_INPUTS]],
