@@ -10,7 +10,7 @@ import numpy as np
 from irtest.codegen.generated import Generated
 from irtest.codegen.request import Request, importing
 from irtest.codegen.torch.target import TorchWriter
-from irtest.frontends import frontend_of_source
+from irtest.frontends import frontend_of_source, is_traced
 from irtest.ir import CannotRun, Error, LimitExceeded, RunError, Var
 from irtest.ir.op import Value
 
@@ -24,6 +24,7 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         import torch
     from torch.utils._pytree import tree_map_only
 
+    from irtest.frontends.torch import sample_of
     from irtest.frontends.torch.original import as_itself
     from irtest.frontends.torch.tensors import to_array, to_tensor
 
@@ -31,7 +32,11 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
     is_torch = frontend_of_source(request.model, request.example_inputs) == "torch"
     generated = None if is_torch else Generated(request.module, TorchWriter)
     if generated is None:
-        function = as_itself(request.model, request.example_inputs)
+        model, examples = request.model, request.example_inputs
+        if is_traced(model, examples):
+            sample = sample_of(model, examples)
+            model, examples = sample.model, sample.inputs
+        function = as_itself(model, examples)
     else:
         function = generated.function(request.function.name)
 

@@ -95,8 +95,11 @@ def _check_page_path(html: Path, *others: str | Path | None) -> None:
 def _loaded(a: Any, b: Any, examples: Any, runtime: str | None = None) -> tuple[Any, Any]:
     """Both models, read once for the verdict and the page. A runtime takes `b` as it was given."""
     from irtest.compare.runners import is_black_box
-    from irtest.frontends import load
+    from irtest.frontends import is_traced, load
 
+    if is_traced(a, examples) or is_traced(b, examples):
+        # Lowering it here would fix its sizes.
+        return a, b
     in_a = load(a, examples)
     if runtime not in (None, "numpy") or is_black_box(b, examples):
         return in_a, b

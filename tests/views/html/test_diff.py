@@ -141,7 +141,7 @@ def test_a_lossy_comparison_shows_its_measures():
 @pytest.mark.parametrize(
     ("broken", "still_drawn"),
     [
-        ("irtest.views.html.picture.model.load", False),
+        ("irtest.views.html.picture.model.load_pairs", False),
         ("irtest.views.html.picture.model.places", False),
         ("irtest.views.html.picture.model.profile", True),
         ("irtest.views.html.layout.draw", False),

@@ -10,6 +10,7 @@ from attrs import define, evolve, field
 from irtest.base import gc_pause
 from irtest.compare import Options, Report, runners
 from irtest.compare.default_inputs import ordinary_trial
+from irtest.compare.loading import load_pairs
 from irtest.compare.models import function_pairs, options_for_each
 from irtest.compare.problem import Problem, prepare
 from irtest.compare.proof.interface import InterfaceMismatch, Matching, match
@@ -17,7 +18,6 @@ from irtest.compare.proof.miter import inlined
 from irtest.compare.proof.random_streams import align_streams
 from irtest.compare.proof.state import openings
 from irtest.compare.rounding.runs import Trial
-from irtest.frontends import load
 from irtest.ir import Error, Function, Module, structural_equal
 from irtest.ir.signatures import entry, output_names
 from irtest.passes.state import first_call
@@ -78,11 +78,11 @@ class _Subject:
     def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
         self.report, self.source, self.options = report, b, options
         self.unseen = runners.is_black_box(b, options.example_inputs)
-        in_a = load(a, options.example_inputs)
-        in_b = in_a if self.unseen or b is a else load(b, options.example_inputs)
+        fed = options if report.witness is None else evolve(options, inputs=report.witness)
+        pair = next(load_pairs(a, b, fed))
+        in_a, in_b, fed = pair.a, pair.b or pair.a, pair.options
         if self.unseen or options.runtime != "numpy":
             in_a, in_b = first_call(in_a), first_call(in_b)
-        fed = options if report.witness is None else evolve(options, inputs=report.witness)
         in_a, in_b, opened, defaults = next(openings(in_a, in_b, fed))
         self.options = options = evolve(opened, inputs=options.inputs)
         if self.unseen:
