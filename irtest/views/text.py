@@ -41,8 +41,8 @@ def report_lines(report: Report) -> list[Line]:
         _structure_line(report.structure),
         _labelled("semantics", verdict, _STYLES[report.verdict]),
     ]
-    settled = report.verdict == "equivalent" or report.open or report.culprit or report.lossy
-    settled = settled or report.cases
+    explained = report.open or report.culprit or report.lossy or report.cases
+    settled = report.verdict == "equivalent" or explained
     sections = [
         [
             *_culprit_lines(report.culprit),

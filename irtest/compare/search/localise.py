@@ -7,7 +7,7 @@ difference at the output goes away. The culprit is the smallest region whose rep
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 from attrs import evolve, frozen
@@ -233,11 +233,9 @@ class _Repairs:
         ran = [x for x in self.b if self.witness.values.keys() >= set(self.graph.reads[x.var])]
         whole = Site(self.in_a, self.in_b, self.a, ran)
         sites = sorted(self._sites(), key=self._extent) if self.before > 0 else []
-        working = filter(self._works, takewhile(self.meter.allowing(_REPAIR_WORK), sites))
-        if site := next(working, None):
+        for site in filter(self._works, takewhile(self.meter.allowing(_REPAIR_WORK), sites)):
             # A mask that earlier layers of `a` read cannot be swapped for one layer's of `b`.
-            alone = (x for x in chain([site], working) if x.in_a not in self._served)
-            region = self._region(next(alone, site))
+            region = (site.in_a in self._served and self._rejoined(site)) or self._region(site)
             return evolve(site, a=self._unproven(site.a), b=self._unproven(site.b), region=region)
         if len(ran) <= _SMALL_REGION:
             return whole
@@ -258,14 +256,14 @@ class _Repairs:
         same_op = getattr(in_a.value, "op", None) is getattr(in_b.value, "op", None)
         return Region.between(self.graph, in_a.var, in_b.var) if same_op else None
 
-    def _works(self, site: Site) -> bool:
-        envs = [dict(probe.values) for probe in self.pairing.probes]
+    def _after_repair(self, site: Site, envs: Sequence[Env]) -> Iterator[Var]:
+        """Repairs the site in `envs`, and yields each value of `b` as it is computed anew."""
         stand_in = Var("repaired", site.in_a.type)
         target = site.in_b if site.reader is None else stand_in
         assert isinstance(target, Var)
         for probe, env in zip(self.pairing.probes, envs, strict=True):
             probe.compute(Binding(target, site.in_a), env)
-        dirty, on_track = {target}, False
+        dirty = {target}
         for binding in self.b:
             if binding is site.reader:
                 binding = _reading(binding, site.in_b, stand_in)
@@ -274,11 +272,25 @@ class _Repairs:
             dirty.add(binding.var)
             for probe, env in zip(self.pairing.probes, envs, strict=True):
                 probe.compute(binding, env)
-            if not on_track and len(self.b) > _PATIENCE:
-                on_track = self._meets_a(binding.var, envs)
-                if not on_track and len(dirty) > _PATIENCE:
-                    return False
+            yield binding.var
+
+    def _works(self, site: Site) -> bool:
+        envs = [dict(probe.values) for probe in self.pairing.probes]
+        on_track = len(self.b) <= _PATIENCE
+        for count, var in enumerate(self._after_repair(site, envs), 1):
+            on_track = on_track or self._meets_a(var, envs)
+            if not on_track and count >= _PATIENCE:
+                return False
         return self._agrees(envs)
+
+    def _rejoined(self, site: Site) -> Region | None:
+        """The site, and what follows up to the first value that `a` has in this place alone."""
+        envs = [dict(probe.values) for probe in self.pairing.probes]
+        for var in islice(self._after_repair(site, envs), _FIRST_FEW):
+            for in_a in self.pairing.partners(var, envs):
+                if in_a not in self._served and in_a not in self.pairing.agreeing:
+                    return Region.between(self.graph, in_a, var)
+        return None
 
     def _meets_a(self, var: Var, envs: Sequence[Env]) -> bool:
         return any(in_a not in self.pairing.agreeing for in_a in self.pairing.partners(var, envs))
