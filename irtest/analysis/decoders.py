@@ -71,7 +71,9 @@ class Decoder:
         """Sizes that are equal by convention. The first of each pair is the one to eliminate."""
         past, new, batch = self.past(params), self.new(params), self.batch(params)
         assert past is not None and new is not None
-        found = [(_shape(params[at])[axis], past) for at, axis in self.pasts.items()]
+        found: list[tuple[Dim, Dim]] = [
+            (_shape(params[at])[axis], past) for at, axis in self.pasts.items()
+        ]
         found += [(_shape(params[at])[-1], new) for at in self.positions]
         rows = [at for at in (*self.pasts, *self.positions) if len(_shape(params[at])) in (2, 4)]
         if self.mask is not None:

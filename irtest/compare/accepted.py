@@ -108,6 +108,10 @@ def _culprit(problem: Problem, alone: Problem) -> Culprit:
         for at, (own, joint) in enumerate(zip(alone.params, problem.params, strict=True))
         if own.type != joint.type or not set(bounded).isdisjoint(types.symbols_of(own.type))
     ][:_SHOWN]
-    names = ([*(f.params[at].name for at in chosen), *f.outputs[:1]] for f in (fa, fb))
-    lines = ([f"{f.params[at].name}: {f.params[at].type}" for at in chosen] for f in (fa, fb))
-    return Culprit(*names, *lines)
+    in_a, in_b = ([f.params[at] for at in chosen] for f in (fa, fb))
+    return Culprit(
+        [*(param.name for param in in_a), *fa.outputs[:1]],
+        [*(param.name for param in in_b), *fb.outputs[:1]],
+        [f"{param.name}: {param.type}" for param in in_a],
+        [f"{param.name}: {param.type}" for param in in_b],
+    )

@@ -26,6 +26,9 @@ from irtest.ops.define import (
 )
 from irtest.ops.terms import Term, ir, retracing, summed_to
 
+# NumPy raises a RuntimeError past this, which is not how a kernel refuses.
+_MOST_BROADCAST_AXES = 32
+
 
 def moving(infer: Callable[..., Type], samples: Samples, name: str = "", **fields: Any) -> Define:
     """Define an op that only copies elements. Its kernel then also moves symbolic sizes."""
@@ -177,6 +180,8 @@ def expand(x: Array, shape: Array) -> Array:
         return x
     check_size(sizes, x.itemsize)
     if x.ndim:
+        if max(x.ndim, len(sizes)) > _MOST_BROADCAST_AXES:
+            raise ValueError(f"it cannot broadcast over {_MOST_BROADCAST_AXES} axes")
         sizes = np.broadcast_shapes(x.shape, sizes)
         check_size(sizes, x.itemsize)
     return np.broadcast_to(x, sizes)

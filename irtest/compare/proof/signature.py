@@ -122,7 +122,9 @@ class _Narrowing:
             dtype, shape = tensor_type(param).dtype, tensor_type(param).shape
             return evolve(param, type=TensorType(dtype, shape and tuple(map(final, shape))))
 
-        stated = [(c.relation, c.left, c.right) for c in signature.bounds]
+        stated: list[tuple[str, Dim, Dim]] = [
+            (c.relation, c.left, c.right) for c in signature.bounds
+        ]
         stated += [("==", p, q) for p, q in self.unsolved]
         bounds = (_condition(relation, final(p), final(q)) for relation, p, q in stated)
         return evolve(

@@ -20,13 +20,13 @@ from irtest.compare.rounding.distances import (
     roughly_equal,
     typically_equal,
 )
+from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
 from irtest.ir import Atom, Binding, Call, Constant, Var, walk
-from irtest.ir.dtypes import Array, is_float
+from irtest.ir.dtypes import Array
 from irtest.ir.op import Structure, Value
-from irtest.ir.signatures import tensor_type
 from irtest.ops.evaluator import Env
 
 _FIRST_FEW = 24
@@ -36,6 +36,7 @@ _REPAIRED = 0.25
 _REPAIR_WORK = 8_000_000
 _SMALL_REGION = 10
 _UNLIKELY = 7
+_TELLING = 16
 
 
 @frozen(eq=False)
@@ -135,7 +136,10 @@ def _sources(pairing: Pairing, var: Var) -> set[Atom]:
 
 def _served(pairing: Pairing) -> set[Var]:
     """What agreeing floats were computed from, as the positions of earlier layers were."""
-    found = {x for pair in pairing.merges for x in pair if is_float(tensor_type(x).dtype)}
+    values = pairing.probes[0].values
+    merged = (x for pair in pairing.merges for x in pair if is_float_array(values.get(x)))
+    # A few numbers, such as the means of a norm, agree by chance.
+    found = {x for x in merged if values[x].size >= _TELLING}
     for binding in reversed((*pairing.in_a, *pairing.in_b)):
         found.update(walk.free_vars(binding.value) if binding.var in found else ())
     return found
