@@ -35,6 +35,19 @@ def ort_extended(source: Path, target: Path) -> None:
     _optimise_offline(source, target, "ORT_ENABLE_EXTENDED")
 
 
+def onnxscript_fusions(source: Path, target: Path) -> None:
+    import onnx_ir
+    from onnxscript.rewriter.ort_fusions import optimize_for_ort
+
+    onnx_ir.save(optimize_for_ort(onnx_ir.load(source))[0], target)
+
+
+def ort_transformers(source: Path, target: Path) -> None:
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimize_model(str(source), "gpt2", opt_level=0).save_model_to_file(str(target))
+
+
 def float16(source: Path, target: Path) -> None:
     """Compute in half precision, between inputs and outputs of the original types."""
     from onnxruntime.transformers.onnx_model import OnnxModel

@@ -68,12 +68,16 @@ def against_black_box(a: Module, b: Any, options: Options) -> Report:
     what = "a recording" if recorded else "a callable"
     structure = unequal(structural_diff(a, a), f"b is {what}, and has none")
     notes = [*a.notes, *matching.notes]
-    if written := state.writes(function):
-        notes.append(f"b shows only what it returns, and not a write to {listed(written, 3)}")
     if len(a.public) > 1:
         notes.append(f"only the function {function.name} is compared")
     run_b = partial(runners.black_box, b, output_names(function), matching, options)
-    return _decide(matching, structure, options, notes, run_b)
+    report = _decide(matching, structure, options, notes, run_b)
+    written = state.writes(function)
+    if written and report.verdict == "equivalent" and not (recorded or options.only):
+        reason = f"the results agree, but a callable does not show a write to {listed(written, 3)}"
+        reason += "; --only compares the results alone"
+        return evolve(report, verdict="inconclusive", evidence=None, reason=reason)
+    return report
 
 
 def _sample_count(function: Function, options: Options) -> int:

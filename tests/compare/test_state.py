@@ -74,3 +74,9 @@ def test_an_initializer_is_fed_only_where_both_sides_take_it():
     report = irtest.diff(a, graph("x: f32[2]", "x"))
     assert report.verdict == "equivalent"
     assert "temperature" in report.notes[0]
+
+
+def test_a_callable_cannot_show_a_write():
+    assert irtest.diff(running(), lambda x: x).verdict == "inconclusive"
+    assert irtest.diff(running(), lambda x: x, only="output_0").verdict == "equivalent"
+    assert irtest.diff(running(), lambda x: -x).verdict == "different"

@@ -9,7 +9,8 @@ from irtest.frontends.common.node import Unsupported
 from irtest.frontends.tensorflow import tensors
 from irtest.frontends.tensorflow.node import TfNode, lowers, rule
 from irtest.frontends.tensorflow.values import NOT_TENSORS, Value
-from irtest.ir import Atom
+from irtest.ir import Atom, Constant
+from irtest.ir.dtypes import is_float
 
 rule("Const", lambda n: tensors.constant_of(n.attr("value"), n.name), numeric=False)
 rule("NoOp DisableCopyOnRead", lambda n, *handles: [], numeric=False)
@@ -24,6 +25,10 @@ def unfed(n: TfNode) -> Atom:
 
 @lowers("PlaceholderWithDefault", numeric=False, ignores="shape")
 def default(n: TfNode, x: Value) -> list[Value]:
+    is_number = isinstance(x, Constant) and is_float(x.type.dtype)
+    if is_number and not n.scope.prefix and not n.scope.callers:
+        return [n.op.stored(x, label=n.name)]
+    # A flag or a size decides which nodes there are, and a function's input cannot be fed.
     n.note(f"the optional input {n.name} keeps its default")
     return identity(n, x)
 

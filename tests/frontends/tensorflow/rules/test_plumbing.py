@@ -37,11 +37,11 @@ def test_variables_and_lists_know_their_sizes():
     agrees(measure, ints(1), floats(5, 2))
 
 
-def test_an_optional_input_keeps_its_default_and_the_report_says_so():
-    def scaled(x):
-        return x * tf.compat.v1.placeholder_with_default(2.0, [], name="rate")
+def test_an_optional_input_can_be_fed():
+    def scaled(x, used=True):
+        rate = tf.compat.v1.placeholder_with_default(1.0, [], name="rate")
+        return x * (rate if used else rate * rate)
 
     agrees(scaled, floats(3))
-    assert irtest.load(trace(scaled, [floats(3)])).notes == (
-        "the optional input rate keeps its default",
-    )
+    sides = (trace(lambda x, used=used: scaled(x, used), [floats(3)]) for used in (True, False))
+    assert "rate" in irtest.diff(*sides).witness
