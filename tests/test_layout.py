@@ -20,7 +20,7 @@ def test_no_module_of_ours_is_imported_by_a_string():
     """import-linter would not see it. These import other people's code, or a lazy export."""
     by_string = {path.name for path in SOURCE if "import_module(" in path.read_text("utf-8")}
     others = {"adapters.py", "catalog.py", "fast_import.py", "model_adapters.py", "targets.py"}
-    assert by_string == others | {"lazy.py", "worker.py"}
+    assert by_string == others | {"caches.py", "lazy.py", "worker.py"}
 
 
 @pytest.mark.parametrize("name", ["irtest", "irtest.passes", "irtest.testing", "irtest.fuzz"])

@@ -75,14 +75,8 @@ BROKEN_MODELS = [
     (MODELS["m.json"][:-30], "not valid ONNX text"),
     (MODELS["m.irt"][:-5], "line 4.*never closed"),
     (IRT.encode("latin-1"), "line 1 is not utf-8"),
-    (onnx_with("y = Neg(p) p = Add(x, q) q = Relu(p)"), "cycle"),
     (b"def f(x: f32):\n return g(x)\ndef g(x: f32):\n return f(x)", "f -> g -> f"),
-    (onnx_with("y = Relu(z)"), "'z', which nothing defines"),
-    (irt_with("return relu(z)"), "'z' is not defined"),
-    (onnx_with("y = Relu(x) y = Neg(x)"), "'y' is defined twice"),
     (irt_with("y = relu(x)", "y = sin(x)", "return y"), "'y' is defined twice"),
-    (onnx_with("y = MatMul(x, x)"), "3 and 2"),
-    (irt_with("return matmul(x, x)"), "3 and 2"),
     (onnx_with("y = Relu(x)", opset=999), "opset 999.*upgrade onnx"),
     (changed(ir_version=999), "IR version 999.*upgrade onnx"),
     (b"irt_version(2)\nanything at all", "version 2.*upgrade irtest"),
@@ -99,6 +93,14 @@ BROKEN_MODELS = [
     (nested_tuples(30, "({0}, {0})"), "more than 100,000"),
     (chain_of_calls(400, "{}(x)"), "more than 48 deep"),
     (chain_of_calls(40, "{0}({0}(x))"), "over 5,000,000 nodes"),
+]
+INVALID_MODELS = [
+    (onnx_with("y = Neg(p) p = Add(x, q) q = Relu(p)"), "cycle"),
+    (onnx_with("y = Relu(z)"), "'z', which nothing defines"),
+    (irt_with("return relu(z)"), "'z' is not defined"),
+    (onnx_with("y = Relu(x) y = Neg(x)"), "'y' is defined twice"),
+    (onnx_with("y = MatMul(x, x)"), "3 and 2"),
+    (irt_with("return matmul(x, x)"), "3 and 2"),
 ]
 BROKEN_INPUTS = [
     (INPUTS["plain.npy"][:-3], "truncated"),
@@ -176,6 +178,17 @@ def test_a_broken_model(cli, data, cause):
         assert_refused(cli(*command), name, cause)
 
 
+@cases(INVALID_MODELS)
+def test_an_invalid_model_is_different_as_b_and_else_an_error(cli, data, cause):
+    name = saved("model", data)
+    for command in (["show", name], ["run", name]):
+        assert_refused(cli(*command), name, cause)
+    assert_refused(cli("diff", name, "a.irt"), f"a is invalid: {name}", cause)
+    done = cli("diff", "a.irt", name)
+    assert done.returncode == 1
+    assert re.search(f"DIFFERENT: b is invalid: {name}.*{cause}", done.stdout)
+
+
 @cases(BROKEN_INPUTS)
 def test_broken_inputs(cli, data, cause):
     name = saved("sample", data)
@@ -234,7 +247,7 @@ def test_broken_external_data(cli, data, cause):
 def test_what_is_neither_a_model_nor_inputs(cli):
     Path("folder").mkdir()
     Path("loop").symlink_to("loop")
-    assert_refused(cli("show", "folder"), "folder", "directory")
+    assert_refused(cli("show", "folder"), "folder", "a folder with no .onnx file")
     assert_refused(cli("run", "a.irt", "--inputs", "folder"), "folder", "no input_0.pb")
     assert_refused(cli("show", "x.npy"), "x.npy", "a NumPy array")
     assert_refused(cli("show", saved("notes.md", b"Dear all")), "notes.md", "expected a model")

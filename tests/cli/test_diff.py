@@ -64,6 +64,12 @@ def test_no_witness_is_written_for_equivalent_models(cli, folder):
     assert not (folder / "w.npz").exists()
 
 
+def test_a_witness_that_cannot_be_written_does_not_swallow_the_verdict(cli):
+    done = cli("diff", "relu.irt", "abs.irt", "--witness", "w" * 300)
+    assert (done.returncode, "DIFFERENT" in done.stdout) == (2, True)
+    assert "cannot write" in done.stderr
+
+
 def test_every_flag_reaches_its_option(cli, monkeypatch):
     seen, report = {}, irtest.diff("relu.irt", "relu.irt")
     monkeypatch.setattr(
@@ -73,13 +79,15 @@ def test_every_flag_reaches_its_option(cli, monkeypatch):
         --inputs in.npz --dim N=4,M=2 --dim 'past + 1=3' --range a/b:0=-1.5:2,c,d=0:9007199254740993
         --nonfinite --rtol 0.1 --atol 0.2 --min-cosine 0.9 --trials 7 --seed 8
         --runtime onnxruntime:CPU --map in:0=x/y:1 --only out:0 --only p,q --grad
+        --timeout 2.5 --dim T=N+M,S=1:9
     """
     assert cli("diff", "relu.irt", "relu.irt", *shlex.split(flags)).returncode == 0
     assert callable(seen.pop("progress"))
     assert seen == {
         "example_inputs": None,
         "inputs": "in.npz",
-        "dims": {"N": 4, "M": 2, "past + 1": 3},
+        "dims": {"N": 4, "M": 2, "past + 1": 3, "T": "N+M", "S": (1, 9)},
+        "timeout": 2.5,
         "ranges": {"a/b:0": (-1.5, 2), "c,d": (0, 2**53 + 1)},
         "nonfinite": True,
         "rtol": 0.1,
@@ -99,7 +107,9 @@ def test_every_flag_reaches_its_option(cli, monkeypatch):
     [
         ("--dim N", "expected NAME=SIZE, found 'N'"),
         ("--dim N=4,M", "found 'M'"),
-        ("--dim N=four", "expected NAME=SIZE"),
+        ("--dim N=1.5", "expected NAME=SIZE"),
+        ("--dim N=four", "no dim called 'four'"),
+        ("--timeout 0", "above 0"),
         ("--dim N=1 --dim N=2", "two values"),
         ("--dim K=2", "no dim called 'K'"),
         ("--range x=1", "expected INPUT=LOW:HIGH"),

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from irtest.ir import Constant, walk
+from irtest.ir import Constant, Role, walk
 from irtest.ir.dtypes import holds_floats
 from irtest.ir.op import NO_RULE, NoGradient, registry
 from irtest.passes.differentiation import NotDifferentiable, differentiate
@@ -39,7 +39,7 @@ def test_an_op_has_a_rule_and_samples_for_it_or_says_why_not(op):
         assert op.grad.reason
         assert not float_samples(op), "an op from floats to floats needs a rule"
     else:
-        assert float_samples(op)
+        assert float_samples(op) or op.role is Role.STATE
 
 
 @each_rule

@@ -6,7 +6,7 @@ from scipy import stats
 
 import irtest
 from irtest.ir import Role
-from irtest.ir.op import registry
+from irtest.ir.op import UNPREDICTABLE, registry
 from tests.ops.gradients import one_call
 
 OPS = [op for op in registry().values() if op.kernel.__module__.startswith("irtest")]
@@ -14,7 +14,7 @@ DISTRIBUTIONS = {"random_uniform": "uniform", "random_normal": "norm"}
 
 
 @pytest.mark.parametrize(
-    "op", [op for op in OPS if op.role not in (Role.OPAQUE, Role.DRAWS)], ids=lambda op: op.name
+    "op", [op for op in OPS if op.role not in UNPREDICTABLE], ids=lambda op: op.name
 )
 def test_an_op_gives_what_onnxruntime_does(op):
     samples = list(op.samples(np.random.default_rng(0)))
