@@ -18,6 +18,7 @@ from irtest.ir.dtypes import Array, is_float
 from irtest.ir.signatures import tensor_type
 
 _GRADIENT_STEPS, _RANDOM_STEPS = 60, 600
+_PATIENCE = 40
 _LEAK = 0.02
 _SMALLEST_STEP, _LARGEST_STEP = 1e-4, 8.0
 KIND = "values found by climbing"
@@ -61,11 +62,22 @@ class Climber:
                 direction = self._direction(best, score)
             else:
                 step /= 3
+        here, height, stalled = best, score.value, 0
         for _ in takewhile(has_budget, range(_RANDOM_STEPS)):
-            trial = self.moves.nudged(best, abs(score.value), KIND)
-            if (found := objective(trial)) is not None and found.value >= score.value:
-                best, score = trial, found
-                yield best, score.value
+            # The trips of a loop make many small peaks, so a climb that stalls starts afresh.
+            afresh = stalled >= _PATIENCE and height < 0 and not direction
+            trial = (
+                self.moves.fresh(start, KIND)
+                if afresh
+                else self.moves.nudged(here, abs(height), KIND)
+            )
+            found, stalled = objective(trial), stalled + 1
+            if found is not None and (afresh or found.value >= height):
+                stalled = stalled if found.value == height else 0
+                here, height = trial, found.value
+                if height >= score.value:
+                    score = found
+                    yield trial, height
 
     def _direction(self, trial: Trial, score: Score) -> dict[int, Array]:
         """The gradient by each free input, scaled to the length of the part of it that it moves."""

@@ -65,6 +65,13 @@ class Moves:
         extreme = any(is_astronomical(arrays[at]) for at in values)
         return Trial(tuple(arrays), trial.sizes, kind, False, extreme)
 
+    def fresh(self, trial: Trial, kind: str) -> Trial:
+        """`trial` with its free floats drawn anew, at a scale of 1 to 10."""
+        floats = (at for at in self.free(trial) if holds_floats(trial.arrays[at].dtype))
+        scale = 10 ** self.rng.random()
+        drawn = {at: scale * self.rng.standard_normal(trial.arrays[at].shape) for at in floats}
+        return self.with_values(trial, drawn, kind)
+
     def nudged(self, trial: Trial, distance: float, kind: str) -> Trial:
         """`trial` with all or some elements of one input scaled, shifted or drawn again."""
         rng = self.rng
