@@ -30,12 +30,21 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
 
 def _lowered(model: Any, tensors: Any, opaque: bool, whole: Callable[[], Any]) -> Module:
     from irtest.frontends.onnx.model import lower_model
+    from irtest.frontends.onnx.validation import scope_fault
 
     try:
-        return lower_model(model, tensors, opaque)
+        module = lower_model(model, tensors, opaque)
     except TypeMismatch as error:
-        from irtest.frontends.onnx.second_opinion import is_refused
-
-        if is_refused(model, whole):
+        if _is_refused(model, whole):
             raise InvalidModel(str(error)) from error
         raise
+    # Whether onnxruntime minds a reused name turns on the order in which it sorts the nodes.
+    if (fault := scope_fault(model.graph)) and _is_refused(model, whole):
+        raise InvalidModel(fault)
+    return module
+
+
+def _is_refused(model: Any, whole: Callable[[], Any]) -> bool:
+    from irtest.frontends.onnx.second_opinion import is_refused
+
+    return is_refused(model, whole)

@@ -20,6 +20,23 @@ def check(proto: ModelProto, opsets: dict[str, int]) -> None:
             raise Error(f"the name {name!r:.80} is not UTF-8 text; the file may be corrupt")
 
 
+def scope_fault(graph: GraphProto, outer: frozenset[str] = frozenset()) -> str | None:
+    """How a subgraph misuses a name of the graphs around it, if one does."""
+    seen = {*outer, *topology.given_names(graph)}
+    for node in graph.node[:]:
+        for inner in topology.subgraphs(node) if node.attribute else ():
+            made = [name for x in inner.node for name in x.output if name]
+            own, where = {*made, *topology.given_names(inner)}, topology.describe(node)
+            if name := next((name for name in made if name in seen), None):
+                return f"{name!r} is defined twice, the second time inside the {where}"
+            if name := next((x.name for x in inner.output if x.name not in own), None):
+                return f"a subgraph of the {where} returns the outer {name!r} without an Identity"
+            if fault := scope_fault(inner, frozenset(seen)):
+                return fault
+        seen.update(node.output[:])
+    return None
+
+
 def _check_header(proto: ModelProto, opsets: dict[str, int]) -> None:
     if not proto.HasField("graph"):
         raise Error("not an ONNX model, or a truncated one: it holds no graph")

@@ -108,3 +108,18 @@ def test_a_truncated_file_is_an_error_and_no_verdict(tmp_path):
     path.write_bytes(path.read_bytes()[:30])
     with pytest.raises(irtest.Error, match="truncated"):
         irtest.diff(sound, path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "cause"), [("", "returns the outer 't'"), ("t = Relu(x)", "'t' is defined twice")]
+)
+def test_a_subgraph_may_not_return_or_define_an_outer_name(body, cause):
+    broken = of(
+        "<bool c = {1}> {t = Relu(x) y = If(c) <"
+        f"then_branch = p () => (float[2,3] t) {{{body}}},"
+        "else_branch = q () => (float[2,3] u) {u = Identity(t)}>}"
+    )
+    report = irtest.diff(of("{y = Relu(x)}"), broken)
+    assert (report.verdict, report.evidence) == ("different", "interface")
+    assert cause in report.reason
