@@ -28,6 +28,7 @@ Put = Callable[[Any], None]
 Entry = tuple[str, Any, Put]
 
 _LEAVES = (torch.Tensor, np.ndarray, np.generic, torch.Generator, int, float, str, type(None))
+_CLASS_STATE = (*_LEAVES, *SYMBOLIC_TYPES, list, dict)
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "irtest"}
 _WRAPPERS = "irtest.frontends.torch."
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -145,6 +146,9 @@ class Snapshot:
         elif isinstance(value, list | deque | set):
             self._save(partial(list, value), partial(_refill, value))
             yield from () if isinstance(value, set) else _items(value, value.__setitem__)
+        elif isinstance(value, ModuleType):
+            # A lazy package is an object of its own class, and holds all that it has imported.
+            return
         elif isinstance(value, MethodType):
             yield from (("", part, _fixed) for part in (value.__self__, value.__func__))
         elif isinstance(value, partial):
@@ -154,7 +158,7 @@ class Snapshot:
                 for name, item in list(vars(base).items()):
                     if isinstance(item, FunctionType | staticmethod | classmethod | property):
                         yield "", getattr(item, "fget", getattr(item, "__func__", item)), _fixed
-                    elif isinstance(item, (*_LEAVES, list, dict)) and not name.startswith("__"):
+                    elif isinstance(item, _CLASS_STATE) and not name.startswith("__"):
                         for _, *rest in self._attribute(base, name):
                             yield f"{base.__name__}.{name}", *rest  # type: ignore[misc]
         elif isinstance(value, nn.Module | torch.Tensor | SimpleNamespace) or not _is_library(kind):

@@ -3,6 +3,7 @@
 import collections
 import copy
 import inspect
+import types
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 
 import irtest
+from irtest.frontends.torch.eager.snapshot import Snapshot
 from irtest.passes import state
 from tests.frontends.torch.support import arrays, assert_same, floats
 
@@ -361,3 +363,25 @@ def test_state_is_found_behind_the_wrapper_of_a_transformers_model():
 
     model = Keeps(swapped, "h", h=zeros(), g=X.clone())
     assert_follows(irtest.load(Flat(model, {"x": X}, Plan()), (X,)), model, ["h", "g"])
+
+
+@slow
+def test_a_counter_on_the_class_is_state():
+    class Counting(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            Counting.calls += 1
+            return x * Counting.calls
+
+    assert list(state.writes(irtest.load(Counting(), (X,)).main)) == ["Counting.calls"]
+    assert Counting.calls == 0
+
+
+def test_a_lazy_package_is_not_searched_for_state():
+    class Lazy(types.ModuleType):
+        pass
+
+    package = Lazy("package")
+    package.table = X
+    assert not any(value is X for value in Snapshot(lambda: package).values().values())
