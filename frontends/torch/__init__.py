@@ -21,7 +21,7 @@ def load(source: Any, example_inputs: Any = None, opaque: bool = True) -> Module
     if not is_traced(source, example_inputs):
         is_file = isinstance(source, ModelFile)
         program, notes = capture(source.path if is_file else source, example_inputs)
-        return lower_program(program, notes, opaque, shares_weights=is_file)
+        return lower_program(program, notes, opaque, shares_weights=is_file, is_guarded=True)
     sample = sample_of(source, example_inputs)
     # A cache grows with each call, so its one size would be of no use.
     is_dynamic = example_inputs is None or "past" in sample.labelled(sample.shapes)

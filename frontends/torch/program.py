@@ -24,7 +24,8 @@ from irtest.frontends.torch.eager.graph_run import Key
 from irtest.frontends.torch.graph import Lowerer
 from irtest.frontends.torch.memory import Tensor, may_overlap, place_of
 from irtest.frontends.torch.node import AtenNode
-from irtest.frontends.torch.shapes import InputSizes, unstated_guards
+from irtest.frontends.torch.shapes import InputSizes, readable, unstated_guards
+from irtest.frontends.torch.size_guards import SizeGuards
 from irtest.frontends.torch.sources import source_name
 from irtest.frontends.torch.tensors import dtype_name
 from irtest.ir import Atom, Constant, Error, Module, TensorType, Var
@@ -40,15 +41,19 @@ def lower_program(
     opaque: bool,
     shares_weights: bool = False,
     input_names: Sequence[str] = (),
+    is_guarded: bool = False,
 ) -> Module:
-    """If we traced the program ourselves, its lowering is checked against real calls."""
+    """If we traced the program ourselves, its lowering is checked against real calls.
+
+    With `is_guarded`, the module refuses the sizes that the program's guards do.
+    """
     state: set[str] = set()
 
     def lower(distrusted: Collection[Node]) -> Lowering:
         # Only a lowering tells which weights are written, and those must not be folded.
         while True:
             lowerer = Lowerer(shares_weights, distrusted)
-            lowering = _Program(program, lowerer, state, input_names).lower(notes)
+            lowering = _Program(program, lowerer, state, input_names, is_guarded).lower(notes)
             written = {str(name) for kind, name in lowering.targets.values() if kind == "state"}
             if written <= state:
                 break
@@ -89,8 +94,9 @@ class _Program:
         lowerer: Lowerer,
         state: Collection[str],
         input_names: Sequence[str],
+        is_guarded: bool = False,
     ) -> None:
-        self.program, self.lowerer = program, lowerer
+        self.program, self.lowerer, self.is_guarded = program, lowerer, is_guarded
         recorded = user_inputs(program)
         self.names = dict(zip(recorded, input_names or recorded, strict=True))
         tensors = {self.names[name]: x for name, x in recorded.items() if torch.is_tensor(x)}
@@ -182,8 +188,8 @@ class _Program:
             for name, argument in fixed
             if argument.value is not None
         ]
-        if guards := unstated_guards(self.program):
-            where = listed(guards, _MOST_LISTED)
+        if not self.is_guarded and (guards := unstated_guards(self.program)):
+            where = listed(list(map(readable, guards)), _MOST_LISTED)
             notes.append(f"the PyTorch program was exported for sizes where {where}")
         return notes
 
@@ -198,6 +204,9 @@ class _Program:
             for node, s in self.specs.items()
         ]
         with lowerer.builder.own_checks():
+            if self.is_guarded:
+                inputs = {node.name: held.value for node, held in self.placeholders.items()}
+                SizeGuards(lowerer.builder, self.program, self.sizes, inputs).lower()
             results = lowerer.run(self.program.graph_module, arguments)
             specs = self.program.graph_signature.output_specs
             returned = [x for x, spec in zip(results, specs, strict=True) if spec.kind in _RESULTS]

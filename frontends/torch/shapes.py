@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 import torch
 from attrs import evolve
 
-from irtest.ir import Attrs, Dim, Module, dims
+from irtest.ir import Attrs, Dim, Module, Sym, dims
 from irtest.ir.names import Namer
 
 # PyTorch traces as if every dynamic size were at least 2, but then accepts smaller ones.
@@ -20,7 +20,8 @@ _INPUT = re.compile(r"L\['(\w+)'\]")
 _SIZE = r"[\w\[\]'.]+\.size\(\)\[\d+\]"
 # Bounds and equal sizes are part of the signature. Tests for 1 and for the end only pick strides.
 _STATED = re.compile(
-    rf"{_SIZE} ([<>]=? \d+|== {_SIZE}|== \d+)|\d+ [<>]=? {_SIZE}.*|.* != (1|9223372036854775807)"
+    rf"{_SIZE} ([<>]=? \d+|== {_SIZE}|== \d+)|\d+ [<>]=? {_SIZE}|[012] <=? {_SIZE}.*"
+    r"|.* != (1|9223372036854775807)"
 )
 
 
@@ -63,6 +64,13 @@ class InputSizes:
                     found.append((str(dim), least, int(high) if high.is_Integer else None))
         return found
 
+    def multiples(self) -> Iterator[tuple[Sym, int, int]]:
+        """Each symbol that stands for a size such as `2 * n + 1`, with that step and offset."""
+        for expr, dim in self._dims.items():
+            offset, rest = expr.as_coeff_Add()
+            if (step := rest.as_coeff_Mul()[0]) > 1 and isinstance(dim, Sym):
+                yield dim, int(step), int(offset)
+
 
 def _given_name(size: Any) -> str | None:
     env = size.node.shape_env
@@ -88,4 +96,8 @@ def with_attrs(module: Module, **attrs: Any) -> Module:
 def unstated_guards(program: torch.export.ExportedProgram) -> list[str]:
     """What tracing came to assume of the sizes, beyond what the signature says."""
     guards = dict.fromkeys(getattr(program, "_guards_code", None) or ())
-    return [_INPUT.sub(r"\1", guard) for guard in guards if not _STATED.fullmatch(guard)]
+    return [guard for guard in guards if not _STATED.fullmatch(guard)]
+
+
+def readable(guard: str) -> str:
+    return _INPUT.sub(r"\1", guard)

@@ -186,14 +186,6 @@ def test_bad_files_are_explained(tmp_path):
         irtest.load(tmp_path / "text.pt2")
 
 
-def test_what_tracing_assumed_of_the_sizes_is_noted():
-    program = export(
-        lambda x: x + 1 if x.shape[0] % 2 else x, floats(4, 2), shapes=({0: Dim.AUTO},)
-    )
-    (note,) = irtest.load(program).notes
-    assert "exported for sizes where" in note and "% 2" in note
-
-
 def test_the_callers_modes_do_not_matter():
     with torch.inference_mode():
         check(network(), X)
