@@ -141,3 +141,27 @@ def test_compiled_code_may_not_write_to_its_input():
     report = diff(torch.relu, torch.compile(lambda x: x.relu(), backend=reuse_input, dynamic=False))
     assert report.verdict == "different"
     assert "writes to the input" in str(report)
+
+
+class Remembering(Summing):
+    def forward(self, x):
+        y = x + self.total
+        self.total.add_(x.sum(0))
+        return y
+
+
+@slow
+def test_compiled_code_that_has_folded_its_state_is_different():
+    def fold(graph_module, inputs):
+        def run(*args):
+            start = [torch.zeros(4) if getattr(x, "ndim", 0) == 1 else x for x in args]
+            graph_module(*args)
+            return graph_module(*start)
+
+        return run
+
+    model = Remembering().eval()
+    compiled = torch.compile(model, backend=fold)
+    report = diff(model, compiled)
+    assert report.verdict == diff(model, compiled, inputs=report.witness).verdict == "different"
+    assert not model.total.any()
