@@ -46,6 +46,21 @@ class Example:
         ]
         return evolve(self, leaves=leaves)
 
+    def lengthened(self) -> list[Example]:
+        """With one more element on each set of axes that may have to change together."""
+        groups: dict[object, list[tuple[int, int]]] = {}
+        for at, x in enumerate(self.leaves):
+            for axis, size in enumerate(x.shape if is_plain(x) and x.numel() else ()):
+                for key in (size, (axis, size)):
+                    groups.setdefault(key, []).append((at, axis))
+        found = []
+        for group in dict.fromkeys(map(tuple, groups.values())):
+            leaves = list(self.leaves)
+            for at, axis in group:
+                leaves[at] = torch.cat([leaves[at], leaves[at].narrow(axis, 0, 1)], axis)
+            found.append(evolve(self, leaves=leaves))
+        return found
+
     def varied(self, integers: bool = False) -> Example:
         generator = torch.Generator().manual_seed(self.seed + 1)
 

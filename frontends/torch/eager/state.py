@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -28,6 +28,7 @@ from irtest.frontends.torch.memory import may_overlap, place_of
 from irtest.ir import Error
 
 _MOST_LISTED = 4
+_MOST_RESIZED = 6
 _READS = ("__len__", "__getitem__", "__iter__", "__contains__", "get", "values", "items", "pop")
 
 
@@ -139,7 +140,7 @@ class _Rehearsal:
         if all(piece.fits(start.get(label)) for label, piece in pieces.items()):
             state = State(pieces)
             if all(self._repeats(state, *pair) for pair in later):
-                return state
+                return self._with_stale_memo(state)
         state = State(pieces, self.settle)
         if not all(self._repeats(state, *pair) for pair in later):
             refuse(
@@ -148,10 +149,21 @@ class _Rehearsal:
             )
         defaults = second | {label: piece.default for label, piece in pieces.items()}
         if all(self._repeats(state, call, defaults) for call in (self.calls[0], self.other)):
-            return state
+            return self._with_stale_memo(state)
         if growing := [label for label, piece in pieces.items() if piece.grows]:
             refuse(growing, "it grows, and the first call does not act as if it were empty")
         return State(pieces, self.settle, first_differs=True)
+
+    def _with_stale_memo(self, state: State) -> State:
+        """A memo is state after all if it is used again at sizes that it was not made for."""
+        first = self.calls[0]
+        for example in () if state.pieces else first.example.lengthened()[:_MOST_RESIZED]:
+            with suppress(CallFailed):
+                longer = call_once(self.model, example)
+                for settle, call in ((self.settle, longer), (longer.after.undoing(), first)):
+                    if not self._repeats(State({}, settle), call, {}):
+                        return State({}, settle, first_differs=True)
+        return state
 
     def _history(self, label: str) -> list[Any]:
         return [state.get(label) for state in self.states]
