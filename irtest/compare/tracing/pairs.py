@@ -18,12 +18,14 @@ from irtest.compare.proof.signature import Signature, joint_signature
 from irtest.compare.tracing.compiled import compiled_pairs
 from irtest.compare.tracing.inputs import Side, Wanted, declared_side, fixed_by, traced_side
 from irtest.compare.tracing.pair import InvalidCandidate, Pair
+from irtest.compare.tracing.scouting import Scout
 from irtest.frontends import load
 from irtest.frontends.torch import sample_of
 from irtest.frontends.torch.modules.compiled import is_compiled
 from irtest.frontends.torch.modules.sample import Sample, Shapes, axes_of, changed
 from irtest.frontends.torch.modules.tracer import Freedom, Region, Tracer
 from irtest.frontends.torch.shapes import with_attrs
+from irtest.frontends.torch.size_guards import has_guards
 from irtest.frontends.torch.tensors import to_array
 from irtest.ir import Error, Module, types
 
@@ -91,6 +93,7 @@ class _Search:
         self.tracer, self.source, self.options = tracer, source, options
         self.traces_a, self.traces_b = traced
         self.examples, self.declared = tracer.samples[0].shapes, declared
+        self.may_resize = bool(tracer.freedom)
         self.first = tracer.traces(self.examples)
         self.other: Side | None = None
         if declared is not None and len(declared.public) == 1:
@@ -115,6 +118,8 @@ class _Search:
         # Formulas among the dims may rule out all the sizes of a later pair.
         kept = [first, *(x for x in later if self.wanted.is_understood or _signature(pairs[x]))]
         yield from (pairs[visit] for visit in kept)
+        if not is_given and not self.refused:
+            yield from (self._pair(visit, None, ()) for visit in self._scouted(list(inputs)))
         if self.refused:
             raise InvalidCandidate(pairs[first].a, self._refusal(first))
         for visit in kept if self.traces_b and is_compiled(self.tracer.samples[-1]) else ():
@@ -129,6 +134,25 @@ class _Search:
     def _visit(self, shapes: Shapes) -> _Visit:
         traces = self.tracer.traces(shapes)
         return _Visit(shapes, [self.tracer.region(at, x, shapes) for at, x in enumerate(traces)])
+
+    def _scouted(self, visits: Sequence[_Visit]) -> list[_Visit]:
+        """One more visit, where the traces leave sizes out and the sides disagree at one."""
+        samples, first = self.tracer.samples, visits[0]
+        is_whole = all(region.is_whole for region in first.regions)
+        is_alone = len(samples) == 1 and self.other is None
+        is_free = self.may_resize and self.wanted.is_understood and not samples[0].labels
+        if is_whole or is_alone or not is_free:
+            return []
+
+        def is_open(shapes: Shapes) -> bool:
+            return not self.wanted.changes(shapes) and not any(x.contains(shapes) for x in visits)
+
+        shapes = Scout(samples, self.other, self.traces_a, is_open).disagreement(first.shapes)
+        # What cannot be traced stays outside the sizes that the verdict names.
+        with suppress(Error):
+            if shapes is not None and self._is_run(shapes):
+                return [self._visit(shapes)]
+        return []
 
     def _start(self) -> Shapes:
         """The examples' shapes, moved to the sizes that `dims` asks for if `a` runs there."""
@@ -155,6 +179,9 @@ class _Search:
         if self.other is not None and not self.other.declares(shapes):
             return False
         if self.traces_a and self.tracer.refusal(0, shapes):
+            return False
+        is_guarded = not self.traces_a and self.other is not None and has_guards(self.other.module)
+        if is_guarded and not self._is_computed_by_a(shapes):
             return False
         if self.traces_b and self.tracer.refusal(-1, shapes):
             self.refused += [shapes] if self._is_computed_by_a(shapes) else []

@@ -248,3 +248,39 @@ def test_sizes_that_a_kernel_takes_only_for_want_of_a_check_do_not_count():
 
     examples = [floats(1, 2, 5, 8, seed=seed) for seed in range(3)]
     assert diff(fused, by_hand, *examples).verdict == "equivalent"
+
+
+@slow
+def test_sizes_far_past_a_fixed_one_are_run():
+    def in_blocks(x):
+        return torch.cat([x[:, at : at + 128].cumsum(1) for at in range(0, x.shape[1], 128)], 1)
+
+    report = diff(lambda x: x.cumsum(1), in_blocks)
+    assert report.verdict == "different"
+    assert report.witness["x"].shape[1] == 129
+    assert diff(lambda x: x.cumsum(1), in_blocks, dims={"x_1": (1, 128)}).verdict == "equivalent"
+
+
+@slow
+@pytest.mark.parametrize(("is_kept", "verdict"), [(True, "different"), (False, "equivalent")])
+def test_a_memo_of_the_first_calls_size_is_state(is_kept, verdict):
+    memo = {}
+
+    def scaled(x):
+        if not memo or not is_kept:
+            memo["length"] = x.shape[1]
+        return x / memo["length"]
+
+    assert diff(lambda x: x / x.shape[1], scaled).verdict == verdict
+
+
+@slow
+def test_a_memo_of_the_longest_call_is_state():
+    memo = {"longest": 0}
+
+    def scaled(x):
+        if x.shape[1] > memo["longest"]:
+            memo["longest"] = x.shape[1]
+        return x / memo["longest"]
+
+    assert diff(lambda x: x / x.shape[1], scaled).verdict == "different"
