@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from attrs import evolve
+
 from irtest.base import gc_pause
 from irtest.base.errors import InvalidModel
 from irtest.base.wording import listed
@@ -14,6 +16,8 @@ from irtest.frontends.onnx.graph import OnnxModel, OnnxScope
 from irtest.frontends.onnx.node import Foreign, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Builder, Constant, Error, Module, TupleExpr, Var, walk
+from irtest.ir.op import Attrs
+from irtest.passes.state import defaults as stored_defaults
 
 _NAMES_SHOWN = 3
 # Before this version every initializer had to be listed as an input.
@@ -47,6 +51,10 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     may_be_fed = proto.ir_version >= _FIRST_IR_WITH_OVERRIDES
     optional = {name: x for name, x in given.items() if may_be_fed and name not in state}
     module = defaults.feeding_most(lower, optional)
+    fed = stored_defaults(module.main) if optional else {}
+    if pinned := tuple(name for name in optional if name not in fed):
+        attrs = Attrs({**module.main.attrs, "pinned": pinned})
+        module = evolve(module, functions=(evolve(module.main, attrs=attrs),))
     if not opaque:
         _refuse_opaque_calls(module, reasons)
     return module

@@ -71,7 +71,10 @@ def _compare_lowered(a: Module, b: Module | None, source: Any, options: Options)
         return against_black_box(a, source, options)
     if options.runtime != "numpy":
         find_runtime(options.runtime.partition(":")[0])
-    graphs = _worst(_compare_opened(opened) for opened in openings(a, b, options))
+    try:
+        graphs = _worst(_compare_opened(opened) for opened in openings(a, b, options))
+    except InterfaceMismatch as mismatch:
+        return interface_report(mismatch, structural_diff(a, b))
     if options.runtime == "numpy":
         return graphs
     # A runtime's rounding would hide small faults that the graphs show, so those come first.

@@ -167,7 +167,7 @@ class Problem:
         return evolve(setting, sizes=dict(first.sizes), shapes=shapes)
 
     def planner(self) -> Planner:
-        return Planner(self.pair, self.setting, self.options)
+        return Planner(self.pair, self.setting, self.options, self.miter.hidden_checks)
 
     @cached_property
     def _spans(self) -> Mapping[str, Span]:

@@ -142,3 +142,9 @@ def test_a_threshold_between_values_is_not_sought_at_huge_sizes():
     guarded = "where(on, sqrt(where(on, x, 1.0)), 1.0)"
     a, b = (["on = greater(x, 0.0)", y] for y in (guarded, "where(on, sqrt(x), 1.0)"))
     assert answer(compare("x: f32[n, 4]", a, b, max_elements="1M")) == TESTED
+
+
+def test_an_assertion_of_b_alone_is_aimed_at():
+    refused = "cast(equal(x, 7719), dtype='int64')"
+    b = [f"check = require({refused}, 0, message='no')", "both = (negative(x), check)", "both[0]"]
+    assert compare("x: i64[2]", "negative(x)", b).verdict == "different"

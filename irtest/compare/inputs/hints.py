@@ -47,15 +47,19 @@ class Hints:
     words: list[str]
     channels: list[tuple[int, int]]
     """The input channels at which two like weights differ most, each after the number of them."""
+    checked: list[float]
+    """The numbers in assertions that only `b` makes."""
 
 
-def find_hints(pair: Pair) -> Hints:
+def find_hints(pair: Pair, checks: Body | None = None) -> Hints:
+    """`checks` are assertions of `b`, on which no output depends."""
     in_a, in_b = (dict.fromkeys(_numbers(side)) for side in (pair.a, pair.b))
     own = [n for n in (*in_b, *in_a) if (n in in_a) != (n in in_b)]
     shared = [n for n in (*in_a, *_numbers(pair.prefix)) if n not in own[:_MAX_NUMBERS]]
     own, shared = own[:_MAX_NUMBERS], list(dict.fromkeys(shared))[:_MAX_NUMBERS]
     rows, channels = _differing_rows(pair), _differing_channels(pair)
-    return Hints(own, shared, _edges(pair), rows, _words(pair), channels)
+    checked = list(dict.fromkeys(_numbers(checks) if checks else ()))[:_MAX_NUMBERS]
+    return Hints(own, shared, _edges(pair), rows, _words(pair), channels, checked)
 
 
 def _words(pair: Pair) -> list[str]:

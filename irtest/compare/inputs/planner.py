@@ -28,7 +28,7 @@ from irtest.compare.options import Options
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.outcomes import Blocked, Outcome
 from irtest.compare.rounding.runs import WORKING_BYTES, Trial
-from irtest.ir import Var, dims, limits
+from irtest.ir import Body, Var, dims, limits
 from irtest.ir.dtypes import Array, holds_floats, is_float, is_integer
 from irtest.ir.operand import Condition
 from irtest.ir.signatures import tensor_type
@@ -103,10 +103,12 @@ class Setting:
 
 
 class Planner:
-    def __init__(self, pair: Pair, setting: Setting, options: Options) -> None:
+    def __init__(
+        self, pair: Pair, setting: Setting, options: Options, checks: Body | None = None
+    ) -> None:
         self.pair, self.setting, self.options = pair, setting, options
         self.constraints = setting.constraints
-        self.hints = find_hints(pair)
+        self.hints = find_hints(pair, checks)
         self.base: Sizes | None = None
         """The first sizes at which `a` ran."""
         self.planned = 0
@@ -226,6 +228,9 @@ class Planner:
             yield from [TrialPlan([AT_NUMBERS], base, at_edges=True)] * _EDGE_TRIALS
         for number in self.hints.own_numbers[:_AIMED_NUMBERS]:
             yield from (TrialPlan([kind], base, [number]) for kind in distributions.AROUND_A_NUMBER)
+        for number in self.hints.checked[:_AIMED_NUMBERS]:
+            kinds = AT_NUMBERS, *distributions.AROUND_A_NUMBER[1:]
+            yield from (TrialPlan([kind], base, [number]) for kind in kinds)
         for _ in self.hints.shared_numbers[:_AIMED_NUMBERS]:
             yield TrialPlan([distributions.ONE_NUMBER], base)
 

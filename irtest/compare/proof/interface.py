@@ -16,6 +16,9 @@ from irtest.ir.op import Attrs
 from irtest.ir.signatures import entry, output_names, result_leaves
 from irtest.passes.state import first_call
 
+_OF_LOADING = ("traced", "pinned")
+"""Attributes that say how a function was loaded, and are no part of its structure."""
+
 
 class InterfaceMismatch(Exception):
     """The declared inputs or outputs cannot be matched, which is a verdict and not an error."""
@@ -134,7 +137,9 @@ def _with_entry(
 ) -> Module:
     """`module` with `function` as its only public one, taking `params` and giving `outputs`."""
     names = output_names(function)
-    attrs = Attrs({name: value for name, value in function.attrs.items() if name != "traced"})
+    attrs = Attrs(
+        {name: value for name, value in function.attrs.items() if name not in _OF_LOADING}
+    )
     chosen = evolve(function, params=tuple(params), public=True, attrs=attrs)
     if list(outputs) != list(range(len(names))):
         builder = Builder()

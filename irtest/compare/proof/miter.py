@@ -8,8 +8,9 @@ from itertools import chain
 
 from attrs import evolve, frozen
 
+from irtest import ops
 from irtest.base.errors import TypeMismatch
-from irtest.compare.proof.graph import Graph, Pair
+from irtest.compare.proof.graph import Graph, Pair, body_of
 from irtest.compare.proof.signature import Signature
 from irtest.ir import (
     Atom,
@@ -94,6 +95,16 @@ class Miter:
             bool(path) if isinstance(item, Condition) else item not in kept
             for path, item in unmet(self.b.needs, set(self.a.needs))
         )
+
+    @cached_property
+    def hidden_checks(self) -> Body | None:
+        """The ops of `b`'s own assertions, which the canonical outputs do not need."""
+        if not self.hidden_failures:
+            return None
+        in_a = set(self.a.images.values())
+        calls = (x for x in self.bindings if isinstance(x.value, Call) and x.var not in in_a)
+        checks = [x.var for x in calls if x.value.op is ops.require]  # type: ignore[union-attr]
+        return body_of((), Graph(self.params, self.bindings).cone(checks, self.graph.bindings), ())
 
     @property
     def live_count(self) -> int:

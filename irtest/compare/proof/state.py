@@ -15,7 +15,7 @@ from irtest.base.wording import listed
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import InterfaceMismatch, match_functions
 from irtest.compare.proof.names import pair_names, paired_by_key
-from irtest.ir import Binding, Builder, Call, Constant, Function, Module, walk
+from irtest.ir import Atom, Binding, Builder, Call, Constant, Function, Module, Var, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Attrs
 from irtest.passes import state
@@ -50,8 +50,28 @@ def openings(a: Module, b: Module, options: Options) -> Iterator[Opened]:
     # A default outside the user's range is not to be tried.
     given = shared & {*_names_in(options.inputs), *options.ranges}
     yield _opened(a, b, paired, given, options)
-    if shared - given and (options.inputs is None or options.trials):
-        yield _opened(a, b, paired, shared, options)
+    if options.inputs is None or options.trials:
+        for fa, fb in functions:
+            _check_pinned(fa, fb)
+        yield from [_opened(a, b, paired, shared, options)] if shared - given else []
+
+
+def _check_pinned(fa: Function, fb: Function) -> None:
+    """An initializer that sets a shape cannot be fed, but a side that never reads it is wrong."""
+    for reader, idler, f, other in (("a", "b", fa, fb), ("b", "a", fb, fa)):
+        used = {atom.name for atom in _atoms_read(f) if isinstance(atom, Constant)}
+        read = {atom for atom in _atoms_read(other) if isinstance(atom, Var)}
+        unread = {_label(x) for x in filter(_is_stored, other.bindings) if x.var not in read}
+        if names := [name for name in f.attrs.get("pinned", ()) if name in used & unread]:
+            raise InterfaceMismatch(
+                f"both take the input {listed(names, _SHOWN)}, but {reader} reads it and {idler} "
+                "does not"
+            )
+
+
+def _atoms_read(function: Function) -> list[Atom]:
+    exprs = (function.result, *(binding.value for binding in walk.live_bindings(function)))
+    return [atom for expr in exprs for atom in walk.reads(expr)]
 
 
 def _names_in(inputs: Any) -> set[str]:

@@ -70,3 +70,10 @@ def test_a_default_that_was_folded_away_is_a_difference():
     a, b = (declaring(["float t = {1}"], body) for body in ("y = Div(x, t)", "y = Identity(x)"))
     assert irtest.diff(a, b).verdict == "different"
     assert irtest.diff(a, canonicalize(irtest.load(b))).verdict == "different"
+
+
+def test_a_shape_that_was_folded_and_is_still_listed_is_a_difference():
+    folded = "c = Constant<value_ints = [3, 2]>() y = Reshape(x, c)"
+    a, b = (declaring(["int64[2] s = {3, 2}"], body) for body in ("y = Reshape(x, s)", folded))
+    assert irtest.diff(a, b).verdict == irtest.diff(b, a).verdict == "different"
+    assert irtest.diff(a, declaring([], folded)).verdict == "equivalent"
