@@ -10,7 +10,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from irtest import ops
-from irtest.ir import Atom, Builder, Call, Dim, Function, Sym, Var, types, walk
+from irtest.ir import Atom, Builder, Call, Dim, Function, Role, Sym, Var, dims, types, walk
 from irtest.ir.dtypes import is_float, is_integer
 from irtest.ir.signatures import tensor_type
 from irtest.ir.types import Shape
@@ -20,9 +20,13 @@ MASK_NAME = re.compile(r"(?i:masks?)(?![a-z])")
 POSITIONS_NAME = re.compile(r"(?i)position_?ids|cache_position")
 
 _TOKENS_NAME = re.compile(r"(?i)input_?ids|inputs?_embeds|tokens")
+_ATTENTION_NAME = re.compile(r"(?i)attention|attn")
+_OTHERS_NAME = re.compile(r"(?i)encoder|cross")
 _CACHE_WORDS = {"past", "present", "presents", "cache", "caches", "kv", "pkv"}
+_LATER_WORDS = {"new", "next", "updated"}
 _CROSS_WORDS = {"encoder", "cross"}
 _KINDS = {"key": 0, "keys": 0, "k": 0, "value": 1, "values": 1, "v": 1}
+_FAR = 1 << 24
 
 
 class CacheSlot(NamedTuple):
@@ -37,7 +41,8 @@ def cache_slot(name: str) -> CacheSlot | None:
     words = re.findall(r"[a-z]+|[0-9]{1,9}", re.sub(r"key.?values?", " kv ", name.lower()))
     numbers = [int(word) for word in words if word.isdigit()]
     kinds = [_KINDS[word] for word in words if word in _KINDS]
-    if _CACHE_WORDS.isdisjoint(words) or name.endswith(".written") or not (numbers or kinds):
+    telling = _CACHE_WORDS | _LATER_WORDS if numbers and kinds else _CACHE_WORDS
+    if telling.isdisjoint(words) or name.endswith(".written") or not (numbers or kinds):
         return None
     is_cross = not _CROSS_WORDS.isdisjoint(words)
     if kinds:
@@ -56,6 +61,9 @@ class Decoder:
     """The new tokens, or their embeddings: a batch of rows."""
     mask: int | None
     positions: tuple[int, ...]
+    """Those that follow from the mask and the past."""
+    free_positions: tuple[int, ...]
+    """Those of which only the shape follows."""
 
     def batch(self, params: Sequence[Var]) -> Dim:
         return _shape(params[self.tokens])[0]
@@ -74,8 +82,9 @@ class Decoder:
         found: list[tuple[Dim, Dim]] = [
             (_shape(params[at])[axis], past) for at, axis in self.pasts.items()
         ]
-        found += [(_shape(params[at])[-1], new) for at in self.positions]
-        rows = [at for at in (*self.pasts, *self.positions) if len(_shape(params[at])) in (2, 4)]
+        positions = (*self.positions, *self.free_positions)
+        found += [(_shape(params[at])[-1], new) for at in positions]
+        rows = [at for at in (*self.pasts, *positions) if len(_shape(params[at])) in (2, 4)]
         if self.mask is not None:
             found.append((_shape(params[self.mask])[-1], past + new))
             rows.append(self.mask)
@@ -102,55 +111,151 @@ def _shape(param: Var) -> Shape:
 
 
 def find_decoder(function: Function, params: Sequence[Var]) -> Decoder | None:
-    """`params` are those of `function`, with a symbol for each unknown size."""
-    grown = _grown_inputs(function)
-    pasts = {}
-    for at, param in enumerate(params):
-        shape, slot = _shape(param), cache_slot(param.name)
-        is_cache = not slot.is_cross if slot else at in grown
-        if is_cache and len(shape) > 2 and is_float(tensor_type(param).dtype):
-            free = [axis for axis, size in enumerate(shape) if axis and isinstance(size, Sym)]
-            if (axis := grown.get(at, next(reversed(free), None))) in free:
-                pasts[at] = axis
+    """`params` are those of `function`, with a symbol for each unknown size.
+
+    A convention rules inputs out and so can hide a fault. An input of doubtful role gets none.
+    """
+    uses = _CacheUses.of(function)
+    pasts = _pasts(params, uses)
+    # Beside `decoder_input_ids`, a plain `input_ids` or `attention_mask` is the encoder's.
+    has_prefix = any(param.name.startswith("decoder_input") for param in params)
     others = {
         at: param
         for at, param in enumerate(params)
-        if at not in pasts and not cache_slot(param.name) and "encoder" not in param.name
+        if at not in pasts and not cache_slot(param.name) and not _OTHERS_NAME.search(param.name)
     }
-    positions = tuple(
+    positions = [
         at
         for at, param in others.items()
         if POSITIONS_NAME.search(param.name) and _shape(param)
         if is_integer(tensor_type(param).dtype)
-    )
-    rows = [at for at, x in others.items() if len(_shape(x)) in (2, 3) and at not in positions]
-    masks = [at for at in rows if MASK_NAME.search(params[at].name)]
-    rows = [at for at in rows if at not in masks]
+    ]
+    rows = [
+        at
+        for at, x in others.items()
+        if len(_shape(x)) in (2, 3) and at not in positions and not MASK_NAME.search(x.name)
+        if x.name.startswith("decoder_input") or not has_prefix
+    ]
     tokens = min(rows, key=lambda at: not _TOKENS_NAME.search(params[at].name), default=None)
     if not pasts or tokens is None:
         return None
     if _shape(params[tokens])[1] in (_shape(params[at])[axis] for at, axis in pasts.items()):
         return None
-    # A float mask may be additive, and one as short as the new tokens says nothing of the past.
+    rest = {at: x for at, x in others.items() if at != tokens and at not in positions}
     masks = [
         at
-        for at in masks
-        if len(_shape(params[at])) == 2 and _shape(params[at])[1] != _shape(params[tokens])[1]
-        if not is_float(tensor_type(params[at]).dtype)
+        for at, x in rest.items()
+        if _is_mask_of_all(x, params) and (x.name.startswith("decoder") or not has_prefix)
     ]
-    return Decoder(pasts, tokens, next(iter(masks), None), positions)
+    masks = [at for at in masks if _ATTENTION_NAME.search(params[at].name)] or masks
+    mask = masks[0] if len(masks) == 1 else None
+    # A layer that keeps only its window has a length of its own, which stops counting the tokens.
+    whole = {at: axis for at, axis in pasts.items() if at not in uses.cut}
+    is_padded_otherwise = mask is None and any(
+        _may_tell_padding(x, params[tokens]) for x in rest.values()
+    )
+    ranks = [len(_shape(params[at])) for at in positions]
+    # Several sets of positions, as for the rows and columns of an image, differ from one another.
+    follow = [
+        at
+        for at, rank in zip(positions, ranks, strict=True)
+        if whole and ranks.count(rank) == 1
+        if rank == 1 or (rank == 2 and not is_padded_otherwise)
+    ]
+    free = tuple(at for at in positions if at not in follow)
+    return Decoder(whole or pasts, tokens, mask, tuple(follow), free)
 
 
-def _grown_inputs(function: Function) -> dict[int, int]:
-    """The inputs that an attention appends to and returns, each with the axis that grows."""
-    places = {param: at for at, param in enumerate(function.params)}
-    calls = {x.var: x.value for x in function.bindings if isinstance(x.value, Call)}
-    if not any(call.op is ops.softmax for call in calls.values()):
-        return {}
-    returned = (calls.get(x) for x in walk.flatten([function.result]) if isinstance(x, Var))
+def _pasts(params: Sequence[Var], uses: _CacheUses) -> dict[int, int]:
     found = {}
-    for call in (call for call in returned if call and call.op is ops.concat):
-        first = call.operands[0]
-        if first in places and (rank := types.leaves(first.type)[0].rank):
-            found[places[first]] = call.attrs["axis"] % rank  # type: ignore[index]
-    return found
+    for at, param in enumerate(params):
+        shape, slot = _shape(param), cache_slot(param.name)
+        is_cache = not slot.is_cross if slot else at in uses.grown
+        if is_cache and len(shape) > 2 and is_float(tensor_type(param).dtype):
+            free = [axis for axis, size in enumerate(shape) if axis and isinstance(size, Sym)]
+            axis = uses.grown.get(at, next(reversed(free), None))
+            if axis in free and at not in uses.buffers:
+                found[at] = axis
+    # Beside caches that are appended to, one that is only read is a memory of another length.
+    lengths = {_shape(params[at])[axis] for at, axis in found.items() if at in uses.appended}
+    if lengths:
+        found = {at: axis for at, axis in found.items() if _shape(params[at])[axis] in lengths}
+    # `past_values` without keys is the history of a time series.
+    slots = (cache_slot(params[at].name) for at in found)
+    return {} if all(slot and slot.is_value for slot in slots) else found
+
+
+def _is_mask_of_all(param: Var, params: Sequence[Var]) -> bool:
+    """A float mask may be additive, and one as long as another input is about that input."""
+    shape = _shape(param)
+    if not MASK_NAME.search(param.name) or len(shape) != 2 or is_float(tensor_type(param).dtype):
+        return False
+    others = (x for x in params if not MASK_NAME.search(x.name))
+    return not any(shape[1] in _shape(x)[1:] for x in others if isinstance(shape[1], Sym))
+
+
+def _may_tell_padding(param: Var, tokens: Var) -> bool:
+    """A mask or a bias in any form, or a length for each row."""
+    shape = _shape(param)
+    if MASK_NAME.search(param.name):
+        return True
+    if len(shape) < 2:
+        return is_integer(tensor_type(param).dtype)
+    return isinstance(shape[-1], Sym) and shape[-1] != _shape(tokens)[1]
+
+
+@frozen
+class _CacheUses:
+    """What a function does with the inputs that may be caches, by position."""
+
+    appended: set[int]
+    grown: dict[int, int]
+    """Those that an attention appends to and returns, each with the axis that grows."""
+    cut: set[int]
+    """Those that come back cut to a window."""
+    buffers: set[int]
+    """Those that are written into, and come back as long as they were."""
+
+    @classmethod
+    def of(cls, function: Function) -> _CacheUses:
+        places: dict[Atom, int] = {param: at for at, param in enumerate(function.params)}
+        exprs = {x.var: x.value for x in walk.all_bindings(function.bindings)}
+        calls = [expr for expr in exprs.values() if isinstance(expr, Call)]
+
+        def trace(atom: Atom) -> tuple[int | None, list[Call]]:
+            """The input that `atom` is moved from, and the ops on the way, the last one first."""
+            path = []
+            while isinstance(atom, Var) and (expr := exprs.get(atom)) is not None:
+                if isinstance(expr, Var):
+                    atom = expr
+                elif isinstance(expr, Call) and expr.op.role is Role.MOVES and expr.operands:
+                    path.append(expr)
+                    atom = expr.operands[0]
+                else:
+                    return None, []
+            return (places.get(atom) if isinstance(atom, Var) else None), path
+
+        starts = (trace(call.operands[0])[0] for call in calls if call.op is ops.concat)
+        appended = {at for at in starts if at is not None}
+        results = {x: types.leaves(x.type)[0].shape or () for x in walk.flatten([function.result])}
+        known = {shape for shape in results.values() if None not in shape}
+        buffers = {at for at, param in enumerate(function.params) if _shape(param) in known}
+        uses = cls(appended, {}, set(), buffers - appended)
+        attends = any(call.op is ops.softmax for call in calls)
+        for result, shape in results.items():
+            at, path = trace(result)
+            if at is None:
+                continue
+            given, steps = _shape(function.params[at]), [call.op for call in path]
+            if steps == [ops.concat] and attends and given:
+                uses.grown[at] = path[0].attrs["axis"] % len(given)
+            elif ops.concat in steps and any(map(_is_capped, shape)):
+                uses.cut.add(at)
+        return uses
+
+
+def _is_capped(size: Dim) -> bool:
+    if not isinstance(size, Sym):
+        return False
+    far = dims.substitute(size, dict.fromkeys(dims.symbols_of([size]), _FAR))
+    return isinstance(far, int) and far < _FAR // 2
