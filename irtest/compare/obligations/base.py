@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from attrs import define, field
 
-from irtest.analysis.extents import extreme
+from irtest.analysis.size_space import LARGEST_SIZE
 from irtest.analysis.value_bounds import ValueBounds
+from irtest.compare.obligations.positions import Positions
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.outcomes import Agrees, Invalid, Outcome
 from irtest.compare.rounding.runs import Trial
@@ -124,15 +125,24 @@ class GateOutcome(Obligation):
             )
         else:
             possible = _any(np.greater_equal, p.high, q.low) and _any(np.less_equal, p.low, q.high)
+        if not possible:
+            return True
         # Positions are also bounded by sizes: no element of `arange(n)` reaches n.
-        ends = [[extreme(solver.graph, x, end) for end in (-1, 1)] for x in (gate.left, right)]
-        tie = int(self.side == 0)
-        below = self.side >= 0 and _always(dims.add(ends[0][1], tie), ends[1][0], solver)
-        above = self.side <= 0 and _always(dims.add(ends[1][1], tie), ends[0][0], solver)
-        return not possible or below or above
+        positions, tie = positions_in(bounds, gate, solver), int(self.side == 0)
+        if gate.right is None:
+            return bool(self.side) and positions.is_always(gate.left, self.side < 0)
+        below = self.side >= 0 and positions.is_below(gate.left, right, tie)
+        return below or (self.side <= 0 and positions.is_below(right, gate.left, tie))
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
-        return solver.outcome(self.gate, self.side)
+        yield from solver.outcome(self.gate, self.side)
+        # The solver moves one size at a time, but a sum may reach the gate only if all are large.
+        if (sizes := _at_their_limits(solver)) and solver.affordable(sizes):
+            yield solver.planner.plain(sizes)
+
+
+def positions_in(bounds: ValueBounds, gate: Gate, solver: Solver) -> Positions:
+    return Positions(bounds, gate.top, lambda p, q: _always(p, q, solver))
 
 
 def _always(p: Dim, q: Dim, solver: Solver) -> bool:
@@ -144,8 +154,18 @@ def _always(p: Dim, q: Dim, solver: Solver) -> bool:
 
 def _sizes_where(condition: Condition, holds: bool, solver: Solver) -> Iterator[dict[str, int]]:
     space = solver.planner.setting.space
-    for base in (dict(solver.start.sizes), space.nearest(dict.fromkeys(space.symbols, 1))):
+    least = space.nearest(dict.fromkeys(space.symbols, 1))
+    for base in (dict(solver.start.sizes), least, _at_their_limits(solver)):
         yield from space.where(base, condition, holds) if base else ()
+
+
+def _at_their_limits(solver: Solver) -> dict[str, int] | None:
+    """Where several sizes have a limit of their own: those at it, and the others at 1."""
+    space = solver.planner.setting.space
+    limits = {name: n for name in space.symbols if (n := space.largest(name)) < LARGEST_SIZE}
+    if len(limits) < 2 or solver.planner.setting.shapes is not None:
+        return None
+    return space.nearest({**dict.fromkeys(space.symbols, 1), **limits})
 
 
 def _is_varied(array: Array) -> bool:

@@ -16,7 +16,14 @@ from irtest.analysis.links import Link
 from irtest.analysis.value_bounds import ValueBounds
 from irtest.base.wording import counted
 from irtest.compare.inputs.hints import odd_rows
-from irtest.compare.obligations.base import GateOutcome, Lead, Obligation, Read, clears
+from irtest.compare.obligations.base import (
+    GateOutcome,
+    Lead,
+    Obligation,
+    Read,
+    clears,
+    positions_in,
+)
 from irtest.compare.obligations.rankings import ranking_behind, winning
 from irtest.compare.obligations.sides import Sides
 from irtest.compare.report import OpenObligation
@@ -157,6 +164,11 @@ class Rows(Obligation):
         found, rows = bounds.of(self.gate.left, self.gate.top), np.arange(len(self.missing))
         low, high = found.low.min(), found.high.max()
         self.missing[((rows < low) | (high < rows)) & (rows - len(rows) < low)] = False
+        if self.missing.ndim == 1 and self.missing.any():
+            positions = positions_in(bounds, self.gate, solver)
+            last = positions.limit(self.gate.left, 1)
+            if low >= 0 or dims.at_most(0, positions.limit(self.gate.left, -1)):
+                return positions.at_most(last, int(self.missing.argmax()) - 1)
         return not self.missing.any()
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
