@@ -74,6 +74,7 @@ def test_a_b_that_is_right_only_without_padding():
         "left padding": "differs",
         "a decode step after left padding": "differs",
         "right padding": "differs at padding",
+        "a padded batch": "differs",
     }
     mask, positions = (report.witness[name] for name in ("attention_mask", "position_ids"))
     assert np.array_equal(positions, (mask.cumsum(1) - mask)[:, -positions.shape[1] :])
@@ -95,6 +96,36 @@ def test_a_past_beyond_the_window_is_tried(window):
     assert failing(report) == {f"a past beyond {window}": "differs"}
     assert "causal" in report.culprit.b
     assert report.accept == f"--dim past+seq=0:{window}"
+
+
+@pytest.mark.slow
+def test_the_flags_for_a_window_that_is_one_too_wide_keep_to_the_narrower():
+    a, b = (
+        decoder(causal=f"logical_and(greater_equal(distance, 0), less(distance, {window}))")
+        for window in (128, 129)
+    )
+    assert irtest.diff(a, b).accept == "--dim past+seq=0:128"
+
+
+@pytest.mark.slow
+def test_a_cap_on_the_total_rules_out_later_positions():
+    b = decoder(positions="minimum(position_ids, 100)")
+    assert irtest.diff(decoder(), b, dims={"past+seq": (0, 101)}).verdict == "equivalent"
+    assert answer(irtest.diff(decoder(), b, dims={"past+seq": (0, 102)})) == WITNESS
+
+
+@pytest.mark.slow
+def test_a_window_that_only_two_ranges_reach_together():
+    b = decoder(causal="logical_and(greater_equal(distance, 0), less(distance, 240))")
+    assert answer(irtest.diff(decoder(), b, dims={"past": (0, 200), "seq": (1, 50)})) == WITNESS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("token", [0, 4, 6])
+def test_no_flags_accept_a_fault_of_one_token(token):
+    hit = f'cast(equal(input_ids, {token}), dtype="int64")'
+    report = irtest.diff(decoder(), decoder(positions=f"add(position_ids, {hit})"))
+    assert (report.verdict, report.accept) == ("different", None)
 
 
 def test_a_fault_met_in_the_cache_is_also_told_in_the_logits():
@@ -121,6 +152,8 @@ def test_caches_are_matched_across_namings_and_orders():
         ("past_key_values_key_cache_2", (2, False, False)),
         ("past_key_values_5", (2, True, False)),
         ("k_cache_7", (7, False, False)),
+        ("new_value_1", (1, True, False)),
+        ("new_tokens_1", None),
         ("cache_position", None),
         ("key_1", None),
     ],

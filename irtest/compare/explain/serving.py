@@ -10,7 +10,7 @@ import numpy as np
 from irtest.analysis.decoders import cache_slot
 from irtest.base.errors import CannotRun, RunError
 from irtest.compare.explain.assumptions import dim_flag
-from irtest.compare.inputs.serving import Case
+from irtest.compare.inputs.serving import Case, checking_trials
 from irtest.compare.problem import Problem
 from irtest.compare.report import CaseOutcome, Gap, ServingCase
 from irtest.compare.rounding.distances import (
@@ -39,6 +39,7 @@ def serving_cases(search: Search) -> tuple[list[ServingCase], str | None]:
     """Only a gap that shows at the outputs counts here. A case that `a` refuses is left out."""
     problem = search.problem
     found: dict[Case, ServingCase] = {}
+    failed: dict[Case, Trial] = {}
     for case, trial in search.serving():
         known = search.served.get(case)
         if isinstance(known, Invalid | Blocked):
@@ -47,7 +48,21 @@ def serving_cases(search: Search) -> tuple[list[ServingCase], str | None]:
         is_settled = isinstance(known, Agrees) and not problem.options.lossy
         if outcome := "agrees" if is_settled else _outcome(problem, case, trial):
             found[case] = ServingCase(case.name, dict(trial.sizes), outcome)
-    return list(found.values()), _accepting(problem, found)
+            if outcome != "agrees":
+                failed[case] = trial
+    if len(failed) in (0, len(found)):
+        return list(found.values()), None
+    holds = {case: case not in failed for case in found}
+    missed = []
+    for case, trial in checking_trials(
+        problem.signature, problem.planner(), search.budgets, failed
+    ):
+        if _outcome(problem, case, trial) not in (None, "agrees"):
+            if case.window:
+                holds[case] = False
+            else:
+                missed.append(case)
+    return list(found.values()), _accepting(problem, holds, missed)
 
 
 def gap_in_logits(problem: Problem, witness: Witness) -> list[Gap]:
@@ -106,10 +121,13 @@ def _real_tokens(output: Array, mask: Array, new: int) -> Array:
     return output
 
 
-def _accepting(problem: Problem, cases: Mapping[Case, ServingCase]) -> str | None:
-    """The fewest flags that leave out every case that fails, and the fewest of those that hold."""
+def _accepting(problem: Problem, holds: Mapping[Case, bool], missed: Sequence[Case]) -> str | None:
+    """The fewest flags that leave out every case that fails, and the fewest of those that hold.
+
+    There are none if they would let in a fault that the cases had `missed`.
+    """
     decoder, params = problem.signature.decoder, problem.params
-    failing = [case for case, found in cases.items() if found.outcome != "agrees"]
+    failing = [case for case in holds if not holds[case]]
     if decoder is None or not failing:
         return None
     keeps: dict[str, Callable[[Case], bool]] = {}
@@ -118,15 +136,18 @@ def _accepting(problem: Problem, cases: Mapping[Case, ServingCase]) -> str | Non
     total = dims.add(decoder.past(params), decoder.new(params))
     if isinstance(total, Sym) and (windows := [case.window for case in failing if case.window]):
         flag = dim_flag([Condition("<=", total, shortest := min(windows))])
-        keeps[flag] = lambda case: case.past < shortest
+        keeps[flag] = lambda case: case.past + case.new <= shortest
     for role, size in (("batch", 1), ("new", 1), ("past", 0)):
         if isinstance(dim := getattr(decoder, role)(params), Sym):
             flag = dim_flag([Condition("==", dim, size)])
             keeps[flag] = lambda case, role=role, size=size: getattr(case, role) == size  # type: ignore[misc]
 
     def kept(flags: Sequence[str]) -> list[Case]:
-        return [case for case in cases if all(keeps[flag](case) for flag in flags)]
+        return [case for case in holds if all(keeps[flag](case) for flag in flags)]
 
     choices = (flags for count in range(1, 4) for flags in combinations(keeps, count))
     valid = [flags for flags in choices if kept(flags) and set(kept(flags)).isdisjoint(failing)]
-    return " ".join(max(valid, key=lambda flags: len(kept(flags)), default=())) or None
+    best = max(valid, key=lambda flags: len(kept(flags)), default=())
+    if any(all(keeps[flag](case) for flag in best) for case in missed):
+        return None
+    return " ".join(best) or None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
 from attrs import evolve, frozen
 
 from irtest import ops
@@ -18,7 +19,9 @@ from irtest.compare.rounding.runs import Trial
 from irtest.ir import Call, Constant, Sym, Var, dims, walk
 from irtest.ir.dtypes import is_integer
 
-_MOST_WINDOWS = 3
+_MOST_WINDOWS, _MOST_STEPS = 3, 10
+_MOST_WEIGHTS = 50_000_000
+"""With more, the wider calls cost more than advice on flags is worth."""
 
 
 @frozen
@@ -42,6 +45,12 @@ _CASES = (
     Case("a decode step after left padding", 1, 1, 8, LEFT_PADDED),
     Case("right padding", 1, 6, 0, NORMAL),
     Case("a batch of chunks", 2, 3, 4),
+    Case("a padded batch", 2, 5, 0, LEFT_PADDED),
+)
+_WIDER = (
+    Case("a long prefill", 1, 48, 0),
+    Case("a long chunk", 1, 24, 24),
+    Case("a wide batch", 32, 1, 4),
 )
 
 
@@ -51,14 +60,51 @@ def serving_trials(
     """Those that the declared sizes and the user's flags allow."""
     if (decoder := signature.decoder) is None:
         return
-    params, space = signature.params, planner.setting.space
+    numbers = _windows(planner.pair, signature.params[decoder.tokens])
+    # One case serves two windows that differ by one, and the sides part after the narrower.
+    windows = [n for n in numbers if n + 1 not in numbers][:_MOST_WINDOWS]
+    long = (
+        Case(f"a past beyond {n}", 1, 1, n + 8 + n // 16, window=n - (n - 1 in numbers))
+        for n in windows
+    )
+    yield from _trials_of((*_CASES, *long), signature, planner, budgets)
+
+
+def checking_trials(
+    signature: Signature,
+    planner: Planner,
+    budgets: Budgets,
+    failed: Mapping[Case, Trial],
+) -> Iterator[tuple[Case, Trial]]:
+    """Further calls, which tell a fault of some cases from one that the others only missed.
+
+    They fill a window exactly, repeat the tokens that `failed`, and pad every other mask.
+    """
+    decoder = signature.decoder
+    assert decoder is not None
+    windows = sorted(case.window for case in failed if case.window)[:1]
+    full = (Case(f"a total of {n}", 1, 1, n - 1, window=n - 1) for n in windows)
+    tokens = min((trial.arrays[decoder.tokens] for trial in failed.values()), key=np.size)
+    steps = (Case("a step", 1, 1, 1 + n) for n in range(min(tokens.size, _MOST_STEPS)))
+    cases = (*full, *((*_WIDER, *steps) if planner.pair.weight_count <= _MOST_WEIGHTS else ()))
+    for turn, (case, plain) in enumerate(_trials_of(cases, signature, planner, budgets)):
+        shape = plain.arrays[decoder.tokens].shape
+        changes = {decoder.tokens: np.resize(np.roll(tokens, turn), shape)}
+        if decoder.mask is not None:
+            changes[decoder.mask] = plain.arrays[decoder.mask]
+        yield case, planner.plain(plain.sizes, LEFT_PADDED).replaced(changes)
+
+
+def _trials_of(
+    cases: Iterable[Case], signature: Signature, planner: Planner, budgets: Budgets
+) -> Iterator[tuple[Case, Trial]]:
+    decoder, params, space = signature.decoder, signature.params, planner.setting.space
+    assert decoder is not None
     mask = None if decoder.mask is None else params[decoder.mask]
     can_pad = mask is not None and mask not in planner.setting.ranges
     roles = decoder.batch(params), decoder.new(params), decoder.past(params)
-    windows = _windows(planner.pair, params[decoder.tokens])[:_MOST_WINDOWS]
-    long = (Case(f"a past beyond {n}", 1, 1, n + 8 + n // 16, window=n) for n in windows)
     seen: list[tuple[Sizes, Distribution | None]] = []
-    for case in (*_CASES, *long):
+    for case in cases:
         wanted = list(zip(roles, (case.batch, case.new, case.past), strict=True))
         stated = {x.symbol.name: n for x, n in wanted if isinstance(x, Sym) and x.symbol}
         pinned = next(reversed(stated), "")
@@ -86,4 +132,4 @@ def _windows(pair: Pair, tokens: Var) -> list[int]:
         elif isinstance(call, Call) and (call.op.thresholds or call.op in (ops.add, ops.subtract)):
             numbers = (x for x in call.operands if isinstance(x, Constant) and x.data.size == 1)
             found.update(abs(x.data.item()) for x in numbers if is_integer(x.type.dtype))
-    return sorted(n for n in found if PLAIN_SIZE <= n <= MAX_HINT and n + 1 not in found)
+    return sorted(n for n in found if PLAIN_SIZE <= n <= MAX_HINT)
