@@ -37,8 +37,8 @@ class Positions:
             return False
         op, operands = call.op, call.operands
         if op in (ops.less, ops.less_equal):
-            gap = int((op is ops.less) == truth)
-            return self.is_below(*(operands if truth else operands[::-1]), gap)
+            p, q = operands if truth else operands[::-1]
+            return self.is_below(p, q, int((op is ops.less) == truth))
         if op in (ops.logical_and, ops.logical_or):
             needs = all if (op is ops.logical_and) == truth else any
             return needs(self.is_always(x, truth) for x in operands)
