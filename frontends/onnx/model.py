@@ -13,9 +13,10 @@ from irtest.frontends.onnx import defaults, signature, topology, validation
 from irtest.frontends.onnx.fast_import import GraphProto, ModelProto
 from irtest.frontends.onnx.functions import callable_functions
 from irtest.frontends.onnx.graph import OnnxModel, OnnxScope
+from irtest.frontends.onnx.mask_labels import mislabelled_masks
 from irtest.frontends.onnx.node import Foreign, TensorList, Value
 from irtest.frontends.onnx.tensors import TensorReader
-from irtest.ir import Atom, Builder, Constant, Error, Module, TupleExpr, Var, walk
+from irtest.ir import Atom, Builder, Constant, Error, Module, TensorType, TupleExpr, Var, dims, walk
 from irtest.ir.op import Attrs
 from irtest.passes.state import defaults as stored_defaults
 
@@ -37,10 +38,11 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     grows = {item.name: defaults.growing_axes(item, given[item.name]) for item in declared}
     state = {item.name for item in declared if item.doc_string == defaults.STORED}
     reasons: dict[Atom, str] = {}
+    longer: list[str] = []
 
     def lower(fed: Collection[str]) -> Module:
         model = OnnxModel(tensors, functions, opsets, reasons=reasons)
-        b, arguments = model.builder, _parameters(model.builder, graph, given)
+        b, arguments = model.builder, _parameters(model.builder, graph, given, longer)
         for name, default in given.items():
             if name in fed or name in state:
                 arguments[name] = b.op.stored(default, name=name, label=name, grows=grows[name])
@@ -51,6 +53,8 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     may_be_fed = proto.ir_version >= _FIRST_IR_WITH_OVERRIDES
     optional = {name: x for name, x in given.items() if may_be_fed and name not in state}
     module = defaults.feeding_most(lower, optional)
+    longer += mislabelled_masks(module.main)
+    module = defaults.feeding_most(lower, optional) if longer else module
     fed = stored_defaults(module.main) if optional else {}
     if pinned := tuple(name for name in optional if name not in fed):
         attrs = Attrs({**module.main.attrs, "pinned": pinned})
@@ -60,7 +64,10 @@ def lower_model(proto: ModelProto, tensors: TensorReader, opaque: bool) -> Modul
     return module
 
 
-def _parameters(b: Builder, graph: GraphProto, given: Mapping[str, Constant]) -> dict[str, Value]:
+def _parameters(
+    b: Builder, graph: GraphProto, given: Mapping[str, Constant], longer: Collection[str]
+) -> dict[str, Value]:
+    """The masks that are `longer` than their labels say get a length of their own."""
     arguments: dict[str, Value] = dict(given)
     for item in (item for item in graph.input if item.name not in given):
         if item.name in arguments:
@@ -68,6 +75,8 @@ def _parameters(b: Builder, graph: GraphProto, given: Mapping[str, Constant]) ->
         type_, is_tensor = signature.type_of(item.type), signature.is_tensor(item.type)
         if is_tensor and type_ == signature.UNKNOWN:
             raise InvalidModel(f"the input {item.name!r} has no element type")
+        if item.name in longer and type_.shape:
+            type_ = TensorType(type_.dtype, (type_.shape[0], dims.symbol(f"{item.name}_1")))
         param = b.param(item.name, type_)
         arguments[item.name] = param if is_tensor else Foreign(param, item.type)
     return arguments

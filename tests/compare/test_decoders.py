@@ -207,3 +207,14 @@ def test_a_witness_outlasts_the_timeout():
         return tuple(x + 1 for x in run(*arrays))
 
     assert irtest.diff(a, slow_and_wrong, timeout=1.0).verdict == "different"
+
+
+def test_a_mask_that_is_labelled_like_the_new_tokens_still_gets_a_past():
+    def exported(**changes):
+        proto = irtest.to_onnx(decoder(**changes))
+        (mask,) = (item for item in proto.graph.input if item.name == "attention_mask")
+        mask.type.tensor_type.shape.dim[1].dim_param = "seq"
+        return proto
+
+    wrong = exported(causal="greater_equal(distance, [min(past, seq - 1)])")
+    assert "a chunk after a past" in failing(irtest.diff(exported(), wrong))
