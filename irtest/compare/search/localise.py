@@ -24,8 +24,8 @@ from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.pairing import Pairing
 from irtest.compare.search.regions import Region
-from irtest.ir import Atom, Binding, Call, Constant, Var, walk
-from irtest.ir.dtypes import Array
+from irtest.ir import Atom, Binding, Call, Constant, Var, types, walk
+from irtest.ir.dtypes import Array, is_float
 from irtest.ir.op import Structure, Value
 from irtest.ops.evaluator import Env
 
@@ -134,7 +134,11 @@ def _sources(pairing: Pairing, var: Var) -> set[Atom]:
     return {graph.resolve(read) for binding in cone for read in graph.reads[binding.var]}
 
 
-def _served(pairing: Pairing) -> set[Var]:
+def _is_data(var: Var, graph: Graph) -> bool:
+    return var in graph.varying and any(is_float(leaf.dtype) for leaf in types.leaves(var.type))
+
+
+def _reused(pairing: Pairing) -> set[Var]:
     """What agreeing floats were computed from, as the positions of earlier layers were."""
     values = pairing.probes[0].values
     merged = (x for pair in pairing.merges for x in pair if is_float_array(values.get(x)))
@@ -158,7 +162,9 @@ class _Repairs:
         self.pairing, self.graph, self.meter = pairing, pairing.graph, meter
         self.in_a, self.in_b, self.where = in_a, in_b, where
         self.a, self.b = self._unpaired(in_a), self._unpaired(in_b)
-        self._served = _served(pairing)
+        self._reused = _reused(pairing)
+        # A small fault in the data may feed values that still agree. A wrong position seldom does.
+        self._served = {x for x in self._reused if not _is_data(x, self.graph)}
         self.witness = pairing.probes[0]
         self.before = _gap(self.witness.value(in_a), self.witness.value(in_b), where)
         self._right = [p for p in pairing.probes[1:] if roughly_equal(p.value(in_a), p.value(in_b))]
@@ -292,7 +298,7 @@ class _Repairs:
         envs = [dict(probe.values) for probe in self.pairing.probes]
         for var in islice(self._after_repair(site, envs), _FIRST_FEW):
             for in_a in self.pairing.partners(var, envs):
-                if in_a not in self._served and in_a not in self.pairing.agreeing:
+                if in_a not in self._reused and in_a not in self.pairing.agreeing:
                     return Region.between(self.graph, in_a, var)
         return None
 
