@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from irtest.analysis.decoders import MASK_NAME, find_decoder
@@ -28,10 +30,10 @@ def mislabelled_masks(function: Function) -> list[str]:
     if not masks or not isinstance(new, Sym):
         return []
     sizes = {name: 1 if dims.symbol(name) == batch else 2 for name in symbols_in(params)}
-    arrays = [
-        np.ones([dims.substitute(n, sizes) or 1 for n in x.shape or ()], to_numpy(x.dtype))  # type: ignore[arg-type]
-        for x in map(tensor_type, params)
-    ]
+    arrays = []
+    for declared in map(tensor_type, params):
+        shape: Any = [dims.substitute(size, sizes) or 1 for size in declared.shape or ()]
+        arrays.append(np.ones(shape, to_numpy(declared.dtype)))
     try:
         Evaluator().run(function, arrays)
     except RunError:
