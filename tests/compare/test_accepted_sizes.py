@@ -116,3 +116,9 @@ def test_a_range_bounds_the_sizes_tried():
 def test_a_bad_size_is_refused(size, message):
     with pytest.raises(irtest.Error, match=message):
         irtest.diff(ANY_BATCH, ANY_BATCH, dims={"n": size})
+
+
+def test_a_mask_is_taken_to_have_the_rows_of_its_batch():
+    a = graph("x: f32[n, 4], mask: f32[m, 4]", "multiply(x, mask)")
+    b = graph("x: f32[n, 4], mask: f32[n, 4]", "multiply(x, mask)")
+    assert irtest.diff(a, b).verdict == "equivalent"

@@ -166,6 +166,7 @@ def test_a_wide_activation_is_judged_where_its_sides_are_furthest_apart(scale, e
     assert answer(irtest.diff(a, b, trials=3)) == expected
 
 
+@pytest.mark.slow
 def test_values_equal_by_chance_far_away_do_not_hide_the_culprit():
     def drifting(wrong):
         b = Builder()

@@ -190,6 +190,7 @@ def test_a_range_of_large_integers_is_kept():
     assert answer(report) == TESTED
 
 
+@pytest.mark.slow
 def test_an_untaken_branch_that_reads_another_value_is_inconclusive():
     never = NEVER_BUT_NOT_BY_BOUNDS
     a, b = ([f"u = multiply(x, {k})", *branching(never, "exp(u)")] for k in (2.0, 3.0))
@@ -202,6 +203,7 @@ def test_random_ops_may_be_renamed_and_commuted():
     assert compare("x: f32[3]", a, b).verdict == "equivalent"
 
 
+@pytest.mark.slow
 def test_a_b_that_never_ends_is_not_equivalent():
     def doubling(trips):
         step = "    return less(absolute(v), 9.0), add(v, v)"

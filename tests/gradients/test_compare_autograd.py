@@ -159,6 +159,7 @@ def test_a_token_that_pytorch_refuses_does_not_count():
     assert report.verdict == "equivalent"
 
 
+@pytest.mark.slow
 def test_the_rounding_of_a_fused_attention_kernel_is_no_difference():
     block = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, activation="gelu").eval()
     x = torch.randn(2, 5, 16)

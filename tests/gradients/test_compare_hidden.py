@@ -205,6 +205,7 @@ def test_an_output_whose_size_the_values_decide_has_its_gradient_traced():
     assert diff(*pair, trials=4).verdict == "equivalent"
 
 
+@pytest.mark.slow
 def test_a_gradient_that_is_dropped_for_one_token_is_found():
     a, b = nn.Embedding(30_000, 2), nn.Embedding(30_000, 2, padding_idx=12_345)
     b.load_state_dict(a.state_dict())

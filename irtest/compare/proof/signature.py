@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from irtest.analysis.decoders import Decoder, find_decoder
+from irtest.analysis.decoders import MASK_NAME, Decoder, find_decoder
 from irtest.analysis.size_formulas import read_formula
 from irtest.base.errors import Error
 from irtest.base.wording import listed
@@ -165,7 +165,8 @@ def joint_signature(
             try:
                 if narrowing.equate(size, dims.substitute(wanted, declared.b_symbols)):
                     wanted = dims.substitute(wanted, own.b_symbols)
-                    narrowed += filter(None, [_condition("==", left, wanted)])
+                    if not _ties_rows_of_a_mask(own.params, left, wanted):
+                        narrowed += filter(None, [_condition("==", left, wanted)])
             except ValueError:
                 raise _mismatch(in_a, other) from None
     joint = narrowing.applied(evolve(declared, bounds=(*declared.bounds, *in_b)), least)
@@ -178,6 +179,15 @@ def joint_signature(
     params = tuple(fa.params[at] if at in any_rank else x for at, x in enumerate(own.params))
     own = evolve(own, params=params, b_symbols=own.a_symbols)
     return evolve(joint, narrowed=tuple(narrowed), of_a=own)
+
+
+def _ties_rows_of_a_mask(params: Sequence[Var], p: Dim, q: Dim) -> bool:
+    """A mask has a row for each of the batch, even where a graph would let spare ones pass."""
+    shapes = [(x.name, shape) for x in params if len(shape := tensor_type(x).shape or ()) > 1]
+    of_masks = {shape[0] for name, shape in shapes if MASK_NAME.search(name)}
+    of_others = {shape[0] for name, shape in shapes if not MASK_NAME.search(name)}
+    pairs = ((p, q), (q, p)) if isinstance(p, Sym) and isinstance(q, Sym) else ()
+    return any(x in of_masks - of_others and y in of_others for x, y in pairs)
 
 
 def _impossible(signature: Signature) -> Condition | None:

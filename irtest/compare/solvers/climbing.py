@@ -62,10 +62,11 @@ class Climber:
                 direction = self._direction(best, score)
             else:
                 step /= 3
-        here, height, stalled = best, score.value, 0
+        here, height, stalled, gains = best, score.value, 0, 0
         for _ in takewhile(has_budget, range(_RANDOM_STEPS)):
             # The trips of a loop make many small peaks, so a climb that stalls starts afresh.
-            afresh = stalled >= _PATIENCE and height < 0 and not direction
+            # One that has gained often is on a long slope, and is given longer.
+            afresh = stalled >= _PATIENCE + gains**2 // 2 and height < 0 and not direction
             trial = (
                 self.moves.fresh(start, KIND)
                 if afresh
@@ -73,6 +74,7 @@ class Climber:
             )
             found, stalled = objective(trial), stalled + 1
             if found is not None and (afresh or found.value >= height):
+                gains = 0 if afresh else gains + (found.value > height)
                 stalled = stalled if found.value == height else 0
                 here, height = trial, found.value
                 if height >= score.value:

@@ -56,6 +56,7 @@ def test_an_op_on_its_samples(name):
             assert_agrees(module, *inputs)
 
 
+@pytest.mark.slow
 def test_the_samples_of_all_ops_survive_tracing():
     b, inputs, results = Builder(), [], []
     for op in OPS.values():

@@ -134,6 +134,7 @@ def test_values_and_inferred_types_hold_when_sizes_are_left_open(change):
     assert len(lowered) > 0.9 * len(plain)
 
 
+@pytest.mark.slow
 def test_values_hold_when_the_inputs_are_initializers():
     def as_initializer(graph, item, value):
         graph.initializer.append(onnx.numpy_helper.from_array(value, item.name))

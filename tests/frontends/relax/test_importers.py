@@ -111,4 +111,4 @@ def test_minilm_from_the_onnx_importer():
     model = onnx.load(path("minilm"))
     shapes = {item.name: [2, 7] for item in model.graph.input}
     module = irtest.load(from_onnx(model, shape_dict=shapes), opaque=False)
-    irtest.assert_equivalent(path("minilm"), module)
+    irtest.assert_equivalent(path("minilm"), module, dims={"batch_size": 2, "sequence_length": 7})

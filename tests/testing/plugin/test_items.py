@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.testing.suite.support import cases, shell, write, write_suite
 
 
+@pytest.mark.slow
 def test_a_suite_is_found_beside_other_tests_and_an_item_runs_by_its_id(project, tmp_path):
     stage = shell("smoke/sh", "true", tags=["quick"], skip={"gone.irt": "old"})
     write_suite(tmp_path, stage, shell("slow", "true"), models="a*.irt")
@@ -51,6 +54,7 @@ def test_rerunfailures_makes_an_item_flaky_but_leaves_a_difference(project, tmp_
     assert Path("alias.irt").exists()
 
 
+@pytest.mark.slow
 def test_an_empty_part_passes_but_an_empty_selection_does_not(project, tmp_path):
     write_suite(tmp_path, shell("a", "false"))
     assert project("--irtest-shard=2/2", "-n1", plugins=["xdist"]).returncode == 0

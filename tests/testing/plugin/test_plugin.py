@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import irtest
 from tests.testing.suite.support import ABS, ALIASED, cases, write
 
@@ -66,6 +68,7 @@ def test_light(pytestconfig):
     assert not Path("irtest-artifacts").exists()
 
 
+@pytest.mark.slow
 def test_the_summary_counts_by_evidence_under_xdist(project, tmp_path):
     write(tmp_path, {"test_it.py": VERDICTS})
     done = project("-n2", "--irtest-artifacts=out", plugins=["xdist"])
@@ -133,6 +136,7 @@ def test_another_plugins_rerun_does_not_excuse_a_difference(project, tmp_path):
     assert "verdicts: 1 equivalent (1 structural), 5 different (5 witness)" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_snapshot_is_compared_by_meaning_and_rewritten_on_request(project, tmp_path):
     test = """\
 import pytest
@@ -158,6 +162,7 @@ def test_graph(graph_snapshot, case):
     assert all("absolute" in path.read_text() for path in stored)
 
 
+@pytest.mark.slow
 def test_disabled_tests(project, tmp_path):
     test = """\
 import pytest

@@ -180,6 +180,7 @@ def test_the_page_refers_to_nothing_outside_and_is_the_same_each_time(fault):
     assert not any(word in source for word in ("://", "<script", "url(", "@import", "src="))
 
 
+@pytest.mark.slow
 def test_the_page_of_a_large_graph_is_small():
     a, b = deep(2000), deep(2000, fault=1200)
     culprit = irtest.compare.Culprit(["s1200"], ["s1200"])
