@@ -22,7 +22,15 @@ from irtest.passes.state import defaults, explicit, first_call
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
-BUILT_IN = ("numpy", "onnxruntime", "torch", "tvm")
+BUILT_IN = {
+    "numpy": None,
+    "onnxruntime": "onnx",
+    "openvino": "onnx",
+    "torch": "torch",
+    "inductor": "torch",
+    "tvm": "relax",
+}
+"""Each with the frontend whose models it runs untranslated."""
 _KEPT_VARIANTS = 8
 
 
@@ -73,7 +81,7 @@ def compile(
 ) -> Compiled:
     """Make a model callable on arrays.
 
-    `runtime` is "numpy", "onnxruntime", "onnxruntime:PROVIDER" or another package's. `function`
+    `runtime` is one of `BUILT_IN` or another package's, with any option after a colon. `function`
     picks one of several public functions. A call raises `RunError` where the graph refuses the
     inputs, and `CannotRun` where the runtime cannot run the graph.
     """
@@ -104,10 +112,51 @@ def compile(
     return evolve(compiled(model, frozenset()), labels=frozenset(defaults(entry)), feeding=feeding)
 
 
+def reads(runtime: str, frontend: str | None) -> bool:
+    """Whether a runtime may want a model of this frontend as the user gave it."""
+    return BUILT_IN.get(runtime.partition(":")[0], frontend) == frontend
+
+
+def warm_up(runtime: str) -> None:
+    """Does once what every fork that compiles for this runtime would do again."""
+    if runtime.partition(":")[0] == "inductor":
+        from irtest.frontends.torch.modules.compiled import warm_up_inductor
+
+        warm_up_inductor()
+
+
+def safer_settings(runtime: str) -> list[str]:
+    """The same runtime with less optimisation or more precision, the safest first."""
+    name, _, option = runtime.partition(":")
+    if name == "onnxruntime":
+        from irtest.codegen.onnx.runtime import lower_levels
+
+        return [f"{name}:{lower}" for lower in lower_levels(option)]
+    if name == "openvino" and option != "f32":
+        return ["openvino:f32"]
+    return ["torch"] if name == "inductor" else []
+
+
+def level_of(runtime: str) -> str | None:
+    """The optimisation level, for a runtime that has levels."""
+    name, _, option = runtime.partition(":")
+    if name != "onnxruntime":
+        return None
+    from irtest.codegen.onnx.runtime import level_in
+
+    return level_in(option)
+
+
 def _built_in(name: str) -> Runtime:
     match name:
         case "onnxruntime":
             from irtest.codegen.onnx.runtime import prepare
+        case "openvino":
+            from irtest.codegen.onnx.openvino import prepare
+        case "inductor":
+            from irtest.codegen.torch.runtime import prepare_inductor
+
+            return prepare_inductor
         case "torch":
             from irtest.codegen.torch.runtime import prepare
         case "tvm":
@@ -124,7 +173,7 @@ def find_runtime(name: str) -> Runtime:
 
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names - set(BUILT_IN))])
+        known = ", ".join([*BUILT_IN, *sorted(installed.names - BUILT_IN.keys())])
         raise Error(f"unknown runtime {name!r}; the known ones are {known}")
     try:
         return installed[name].load()

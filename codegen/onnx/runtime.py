@@ -1,25 +1,19 @@
-"""Runs a model in onnxruntime, with its optimiser on."""
+"""Runs a model in onnxruntime, with its optimiser on unless a level says otherwise."""
 
 from __future__ import annotations
 
 import ctypes
-import os
-import re
-import tempfile
-import weakref
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import onnx
 
-from irtest.codegen.onnx.export import export
+from irtest.codegen.onnx.handover import opened, without_writes
 from irtest.codegen.request import Request, importing
-from irtest.frontends.onnx.reading import read_whole
 from irtest.frontends.onnx.sessions import CPU, open_session
-from irtest.io.formats import Format
-from irtest.io.model_files import identify
 from irtest.ir import CannotRun, Error, LimitExceeded, RunError, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.op import Value
@@ -27,7 +21,12 @@ from irtest.ops.control import flatten
 from irtest.ops.conversion import is_numpy_own
 
 _SUFFIX = "ExecutionProvider"
-_WRITE = re.compile(r"\.written(_\d+)?$")
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
 
 # The builds of onnxruntime on PyPI, by the provider that each adds.
 _PACKAGES = {
@@ -42,14 +41,13 @@ _PACKAGES = {
 def prepare(request: Request) -> Callable[..., list[Value]]:
     with importing("onnxruntime", "ort"):
         import onnxruntime as ort
-    session = _open(request, _provider(ort, request.option))
+    provider, level = _parsed(request.option)
+    session = opened(request, partial(_session, _provider(ort, provider), LEVELS[level]))
     function = request.function
     inputs = [item.name for item in session.get_inputs()]
     # The user's own model may be fed its initializers, and may give what it writes.
     inputs += [param.name for param in function.params[len(inputs) :]]
-    outputs = [item.name for item in session.get_outputs()]
-    if len(outputs) > len(types.leaves(function.result.type)):
-        outputs = [name for name in outputs if name in function.outputs or not _WRITE.search(name)]
+    outputs = without_writes([item.name for item in session.get_outputs()], function)
     interface = (*function.params, function.result)
     leaves = [leaf for atom in interface for leaf in types.leaves(atom.type)]
     has_foreign_dtype = not all(is_numpy_own(to_numpy(leaf.dtype)) for leaf in leaves)
@@ -64,11 +62,28 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         except Exception as error:
             raise _failure(error) from error
         # The frontend opens a sequence of known length into one output for each item.
-        opened = [not has_sequences or name not in function.outputs for name in outputs]
-        pairs = zip(results, opened, strict=True)
+        spread = [not has_sequences or name not in function.outputs for name in outputs]
+        pairs = zip(results, spread, strict=True)
         return [tuple(x) if is_open and isinstance(x, list) else x for x, is_open in pairs]
 
     return run
+
+
+def _parsed(option: str) -> tuple[str, str]:
+    """The provider and the level in `[PROVIDER][:LEVEL]`."""
+    provider, _, level = option.rpartition(":")
+    return (provider, level.lower()) if level.lower() in LEVELS else (option, "all")
+
+
+def lower_levels(option: str) -> list[str]:
+    """`option` with each level below its own."""
+    provider, level = _parsed(option)
+    return [f"{provider}:{x}".lstrip(":") for x in takewhile(level.__ne__, LEVELS)]
+
+
+def level_in(option: str) -> str:
+    """onnxruntime's own name for the level in `option`."""
+    return LEVELS[_parsed(option)[1]]
 
 
 def _provider(ort: Any, asked: str) -> str:
@@ -86,46 +101,9 @@ def _provider(ort: Any, asked: str) -> str:
     raise Error(problem)
 
 
-def _open(request: Request, provider: str) -> Any:
-    original = _original(request.model)
-    if original is not None:
-        return _session(original, provider)
-    exported = export(request.module, request.function)
-    if exported.fits_one_message:
-        return _session(exported.with_weights().SerializeToString(), provider)
-    folder = tempfile.TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True)
-    path = Path(folder.name, "model.onnx")
-    exported.save(path)
-    session = _session(str(path), provider)
-    # The session maps the weights, so they must stay for as long as it does.
-    weakref.finalize(session, folder.cleanup)
-    return session
-
-
-def _original(model: Any) -> str | bytes | None:
-    """The user's own ONNX model. Testing a runtime on our export would test another graph."""
-    if isinstance(model, str | os.PathLike):
-        file = identify(model)
-        if file.reader != "onnx":
-            return None
-        # onnxruntime needs a path to find external data. But it reads no text formats, and takes
-        # any file named .ort for its own format, so those are passed as bytes.
-        if file.format is Format.ONNX and file.path.suffix.lower() != ".ort":
-            return os.fspath(file.path)
-        model = read_whole(file)
-    if not isinstance(model, onnx.ModelProto):
-        return None
+def _session(provider: str, level: str, model: str | bytes) -> Any:
     try:
-        return model.SerializeToString()
-    except Exception as error:
-        raise LimitExceeded(
-            "save a model of over 2 GB with external data, and pass its path"
-        ) from error
-
-
-def _session(model: str | bytes, provider: str) -> Any:
-    try:
-        session = open_session(model, "ORT_ENABLE_ALL", provider, threads=0)
+        session = open_session(model, level, provider, threads=0)
     except Exception as error:
         raise CannotRun(f"onnxruntime cannot load the model: {_one_line(error)}") from error
     if provider not in session.get_providers():

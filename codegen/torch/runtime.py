@@ -1,9 +1,10 @@
-"""Runs a model in eager PyTorch, on the CPU."""
+"""Runs a model in PyTorch on the CPU, eagerly or compiled by Inductor."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +21,27 @@ _NO_KERNEL = ("not implemented for", "not supported for", "Unsupported dtype")
 
 
 def prepare(request: Request) -> Callable[..., list[Value]]:
+    request.refuse_option("torch")
+    return prepare_with(request, None)
+
+
+def prepare_inductor(request: Request) -> Callable[..., list[Value]]:
+    request.refuse_option("inductor")
+    return prepare_with(request, "inductor")
+
+
+def prepare_with(request: Request, backend: Any) -> Callable[..., list[Value]]:
+    """`backend` is one of `torch.compile`, or `None` to run eagerly."""
     with importing("torch", "torch"):
         import torch
     from torch.utils._pytree import tree_map_only
 
     from irtest.frontends.torch import sample_of
+    from irtest.frontends.torch.modules.compiled import strictly_compiled
     from irtest.frontends.torch.original import as_itself
     from irtest.frontends.torch.tensors import to_array, to_tensor
 
-    request.refuse_option("torch")
+    compiler = backend and partial(strictly_compiled, backend=backend)
     is_torch = frontend_of_source(request.model, request.example_inputs) == "torch"
     generated = None if is_torch else Generated(request.module, TorchWriter)
     if generated is None:
@@ -36,9 +49,10 @@ def prepare(request: Request) -> Callable[..., list[Value]]:
         if is_traced(model, examples):
             sample = sample_of(model, examples)
             model, examples = sample.model, sample.inputs
-        function = as_itself(model, examples)
+        function = as_itself(model, examples, compiler=compiler)
     else:
         function = generated.function(request.function.name)
+        function = compiler(function) if compiler else function
 
     # A list is one value, an opaque call's sequence, and holds arrays on both sides.
     convert = partial(tree_map_only, is_leaf=lambda value: not isinstance(value, tuple))

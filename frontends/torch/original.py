@@ -25,11 +25,15 @@ from irtest.frontends.torch.values import concrete
 
 
 def as_itself(
-    model: Any, example_inputs: Any, writes: bool | None = None
+    model: Any,
+    example_inputs: Any,
+    writes: bool | None = None,
+    compiler: Callable[[Any], Any] | None = None,
 ) -> Callable[..., tuple[Any, ...]]:
     """Each call starts from the model's present state, and leaves that alone.
 
     `writes` is whether the model writes to tensors in place, if the caller knows.
+    `compiler` makes what is called in the model's place.
     """
     model = Path(model) if isinstance(model, str | os.PathLike) else model
     program, _ = capture(model, example_inputs)
@@ -48,8 +52,10 @@ def as_itself(
         function = copied(model) if isinstance(model, nn.Module) else model
         # No copy has its own closures and globals.
         with preserved(function, contents=writes and function is model) as (_, backup):
-            with seeded(0), backup.watching() if writes else nullcontext():
-                leaves = [x for x in pytree.tree_leaves(function(*args, **kwargs)) if x is not None]
+            # PyTorch does not compile what is being watched.
+            with seeded(0), backup.watching() if writes and not compiler else nullcontext():
+                result = (compiler(function) if compiler else function)(*args, **kwargs)
+            leaves = [x for x in pytree.tree_leaves(result) if x is not None]
             # A result may be the very state that is put back.
             results = pytree.tree_map_only(torch.Tensor, torch.clone, leaves) if writes else leaves
             return tuple(x if torch.is_tensor(x) else np.array(x) for x in results)

@@ -32,3 +32,7 @@ def lifted() -> AbstractContextManager[None]:
 def check() -> None:
     if (deadline := _CURRENT.get()) is not None and monotonic() > deadline[0]:
         raise OutOfTime(f"the time ran out after {deadline[1]:g} s")
+
+
+def seconds_left() -> float:
+    return inf if (deadline := _CURRENT.get()) is None else deadline[0] - monotonic()

@@ -28,6 +28,10 @@ class RunError(Error):
         """The variable whose binding failed, where that is known."""
 
 
+class Crash(RunError):
+    """A runtime took its process down."""
+
+
 class Unspecified(ValueError):
     """A kernel refuses operands on which runtimes disagree, so that proves nothing of a model."""
 

@@ -54,11 +54,11 @@ def diff(
     with working("comparing") as progress:
         from attrs import evolve
 
-        from irtest.arrays.samples import write_arrays
         from irtest.comparison import diff
         from irtest.io.writing import write_whole
         from irtest.testing.replay import replay_line
         from irtest.testing.sources import find_pair
+        from irtest.testing.witness_files import save_witness
 
         first, second, examples = find_pair(a, b, options["grad"])
         if html is not None and not options["grad"]:
@@ -67,7 +67,9 @@ def diff(
     if report.witness is not None:
         if witness is not None:
             try:
-                write_arrays(witness, report.witness)
+                if part := save_witness(report, witness):
+                    note = f"the part is saved as {part[0]}, and its inputs as {part[1]}"
+                    report = evolve(report, notes=[*report.notes, note])
             except Error:
                 # The verdict may have taken minutes, so it is shown before the error.
                 print_report(evolve(report, replay=replay_line(a, b, None, options)), as_json)

@@ -138,7 +138,8 @@ seed = click.option("--seed", type=int, metavar="N", help="Seed for generated in
 runtime = click.option(
     "--runtime",
     metavar="NAME",
-    help="Where to run the model (of two, the second): numpy, onnxruntime[:PROVIDER], torch, tvm.",
+    help="Where to run the model (of two, the second): numpy, onnxruntime[:PROVIDER][:LEVEL], "
+    "openvino[:f32|f16|bf16], torch, inductor, tvm.",
 )
 pairing = _assignments(
     "--map", metavar="A=B", read=str, help="Pair an input or output of A with one of B."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -41,29 +43,35 @@ def run(
     with working("loading") as progress:
         from irtest import codegen, compare
         from irtest.arrays.samples import read_samples, write_arrays
+        from irtest.codegen.isolated import IsolatedRuntime
+        from irtest.codegen.request import public_function
         from irtest.ir import Error, Module
         from irtest.ir.signatures import output_names
         from irtest.passes import inline_functions
+        from irtest.passes.state import first_call
         from irtest.testing.sources import find
         from irtest.views.arrays import array_lines
 
         source = find(model)
         module = source.load()
-        # Another runtime is to run the file itself, and not our translation of it.
-        as_given = runtime not in (None, "numpy") and source.example_inputs is None
-        runnable = source.model if as_given else module
-        compiled = codegen.compile(runnable, runtime or "numpy", function=function)
+        called = public_function(first_call(module), function)
+        if runtime in (None, "numpy"):
+            compiled: Callable[..., Any] = codegen.compile(module, function=function)
+        else:
+            # Another runtime is to run the model itself, and not our translation of it.
+            model, examples = source
+            compiled = IsolatedRuntime().compile(model, str(runtime), function, examples)
         notes = list(module.notes)
         if inputs is None:
             own = None if function is None else inline_functions(module).by_name[function]
             alone = module if own is None else Module((own,))
             samples = [compare.ordinary_inputs(alone, dims, seed or 0)]
         else:
-            samples = read_samples(inputs, compiled.function, notes)
+            samples = read_samples(inputs, called, notes)
         if len(samples) > 1 and (output or save_inputs):
             problem = f"holds {len(samples)} samples, but an .npz file can take only one"
             raise Error(f"{inputs} {problem}")
-        names, lines = output_names(compiled.function), []
+        names, lines = output_names(called), []
         for done, sample in enumerate(samples):
             progress("running", done, len(samples))
             outputs = dict(zip(names, compiled(*sample.values()), strict=True))

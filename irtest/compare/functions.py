@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -14,6 +15,8 @@ from irtest.base.errors import Error, LimitExceeded
 from irtest.base.wording import listed
 from irtest.compare import runners
 from irtest.compare.accepted import with_accepted_sizes
+from irtest.compare.execution.black_boxes import black_box
+from irtest.compare.execution.inspection import BlackBox, Inspector
 from irtest.compare.explain.assumptions import conventions
 from irtest.compare.explain.culprits import locate_mismatch
 from irtest.compare.explain.verdict import tested_report
@@ -24,15 +27,19 @@ from irtest.compare.proof.miter import inlined, output_mismatch
 from irtest.compare.proof.random_streams import align_streams, draws
 from irtest.compare.proof.state import Opened
 from irtest.compare.report import Coverage, Report
-from irtest.compare.rounding.judge import Runner
 from irtest.ir import Function, Module, limits
 from irtest.ir.signatures import entry, output_names
 from irtest.ir.structure import StructuralDiff, structural_diff
 from irtest.ir.walk import opaque_calls
 from irtest.passes import state
 
-Elsewhere = Callable[[Matching, Options], Runner]
-"""Gives what runs `b` in the place of its graph."""
+
+class Elsewhere(NamedTuple):
+    """Runs `b` in the place of its graph."""
+
+    start: Callable[[Matching, Options], BlackBox]
+    is_held_to_b: bool = False
+    """Whether the reference is `b`'s own graph, on the inputs that `a` accepts."""
 
 
 def compare_functions(
@@ -47,7 +54,7 @@ def compare_functions(
         structure = structural_diff(matching.a, align_streams(matching.a, matching.b))
     notes = _notes(a, b, matching, options)
     if run_b is not None:
-        return _decide(matching, structure, options, notes, partial(run_b, matching, options))
+        return _decide(matching, structure, options, notes, run_b)
     report = _decide(matching, structure, options, notes)
     is_witness = report.evidence == "witness"
     if is_witness and align_streams(inlined(matching.a), flat := inlined(matching.b)) is not flat:
@@ -70,7 +77,7 @@ def against_black_box(a: Module, b: Any, options: Options) -> Report:
     notes = [*a.notes, *matching.notes]
     if len(a.public) > 1:
         notes.append(f"only the function {function.name} is compared")
-    run_b = partial(runners.black_box, b, output_names(function), matching, options)
+    run_b = Elsewhere(partial(black_box, b, output_names(function)))
     report = _decide(matching, structure, options, notes, run_b)
     written = state.writes(function)
     if written and report.verdict == "equivalent" and not (recorded or options.only):
@@ -102,15 +109,19 @@ def _decide(
     structure: StructuralDiff,
     options: Options,
     notes: list[str],
-    black_box: Callable[[], Runner] | None = None,
+    run_b: Elsewhere | None = None,
     align: bool = True,
 ) -> Report:
     draft = Report("inconclusive", None, "", structure, notes=notes)
     try:
         problem = prepare(matching, options, align)
-        problem = problem if black_box is None else evolve(problem, black_box=black_box())
         draft = evolve(draft, notes=[*notes, *problem.notes])
-        return with_accepted_sizes(problem, _on_shared_inputs(problem, draft))
+        if run_b is None:
+            return with_accepted_sizes(problem, _on_shared_inputs(problem, draft))
+        with closing(run_b.start(matching, options)) as box:
+            held = problem.of_b_alone() if run_b.is_held_to_b else problem
+            report = _on_shared_inputs(evolve(held, black_box=box.run), draft, box.inspect)
+            return with_accepted_sizes(evolve(problem, black_box=box.run), report)
     except InterfaceMismatch as mismatch:
         return interface_report(mismatch, structure, notes=draft.notes)
     except (LimitExceeded, MemoryError) as error:
@@ -118,7 +129,7 @@ def _decide(
         return evolve(draft, reason=str(cause))
 
 
-def _on_shared_inputs(problem: Problem, draft: Report) -> Report:
+def _on_shared_inputs(problem: Problem, draft: Report, inspect: Inspector | None = None) -> Report:
     if problem.black_box is None and draft.structure.equal:
         return draft.decided("structural", "the same graph")
     draft = evolve(draft, assumed=conventions(problem.signature))
@@ -129,7 +140,7 @@ def _on_shared_inputs(problem: Problem, draft: Report) -> Report:
         reason = "a draws random numbers, which a b run elsewhere cannot draw alike"
         return evolve(draft, reason=reason)
     if (output := output_mismatch(problem.miter, problem.options.lossy)) is None:
-        return tested_report(problem, draft)
+        return tested_report(problem, draft, inspect)
     p, q = (side.outputs[output].type for side in (problem.miter.a, problem.miter.b))
     cause = f"the output {problem.matching.outputs[output]} is {p} in a and {q} in b"
     culprit = locate_mismatch(problem, output)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from irtest.base.errors import InvalidModel
+from irtest.base.errors import Error, InvalidModel
 from irtest.compare import runners
 from irtest.compare.options import Options
 from irtest.compare.tracing.pair import InvalidCandidate, Pair
@@ -16,7 +16,19 @@ from irtest.ir import Module
 def load_pairs(a: Any, b: Any, options: Options) -> Iterator[Pair]:
     """The comparisons that all have to pass. Only a traced model makes for more than one."""
     examples = options.example_inputs
-    is_seen = not runners.is_black_box(b, examples)
+    pairs = _pairs(a, b, options, not runners.is_black_box(b, examples))
+    try:
+        yield next(pairs)
+    except Error:
+        # Beside PyTorch's examples, only the attempt to trace it tells a function on arrays.
+        if not (is_traced(b, examples) and runners.takes_arrays(b, examples)):
+            raise
+        pairs = _pairs(a, b, options, is_seen=False)
+    yield from pairs
+
+
+def _pairs(a: Any, b: Any, options: Options, is_seen: bool) -> Iterator[Pair]:
+    examples = options.example_inputs
     traces_a, traces_b = is_traced(a, examples), is_seen and is_traced(b, examples)
     in_a = None if traces_a else _load_a(a, examples)
     try:

@@ -11,7 +11,7 @@ from attrs import evolve
 from irtest.arrays.samples import read_samples
 from irtest.base.errors import Error
 from irtest.codegen.runtimes import find_runtime
-from irtest.compare import runners
+from irtest.compare.execution.runtime import on_runtime
 from irtest.compare.functions import (
     Elsewhere,
     against_black_box,
@@ -79,9 +79,19 @@ def _compare_lowered(a: Module, b: Module | None, source: Any, options: Options)
         return graphs
     # A runtime's rounding would hide small faults that the graphs show, so those come first.
     if graphs.verdict == "different":
-        return evolve(graphs, notes=[*graphs.notes, "the graphs differ, whatever runs b"])
-    run_b = partial(runners.on_runtime, source)
-    run = _compare_opened(Opened(first_call(a), first_call(b), options), run_b)
+        reason = f"the graphs differ, whatever runs b: {graphs.reason}"
+        return evolve(graphs, reason=reason, at_fault="graph")
+    return _on_runtime(Opened(first_call(a), first_call(b), options), source, graphs)
+
+
+def _on_runtime(opened: Opened, source: Any, graphs: Report) -> Report:
+    """A tolerance is for both steps together, and a graph that we cannot run is no reference."""
+    options = opened.options
+    is_right = graphs.verdict == "equivalent" and not options.lossy
+    run = _compare_opened(opened, Elsewhere(partial(on_runtime, source, opened.b), is_right))
+    if run.verdict == "different" and graphs.verdict == "equivalent":
+        reason = f"the graphs agree, but {options.runtime} does not compute b: {run.reason}"
+        return evolve(run, reason=reason, at_fault="runtime")
     return graphs if graphs.open and run.verdict == "equivalent" else run
 
 

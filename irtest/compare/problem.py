@@ -55,6 +55,8 @@ class Problem:
     """Runs a `b` that we cannot see into."""
     a_alone: Problem | None = None
     """`a` against itself on all that it declares, where `b` declares less."""
+    domain: Runner | None = None
+    """Refuses the inputs that do not count, beside those that `a` refuses."""
 
     @property
     def params(self) -> tuple[Var, ...]:
@@ -113,13 +115,20 @@ class Problem:
 
     @cached_property
     def run_a(self) -> Runner:
-        return as_written(self.matching.a, self.signature.completed)
+        run, domain = as_written(self.matching.a, self.signature.completed), self.domain
+        return run if domain is None else lambda arrays: (domain(arrays), run(arrays))[1]
 
     @cached_property
     def run_b(self) -> Runner:
         if (black_box := self.black_box) is None:
             return as_written(self.matching.b, self.signature.completed)
         return lambda arrays: black_box(self.signature.completed(arrays))
+
+    def of_b_alone(self) -> Problem:
+        """`b` on both sides, on the inputs that `a` accepts."""
+        matching = evolve(self.matching, a=self.matching.b)
+        signature = evolve(self.signature, a_symbols=self.signature.b_symbols)
+        return evolve(self, matching=matching, signature=signature, a_alone=None, domain=self.run_a)
 
     def named(self, trial: Trial) -> dict[str, Array]:
         """The inputs of a trial as the models take them."""

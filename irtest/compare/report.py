@@ -29,6 +29,32 @@ class Culprit:
     """Where two constants of the region differ, in words."""
 
 
+@frozen(eq=False)
+class Reproducer:
+    """A part of a model as a file of its own, with the inputs on which a runtime gets it wrong."""
+
+    suffix: str
+    model: bytes
+    inputs: dict[str, Array]
+
+
+@frozen
+class RuntimeFault:
+    """The smallest part of the graph on which a runtime disagrees with it. The culprit names it."""
+
+    runtime: str
+    ops: list[str]
+    detail: str
+    """How the part's result differs, or how the runtime fails on it."""
+    rounding: str | None = None
+    """"float16" or "bfloat16", if the error has the size of that dtype's rounding."""
+    level: str | None = None
+    """For onnxruntime, the lowest optimisation level that shows the fault."""
+    avoided_by: str | None = None
+    """A `runtime` that gets the part right."""
+    reproducer: Reproducer | None = field(default=None, repr=False)
+
+
 @frozen
 class Gap:
     """How one output differs on the witness."""
@@ -151,6 +177,9 @@ class Report:
     """For a decoder: prefill, a decode step, padding and so on."""
     accept: str | None = None
     """The flags that leave out the sizes or the cases on which `b` fails."""
+    at_fault: Literal["graph", "runtime"] | None = None
+    """Where `b` is run by a runtime or a compiler: whether its graph is wrong, or its execution."""
+    runtime_fault: RuntimeFault | None = None
 
     @property
     def structural_equal(self) -> bool:

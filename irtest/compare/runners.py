@@ -1,4 +1,4 @@
-"""Runs a side as its user would: generated code, a callable, a runtime, or a recording."""
+"""Runs a side as its user would: generated code, a callable, or a recording."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from irtest import codegen
 from irtest.arrays.files import holds_arrays, read_arrays
 from irtest.arrays.samples import as_array, by_name, cast
 from irtest.base.errors import CannotRun, Error, RunError
-from irtest.compare.options import Options
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
 from irtest.compare.rounding.judge import Runner
 from irtest.frontends import frontend_of
@@ -66,6 +65,21 @@ def is_black_box(b: Any, example_inputs: Any) -> bool:
     return is_recording(b) or is_plain_callable(b, example_inputs)
 
 
+def takes_arrays(function: Any, example_inputs: Any) -> bool:
+    """Whether a function that comes with PyTorch's tensors as examples works on NumPy arrays."""
+    if not is_plain_callable(function, None):
+        return False
+    from irtest.frontends.torch.modules.sample import Sample
+
+    with suppress(Exception), np.errstate(all="ignore"):
+        tensors = Sample.of(function, example_inputs).tensors
+        result = function(*(as_array(tensor, "an example").copy() for tensor in tensors))
+        items = result.values() if isinstance(result, Mapping) else result
+        items = items if isinstance(result, Mapping | tuple | list) else [result]
+        return all(isinstance(item, np.ndarray | np.generic) for item in items)
+    return False
+
+
 def _picked(
     result: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
 ) -> list[Any]:
@@ -104,19 +118,26 @@ def calling(
     return run
 
 
-def replaying(
+def recorded(
     path: Any, declared: Sequence[str], matching: Matching, renamed: Mapping[str, str]
-) -> Runner:
-    recorded, *more = read_arrays(Path(path), "output")
+) -> tuple[list[Array], dict[str, Array]]:
+    """The outputs being compared, and whatever else the recording holds, by name."""
+    items, *more = read_arrays(Path(path), "output")
     if more:
         raise Error(f"{path} holds the outputs for {len(more) + 1} samples; give those for one")
     wanted = types.leaves(entry(matching.a).result.type)
     try:
-        items = _picked(recorded, declared, matching, renamed)
-        outputs = list(map(_as_recorded, items, wanted, matching.outputs))
+        picked = _picked(items, declared, matching, renamed)
+        outputs = list(map(_as_recorded, picked, wanted, matching.outputs))
     except Error as error:
         raise type(error)(f"{path}: {error}") from None
-    return lambda arrays: outputs
+    names, dumps = [renamed.get(name, name) for name in declared], {}
+    if isinstance(items, Mapping) and not items.keys().isdisjoint(names):
+        for name in (name for name in items if name not in names):
+            # A recording may also hold what is no array, such as the device's name.
+            with suppress(Error):
+                dumps[name] = as_array(items[name], name)
+    return outputs, dumps
 
 
 def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
@@ -135,23 +156,3 @@ def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
         narrow = cast(array, wanted.dtype, name, rounded)
         return array if has_dtype and rounded else narrow
     return array
-
-
-def black_box(b: Any, declared: Sequence[str], matching: Matching, options: Options) -> Runner:
-    """`b` is a callable or a recording, and `declared` are all the outputs of `a`."""
-    return (replaying if is_recording(b) else calling)(b, declared, matching, options.map)
-
-
-def on_runtime(model: Any, matching: Matching, options: Options) -> Runner:
-    """`model` is `b` as the user gave it, so that a runtime can run its own format untouched."""
-    function = entry(matching.b)
-    compiled = codegen.compile(
-        model, options.runtime, function=function.name, example_inputs=options.example_inputs
-    )
-
-    def run(arrays: Sequence[Array]) -> Sequence[Value]:
-        dtypes = [tensor_type(param).dtype for param in function.params]
-        results = compiled(*(cast_floats(arrays[at], dtypes[at]) for at in matching.b_inputs))
-        return [results[at] for at in matching.b_outputs]
-
-    return run

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 
-def serve(pipe: Connection, make: bytes, output: Path) -> None:
+def serve(pipe: Connection, make: Callable[[Path], object], output: Path) -> None:
     """Make the object at the first call, and send the outcome of each."""
     _settle_in()
     with output.open("ab") as file:
@@ -24,7 +24,7 @@ def serve(pipe: Connection, make: bytes, output: Path) -> None:
         os.dup2(file.fileno(), 2)
     # What was printed just before a crash is what one most wants to read.
     sys.stdout = sys.stderr = os.fdopen(1, "w", 1, "utf-8", "backslashreplace", closefd=False)
-    held = cache(lambda: pickle.loads(make)(output))
+    held = cache(partial(make, output))
 
     def run(request: bytes) -> object:
         method, arguments = pickle.loads(request)
@@ -35,10 +35,17 @@ def serve(pipe: Connection, make: bytes, output: Path) -> None:
             pipe.send(_packed(partial(run, pipe.recv_bytes())))
 
 
+def make_pickled(make: bytes, output: Path) -> object:
+    """Unpickling imports modules, whose errors belong to the first call and not to the start."""
+    return pickle.loads(make)(output)
+
+
 def _settle_in() -> None:
     """Lead a process group, which ends with the parent even if that is killed."""
     parent = multiprocessing.parent_process()
     assert parent is not None
+    # Under "spawn", a library's locks would have names, and be reported as leaked when we end it.
+    multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":
         os.setsid()

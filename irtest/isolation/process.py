@@ -14,13 +14,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from multiprocessing.context import SpawnProcess
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, Self, TypeVar
 
-from irtest.isolation.child import serve
+from irtest.isolation.child import make_pickled, serve
 
 T = TypeVar("T")
 
@@ -49,14 +51,16 @@ class Isolated:
     """Holds `make(output)` in a process that is started afresh, and again once it has died.
 
     All that the process prints is added to the file `output`, in a temporary folder of its own.
+    With `fork` it starts as a copy of this process, so `make` may hold what cannot be pickled.
     """
 
-    def __init__(self, make: Callable[[Path], object]) -> None:
-        self._make = pickle.dumps(make)
+    def __init__(self, make: Callable[[Path], object], fork: bool = False) -> None:
+        self._make = make if fork else partial(make_pickled, pickle.dumps(make))
+        self._kind: Any = multiprocessing.get_context("fork").Process if fork else SpawnProcess
         self._folder = TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True)
         self.output = Path(self._folder.name, "output")
         self.output.touch()
-        self._process: SpawnProcess | None = None
+        self._process: BaseProcess | None = None
         self._calling = threading.Lock()
         self._closed = False
         atexit.register(self.close)
@@ -83,6 +87,7 @@ class Isolated:
                 if not self.is_running:
                     self.stop()
                     # Ctrl-C cannot cut another thread short, and its signal mask ends with it.
+                    # A fork of it also has no OpenMP pool, whose missing workers it would await.
                     with ThreadPoolExecutor(1) as thread:
                         thread.submit(self._start).result()
                     # Any first call makes the object.
@@ -113,7 +118,7 @@ class Isolated:
 
     def _start(self) -> None:
         self._pipe, far_end = multiprocessing.Pipe()
-        process = SpawnProcess(target=serve, args=(far_end, self._make, self.output), daemon=False)
+        process = self._kind(target=serve, args=(far_end, self._make, self.output), daemon=False)
         with far_end, _STARTING:
             _start_as_a_library(process)
         self._process = process
@@ -135,7 +140,7 @@ class Isolated:
             raise Crashed(self.stop()) from None
 
 
-def _start_as_a_library(process: SpawnProcess) -> None:
+def _start_as_a_library(process: BaseProcess) -> None:
     """Start a child that does not rerun the user's script, and is deaf to Ctrl-C as it loads.
 
     A daemon, such as a Dask worker, may do so too, since our children end with their parent.
@@ -153,7 +158,7 @@ def _start_as_a_library(process: SpawnProcess) -> None:
         config["daemon"], sys.modules["__main__"] = daemon, main
 
 
-def _kill_family(process: SpawnProcess) -> None:
+def _kill_family(process: BaseProcess) -> None:
     assert process.pid is not None
     if sys.platform != "win32":
         # Linux also lists those that have left the process group.

@@ -45,8 +45,8 @@ def failure_folder(root: Path, test: str) -> Path:
 def forget_failure(folder: Path) -> None:
     """Remove an earlier run's page and witness, which would be taken for this run's."""
     if folder.is_dir():
-        for name in (PAGE, WITNESS):
-            (folder / name).unlink(missing_ok=True)
+        for path in (folder / PAGE, folder / WITNESS, *folder.glob("witness.part.*")):
+            path.unlink(missing_ok=True)
         if not any(folder.iterdir()):
             folder.rmdir()
 
@@ -55,9 +55,9 @@ def save_failure(folder: Path, comparison: Comparison) -> list[str]:
     """Write the witness and the page, and give lines that say where. Trouble is one more line."""
     from attrs import evolve
 
-    from irtest.arrays.samples import write_arrays
     from irtest.io.writing import write_whole
     from irtest.testing.replay import replay_line
+    from irtest.testing.witness_files import save_witness
     from irtest.views.html import diff_page
 
     report, a, b, options = comparison
@@ -66,8 +66,9 @@ def save_failure(folder: Path, comparison: Comparison) -> list[str]:
     try:
         make_folder(folder)
         if report.witness is not None:
-            write_arrays(folder / WITNESS, report.witness)
+            part = save_witness(report, folder / WITNESS)
             lines.append(f"witness     {folder / WITNESS}")
+            lines += [f"part        {path}" for path in part[:1]]
             if _is_path(a) and _is_path(b):
                 replay = replay_line(os.fspath(a), os.fspath(b), folder / WITNESS, options)
                 report = evolve(report, replay=replay)

@@ -46,7 +46,7 @@ def dumps(fields: Mapping[str, Any]) -> str:
 def plain(value: Any) -> Any:
     """`value` in JSON's own types."""
     if attrs.has(type(value)):
-        value = attrs.asdict(value, recurse=False)
+        value = attrs.asdict(value, recurse=False, filter=lambda field, _: bool(field.repr))
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

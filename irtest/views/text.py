@@ -12,7 +12,16 @@ from attrs import evolve
 
 from irtest.analysis.decoders import cache_slot
 from irtest.base.wording import Line, counted, listed
-from irtest.compare.report import Coverage, Culprit, Drift, Lossy, Margin, Report, ServingCase
+from irtest.compare.report import (
+    Coverage,
+    Culprit,
+    Drift,
+    Lossy,
+    Margin,
+    Report,
+    RuntimeFault,
+    ServingCase,
+)
 from irtest.compare.rounding.tolerance import worst_of
 from irtest.ir.structure import StructuralDiff
 from irtest.views.terminal import printable
@@ -46,6 +55,7 @@ def report_lines(report: Report) -> list[Line]:
     sections = [
         [
             *_culprit_lines(report.culprit),
+            *(("plain", f"  {line}") for line in fault_lines(report.runtime_fault)),
             *(("plain", f"output {g.output}   {g.detail}") for g in report.gaps),
         ],
         [_labelled(*row) for row in case_rows(report.cases)],
@@ -98,6 +108,18 @@ def _culprit_lines(culprit: Culprit | None) -> Iterator[Line]:
         yield from _sides(culprit.a_lines, culprit.b_lines)
         if culprit.tables:
             yield "plain", f"  {culprit.tables}"
+
+
+def fault_lines(fault: RuntimeFault | None) -> Iterator[str]:
+    if fault is None:
+        return
+    yield f"{fault.runtime} goes wrong on {listed(fault.ops)} alone: {fault.detail}"
+    if fault.rounding:
+        yield f"that is the size of {fault.rounding} rounding"
+    if fault.level:
+        yield f"the lowest optimisation level that shows it is {fault.level}"
+    if fault.avoided_by:
+        yield f"--runtime {fault.avoided_by} gets this part right"
 
 
 def _measures(drift: Drift) -> str:
@@ -192,8 +214,9 @@ def coverage_text(coverage: Coverage) -> str:
     text = f"{coverage.valid_trials:,} of {counted(coverage.trials, 'trial')} valid; "
     text += f"{counted(coverage.proved_ops, 'op')} proved, {coverage.tested_ops:,} tested"
     if coverage.regions:
-        trials = counted(coverage.region_trials, "more trial")
-        text += f" in {counted(coverage.regions, 'region')} ({trials})"
+        text += f" in {counted(coverage.regions, 'region')}"
+    if coverage.region_trials:
+        text += f" ({counted(coverage.region_trials, 'more trial')})"
     return text
 
 

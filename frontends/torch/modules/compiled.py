@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +27,8 @@ from irtest.ir.dtypes import Array
 
 # `torch.cond` and its like compile their operands in eager mode too.
 _OWN_USE = re.compile(r"[/\\]torch[/\\](_higher_order_ops|nn[/\\]attention)[/\\]")
+
+T = TypeVar("T")
 
 
 class _Finder(torch.overrides.TorchFunctionMode):
@@ -50,40 +53,58 @@ def is_compiled(sample: Sample) -> bool:
     return finder.found
 
 
+def _forget_giving_up() -> None:
+    """Past its limit of recompilations, a function is marked to run eagerly from then on."""
+    if any("recompile limit" in reason.lower() for reason in counters["unimplemented"]):
+        torch.compiler.reset()
+
+
+def never_eagerly(call: Callable[[], T]) -> T:
+    """Where compiling fails or has been done too often, PyTorch would run the source instead."""
+    try:
+        with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True, suppress_errors=False):
+            try:
+                return call()
+            except FailOnRecompileLimitHit:
+                torch.compiler.reset()
+                return call()
+    except Exception as error:
+        if "InvalidCxxCompiler" in str(error):
+            raise CannotRun(f"b cannot be compiled here: {first_line(error)}") from error
+        raise
+
+
+def strictly_compiled(function: Any, **options: Any) -> Callable[..., Any]:
+    _forget_giving_up()
+    compiled = torch.compile(function, **options)
+    return lambda *args, **kwargs: never_eagerly(partial(compiled, *args, **kwargs))
+
+
+def warm_up_inductor() -> None:
+    """Importing it and probing the CPU take seconds."""
+    from torch._inductor import compile_fx, cpu_vec_isa  # noqa: F401
+
+    with suppress(Exception):
+        cpu_vec_isa.pick_vec_isa()
+
+
 class CompiledCode:
     """Calls the user's own object on arrays, each time from the state that it has now."""
 
     def __init__(self, sample: Sample, names: Sequence[str], written: Collection[str]) -> None:
         """`names` are those of the inputs, and `written` those of all that the source writes to."""
         self._sample, self._names, self._written = sample, names, written
-        # Past its limit of recompilations, a function is marked to run eagerly from then on.
-        if any("recompile limit" in reason.lower() for reason in counters["unimplemented"]):
-            torch.compiler.reset()
+        _forget_giving_up()
 
     def __call__(self, arrays: Sequence[Array]) -> tuple[list[Array], dict[str, Array]]:
         """The outputs, and what each written input or buffer then holds."""
-        try:
-            try:
-                return self._call(arrays)
-            except FailOnRecompileLimitHit:
-                torch.compiler.reset()
-                return self._call(arrays)
-        except Exception as error:
-            if "InvalidCxxCompiler" in str(error):
-                raise CannotRun(f"b cannot be compiled here: {first_line(error)}") from error
-            raise
+        return never_eagerly(partial(self._call, arrays))
 
     def _call(self, arrays: Sequence[Array]) -> tuple[list[Array], dict[str, Array]]:
         inputs = dict(zip(self._names, map(to_tensor, arrays), strict=True))
         args, kwargs = self._sample.with_tensors(list(inputs.values())).arguments
-        never_eager = {"fail_on_recompile_limit_hit": True, "suppress_errors": False}
         source = self._sample.source
-        with (
-            ExitStack() as stack,
-            seeded(0),
-            torch._dynamo.config.patch(never_eager),
-            torch.no_grad(),
-        ):
+        with ExitStack() as stack, seeded(0), torch.no_grad():
             before, _ = stack.enter_context(preserved(source))
             # Compiled code writes unseen, so the weights that its source writes to are saved now.
             targets = (x for name, x in before.values().items() if name in self._written)

@@ -9,9 +9,11 @@ from attrs import evolve
 
 from irtest.base import deadline
 from irtest.base.deadline import OutOfTime
+from irtest.compare.execution.inspection import Inspector
 from irtest.compare.explain import drift
 from irtest.compare.explain.assumptions import assumptions, dim_flag, negative_indices
 from irtest.compare.explain.culprits import locate
+from irtest.compare.explain.inside import asked, looked_into, with_answer
 from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
 from irtest.compare.explain.serving import gap_in_logits, serving_cases
 from irtest.compare.explain.shrink import Shrinker
@@ -26,8 +28,8 @@ from irtest.compare.search.witness import Witness, confirm
 _MOST_MARGINS = 8
 
 
-def tested_report(problem: Problem, draft: Report) -> Report:
-    """`draft` is the report so far."""
+def tested_report(problem: Problem, draft: Report, inspect: Inspector | None = None) -> Report:
+    """`draft` is the report so far. `inspect` looks into the black box."""
     options, meter = problem.options, Meter()
     basis: Any = (problem.pair, meter, options.nonfinite)
     run_b = problem.run_b if problem.black_box else None
@@ -36,7 +38,9 @@ def tested_report(problem: Problem, draft: Report) -> Report:
     if options.lossy:
         judge = ToleranceJudge(*basis, run_b=run_b, measures=measures, names=problem.outputs)
     search = Search(problem, judge)
-    found = search.run()
+    found, inside = search.run(), None
+    if inspect is not None and found.witness is None and not options.lossy:
+        found, inside = looked_into(search, found, inspect)
     witness, drawn = found.witness, found.tally.kept if problem.generates else []
     assumed = assumptions(problem.signature, problem.setting, drawn[0].sizes) if drawn else []
     draft = evolve(draft, coverage=found.coverage, assumed=[*draft.assumed, *assumed])
@@ -49,10 +53,13 @@ def tested_report(problem: Problem, draft: Report) -> Report:
         _different(problem, witness, draft) if witness else _no_difference(problem, found, draft)
     )
     with suppress(OutOfTime):
-        if witness is not None and not options.lossy:
+        if witness is not None and inspect is not None:
+            inside = inside or asked(search, witness.trial, inspect, differs=True)
+        elif witness is not None and not options.lossy:
             report = _explained(search, witness, draft)
         elif witness is not None and problem.black_box is None:
             report = evolve(report, culprit=locate(search, witness))
+        report = report if inside is None else with_answer(report, inside)
         if options.lossy:
             report = evolve(report, lossy=_lossy(problem, measures, meter, found.witness is None))
         cases, accept = serving_cases(search)

@@ -114,6 +114,16 @@ def typically_equal(p: Value, q: Value) -> bool:
     )
 
 
+def is_within_ulps(p: Array, q: Array) -> bool:
+    """Whether two arrays of one form are a few ulps apart, of the element or of the usual one."""
+    if not holds_floats(p.dtype) or not p.size:
+        return same_objects(p, q)
+    x = flat(p)
+    usual = np.median(np.abs(np.nan_to_num(x[:: p.size // _SAMPLED | 1])))
+    ulps = distance(x, flat(q)) / spacing(np.fmax(np.abs(x), usual), p.dtype)
+    return bool(p.itemsize >= 4 and ulps.mean() <= 2 and ulps.max() <= 32) or not ulps.any()
+
+
 def spacing(values: Array, dtype: np.dtype[Any]) -> Array:
     """One ulp of `dtype` at each value; 0 for dtypes that do not round."""
     if dtype.kind == "c":

@@ -22,6 +22,7 @@ from irtest.compare.rounding.noise import VALUE_ULPS, RuntimeNoise
 from irtest.compare.rounding.oracle import WeightCache
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, ReferenceRun, Trial, Watch
+from irtest.compare.rounding.typical import typical_error
 from irtest.ir.dtypes import Array
 
 Runner = Callable[[Sequence[Array]], Outputs]
@@ -119,8 +120,11 @@ class MeasuredJudge(Judge):
         ulps = 0 if self.pair.differs_in_bits and not self.run_b else VALUE_ULPS
         apart, margins = mismatches(measurement.a, b, self.nonfinite, keeps_infinities, ulps)
         measurement.most_runs = self.most_runs
+        standout = None
         if apart and self.run_b:
             found = measurement.against_spread_of_a(apart, RuntimeNoise)
+            if found is None:
+                found, standout = typical_error(measurement, b, [item.output for item in apart])
         else:
             found = measurement.against_oracle_of_b(apart) if apart else None
         if found:
@@ -129,7 +133,7 @@ class MeasuredJudge(Judge):
             at = int(np.argmax(np.where(np.isfinite(allowed), gaps, 0)))
             margins.append((item.output, float(gaps[at]), float(allowed[at])))
         margin = max(margins, key=lambda row: row[1], default=None)
-        return Agrees(not apart or measurement.excused_little, margin)
+        return Agrees(not apart or measurement.excused_little, margin, standout)
 
 
 @frozen(eq=False)

@@ -21,6 +21,7 @@ from irtest.ops.bounds import normalised
 VALUE_ULPS = 2
 ACCURACY_ULPS = 32
 
+_TYPICAL_ULPS = 8
 _OPAQUE_ULPS = _ANGLE_ULPS = 4
 _SINGLE_RANGE = 1e38
 
@@ -265,6 +266,12 @@ class RuntimeNoise(AccuracyNoise):
         # An error in its mean acts like one in its operand.
         grid = self.grid(types.leaves(atom.type)[0].dtype)
         return jitter(value, grid, self.result_ulps(call, [value], value, grid), self.source)
+
+
+class TypicalNoise(RuntimeNoise):
+    """For errors over many elements, which average far below the worst that one may have."""
+
+    ulps = _TYPICAL_ULPS
 
 
 class LoopNoise(RuntimeNoise):

@@ -25,6 +25,8 @@ class Agrees(_Outcome):
     """False if the gap that was excused is so large that a fault could hide in it."""
     margin: tuple[int, float, float] | None = None
     """The output with the largest gap, that gap, and what was allowed there."""
+    standout: tuple[float, Discrepancy] | None = None
+    """How many times our own error a black box has, where that is more than is usual."""
 
 
 @frozen(eq=False)

@@ -14,6 +14,7 @@ from irtest.compare.budgets import Budget, Budgets
 from irtest.compare.inputs.planner import Attempt, Planner
 from irtest.compare.obligations.base import Obligation, Read
 from irtest.compare.report import OpenObligation
+from irtest.compare.rounding.distances import Discrepancy
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, Trial, Watch, Watcher
 from irtest.compare.solvers.solver import Solver
@@ -69,6 +70,8 @@ class Tally:
     loose: int = 0
     """How many ordinary or given trials agreed only under an allowance that could hide a fault."""
     margin: tuple[int, float, float] | None = None
+    standout: tuple[float, Discrepancy, Trial] | None = None
+    """Where a black box that agreed was furthest from our own accuracy."""
 
     def add(self, trial: Trial, outcome: Outcome) -> None:
         self.made += 1
@@ -87,6 +90,8 @@ class Tally:
             self.loose += not outcome.clears
             margins = filter(None, (self.margin, outcome.margin))
             self.margin = max(margins, key=lambda margin: margin[1], default=None)
+            if outcome.standout and (not self.standout or outcome.standout[0] > self.standout[0]):
+                self.standout = (*outcome.standout, trial)
 
     @property
     def is_loose(self) -> bool:

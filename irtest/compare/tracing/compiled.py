@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from attrs import evolve
 
+from irtest.compare.execution.compiled import inspect_compiled
+from irtest.compare.execution.inspection import Inspectable
 from irtest.compare.options import Options
 from irtest.compare.proof.names import pair_names
 from irtest.compare.tracing.inputs import Side
@@ -61,7 +63,8 @@ def compiled_pairs(
         taken = [param.name for param in opened.params]
         ranges = {name: ends for name, ends in options.ranges.items() if name in taken}
         own = evolve(options, map={}, ranges=ranges, runtime="numpy", **settings)
-        return Pair(Module(functions, (*a.module.notes, NOTE)), None, partial(run, fed), own)
+        box = Inspectable(partial(run, fed), partial(inspect_compiled, partial(run, fed)))
+        return Pair(Module(functions, (*a.module.notes, NOTE)), None, box, own)
 
     settable = _settable(fa, written, sample)
     if options.inputs is not None:

@@ -87,6 +87,7 @@ def _rendered(report: Report, seen: Picture, names: Sequence[str], structural: b
         drawings=[layout.draw(place) for place in seen.places],
         plots=[plot(profile, width) for width in (WIDE, NARROW) if profile and profile.points],
         coverage=text.coverage_text(report.coverage),
+        fault=list(text.fault_lines(report.runtime_fault)),
         margins=list(map(text.margin_text, report.margins)),
         cases=list(text.case_rows(report.cases)),
         outputs=text.folded_outputs(lossy.outputs) if lossy else [],

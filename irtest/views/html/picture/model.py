@@ -8,8 +8,10 @@ from typing import Any
 from attrs import define, evolve, field
 
 from irtest.base import gc_pause
-from irtest.compare import Options, Report, runners
+from irtest.compare import Options, Report
 from irtest.compare.default_inputs import ordinary_trial
+from irtest.compare.execution.black_boxes import black_box
+from irtest.compare.execution.runtime import on_runtime
 from irtest.compare.loading import load_pairs
 from irtest.compare.models import function_pairs, options_for_each
 from irtest.compare.problem import Problem, prepare
@@ -77,13 +79,14 @@ class _Subject:
 
     def __init__(self, report: Report, a: Any, b: Any, options: Options, flat: bool) -> None:
         self.report, self.source, self.options = report, b, options
-        self.unseen = runners.is_black_box(b, options.example_inputs)
         fed = options if report.witness is None else evolve(options, inputs=report.witness)
         pair = next(load_pairs(a, b, fed))
+        self.unseen = pair.b is None
         in_a, in_b, fed = pair.a, pair.b or pair.a, pair.options
         if self.unseen or options.runtime != "numpy":
             in_a, in_b = first_call(in_a), first_call(in_b)
         in_a, in_b, opened, defaults = next(openings(in_a, in_b, fed))
+        self.in_b = in_b
         self.options = options = evolve(opened, inputs=options.inputs)
         if self.unseen:
             fa = fb = in_a.main
@@ -128,9 +131,9 @@ class _Subject:
             options = evolve(options, inputs={x.name: witness[x.name] for x in fa.params})
         problem = prepare(matching, options, align=False)
         if self.unseen:
-            run_b = runners.black_box(self.source, self.declared, matching, options)
+            run_b = black_box(self.source, self.declared, matching, options).run
         elif options.runtime != "numpy":
-            run_b = runners.on_runtime(self.source, matching, options)
+            run_b = on_runtime(self.source, self.in_b, matching, options).run
         else:
             return problem
         return evolve(problem, black_box=run_b)

@@ -1,0 +1,1 @@
+"""Holds a runtime to the graph that it runs, and finds the part that it gets wrong."""
