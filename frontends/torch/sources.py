@@ -12,12 +12,14 @@ import torch
 from torch.fx import traceback as fx_traceback
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
+# Dynamo starts a module's path at the variable that holds the model.
+_LOCAL = re.compile(r"^[LG]\['\w+'\]\.?")
 _TORCH, _HERE = (str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
 
 
 def source_name(node: torch.fx.Node) -> str:
     """For example "encoder.0.query/linear_3 (bert.py:177)"."""
-    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    paths = [_LOCAL.sub("", path) for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     name = f"{paths[-1]}/{node.name}" if paths and paths[-1] else node.name
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     users = [frame for frame in frames if _is_users(frame[0])]

@@ -16,7 +16,7 @@ from irtest.base.wording import listed
 from irtest.compare import runners
 from irtest.compare.accepted import with_accepted_sizes
 from irtest.compare.execution.black_boxes import black_box
-from irtest.compare.execution.inspection import BlackBox, Inspector
+from irtest.compare.execution.inspection import BlackBox, Inspectable, Inspector
 from irtest.compare.explain.assumptions import conventions
 from irtest.compare.explain.culprits import locate_mismatch
 from irtest.compare.explain.verdict import tested_report
@@ -72,13 +72,17 @@ def against_black_box(a: Module, b: Any, options: Options) -> Report:
     if recorded and (options.trials or _sample_count(function, options) != 1):
         how = "give their one input with --inputs, and no --trials"
         raise Error(f"{b} holds recorded outputs: {how}")
-    what = "a recording" if recorded else "a callable"
+    is_compiled = isinstance(b, Inspectable)
+    what = "a recording" if recorded else "compiled code" if is_compiled else "a callable"
     structure = unequal(structural_diff(a, a), f"b is {what}, and has none")
     notes = [*a.notes, *matching.notes]
     if len(a.public) > 1:
         notes.append(f"only the function {function.name} is compared")
     run_b = Elsewhere(partial(black_box, b, output_names(function)))
     report = _decide(matching, structure, options, notes, run_b)
+    if is_compiled and report.verdict == "different":
+        reason = f"the sources agree, but the compiled code does not: {report.reason}"
+        return evolve(report, reason=reason, at_fault="runtime")
     written = state.writes(function)
     if written and report.verdict == "equivalent" and not (recorded or options.only):
         reason = f"the results agree, but a callable does not show a write to {listed(written, 3)}"

@@ -59,13 +59,13 @@ class Sweep:
                 yield from self._within(half)
 
 
-def smallest(bench: Bench, tried: Tried) -> Tried:
+def smallest(bench: Bench, tried: Tried, counts: Callable[[Tried], bool] = bool) -> Tried:
     """Drops nodes, many at a time and then single ones, for as long as the symptom stays."""
     graph = bench.graph
 
     def reduced(core: Sequence[int]) -> Tried | None:
-        is_less = 0 < len(core) < len(best.part.core)
-        return other if is_less and (other := bench(core)).symptom == tried.symptom else None
+        other = bench(core) if 0 < len(core) < len(best.part.core) else None
+        return other if other and other.symptom == tried.symptom and counts(other) else None
 
     best, step = tried, len(tried.part.core)
     while step:
@@ -80,8 +80,8 @@ def smallest(bench: Bench, tried: Tried) -> Tried:
         best, step = (smaller, step) if smaller else (best, step // 2)
     # The fault may be in how a constant or a mask is made.
     helpers = [at for at in best.part.nodes if at not in best.part.core and graph.nodes[at].reads]
-    if helpers and (alone := bench(helpers)).symptom == tried.symptom:
-        return smallest(bench, alone)
+    if helpers and (alone := bench(helpers)).symptom == tried.symptom and counts(alone):
+        return smallest(bench, alone, counts)
     return best
 
 

@@ -107,8 +107,8 @@ class FxGraph(SourceGraph):
         }
         for node in (self._originals[at] for at in part.nodes):
             for weight in (x for x in node.all_input_nodes if x not in copies):
-                setattr(root, weight.name, self._results[weight])
-                copies[weight] = graph.get_attr(weight.name)
+                setattr(root, name := f"weight_{len(root.state_dict())}", self._results[weight])
+                copies[weight] = graph.get_attr(name)
             if node.op in ("get_attr", "call_module"):
                 setattr(root, str(node.target), getattr(self.call.module, str(node.target)))
             copies[node] = graph.node_copy(node, copies.__getitem__)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -41,6 +42,11 @@ class Execution:
             return "crash" if isinstance(self.observed, Crash) else "failure"
         return "values"
 
+    def shows(self, tried: Tried, differs: bool) -> bool:
+        """Whether what is wrong with a part is what is wrong with the whole."""
+        observed = self.observed
+        return isinstance(observed, RunError) or is_behind(self.graph, tried, observed, differs)
+
 
 class _Suspect(NamedTuple):
     execution: Execution
@@ -57,10 +63,8 @@ def locate(executions: Iterable[Execution], question: Question) -> Answer:
         for tried in chain(sweep, sweep.wider() if question.differs else ()):
             if tried.symptom != execution.symptom:
                 continue
-            suspect, observed = _Suspect(execution, bench, tried), execution.observed
-            if isinstance(observed, RunError):
-                return _answer(suspect, question)
-            if is_behind(execution.graph, tried, observed, question.differs):
+            suspect = _Suspect(execution, bench, tried)
+            if execution.shows(tried, question.differs):
                 return _answer(suspect, question)
             passed_over.append(suspect)
             if question.differs and len(passed_over) == _MOST_PASSED_OVER:
@@ -88,6 +92,10 @@ def _names(graph: SourceGraph, tried: Tried) -> list[str]:
 def _answer(suspect: _Suspect, question: Question) -> Answer:
     execution, bench, _ = suspect
     graph, tried = execution.graph, smallest(bench, suspect.tried)
+    matters = partial(execution.shows, differs=True)
+    if not matters(tried) and matters(suspect.tried):
+        # A harmless deviation lay before the fault. Asking this of every step costs a run each.
+        tried = smallest(bench, suspect.tried, matters)
     part, found, rounding = tried.part, tried.found, None
     assert found is not None
     detail = found.message

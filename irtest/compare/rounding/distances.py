@@ -188,9 +188,10 @@ def describe(finding: Discrepancy, name: str, p: Value, q: Value) -> Gap | None:
     else:
         excuse = "the tolerance is" if finding.problem == "tolerance" else "rounding explains"
         detail = f"max error {gaps[worst]:.2g}{place} ({x:.7g} in a, {y:.7g} in b); "
-        detail += f"{excuse} {allowed:.1g}"
+        detail += finding.message or f"{excuse} {allowed:.1g}"
     count = int(beyond.sum())
     detail += f"; {count:,} of {p.size:,} elements differ" if p.size > 1 else ""
     problem: Problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
     a_values, b_values = (float(x), float(y)) if in_a.dtype.kind in "fiub" else (None, None)
-    return Gap(name, problem, finding.message or detail, index, a_values, b_values, allowed, count)
+    detail = finding.message if finding.message and finding.problem == "tolerance" else detail
+    return Gap(name, problem, detail, index, a_values, b_values, allowed, count)

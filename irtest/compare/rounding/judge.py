@@ -122,9 +122,8 @@ class MeasuredJudge(Judge):
         measurement.most_runs = self.most_runs
         standout = None
         if apart and self.run_b:
-            found = measurement.against_spread_of_a(apart, RuntimeNoise)
-            if found is None:
-                found, standout = typical_error(measurement, b, [item.output for item in apart])
+            found, standout = typical_error(measurement, b, [item.output for item in apart])
+            found = found or measurement.against_spread_of_a(apart, RuntimeNoise)
         else:
             found = measurement.against_oracle_of_b(apart) if apart else None
         if found:

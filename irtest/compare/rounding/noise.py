@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irtest import ops
 from irtest.analysis.angle_tables import angles_of
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
@@ -24,11 +25,16 @@ ACCURACY_ULPS = 32
 _TYPICAL_ULPS = 8
 _OPAQUE_ULPS = _ANGLE_ULPS = 4
 _SINGLE_RANGE = 1e38
+_EXACT_ON_MASKS = (ops.add, ops.subtract, ops.multiply, ops.cast)
 
 
 def ulps_on(grid: FloatFormat, ulps: float) -> float:
     """Runtimes compute narrow floats in float32 and round once, so those err by fewer ulps."""
     return min(ulps, max(2.0 ** (grid.mantissa_bits - 7), VALUE_ULPS))
+
+
+def _is_mask(value: Array) -> bool:
+    return all(((x == 0) | (np.abs(x) == 1)).all() for x in (value.flat[:8], value))
 
 
 class _Perturbed(Oracle):
@@ -236,6 +242,12 @@ class RuntimeNoise(AccuracyNoise):
 
     trusts_products = True
     """Whether matmuls and convolutions are taken to sum as BLAS does."""
+
+    def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
+        # `1 - mask` is exact anywhere. Moved, and then scaled by the lowest float, it is chaos.
+        if call.op in _EXACT_ON_MASKS and all(is_float_array(x) and _is_mask(x) for x in operands):
+            return widened(self.compute(call, widened(tuple(operands))))
+        return super().apply(var, call, operands)
 
     def result_ulps(
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,59 +12,81 @@ from irtest.compare.rounding.mismatches import Outputs
 from irtest.compare.rounding.noise import TypicalNoise
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.ir.dtypes import Array
+from irtest.ir.op import Value
 
 # As multiples of the error of our own kernels.
 _STANDS_OUT, _MAY_BE_ACCUSED = 2.5, 4.0
-_QUANTILES = (0.5, 0.9, 1.0)
-_SAMPLED, _DISTINCT, _RUNS = 1 << 14, 32, 2
+# Only the first two are typical. The largest error can stand out, but is left to other judges.
+_QUANTILES, _TYPICAL = (0.5, 0.9, 1.0), slice(2)
+_SAMPLED, _DISTINCT, _RUNS_IF_SMOOTH = 1 << 14, 32, 3
+
+Standout = tuple[float, Discrepancy]
+
+
+class _Errors:
+    """Those of one float output against the oracle, in a sample of its elements."""
+
+    def __init__(self, output: int, a: Array, b: Array, exact: Array) -> None:
+        self.output, self.a, self.b = output, a, b
+        where = np.arange(0, a.size, a.size // _SAMPLED | 1)
+        self.where = where[(np.abs(flat(exact, where)) < MASK_SIZE) & np.isfinite(flat(a, where))]
+        self.centre = flat(exact, self.where)
+        self.own = self.sizes(a) + _quantiles(spacing(self.centre, a.dtype)) / 2
+        self.of_b, self.noise = self.sizes(b), np.zeros(len(_QUANTILES))
+
+    def sizes(self, value: Array) -> Array:
+        return _quantiles(distance(flat(value, self.where), self.centre))
+
+    def widen(self, moved: Value) -> None:
+        """Where rounding can make the run fail or change its shape, it may explain anything."""
+        is_measured = isinstance(moved, np.ndarray) and moved.shape == self.a.shape
+        self.noise = np.maximum(self.noise, self.sizes(moved) if is_measured else np.inf)
+
+    @property
+    def allowed(self) -> Array:
+        return self.noise + _MAY_BE_ACCUSED * self.own
+
+    @property
+    def is_beyond(self) -> bool:
+        # Equal elements have equal errors, which do not average out.
+        exceeds = (self.of_b > self.allowed)[_TYPICAL].any()
+        return bool(exceeds) and len(np.unique(self.centre)) >= _DISTINCT
+
+    def discrepancy(self, allowed: Array) -> Discrepancy:
+        at = int(np.argmax(self.of_b > allowed))
+        gaps = distance(flat(self.a), flat(self.b))
+        where = np.flatnonzero((gaps > allowed[at]) & np.isfinite(flat(self.a)))
+        share = ("in half the elements it is", "in a tenth it is", "it is")[at]
+        text = f"{share} {self.of_b[at]:.2g} or more, where rounding explains {allowed[at]:.1g}"
+        return Discrepancy(self.output, "values", where, np.full(len(where), allowed[at]), text)
+
+
+def _quantiles(sizes: Array) -> Array:
+    return np.quantile(sizes if len(sizes) else [0.0], _QUANTILES, method="lower")
 
 
 def typical_error(
-    measurement: Measurement, b: Outputs, outputs: list[int]
-) -> tuple[Discrepancy | None, tuple[float, Discrepancy] | None]:
-    """An error that is too large in most elements of one of `outputs`, and one that stands out."""
-
-    @cache
-    def jittered(number: int) -> Outputs | None:
-        noise = TypicalNoise(measurement.meter, measurement.oracle_a, measurement.pair, number)
-        return measurement.run(noise, measurement.pair.a)
-
-    standouts = []
-    for output in outputs if measurement.trial.ordinary and measurement.exact_a else ():
-        assert measurement.exact_a is not None
-        a, exact = measurement.a[output], measurement.exact_a[output]
-        if not is_float_array(a) or exact.shape != a.shape:
-            continue
-        where = np.arange(0, a.size, a.size // _SAMPLED | 1)
-        where = where[np.abs(flat(exact, where)) < MASK_SIZE]
-        if not len(where):
-            continue
-        centre = flat(exact, where)
-        own, error = (_sizes(x, where, centre) for x in (a, b[output]))
-        own += np.quantile(spacing(centre, a.dtype), _QUANTILES) / 2
-        excess = error / own
-        if excess.max() > _STANDS_OUT:
-            at = int(excess.argmax())
-            standouts.append((float(excess[at]), _beyond(output, a, b[output], own[at])))
-        # Equal elements have equal errors, which do not average out.
-        if excess[:-1].max() > _MAY_BE_ACCUSED and len(np.unique(centre)) >= _DISTINCT:
-            runs = [run[output] for run in map(jittered, range(_RUNS)) if run is not None]
-            spreads = [_sizes(x, where, centre) for x in runs if x.shape == a.shape]
-            allowed = np.max(spreads, axis=0) + _MAY_BE_ACCUSED * own if spreads else np.inf * own
-            if (beyond := np.flatnonzero(error[:-1] > allowed[:-1])).size:
-                at = beyond[0]
-                return _beyond(output, a, b[output], allowed[at], error[at]), None
-    return None, max(standouts, key=lambda standout: standout[0], default=None)
-
-
-def _sizes(value: Array, where: Array, centre: Array) -> Array:
-    return np.quantile(distance(flat(value, where), centre), _QUANTILES, method="lower")
-
-
-def _beyond(output: int, a: Array, b: Array, allowed: float, typical: float = 0.0) -> Discrepancy:
-    gaps = distance(flat(a), flat(b))
-    where = np.flatnonzero((gaps > allowed) & np.isfinite(flat(a)))
-    message = f"errors are typically {typical:.2g}, where rounding explains {allowed:.1g}"
-    return Discrepancy(
-        output, "accuracy", where, np.full(len(where), allowed), message * bool(typical)
-    )
+    measurement: Measurement, b: Outputs, outputs: Sequence[int]
+) -> tuple[Discrepancy | None, Standout | None]:
+    """An error that is too large all over one of `outputs`, or else one that stands out."""
+    a, pair = measurement.a, measurement.pair
+    if not measurement.trial.ordinary or (exact := measurement.exact_a) is None:
+        return None, None
+    floats = (at for at in outputs if is_float_array(a[at]) and exact[at].shape == a[at].shape)
+    errors = [_Errors(at, a[at], b[at], exact[at]) for at in floats]
+    # A last bit that decides a choice moves many elements at once, and takes many runs to recur.
+    is_smooth = not (pair.steps or measurement.oracle_a.chaotic)
+    for number in range(_RUNS_IF_SMOOTH if is_smooth else measurement.most_runs):
+        if not any(x.is_beyond for x in errors):
+            break
+        noise = TypicalNoise(measurement.meter, measurement.oracle_a, pair, number)
+        moved = measurement.run(noise, pair.a)
+        for x in errors:
+            x.widen(moved and moved[x.output])
+    if beyond := [x for x in errors if x.is_beyond]:
+        return beyond[0].discrepancy(beyond[0].allowed), None
+    excesses = [(float(np.nan_to_num(x.of_b / x.own).max()), x) for x in errors]
+    excess, worst = max(excesses, key=lambda pair: pair[0], default=(0, None))
+    if worst is None or excess <= _STANDS_OUT:
+        return None, None
+    return None, (excess, worst.discrepancy(worst.own))

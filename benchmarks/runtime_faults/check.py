@@ -1,0 +1,19 @@
+"""The check that `polygraphy debug reduce` runs at each step: MODEL VALUES.npz FAULT."""
+
+import sys
+
+import numpy as np
+import onnx
+
+from benchmarks.runtime_faults.mock_runtime import runner
+
+
+def main(path: str, values: str, fault: str) -> int:
+    model, known = onnx.load(path), np.load(values)
+    feed = {item.name: known[item.name] for item in model.graph.input}
+    pairs = zip(runner(model, fault)(feed), runner(model)(feed), strict=True)
+    return int(not all(np.array_equal(p, q, equal_nan=p.dtype.kind == "f") for p, q in pairs))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
