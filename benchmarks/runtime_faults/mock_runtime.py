@@ -15,7 +15,8 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 NAME = "mock"
-DAMAGES = ("scaled", "slightly-scaled", "float16", "clipped")
+FACTORS = {"scaled": 1.01, "slightly-scaled": 1.0001}
+DAMAGES = (*FACTORS, "float16", "clipped")
 
 
 def install(folder: Path) -> None:
@@ -63,7 +64,7 @@ def _nodes(damage: str, result: str) -> Sequence[onnx.NodeProto]:
             helper.make_node("Cast", ["mock.right"], ["mock.half"], to=TensorProto.FLOAT16),
             helper.make_node("Cast", ["mock.half"], [result], to=TensorProto.FLOAT),
         ]
-    op, number = {"scaled": ("Mul", 1.01), "clipped": ("Min", 1.0)}.get(damage, ("Mul", 1.0001))
+    op, number = ("Mul", FACTORS[damage]) if damage in FACTORS else ("Min", 1.0)
     tensor = numpy_helper.from_array(np.array(number, np.float32))
     return [
         helper.make_node("Constant", [], ["mock.number"], value=tensor),

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from multiprocessing.context import SpawnProcess
 from multiprocessing.process import BaseProcess
@@ -89,7 +90,7 @@ class Isolated:
                     # Ctrl-C cannot cut another thread short, and its signal mask ends with it.
                     # A fork of it also has no OpenMP pool, whose missing workers it would await.
                     with ThreadPoolExecutor(1) as thread:
-                        thread.submit(self._start).result()
+                        thread.submit(copy_context().run, self._start).result()
                     # Any first call makes the object.
                     _unpacked(*self._ask(id, (), math.inf))
                 outcome = self._ask(method, arguments, timeout)

@@ -93,3 +93,19 @@ def test_a_float16_norm_whose_square_overflows_to_zeros_is_different():
     large = {"x": np.arange(-8, 8, dtype=np.float32).reshape(2, 8) * 512}
     assert not irtest.compile(b)(**large)[0].any()
     assert answer(irtest.diff(a, b, inputs=large)) == WITNESS
+
+
+def test_a_mask_scaled_by_the_lowest_float_does_not_widen_the_allowance():
+    bias = "bias = multiply(subtract(1.0, cast(mask, dtype='float32')), -3.4028235e38)"
+    model = graph("x: f32[8, 64], mask: bool[8, 64]", bias, "softmax(add(x, bias), axis=-1)")
+    run = irtest.compile(model)
+    sample = {"x": np.random.default_rng(0).normal(size=(8, 64)), "mask": np.ones((8, 64), bool)}
+    report = irtest.diff(model, lambda *x: run(*x)[0] * np.float32(1.001), inputs=sample)
+    assert answer(report) == WITNESS
+
+
+@pytest.mark.parametrize(("ulps", "expected"), [(2, TESTED), (40, WITNESS)])
+def test_an_error_in_every_element_is_held_to_less_than_one_in_a_few(ulps, expected):
+    model = graph("x: f32[256]", "sqrt(absolute(x))")
+    factor = np.float32(1 + ulps * 2.0**-23)
+    assert answer(irtest.diff(model, lambda x: np.sqrt(np.abs(x)) * factor)) == expected
