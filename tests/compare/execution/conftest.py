@@ -7,6 +7,10 @@ import os, signal, time
 import irtest
 from irtest.compare.rounding.oracle import Meter, Oracle, WeightCache
 
+class Fused(Oracle):
+    def result(self, var, call, operands, result):
+        return result if call.op.name == "multiply" else result.astype("float16")
+
 def prepare(request):
     run = irtest.compile(request.module)
     if request.option == "crash-at-once":
@@ -21,8 +25,8 @@ def prepare(request):
             os.kill(os.getpid(), signal.SIGKILL)
         if request.option == "raise":
             raise KeyError("no such kernel")
-        if request.option == "wide":
-            exact = Oracle(Meter(), WeightCache()).run(request.function, arrays)
+        if request.option == "fused":
+            exact = Fused(Meter(), WeightCache()).run(request.function, arrays)
             return [y.astype("float16") for y in (exact if isinstance(exact, tuple) else [exact])]
         wrong = request.option == "tanh" and "tanh" in str(request.module)
         return [y * y.dtype.type(1.01) if wrong else y for y in run(*arrays)]

@@ -92,7 +92,7 @@ def test_a_crash_is_located(plugins):
 def test_parts_earn_a_pass_where_rounding_swamps_the_outputs(plugins):
     steps = [f"y{at + 1} = sin(multiply(y{at}, 3.0))" for at in range(12)]
     model = graph("y0: f16[256]", *steps, "y12")
-    run = irtest.compile(model, "moody:wide")
+    run = irtest.compile(model, "moody:fused")
     assert irtest.diff(model, lambda x: run(x), trials=4).verdict == "inconclusive"
-    report = on("moody:wide", model, trials=4)
+    report = on("moody:fused", model, trials=4)
     assert answer(report) == TESTED and report.coverage.regions
