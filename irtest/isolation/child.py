@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -44,6 +45,8 @@ def _settle_in() -> None:
     """Lead a process group, which ends with the parent even if that is killed."""
     parent = multiprocessing.parent_process()
     assert parent is not None
+    # In a fork, the finalizers of the parent's garbage would remove its files.
+    gc.freeze()
     # Under "spawn", a library's locks would have names, and be reported as leaked when we end it.
     multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -23,6 +23,7 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, Self, TypeVar
 
+from irtest.base.warnings import no_warnings
 from irtest.isolation.child import make_pickled, serve
 
 T = TypeVar("T")
@@ -120,7 +121,8 @@ class Isolated:
     def _start(self) -> None:
         self._pipe, far_end = multiprocessing.Pipe()
         process = self._kind(target=serve, args=(far_end, self._make, self.output), daemon=False)
-        with far_end, _STARTING:
+        # Python warns of any fork beside threads.
+        with far_end, _STARTING, no_warnings():
             _start_as_a_library(process)
         self._process = process
 

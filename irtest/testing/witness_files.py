@@ -13,7 +13,7 @@ def save_witness(report: Report, path: Path) -> list[Path]:
     """Gives the paths of the part and of its inputs, if there is one."""
     assert report.witness is not None
     write_arrays(path, report.witness)
-    part = report.runtime_fault and report.runtime_fault.reproducer
+    part = report.runtime_fault.reproducer if report.runtime_fault else None
     if part is None or is_stream(path):
         return []
     model, inputs = (path.with_name(f"{path.stem}.part{end}") for end in (part.suffix, ".npz"))
