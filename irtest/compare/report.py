@@ -47,7 +47,7 @@ class RuntimeFault:
     detail: str
     """How the part's result differs, or how the runtime fails on it."""
     rounding: str | None = None
-    """"float16" or "bfloat16", if the error has the size of that dtype's rounding."""
+    """The narrower float dtype whose rounding has the size of the error, if there is one."""
     level: str | None = None
     """For onnxruntime, the lowest optimisation level that shows the fault."""
     avoided_by: str | None = None

@@ -1,3 +1,4 @@
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -109,3 +110,18 @@ def test_an_error_in_every_element_is_held_to_less_than_one_in_a_few(ulps, expec
     model = graph("x: f32[256]", "sqrt(absolute(x))")
     factor = np.float32(1 + ulps * 2.0**-23)
     assert answer(irtest.diff(model, lambda x: np.sqrt(np.abs(x)) * factor)) == expected
+
+
+def test_the_usual_formula_of_log_softmax_is_sound():
+    def usual(x):
+        shifted = x - x.max(-1, keepdims=True)
+        return np.floor(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+    model = graph("x: f32[8, 4]", "floor(log_softmax(x, axis=-1))")
+    assert answer(irtest.diff(model, usual, inputs=np.eye(8, 4) * 40.5)) == TESTED
+
+
+def test_a_mean_whose_sum_wraps_in_a_does_not_count():
+    model = graph("x: i64[8]", "reduce_mean(x, [0])")
+    exact = lambda x: np.int64(int(Fraction(sum(x.tolist()), 8)))  # noqa: E731
+    assert answer(irtest.diff(model, exact)) == TESTED

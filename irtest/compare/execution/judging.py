@@ -17,8 +17,8 @@ from irtest.ir import Atom, Call, Var
 from irtest.ir.dtypes import Array, to_numpy
 from irtest.ir.op import ARITHMETIC, Value
 
-_NARROW = ("float16", "bfloat16")
-# The errors of the two are 8 times apart.
+_NARROW = ("float32", "float16", "bfloat16")
+# The errors of the last two are 8 times apart.
 _SAME_SIZE = 8**0.5
 
 
@@ -74,7 +74,8 @@ def rounding_like(pair: Pair, trial: Trial, results: Sequence[Array], meter: Met
             exact = widened(Oracle(meter, WeightCache()).run(pair.a, trial.arrays, trial.sizes))
             if not all(map(is_numeric, exact)) or not any(x.size for x in exact):
                 return None
-            for dtype in _NARROW:
+            is_double = any(x.dtype == np.float64 for x in results)
+            for dtype in _NARROW[not is_double :]:
                 narrow = _Narrow(meter, WeightCache())
                 narrow.dtype = dtype
                 ratios = sizes(results) / sizes(narrow.run(pair.a, trial.arrays, trial.sizes))

@@ -180,6 +180,9 @@ class Measurement:
         if self.is_beyond_judging:
             raise Abstention("the values are too near overflow to be judged")
         errors = [_shared_gap(item, a, item.b) for item, a in exact]
+        # Fast algorithms err by an ulp or two of the scale also on small elements.
+        for (item, _), error in zip(exact, errors, strict=True):
+            error[error <= VALUE_ULPS * item.scale_ulp] = 0
         self.excused = self.beyond_spread(noise, exact, errors)
         found = _worst("values", self.excused)
         if found is None and len(exact) < len(apart):

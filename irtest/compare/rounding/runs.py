@@ -163,7 +163,9 @@ def _wraps(call: Call, operands: Sequence[Value], result: Array) -> bool:
         exact = op(*wide, **call.attrs)
     else:
         return False
-    return bool((np.abs(exact - result) > 2.0 ** (8 * result.itemsize - 2)).any())
+    # A mean divides the wrap of its sum by the number of its terms.
+    terms = terms_per_result(call, operands, result) if op.role is Role.SUMS else 1
+    return bool((np.abs(exact - result) > max(2.0 ** (8 * result.itemsize - 2) / terms, 1)).any())
 
 
 def results(body: Body, trial: Trial, meter: Meter) -> Sequence[Value] | None:
