@@ -267,7 +267,7 @@ class RuntimeNoise(AccuracyNoise):
     ) -> Array:
         if call.op is ops.log_softmax:
             # The usual formula takes the log of a sum near 1, and so errs by ulps of 1.
-            return self.saturated(operands[0], result, grid)
+            return super().rounded(call, operands, result - 1, grid) + 1
         moved = super().rounded(call, operands, result, grid)
         if self.index % 2 or call.op.role not in ARITHMETIC or grid.largest < _SINGLE_RANGE:
             return moved
