@@ -117,8 +117,8 @@ def test_the_usual_formula_of_log_softmax_is_sound():
         shifted = x - x.max(-1, keepdims=True)
         return np.floor(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
-    model = graph("x: f32[8, 4]", "floor(log_softmax(x, axis=-1))")
-    assert answer(irtest.diff(model, usual, inputs=np.eye(8, 4) * 40.5)) == TESTED
+    model = graph("x: f32[4, 256]", "floor(log_softmax(x, axis=-1))")
+    assert answer(irtest.diff(model, usual, inputs=np.eye(4, 256) * 40.5)) == TESTED
 
 
 def test_a_mean_whose_sum_wraps_in_a_does_not_count():
