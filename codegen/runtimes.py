@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -58,6 +58,8 @@ class Compiled:
         with np.errstate(all="ignore"), nullcontext() if limits.is_counting() else limits.applied():
             result = self._run(*arguments)
         declared = types.leaves(self.function.result.type)
+        if result is None or isinstance(result, Mapping):
+            raise CannotRun(f"the runtime {self.runtime} gave {result!r:.40}, not outputs in order")
         outputs = list(flatten(result if isinstance(result, list) else [result]))
         if len(outputs) != len(declared):
             count = f"{len(outputs)} outputs, but {self.function.name} has {len(declared)}"

@@ -52,21 +52,22 @@ def _damaged(model: onnx.ModelProto, value: str, damage: str) -> onnx.ModelProto
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     at, node = next((at, x) for at, x in enumerate(copy.graph.node) if value in x.output)
-    node.output[list(node.output).index(value)] = "mock.right"
+    node.output[list(node.output).index(value)] = f"{value}.right"
     for offset, added in enumerate(_nodes(damage, value), 1):
         copy.graph.node.insert(at + offset, added)
     return copy
 
 
 def _nodes(damage: str, result: str) -> Sequence[onnx.NodeProto]:
+    right, half, factor = (f"{result}.{role}" for role in ("right", "half", "factor"))
     if damage == "float16":
         return [
-            helper.make_node("Cast", ["mock.right"], ["mock.half"], to=TensorProto.FLOAT16),
-            helper.make_node("Cast", ["mock.half"], [result], to=TensorProto.FLOAT),
+            helper.make_node("Cast", [right], [half], to=TensorProto.FLOAT16),
+            helper.make_node("Cast", [half], [result], to=TensorProto.FLOAT),
         ]
     op, number = ("Mul", FACTORS[damage]) if damage in FACTORS else ("Min", 1.0)
     tensor = numpy_helper.from_array(np.array(number, np.float32))
     return [
-        helper.make_node("Constant", [], ["mock.number"], value=tensor),
-        helper.make_node(op, ["mock.right", "mock.number"], [result]),
+        helper.make_node("Constant", [], [factor], value=tensor),
+        helper.make_node(op, [right, factor], [result]),
     ]

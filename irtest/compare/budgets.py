@@ -47,6 +47,8 @@ class Budgets:
     """Those of one decode step, where most values are only views of the cache."""
     largest_inputs: int = 75_000_000
     """Those of its inputs, which take more memory to draw than a value takes to compute."""
+    past_tiles: int = 60_000_000
+    """Those of a run that takes one size of a black box past the tiles of its kernels."""
     two_probes: int = 100_000_000
     """A probe holds every value of a run at once, so past this many elements one has to do."""
     ordinary_input: Budget = Budget(4_000_000, 8)

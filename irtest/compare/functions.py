@@ -124,7 +124,9 @@ def _decide(
             return with_accepted_sizes(problem, _on_shared_inputs(problem, draft))
         with closing(run_b.start(matching, options)) as box:
             held = problem.of_b_alone() if run_b.is_held_to_b else problem
-            report = _on_shared_inputs(evolve(held, black_box=box.run), draft, box.inspect)
+            report = _on_shared_inputs(
+                evolve(held, black_box=box.run, alibi=box.alibi), draft, box.inspect
+            )
             return with_accepted_sizes(evolve(problem, black_box=box.run), report)
     except InterfaceMismatch as mismatch:
         return interface_report(mismatch, structure, notes=draft.notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from attrs import evolve, frozen
@@ -53,6 +53,8 @@ class Problem:
     budgets: Budgets
     black_box: Runner | None = None
     """Runs a `b` that we cannot see into."""
+    alibi: Callable[[Sequence[Array]], bool] | None = None
+    """Whether that black box is right on some inputs, whatever our own run gives."""
     a_alone: Problem | None = None
     """`a` against itself on all that it declares, where `b` declares less."""
     domain: Runner | None = None

@@ -234,6 +234,8 @@ class Op:
     """Whether it is linear in each operand, and runtimes sum it in blocks as BLAS does."""
     picks_rows: bool = False
     """Whether it reads only a part of its first operand, which may be a large table."""
+    interpolates: bool = False
+    """Whether it reads its first operand at coordinates that runtimes work out in floats."""
     periodic: bool = False
     flattens: bool = False
     """Whether it is an exponential, which maps all numbers far below 0 to the same result."""

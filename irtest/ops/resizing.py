@@ -181,7 +181,14 @@ def _resize_grad(
     return g, fixed, fixed if crops else None
 
 
-@define(_resize_type, Role.SUMS, _samples, domains={1: STRUCTURE, 2: STRUCTURE}, grad=_resize_grad)
+@define(
+    _resize_type,
+    Role.SUMS,
+    _samples,
+    domains={1: STRUCTURE, 2: STRUCTURE},
+    interpolates=True,
+    grad=_resize_grad,
+)
 def resize(
     x: Array,
     target: Array,

@@ -125,3 +125,16 @@ def test_a_mean_whose_sum_wraps_in_a_does_not_count():
     model = graph("x: i64[8]", "reduce_mean(x, [0])")
     exact = lambda x: np.int64(int(Fraction(sum(x.tolist()), 8)))  # noqa: E731
     assert answer(irtest.diff(model, exact)) == TESTED
+
+
+def test_a_fault_past_the_first_tile_is_found():
+    def tiled(x):
+        return np.tanh(x) * (np.arange(x.shape[1]) < 128)[:, None].astype(np.float32)
+
+    assert answer(irtest.diff(graph("x: f32[n, m, 64]", "tanh(x)"), tiled)) == WITNESS
+
+
+def test_a_quantiser_that_floors_is_different():
+    model = graph("x: f32[256]", "cast(clip(add(rint(x), 128.0), 0.0, 255.0), dtype='uint8')")
+    floors = lambda x: np.clip(np.floor(x) + 128, 0, 255).astype(np.uint8)  # noqa: E731
+    assert answer(irtest.diff(model, floors, ranges={"x": (-5, 5)})) == WITNESS

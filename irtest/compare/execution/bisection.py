@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from irtest.compare.execution.inspection import Question
 from irtest.compare.execution.judging import all_errors
 from irtest.compare.execution.parts import Bench, Tried
 from irtest.compare.execution.source_graph import SourceGraph, Values
+from irtest.compare.rounding.distances import is_close
 from irtest.compare.rounding.outcomes import Agrees
 
 # In nodes. Most fusions fit in the overlap of two windows, and longer ones in a larger window.
 _WINDOW, _GROWTH = 24, 4
-_NEGLIGIBLE, _SHOWN = 0.01, 0.75
+_SEEN = 0.75
 
 
 def windows(nodes: Sequence[int], size: int) -> list[Sequence[int]]:
@@ -25,8 +28,9 @@ def windows(nodes: Sequence[int], size: int) -> list[Sequence[int]]:
 class Sweep:
     """Yields the parts that differ, earlier and smaller ones first."""
 
-    def __init__(self, bench: Bench, progress: Callable[[str, int, int], None]) -> None:
-        self._bench, self._progress = bench, progress
+    def __init__(self, bench: Bench, question: Question) -> None:
+        self._bench, self._progress = bench, question.options.report_progress
+        self._may_hide = question.may_hide
         self._cleared: set[int] = set()
 
     @property
@@ -39,10 +43,10 @@ class Sweep:
             self._progress("parts", done, len(first))
             yield from self._within(window)
 
-    def wider(self) -> Iterator[Tried]:
+    def wider(self, is_wanted: Callable[[], bool]) -> Iterator[Tried]:
         """For a fault that no window has shown. The last part is the whole graph."""
         nodes, size = self._bench.graph.varying, _WINDOW
-        while size < len(nodes):
+        while size < len(nodes) and is_wanted():
             size *= _GROWTH
             yield from (x for x in map(self._bench, windows(nodes, size)) if x.found)
 
@@ -54,9 +58,14 @@ class Sweep:
         self._cleared.update(window if is_clear else ())
         if tried.found:
             yield tried
-        elif isinstance(outcome, Agrees) and (outcome.standout or not is_clear) and len(window) > 1:
+        elif isinstance(outcome, Agrees) and len(window) > 1:
+            if is_clear and not outcome.standout and not self._hides(tried):
+                return
             for half in windows(window, max(3 * len(window) // 5, 1)):
                 yield from self._within(half)
+
+    def _hides(self, tried: Tried) -> bool:
+        return self._may_hide and self._bench.reference(tried.part)[0].has_hidden_arithmetic
 
 
 def smallest(bench: Bench, tried: Tried, counts: Callable[[Tried], bool] = bool) -> Tried:
@@ -85,18 +94,23 @@ def smallest(bench: Bench, tried: Tried, counts: Callable[[Tried], bool] = bool)
     return best
 
 
-def is_behind(graph: SourceGraph, tried: Tried, observed: Values, differs: bool) -> bool:
-    """Whether a part's error is that of the whole. A cut can bring on a fusion of its own.
+class Effect(NamedTuple):
+    """What a part's error does to the outputs, beside the error that the runtime has there."""
 
-    The part's results go through the rest of the reference. If the whole is known to differ, they
-    only have to matter. If not, the runtime's outputs have to show the very same error.
-    """
-    spliced = graph.run(dict(zip(tried.part.outputs, tried.results, strict=True)))
+    share: float
+    """Its size, over that of the runtime's."""
+    is_seen: bool
+    """Whether the runtime's outputs have this very error. A cut can bring on its own fusion."""
+
+
+def effect(graph: SourceGraph, tried: Tried, observed: Values) -> Effect:
+    """The part's results go through the rest of the reference."""
+    results = zip(tried.part.outputs, tried.results, strict=True)
+    spliced = graph.run({key: x for key, x in results if not is_close(graph.values[key], x)})
     outputs = [key for key in observed if key in graph.values]
     expected = [graph.values[key] for key in outputs]
     caused = all_errors(expected, map(spliced.get, outputs))
     seen = all_errors(expected, map(observed.get, outputs))
-    if differs:
-        return bool(np.linalg.norm(caused) >= _NEGLIGIBLE * np.linalg.norm(seen))
-    # Both share the rounding of the reference, which alone brings this share to a half.
-    return bool(seen @ caused > _SHOWN * (caused @ caused))
+    share = np.linalg.norm(caused) / (np.linalg.norm(seen) or np.inf)
+    # Both have the rounding of the reference in them, which alone gives half of `caused`.
+    return Effect(float(share), bool(seen @ caused > _SEEN * (caused @ caused)))

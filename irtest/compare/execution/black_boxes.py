@@ -18,7 +18,9 @@ from irtest.ir.signatures import entry
 def black_box(b: Any, declared: Sequence[str], matching: Matching, options: Options) -> BlackBox:
     """`declared` are all the outputs of `a`."""
     if isinstance(b, Inspectable):
-        return BlackBox(runners.calling(b.call, declared, matching, options.map), b.inspect)
+        return BlackBox(
+            runners.calling(b.call, declared, matching, options.map), b.inspect, b.alibi
+        )
     if not runners.is_recording(b):
         return BlackBox(runners.calling(b, declared, matching, options.map))
     outputs, dumps = runners.recorded(b, declared, matching, options.map)

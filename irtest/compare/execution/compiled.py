@@ -14,6 +14,7 @@ from irtest.compare.execution.fx_graph import FxGraph
 from irtest.compare.execution.inspection import Answer, Question
 from irtest.compare.execution.locating import Execution, locate
 from irtest.compare.execution.parts import Execute
+from irtest.compare.rounding.distances import is_close
 from irtest.frontends import is_traced
 from irtest.frontends.torch import sample_of
 from irtest.frontends.torch.decomposition import quietly
@@ -35,6 +36,15 @@ def inspect_compiled(run: Callable[..., Any], question: Question) -> Answer:
             yield from _opened(call, f"torch.compile with {name}", partial(_with_backend, call), {})
 
     return locate(executions(), question)
+
+
+def is_as_eager(run: Callable[..., Mapping[str, Array]], arrays: Sequence[Array]) -> bool:
+    """Eager PyTorch has formulas and ties of its own, which are no fault of the compiler."""
+    with suppress(Exception):
+        compiled = run(*arrays)
+        with torch.compiler.set_stance("force_eager"):
+            return all(map(is_close, run(*arrays).values(), compiled.values()))
+    return False
 
 
 def executions_of_module(

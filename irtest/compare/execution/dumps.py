@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
+from attrs import evolve
 
 from irtest.base import deadline
 from irtest.base.wording import counted
@@ -27,7 +28,8 @@ from irtest.ir.dtypes import Array, holds_floats
 _SKETCH = 128
 # As shares of a value's norm: a dump further off is no version of it, and one nearer is that value.
 _RELATED, _SAME = 0.6, 1e-3
-_CLOSER = 0.9
+_CLOSER, _FAR_OFF, _FEW = 0.9, 30, 8
+_MOST_GUESSES = 64
 _REACH = 150
 """How many ops after a guess a dump has to bear it out."""
 
@@ -35,9 +37,8 @@ _REACH = 150
 def inspect_dumps(
     function: Function, outputs: Sequence[Array], dumps: Mapping[str, Array], question: Question
 ) -> Answer:
-    return _Dumps(Reference(function, question.arrays, question.meter), outputs, dumps).answer(
-        question.differs
-    )
+    reference = Reference(function, question.arrays, question.meter)
+    return _Dumps(reference, outputs, dumps).answer(question)
 
 
 def _error(expected: Array | None, dump: Array) -> float:
@@ -52,8 +53,9 @@ def _forms(dump: Array, like: Array) -> Iterator[Array]:
     with np.errstate(all="ignore"):
         if len(axes) <= 1 or axes == [size for size in like.shape if size != 1]:
             yield dump.reshape(like.shape).astype(like.dtype, copy=False)
-        if dump.ndim == 4 and (moved := dump.transpose(0, 3, 1, 2)).shape == like.shape:
-            yield moved.astype(like.dtype, copy=False)
+        last = np.moveaxis(like, 1, -1).shape if like.ndim == 4 else None
+        if last and (len(axes) <= 1 or dump.shape == last):
+            yield np.moveaxis(dump.reshape(last), -1, 1).astype(like.dtype, copy=False)
 
 
 class _Dumps:
@@ -95,37 +97,58 @@ class _Dumps:
         near.sort(key=lambda row: row[0], reverse=True)
         return {var: (name, form) for rank, var, form, name in near if rank[0] < _RELATED}
 
-    def answer(self, differs: bool) -> Answer:
+    def answer(self, question: Question) -> Answer:
+        """Where all dumps are a little off, as in float16, one that is far off is sought first."""
         may_guess = self.reference.meter.allowing(budgets.DEFAULT.aiming)
-        notes = []
+        usual, own_errors = self._own_errors()
+        lesser: Answer | None = None
         for var in self.graph.bindings:
             deadline.check()
             if var in self.paired:
                 name, dump = self.paired[var]
-                if self._discrepancy(var, dump) is None:
-                    self.known[var] = dump
-                    continue
-                if var in self.ends or self._is_carried_on(var, dump):
-                    if differs or self._reaches_the_outputs(var, dump):
+                is_far = own_errors[var] > _FAR_OFF * usual
+                is_asked = is_far or not (lesser or var in self.ends)
+                is_wrong = is_asked and self._discrepancy(var, dump) is not None
+                is_own = is_wrong and (var in self.ends or self._is_carried_on(var, dump))
+                if is_own:
+                    # Under the user's tolerance, a wrong value may be a harmless one.
+                    is_plain = is_far and question.differs and not question.options.lossy
+                    matters = is_plain or self._reaches_the_outputs(var, dump)
+                    if matters and is_far:
                         return self._blame(var, name, dump)
-                    notes = [f"the recorded {name} is wrong, but the outputs do not show it"]
+                    if lesser is None and (matters or is_far):
+                        lesser = evolve(self._blame(var, name, dump), is_borne_out=matters)
+                if is_own or not (is_wrong and is_far):
                     self.known[var] = dump
                     continue
-            is_open = (
-                var in self.expected and var in self.graph.varying and var not in self.before_right
-            )
-            for name, dump in self._guesses(var) if differs and is_open else ():
-                if (
-                    may_guess()
-                    and self._gives_another_dump(var, dump)
-                    and self._discrepancy(var, dump)
-                ):
-                    return self._blame(var, name, dump)
+            if question.differs and may_guess() and (guessed := self._guessed(var)):
+                return guessed
         used = len(self.paired) - len(self.ends)
-        notes.append(
-            f"{used} of {counted(len(self.dumps), 'recorded inner value')} matched the graph"
-        )
-        return Answer(parts=used, notes=notes)
+        count = counted(len(self.dumps), "recorded inner value")
+        return lesser or Answer(parts=used, notes=[f"{used} of {count} matched the graph"])
+
+    def _own_errors(self) -> tuple[float, dict[Var, float]]:
+        """That of each dump against what the dumps before it give, and the usual one."""
+        probe, found = self.reference.probe, {}
+        values = dict(probe.values)
+        for var, binding in self.graph.bindings.items():
+            probe.compute(binding, values)
+            if var in self.paired:
+                dump = self.paired[var][1]
+                found[var], values[var] = _error(values[var], dump) if var in values else 1, dump
+        # A few dumps do not tell what is usual, and one that only moves a value has no error.
+        errors = [x for x in found.values() if x]
+        return float(np.median(errors)) if 2 * len(errors) > max(len(found), _FEW) else 0, found
+
+    def _latest_place(self, var: Var, dump: Array) -> Var:
+        """Not a number spoils all that follows, so such a dump fits several places in a row."""
+        for later, value in islice(
+            self._downstream(var, dump), _FEW if np.isnan(dump).any() else 0
+        ):
+            if later in self.paired or value.shape != dump.shape:
+                break
+            var = later
+        return var
 
     def _region(self, var: Var) -> tuple[Pair, Trial]:
         """The ops between the dumps that are known to be right and `var`."""
@@ -165,12 +188,17 @@ class _Dumps:
         after = self._downstream(var, dump)
         return var in self.ends or any(self._is_closer(x, y) for x, y in after if x in self.ends)
 
-    def _guesses(self, var: Var) -> list[tuple[str, Array]]:
+    def _guessed(self, var: Var) -> Answer | None:
         """A grossly wrong dump is like no value, and only what follows from it tells its place."""
+        if var not in self.expected or var not in self.graph.varying or var in self.before_right:
+            return None
         value = self.expected[var]
         fitting = ((name, x) for name, x in self.unexplained.items() if x.size == value.size)
         found = [(name, form) for name, dump in fitting for form in _forms(dump, value)]
-        return sorted(found, key=lambda pair: _error(value, pair[1]))
+        for name, dump in sorted(found, key=lambda pair: _error(value, pair[1]))[:_MOST_GUESSES]:
+            if self._gives_another_dump(var, dump) and self._discrepancy(var, dump):
+                return self._blame(self._latest_place(var, dump), name, dump)
+        return None
 
     def _gives_another_dump(self, var: Var, dump: Array) -> bool:
         for later, value in islice(self._downstream(var, dump), _REACH):

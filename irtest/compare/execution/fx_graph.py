@@ -44,7 +44,7 @@ def part():
 
 
 if __name__ == "__main__":
-    compiled = torch.compile(Part())  # Add your backend and options here.
+    compiled = torch.compile(Part(), dynamic={dynamic})  # Add your backend and options here.
     torch.testing.assert_close(compiled(*part()[1]), Part()(*part()[1]))
 """
 
@@ -128,6 +128,7 @@ class FxGraph(SourceGraph):
             weights=list(weights),
             forward=code.src.strip().replace("\n", "\n    "),
             inputs=names,
+            dynamic=self.call.is_dynamic,
         )
         tensors = {**dict(zip(names, examples, strict=True)), **weights}
         return ".py", script.encode(), {name: to_array(x) for name, x in tensors.items()}

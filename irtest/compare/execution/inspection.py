@@ -18,16 +18,24 @@ from irtest.ir.dtypes import Array
 class Question:
     arrays: Sequence[Array]
     """The inputs, as the black box takes them."""
-    differs: bool
-    """Whether its outputs are known to be wrong there, and do not just stand out."""
+    wrong: int | None
+    """The output that is known to be wrong there, among those compared."""
     meter: Meter
     options: Options
+    may_hide: bool = False
+    """Whether some arithmetic reaches the outputs only through a choice."""
+
+    @property
+    def differs(self) -> bool:
+        return self.wrong is not None
 
 
 @frozen
 class Answer:
     culprit: Culprit | None = None
     fault: RuntimeFault | None = None
+    is_borne_out: bool = True
+    """Whether the outputs show that fault."""
     is_clear: bool = False
     """Whether every op was in a part that agreed closely."""
     parts: int = 0
@@ -37,14 +45,20 @@ class Answer:
 Inspector: TypeAlias = Callable[[Question], Answer]
 
 
+Alibi: TypeAlias = Callable[[Sequence[Array]], bool]
+"""Whether compiled code gives what its source does in eager PyTorch, and so is not at fault."""
+
+
 class Inspectable(NamedTuple):
     """A callable `b` of our own making, which we can look into."""
 
     call: Callable[..., object]
     inspect: Inspector
+    alibi: Alibi
 
 
 class BlackBox(NamedTuple):
     run: Runner
     inspect: Inspector | None = None
+    alibi: Alibi | None = None
     close: Callable[[], None] = lambda: None

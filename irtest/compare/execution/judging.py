@@ -74,6 +74,8 @@ def rounding_like(pair: Pair, trial: Trial, results: Sequence[Array], meter: Met
             exact = widened(Oracle(meter, WeightCache()).run(pair.a, trial.arrays, trial.sizes))
             if not all(map(is_numeric, exact)) or not any(x.size for x in exact):
                 return None
+            if not all(map(np.array_equal, map(np.isfinite, exact), map(np.isfinite, results))):
+                return None
             is_double = any(x.dtype == np.float64 for x in results)
             for dtype in _NARROW[not is_double :]:
                 narrow = _Narrow(meter, WeightCache())

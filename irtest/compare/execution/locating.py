@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import Crash, RunError
-from irtest.base.wording import listed
 from irtest.codegen.runtimes import level_of
-from irtest.compare.execution.bisection import Sweep, is_behind, smallest
+from irtest.compare.execution.bisection import Effect, Sweep, effect, smallest
 from irtest.compare.execution.inspection import Answer, Question
 from irtest.compare.execution.judging import rounding_like
 from irtest.compare.execution.parts import Bench, Execute, Tried
@@ -21,7 +19,12 @@ from irtest.compare.report import Culprit, Reproducer, RuntimeFault
 from irtest.compare.rounding.distances import describe
 from irtest.compare.rounding.outcomes import Agrees
 
-_MOST_PASSED_OVER = 6
+# As shares of an error. Where all parts err a little, the first of those that do most is named.
+_MAIN, _MINOR = 1 / 3, 1 / 10
+_NOWHERE = (
+    "compiled afresh, no part shows it, nor does the whole: "
+    "it may lie in a write, or depend on earlier calls or on chance"
+)
 
 
 @frozen(eq=False)
@@ -42,47 +45,51 @@ class Execution:
             return "crash" if isinstance(self.observed, Crash) else "failure"
         return "values"
 
-    def shows(self, tried: Tried, differs: bool) -> bool:
-        """Whether what is wrong with a part is what is wrong with the whole."""
+    def effect_of(self, tried: Tried) -> Effect:
         observed = self.observed
-        return isinstance(observed, RunError) or is_behind(self.graph, tried, observed, differs)
+        return (
+            Effect(1, True)
+            if isinstance(observed, RunError)
+            else effect(self.graph, tried, observed)
+        )
 
 
 class _Suspect(NamedTuple):
     execution: Execution
     bench: Bench
     tried: Tried
+    effect: Effect
 
 
 def locate(executions: Iterable[Execution], question: Question) -> Answer:
-    passed_over: list[_Suspect] = []
+    """Outputs that only stand out have to show a part's very error, and others one of its size."""
+    suspects: list[_Suspect] = []
     cleared, parts = [], 0
     for execution in executions:
         bench = Bench(execution.graph, execution.execute, question.meter)
-        sweep = Sweep(bench, question.options.report_progress)
-        for tried in chain(sweep, sweep.wider() if question.differs else ()):
-            if tried.symptom != execution.symptom:
-                continue
-            suspect = _Suspect(execution, bench, tried)
-            if execution.shows(tried, question.differs):
-                return _answer(suspect, question)
-            passed_over.append(suspect)
-            if question.differs and len(passed_over) == _MOST_PASSED_OVER:
-                return _answer(passed_over[0], question)
+        sweep = Sweep(bench, question)
+        for tried in chain(
+            sweep, sweep.wider(lambda: question.differs and not _some_matter(suspects))
+        ):
+            if tried.symptom == execution.symptom:
+                suspects.append(
+                    last := _Suspect(execution, bench, tried, execution.effect_of(tried))
+                )
+                if last.effect.share >= _MAIN if question.differs else last.effect.is_seen:
+                    return _answer(last, question)
         cleared.append(sweep.is_clear)
         parts += len(bench.tried)
+    most = max((x.effect.share for x in suspects), default=0)
+    if suspects and (most or not question.differs):
+        first = next(x for x in suspects if x.effect.share >= _MAIN * most)
+        return evolve(_answer(first, question), is_borne_out=question.differs)
     if question.differs:
-        nowhere = Answer(notes=["no part of the graph shows it when that is run alone"])
-        return _answer(passed_over[0], question) if passed_over else nowhere
-    return Answer(
-        is_clear=bool(cleared) and all(cleared), parts=parts, notes=[*_harmless(passed_over)]
-    )
+        return Answer(notes=[_NOWHERE])
+    return Answer(is_clear=bool(cleared) and all(cleared), parts=parts)
 
 
-def _harmless(passed_over: Sequence[_Suspect]) -> Iterator[str]:
-    for execution, bench, tried in passed_over[:1]:
-        names = listed(_names(execution.graph, smallest(bench, tried)), 4)
-        yield f"{execution.runtime} gets {names} wrong when cut out, but the outputs do not show it"
+def _some_matter(suspects: Sequence[_Suspect]) -> bool:
+    return any(x.effect.share >= _MINOR for x in suspects)
 
 
 def _names(graph: SourceGraph, tried: Tried) -> list[str]:
@@ -90,12 +97,15 @@ def _names(graph: SourceGraph, tried: Tried) -> list[str]:
 
 
 def _answer(suspect: _Suspect, question: Question) -> Answer:
-    execution, bench, _ = suspect
-    graph, tried = execution.graph, smallest(bench, suspect.tried)
-    matters = partial(execution.shows, differs=True)
-    if not matters(tried) and matters(suspect.tried):
+    execution, bench, first, whole = suspect
+    graph, tried = execution.graph, smallest(bench, first)
+
+    def matters(other: Tried) -> bool:
+        return execution.effect_of(other).share >= _MINOR * whole.share
+
+    if not matters(tried):
         # A harmless deviation lay before the fault. Asking this of every step costs a run each.
-        tried = smallest(bench, suspect.tried, matters)
+        tried = smallest(bench, first, matters)
     part, found, rounding = tried.part, tried.found, None
     assert found is not None
     detail = found.message

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 from attrs import evolve, frozen
 
 from irtest.base import deadline
@@ -14,7 +13,7 @@ from irtest.compare.execution.ir_graph import Reference
 from irtest.compare.execution.judging import judged
 from irtest.compare.execution.source_graph import Part, SourceGraph
 from irtest.compare.proof.graph import Pair
-from irtest.compare.rounding.distances import Discrepancy, form_mismatch, is_within_ulps
+from irtest.compare.rounding.distances import Discrepancy, is_close
 from irtest.compare.rounding.judge import Judge
 from irtest.compare.rounding.outcomes import Agrees, Differs, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, Trial
@@ -76,7 +75,8 @@ class Bench:
                 found = Discrepancy(0, "fails", message=str(error))
                 return Tried(part, Differs(found), crashed=isinstance(error, Crash))
             expected = [values[key] for key in part.outputs]
-            if all(map(_is_close, expected, results)):
+            # Most parts are so close that lowering them and measuring their noise would be wasted.
+            if all(map(is_close, expected, results)):
                 return Tried(part, Agrees())
             return Tried(part, judged(*self.reference(part), results, self._meter), results)
         except Error as error:
@@ -87,9 +87,3 @@ class Bench:
         function = first_call(load(*self.graph.model(part))).main
         own = Reference(function, [self.graph.values[key] for key in part.inputs], self._meter)
         return own.graph.pair(own.outputs, own.outputs), own.trial
-
-
-def _is_close(expected: Array, result: Array) -> bool:
-    """Most parts are so close that lowering them and measuring their noise would be wasted."""
-    with np.errstate(all="ignore"):
-        return form_mismatch(0, expected, result) is None and is_within_ulps(expected, result)

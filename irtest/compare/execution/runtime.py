@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
-from irtest.base.errors import RunError
+from irtest.base.errors import Error, RunError
 from irtest.codegen import runtimes
 from irtest.codegen.isolated import IsolatedRuntime
 from irtest.compare.execution.inspection import Answer, BlackBox, Question
@@ -16,6 +17,7 @@ from irtest.compare.execution.source_graph import SourceGraph, Values
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import Matching
 from irtest.compare.proof.miter import inlined
+from irtest.compare.rounding.distances import is_close
 from irtest.frontends import frontend_of_source
 from irtest.ir import Module, walk
 from irtest.ir.dtypes import Array, cast_floats
@@ -63,6 +65,21 @@ class _Runtime:
             raise results
         return [results[at] for at in self.matching.b_outputs]
 
+    def is_as_eager(self, arrays: Sequence[Array]) -> bool:
+        examples = self.options.example_inputs
+        is_compiled = (
+            self.name == "inductor" and frontend_of_source(self.source, examples) == "torch"
+        )
+        if not is_compiled or isinstance(results := self._results(arrays), RunError):
+            return False
+        with suppress(Error):
+            return all(map(is_close, self._eager(*self._own_inputs(arrays)), results))
+        return False
+
+    @cached_property
+    def _eager(self) -> runtimes.Compiled:
+        return runtimes.compile(self.source, "torch", example_inputs=self.options.example_inputs)
+
     def _execute(
         self, runtime: str, model: Any, examples: Any, arrays: Sequence[Array]
     ) -> Sequence[Array]:
@@ -95,7 +112,9 @@ class _Runtime:
         observed: Values | RunError = results if isinstance(results, RunError) else {}
         if not isinstance(results, RunError):
             names = self.function.outputs if frontend == "onnx" else graph.outputs
-            observed = dict(zip(names, results, strict=True))
+            compared = self.matching.b_outputs
+            wanted = compared if question.wrong is None else [compared[question.wrong]]
+            observed = {names[at]: results[at] for at in wanted}
         yield Execution(self.name, graph, execute, observed, safer)
 
 
@@ -105,4 +124,4 @@ def _is_same(p: Array, q: Array) -> bool:
 
 def on_runtime(source: Any, b: Module, matching: Matching, options: Options) -> BlackBox:
     runtime = _Runtime(source, b, matching, options)
-    return BlackBox(runtime.run, runtime.inspect, runtime.process.close)
+    return BlackBox(runtime.run, runtime.inspect, runtime.is_as_eager, runtime.process.close)

@@ -54,7 +54,7 @@ def tested_report(problem: Problem, draft: Report, inspect: Inspector | None = N
     )
     with suppress(OutOfTime):
         if witness is not None and inspect is not None:
-            inside = inside or asked(search, witness.trial, inspect, differs=True)
+            inside = inside or asked(search, witness.trial, inspect, witness.discrepancy.output)
         elif witness is not None and not options.lossy:
             report = _explained(search, witness, draft)
         elif witness is not None and problem.black_box is None:

@@ -28,6 +28,7 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.dtypes import Array, float_format, is_float, is_integer
+from irtest.ir.op import ARITHMETIC
 from irtest.ir.signatures import symbols_in
 from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
@@ -111,6 +112,20 @@ class Pair:
         """Whether a last bit may decide more than which way a number is rounded."""
         calls = self.steps.values()
         return not all(x.op.role is Role.CONVERTS or x.op.rounds_to_whole for x in calls)
+
+    @cached_property
+    def has_hidden_arithmetic(self) -> bool:
+        """Whether `a` rounds a float that reaches the outputs only through a step."""
+        shown = set(results_of(self.a))
+        for binding in reversed(list(self.a.bindings)):
+            var, expr = binding.var, binding.value
+            if var in shown and var not in self.steps:
+                shown.update(walk.free_vars(expr))
+            elif isinstance(expr, Call) and expr.op.role in ARITHMETIC and var not in self.steps:
+                is_computed = is_float(leaves(var.type)[0].dtype) and var in self.graph.varying
+                if is_computed:
+                    return True
+        return False
 
     @cached_property
     def masked_outputs(self) -> list[bool]:

@@ -114,9 +114,10 @@ def typically_equal(p: Value, q: Value) -> bool:
     )
 
 
-def is_within_ulps(p: Array, q: Array) -> bool:
-    """Whether two arrays of one form are a few ulps apart, of the element or of the usual one."""
-    if not holds_floats(p.dtype) or not p.size:
+@np.errstate(all="ignore")
+def is_close(p: Array, q: Array) -> bool:
+    """Whether two arrays are a few ulps apart, of the element or of the usual one."""
+    if form_mismatch(0, p, q) or not holds_floats(p.dtype) or not p.size:
         return same_objects(p, q)
     x = flat(p)
     usual = np.median(np.abs(np.nan_to_num(x[:: p.size // _SAMPLED | 1])))

@@ -18,10 +18,11 @@ from irtest.compare.rounding.distances import (
 )
 from irtest.compare.rounding.measurement import MOST_RUNS, Abstention, Measurement
 from irtest.compare.rounding.mismatches import Outputs, mismatches
-from irtest.compare.rounding.noise import VALUE_ULPS, RuntimeNoise
+from irtest.compare.rounding.noise import VALUE_ULPS
 from irtest.compare.rounding.oracle import WeightCache
 from irtest.compare.rounding.outcomes import Agrees, Blocked, Differs, Invalid, Outcome
 from irtest.compare.rounding.runs import Meter, PlainRun, ReferenceRun, Trial, Watch
+from irtest.compare.rounding.runtime_noise import RuntimeNoise
 from irtest.compare.rounding.typical import typical_error
 from irtest.ir.dtypes import Array
 

@@ -18,7 +18,6 @@ from irtest.compare.rounding.noise import (
     ACCURACY_ULPS,
     VALUE_ULPS,
     AccuracyNoise,
-    LoopNoise,
     ValueNoise,
     ulps_on,
 )
@@ -32,6 +31,7 @@ from irtest.compare.rounding.oracle import (
     widened,
 )
 from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.rounding.runtime_noise import LoopNoise
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.ir import Body
 from irtest.ir.dtypes import Array, holds_floats, name_of

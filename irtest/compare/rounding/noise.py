@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from irtest import ops
 from irtest.analysis.angle_tables import angles_of
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
@@ -17,24 +15,16 @@ from irtest.frontends.opaque_attributes import attributes
 from irtest.ir import Atom, Call, Constant, Var, types
 from irtest.ir.dtypes import Array, FloatFormat
 from irtest.ir.op import ARITHMETIC, Role, Value
-from irtest.ops.bounds import normalised
 
 VALUE_ULPS = 2
 ACCURACY_ULPS = 32
 
-_TYPICAL_ULPS = 8
 _OPAQUE_ULPS = _ANGLE_ULPS = 4
-_SINGLE_RANGE = 1e38
-_EXACT_ON_MASKS = (ops.add, ops.subtract, ops.multiply, ops.cast)
 
 
 def ulps_on(grid: FloatFormat, ulps: float) -> float:
     """Runtimes compute narrow floats in float32 and round once, so those err by fewer ulps."""
     return min(ulps, max(2.0 ** (grid.mantissa_bits - 7), VALUE_ULPS))
-
-
-def _is_mask(value: Array) -> bool:
-    return all(((x == 0) | (np.abs(x) == 1)).all() for x in (value.flat[:8], value))
 
 
 class _Perturbed(Oracle):
@@ -235,61 +225,3 @@ class AccuracyNoise(_Perturbed):
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
     ) -> float:
         return ulps_on(grid, self.ulps)
-
-
-class RuntimeNoise(AccuracyNoise):
-    """For a `b` that we cannot see into, and that may take long sums in any order."""
-
-    trusts_products = True
-    """Whether matmuls and convolutions are taken to sum as BLAS does."""
-
-    def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
-        # `1 - mask` is exact anywhere. Moved, and then scaled by the lowest float, it is chaos.
-        if call.op in _EXACT_ON_MASKS and all(is_float_array(x) and _is_mask(x) for x in operands):
-            return widened(self.compute(call, widened(tuple(operands))))
-        return super().apply(var, call, operands)
-
-    def result_ulps(
-        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
-    ) -> float:
-        least = ulps_on(grid, self.ulps)
-        if call.op.role is not Role.SUMS:
-            return least
-        terms = terms_per_result(call, operands, result)
-        if least < self.ulps:
-            return max(least, math.sqrt(terms) / 2)
-        # A plain loop over like terms errs in proportion to their number.
-        in_blocks = call.op.is_product and self.trusts_products
-        return max(least, 2 * math.sqrt(terms) if in_blocks else terms / 4)
-
-    def rounded(
-        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
-    ) -> Array:
-        if call.op is ops.log_softmax:
-            # The usual formula takes the log of a sum near 1, and so errs by ulps of 1.
-            return super().rounded(call, operands, result - 1, grid) + 1
-        moved = super().rounded(call, operands, result, grid)
-        if self.index % 2 or call.op.role not in ARITHMETIC or grid.largest < _SINGLE_RANGE:
-            return moved
-        # Many runtimes flush what is subnormal, or nearly so, to zero.
-        return np.where(np.abs(moved) < 16 * grid.smallest_normal, 0, moved)
-
-    def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
-        is_a_norm = call.op.bounds is normalised
-        if not is_a_norm or not self.is_noisy(var):
-            return super().moved(var, call, atom, value)
-        # An error in its mean acts like one in its operand.
-        grid = self.grid(types.leaves(atom.type)[0].dtype)
-        return jitter(value, grid, self.result_ulps(call, [value], value, grid), self.source)
-
-
-class TypicalNoise(RuntimeNoise):
-    """For errors over many elements, which average far below the worst that one may have."""
-
-    ulps = _TYPICAL_ULPS
-
-
-class LoopNoise(RuntimeNoise):
-    """For opaque kernels, which may take every sum in a plain loop."""
-
-    trusts_products = False

@@ -9,8 +9,8 @@ import numpy as np
 from irtest.compare.rounding.distances import MASK_SIZE, Discrepancy, distance, flat, spacing
 from irtest.compare.rounding.measurement import Measurement
 from irtest.compare.rounding.mismatches import Outputs
-from irtest.compare.rounding.noise import TypicalNoise
 from irtest.compare.rounding.oracle import is_float_array
+from irtest.compare.rounding.runtime_noise import TypicalNoise
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
 
@@ -18,6 +18,8 @@ from irtest.ir.op import Value
 _STANDS_OUT, _MAY_BE_ACCUSED = 2.5, 4.0
 # Only the first two are typical. The largest error can stand out, but is left to other judges.
 _QUANTILES, _TYPICAL = (0.5, 0.9, 1.0), slice(2)
+# What is allowed is read a little higher, as errors may jump where exact elements end.
+_OF_ALLOWANCES = (0.6, 0.95, 1.0)
 _SAMPLED, _DISTINCT, _RUNS_IF_SMOOTH = 1 << 14, 32, 3
 
 Standout = tuple[float, Discrepancy]
@@ -29,18 +31,21 @@ class _Errors:
     def __init__(self, output: int, a: Array, b: Array, exact: Array) -> None:
         self.output, self.a, self.b = output, a, b
         where = np.arange(0, a.size, a.size // _SAMPLED | 1)
-        self.where = where[(np.abs(flat(exact, where)) < MASK_SIZE) & np.isfinite(flat(a, where))]
+        sizes = np.abs(flat(exact, where))
+        self.where = where[(sizes > 0) & (sizes < MASK_SIZE) & np.isfinite(flat(a, where))]
         self.centre = flat(exact, self.where)
-        self.own = self.sizes(a) + _quantiles(spacing(self.centre, a.dtype)) / 2
+        self.own = self.sizes(a) + _quantiles(spacing(self.centre, a.dtype), _QUANTILES) / 2
         self.of_b, self.noise = self.sizes(b), np.zeros(len(_QUANTILES))
 
-    def sizes(self, value: Array) -> Array:
-        return _quantiles(distance(flat(value, self.where), self.centre))
+    def sizes(self, value: Array, quantiles: Sequence[float] = _QUANTILES) -> Array:
+        return _quantiles(distance(flat(value, self.where), self.centre), quantiles)
 
     def widen(self, moved: Value) -> None:
         """Where rounding can make the run fail or change its shape, it may explain anything."""
         is_measured = isinstance(moved, np.ndarray) and moved.shape == self.a.shape
-        self.noise = np.maximum(self.noise, self.sizes(moved) if is_measured else np.inf)
+        self.noise = np.maximum(
+            self.noise, self.sizes(moved, _OF_ALLOWANCES) if is_measured else np.inf
+        )
 
     @property
     def allowed(self) -> Array:
@@ -61,8 +66,8 @@ class _Errors:
         return Discrepancy(self.output, "values", where, np.full(len(where), allowed[at]), text)
 
 
-def _quantiles(sizes: Array) -> Array:
-    return np.quantile(sizes if len(sizes) else [0.0], _QUANTILES, method="lower")
+def _quantiles(sizes: Array, quantiles: Sequence[float]) -> Array:
+    return np.quantile(sizes if len(sizes) else [0.0], quantiles, method="lower")
 
 
 def typical_error(

@@ -31,6 +31,8 @@ from irtest.ir import Binding, Call
 # In units of work: what an op, an element and a number of a weight add to a jittered run.
 _PER_OP, _PER_ELEMENT, _PER_WEIGHT = 40, 1e-3, 3e-3
 _PER_ELEMENT_AS_WRITTEN = 6e-3
+# Past a power of two, and with a remainder for every width of a vector.
+_TILES = (263, 135, 71)
 
 
 @frozen(eq=False)
@@ -100,6 +102,8 @@ class Search:
                 return []
             if self._finds(whole.drawn(self._budget(), problem.options.trials, "trials")):
                 return []
+            if problem.black_box is not None and self._finds(self._past_tiles()):
+                return []
             if self._finds(whole.aimed(lambda: problem.bounds, at_large)):
                 return []
         if not whole.tally.valid or self._only_folds:
@@ -116,6 +120,20 @@ class Search:
         for case, trial in self.serving():
             self.served[case] = self.whole.attempt(trial)
             yield trial, self.served[case]
+
+    def _past_tiles(self) -> Tried:
+        """Kernels work in tiles that no graph shows, so each size goes past the usual ones."""
+        problem, tally = self.problem, self.whole.tally
+        if problem.samples or problem.options.trials or not tally.kept:
+            return
+        for name in tally.kept[0].sizes:
+            moved = (problem.space.with_size(dict(tally.kept[0].sizes), name, n) for n in _TILES)
+            fitting = (
+                x for x in moved if x and self.planner.elements(x) <= self.budgets.past_tiles
+            )
+            if (sizes := next(fitting, None)) and sizes[name] > tally.largest_sizes[name]:
+                trial = self.planner.plain(sizes)
+                yield trial, self.whole.attempt(trial)
 
     def _obligations_at_large(self) -> list[Obligation]:
         """Those that belong to no region."""

@@ -83,6 +83,8 @@ def as_written(problem: Problem, trial: Trial, outcome: Outcome) -> Outcome:
                 outcome = Differs(failure_of_b(error), finite=outcome.finite)
         if isinstance(outcome, Differs):
             problem.run_a(trial.arrays)
+            if problem.alibi and problem.alibi(problem.signature.completed(trial.arrays)):
+                return Agrees(finite=outcome.finite)
     except (RunError, Abstention) as error:
         return Invalid(str(error))
     except CannotRun as error:

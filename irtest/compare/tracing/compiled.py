@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from attrs import evolve
 
-from irtest.compare.execution.compiled import inspect_compiled
+from irtest.compare.execution.compiled import inspect_compiled, is_as_eager
 from irtest.compare.execution.inspection import Inspectable
 from irtest.compare.options import Options
 from irtest.compare.proof.names import pair_names
@@ -63,7 +63,8 @@ def compiled_pairs(
         taken = [param.name for param in opened.params]
         ranges = {name: ends for name, ends in options.ranges.items() if name in taken}
         own = evolve(options, map={}, ranges=ranges, runtime="numpy", **settings)
-        box = Inspectable(partial(run, fed), partial(inspect_compiled, partial(run, fed)))
+        call = partial(run, fed)
+        box = Inspectable(call, partial(inspect_compiled, call), partial(is_as_eager, call))
         return Pair(Module(functions, (*a.module.notes, NOTE)), None, box, own)
 
     settable = _settable(fa, written, sample)

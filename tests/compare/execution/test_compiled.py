@@ -84,3 +84,12 @@ def test_a_function_on_arrays_beside_a_module(scale, expected):
         return np.tanh(x) * np.float32(scale)
 
     assert answer(irtest.diff(torch.nn.Tanh(), b, example_inputs=examples())) == expected
+
+
+@pytest.mark.slow
+def test_what_eager_pytorch_does_too_is_no_fault_of_the_compiler():
+    def function(x):
+        return x.relu().topk(12).indices
+
+    compiled = torch.compile(function, backend="eager")
+    assert answer(irtest.diff(function, compiled, example_inputs=examples())) == TESTED

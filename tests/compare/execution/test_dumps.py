@@ -56,3 +56,8 @@ def test_a_value_that_only_the_device_has_is_not_blamed(tmp_path):
     near = mock_runtime.runner(opened)(SAMPLE)[1] + np.float32(0.01)
     names = [name for name in ALL if name != "v0"]
     assert recorded(tmp_path / "d.npz", "scaled,up3", names, own=near).culprit.b == ["up3"]
+
+
+@pytest.mark.parametrize("form", [np.float16, lambda x: x.round(4)], ids=["float16", "text"])
+def test_the_rounding_of_the_dumps_themselves_is_not_blamed(tmp_path, form):
+    assert recorded(tmp_path / "d.npz", "clipped,up2", form=form).culprit.b == ["up2"]

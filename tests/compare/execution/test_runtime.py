@@ -6,7 +6,7 @@ import pytest
 
 import irtest
 from irtest.cli import main
-from tests.compare.execution.models import transformer
+from tests.compare.execution.models import WIDTH, transformer
 from tests.compare.support import TESTED, WITNESS, answer, graph, run_in_onnxruntime
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -96,3 +96,38 @@ def test_parts_earn_a_pass_where_rounding_swamps_the_outputs(plugins):
     assert irtest.diff(model, lambda x: run(x), trials=4).verdict == "inconclusive"
     report = on("moody:fused", model, trials=4)
     assert answer(report) == TESTED and report.coverage.regions
+
+
+@pytest.mark.slow
+def test_an_error_behind_a_label_does_not_pass(plugins):
+    model = transformer(1)
+    model.graph.node.append(onnx.helper.make_node("ArgMax", ["h1"], ["label"]))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("label", 7, [1, WIDTH]))
+    assert answer(on("onnxruntime", model)) == TESTED
+    report = on("mock:float16,act0", model)
+    assert report.verdict != "equivalent"
+    assert report.culprit.b == ["act0"]
+
+
+@pytest.mark.slow
+def test_the_culprit_is_that_of_the_output_beyond_the_tolerance(plugins):
+    (plugins / "moody.py").write_text(
+        "from benchmarks.runtime_faults.mock_runtime import _damaged, runner\n"
+        "def prepare(request):\n"
+        "    model, names = request.model, [x.name for x in request.function.params]\n"
+        "    if any('q0' in node.output for node in model.graph.node):\n"
+        "        model = _damaged(model, 'q0', 'float16')\n"
+        "    return lambda *x: runner(model, 'clipped,up1')(dict(zip(names, x)))\n"
+    )
+    assert on("moody", transformer(2), atol=0.02).culprit.b == ["up1"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [48, 129])
+def test_coordinates_in_float32_raise_no_alarm(size):
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+    main (float[1,1,33,20] x) => (float[1,1,{size},{size}] y)
+    <int64[4] s = {{1, 1, {size}, {size}}}> {{
+      y = Resize<mode = "linear">(x, , , s)
+    }}"""
+    assert answer(on("onnxruntime", onnx.parser.parse_model(text))) == TESTED

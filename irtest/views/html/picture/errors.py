@@ -23,9 +23,10 @@ from irtest.compare.rounding.distances import (
 )
 from irtest.compare.rounding.measurement import Measurement, Noise
 from irtest.compare.rounding.mismatches import Mismatch, Outputs
-from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise, RuntimeNoise, ValueNoise
+from irtest.compare.rounding.noise import VALUE_ULPS, AccuracyNoise, ValueNoise
 from irtest.compare.rounding.oracle import Oracle, WeightCache
 from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.rounding.runtime_noise import RuntimeNoise
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.compare.search.pairing import Probe
 from irtest.ir import Body, Error, RunError
