@@ -68,9 +68,8 @@ def in_runtime(
     varying = set(feed)
     for node in model.graph.node:
         varying.update(node.output if node.op_type != "Shape" and varying & {*node.input} else ())
-    floats = [
-        x for x, value in values.items() if x in varying - {*feed} and value.dtype == np.float32
-    ]
+    inner = (x for x in values if x in varying and x not in feed)
+    floats = [x for x in inner if getattr(values[x], "dtype", None) == np.float32]
     for length in lengths:
         while True:
             chain = [rng.choice(floats)]

@@ -21,6 +21,7 @@ _QUANTILES, _TYPICAL = (0.5, 0.9, 1.0), slice(2)
 # What is allowed is read a little higher, as errors may jump where exact elements end.
 _OF_ALLOWANCES = (0.6, 0.95, 1.0)
 _SAMPLED, _DISTINCT, _RUNS_IF_SMOOTH = 1 << 14, 32, 3
+_DWARFS = 8
 
 Standout = tuple[float, Discrepancy]
 
@@ -57,6 +58,10 @@ class _Errors:
         exceeds = (self.of_b > self.allowed)[_TYPICAL].any()
         return bool(exceeds) and len(np.unique(self.centre)) >= _DISTINCT
 
+    @property
+    def dwarfs_noise(self) -> bool:
+        return bool((self.of_b > _DWARFS * self.allowed)[_TYPICAL].any())
+
     def discrepancy(self, allowed: Array) -> Discrepancy:
         at = int(np.argmax(self.of_b > allowed))
         gaps = distance(flat(self.a), flat(self.b))
@@ -88,6 +93,8 @@ def typical_error(
         moved = measurement.run(noise, pair.a)
         for x in errors:
             x.widen(moved and moved[x.output])
+        if is_smooth and any(x.is_beyond and x.dwarfs_noise for x in errors):
+            break
     if beyond := [x for x in errors if x.is_beyond]:
         return beyond[0].discrepancy(beyond[0].allowed), None
     excesses = [(float(np.nan_to_num(x.of_b / x.own).max()), x) for x in errors]
