@@ -12,6 +12,8 @@ from torch.export import Dim
 RESNET50 = "microsoft/resnet-50"
 DISTILGPT2 = "distilbert/distilgpt2"
 T5 = "google-t5/t5-small"
+FLAN_T5 = "google/flan-t5-small"
+RESNET18 = "timm/resnet18.a1_in1k"
 
 
 class Classifier(torch.nn.Module):
@@ -58,6 +60,51 @@ class Translator(torch.nn.Module):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, decoder_ids: Tensor) -> Any:
         return self.model(input_ids, attention_mask, decoder_ids, use_cache=False).logits
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = transformers.T5EncoderModel.from_pretrained(FLAN_T5).encoder
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
+        return self.encoder(input_ids, attention_mask).last_hidden_state
+
+
+def resnet18(target: Path) -> None:
+    """timm's weights in transformers' ResNet."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    sizes = {"depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
+    config = transformers.ResNetConfig(layer_type="basic", num_labels=1000, **sizes)
+    model = transformers.ResNetForImageClassification(config)
+    weights = load_file(hf_hub_download(RESNET18, "model.safetensors"))
+    model.load_state_dict({name: weights[_in_timm(name)] for name in model.state_dict()})
+    torch.onnx.export(
+        model.eval(),
+        (torch.zeros(1, 3, 224, 224),),
+        target,
+        input_names=["pixel_values"],
+        output_names=["logits"],
+        dynamic_axes={"pixel_values": {0: "batch"}},
+        dynamo=False,
+        opset_version=17,
+    )
+
+
+def _in_timm(name: str) -> str:
+    kinds = {"convolution": "conv", "normalization": "bn"}
+    match name.split("."):
+        case ["classifier", _, tensor]:
+            return f"fc.{tensor}"
+        case [_, "embedder", _, kind, tensor]:
+            return f"{kinds[kind]}1.{tensor}"
+        case [_, _, _, stage, _, block, "shortcut", kind, tensor]:
+            return f"layer{int(stage) + 1}.{block}.downsample.{list(kinds).index(kind)}.{tensor}"
+        case [_, _, _, stage, _, block, _, layer, kind, tensor]:
+            return f"layer{int(stage) + 1}.{block}.{kinds[kind]}{int(layer) + 1}.{tensor}"
+    raise ValueError(f"timm's ResNet has no {name}")
 
 
 def resnet50(target: Path) -> None:
@@ -113,6 +160,20 @@ def t5(target: Path) -> None:
         input_names=list(axes),
         output_names=["logits"],
         dynamic_axes=axes,
+        dynamo=False,
+        opset_version=17,
+    )
+
+
+def flan_t5_encoder(target: Path) -> None:
+    tokens = {0: "batch", 1: "sequence"}
+    torch.onnx.export(
+        Encoder().eval(),
+        (_ones(2, 5), _ones(2, 5)),
+        target,
+        input_names=["input_ids", "attention_mask"],
+        output_names=["last_hidden_state"],
+        dynamic_axes={"input_ids": tokens, "attention_mask": tokens},
         dynamo=False,
         opset_version=17,
     )
