@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from irtest.comparison import diff
     from irtest.frontends import load
     from irtest.ir import Error, Module, parse
+    from irtest.lossy import precision
     from irtest.testing import (
         OpTest,
         assert_equivalent,
@@ -43,6 +44,7 @@ __all__ = [
     "emit",
     "load",
     "parse",
+    "precision",
     "skip_check_grad",
     "to_onnx",
 ]
@@ -54,6 +56,7 @@ _HOMES = {
     "comparison": "diff",
     "frontends": "load",
     "ir": "Error Module parse",
+    "lossy": "precision",
     "testing": "OpTest assert_equivalent assert_roundtrip assert_structural_equal check_grad "
     "check_pass skip_check_grad",
 }

@@ -40,6 +40,13 @@ def _report_text(report: Any) -> str:
     return report_text(report)
 
 
+def _precision_text(report: Any) -> str:
+    from irtest.views.precision import precision_lines
+
+    return "\n".join(text for _, text in precision_lines(report))
+
+
 def connect() -> None:
     hooks.load_ops, hooks.opaque_runner = _load_ops, _opaque_runner
     hooks.module_text, hooks.report_text = _module_text, _report_text
+    hooks.precision_text = _precision_text

@@ -42,17 +42,48 @@ def holds_arrays(path: Path, stem: str) -> bool:
     return path.suffix.lower() in SUFFIXES and found not in formats.MODEL_FORMATS
 
 
-def read_arrays(path: Path, stem: str = "input") -> list[Any]:
-    """The samples in a file or folder, each a mapping of names or a tuple by position."""
+def read_arrays(path: Path, stem: str = "input", names: Sequence[str] = ()) -> list[Any]:
+    """The samples in a file or folder, each a mapping of names or a tuple by position.
+
+    Given the `names` of a model's inputs, a folder may also hold one sample a file or a subfolder.
+    """
     try:
+        if names and path.is_dir() and (samples := _sample_folder(path, stem, names)):
+            return samples
         groups = _groups(path, stem) if path.is_dir() else None
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
     if groups is None:
         return _read_file(path)
     if not all(groups):
-        raise Error(f"cannot read {path}: it has no {stem}_0.pb")
+        others = ", and no .npz, .npy or .json file" if names else ""
+        raise Error(f"cannot read {path}: it has no {stem}_0.pb{others}")
     return list(map(_read_group, groups))
+
+
+def _sample_folder(folder: Path, stem: str, names: Sequence[str]) -> list[Any]:
+    """Empty for a folder in ONNX's layout, where the files are the inputs of one sample."""
+    entries = sorted((x for x in folder.iterdir() if not x.name.startswith(".")), key=_natural)
+    files = [x for x in entries if x.is_file() and x.suffix.lower() in (*SUFFIXES, ".json")]
+    (first, *_) = _groups(folder, stem)
+    # Several arrays for a single input, and archives, can only be samples.
+    kinds = {x.suffix.lower() for x in first if x.parent == folder}
+    if first and not (kinds == {".npz"} or (kinds == {".npy"} and len(names) == 1 < len(first))):
+        return []
+    named = {x.stem: x for x in files if x.stem in names and x.suffix.lower() == ".npy"}
+    if len(named) > 1 or len(named) == len(files) == 1:
+        return [dict(zip(named, _read_group([*named.values()]).values(), strict=True))]
+    if first or files:
+        return [sample for file in first or files for sample in _read_file(file)]
+    inner = (x for x in entries if x.is_dir() and not x.is_symlink())
+    return [sample for x in inner for sample in read_arrays(x, stem, names)]
+
+
+def _natural(path: Path) -> list[Any]:
+    """Sorts sample_2 before sample_10."""
+    return [
+        int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path.name))
+    ]
 
 
 def _groups(folder: Path, stem: str) -> list[list[Path]]:

@@ -38,7 +38,7 @@ def read_samples(
     """Each sample as arrays that fit the function's parameters, by name and in their order."""
     is_path = isinstance(source, _PATH)
     if is_path:
-        found = read_arrays(Path(source))
+        found = read_arrays(Path(source), names=[param.name for param in function.params])
     elif isinstance(source, list) and all(isinstance(x, (Mapping, tuple, _PATH)) for x in source):
         found = []
         for item in source:

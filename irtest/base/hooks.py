@@ -13,3 +13,4 @@ opaque_runner: Callable[[str], Callable[..., tuple[Any, ...]] | None]
 
 module_text: Callable[[Any], str]
 report_text: Callable[[Any], str]
+precision_text: Callable[[Any], str]

@@ -15,7 +15,19 @@ import click
 
 from irtest import __version__
 from irtest.base.errors import Error
-from irtest.cli import diff, emit, fuzz, gradcheck, opt, reduce, roundtrip, run, show, suite
+from irtest.cli import (
+    diff,
+    emit,
+    fuzz,
+    gradcheck,
+    opt,
+    precision,
+    reduce,
+    roundtrip,
+    run,
+    show,
+    suite,
+)
 from irtest.cli.flags import with_limits
 from irtest.views.terminal import printable_lines
 
@@ -32,7 +44,7 @@ _DEBUG = click.Option(
 @click.group(
     commands=[
         *map(with_limits, (diff.diff, show.show, run.run, emit.emit, opt.opt)),
-        *map(with_limits, (roundtrip.roundtrip, gradcheck.gradcheck)),
+        *map(with_limits, (roundtrip.roundtrip, gradcheck.gradcheck, precision.precision)),
         fuzz.fuzz,
         reduce.reduce,
         suite.suite,

@@ -118,7 +118,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 inputs = click.option(
     "--inputs",
     metavar="FILE",
-    help="Use these inputs: .npz, .npy, JSON, or a folder of input_N.pb files.",
+    help="Use these inputs: .npz, .npy, JSON, or a folder of samples or of input_N.pb files.",
 )
 dims = _assignments(
     "--dim",
@@ -145,16 +145,19 @@ pairing = _assignments(
 )
 only = click.option("--only", metavar="OUTPUT", multiple=True, help="Compare just this output.")
 
+_MEASURES = (
+    click.option("--rtol", type=float, metavar="R", help="Allow this relative error."),
+    click.option("--atol", type=float, metavar="T", help="Allow this absolute error."),
+    click.option("--min-cosine", type=float, metavar="C", help="Allow a cosine down to this."),
+    click.option("--trials", type=int, metavar="N", help="How many inputs to generate."),
+)
 _SEARCH = (
     inputs,
     dims,
     ranges,
     click.option("--nonfinite", is_flag=True, help="Also try NaN and infinities."),
     click.option("--grad", is_flag=True, help="Also compare the gradients, away from kinks."),
-    click.option("--rtol", type=float, metavar="R", help="Allow this relative error."),
-    click.option("--atol", type=float, metavar="T", help="Allow this absolute error."),
-    click.option("--min-cosine", type=float, metavar="C", help="Allow a cosine down to this."),
-    click.option("--trials", type=int, metavar="N", help="How many inputs to generate."),
+    *_MEASURES,
     seed,
     runtime,
 )
@@ -163,6 +166,13 @@ _SEARCH = (
 def search(command: F) -> F:
     """The flags that steer a comparison. Each has the name of its `irtest.diff` option."""
     for flag in reversed(_SEARCH):
+        command = flag(command)
+    return command
+
+
+def measures(command: F) -> F:
+    """The user's own measure, and the number of trials that it is taken on."""
+    for flag in reversed(_MEASURES):
         command = flag(command)
     return command
 

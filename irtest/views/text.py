@@ -152,13 +152,17 @@ def _joined(texts: Sequence[str]) -> list[str]:
     return lines
 
 
-def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
-    outputs = folded_outputs(lossy.outputs)
+def output_lines(drifts: Sequence[Drift]) -> Iterator[Line]:
+    outputs = folded_outputs(drifts)
     width = max((len(drift.name) for drift in outputs), default=0)
     for drift in outputs:
         top1 = "" if drift.top1 is None else f" top-1 agreement {drift.top1:.1%}"
         top1 += "" if drift.kl is None else f"   KL {drift.kl:.2g}"
         yield "plain", f"output {drift.name:{width}}   {_measures(drift)}{top1}".rstrip()
+
+
+def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
+    yield from output_lines(lossy.outputs)
     if lossy.layers:
         shown = some_layers(lossy, _MAX_LAYERS)
         yield "plain", f"drift by layer ({len(shown)} of {len(lossy.layers)})"

@@ -30,7 +30,7 @@ def _parameter(n: OnnxNode, parameter: Atom, x: Atom, dtype: str) -> Atom:
     return _laid_over(n, n.cast(parameter, dtype), x, n.attr("axis", 1), n.attr("block_size", 0))
 
 
-def _to_integers(n: OnnxNode, steps: Atom, zero: Atom | None, dtype: str) -> Atom:
+def to_integers(n: OnnxNode, steps: Atom, zero: Atom | None, dtype: str) -> Atom:
     rounded = n.plus(n.cast(n.op.rint(steps), "float32"), zero)
     return n.op.cast(n.op.clip(rounded, *integer_range(dtype)), dtype=dtype)
 
@@ -46,7 +46,7 @@ def quantize(n: OnnxNode, x: Atom, scale: Atom, zero: Atom | None = None) -> Ato
     zero = zero and _parameter(n, zero, x, "float32")
     saturate = saturates(n, dtype)
     if not is_float(dtype):
-        return _to_integers(n, steps, zero, dtype)
+        return to_integers(n, steps, zero, dtype)
     return n.op.cast(n.plus(n.cast(steps, "float32"), zero), dtype=dtype, saturate=saturate)
 
 
@@ -68,7 +68,7 @@ def dynamic_quantize(n: OnnxNode, x: Atom) -> list[Atom]:
     # The standard's body divides by 0 for a tensor of zeros; onnxruntime takes the scale 1.
     scale = n.op.where(n.op.equal(span, 0), 1, n.op.divide(span, 255))
     zero = n.op.rint(n.op.clip(n.op.negative(n.op.divide(low, scale)), 0, 255))
-    quantised = _to_integers(n, n.op.divide(x, scale), zero, "uint8")
+    quantised = to_integers(n, n.op.divide(x, scale), zero, "uint8")
     return [quantised, scale, n.op.cast(zero, dtype="uint8")]
 
 
@@ -94,12 +94,12 @@ def integer_conv(n: OnnxNode, x: Atom, weight: Atom, x_zero: Any = None, zero: A
     return conv(n, _centred(n, x, x_zero, 1), _centred(n, weight, zero, 0))
 
 
-def _requantised(n: OnnxNode, total: Atom, scales: list[Atom], zero: Atom) -> Atom:
+def requantised(n: OnnxNode, total: Atom, scales: list[Atom], zero: Atom) -> Atom:
     n.require(not is_float(n.dtype(zero)), f"it has no lowering for {n.dtype(zero)}")
     first, second, result = (n.cast(scale, "float32") for scale in scales)
     ratio = n.op.divide(n.op.multiply(first, second), result)
     steps = n.op.multiply(n.cast(total, "float32"), ratio)
-    return _to_integers(n, steps, _factor(n, n.cast(zero, "float32"), total, -2), n.dtype(zero))
+    return to_integers(n, steps, _factor(n, n.cast(zero, "float32"), total, -2), n.dtype(zero))
 
 
 @lowers("QLinearMatMul")
@@ -116,7 +116,7 @@ def quantized_matmul(
 ) -> Atom:
     total = integer_matmul(n, x, y, x_zero, y_zero)
     scales = [_factor(n, x_scale, x, -2), _factor(n, y_scale, y, -1), _factor(n, scale, total, -2)]
-    return _requantised(n, total, scales, zero)
+    return requantised(n, total, scales, zero)
 
 
 @lowers("QLinearConv")
@@ -134,4 +134,4 @@ def quantized_conv(
 ) -> Atom:
     total = conv(n, _centred(n, x, x_zero, 1), _centred(n, weight, weight_zero, 0), bias)
     scales = [_laid_over(n, item, total, 1) for item in (x_scale, weight_scale, scale)]
-    return _requantised(n, total, scales, zero)
+    return requantised(n, total, scales, zero)

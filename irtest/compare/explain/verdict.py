@@ -12,6 +12,7 @@ from irtest.base.deadline import OutOfTime
 from irtest.compare.explain import drift
 from irtest.compare.explain.assumptions import assumptions, dim_flag, negative_indices
 from irtest.compare.explain.culprits import locate
+from irtest.compare.explain.overflow import with_overflow
 from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
 from irtest.compare.explain.serving import gap_in_logits, serving_cases
 from irtest.compare.explain.shrink import Shrinker
@@ -55,6 +56,8 @@ def tested_report(problem: Problem, draft: Report) -> Report:
             report = evolve(report, culprit=locate(search, witness))
         if options.lossy:
             report = evolve(report, lossy=_lossy(problem, measures, meter, found.witness is None))
+        if witness is not None:
+            report = with_overflow(problem, witness.trial, report, meter)
         cases, accept = serving_cases(search)
         if witness is None or any(case.outcome != "agrees" for case in cases):
             report = evolve(report, cases=cases, accept=accept or report.accept)

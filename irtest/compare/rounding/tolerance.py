@@ -35,6 +35,8 @@ from irtest.ir.types import leaves
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
 _LOGITS_RANK = 3
+# A tolerance that lets less than this pass would let almost any fault pass.
+_LEAST_SANE_COSINE = 0.9
 
 
 def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
@@ -137,11 +139,12 @@ class Measures:
         return evolve(worst, top1=same / count, kl=divergence / count) if count else worst
 
     def passing(self) -> dict[str, float]:
-        """Options with which every trial made would pass; none if `b` lost finiteness."""
-        if not self.drifts or math.isinf(self.needed_atol):
+        """Options with which every trial made would pass; none if `b` is no longer like `a`."""
+        least = min((drift.cosine for drift in self.drifts.values()), default=-1)
+        if least < _LEAST_SANE_COSINE or math.isinf(self.needed_atol):
             return {}
         found = {"rtol": self.options.rtol} if self.options.rtol else {}
-        shortfall = _rounded_up(1 - min(drift.cosine for drift in self.drifts.values()))
+        shortfall = _rounded_up(1 - least)
         cosine = max(math.floor((1 - shortfall) * 1e12) / 1e12, -1.0)
         return found | {"atol": _rounded_up(self.needed_atol), "min_cosine": cosine}
 
@@ -161,7 +164,7 @@ class ToleranceJudge(Judge):
         floats = list(filter(is_float_array, measurement.trial.arrays))
         is_silent = floats and not measurement.trial.ordinary and not any(map(np.any, floats))
         for output, (p, q) in enumerate(zip(measurement.a, b, strict=True)):
-            if not isinstance(p, np.ndarray) or (is_silent and _keeps_finite(p, q)):
+            if not isinstance(p, np.ndarray) or (is_silent and keeps_finite(p, q)):
                 continue
             if holds_floats(p.dtype) or p.dtype.kind == "c":
                 self.measures.add(measurement.trial, output, self.names[output], p, q)
@@ -182,7 +185,7 @@ class ToleranceJudge(Judge):
         return where
 
 
-def _keeps_finite(p: Array, q: Array) -> bool:
+def keeps_finite(p: Array, q: Array) -> bool:
     return bool(is_finite(flat(q))[is_finite(flat(p))].all())
 
 

@@ -26,6 +26,7 @@ from irtest.ir import (
     walk,
 )
 from irtest.ir.dtypes import is_float, is_integer
+from irtest.ir.expr import ATOMS
 from irtest.ir.op import NoGradient, Role
 from irtest.ops.control import flatten
 from irtest.ops.terms import Term, Unguarded, ir, terms_of
@@ -55,6 +56,8 @@ class BackwardSweep:
         self.builder = (Rewriter if guarded else _UnguardedRewriter)(forward=True)
         self.builder.keep_blocks = False
         self.obstacles: dict[tuple[str, str], dict[str, None]] = {}
+        self.passed: dict[Var, Term] = {}
+        """The cotangent of each inner tensor that the sweep has passed."""
         self._scope = Scope(module)
         self._varying = set(inputs)
         _spread(module.main, self._varying)
@@ -69,6 +72,8 @@ class BackwardSweep:
         self._credit(found, body.result, seed)
         for binding in reversed(list(body.bindings)):
             if (g := found.pop(binding.var, None)) is not None:
+                if isinstance(g, Term):
+                    self.passed[binding.var] = g
                 with self.builder.source(*binding.var.sources):
                     for atom, share in self._shares(binding.var, binding.value, g):
                         self._credit(found, atom, share)
@@ -103,6 +108,8 @@ class BackwardSweep:
             assert isinstance(expr.value.type, TupleType)
             fields = range(len(expr.value.type.fields))
             return [(expr.value, tuple(g if at == expr.index else None for at in fields))]
+        if isinstance(expr, ATOMS):
+            return [(expr, g)]
         assert isinstance(expr, If | Loop)
         inner = [atom for body in walk.bodies_of(expr) for atom in walk.outer_reads(body)]
         read = [x for x in dict.fromkeys(inner) if isinstance(x, Var) and x in self._varying]

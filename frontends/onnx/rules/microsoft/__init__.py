@@ -6,5 +6,6 @@ from irtest.frontends.onnx.rules.microsoft import (  # noqa: F401
     experts,
     fusions,
     grouped_query,
+    quantized,
     rotary,
 )

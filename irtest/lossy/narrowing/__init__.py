@@ -1,0 +1,154 @@
+"""`precision(model, to=...)`: finds what must stay in float32, and checks the mixed model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from irtest.base.errors import Error, RunError
+from irtest.base.wording import counted
+from irtest.compare.problem import Problem
+from irtest.compare.rounding.runs import Trial
+from irtest.compare.rounding.tolerance import Measures
+from irtest.ir.signatures import entry
+from irtest.lossy import samples
+from irtest.lossy.judging import holds, measure_text
+from irtest.lossy.narrowing import summary
+from irtest.lossy.narrowing.misfits import Misfits
+from irtest.lossy.narrowing.mixed import MixedOnnx, Reloaded
+from irtest.lossy.narrowing.onnx_writer import mixed_model
+from irtest.lossy.narrowing.search import Search
+from irtest.lossy.narrowing.simulation import NarrowWeights, Runner, Simulation
+from irtest.lossy.narrowing.sites import Roundings
+from irtest.lossy.narrowing.units import Units
+from irtest.lossy.onnx_source import OnnxSource, name_of
+from irtest.lossy.ranking import Ranking
+from irtest.lossy.report import PrecisionReport, Reason
+
+# Drawn inputs say less of real ones than the user's do.
+_HEADROOM_IF_GIVEN, _HEADROOM_IF_DRAWN = 2.0, 4.0
+_HELD_OUT_EVERY, _RANKED_SAMPLES, _ROUNDS = 3, 2, 6
+
+
+def narrowing_report(
+    problem: Problem, source: OnnxSource | None, to: str, headroom: float | None
+) -> PrecisionReport:
+    headroom = headroom or (_HEADROOM_IF_GIVEN if problem.samples else _HEADROOM_IF_DRAWN)
+    is_traced = problem.matching.traced[0] is not None
+    units = Units(entry(problem.matching.a), source, to, is_traced)
+    if not units.names:
+        raise Error(
+            "the model computes nothing in float32; to judge it, give it as B after its original"
+        )
+    ordinary = samples.samples_of(problem)
+    copies = samples.padded_copies(problem, ordinary)
+    trials = [*ordinary, *samples.silence(problem, ordinary[0]), *copies]
+    misfits = Misfits(problem, units, samples.completed(problem, trials), headroom)
+    plan = _Plan(problem, misfits)
+    passed = any(plan.improve() for _ in range(_ROUNDS))
+    kept = set(plan.reasons)
+    findings, (weights, matmuls) = misfits.findings(kept), summary.shares(units, kept)
+    keep = summary.block_list(units, kept, findings)
+    what = counted(len(keep), "module" if is_traced else "node") if keep else "nothing"
+    how = "reaches" if passed else "misses"
+    trust = samples.trust_in(ordinary, copies)
+    return PrecisionReport(
+        passed=passed,
+        reason=f"{to} {how} {measure_text(problem)} with {what} in float32",
+        to=to,
+        keep=keep,
+        ranking=[
+            evolve(harm, nodes=sorted(plan.roundings.cures[x])) for x, harm in plan.ranking.items()
+        ],
+        findings=findings,
+        outputs=list(plan.measures.drifts.values()),
+        trust=evolve(
+            trust, held_out=len(plan.held_out), headroom=headroom, growth=misfits.growth(kept)
+        ),
+        groups=summary.groups_of(units, plan.reasons),
+        weights=weights,
+        matmuls=matmuls,
+        ranges=misfits.ranges(),
+        notes=list(summary.notes_on(misfits, plan.reasons)),
+        mixed=plan.mixed,
+    )
+
+
+class _Plan:
+    """Searches on some trials, checks on all, and learns from a check that fails."""
+
+    def __init__(self, problem: Problem, misfits: Misfits) -> None:
+        self.problem, self.misfits, self.units = problem, misfits, misfits.units
+        ordinary = [trial for trial in misfits.references if trial.ordinary]
+        self.held_out = set(ordinary[:0:-_HELD_OUT_EVERY])
+        self.weights = NarrowWeights(self.units.to)
+        self.roundings = Roundings(misfits, self.weights)
+        ranking = Ranking(
+            self.units.program, list(self.roundings.cures), self.roundings, problem.options
+        )
+        self.ranking = ranking.of([x for x in ordinary if x not in self.held_out][:_RANKED_SAMPLES])
+        self.forced = dict(misfits.forced)
+        self.reasons: dict[str, tuple[Reason, str]] = {}
+        self.measures = Measures(problem.options)
+        self.mixed: MixedOnnx | None = None
+        self._runner = self._simulated
+
+    def _simulated(self, kept: set[str]) -> Runner:
+        return Simulation(self.units, self.weights, kept, self.misfits.clamped)
+
+    def _written(self, kept: set[str]) -> Runner:
+        if self.units.source is None:
+            return self._simulated(kept)
+        masks = {constant.name for constant in self.misfits.clamped}
+        self.mixed = MixedOnnx(mixed_model(self.units, kept, masks), self.units.source)
+        return Reloaded(self.mixed.proto, self.problem)
+
+    def improve(self) -> bool:
+        """One search and one check. Says whether that passed."""
+        references = {x: y for x, y in self.misfits.references.items() if x not in self.held_out}
+        search = Search(self.problem, self.units, references, self._runner)
+        needed = search.needed(self.forced, [self.roundings.cures[site] for site in self.ranking])
+        self.reasons = self.forced | dict.fromkeys(needed, ("accuracy", ""))
+        self.problem.options.report_progress("writing the mixed model", 0, 0)
+        run = self._written(set(self.reasons))
+        failing = self._failing(run)
+        if isinstance(run, Reloaded) and (inside := self._inner_overflows(run)):
+            self.forced |= inside
+            return False
+        if not self.held_out.issuperset(failing):
+            # A node rounds more inside than the simulation has it, so search on the real thing.
+            self._runner = self._written
+        self.held_out.difference_update(failing)
+        return not failing
+
+    def _failing(self, run: Runner) -> Sequence[Trial]:
+        self.measures = Measures(self.problem.options, self.problem.signature.decoder is not None)
+        found, references = [], self.misfits.references
+        for done, (trial, reference) in enumerate(references.items()):
+            self.problem.options.report_progress("checking", done, len(references))
+            try:
+                found += (
+                    []
+                    if holds(self.problem, trial, reference, run(trial), self.measures)
+                    else [trial]
+                )
+            except RunError:
+                found.append(trial)
+        return found
+
+    def _inner_overflows(self, run: Reloaded) -> dict[str, tuple[Reason, str]]:
+        """Those inside a node, as of the squares in a norm. Two masks may add up to one."""
+        assert self.units.source is not None
+        masked = {name for var in self.misfits.masked for name in var.sources}
+        producers = self.units.source.producers
+        names = (run_name for run_name in run.overflows if run_name not in masked)
+        own = (
+            name if name in producers else name.rpartition(f"_{self.units.to}")[0] for name in names
+        )
+        units = {name_of(producers[name]): name for name in own if name in producers}
+        return {
+            unit: ("overflow", x)
+            for unit, x in units.items()
+            if unit not in self.reasons and unit in self.units.names
+        }
