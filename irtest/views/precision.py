@@ -108,6 +108,13 @@ def _keep_lines(report: PrecisionReport) -> Iterator[Line]:
     yield _labelled("narrowed", narrowed_text(report))
 
 
+def site_text(harm: Harm) -> str:
+    """Exporters number their weights, so the layer is named too."""
+    layer = (harm.nodes or harm.names[-1:])[0]
+    is_told = harm.kind != "weight" or layer == harm.names[0]
+    return harm.names[0] if is_told else f"{harm.names[0]} in {layer}"
+
+
 def cause_text(harm: Harm) -> str:
     parts = {"clipping": harm.clipping_sqnr, "rounding": harm.rounding_sqnr}
     if harm.cause == "overflow" or not harm.clipped:
@@ -130,7 +137,7 @@ def _ranking_lines(report: PrecisionReport) -> Iterator[Line]:
         sqnr = f"{'' if harm.measured else '~'}{harm.sqnr:.1f} dB"
         yield (
             "plain",
-            f"  {sqnr:>9}  {harm.kind:<10}  {listed(harm.names[:2])}   {cause_text(harm)}",
+            f"  {sqnr:>9}  {harm.kind:<10}  {site_text(harm)}   {cause_text(harm)}",
         )
     for at, gain in enumerate(report.gains):
         which = f"the worst {len(gain.names)}" if at else "the worst"

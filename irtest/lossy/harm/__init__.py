@@ -29,7 +29,7 @@ from irtest.lossy.report import Gain, Harm, PrecisionReport
 
 _LEFT_OUT, _SAMPLES_FOR_GAINS = 3, 4
 # Errors add up or cancel, but hardly by this much.
-_UNEXPLAINED_DB = 10.0
+_UNEXPLAINED_DB, _EXACT_DB = 10.0, 90.0
 
 Outputs = Mapping[Trial, Sequence[Value]]
 
@@ -127,5 +127,5 @@ def _notes(sites: Sites, harms: Mapping[Site, Harm], sqnr: float) -> Iterator[st
         what = "each span several layers, a branch or a loop, which could not be told apart"
         yield f"{counted(len(coarse), 'site')} ({listed(coarse, 3)}) {what}"
     together = decibels(sum(10 ** (-harm.sqnr / 10) for harm in harms.values()))
-    if sqnr < min(together - _UNEXPLAINED_DB, 90):
-        yield f"the sites alone add up to {together:.1f} dB: b loses more than they explain"
+    if abs(sqnr - together) > _UNEXPLAINED_DB and -_EXACT_DB < min(sqnr, together) < _EXACT_DB:
+        yield f"the sites add up to {together:.1f} dB and not to that of b, so they do not act alone"

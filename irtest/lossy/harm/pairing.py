@@ -70,6 +70,7 @@ class Pairing:
             {x.chain[0]: x for x in find_quantisers(b)},
             Lifted(b.meter, set(b.bindings)),
         )
+        in_steps = {x.steps for x in quantisers.values() if x.scale is not None}
         for var in b.steps:
             if var in self.env or (var in quantisers and self._place(quantisers[var])):
                 continue
@@ -77,10 +78,9 @@ class Pairing:
             if var not in b.data_reads:
                 continue
             self.trails[var] = trail = self._trail(var)
-            if (
-                not is_float(dtype_of(var))
-                or not is_float_array(value := self.env[var])
-                or not value.size
+            value = self.env[var]
+            if var in in_steps or not (
+                is_float(dtype_of(var)) and is_float_array(value) and value.size
             ):
                 continue
             found = outputs.get(var) or self._counterpart(var, value, trail)

@@ -42,10 +42,13 @@ def clipped_weights(exact: Array, lossy: Array, axis: int) -> Array | None:
     )
     inner = (q > q.min(1, keepdims=True)) & (q < q.max(1, keepdims=True))
     with np.errstate(all="ignore"):
-        fitted = q * ((p * q * inner).sum(1) / (q * q * inner).sum(1))[:, None]
+        squares = (q * q * inner).sum(1, keepdims=True)
+        fitted = q * (p * q * inner).sum(1, keepdims=True) / squares
         errors = np.abs(p) - np.abs(fitted)
         rounding = np.abs(errors).max(where=inner & np.isfinite(errors), initial=0)
-        clipped = ~inner & (errors > _BEYOND * rounding)
+        # A scale that is fitted to small weights says little about a large one.
+        doubt = 1 + 2 * np.abs(q) / np.sqrt(squares)
+        clipped = ~inner & (errors > _BEYOND * rounding * doubt)
     if not rounding or not clipped.any():
         return None
     return np.moveaxis(np.where(clipped, fitted, p).reshape(shape), 0, axis).astype(exact.dtype)

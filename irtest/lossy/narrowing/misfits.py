@@ -25,6 +25,8 @@ from irtest.lossy.report import Finding, Misfit, Range, Reason, Remedy
 
 # Another size of mask makes no difference if the outputs stay this close.
 _UNCHANGED_DB = 80.0
+# How much a value varies matters only within this factor of the end of the range.
+_NEAR = 16
 
 
 class Misfits:
@@ -118,11 +120,15 @@ class Misfits:
         return [Range(label(var), x.low, x.high, self._headroom(self.peak(var))) for var, x in seen]
 
     def growth(self, kept: Collection[str]) -> float | None:
-        """The most by which one ordinary input took a narrow value past all the others."""
+        """The most by which one ordinary input took a large narrow value past all the others."""
         factors = []
         for var, extent in self.extents.items():
             peaks = sorted(most for trial, most in extent.peaks.items() if trial.ordinary)
-            if len(peaks) > 1 and peaks[-2] >= 1 and not self.units.around(var) <= set(kept):
+            if (
+                len(peaks) > 1
+                and peaks[-2] >= self.largest / _NEAR
+                and not self.units.around(var) <= set(kept)
+            ):
                 factors.append(peaks[-1] / peaks[-2])
         return max(factors, default=None)
 
