@@ -22,8 +22,6 @@ from irtest.compare.proof.interface import (
 from irtest.compare.rounding.narrow import NARROW
 from irtest.compare.tracing.pair import InvalidCandidate, Pair
 from irtest.ir import limits
-from irtest.lossy.harm import harm_report
-from irtest.lossy.narrowing import narrowing_report
 from irtest.lossy.onnx_source import OnnxSource
 from irtest.lossy.report import PrecisionReport
 from irtest.passes.state import first_call
@@ -85,6 +83,8 @@ def _loaded(a: Any, b: Any, options: Options) -> tuple[Pair, list[str]]:
 
 
 def _of_model(model: Any, to: str, headroom: float | None, options: Options) -> PrecisionReport:
+    from irtest.lossy.narrowing import narrowing_report
+
     pair, notes = _loaded(model, model, options)
     problem = prepare(with_itself(pair.a, pair.a.main, pair.options), pair.options)
     report = narrowing_report(problem, OnnxSource.of(model), to, headroom)
@@ -92,6 +92,8 @@ def _of_model(model: Any, to: str, headroom: float | None, options: Options) -> 
 
 
 def _of_pair(a: Any, b: Any, options: Options) -> PrecisionReport:
+    from irtest.lossy.harm import harm_report
+
     pair, notes = _loaded(a, b, options)
     if pair.b is None:
         raise Error("b has no layers to look into; `irtest diff --min-cosine` measures its outputs")

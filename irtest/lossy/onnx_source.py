@@ -17,6 +17,8 @@ from irtest.frontends.onnx.reading import read_apart, read_whole
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.io.model_files import ModelFile, identify
 
+_FIRST_IR_WITH_OVERRIDES = 4
+
 
 def name_of(node: NodeProto) -> str:
     """A node without a name goes by its first output."""
@@ -61,6 +63,15 @@ class OnnxSource:
     def initializer_dtypes(self) -> dict[str, str]:
         graphs = topology.all_graphs(self.outline.graph)
         return {x.name: dtype_of(x.data_type) for graph in graphs for x in graph.initializer}
+
+    @cached_property
+    def overridable(self) -> set[str]:
+        """The initializers that are inputs too, whose type is therefore part of the interface."""
+        graph = self.outline.graph
+        inputs = {
+            x.name for x in graph.input if self.outline.ir_version >= _FIRST_IR_WITH_OVERRIDES
+        }
+        return inputs.intersection(tensor.name for tensor in graph.initializer)
 
     @cached_property
     def data_files(self) -> set[Path]:

@@ -101,6 +101,22 @@ class Program(Dataflow):
     def steps(self) -> list[Var]:
         return [var for var in self.bindings if var in self.varying or var in self.sized]
 
+    @cached_property
+    def _finished(self) -> Mapping[Var, list[Var]]:
+        return dict(zip(self.bindings, walk.last_uses(self.body), strict=True))
+
+    def release(self, step: Var, env: Env) -> None:
+        """Frees the values that nothing after `step` reads."""
+        for var in self._finished[step]:
+            env.pop(var, None)
+
+    def outputs_on(self, trial: Trial) -> list[Value]:
+        env, sizes = self.start(trial)
+        for step in self.steps:
+            self.compute([step], env, sizes)
+            self.release(step, env)
+        return [in_float32(env[output]) for output in self.outputs]
+
     def start(self, trial: Trial) -> tuple[Env, dict[str, int]]:
         """The values before the first step, and the sizes."""
         given = zip(self.params, trial.arrays, strict=True)
@@ -143,4 +159,5 @@ class Run:
             if not changed.isdisjoint(program.reads[step]):
                 changed.add(step)
                 program.compute([step], env, self.sizes)
+                program.release(step, env)
         return [in_float32(env[output]) for output in program.outputs]

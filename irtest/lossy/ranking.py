@@ -23,9 +23,10 @@ from irtest.lossy.report import Cause, Harm, SiteKind
 from irtest.lossy.sensitivity import Sensitivity, energy, first_order_noise
 
 _PASSES, _SAMPLES_WITH_PASSES = 4, 2
-_WORST, _LEAST_MEASURED, _MOST_MEASURED = 3, 5, 12
-# A site is measured too if its estimate is within this factor of the third worst measurement.
-_DOUBT = 1.5
+_WORST, _LEAST_MEASURED, _MOST_DOUBTFUL = 3, 5, 7
+# A site is run on a third of the samples if its estimate is within the first factor of the third
+# worst, and on all of them if it is then within the second.
+_SHARE_FOR_ALL, _DOUBT_OF_ESTIMATES, _DOUBT_OF_SOME = 3, 2.0, 1.4
 # The work, in a meter's units, up to which every site is measured.
 _CHEAP = 1_500_000
 _MOST_KEPT_BYTES = 1 << 30
@@ -74,6 +75,9 @@ class Noise:
                     noise = math.inf if is_lost else energy(q - p)
             self.sums[at] = self.sums.get(at, 0) + np.array([noise, signal], np.float64)
 
+    def merge(self, other: Noise) -> None:
+        self.sums |= {at: self.sums.get(at, 0) + sums for at, sums in other.sums.items()}
+
     @property
     def share(self) -> float:
         shares = (n / s if s else math.inf if n else 0 for n, s in map(tuple, self.sums.values()))
@@ -92,7 +96,9 @@ class _Tally:
     gains: list[float] = field(factory=list)
     """The mean square of its cotangents."""
     overflows: bool = False
-    whole: Noise | None = None
+    runs: list[Noise] = field(factory=list)
+    """Its harm on each of the samples that it has been measured on."""
+    whole: Noise = field(factory=Noise)
     clipping: Noise | None = None
     rounding: Noise | None = None
     clipped: list[float] = field(factory=list)
@@ -109,7 +115,14 @@ class _Tally:
 
     @property
     def share(self) -> float:
-        return self.estimate if self.whole is None else self.whole.share
+        if self.is_measured:
+            return self.whole.share
+        seen = np.mean(self.energies[: len(self.runs)] or [0])
+        return float(self.whole.share * np.mean(self.energies) / seen) if seen else self.estimate
+
+    @property
+    def is_measured(self) -> bool:
+        return len(self.runs) == len(self.energies)
 
     @property
     def cause(self) -> Cause:
@@ -139,12 +152,12 @@ class Ranking:
         }
         order = self._worst_first()
         is_cheap = run_cost * len(samples) * len(order) <= _CHEAP
-        unknown = sum(math.isinf(tally.estimate) for tally in self.tallies.values())
-        self._measure(order if is_cheap else order[: unknown + _LEAST_MEASURED], samples)
-        spare = _MOST_MEASURED - _LEAST_MEASURED
-        while doubtful := self._doubtful(spare):
-            self._measure(doubtful, samples)
-            spare -= len(doubtful)
+        unknown = [site for site in order if math.isinf(self.tallies[site].estimate)]
+        self._measure(order if is_cheap else unknown, samples)
+        some = samples[: max(len(samples) // _SHARE_FOR_ALL, _SAMPLES_WITH_PASSES)]
+        self._measure(order[: len(unknown) + _LEAST_MEASURED], some)
+        self._settle(some, _DOUBT_OF_ESTIMATES)
+        self._settle(samples, _DOUBT_OF_SOME)
         self._split(self._worst_first()[: None if is_cheap else _WORST], samples)
         places = {site: at for at, site in enumerate(self.tallies)}
         return {site: self._harm(site, places[site]) for site in self._worst_first()}
@@ -152,13 +165,18 @@ class Ranking:
     def _worst_first(self) -> list[Site]:
         return sorted(self.tallies, key=lambda site: -self.tallies[site].share)
 
-    def _doubtful(self, spare: int) -> list[Site]:
-        """The worst three are always measured, and so are `spare` sites that may be among them."""
-        order = self._worst_first()
-        least = min((self.tallies[site].share for site in order[:_WORST]), default=0) / _DOUBT
-        near = (site for site in order if self.tallies[site].share >= least)
-        pending = [site for site in near if self.tallies[site].whole is None]
-        return pending[: max(spare, sum(site in order[:_WORST] for site in pending))]
+    def _settle(self, samples: Sequence[Trial], doubt: float) -> None:
+        """Measures the worst three, and a few that are within the factor `doubt` of them."""
+        spare = _MOST_DOUBTFUL
+        while order := self._worst_first():
+            least = self.tallies[order[:_WORST][-1]].share / doubt
+            near = (site for site in order if self.tallies[site].share >= least)
+            pending = [site for site in near if len(self.tallies[site].runs) < len(samples)]
+            worst = [site for site in pending if site in order[:_WORST]]
+            if not (chosen := worst or pending[:spare]):
+                return
+            spare -= len(chosen) - len(worst)
+            self._measure(chosen, samples)
 
     def _on(self, trial: Trial) -> tuple[Run, Mapping[Site, Loss]]:
         if (found := self._kept.get(trial)) is None:
@@ -200,13 +218,17 @@ class Ranking:
         tally.clipping_energy += energy(error)
 
     def _measure(self, sites: Sequence[Site], samples: Sequence[Trial]) -> None:
+        """On those of the first samples that each has not been measured on."""
         for done, trial in enumerate(samples):
+            self.options.report_progress("measuring harm", done, len(samples))
+            if not (pending := [site for site in sites if len(self.tallies[site].runs) == done]):
+                continue
             run, losses = self._on(trial)
-            for at, site in enumerate(sites, done * len(sites)):
-                self.options.report_progress("measuring harm", at, len(samples) * len(sites))
+            for site in pending:
                 tally = self.tallies[site]
-                tally.whole = tally.whole or Noise()
-                tally.whole.add(run.outputs, _outputs_with(run, site, losses[site].error))
+                tally.runs.append(noise := Noise())
+                noise.add(run.outputs, _outputs_with(run, site, losses[site].error))
+                tally.whole.merge(noise)
                 if site.kind != "activation":
                     self._note_clipping(tally, losses[site])
 
@@ -224,17 +246,20 @@ class Ranking:
                     tally.rounding or Noise(),
                 )
                 tally.clipping.add(run.outputs, _outputs_with(run, site, clipped))
-                tally.rounding.add(run.outputs, _outputs_with(run, site, error - clipped))
+                if clipped.any():
+                    tally.rounding.add(run.outputs, _outputs_with(run, site, error - clipped))
+                else:
+                    tally.rounding.merge(tally.runs[done])
 
     def _harm(self, site: Site, position: int) -> Harm:
         tally = self.tallies[site]
         only_rounds = not any(tally.clipped) and not tally.overflows
-        rounding = tally.whole if only_rounds else tally.rounding
+        rounding = tally.whole if only_rounds and tally.is_measured else tally.rounding
         return Harm(
             list(site.names),
             site.kind,
             decibels(tally.share),
-            tally.whole is not None,
+            tally.is_measured,
             tally.cause,
             position,
             clipped=float(np.mean(tally.clipped or [0])),

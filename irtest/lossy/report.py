@@ -96,6 +96,8 @@ class Trust:
     padded: int
     """Copies of those, with masks padded on the right or the left."""
     largest_sizes: dict[str, int]
+    probes: int = 0
+    """Copies of a given input with common tokens, which count for ranges alone."""
     held_out: int = 0
     """Those that the search for accuracy did not use."""
     headroom: float | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from attrs import evolve
 
 from irtest.base.errors import CannotRun, Error
 from irtest.compare.inputs.distributions import LEFT_PADDED, NORMAL, SILENCE, UNMASKED, Draw
+from irtest.compare.inputs.filling import index_range
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.problem import Problem
 from irtest.compare.rounding.judge import Judge
@@ -16,9 +18,13 @@ from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.outcomes import Blocked, Invalid
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import drawn_trials
+from irtest.ir.dtypes import Array
 from irtest.lossy.report import Trust
 
+COMMON_TOKENS = "common tokens"
+
 _DRAWN = 8
+_TOKENS, _MOST_TOKEN_TRIALS, _LEAST_VOCABULARY = 512, 16, 64
 _LONG, _MOST_ELEMENTS = 80, 100_000_000
 
 
@@ -27,7 +33,47 @@ def samples_of(problem: Problem) -> list[Trial]:
     drawn = list(_drawn(problem)) if problem.generates else []
     if not drawn and not problem.samples:
         raise Error("there is no input to try: give --inputs, or --trials above 0")
-    return [*problem.samples, *drawn]
+    common = [] if problem.samples else common_tokens(problem, drawn)
+    return [*problem.samples, *drawn, *common]
+
+
+def common_tokens(problem: Problem, trials: Sequence[Trial]) -> list[Trial]:
+    """The largest trial, with the ids that vocabularies put first and last, and others by Zipf.
+
+    Language models have their largest values at a few special or frequent tokens: in flan-t5 the
+    end of a text and a lone space give 100 times what others do. Uniform ids never meet those.
+    """
+    trial = max(trials, key=lambda trial: sum(array.size for array in trial.arrays))
+    rng, found = (
+        np.random.default_rng(problem.options.seed),
+        defaultdict[int, dict[int, Array]](dict),
+    )
+    for at, (param, array) in enumerate(zip(problem.params, trial.arrays, strict=True)):
+        constraint = problem.constraints[param]
+        is_free = (
+            constraint.tables
+            and not constraint.positions
+            and param.name not in problem.options.ranges
+        )
+        if not (is_free and array.size and array.dtype.kind in "iu"):
+            continue
+        first, count = index_range(constraint, trial.sizes)
+        if len(count) > 1 or (rows := int(count[0])) < _LEAST_VOCABULARY:
+            continue
+        turns = min(-(-_TOKENS // array.size), _MOST_TOKEN_TRIALS)
+        ids = np.floor(float(rows) ** rng.random(size := turns * array.size)) - 1
+        ends = [*range(min(size // 2, rows)), *range(rows - size // 32, rows)]
+        ids[: len(ends)] = np.maximum(ends, 0)
+        for turn, part in enumerate(rng.permutation(ids + first[0]).reshape(turns, *array.shape)):
+            found[turn][at] = part.astype(array.dtype)
+    full = {at: np.ones_like(trial.arrays[at]) for at in _masks(problem, trial)}
+    changes = {"kind": COMMON_TOKENS, "given": False, "ordinary": not trial.given}
+    return [trial.replaced(full | arrays, **changes) for arrays in found.values()]
+
+
+def is_probe(trial: Trial) -> bool:
+    """Whether it stands beside given inputs, only to show how large values can get."""
+    return trial.kind == COMMON_TOKENS and not trial.ordinary
 
 
 def _drawn(problem: Problem) -> Iterator[Trial]:
@@ -112,7 +158,7 @@ def completed(problem: Problem, trials: Sequence[Trial]) -> list[Trial]:
     return [evolve(x, arrays=tuple(problem.signature.completed(x.arrays))) for x in trials]
 
 
-def trust_in(samples: Sequence[Trial], copies: Sequence[Trial] = ()) -> Trust:
+def trust_in(samples: Sequence[Trial], copies: Sequence[Trial] = (), probes: int = 0) -> Trust:
     given = sum(trial.given for trial in samples)
     sizes = {name: max(trial.sizes[name] for trial in samples) for name in samples[0].sizes}
-    return Trust(given, len(samples) - given, len(copies), sizes)
+    return Trust(given, len(samples) - given, len(copies), sizes, probes)

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from irtest.base.wording import Line, counted, listed
+from irtest.compare.rounding.tolerance import MAX_SQNR_DB
 from irtest.lossy.report import Finding, Harm, PrecisionReport, Share, Trust
 from irtest.views.json import SCHEMA, plain
 from irtest.views.terminal import printable
@@ -61,7 +62,8 @@ def finding_text(finding: Finding) -> str:
 
 
 def _finding_lines(report: PrecisionReport) -> Iterator[Line]:
-    harmful = [finding for finding in report.findings if not finding.harmless]
+    tight = [finding for finding in report.findings if finding.kind == "headroom"]
+    harmful = [x for x in report.findings if not x.harmless and x.kind != "headroom"]
     harmless = [finding for finding in report.findings if finding.harmless]
     if report.to and not report.findings:
         least = min(report.ranges, key=lambda x: x.headroom, default=None)
@@ -69,6 +71,7 @@ def _finding_lines(report: PrecisionReport) -> Iterator[Line]:
         yield _labelled("overflows", f"none{room}")
     parts = (
         ("overflows", harmful, _MOST_FINDINGS, "bad"),
+        ("tight", tight, _MOST_HARMLESS, "plain"),
         ("harmless", harmless, _MOST_HARMLESS, "dim"),
     )
     for heading, findings, most, style in parts:
@@ -119,7 +122,9 @@ def cause_text(harm: Harm) -> str:
     parts = {"clipping": harm.clipping_sqnr, "rounding": harm.rounding_sqnr}
     if harm.cause == "overflow" or not harm.clipped:
         return harm.cause
-    apart = "".join(f"; {name} {x:.1f} dB" for name, x in parts.items() if x is not None)
+    apart = "".join(
+        f"; {name} {x:.1f} dB" for name, x in parts.items() if x is not None and x < MAX_SQNR_DB
+    )
     return f"{harm.cause} ({100 * harm.clipped:.2g}% clipped{apart})"
 
 
@@ -146,7 +151,12 @@ def _ranking_lines(report: PrecisionReport) -> Iterator[Line]:
 
 
 def _tried(trust: Trust) -> str:
-    counts = {"given": trust.given, "generated": trust.generated, "padded": trust.padded}
+    counts = {
+        "given": trust.given,
+        "generated": trust.generated,
+        "padded": trust.padded,
+        "of common tokens": trust.probes,
+    }
     text = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
     sizes = ", ".join(f"{name}={size}" for name, size in trust.largest_sizes.items())
     return f"{text}; sizes up to {sizes}" if sizes else text

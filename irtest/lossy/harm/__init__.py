@@ -82,7 +82,7 @@ def _outputs(
     for done, trial in enumerate(trials):
         problem.options.report_progress(f"running {side}", done, len(trials))
         try:
-            yield trial, program.run(trial).outputs
+            yield trial, program.outputs_on(trial)
         except RunError as error:
             raise Error(f"{side} fails on input {done + 1}: {error}") from None
 
@@ -128,4 +128,4 @@ def _notes(sites: Sites, harms: Mapping[Site, Harm], sqnr: float) -> Iterator[st
         yield f"{counted(len(coarse), 'site')} ({listed(coarse, 3)}) {what}"
     together = decibels(sum(10 ** (-harm.sqnr / 10) for harm in harms.values()))
     if abs(sqnr - together) > _UNEXPLAINED_DB and -_EXACT_DB < min(sqnr, together) < _EXACT_DB:
-        yield f"the sites add up to {together:.1f} dB and not to that of b, so they do not act alone"
+        yield f"the sites add up to {together:.1f} dB, unlike b: they do not act alone"

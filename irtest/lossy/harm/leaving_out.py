@@ -51,4 +51,5 @@ def without(sites: Sites, left_out: Collection[Site], trial: Trial) -> list[Valu
                 env[var] = passed(region, env[var])
                 if var in sites.narrow and sites.narrow[var] not in left_out:
                     env[var] = held[region.var] = rounded(env[var], dtype_of(var))
+            b.release(var, env)
     return [env[output] for output in b.outputs]

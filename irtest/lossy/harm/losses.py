@@ -64,6 +64,7 @@ class Losses:
                     found[site] = Loss(_error(exact, rounded(exact, dtype_of(var))))
                     largest = float_format(dtype_of(var)).largest
                     self._note(site, exact, -largest, largest)
+                b.release(var, env)
         return found
 
     def _of_quantiser(self, run: Run, placed: Placed, grid: Grid) -> dict[Site, Loss]:

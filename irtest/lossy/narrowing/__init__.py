@@ -43,7 +43,9 @@ def narrowing_report(
         )
     ordinary = samples.samples_of(problem)
     copies = samples.padded_copies(problem, ordinary)
-    trials = [*ordinary, *samples.silence(problem, ordinary[0]), *copies]
+    may_probe = problem.samples and problem.options.trials != 0
+    probes = samples.common_tokens(problem, problem.samples) if may_probe else []
+    trials = [*ordinary, *samples.silence(problem, ordinary[0]), *probes, *copies]
     misfits = Misfits(problem, units, samples.completed(problem, trials), headroom)
     plan = _Plan(problem, misfits)
     passed = any(plan.improve() for _ in range(_ROUNDS))
@@ -52,7 +54,7 @@ def narrowing_report(
     keep = summary.block_list(units, kept, findings)
     what = counted(len(keep), "module" if is_traced else "node") if keep else "nothing"
     how = "reaches" if passed else "misses"
-    trust = samples.trust_in(ordinary, copies)
+    trust = samples.trust_in(ordinary, copies, len(probes))
     return PrecisionReport(
         passed=passed,
         reason=f"{to} {how} {measure_text(problem)} with {what} in float32",
@@ -64,7 +66,10 @@ def narrowing_report(
         findings=findings,
         outputs=list(plan.measures.drifts.values()),
         trust=evolve(
-            trust, held_out=len(plan.held_out), headroom=headroom, growth=misfits.growth(kept)
+            trust,
+            held_out=sum(x.ordinary for x in plan.held_out),
+            headroom=headroom,
+            growth=misfits.growth(kept),
         ),
         groups=summary.groups_of(units, plan.reasons),
         weights=weights,
@@ -81,7 +86,10 @@ class _Plan:
     def __init__(self, problem: Problem, misfits: Misfits) -> None:
         self.problem, self.misfits, self.units = problem, misfits, misfits.units
         ordinary = [trial for trial in misfits.references if trial.ordinary]
-        self.held_out = set(ordinary[:0:-_HELD_OUT_EVERY])
+        self.held_out = {
+            *ordinary[1::_HELD_OUT_EVERY],
+            *filter(samples.is_probe, misfits.references),
+        }
         self.weights = NarrowWeights(self.units.to)
         self.roundings = Roundings(misfits, self.weights)
         ranking = Ranking(

@@ -22,6 +22,7 @@ from irtest.lossy.narrowing.simulation import NarrowWeights, Outputs, Simulation
 from irtest.lossy.narrowing.units import Stored, Units
 from irtest.lossy.program import label
 from irtest.lossy.report import Finding, Misfit, Range, Reason, Remedy
+from irtest.lossy.samples import is_probe
 
 # Another size of mask makes no difference if the outputs stay this close.
 _UNCHANGED_DB = 80.0
@@ -76,7 +77,7 @@ class Misfits:
         run = Simulation(self.units, NarrowWeights(self.units.to), self.units.names, replaced)
         try:
             # The padded copies come last, and are the most telling.
-            pairs = reversed(self.references.items())
+            pairs = (x for x in reversed(self.references.items()) if not is_probe(x[0]))
             return all(worst_sqnr(outputs, run(trial)) > _UNCHANGED_DB for trial, outputs in pairs)
         except RunError:
             return False
@@ -94,7 +95,7 @@ class Misfits:
 
     def peak(self, var: Var) -> float:
         extent = self.extents[var]
-        return extent.unmasked_peak if var in self.masked else extent.peak
+        return max(extent.unmasked_peak if var in self.masked else extent.peak, extent.probed)
 
     def _demands(self) -> Iterator[tuple[Reason, str, set[str]]]:
         units = self.units
@@ -141,8 +142,8 @@ class Misfits:
         found: list[tuple[float, Finding]] = []
 
         def add(place: float, name: str, x: Extent, kind: Misfit, remedy: Remedy) -> None:
-            harmless = bears_masks if kind == "mask" else remedy != "kept" or kind == "headroom"
-            headroom = self._headroom(x.peak)
+            harmless = bears_masks if kind == "mask" else remedy != "kept"
+            headroom = self._headroom(max(x.peak, x.probed))
             found.append((place, Finding(name, x.low, x.high, headroom, kind, remedy, harmless)))
 
         for constant in self.units.stored.values():

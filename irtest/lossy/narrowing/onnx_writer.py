@@ -18,7 +18,6 @@ from irtest.lossy.onnx_source import name_of
 
 # A constant of up to this size, which both kinds of node read, is stored twice and not cast.
 _SMALL = 1024
-_FIRST_IR_WITH_OVERRIDES = 4
 
 Forms = ChainMap[str, dict[bool, str]]
 """For each value in sight, its name in the narrow dtype (True) and in float32 (False)."""
@@ -39,15 +38,15 @@ class _Writer:
         self.model, self.units, self.to, self.masks = model, units, units.to, masks
         self.narrow = set(units.names) - set(kept)
         self.dtypes, self.opsets = units.dtypes(), topology.opsets_of(model.opset_import)
+        self.overridable = units.source.overridable if units.source else set()
         self.small: dict[str, Array] = {}
         self.wanted: dict[str, set[bool]] = defaultdict(set)
         """Whether the readers of a value are narrow."""
         self.taken: set[str] = set()
         for graph in topology.all_graphs(model.graph):
             self.taken.update(topology.given_names(graph))
-            is_interface = model.ir_version >= _FIRST_IR_WITH_OVERRIDES
-            for item in (*graph.output, *(graph.input if is_interface else ())):
-                self.wanted[item.name].add(False)
+            for name in (*(item.name for item in graph.output), *self.overridable):
+                self.wanted[name].add(False)
             for node in graph.node:
                 self.taken.update((node.name, *node.output))
                 narrow = self._narrow_inputs(node) or ()
@@ -72,8 +71,7 @@ class _Writer:
         for tensor in graph.initializer:
             if tensor.data_type == TensorProto.FLOAT:
                 data = TensorReader(None).read(tensor)
-                is_input = any(item.name == tensor.name for item in graph.input)
-                forms[tensor.name] = {self._store(tensor, tensor.name, data, is_input): tensor.name}
+                forms[tensor.name] = {self._store(tensor, tensor.name, data): tensor.name}
         outputs, nodes = {item.name for item in graph.output}, []
         for node in topology.in_order(graph.node, given, outer):
             nodes += self._rewritten(node, forms, outputs)
@@ -89,11 +87,11 @@ class _Writer:
             if forms.get(item.name, {}).get(True) == item.name:
                 item.type.tensor_type.elem_type = code_of(self.to)
 
-    def _store(self, tensor: TensorProto, name: str, data: Array, is_input: bool = False) -> bool:
+    def _store(self, tensor: TensorProto, name: str, data: Array) -> bool:
         """Puts a constant into the dtype that its readers want, and says if that is narrow."""
         is_narrow, is_mask = self.wanted[name] == {True}, name in self.masks
         data = within(data, mask_size(self.to)) if is_mask else data
-        if data.size <= _SMALL and not is_input:
+        if data.size <= _SMALL and name not in self.overridable:
             self.small[name] = data
         if is_narrow or is_mask:
             _fill(

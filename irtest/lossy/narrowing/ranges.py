@@ -15,6 +15,7 @@ from irtest.ir.dtypes import Array, float_format
 from irtest.ir.op import Value
 from irtest.lossy.narrowing.simulation import Outputs
 from irtest.lossy.narrowing.units import Units
+from irtest.lossy.samples import is_probe
 from irtest.lossy.sensitivity import energy
 from irtest.ops.evaluator import Env, Sizes
 
@@ -37,6 +38,8 @@ class Extent:
     high: float = -np.inf
     peaks: dict[Trial, float] = field(factory=dict)
     """On each sample, without what masks put there."""
+    probed: float = 0.0
+    """Its peak on probes, which count for nothing else."""
     vanishes: bool = False
 
     @classmethod
@@ -80,8 +83,11 @@ class Profile(Metered):
             if var not in self.units.results or var in self.units.program.outputs:
                 continue
             whole, now = self.extents[var], Extent.of(x)
-            whole.low, whole.high = min(whole.low, now.low), max(whole.high, now.high)
             most = peak(x[np.abs(x) < self.masks[var]]) if var in self.masks else now.peak
+            if is_probe(self._trial):
+                whole.probed = max(most, whole.probed)
+                continue
+            whole.low, whole.high = min(whole.low, now.low), max(whole.high, now.high)
             whole.peaks[self._trial] = max(most, whole.peaks.get(self._trial, 0))
             if now.peak < float_format(self.units.to).smallest_normal and self._trial.ordinary:
                 whole.vanishes |= vanishes(x, self.units.to)

@@ -40,7 +40,11 @@ def block_list(units: Units, kept: Collection[str], findings: list[Finding]) -> 
 
 def shares(units: Units, kept: set[str]) -> tuple[Share, Share]:
     """Of the elements of weights, and of the matmuls and convolutions, how many are narrow."""
-    weights = [(x.data.size, kept.isdisjoint(units.around(x))) for x in units.stored.values()]
+    inputs = units.source.overridable if units.source else set()
+    weights = [
+        (x.data.size, kept.isdisjoint(units.around(x)) and x.name not in inputs)
+        for x in units.stored.values()
+    ]
     calls = ((var, x) for var, x in units.exprs.items() if isinstance(x, Call) and var in units.of)
     products = {units.node[var]: units.of[var] not in kept for var, x in calls if x.op.is_product}
     narrow = sum(size for size, is_narrow in weights if is_narrow)
@@ -59,6 +63,10 @@ def notes_on(misfits: Misfits, reasons: Mapping[str, tuple[Reason, str]]) -> Ite
         if names := [x.name for x, data in misfits.clamped.items() if data is not x.data]:
             yield f"clamp the masks at {listed(names, 3)} to {mask_size(units.to):.5g} in your code"
         return
+    if any(reason == "overflow" for reason, _ in reasons.values()):
+        yield "onnxruntime's converter casts down between kept nodes, which overflows; -o does not"
+    if inputs := [x.name for x in units.stored.values() if x.name in source.overridable]:
+        yield f"the initializers {listed(inputs, 3)} are inputs too, and so are stored in float32"
     kept = [node for node in source.nodes if units.of_node(node) in reasons]
     if unnamed := sum(not node.name for node in kept):
         how = "for node_block_list, first set node.name = node.name or node.output[0]"

@@ -33,7 +33,9 @@ class Chart(NamedTuple):
 
 def precision_page(report: PrecisionReport, names: Sequence[str] = ()) -> str:
     """`names` are those of the one or two models."""
-    tones = {x.name: "unsure" if x.harmless else "bad" for x in report.findings}
+    tones = {
+        x.name: "unsure" if x.harmless or x.kind == "headroom" else "bad" for x in report.findings
+    }
     ranges = [
         Point(
             _clamped(math.log10(max(-x.low, x.high, 1e-300)), _DECADES),

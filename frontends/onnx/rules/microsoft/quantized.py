@@ -38,15 +38,13 @@ def binary(
     n: OnnxNode,
     x: Atom,
     x_scale: Atom,
-    x_zero: Atom | None = None,
-    y: Atom | None = None,
-    y_scale: Atom | None = None,
-    y_zero: Atom | None = None,
-    scale: Atom | None = None,
+    x_zero: Atom,
+    y: Atom,
+    y_scale: Atom,
+    y_zero: Atom,
+    scale: Atom,
     zero: Atom | None = None,
 ) -> Atom:
-    n.expect(y and y_scale and scale, "an operand or a scale is missing")
-    assert y and y_scale and scale
     op = n.op.add if n.op_type == "QLinearAdd" else n.op.multiply
     result = op(_real(n, x, x_scale, x_zero), _real(n, y, y_scale, y_zero))
     return _quantised(n, result, scale, zero, x)

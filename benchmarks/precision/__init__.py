@@ -1,0 +1,1 @@
+"""`irtest precision` on real models, held against outside witnesses."""

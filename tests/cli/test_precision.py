@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.lossy.support import normed, samples
+
+
+@pytest.fixture(autouse=True)
+def files(folder):
+    proto = normed()
+    proto.graph.node[1].name = "<b>\x1b[31m"
+    onnx.save(proto, "a.onnx")
+    Path("in").mkdir()
+    for at, sample in enumerate(samples(4, 16)):
+        np.save(f"in/{at}.npy", sample["x"])
+
+
+def test_the_written_model_passes_diff_and_can_be_ranked(cli):
+    done = cli("precision", "a.onnx", "--to", "float16", "--inputs", "in", "-o", "b.onnx", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["overflows"], found["trust"]["given"]) == (
+        0,
+        ["square", "mean"],
+        3,
+    )
+    assert found["keep"][1:] == ["MEAN", "ROOT"]
+    assert (
+        cli("diff", "a.onnx", "b.onnx", "--inputs", "in", "--min-cosine", "0.999").returncode == 0
+    )
+    ranking = json.loads(cli("precision", "a.onnx", "b.onnx", "--json").stdout)["ranking"]
+    assert 50 < ranking[0]["sqnr"] <= ranking[-1]["sqnr"]
+    assert {"w", "v", "h"} <= {harm["names"][0] for harm in ranking}
+
+
+def test_names_stay_text_on_the_terminal_and_the_page(cli):
+    done = cli("precision", "a.onnx", "--to", "float16", "--html", "page.html")
+    page = Path("page.html").read_text()
+    assert "square   (overflows, kept)" in done.stdout
+    assert "give some with --inputs" in done.stdout
+    assert "\x1b" not in done.stdout + page
+    assert "&lt;b&gt;" in page
+    assert page.count("<svg") == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("a.onnx", "--to"),
+        ("a.onnx --to float16 -o ./a.onnx", "also a model"),
+        ("a.onnx --to float16 -o x --html x", "also a model"),
+        ("a.onnx a.onnx -o b.onnx", "needs --to"),
+        ("relu.irt --to float16 -o b.onnx", "one ONNX model"),
+        ("absent.onnx --to float16", "absent.onnx"),
+    ],
+)
+def test_bad_usage_is_trouble(cli, arguments, message):
+    done = cli("precision", *arguments.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr

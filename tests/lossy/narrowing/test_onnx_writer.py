@@ -1,0 +1,132 @@
+import numpy as np
+import onnx
+import pytest
+
+import irtest
+from tests.lossy.support import (
+    assert_mixed_well,
+    cosine,
+    in_onnxruntime,
+    model,
+    nodes,
+    normal,
+    normed,
+    samples,
+)
+
+BRANCHES = """(float[4, 4] x, bool flag) => (float[4, 4] y) {
+    h = MatMul(x, w)
+    y = If(flag) <
+        then_branch = first () => (float[4, 4] p) {
+            big = Mul(h, k) \n square = Mul(big, big) \n p = Sqrt(square)
+        },
+        else_branch = second () => (float[4, 4] q) { q = MatMul(h, w) }
+    >
+}"""
+LOOP = """(float[4, 4] x) => (float[4, 4] y) {
+    trips = Constant<value_int=3>()
+    go = Constant<value=bool{1}>()
+    y = Loop(trips, go, x) <body = step (int64 i, bool c, float[4, 4] s) => (bool d, float[4, 4] r) {
+        d = Identity(c) \n m = MatMul(s, w) \n r = Tanh(m)
+    }>
+}"""
+
+
+def narrowed(proto, inputs):
+    return irtest.precision(proto, to="float16", inputs=inputs)
+
+
+def test_nodes_keep_their_names_and_no_cast_stands_between_kept_ones():
+    original = normed()
+    written = narrowed(original, samples(4, 16)).model
+    by_name = {node.name: node for node in written.graph.node}
+    assert original == normed()
+    assert [by_name[node.name].op_type for node in original.graph.node] == [
+        x.op_type for x in original.graph.node
+    ]
+    assert (by_name["MEAN"].input, by_name["ROOT"].input) == (["square"], ["mean"])
+    sample = {"x": normal(4, 16)}
+    assert cosine(in_onnxruntime(original, sample), in_onnxruntime(written, sample)) > 0.999
+
+
+def test_unnamed_nodes_go_by_their_outputs():
+    report = narrowed(normed(named=False), samples(4, 16))
+    assert report.keep == ["square", "mean", "root"]
+    assert set(report.keep) <= {node.name for node in report.model.graph.node}
+    assert any("without a name" in note for note in report.notes)
+
+
+def test_branches_are_narrowed_inside():
+    proto = model(BRANCHES, w=normal(4, 4), k=500)
+    given = [{"x": normal(4, 4, seed=3), "flag": np.array(flag)} for flag in (True, False)]
+    report = narrowed(proto, given)
+    assert (report.keep, report.matmuls.narrow) == (["SQUARE", "P"], 2)
+    for sample in given:
+        assert_mixed_well(report, proto, sample)
+
+
+def test_a_branch_that_no_input_takes_stays_in_float32():
+    proto = model(BRANCHES, w=normal(4, 4), k=500)
+    report = narrowed(proto, {"x": normal(4, 4), "flag": np.array(False)})
+    assert [group.reason for group in report.groups] == ["unreached"]
+    assert_mixed_well(report, proto, {"x": normal(4, 4), "flag": np.array(True)})
+
+
+def test_a_loop_is_narrowed_inside():
+    report = narrowed(proto := model(LOOP, w=normal(4, 4)), samples(4, 4))
+    assert (report.keep, report.weights.narrow) == ([], 16)
+    assert_mixed_well(report, proto, {"x": normal(4, 4)})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Constant<value_floats=[1.0, 1.0]>() \n y = Resize(x, , s)",
+        "d = Shape(x) \n z = ConstantOfShape(d) \n y = Add(x, z)",
+        "d = Shape(x) \n z = ConstantOfShape<value=float[1]{2}>(d) \n y = Add(x, z)",
+        "k = Constant<value_float=2.0>() \n y = Pow(x, k)",
+        "p, q = Split<num_outputs=2>(x) \n y = Concat<axis=0>(q, p)",
+        "s = SplitToSequence(x) \n c = ConcatFromSequence<axis=0>(s) \n y = Relu(c)",
+        "e = EyeLike(x) \n y = Add(x, e)",
+        "v = Identity(w) \n y = MatMul(x, v)",
+        "y = Identity(x) \n dead = Relu(x)",
+        "x_float16 = Relu(x) \n y = Add(x_float16, x)",
+        "d = Cast<to=11>(x) \n e = Neg(d) \n y = Cast<to=1>(e)",
+    ],
+)
+def test_ops_with_unusual_types_stay_valid(body):
+    proto = model(f"(float[4, 4] x) => (float[4, 4] y) {{ {body} }}", w=normal(4, 4))
+    assert_mixed_well(narrowed(proto, samples(4, 4, count=1)), proto, {"x": normal(4, 4)})
+
+
+def test_an_initializer_that_may_be_fed_keeps_its_type():
+    proto = model(
+        "(float[4, 4] x, float[4, 4] w) => (float[4, 4] y) { y = MatMul(x, w) }", w=normal(4, 4)
+    )
+    report = narrowed(proto, samples(4, 4))
+    assert report.weights.narrow == 0
+    assert_mixed_well(report, proto, {"x": normal(4, 4), "w": normal(4, 4, seed=5)})
+
+
+def test_an_op_that_lacks_bfloat16_is_kept():
+    text = "(float[1, 1, 4] x) => (float[1, 1, 4] y) { c = Conv(x, w) \n y = Relu(c) }"
+    report = irtest.precision(model(text, w=[[[2]]]), to="bfloat16")
+    assert [(group.nodes, group.reason) for group in report.groups] == [(["C"], "unsupported")]
+    assert [node.op_type for node in nodes(report.model.graph)] == ["Conv", "Cast", "Relu", "Cast"]
+
+
+def test_external_data_is_written_apart_and_the_original_is_safe(tmp_path):
+    text = "(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"
+    path = tmp_path / "a.onnx"
+    onnx.save(
+        model(text, w=normal(64, 64)), path, save_as_external_data=True, location="b.onnx.data"
+    )
+    report = narrowed(path, samples(2, 64))
+    for name in ("a.onnx", "b.onnx"):
+        with pytest.raises(irtest.Error, match="part of the original"):
+            report.save(tmp_path / name)
+    report.save(tmp_path / "c.onnx")
+    assert (tmp_path / "c.onnx.data").stat().st_size == 64 * 64 * 2
+    assert (
+        irtest.diff(path, tmp_path / "c.onnx", min_cosine=0.999, trials=2).verdict == "equivalent"
+    )
