@@ -48,8 +48,8 @@ def precision(
         try:
             if to is None:
                 return _of_pair(a, b, settings)
-            measure = {} if settings.lossy else {"min_cosine": _DEFAULT_COSINE}
-            return _of_model(a, to, headroom, evolve(settings, **measure))
+            settings = settings if settings.lossy else evolve(settings, min_cosine=_DEFAULT_COSINE)
+            return _of_model(a, to, headroom, settings)
         except (InterfaceMismatch, InvalidCandidate) as error:
             raise Error(f"b is no lossy form of a: {error}") from None
         except MemoryError as error:

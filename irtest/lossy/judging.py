@@ -7,12 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from irtest.compare.problem import Problem
-from irtest.compare.rounding.distances import first_mismatch, same_objects
+from irtest.compare.rounding.distances import MASK_SIZE, first_mismatch, same_objects
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.outcomes import Agrees
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.tolerance import Measures, ToleranceJudge, keeps_finite
+from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
+
+LEAST_MASK = 1e4
+"""A mask that a converter has clamped is still at least this large."""
 
 
 def holds(
@@ -32,12 +36,20 @@ def holds(
             if not (is_float_array(p) or np.iscomplexobj(p)):
                 are_equal &= not trial.ordinary or same_objects(p, q)
             elif trial.ordinary:
-                measures.add(trial, at, problem.matching.outputs[at], p, q)
+                measures.add(trial, at, problem.matching.outputs[at], *_unmasked(p, q))
             elif not keeps_finite(p, q):
                 return False
     if len(measures.failures) > failures:
         return False
     return are_equal or _differ_by_ties(problem, trial, b)
+
+
+def _unmasked(p: Array, q: Array) -> tuple[Array, Array]:
+    """A mask in an output would outweigh all its other elements in a cosine."""
+    if not is_float_array(p) or not (masks := np.abs(p) >= MASK_SIZE).any():
+        return p, q
+    masks &= q * np.sign(p) >= LEAST_MASK
+    return np.where(masks, 0, p), np.where(masks, 0, q)
 
 
 def _differ_by_ties(problem: Problem, trial: Trial, b: Sequence[Value]) -> bool:

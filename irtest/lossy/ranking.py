@@ -263,8 +263,8 @@ class Ranking:
             tally.cause,
             position,
             clipped=float(np.mean(tally.clipped or [0])),
-            clipping_sqnr=tally.clipping and decibels(tally.clipping.share),
-            rounding_sqnr=rounding and decibels(rounding.share),
+            clipping_sqnr=decibels(tally.clipping.share) if tally.clipping else None,
+            rounding_sqnr=decibels(rounding.share) if rounding else None,
         )
 
 

@@ -161,7 +161,9 @@ class PrecisionReport:
         if self.to is not None and not self.passed:
             raise Error(f"there is no mixed model: {self.reason}")
         if self.mixed is None:
-            raise Error("there is a mixed model only for one ONNX model and `to`")
+            raise Error(
+                "there is a mixed model only for one ONNX model, whose opset has the dtype `to`"
+            )
         return self.mixed
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from attrs import evolve
 
-from irtest.base.errors import CannotRun, RunError
+from irtest.base.errors import CannotRun, LimitExceeded, RunError
 from irtest.compare.explain.precision_loss import narrower_dtype
 from irtest.compare.problem import Problem
 from irtest.compare.report import Culprit, Report
@@ -90,7 +90,7 @@ def with_overflow(problem: Problem, witness: Trial, report: Report, meter: Meter
         return report
     cause = None
     if any(dtype_of(var) in NARROW for var in bindings):
-        with suppress(RunError, CannotRun):
+        with suppress(RunError, CannotRun, LimitExceeded):
             arrays = problem.signature.completed(witness.arrays)
             cause = first_harmful(b, arrays, problem.run_a(witness.arrays), meter)
     if cause is None:

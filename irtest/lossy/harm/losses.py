@@ -18,6 +18,7 @@ from irtest.lossy.harm.pairing import Placed
 from irtest.lossy.harm.quantisers import Grid, Lifted, Quantiser, clipping_error
 from irtest.lossy.harm.sites import Sites
 from irtest.lossy.harm.weights import clipped_weights, weight_in
+from irtest.lossy.judging import LEAST_MASK
 from irtest.lossy.program import Run
 from irtest.lossy.ranking import Loss, Site
 from irtest.lossy.report import Range
@@ -25,7 +26,6 @@ from irtest.lossy.sensitivity import energy
 
 # Two spellings in float32 differ by less than this share of a value's energy.
 _ROUNDING = 1e-10
-_LEAST_MASK = 1e4
 _NOTHING = Loss(np.zeros((), np.float32))
 
 
@@ -34,7 +34,7 @@ def _error(exact: Array, lossy: Array) -> Array:
     error = np.asarray(lossy.reshape(exact.shape) - exact)
     if not peak(error) < MASK_SIZE or not np.isfinite(error).all():
         is_mask = (np.abs(exact) >= MASK_SIZE) & (
-            lossy.reshape(exact.shape) * np.sign(exact) >= _LEAST_MASK
+            lossy.reshape(exact.shape) * np.sign(exact) >= LEAST_MASK
         )
         error = np.where(is_mask | np.isnan(exact), 0, error)
     return error
@@ -48,7 +48,7 @@ class Losses:
         self._clipped: dict[Var | Quantiser, tuple[Var, Call, float] | None] = {}
 
     def __call__(self, run: Run, trial: Trial) -> Mapping[Site, Loss]:
-        sites, b, found = self.sites, self.b, {}
+        sites, b, found = self.sites, self.b, dict[Site, Loss]()
         (env, sizes), run_b = b.start(trial), Lifted(b.meter, set(sites.narrow))
         with np.errstate(all="ignore"):
             for var in b.steps:

@@ -36,7 +36,8 @@ class Quantiser:
             return np.asarray(self.program.plain.atom(atom, env, sizes), np.float32)
 
         dtype = dtype_of(self.chain[-1])
-        scale, zero = np.float32(1) if self.scale is None else read(self.scale), np.float32(0)
+        scale = np.ones((), np.float32) if self.scale is None else read(self.scale)
+        zero = np.zeros((), np.float32)
         most = float_format(dtype).largest if dtype not in _WIDE and is_float(dtype) else np.inf
         low: Any = -most
         high: Any = most

@@ -41,6 +41,8 @@ def narrowing_report(
         raise Error(
             "the model computes nothing in float32; to judge it, give it as B after its original"
         )
+    if len(units.fixed) == len(units.names):
+        raise Error(f"all its float32 ops are opaque, so nothing tells what {to} does to them")
     ordinary = samples.samples_of(problem)
     copies = samples.padded_copies(problem, ordinary)
     may_probe = problem.samples and problem.options.trials != 0
@@ -106,7 +108,7 @@ class _Plan:
         return Simulation(self.units, self.weights, kept, self.misfits.clamped)
 
     def _written(self, kept: set[str]) -> Runner:
-        if self.units.source is None:
+        if self.units.source is None or not self.units.is_writable:
             return self._simulated(kept)
         masks = {constant.name for constant in self.misfits.clamped}
         self.mixed = MixedOnnx(mixed_model(self.units, kept, masks), self.units.source)

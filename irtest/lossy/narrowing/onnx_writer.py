@@ -72,7 +72,7 @@ class _Writer:
             if tensor.data_type == TensorProto.FLOAT:
                 data = TensorReader(None).read(tensor)
                 forms[tensor.name] = {self._store(tensor, tensor.name, data): tensor.name}
-        outputs, nodes = {item.name for item in graph.output}, []
+        outputs, nodes = {item.name for item in graph.output}, list[NodeProto]()
         for node in topology.in_order(graph.node, given, outer):
             nodes += self._rewritten(node, forms, outputs)
         for item in graph.output:

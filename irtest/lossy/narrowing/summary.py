@@ -72,4 +72,7 @@ def notes_on(misfits: Misfits, reasons: Mapping[str, tuple[Reason, str]]) -> Ite
         how = "for node_block_list, first set node.name = node.name or node.output[0]"
         yield f"{counted(unnamed, 'kept node')} without a name, named after the first output; {how}"
     if ops := {node.op_type: None for node in kept if units.of_node(node) in units.fixed}:
-        yield f"{listed(ops)} cannot be given in {units.to} in this model's opset"
+        why = f"they lack {units.to} in this opset, take sequences, or are functions or opaque"
+        yield f"{listed(ops)} stay in float32: {why}"
+    if not units.is_writable:
+        yield f"no op of this opset takes {units.to}, so it was only simulated; export a later one"

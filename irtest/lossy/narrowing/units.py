@@ -60,7 +60,15 @@ class Units:
             if node in floats
         }
         self.names = list(dict.fromkeys(self.of.values()))
-        self.fixed = set(self._fixed())
+        lacking = set(self._lacking_the_dtype()).intersection(self.names)
+        self.is_writable = source is not None and len(lacking) < len(self.names)
+        """Not so in an opset from before bfloat16, though a runtime may still narrow the model."""
+        opaque = (
+            var for var, x in self.exprs.items() if isinstance(x, Call) and x.op.role is Role.OPAQUE
+        )
+        self.fixed = {self.of[var] for var in opaque if var in self.of} | (
+            lacking if self.is_writable else set()
+        )
         """Those that have no narrow form."""
 
     def _node_of(self, var: Var) -> str | None:
@@ -99,17 +107,12 @@ class Units:
             return None
         return self.stored.setdefault(id(atom.data), Stored(atom.name or label(var), atom.data))
 
-    def _fixed(self) -> Iterator[str]:
-        for var, unit in self.of.items():
-            if isinstance(expr := self.exprs[var], Call) and expr.op.role is Role.OPAQUE:
-                yield unit
+    def _lacking_the_dtype(self) -> Iterator[str]:
         if self.source is not None:
             opsets, dtypes = topology.opsets_of(self.source.outline.opset_import), self.dtypes()
-            known = set(self.names)
             for node in self.source.nodes:
-                unit = self.of_node(node)
-                if unit in known and narrow_inputs(node, opsets, dtypes, self.to) is None:
-                    yield unit
+                if narrow_inputs(node, opsets, dtypes, self.to) is None:
+                    yield self.of_node(node)
 
     def dtypes(self) -> Mapping[str, str]:
         """Those of the ONNX values. Empty for one that is no tensor, or has two dtypes."""

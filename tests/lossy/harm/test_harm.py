@@ -140,7 +140,8 @@ def test_four_bit_weights_are_ranked():
 def test_a_folded_norm_is_no_harm():
     w, scale, shift = normal(4, 3, 1), normal(4, seed=1), normal(4, seed=2)
     head = "(float[2, 3, 9] x) => (float[2, 4, 9] y)"
-    text = f"{head} {{ c = Conv(x, w) \n n = BatchNormalization<epsilon=0.0>(c, s, t, m, v) \n y = Relu(n) }}"
+    norm = "BatchNormalization<epsilon=0.0>(c, s, t, m, v)"
+    text = f"{head} {{ c = Conv(x, w) \n n = {norm} \n y = Relu(n) }}"
     a = model(text, w=w, s=scale, t=shift, m=np.zeros(4), v=np.ones(4))
     b = model(f"{head} {{ c = Conv(x, w, t) \n y = Relu(c) }}", w=w * scale[:, None, None], t=shift)
     assert irtest.precision(a, b).ranking == []
@@ -163,13 +164,35 @@ def test_estimates_find_the_worst_of_many_sites(monkeypatch):
     assert max(abs(x.sqnr - truth[x.names[0]]) for x in found) < 4
 
 
-def test_an_overflow_of_a_converted_model_fails_it():
+@pytest.mark.parametrize("keep_io_types", [True, False])
+def test_an_overflow_of_a_converted_model_fails_it(keep_io_types):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    b = convert_float_to_float16(normed(), keep_io_types=True)
+    b = convert_float_to_float16(normed(), keep_io_types=keep_io_types)
     report = irtest.precision(normed(), b, inputs=samples(4, 16))
     assert (report.overflows[0], report.exit_code) == ("square", 1)
     assert report.ranking[0].cause == "overflow"
+
+
+def test_a_quantiser_that_both_have_loses_nothing():
+    a, b = with_quantiser("bent", 0.05), with_quantiser("bent", 0.05)
+    b.graph.initializer[-1].CopyFrom(numpy_helper.from_array(1.01 * weights()["w3"], "w3"))
+    assert [harm.names[0] for harm in irtest.precision(a, b, inputs=GIVEN).ranking] == ["w3"]
+
+
+def test_a_quantiser_to_float8_is_a_site():
+    text = """(float[n, 32] x) => (float[n, 32] y) {
+        zero = Constant<value=float8e4m3fn{0}>()
+        q = QuantizeLinear(x, scale, zero) \n r = DequantizeLinear(q, scale, zero)
+        y = Tanh(r)
+    }"""
+    a, b = (
+        model("(float[n, 32] x) => (float[n, 32] y) { y = Tanh(x) }"),
+        model(text, 21, scale=0.001),
+    )
+    (harm,) = irtest.precision(a, b, inputs=GIVEN).ranking
+    assert (harm.names[0], harm.kind, harm.cause) == ("x", "activation", "clipping")
+    assert harm.sqnr == pytest.approx(measured(a, b), abs=0.05)
 
 
 def test_a_measure_decides_the_exit_code():

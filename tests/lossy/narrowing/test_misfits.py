@@ -91,14 +91,16 @@ def test_a_bound_at_the_end_of_float32_is_clamped():
 
 
 def test_an_epsilon_that_vanishes_still_guards_its_division():
-    text = "(float[4] x) => (float[4] y) { size = Abs(x) \n safe = Add(size, eps) \n y = Div(x, safe) }"
+    text = """(float[4] x) => (float[4] y) {
+        size = Abs(x) \n safe = Add(size, eps) \n y = Div(x, safe) }"""
     report = narrowed(model(text, eps=1e-12), samples(4))
     assert report.overflows == ["eps"]
     assert in_reference(report.model, {"x": np.zeros(4, "f")}).tolist() == [0] * 4
 
 
 def test_a_value_that_vanishes_is_listed_and_kept():
-    text = "(float[8] x) => (float[8] y) { a = Mul(x, k) \n b = Mul(a, k) \n c = Div(b, k) \n y = Div(c, k) }"
+    text = """(float[8] x) => (float[8] y) {
+        a = Mul(x, k) \n b = Mul(a, k) \n c = Div(b, k) \n y = Div(c, k) }"""
     report = narrowed(proto := model(text, k=1e-4), samples(8))
     assert report.overflows == ["b"]
     assert report.keep == ["B", "C"]

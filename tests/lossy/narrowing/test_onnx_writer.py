@@ -26,9 +26,11 @@ BRANCHES = """(float[4, 4] x, bool flag) => (float[4, 4] y) {
 LOOP = """(float[4, 4] x) => (float[4, 4] y) {
     trips = Constant<value_int=3>()
     go = Constant<value=bool{1}>()
-    y = Loop(trips, go, x) <body = step (int64 i, bool c, float[4, 4] s) => (bool d, float[4, 4] r) {
-        d = Identity(c) \n m = MatMul(s, w) \n r = Tanh(m)
-    }>
+    y = Loop(trips, go, x) <
+        body = step (int64 i, bool c, float[4, 4] s) => (bool d, float[4, 4] r) {
+            d = Identity(c) \n m = MatMul(s, w) \n r = Tanh(m)
+        }
+    >
 }"""
 
 
@@ -113,6 +115,15 @@ def test_an_op_that_lacks_bfloat16_is_kept():
     report = irtest.precision(model(text, w=[[[2]]]), to="bfloat16")
     assert [(group.nodes, group.reason) for group in report.groups] == [(["C"], "unsupported")]
     assert [node.op_type for node in nodes(report.model.graph)] == ["Conv", "Cast", "Relu", "Cast"]
+
+
+def test_an_opset_without_bfloat16_is_simulated_and_not_written():
+    proto = model("(float[2, 4] x) => (float[2, 4] y) { y = MatMul(x, w) }", 11, w=normal(4, 4))
+    report = irtest.precision(proto, to="bfloat16")
+    assert (report.keep, report.matmuls.narrow) == ([], 1)
+    assert report.outputs[0].sqnr_db < 60
+    with pytest.raises(irtest.Error, match="opset"):
+        report.save("unused.onnx")
 
 
 def test_external_data_is_written_apart_and_the_original_is_safe(tmp_path):

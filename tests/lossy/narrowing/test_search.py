@@ -25,6 +25,14 @@ def test_only_the_nodes_that_cancel_are_kept():
     assert_mixed_well(report, cancels(), {"x": normal(8, 16)})
 
 
+def test_a_mask_in_the_output_hides_no_error():
+    text = CANCELS.replace(
+        "y = MatMul(bent, w)", "kept = Less(x, one) \n y = Where(kept, bent, ban)"
+    )
+    proto = model(text, w=normal(16, 16, scale=0.25), offset=3000, one=1, ban=-3e38)
+    assert irtest.precision(proto, to="float16", inputs=samples(8, 16)).keep == ["UP", "DOWN", "Y"]
+
+
 def test_a_measure_that_nothing_narrow_reaches_keeps_all():
     report = irtest.precision(cancels(), to="float16", inputs=samples(8, 16), atol=0)
     assert report.passed
