@@ -13,7 +13,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import irtest
 from benchmarks.models import catalog, published
 from benchmarks.models.samples import OTHER_SENTENCES, SENTENCES, tokenised
-from benchmarks.precision.running import Row, Sample, command, in_onnxruntime, least_cosine
+from benchmarks.precision.running import Row, Sample, in_onnxruntime, least_cosine, saved, timed
 from irtest.compare.rounding.runs import Meter, PlainRun
 from irtest.ir.dtypes import Array
 from irtest.lossy.narrowing.onnx_writer import mixed_model
@@ -31,7 +31,8 @@ def rows(folder: Path) -> Iterator[Row]:
 def rows_of(name: str, tokenizer: str, folder: Path) -> Iterator[Row]:
     path, output = catalog.path(name), folder / f"{name}.onnx"
     samples, others = tokenised(tokenizer, SENTENCES), tokenised(tokenizer, OTHER_SENTENCES)
-    report, seconds = command(folder, samples, path, "--to", "float16", "-o", output)
+    flags = "--to", "float16", "--inputs", saved(samples, folder / name), "-o", output, "--json"
+    report, seconds = timed("irtest", "precision", path, *flags)
     original, mixed = onnx.load(path), onnx.load(output)
     exact = in_onnxruntime(original, others)
     yield (

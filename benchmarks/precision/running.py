@@ -12,20 +12,23 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import NDArray
 
-from irtest.ir.dtypes import Array
-
+Array = NDArray[Any]
 Sample = Mapping[str, Array]
 Row = tuple[str, str]
 
 
-def command(folder: Path, samples: Sequence[Sample], *arguments: str | Path) -> tuple[Any, float]:
-    """The JSON of `irtest precision`, and the CPU seconds of its whole process."""
-    inputs = folder / f"inputs of {Path(arguments[0]).stem}"
-    inputs.mkdir(exist_ok=True)
+def saved(samples: Sequence[Sample], folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
     for at, sample in enumerate(samples):
-        np.savez(inputs / f"{at}.npz", allow_pickle=False, **sample)
-    line = [sys.executable, "-m", "irtest", "precision", *arguments, "--inputs", inputs, "--json"]
+        np.savez(folder / f"{at}.npz", allow_pickle=False, **sample)
+    return folder
+
+
+def timed(module: str, *arguments: str | Path) -> tuple[Any, float]:
+    """The JSON that `python -m module` prints, and the CPU seconds of its whole process."""
+    line = [sys.executable, "-m", module, *arguments]
     env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     before = _spent()
     printed = subprocess.run(line, env=env, check=True, stdout=subprocess.PIPE).stdout

@@ -26,7 +26,7 @@ _PASSES, _SAMPLES_WITH_PASSES = 4, 2
 _WORST, _LEAST_MEASURED, _MOST_DOUBTFUL = 3, 5, 7
 # A site is run on a third of the samples if its estimate is within the first factor of the third
 # worst, and on all of them if it is then within the second.
-_SHARE_FOR_ALL, _DOUBT_OF_ESTIMATES, _DOUBT_OF_SOME = 3, 2.0, 1.4
+_DOUBT_OF_ESTIMATES, _DOUBT_OF_SOME = 2.0, 1.4
 # The work, in a meter's units, up to which every site is measured.
 _CHEAP = 1_500_000
 _MOST_KEPT_BYTES = 1 << 30
@@ -82,6 +82,11 @@ class Noise:
     def share(self) -> float:
         shares = (n / s if s else math.inf if n else 0 for n, s in map(tuple, self.sums.values()))
         return float(max(shares, default=0))
+
+
+def some_of(samples: Sequence[Trial]) -> Sequence[Trial]:
+    """The first third, and at least two."""
+    return samples[: max(len(samples) // 3, 2)]
 
 
 def decibels(share: float) -> float:
@@ -154,7 +159,7 @@ class Ranking:
         is_cheap = run_cost * len(samples) * len(order) <= _CHEAP
         unknown = [site for site in order if math.isinf(self.tallies[site].estimate)]
         self._measure(order if is_cheap else unknown, samples)
-        some = samples[: max(len(samples) // _SHARE_FOR_ALL, _SAMPLES_WITH_PASSES)]
+        some = some_of(samples)
         self._measure(order[: len(unknown) + _LEAST_MEASURED], some)
         self._settle(some, _DOUBT_OF_ESTIMATES)
         self._settle(samples, _DOUBT_OF_SOME)

@@ -79,6 +79,8 @@ class Gain:
     sqnr: float
     gain: float
     """In dB, over `b` as it is on the same samples."""
+    samples: int
+    """How many it was measured on: those on which `b` fares worst."""
 
 
 @frozen

@@ -9,7 +9,7 @@ import attrs
 
 from irtest.base.wording import Line, counted, listed
 from irtest.compare.rounding.tolerance import MAX_SQNR_DB
-from irtest.lossy.report import Finding, Harm, PrecisionReport, Share, Trust
+from irtest.lossy.report import Finding, Gain, Harm, PrecisionReport, Share, Trust
 from irtest.views.json import SCHEMA, plain
 from irtest.views.terminal import printable
 from irtest.views.text import output_lines
@@ -128,6 +128,12 @@ def cause_text(harm: Harm) -> str:
     return f"{harm.cause} ({100 * harm.clipped:.2g}% clipped{apart})"
 
 
+def gain_text(gain: Gain) -> str:
+    which = len(gain.names) if len(gain.names) > 1 else "site"
+    on = f"on the worst {counted(gain.samples, 'input')}"
+    return f"the worst {which} gains {gain.gain:.1f} dB, to {gain.sqnr:.1f} dB {on}"
+
+
 def _ranking_lines(report: PrecisionReport) -> Iterator[Line]:
     # What overflows has been listed above.
     ranking = [x for x in report.ranking if report.to is None or x.cause != "overflow"]
@@ -145,9 +151,7 @@ def _ranking_lines(report: PrecisionReport) -> Iterator[Line]:
             f"  {sqnr:>9}  {harm.kind:<10}  {site_text(harm)}   {cause_text(harm)}",
         )
     for at, gain in enumerate(report.gains):
-        which = f"the worst {len(gain.names)}" if at else "the worst"
-        text = f"{which:<11}  gives {gain.sqnr:.1f} dB ({gain.gain:+.1f})"
-        yield _labelled("" if at else "leaving out", text)
+        yield _labelled("" if at else "leaving out", gain_text(gain))
 
 
 def _tried(trust: Trust) -> str:

@@ -24,10 +24,10 @@ from irtest.lossy.harm.sites import Sites
 from irtest.lossy.judging import holds, measure_text
 from irtest.lossy.onnx_source import OnnxSource, name_of
 from irtest.lossy.program import Program
-from irtest.lossy.ranking import Noise, Ranking, Site, decibels
+from irtest.lossy.ranking import Noise, Ranking, Site, decibels, some_of
 from irtest.lossy.report import Gain, Harm, PrecisionReport
 
-_LEFT_OUT, _SAMPLES_FOR_GAINS = 3, 4
+_LEFT_OUT = 3
 # Errors add up or cancel, but hardly by this much.
 _UNEXPLAINED_DB, _EXACT_DB = 10.0, 90.0
 
@@ -98,13 +98,13 @@ def _gains(
     problem: Problem, sites: Sites, worst: list[Site], exact: Outputs, lossy: Outputs
 ) -> Iterator[Gain]:
     """On the samples where `b` fares worst."""
-    trials = sorted(exact, key=lambda trial: -_noise(exact, lossy, [trial]))[:_SAMPLES_FOR_GAINS]
+    trials = some_of(sorted(exact, key=lambda trial: -_noise(exact, lossy, [trial])))
     before = decibels(_noise(exact, lossy, trials))
     for count in range(1, len(worst) + 1):
         problem.options.report_progress("leaving out the worst", count - 1, len(worst))
         mended = {trial: without(sites, worst[:count], trial) for trial in trials}
         after = decibels(_noise(exact, mended, trials))
-        yield Gain([site.names[0] for site in worst[:count]], after, after - before)
+        yield Gain([site.names[0] for site in worst[:count]], after, after - before, len(trials))
 
 
 def _with_nodes(harm: Harm, source: OnnxSource | None) -> Harm:

@@ -105,10 +105,19 @@ class Pairing:
     def _counterpart(
         self, var: Var, value: Array, trail: _Trail, is_quantised: bool = False
     ) -> Var | None:
+        is_midway = not is_quantised and is_unfinished(self.b, var)
+        if (
+            is_midway
+            and var.sources
+            and self.b.users[var][0].sources == var.sources
+            and self.b.has_products(var)
+        ):
+            # A layer and its own bias are one site.
+            return None
         errors = self.counterparts.errors(value, trail.origin, is_quantised)
         if (best := min(errors, key=errors.__getitem__, default=None)) and errors[best] < SAME:
             return best
-        if not trail.is_lossy or (not is_quantised and is_unfinished(self.b, var)):
+        if not trail.is_lossy or is_midway:
             return None
         free = {x: error for x, error in errors.items() if x not in self.taken}
         return self.counterparts.lossy_form_of(free, trail.origin, is_layer(self.b, var))

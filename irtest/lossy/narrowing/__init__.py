@@ -53,7 +53,7 @@ def narrowing_report(
     passed = any(plan.improve() for _ in range(_ROUNDS))
     kept = set(plan.reasons)
     findings, (weights, matmuls) = misfits.findings(kept), summary.shares(units, kept)
-    keep = summary.block_list(units, kept, findings)
+    keep = summary.block_list(misfits, kept)
     what = counted(len(keep), "module" if is_traced else "node") if keep else "nothing"
     how = "reaches" if passed else "misses"
     trust = samples.trust_in(ordinary, copies, len(probes))

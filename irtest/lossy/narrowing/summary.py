@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from irtest.base.wording import counted, listed
+from irtest.compare.rounding.narrow import rounded
 from irtest.ir import Call
 from irtest.lossy.narrowing.constants import mask_size
 from irtest.lossy.narrowing.misfits import Misfits
 from irtest.lossy.narrowing.units import Units
 from irtest.lossy.onnx_source import name_of
 from irtest.lossy.program import label
-from irtest.lossy.report import Finding, Group, Reason, Share
+from irtest.lossy.report import Group, Reason, Share
 
 
 def groups_of(units: Units, reasons: Mapping[str, tuple[Reason, str]]) -> list[Group]:
@@ -26,16 +29,18 @@ def groups_of(units: Units, reasons: Mapping[str, tuple[Reason, str]]) -> list[G
     return found
 
 
-def block_list(units: Units, kept: Collection[str], findings: list[Finding]) -> list[str]:
-    """With the `Constant` nodes that a converter would otherwise spoil for the kept ones."""
+def block_list(misfits: Misfits, kept: set[str]) -> list[str]:
+    """With the `Constant` nodes that a converter would otherwise round before a kept node."""
+    units = misfits.units
     if units.source is None:
         return [unit for unit in units.names if unit in kept]
-    stored = {constant.name for constant in units.stored.values()}
-    exact = {x.name for x in findings if x.remedy == "kept"} & stored
-    nodes = (
-        x for x in units.source.nodes if units.of_node(x) in kept or exact.intersection(x.output)
+    read = (x for x in units.stored.values() if x not in misfits.clamped and units.around(x) & kept)
+    exact = {x.name for x in read if not np.array_equal(rounded(x.data, units.to), x.data)}
+    constants = [x for x in map(units.source.producers.get, exact) if x and x.op_type == "Constant"]
+    listed_units = kept.union(map(name_of, constants))
+    return list(
+        dict.fromkeys(name_of(x) for x in units.source.nodes if units.of_node(x) in listed_units)
     )
-    return list(dict.fromkeys(map(name_of, nodes)))
 
 
 def shares(units: Units, kept: set[str]) -> tuple[Share, Share]:

@@ -51,6 +51,14 @@ def test_nodes_keep_their_names_and_no_cast_stands_between_kept_ones():
     assert cosine(in_onnxruntime(original, sample), in_onnxruntime(written, sample)) > 0.999
 
 
+def test_a_constant_that_a_converter_would_round_is_in_the_block_list():
+    text = """(float[4] x) => (float[4] y) {
+        odd = Constant<value_float=300.01>() \n two = Constant<value_float=2.0>()
+        h = Mul(x, odd) \n square = Pow(h, two) \n y = Div(square, odd)
+    }"""
+    assert narrowed(model(text), samples(4)).keep == ["ODD", "SQUARE", "Y"]
+
+
 def test_unnamed_nodes_go_by_their_outputs():
     report = narrowed(normed(named=False), samples(4, 16))
     assert report.keep == ["square", "mean", "root"]
