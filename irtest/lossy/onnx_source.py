@@ -60,9 +60,12 @@ class OnnxSource:
         return {name: node for node in reversed(self.nodes) for name in node.output if name}
 
     @cached_property
-    def initializer_dtypes(self) -> dict[str, str]:
+    def given_dtypes(self) -> dict[str, str]:
+        """Those of the inputs and initializers of all its graphs, where they are declared."""
         graphs = topology.all_graphs(self.outline.graph)
-        return {x.name: dtype_of(x.data_type) for graph in graphs for x in graph.initializer}
+        codes = {x.name: x.type.tensor_type.elem_type for graph in graphs for x in graph.input}
+        codes |= {x.name: x.data_type for graph in graphs for x in graph.initializer}
+        return {name: dtype_of(code) for name, code in codes.items() if code}
 
     @cached_property
     def overridable(self) -> set[str]:

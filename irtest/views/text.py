@@ -23,6 +23,8 @@ _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
 _MAX_LAYERS, _MAX_OPEN = 10, 4
 _MAX_ALIKE, _MAX_ASSUMED, _MAX_NOTES, _MAX_NOTE = 3, 12, 8, 300
 _MAX_LINE = 140
+# A tolerance that lets less than this pass would let almost any fault pass.
+_LEAST_SANE_COSINE = 0.9
 _OUTCOMES = {
     "agrees": ("agrees on", "good", ""),
     "differs": ("differs on", "bad", ""),
@@ -171,8 +173,8 @@ def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
                 yield "unsure", f"  {_measures(drift)} {drift.name}   <- largest jump"
             else:
                 yield "dim", f"  {_measures(drift)} {drift.name}"
-    if lossy.passing:
-        yield _labelled("would pass", ", or ".join(passing_flags(lossy)))
+    if flags := passing_flags(lossy):
+        yield _labelled("would pass", ", or ".join(flags))
 
 
 def some_layers(lossy: Lossy, most: int) -> list[Drift]:
@@ -185,9 +187,11 @@ def some_layers(lossy: Lossy, most: int) -> list[Drift]:
     ]
 
 
-def passing_flags(lossy: Lossy) -> tuple[str, str]:
-    """Two sets of flags, with either of which the comparison would pass."""
+def passing_flags(lossy: Lossy) -> tuple[str, ...]:
+    """Two sets of flags, with either of which the comparison would pass, if they are sane."""
     passing = lossy.passing
+    if passing.get("min_cosine", -1) < _LEAST_SANE_COSINE:
+        return ()
     tolerances = (f"--{name} {passing[name]:g}" for name in ("rtol", "atol") if name in passing)
     return " ".join(tolerances), f"--min-cosine {passing['min_cosine']:.12g}"
 

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from irtest.lossy.narrowing.onnx_writer import mixed_model
 from tests.lossy.support import normed, samples
 
 
@@ -33,6 +34,17 @@ def test_the_written_model_passes_diff_and_can_be_ranked(cli):
     ranking = json.loads(cli("precision", "a.onnx", "b.onnx", "--json").stdout)["ranking"]
     assert 50 < ranking[0]["sqnr"] <= ranking[-1]["sqnr"]
     assert {"w", "v", "h"} <= {harm["names"][0] for harm in ranking}
+
+
+def test_a_model_that_fails_its_check_is_not_written(cli, monkeypatch):
+    def spoiled(units, kept, masks):
+        return mixed_model(units, (), masks)
+
+    monkeypatch.setattr("irtest.lossy.narrowing.mixed_model", spoiled)
+    done = cli("precision", "a.onnx", "--to", "float16", "--inputs", "in", "-o", "b.onnx")
+    assert (done.returncode, Path("b.onnx").exists()) == (1, False)
+    assert "misses" in done.stdout
+    assert "not written" in done.stderr
 
 
 def test_names_stay_text_on_the_terminal_and_the_page(cli):

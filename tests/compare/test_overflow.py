@@ -34,7 +34,7 @@ def test_another_fault_is_not_called_an_overflow():
     report = compared(1.0, gain=-3.0, min_cosine=0.999)
     assert report.verdict == "different"
     assert "overflow" not in str(report)
-    assert report.lossy.passing == {}
+    assert "would pass" not in str(report)
 
 
 def test_rounding_in_float32_is_that_of_a_cast():

@@ -35,8 +35,6 @@ from irtest.ir.types import leaves
 # float64 has 53 bits, so no two arrays that differ are closer than this.
 MAX_SQNR_DB = 320.0
 _LOGITS_RANK = 3
-# A tolerance that lets less than this pass would let almost any fault pass.
-_LEAST_SANE_COSINE = 0.9
 
 
 def measure(name: str, p: Array, q: Array, nonfinite: bool = False) -> Drift:
@@ -139,12 +137,11 @@ class Measures:
         return evolve(worst, top1=same / count, kl=divergence / count) if count else worst
 
     def passing(self) -> dict[str, float]:
-        """Options with which every trial made would pass; none if `b` is no longer like `a`."""
-        least = min((drift.cosine for drift in self.drifts.values()), default=-1)
-        if least < _LEAST_SANE_COSINE or math.isinf(self.needed_atol):
+        """Options with which every trial made would pass; none if `b` lost finiteness."""
+        if not self.drifts or math.isinf(self.needed_atol):
             return {}
         found = {"rtol": self.options.rtol} if self.options.rtol else {}
-        shortfall = _rounded_up(1 - least)
+        shortfall = _rounded_up(1 - min(drift.cosine for drift in self.drifts.values()))
         cosine = max(math.floor((1 - shortfall) * 1e12) / 1e12, -1.0)
         return found | {"atol": _rounded_up(self.needed_atol), "min_cosine": cosine}
 

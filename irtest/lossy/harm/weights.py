@@ -14,6 +14,8 @@ from irtest.lossy.program import Program
 
 # Clipping takes a weight further than this many times the largest rounding error.
 _BEYOND = 2.5
+# Fewer weights than this do not show how large a rounding error can be.
+_LEAST_INNER = 64
 
 
 def weight_in(program: Program, region: Iterable[Binding]) -> tuple[Binding, Array] | None:
@@ -49,6 +51,6 @@ def clipped_weights(exact: Array, lossy: Array, axis: int) -> Array | None:
         # A scale that is fitted to small weights says little about a large one.
         doubt = 1 + 2 * np.abs(q) / np.sqrt(squares)
         clipped = ~inner & (errors > _BEYOND * rounding * doubt)
-    if not rounding or not clipped.any():
+    if inner.sum() < _LEAST_INNER or not rounding or not clipped.any():
         return None
     return np.moveaxis(np.where(clipped, fitted, p).reshape(shape), 0, axis).astype(exact.dtype)

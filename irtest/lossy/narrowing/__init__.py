@@ -18,11 +18,13 @@ from irtest.lossy.narrowing import summary
 from irtest.lossy.narrowing.misfits import Misfits
 from irtest.lossy.narrowing.mixed import MixedOnnx, Reloaded
 from irtest.lossy.narrowing.onnx_writer import mixed_model
+from irtest.lossy.narrowing.ranges import Extent
 from irtest.lossy.narrowing.search import Search
 from irtest.lossy.narrowing.simulation import NarrowWeights, Runner, Simulation
 from irtest.lossy.narrowing.sites import Roundings
 from irtest.lossy.narrowing.units import Units
-from irtest.lossy.onnx_source import OnnxSource, name_of
+from irtest.lossy.onnx_source import OnnxSource
+from irtest.lossy.program import label
 from irtest.lossy.ranking import Ranking
 from irtest.lossy.report import PrecisionReport, Reason
 
@@ -52,7 +54,7 @@ def narrowing_report(
     plan = _Plan(problem, misfits)
     passed = any(plan.improve() for _ in range(_ROUNDS))
     kept = set(plan.reasons)
-    findings, (weights, matmuls) = misfits.findings(kept), summary.shares(units, kept)
+    findings, (weights, matmuls) = misfits.findings(kept, plan.inner), summary.shares(units, kept)
     keep = summary.block_list(misfits, kept)
     what = counted(len(keep), "module" if is_traced else "node") if keep else "nothing"
     how = "reaches" if passed else "misses"
@@ -100,6 +102,7 @@ class _Plan:
         self.ranking = ranking.of([x for x in ordinary if x not in self.held_out][:_RANKED_SAMPLES])
         self.forced = dict(misfits.forced)
         self.reasons: dict[str, tuple[Reason, str]] = {}
+        self.inner: dict[str, Extent] = {}
         self.measures = Measures(problem.options)
         self.mixed: MixedOnnx | None = None
         self._runner = self._simulated
@@ -123,8 +126,7 @@ class _Plan:
         self.problem.options.report_progress("writing the mixed model", 0, 0)
         run = self._written(set(self.reasons))
         failing = self._failing(run)
-        if isinstance(run, Reloaded) and (inside := self._inner_overflows(run)):
-            self.forced |= inside
+        if isinstance(run, Reloaded) and self._keep_inner_overflows(run):
             return False
         if not self.held_out.issuperset(failing):
             # A node rounds more inside than the simulation has it, so search on the real thing.
@@ -147,18 +149,17 @@ class _Plan:
                 found.append(trial)
         return found
 
-    def _inner_overflows(self, run: Reloaded) -> dict[str, tuple[Reason, str]]:
-        """Those inside a node, as of the squares in a norm. Two masks may add up to one."""
-        assert self.units.source is not None
-        masked = {name for var in self.misfits.masked for name in var.sources}
-        producers = self.units.source.producers
-        names = (run_name for run_name in run.overflows if run_name not in masked)
-        own = (
-            name if name in producers else name.rpartition(f"_{self.units.to}")[0] for name in names
-        )
-        units = {name_of(producers[name]): name for name in own if name in producers}
-        return {
-            unit: ("overflow", x)
-            for unit, x in units.items()
-            if unit not in self.reasons and unit in self.units.names
+    def _keep_inner_overflows(self, run: Reloaded) -> bool:
+        """Those inside a node, as of a `Gemm` before its `alpha`. Says whether there are any."""
+        # Two masks may add up to an infinite one.
+        masked = set(map(label, self.misfits.masked))
+        narrow = {
+            label(var): unit for var, unit in self.units.of.items() if unit not in self.reasons
         }
+        before = len(self.forced)
+        for written, extent in run.overflows.items():
+            # The node of an output gives it under another name, before the cast back.
+            name = written if written in narrow else written.rpartition(f"_{self.units.to}")[0]
+            if name in narrow and name not in masked:
+                self.forced[narrow[name]], self.inner[name] = ("overflow", name), extent
+        return len(self.forced) > before

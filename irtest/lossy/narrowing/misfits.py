@@ -133,8 +133,11 @@ class Misfits:
                 factors.append(peaks[-1] / peaks[-2])
         return max(factors, default=None)
 
-    def findings(self, kept: set[str]) -> list[Finding]:
-        """In graph order, where a constant stands before its first reader."""
+    def findings(self, kept: set[str], inner: Mapping[str, Extent]) -> list[Finding]:
+        """In graph order, where a constant stands before its first reader.
+
+        `inner` has the overflows inside nodes, by the names of their results.
+        """
         infinite = {
             x: rounded(x.data, self.units.to) for x in self.masks if self.large[x] > self.largest
         }
@@ -153,6 +156,9 @@ class Misfits:
         for var, extent in self.extents.items():
             if misfit := self._of_value(var, extent, self.units.around(var) <= kept):
                 add(self.units.order[var], label(var), extent, *misfit)
+        places = {label(var): self.units.order[var] for var in self.units.of}
+        for name, extent in inner.items():
+            add(places[name], name, extent, "overflow", "kept")
         return [finding for _, finding in sorted(found, key=lambda item: item[0])]
 
     def _of_constant(self, constant: Stored, is_kept: bool) -> tuple[Misfit, Remedy] | None:

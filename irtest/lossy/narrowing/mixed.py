@@ -20,6 +20,7 @@ from irtest.ir import Constant, Var
 from irtest.ir.dtypes import Array, float_format
 from irtest.ir.op import Value
 from irtest.ir.signatures import output_names
+from irtest.lossy.narrowing.ranges import Extent
 from irtest.lossy.narrowing.simulation import Outputs
 from irtest.lossy.onnx_source import OnnxSource
 from irtest.lossy.program import label
@@ -59,7 +60,7 @@ class Reloaded(WideRun):
         super().__init__(Meter())
         self.function = first_call(load(proto)).main
         self.chosen = [output_names(self.function).index(x) for x in problem.matching.outputs]
-        self.overflows: dict[str, None] = {}
+        self.overflows: dict[str, Extent] = {}
         self._widened: dict[int, Array] = {}
 
     def __call__(self, trial: Trial) -> Outputs:
@@ -74,5 +75,5 @@ class Reloaded(WideRun):
 
     def narrowed(self, var: Var, value: Array, dtype: str) -> Array:
         if peak(value) > float_format(dtype).largest:
-            self.overflows[label(var)] = None
+            self.overflows.setdefault(label(var), Extent.of(value))
         return rounded(value, dtype)

@@ -119,7 +119,7 @@ class Units:
         assert self.source is not None
         bodies = (body for expr in self.exprs.values() for body in walk.bodies_of(expr))
         params = (*self.program.params, *(param for body in bodies for param in body.params))
-        found = dict(self.source.initializer_dtypes)
+        found = dict(self.source.given_dtypes)
         for var in (*params, *(var for var in self.exprs if var.name in var.sources)):
             found[var.name] = dtype_of(var) if found.get(var.name) in (None, dtype_of(var)) else ""
         return found

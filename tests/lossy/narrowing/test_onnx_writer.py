@@ -88,6 +88,18 @@ def test_a_loop_is_narrowed_inside():
     assert_mixed_well(report, proto, {"x": normal(4, 4)})
 
 
+def test_a_scan_is_narrowed_inside():
+    text = """(float[4, 4] x) => (float[4] y) {
+        y = Scan(start, x) <num_scan_inputs=1,
+        body = step (float[4] s, float[4] r) => (float[4] n) {
+            m = MatMul(r, w) \n n = Add(s, m)
+        }>
+    }"""
+    report = narrowed(proto := model(text, w=normal(4, 4), start=np.zeros(4)), samples(4, 4))
+    assert (report.keep, report.matmuls.narrow) == ([], 1)
+    assert_mixed_well(report, proto, {"x": normal(4, 4)})
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -52,7 +52,7 @@ def test_an_overflow_inside_a_node_is_caught_by_the_check():
     report = irtest.precision(
         model(text, w=normal(4, 4, scale=300)), to="float16", inputs=samples(4, 4, scale=300)
     )
-    assert (report.passed, report.keep) == (True, ["Y"])
+    assert (report.passed, report.keep, report.overflows) == (True, ["Y"], ["y"])
 
 
 def test_integer_outputs_may_differ_only_by_ties():
