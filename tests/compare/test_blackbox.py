@@ -1,3 +1,4 @@
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +94,47 @@ def test_a_float16_norm_whose_square_overflows_to_zeros_is_different():
     large = {"x": np.arange(-8, 8, dtype=np.float32).reshape(2, 8) * 512}
     assert not irtest.compile(b)(**large)[0].any()
     assert answer(irtest.diff(a, b, inputs=large)) == WITNESS
+
+
+def test_a_mask_scaled_by_the_lowest_float_does_not_widen_the_allowance():
+    bias = "bias = multiply(subtract(1.0, cast(mask, dtype='float32')), -3.4028235e38)"
+    model = graph("x: f32[8, 64], mask: bool[8, 64]", bias, "softmax(add(x, bias), axis=-1)")
+    run = irtest.compile(model)
+    sample = {"x": np.random.default_rng(0).normal(size=(8, 64)), "mask": np.ones((8, 64), bool)}
+    report = irtest.diff(model, lambda *x: run(*x)[0] * np.float32(1.001), inputs=sample)
+    assert answer(report) == WITNESS
+
+
+@pytest.mark.parametrize(("ulps", "expected"), [(2, TESTED), (40, WITNESS)])
+def test_an_error_in_every_element_is_held_to_less_than_one_in_a_few(ulps, expected):
+    model = graph("x: f32[256]", "sqrt(absolute(x))")
+    factor = np.float32(1 + ulps * 2.0**-23)
+    assert answer(irtest.diff(model, lambda x: np.sqrt(np.abs(x)) * factor)) == expected
+
+
+def test_the_usual_formula_of_log_softmax_is_sound():
+    def usual(x):
+        shifted = x - x.max(-1, keepdims=True)
+        return np.floor(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+    model = graph("x: f32[4, 256]", "floor(log_softmax(x, axis=-1))")
+    assert answer(irtest.diff(model, usual, inputs=np.eye(4, 256) * 40.5)) == TESTED
+
+
+def test_a_mean_whose_sum_wraps_in_a_does_not_count():
+    model = graph("x: i64[8]", "reduce_mean(x, [0])")
+    exact = lambda x: np.int64(int(Fraction(sum(x.tolist()), 8)))  # noqa: E731
+    assert answer(irtest.diff(model, exact)) == TESTED
+
+
+def test_a_fault_past_the_first_tile_is_found():
+    def tiled(x):
+        return np.tanh(x) * (np.arange(x.shape[1]) < 128)[:, None].astype(np.float32)
+
+    assert answer(irtest.diff(graph("x: f32[n, m, 64]", "tanh(x)"), tiled)) == WITNESS
+
+
+def test_a_quantiser_that_floors_is_different():
+    model = graph("x: f32[256]", "cast(clip(add(rint(x), 128.0), 0.0, 255.0), dtype='uint8')")
+    floors = lambda x: np.clip(np.floor(x) + 128, 0, 255).astype(np.uint8)  # noqa: E731
+    assert answer(irtest.diff(model, floors, ranges={"x": (-5, 5)})) == WITNESS

@@ -114,6 +114,17 @@ def typically_equal(p: Value, q: Value) -> bool:
     )
 
 
+@np.errstate(all="ignore")
+def is_close(p: Array, q: Array) -> bool:
+    """Whether two arrays are a few ulps apart, of the element or of the usual one."""
+    if form_mismatch(0, p, q) or not holds_floats(p.dtype) or not p.size:
+        return same_objects(p, q)
+    x = flat(p)
+    usual = np.median(np.abs(np.nan_to_num(x[:: p.size // _SAMPLED | 1])))
+    ulps = distance(x, flat(q)) / spacing(np.fmax(np.abs(x), usual), p.dtype)
+    return bool(p.itemsize >= 4 and ulps.mean() <= 2 and ulps.max() <= 32) or not ulps.any()
+
+
 def spacing(values: Array, dtype: np.dtype[Any]) -> Array:
     """One ulp of `dtype` at each value; 0 for dtypes that do not round."""
     if dtype.kind == "c":
@@ -178,9 +189,10 @@ def describe(finding: Discrepancy, name: str, p: Value, q: Value) -> Gap | None:
     else:
         excuse = "the tolerance is" if finding.problem == "tolerance" else "rounding explains"
         detail = f"max error {gaps[worst]:.2g}{place} ({x:.7g} in a, {y:.7g} in b); "
-        detail += f"{excuse} {allowed:.1g}"
+        detail += finding.message or f"{excuse} {allowed:.1g}"
     count = int(beyond.sum())
     detail += f"; {count:,} of {p.size:,} elements differ" if p.size > 1 else ""
     problem: Problem = "nonfinite" if np.isinf(gaps[worst]) else finding.problem
     a_values, b_values = (float(x), float(y)) if in_a.dtype.kind in "fiub" else (None, None)
-    return Gap(name, problem, finding.message or detail, index, a_values, b_values, allowed, count)
+    detail = finding.message if finding.message and finding.problem == "tolerance" else detail
+    return Gap(name, problem, detail, index, a_values, b_values, allowed, count)

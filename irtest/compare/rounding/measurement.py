@@ -18,7 +18,6 @@ from irtest.compare.rounding.noise import (
     ACCURACY_ULPS,
     VALUE_ULPS,
     AccuracyNoise,
-    LoopNoise,
     ValueNoise,
     ulps_on,
 )
@@ -32,6 +31,7 @@ from irtest.compare.rounding.oracle import (
     widened,
 )
 from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.rounding.runtime_noise import LoopNoise
 from irtest.compare.rounding.spread import Spread, widen_until
 from irtest.ir import Body
 from irtest.ir.dtypes import Array, holds_floats, name_of
@@ -180,6 +180,9 @@ class Measurement:
         if self.is_beyond_judging:
             raise Abstention("the values are too near overflow to be judged")
         errors = [_shared_gap(item, a, item.b) for item, a in exact]
+        # Fast algorithms err by an ulp or two of the scale also on small elements.
+        for (item, _), error in zip(exact, errors, strict=True):
+            error[error <= VALUE_ULPS * item.scale_ulp] = 0
         self.excused = self.beyond_spread(noise, exact, errors)
         found = _worst("values", self.excused)
         if found is None and len(exact) < len(apart):

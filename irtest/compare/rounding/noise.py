@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,13 +15,11 @@ from irtest.frontends.opaque_attributes import attributes
 from irtest.ir import Atom, Call, Constant, Var, types
 from irtest.ir.dtypes import Array, FloatFormat
 from irtest.ir.op import ARITHMETIC, Role, Value
-from irtest.ops.bounds import normalised
 
 VALUE_ULPS = 2
 ACCURACY_ULPS = 32
 
 _OPAQUE_ULPS = _ANGLE_ULPS = 4
-_SINGLE_RANGE = 1e38
 
 
 def ulps_on(grid: FloatFormat, ulps: float) -> float:
@@ -228,46 +225,3 @@ class AccuracyNoise(_Perturbed):
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
     ) -> float:
         return ulps_on(grid, self.ulps)
-
-
-class RuntimeNoise(AccuracyNoise):
-    """For a `b` that we cannot see into, and that may take long sums in any order."""
-
-    trusts_products = True
-    """Whether matmuls and convolutions are taken to sum as BLAS does."""
-
-    def result_ulps(
-        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
-    ) -> float:
-        least = ulps_on(grid, self.ulps)
-        if call.op.role is not Role.SUMS:
-            return least
-        terms = terms_per_result(call, operands, result)
-        if least < self.ulps:
-            return max(least, math.sqrt(terms) / 2)
-        # A plain loop over like terms errs in proportion to their number.
-        in_blocks = call.op.is_product and self.trusts_products
-        return max(least, 2 * math.sqrt(terms) if in_blocks else terms / 4)
-
-    def rounded(
-        self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
-    ) -> Array:
-        moved = super().rounded(call, operands, result, grid)
-        if self.index % 2 or call.op.role not in ARITHMETIC or grid.largest < _SINGLE_RANGE:
-            return moved
-        # Many runtimes flush what is subnormal, or nearly so, to zero.
-        return np.where(np.abs(moved) < 16 * grid.smallest_normal, 0, moved)
-
-    def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
-        is_a_norm = call.op.bounds is normalised
-        if not is_a_norm or not self.is_noisy(var):
-            return super().moved(var, call, atom, value)
-        # An error in its mean acts like one in its operand.
-        grid = self.grid(types.leaves(atom.type)[0].dtype)
-        return jitter(value, grid, self.result_ulps(call, [value], value, grid), self.source)
-
-
-class LoopNoise(RuntimeNoise):
-    """For opaque kernels, which may take every sum in a plain loop."""
-
-    trusts_products = False
