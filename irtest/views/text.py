@@ -32,6 +32,8 @@ _MAX_DIFFERENCES, _MAX_DIFFERENCE_LINES = 4, 2
 _MAX_LAYERS, _MAX_OPEN = 10, 4
 _MAX_ALIKE, _MAX_ASSUMED, _MAX_NOTES, _MAX_NOTE = 3, 12, 8, 300
 _MAX_LINE = 140
+# A tolerance that lets less than this pass would let almost any fault pass.
+_LEAST_SANE_COSINE = 0.9
 _OUTCOMES = {
     "agrees": ("agrees on", "good", ""),
     "differs": ("differs on", "bad", ""),
@@ -174,13 +176,17 @@ def _joined(texts: Sequence[str]) -> list[str]:
     return lines
 
 
-def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
-    outputs = folded_outputs(lossy.outputs)
+def output_lines(drifts: Sequence[Drift]) -> Iterator[Line]:
+    outputs = folded_outputs(drifts)
     width = max((len(drift.name) for drift in outputs), default=0)
     for drift in outputs:
         top1 = "" if drift.top1 is None else f" top-1 agreement {drift.top1:.1%}"
         top1 += "" if drift.kl is None else f"   KL {drift.kl:.2g}"
         yield "plain", f"output {drift.name:{width}}   {_measures(drift)}{top1}".rstrip()
+
+
+def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
+    yield from output_lines(lossy.outputs)
     if lossy.layers:
         shown = some_layers(lossy, _MAX_LAYERS)
         yield "plain", f"drift by layer ({len(shown)} of {len(lossy.layers)})"
@@ -189,8 +195,8 @@ def _lossy_lines(lossy: Lossy) -> Iterator[Line]:
                 yield "unsure", f"  {_measures(drift)} {drift.name}   <- largest jump"
             else:
                 yield "dim", f"  {_measures(drift)} {drift.name}"
-    if lossy.passing:
-        yield _labelled("would pass", ", or ".join(passing_flags(lossy)))
+    if flags := passing_flags(lossy):
+        yield _labelled("would pass", ", or ".join(flags))
 
 
 def some_layers(lossy: Lossy, most: int) -> list[Drift]:
@@ -203,9 +209,11 @@ def some_layers(lossy: Lossy, most: int) -> list[Drift]:
     ]
 
 
-def passing_flags(lossy: Lossy) -> tuple[str, str]:
-    """Two sets of flags, with either of which the comparison would pass."""
+def passing_flags(lossy: Lossy) -> tuple[str, ...]:
+    """Two sets of flags, with either of which the comparison would pass, if they are sane."""
     passing = lossy.passing
+    if passing.get("min_cosine", -1) < _LEAST_SANE_COSINE:
+        return ()
     tolerances = (f"--{name} {passing[name]:g}" for name in ("rtol", "atol") if name in passing)
     return " ".join(tolerances), f"--min-cosine {passing['min_cosine']:.12g}"
 

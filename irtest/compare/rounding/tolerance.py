@@ -161,7 +161,7 @@ class ToleranceJudge(Judge):
         floats = list(filter(is_float_array, measurement.trial.arrays))
         is_silent = floats and not measurement.trial.ordinary and not any(map(np.any, floats))
         for output, (p, q) in enumerate(zip(measurement.a, b, strict=True)):
-            if not isinstance(p, np.ndarray) or (is_silent and _keeps_finite(p, q)):
+            if not isinstance(p, np.ndarray) or (is_silent and keeps_finite(p, q)):
                 continue
             if holds_floats(p.dtype) or p.dtype.kind == "c":
                 self.measures.add(measurement.trial, output, self.names[output], p, q)
@@ -182,7 +182,7 @@ class ToleranceJudge(Judge):
         return where
 
 
-def _keeps_finite(p: Array, q: Array) -> bool:
+def keeps_finite(p: Array, q: Array) -> bool:
     return bool(is_finite(flat(q))[is_finite(flat(p))].all())
 
 
