@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from irtest.compare.execution.inspection import Question
-from irtest.compare.execution.judging import all_errors
 from irtest.compare.execution.parts import Bench, Tried
 from irtest.compare.execution.source_graph import SourceGraph, Values
 from irtest.compare.rounding.distances import is_close
@@ -107,10 +106,8 @@ def effect(graph: SourceGraph, tried: Tried, observed: Values) -> Effect:
     """The part's results go through the rest of the reference."""
     results = zip(tried.part.outputs, tried.results, strict=True)
     spliced = graph.run({key: x for key, x in results if not is_close(graph.values[key], x)})
-    outputs = [key for key in observed if key in graph.values]
-    expected = [graph.values[key] for key in outputs]
-    caused = all_errors(expected, map(spliced.get, outputs))
-    seen = all_errors(expected, map(observed.get, outputs))
+    caused = graph.errors_in({key: spliced.get(key) for key in observed})
+    seen = graph.errors_in(observed)
     share = np.linalg.norm(caused) / (np.linalg.norm(seen) or np.inf)
     # Both have the rounding of the reference in them, which alone gives half of `caused`.
     return Effect(float(share), bool(seen @ caused > _SEEN * (caused @ caused)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 from attrs import evolve, field, frozen
 
 from irtest.base.errors import Crash, RunError
@@ -21,6 +22,8 @@ from irtest.compare.rounding.outcomes import Agrees
 
 # As shares of an error. Where all parts err a little, the first of those that do most is named.
 _MAIN, _MINOR = 1 / 3, 1 / 10
+# A part cannot be behind an error this much larger than its own, if that is as small as rounding.
+_NEGLIGIBLE, _ROUNDING = 1 / 100, 2e-6
 _NOWHERE = (
     "compiled afresh, no part shows it, nor does the whole: "
     "it may lie in a write, or depend on earlier calls or on chance"
@@ -45,6 +48,13 @@ class Execution:
             return "crash" if isinstance(self.observed, Crash) else "failure"
         return "values"
 
+    @property
+    def error(self) -> float:
+        """That of its outputs, relative to their size."""
+        if isinstance(self.observed, RunError):
+            return np.inf
+        return float(np.linalg.norm(self.graph.errors_in(self.observed)))
+
     def effect_of(self, tried: Tried) -> Effect:
         observed = self.observed
         return (
@@ -66,7 +76,8 @@ def locate(executions: Iterable[Execution], question: Question) -> Answer:
     suspects: list[_Suspect] = []
     cleared, parts = [], 0
     for execution in executions:
-        bench = Bench(execution.graph, execution.execute, question.meter)
+        negligible = min(_NEGLIGIBLE * execution.error, _ROUNDING) if question.differs else 0
+        bench = Bench(execution.graph, execution.execute, question.meter, negligible)
         sweep = Sweep(bench, question)
         for tried in chain(
             sweep, sweep.wider(lambda: question.differs and not _some_matter(suspects))

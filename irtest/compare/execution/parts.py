@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from attrs import evolve, frozen
 
 from irtest.base import deadline
 from irtest.base.errors import Crash, Error, RunError
 from irtest.compare.execution.ir_graph import Reference
-from irtest.compare.execution.judging import judged
+from irtest.compare.execution.judging import all_errors, judged
 from irtest.compare.execution.source_graph import Part, SourceGraph
 from irtest.compare.proof.graph import Pair
 from irtest.compare.rounding.distances import Discrepancy, is_close
@@ -46,9 +47,12 @@ class Tried:
 
 
 class Bench:
-    """Each part is run once."""
+    """Each part is run once. One whose relative error is `negligible` or less is not judged."""
 
-    def __init__(self, graph: SourceGraph, execute: Execute, meter: Meter) -> None:
+    def __init__(
+        self, graph: SourceGraph, execute: Execute, meter: Meter, negligible: float = 0
+    ) -> None:
+        self._negligible = negligible
         self.graph, self._execute, self._meter = graph, execute, meter
         self.tried: dict[tuple[int, ...], Tried] = {}
 
@@ -76,7 +80,8 @@ class Bench:
                 return Tried(part, Differs(found), crashed=isinstance(error, Crash))
             expected = [values[key] for key in part.outputs]
             # Most parts are so close that lowering them and measuring their noise would be wasted.
-            if all(map(is_close, expected, results)):
+            is_tiny = np.linalg.norm(all_errors(expected, results)) < self._negligible
+            if is_tiny or all(map(is_close, expected, results)):
                 return Tried(part, Agrees())
             return Tried(part, judged(*self.reference(part), results, self._meter), results)
         except Error as error:

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import networkx as nx
 from attrs import frozen
 
+from irtest.compare.execution.judging import all_errors
 from irtest.ir.dtypes import Array
 
 Key: TypeAlias = Hashable
@@ -81,6 +82,11 @@ class SourceGraph(ABC):
                 live.update([at], self.edges.predecessors(at))
         varying = [at for at in sorted(live) if self.nodes[at].varies]
         return varying or sorted(live)
+
+    def errors_in(self, found: Mapping[Key, Array | None]) -> Array:
+        """Against the reference, as one vector."""
+        keys = [key for key in found if key in self.values]
+        return all_errors((self.values[key] for key in keys), (found[key] for key in keys))
 
     def _made(self, keys: Iterable[Key]) -> list[Key]:
         return [key for key in keys if key in self.producers]
