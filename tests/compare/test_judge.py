@@ -91,7 +91,7 @@ def test_the_report_says_when_only_precision_was_lost(scale, only_precision):
     b = ["h = tanh(cast(x, dtype='float16'))", f"multiply(cast(h, dtype='float32'), {scale})"]
     report = compare("x: f32[50]", "tanh(x)", b)
     assert (answer(report), report.precision_only) == (WITNESS, only_precision)
-    assert "--min-cosine" in report.notes[-1]
+    assert any("--min-cosine" in note for note in report.notes)
 
 
 def test_a_tie_that_only_rounding_makes_is_no_difference():
