@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.tolerance import Measures, ToleranceJudge, keeps_finite
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
+from irtest.lossy.sensitivity import energy
 
 LEAST_MASK = 1e4
 """A mask that a converter has clamped is still at least this large."""
@@ -42,6 +44,26 @@ def holds(
     if len(measures.failures) > failures:
         return False
     return are_equal or _differ_by_ties(problem, trial, b)
+
+
+def stands_in(
+    problem: Problem,
+    trial: Trial,
+    a: Sequence[Value],
+    b: Sequence[Value],
+    measures: Measures | None = None,
+) -> bool:
+    """Whether `b` holds the measure, and has the size of `a` too, which a cosine does not see."""
+    if not holds(problem, trial, a, b, measures):
+        return False
+    if (cosine := problem.options.min_cosine) is None or not trial.ordinary:
+        return True
+    # The relative error that the cosine allows between two outputs of one size.
+    slack = math.sqrt(2 * (1 - cosine))
+    with np.errstate(all="ignore"):
+        pairs = (_unmasked(p, q) for p, q in zip(a, b, strict=True) if is_float_array(p))
+        norms = [(math.sqrt(energy(p)), math.sqrt(energy(q))) for p, q in pairs]
+    return all(abs(q - p) <= slack * p for p, q in norms)
 
 
 def _unmasked(p: Array, q: Array) -> tuple[Array, Array]:

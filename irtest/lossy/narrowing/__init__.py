@@ -13,7 +13,7 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.rounding.tolerance import Measures
 from irtest.ir.signatures import entry
 from irtest.lossy import samples
-from irtest.lossy.judging import holds, measure_text
+from irtest.lossy.judging import measure_text, stands_in
 from irtest.lossy.narrowing import summary
 from irtest.lossy.narrowing.misfits import Misfits
 from irtest.lossy.narrowing.mixed import MixedOnnx, Reloaded
@@ -142,7 +142,7 @@ class _Plan:
             try:
                 found += (
                     []
-                    if holds(self.problem, trial, reference, run(trial), self.measures)
+                    if stands_in(self.problem, trial, reference, run(trial), self.measures)
                     else [trial]
                 )
             except RunError:

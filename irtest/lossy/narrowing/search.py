@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from irtest.base.errors import RunError
 from irtest.compare.problem import Problem
 from irtest.compare.rounding.runs import Trial
-from irtest.lossy.judging import holds
+from irtest.lossy.judging import stands_in
 from irtest.lossy.narrowing.simulation import Outputs, Runner
 from irtest.lossy.narrowing.units import Units
 
@@ -35,7 +35,7 @@ class Search:
 
     def _holds(self, run: Runner, trial: Trial) -> bool:
         try:
-            return holds(self.problem, trial, self.references[trial], run(trial))
+            return stands_in(self.problem, trial, self.references[trial], run(trial))
         except RunError:
             return False
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import irtest
-from tests.lossy.support import assert_mixed_well, model, normal, normed, samples
+from tests.lossy.support import assert_mixed_well, in_reference, model, normal, normed, samples
 
 CANCELS = """(float[n, 16] x) => (float[n, 16] y) {
     h = MatMul(x, w)
@@ -106,3 +106,14 @@ def test_pytorch_modules_are_named():
 def test_a_bad_request_names_its_cause(options, message):
     with pytest.raises(irtest.Error, match=message):
         irtest.precision(normed(), **options)
+
+
+@pytest.mark.parametrize(
+    ("body", "k"), [("y = Mul(x, k)", 1e-8), ("a = Relu(x) b = Add(a, k) y = Log(b)", 1e-12)]
+)
+def test_an_output_of_the_right_direction_and_the_wrong_size_fails(body, k):
+    proto = model(f"(float[64] x) => (float[64] y) {{ {body} }}", k=k)
+    inputs = [{"x": normal(64, scale=5000 if "Mul" in body else 1)}]
+    report = irtest.precision(proto, to="float16", inputs=inputs, min_cosine=0.99)
+    exact, mixed = (in_reference(x, inputs[0]) for x in (proto, report.model))
+    np.testing.assert_allclose(mixed, exact, rtol=0.02, atol=1e-7)
