@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from irtest.base.errors import Error
 from irtest.cli import flags
 from irtest.cli.output import print_json, print_lines
 from irtest.cli.progress import working
+
+_SAMPLE_SUFFIXES = (".npz", ".npy", ".json", ".pb")
 
 
 @click.command
@@ -42,7 +45,7 @@ def precision(
       irtest precision model.onnx --to float16 --inputs samples/ -o mixed.onnx
       irtest precision model.onnx int8.onnx --inputs samples/ --html harm.html
     """
-    _check_paths({"'-o'": output, "'--html'": html}, [a, b, options["inputs"]])
+    _check_paths(output, html, [a, b] if b else [a], options["inputs"])
     with working("loading") as progress:
         from irtest import lossy
         from irtest.frontends import frontend_of_source
@@ -73,11 +76,31 @@ def precision(
     return report.exit_code
 
 
-def _check_paths(targets: dict[str, Path | None], read: list[str | None]) -> None:
-    taken = [os.path.realpath(path) for path in read if path]
-    for flag, path in targets.items():
-        if path is not None:
-            if os.path.realpath(path) in taken:
-                problem = f"{str(path)!r} is also a model, the inputs or the other output"
-                raise click.BadParameter(f"{problem}; name another file", param_hint=flag)
-            taken.append(os.path.realpath(path))
+def _check_paths(
+    output: Path | None, html: Path | None, models: list[str], inputs: str | None
+) -> None:
+    """Before the work starts: nothing that is written may replace what is read or written."""
+    data = output and output.with_name(f"{output.name}.data")
+    named = (("'-o'", output), ("'-o'", data), ("'--html'", html))
+    targets = [(flag, path) for flag, path in named if path is not None]
+    # Listing the parts of a model means reading it, which only an existing file calls for.
+    may_replace = any(os.path.exists(path) for _, path in targets)
+    taken = set(map(os.path.realpath, _files_read(models, inputs) if may_replace else ()))
+    for flag, path in targets:
+        if os.path.realpath(path) in taken:
+            problem = f"{str(path)!r} is also a model, its weights, an input or the other output"
+            raise click.BadParameter(f"{problem}; name another file", param_hint=flag)
+        taken.add(os.path.realpath(path))
+
+
+def _files_read(models: list[str], inputs: str | None) -> Iterator[str | Path]:
+    from irtest.lossy.onnx_source import OnnxSource
+
+    for model in models:
+        # `file.py:name` is a model too.
+        yield from (model, model.rpartition(":")[0] or model)
+        if os.path.isfile(model) and (source := OnnxSource.of(model)):
+            yield from source.data_files
+    if inputs:
+        yield inputs
+        yield from (x for x in Path(inputs).rglob("*") if x.suffix.lower() in _SAMPLE_SUFFIXES)

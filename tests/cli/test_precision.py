@@ -63,6 +63,7 @@ def test_names_stay_text_on_the_terminal_and_the_page(cli):
         ("a.onnx", "--to"),
         ("a.onnx --to float16 -o ./a.onnx", "also a model"),
         ("a.onnx --to float16 -o x --html x", "also a model"),
+        ("a.onnx --to float16 -o x --html x.data", "the other output"),
         ("a.onnx a.onnx -o b.onnx", "needs --to"),
         ("relu.irt --to float16 -o b.onnx", "one ONNX model"),
         ("absent.onnx --to float16", "absent.onnx"),
@@ -72,3 +73,22 @@ def test_bad_usage_is_trouble(cli, arguments, message):
     done = cli("precision", *arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "file"),
+    [
+        ("b.onnx --to float16 --html w.data", "w.data"),
+        ("a.onnx b.onnx --html w.data", "w.data"),
+        ("b.onnx --to float16 -o w", "w.data"),
+        ("a.onnx --to float16 --inputs in -o in/1.npy", "in/1.npy"),
+        ("net.py:net --to float16 --html net.py", "net.py"),
+    ],
+)
+def test_nothing_that_is_read_is_overwritten(cli, arguments, file):
+    onnx.save(normed(), "b.onnx", save_as_external_data=True, location="w.data")
+    Path("net.py").write_text("net = None")
+    before = Path(file).read_bytes()
+    done = cli("precision", *arguments.split())
+    assert (done.returncode, Path(file).read_bytes()) == (2, before)
+    assert "name another file" in done.stderr
