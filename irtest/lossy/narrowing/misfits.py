@@ -40,7 +40,9 @@ class Misfits:
         self.large = {x: most for x in units.stored.values() if (most := peak(x.data)) > self.limit}
         self.bounds = set(filter(self.flow.is_bound, self.large))
         cones = {x: self.flow.masked(x) for x in self.large if x not in self.bounds}
-        self.masks = {constant: cone for constant, cone in cones.items() if cone is not None}
+        # The model is edited by name, and two branches may give one name to different constants.
+        others = {x.name for x in self.large if cones.get(x) is None}
+        self.masks = {x: y for x, y in cones.items() if y is not None and x.name not in others}
         by_size = sorted(self.masks, key=self.large.__getitem__, reverse=True)
         self.mask_sizes = {var: self.large[x] / 2 for x in by_size for var in self.masks[x]}
         profile = Profile(units, self.mask_sizes)

@@ -43,6 +43,7 @@ class _Writer:
         self.wanted: dict[str, set[bool]] = defaultdict(set)
         """Whether the readers of a value are narrow."""
         self.taken: set[str] = set()
+        self.node_names = {node.name for node in topology.all_nodes(model.graph.node)}
         for graph in topology.all_graphs(model.graph):
             self.taken.update(topology.given_names(graph))
             for name in (*(item.name for item in graph.output), *self.overridable):
@@ -68,6 +69,8 @@ class _Writer:
     def edit(self, graph: GraphProto, outer: Forms) -> None:
         forms, given = outer.new_child(), topology.given_names(graph)
         forms.update({name: {False: name} for name in given})
+        for name in given:
+            self.small.pop(name, None)
         for tensor in graph.initializer:
             if tensor.data_type == TensorProto.FLOAT:
                 data = TensorReader(None).read(tensor)
@@ -112,8 +115,12 @@ class _Writer:
                 is_narrow = at in (narrow or ())
                 yield from self._converted(name, is_narrow, forms)
                 node.input[at] = forms[name][is_narrow]
-        if not node.name:
+        # Runtimes refuse two nodes of one name, and another node may be named after this output.
+        if not node.name and name_of(node) not in self.node_names:
             node.name = name_of(node)
+        # Another branch may have had a constant of the same name.
+        for name in node.output:
+            self.small.pop(name, None)
         gives_narrow = self._retyped(node, narrow is not None)
         casts = []
         for at, name in enumerate(node.output):

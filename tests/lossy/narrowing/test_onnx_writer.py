@@ -161,3 +161,37 @@ def test_external_data_is_written_apart_and_the_original_is_safe(tmp_path):
     assert (
         irtest.diff(path, tmp_path / "c.onnx", min_cosine=0.999, trials=2).verdict == "equivalent"
     )
+
+
+def test_an_unnamed_node_takes_no_name_that_another_has():
+    proto = normed(named=False)
+    proto.graph.node[-1].name = "h"
+    sample = {"x": normal(4, 16)}
+    written = narrowed(proto, samples(4, 16)).model
+    assert cosine(in_onnxruntime(proto, sample), in_onnxruntime(written, sample)) > 0.999
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "k = Constant<value_float=1e9>() a = Mul(x, k) q = Div(a, large)",
+        "k = EyeLike<dtype=1>(x) q = Add(k, x)",
+    ],
+)
+def test_a_constant_does_not_change_its_namesake_in_another_branch(other):
+    text = f"""(float[4, 4] x, bool flag) => (float[4, 4] y) {{
+        y = If(flag) <
+            then_branch = first () => (float[4, 4] p) {{
+                k = Constant<value_float=-1e9>() seen = Less(x, nine)
+                scores = Where(seen, x, k) p = Softmax(scores)
+            }},
+            else_branch = second () => (float[4, 4] q) {{ {other} }}
+        >
+    }}"""
+    proto = model(text, large=1e9, nine=9)
+    inputs = [{"x": normal(4, 4), "flag": np.array(flag)} for flag in (True, False)]
+    report = narrowed(proto, inputs)
+    assert "accuracy" not in {group.reason for group in report.groups}
+    for sample in inputs:
+        exact, mixed = (in_onnxruntime(x, sample) for x in (proto, report.model))
+        np.testing.assert_allclose(mixed, exact, atol=0.01)
