@@ -7,12 +7,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from irtest.frontends.onnx import topology
-from irtest.frontends.onnx.fast_import import NodeProto
+from irtest.frontends.onnx.fast_import import NodeProto, TensorProto
 from irtest.frontends.onnx.node import find_schema
 
 CONTROL = ("If", "Loop", "Scan")
 """These pass float32 in and out, and the nodes of their bodies are narrowed one by one."""
 TYPED_BY_ATTRIBUTE = ("Cast", "ConstantOfShape")
+# Its result is the very bits of float32.
+_READS_BITS = ("BitCast",)
 # Their other float inputs decide shapes.
 _ONLY_THE_FIRST = ("Resize", "Upsample")
 
@@ -32,10 +34,18 @@ def _of_onnxruntime() -> Mapping[tuple[str, str], Any]:
     return {(schema.domain, schema.name): schema for schema in get_all_operator_schema()}
 
 
+def _is_float32_inside(schema: Any) -> bool:
+    """Whether its types come from a function body whose constants suit only float32."""
+    if not getattr(schema, "has_function", False) or schema.has_type_and_shape_inference_function:
+        return False
+    attributes = (x for node in schema.function_body.node for x in node.attribute)
+    return any(x.t.data_type == TensorProto.FLOAT for x in attributes)
+
+
 @cache
 def _signature(domain: str, op_type: str, opset: int) -> _Signature | None:
     schema: Any = find_schema(domain, op_type, opset) or _of_onnxruntime().get((domain, op_type))
-    if schema is None:
+    if schema is None or op_type in _READS_BITS or _is_float32_inside(schema):
         return None
     inputs, outputs = (
         [x.type_str if hasattr(x, "type_str") else x.typeStr for x in side]

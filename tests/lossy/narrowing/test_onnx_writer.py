@@ -195,3 +195,19 @@ def test_a_constant_does_not_change_its_namesake_in_another_branch(other):
     for sample in inputs:
         exact, mixed = (in_onnxruntime(x, sample) for x in (proto, report.model))
         np.testing.assert_allclose(mixed, exact, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("body", "opset"),
+    [
+        ("z = MeanVarianceNormalization<axes=[1]>(h)", 18),
+        ("bits = BitCast<to=6>(h) z = BitCast<to=1>(bits)", 26),
+    ],
+)
+def test_an_op_that_only_claims_to_take_float16_is_kept(body, opset):
+    if opset > onnx.defs.onnx_opset_version():
+        pytest.skip("this onnx lacks the op")
+    text = f"(float[4, 4] x) => (float[4, 4] y) {{ h = Tanh(x) {body} y = Relu(z) }}"
+    report = narrowed(model(text, opset), samples(4, 4))
+    onnx.checker.check_model(report.model, full_check=True)
+    assert {group.reason for group in report.groups} == {"unsupported"}
