@@ -13,7 +13,9 @@ from irtest.compare.report import Drift
 
 Misfit = Literal["overflow", "mask", "constant", "vanishes", "headroom"]
 Remedy = Literal["kept", "clamped", "none"]
-Reason = Literal["overflow", "headroom", "positions", "accuracy", "unreached", "unsupported"]
+Reason = Literal[
+    "overflow", "headroom", "positions", "partials", "accuracy", "unreached", "unsupported"
+]
 SiteKind = Literal["weight", "activation", "other"]
 Cause = Literal["rounding", "clipping", "overflow"]
 

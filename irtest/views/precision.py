@@ -26,6 +26,7 @@ REASONS = {
     "overflow": "overflow at",
     "headroom": "little headroom at",
     "positions": "arithmetic on positions at",
+    "partials": "partial results of",
     "accuracy": "accuracy at",
     "unreached": "no input reached",
     "unsupported": "no narrow form of",

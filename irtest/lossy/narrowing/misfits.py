@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from irtest import ops
 from irtest.base.errors import Error, RunError
 from irtest.compare.explain.overflow import worst_sqnr
 from irtest.compare.problem import Problem
 from irtest.compare.rounding.distances import finite_share
-from irtest.compare.rounding.narrow import peak, rounded
+from irtest.compare.rounding.narrow import dtype_of, peak, rounded
 from irtest.compare.rounding.runs import Trial
-from irtest.ir import Var
+from irtest.ir import Call, Expr, Var
 from irtest.ir.dtypes import Array, float_format
 from irtest.lossy.narrowing.constants import Flow, least_positive, mask_size, within
 from irtest.lossy.narrowing.positions import position_arithmetic
@@ -28,6 +29,15 @@ from irtest.lossy.samples import is_probe
 _UNCHANGED_DB = 80.0
 # How much a value varies matters only within this factor of the end of the range.
 _NEAR = 16
+
+
+def _has_narrow_partials(var: Var, expr: Expr) -> bool:
+    """Whether runtimes round on the way to its result, in an order that is their own."""
+    if not isinstance(expr, Call) or dtype_of(var) != "float32":
+        return False
+    return expr.op in (ops.cumsum, ops.cumprod) or (
+        expr.op is ops.einsum and len(expr.operands) > 2
+    )
 
 
 class Misfits:
@@ -110,6 +120,8 @@ class Misfits:
             large = (var for var in self.extents if self.peak(var) > limit)
             yield from ((reason, label(var), units.around(var)) for var in large)
         yield from (("positions", label(x), units.around(x)) for x in position_arithmetic(units))
+        hidden = (var for var in units.of if _has_narrow_partials(var, units.exprs[var]))
+        yield from (("partials", label(var), {units.of[var]}) for var in hidden)
         unseen = (var for var in units.of if var in units.results and var not in self.extents)
         yield from (("unreached", label(var), units.around(var)) for var in unseen)
         yield from (("unsupported", unit, {unit}) for unit in units.names if unit in units.fixed)

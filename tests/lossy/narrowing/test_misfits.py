@@ -132,3 +132,18 @@ def test_a_special_token_is_met_though_the_inputs_lack_it(inputs):
     report = narrowed(model(text, table=table), inputs)
     assert report.keep == ["SQUARE", "Y"]
     assert report.overflows == ([] if inputs else ["square"])
+
+
+@pytest.mark.parametrize(
+    ("body", "size"),
+    [
+        ("axis = Constant<value_int=1>() a = Abs(x) y = CumSum(a, axis)", 8000),
+        ('a = Mul(x, k) y = Einsum<equation="ab,bc,cd->ad">(a, u, v)', 8),
+    ],
+)
+def test_an_op_with_narrow_partial_results_is_kept(body, size):
+    text = f"(float[2, {size}] x) => (float[2, {size}] y) {{ {body} }}"
+    proto = model(text, k=300, u=normal(8, 8, scale=300), v=normal(8, 8, scale=1e-3))
+    report = irtest.precision(proto, to="float16", inputs=samples(2, size))
+    assert [(group.reason, group.nodes) for group in report.groups] == [("partials", ["Y"])]
+    assert_mixed_well(report, proto, {"x": normal(2, size)})
