@@ -15,6 +15,7 @@ from irtest.lossy.narrowing.units import Stored, Units
 
 _PASS_A_MASK = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.cast)
 _BOUND = (ops.clip, ops.maximum, ops.minimum)
+_ORDER = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)
 _ABSORB_A_MASK = (ops.softmax, ops.exp, ops.sigmoid, ops.reduce_max)
 
 
@@ -54,13 +55,15 @@ class Flow:
                     self.users[read].append(var)
 
     def is_bound(self, constant: Stored) -> bool:
-        """Whether it only limits values from afar, as in a clip to the range of float32."""
+        """Whether it only limits values from afar, as a threshold or a clip to float32's range."""
         return constant.data.size == 1 and all(self._bounds(x, constant) for x in constant.readers)
 
     def _bounds(self, var: Var, constant: Stored) -> bool:
         call, is_low = self.units.exprs[var], constant.data.item() < 0
         if not isinstance(call, Call):
             return False
+        if call.op in _ORDER:
+            return True
         if call.op is ops.clip:
             return self.units.crossing[var].get(1 if is_low else 2) is constant
         return call.op is (ops.maximum if is_low else ops.minimum)
@@ -76,8 +79,17 @@ class Flow:
                 continue
             if var in self.units.leaving or not _passes(expr, (*_PASS_A_MASK, *_BOUND)):
                 return None
+            if self._divides_by(var, {constant, *found}):
+                return None
             found.add(var)
         return found
+
+    def _divides_by(self, var: Var, huge: Collection[Var | Stored]) -> bool:
+        """A huge divisor is a unit, such as seconds in a day, and its size matters."""
+        call = self.units.exprs[var]
+        if not isinstance(call, Call) or call.op is not ops.divide:
+            return False
+        return self.units.crossing[var].get(1, call.operands[1]) in huge
 
     def copies(self, constant: Stored) -> set[Var]:
         """The values that may hold its very elements, whether or not a sample picks them."""

@@ -147,3 +147,14 @@ def test_an_op_with_narrow_partial_results_is_kept(body, size):
     report = irtest.precision(proto, to="float16", inputs=samples(2, size))
     assert [(group.reason, group.nodes) for group in report.groups] == [("partials", ["Y"])]
     assert_mixed_well(report, proto, {"x": normal(2, size)})
+
+
+@pytest.mark.parametrize(
+    "test", ["far = Greater(x, k)", "part = Div(x, k) far = Greater(part, half)"]
+)
+def test_a_threshold_or_a_divisor_is_no_mask(test):
+    text = f"(float[8] x) => (float[8] y) {{ {test} y = Where(far, half, x) }}"
+    proto = model(text, k=1e5, half=0.5)
+    report = irtest.precision(proto, to="float16", inputs=samples(8, scale=100))
+    assert [finding.kind for finding in report.findings] == ["constant"]
+    assert_mixed_well(report, proto, {"x": np.full(8, 40000, "f")})
