@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from irtest.base.errors import Error
 from irtest.compare.problem import Problem
 from irtest.compare.rounding.distances import MASK_SIZE, first_mismatch, same_objects
 from irtest.compare.rounding.oracle import is_float_array
@@ -78,6 +79,19 @@ def _differ_by_ties(problem: Problem, trial: Trial, b: Sequence[Value]) -> bool:
     measures, names = Measures(problem.options), problem.outputs
     judge = ToleranceJudge(problem.pair, Meter(), run_b=lambda _: b, measures=measures, names=names)
     return isinstance(judge(trial), Agrees)
+
+
+def check_signal(runs: Iterable[Sequence[Value]]) -> None:
+    """Any model matches outputs that hold nothing, as a detector's do on noise."""
+    outputs = [x for run in runs for x in run]
+    if not all(isinstance(x, np.ndarray) and not x.any() for x in outputs):
+        return
+    # A label of 0 is an answer like any other.
+    if any(is_float_array(x) or not x.size for x in outputs):
+        raise Error(
+            "the outputs are empty or zero on every input, so nothing can be measured; "
+            "give --inputs on which the model finds something"
+        )
 
 
 def measure_text(problem: Problem) -> str:

@@ -21,7 +21,7 @@ from irtest.lossy.harm.losses import Losses
 from irtest.lossy.harm.overflows import overflows_of
 from irtest.lossy.harm.pairing import Pairing
 from irtest.lossy.harm.sites import Sites
-from irtest.lossy.judging import holds, measure_text
+from irtest.lossy.judging import check_signal, holds, measure_text
 from irtest.lossy.onnx_source import OnnxSource, name_of
 from irtest.lossy.program import Program
 from irtest.lossy.ranking import Noise, Ranking, Site, decibels, some_of
@@ -53,6 +53,7 @@ def harm_report(problem: Problem, source: OnnxSource | None, has_measure: bool) 
         if mismatch := first_mismatch(exact[trial], lossy[trial], any_float=True):
             name = problem.matching.outputs[mismatch.output]
             raise Error(f"b is no lossy form of a: at the output {name}, {mismatch.message}")
+    check_signal([*exact.values(), *lossy.values()])
     # All trials are measured, also after one has failed.
     within = [holds(problem, trial, exact[trial], lossy[trial], measures) for trial in trials]
     findings, whole = overflows_of(b, exact), _noise(exact, lossy, trials)

@@ -13,7 +13,7 @@ from irtest.compare.rounding.runs import Trial
 from irtest.compare.rounding.tolerance import Measures
 from irtest.ir.signatures import entry
 from irtest.lossy import samples
-from irtest.lossy.judging import measure_text, stands_in
+from irtest.lossy.judging import check_signal, measure_text, stands_in
 from irtest.lossy.narrowing import summary
 from irtest.lossy.narrowing.misfits import Misfits
 from irtest.lossy.narrowing.mixed import MixedOnnx, Reloaded
@@ -51,6 +51,7 @@ def narrowing_report(
     probes = samples.common_tokens(problem, problem.samples) if may_probe else []
     trials = [*ordinary, *samples.silence(problem, ordinary[0]), *probes, *copies]
     misfits = Misfits(problem, units, samples.completed(problem, trials), headroom)
+    check_signal(outputs for trial, outputs in misfits.references.items() if trial.ordinary)
     plan = _Plan(problem, misfits)
     passed = any(plan.improve() for _ in range(_ROUNDS))
     kept = set(plan.reasons)

@@ -117,3 +117,12 @@ def test_an_output_of_the_right_direction_and_the_wrong_size_fails(body, k):
     report = irtest.precision(proto, to="float16", inputs=inputs, min_cosine=0.99)
     exact, mixed = (in_reference(x, inputs[0]) for x in (proto, report.model))
     np.testing.assert_allclose(mixed, exact, rtol=0.02, atol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+@pytest.mark.parametrize("is_pair", [False, True])
+def test_outputs_that_hold_nothing_are_no_pass(rows, is_pair):
+    proto = model("(float[n, 4] x) => (float[n, 4] y) { y = Relu(x) }")
+    asked = {"b": proto} if is_pair else {"to": "float16"}
+    with pytest.raises(irtest.Error, match="empty or zero on every input"):
+        irtest.precision(proto, inputs=[{"x": -np.ones((rows, 4), "f")}], **asked)
