@@ -84,7 +84,7 @@ def _check_paths(
     named = (("'-o'", output), ("'-o'", data), ("'--html'", html))
     targets = [(flag, path) for flag, path in named if path is not None]
     # Listing the parts of a model means reading it, which only an existing file calls for.
-    may_replace = any(os.path.exists(path) for _, path in targets)
+    may_replace = any(path.exists() for _, path in targets)
     taken = set(map(os.path.realpath, _files_read(models, inputs) if may_replace else ()))
     for flag, path in targets:
         if os.path.realpath(path) in taken:
@@ -99,7 +99,7 @@ def _files_read(models: list[str], inputs: str | None) -> Iterator[str | Path]:
     for model in models:
         # `file.py:name` is a model too.
         yield from (model, model.rpartition(":")[0] or model)
-        if os.path.isfile(model) and (source := OnnxSource.of(model)):
+        if Path(model).is_file() and (source := OnnxSource.of(model)):
             yield from source.data_files
     if inputs:
         yield inputs
