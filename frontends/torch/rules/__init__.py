@@ -13,6 +13,7 @@ from irtest.frontends.torch.rules import (  # noqa: F401
     logic,
     normalization,
     pooling,
+    quantization,
     queries,
     reductions,
     resampling,

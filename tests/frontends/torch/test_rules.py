@@ -605,3 +605,16 @@ def test_a_grouped_product_gives_each_row_its_own_matrix():
     x, weights = floats(6, 8, dtype=torch.bfloat16), floats(3, 8, 8, dtype=torch.bfloat16)
     offsets = torch.tensor([2, 2, 6], dtype=torch.int32)
     check(lambda x, w, at: torch._grouped_mm(x, w, offs=at), x, weights, offsets)
+
+
+def test_fake_quantisation():
+    scales, zeros = torch.tensor([0.1, 0.3, 0.02]), torch.tensor([0, 3, -2], dtype=torch.int32)
+
+    def model(x, edges):
+        return [
+            torch.fake_quantize_per_tensor_affine(edges, 0.2, 3, -8, 7),
+            torch.fake_quantize_per_tensor_affine(x, scales[1:2], zeros[1:2], 0, 15),
+            torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -8, 7),
+        ]
+
+    check(model, X, EDGES)

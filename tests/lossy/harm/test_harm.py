@@ -199,3 +199,15 @@ def test_a_measure_decides_the_exit_code():
     pair = model(NET, **weights()), with_quantiser("bent", 0.5)
     options = ({}, {"min_cosine": 0.9}, {"min_cosine": 0.99999})
     assert [irtest.precision(*pair, inputs=GIVEN, **x).exit_code for x in options] == [0, 0, 1]
+
+
+@pytest.mark.slow
+def test_a_fake_quantiser_of_pytorch_is_an_activation_that_clips():
+    torch = pytest.importorskip("torch")
+
+    def lossy(x):
+        return torch.fake_quantize_per_tensor_affine(x.exp(), 0.01, 0, 0, 255).sqrt()
+
+    given = (torch.from_numpy(normal(4, 8)),)
+    [worst] = irtest.precision(lambda x: x.exp().sqrt(), lossy, example_inputs=given).ranking
+    assert (worst.kind, worst.cause) == ("activation", "clipping")
