@@ -48,8 +48,14 @@ class Unbounded(WideRun):
         return found if var in self.allowed else np.where(lost, value, found)
 
     def outputs(self, body: Body, arrays: Sequence[Array]) -> list[Value]:
-        given = zip(arrays, map(dtype_of, body.params), strict=True)
-        return list(flatten([self.run(body, [in_float32(cast_floats(*pair)) for pair in given])]))
+        given = [self._given(param, x) for param, x in zip(body.params, arrays, strict=True)]
+        return list(flatten([self.run(body, given)]))
+
+    def _given(self, param: Var, array: Array) -> Value:
+        """An input that is narrow may overflow before any op has run."""
+        if (dtype := dtype_of(param)) in NARROW:
+            return self.narrowed(param, cast_floats(array, "float32"), dtype)
+        return in_float32(cast_floats(array, dtype))
 
 
 def worst_sqnr(a: Sequence[Value], b: Sequence[Value]) -> float:
@@ -89,7 +95,7 @@ def with_overflow(problem: Problem, witness: Trial, report: Report, meter: Meter
     if problem.black_box is not None:
         return report
     cause = None
-    if any(dtype_of(var) in NARROW for var in bindings):
+    if any(dtype_of(var) in NARROW for var in (*b.params, *bindings)):
         with suppress(RunError, CannotRun, LimitExceeded):
             arrays = problem.signature.completed(witness.arrays)
             cause = first_harmful(b, arrays, problem.run_a(witness.arrays), meter)
@@ -100,6 +106,7 @@ def with_overflow(problem: Problem, witness: Trial, report: Report, meter: Meter
         )
     var, most = cause
     dtype, names = dtype_of(var), list(var.sources or [var.name])
+    text = print_bindings([bindings[var]] if var in bindings else [])
     in_a = {
         name
         for x in walk.all_bindings(entry(problem.matching.a).bindings)
@@ -110,9 +117,7 @@ def with_overflow(problem: Problem, witness: Trial, report: Report, meter: Meter
     return evolve(
         report,
         reason=f"{report.reason}; overflow: {where}",
-        culprit=Culprit(
-            [x for x in names if x in in_a], names, [], print_bindings([bindings[var]])
-        ),
+        culprit=Culprit([x for x in names if x in in_a], names, [], text),
         notes=[*(x for x in report.notes if "--min-cosine" not in x), f"{advice} in float32"],
         lossy=report.lossy and evolve(report.lossy, passing={}),
         precision_only=False,

@@ -21,6 +21,9 @@ def without(sites: Sites, left_out: Collection[Site], trial: Trial) -> list[Valu
     (env, sizes), run_b = b.start(trial), Lifted(b.meter, set(sites.narrow))
     # What `b` has for the values of `a`.
     held, sizes_of_a = a.start(trial)
+    for param in filter(sites.narrow.__contains__, b.params):
+        given = sites.narrow[param]
+        env[param] = held[given.var] = held[given.var] if given in left_out else env[param]
 
     def passed(region: Site, value: Array) -> Array:
         if region in left_out:

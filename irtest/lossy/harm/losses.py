@@ -51,6 +51,9 @@ class Losses:
         sites, b, found = self.sites, self.b, dict[Site, Loss]()
         (env, sizes), run_b = b.start(trial), Lifted(b.meter, set(sites.narrow))
         with np.errstate(all="ignore"):
+            for param in filter(sites.narrow.__contains__, b.params):
+                env[param] = run.env[sites.narrow[param].var]
+                found |= self._of_narrow(param, env[param])
             for var in b.steps:
                 if placed := sites.pairs.placed.get(var):
                     found |= self._of_quantiser(run, placed, placed.quantiser.on(env, sizes))
@@ -60,12 +63,15 @@ class Losses:
                     exact = run.env[site.var]
                     found[site] = self._of_region(run, var, env[var])
                     env[var] = exact if exact.shape == env[var].shape else env[var]
-                if site := sites.narrow.get(var):
-                    found[site] = Loss(_error(exact, rounded(exact, dtype_of(var))))
-                    largest = float_format(dtype_of(var)).largest
-                    self._note(site, exact, -largest, largest)
+                if var in sites.narrow:
+                    found |= self._of_narrow(var, exact)
                 b.release(var, env)
         return found
+
+    def _of_narrow(self, var: Var, exact: Array) -> dict[Site, Loss]:
+        site, largest = self.sites.narrow[var], float_format(dtype_of(var)).largest
+        self._note(site, exact, -largest, largest)
+        return {site: Loss(_error(exact, rounded(exact, dtype_of(var))))}
 
     def _of_quantiser(self, run: Run, placed: Placed, grid: Grid) -> dict[Site, Loss]:
         quantiser, site, found = placed.quantiser, self.sites.quantisers[placed], {}

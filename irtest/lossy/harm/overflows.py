@@ -17,7 +17,7 @@ from irtest.lossy.report import Finding, Misfit
 
 def overflows_of(b: Program, references: Mapping[Trial, Sequence[Value]]) -> list[Finding]:
     """No overflow is let through, so that the first does not hide the others behind its NaNs."""
-    order = [binding.var for binding in walk.all_bindings(b.bindings.values())]
+    order = [*b.params, *(binding.var for binding in walk.all_bindings(b.bindings.values()))]
     if not any(dtype_of(var) in NARROW for var in order):
         return []
     seen, harmful = Unbounded(b.meter), set[Var]()

@@ -26,10 +26,10 @@ class Sites:
         self.quantisers = {placed: _quantiser_site(placed, copy) for placed, copy in copies.items()}
         self.narrow = {
             in_b: Site(in_a, "activation", _unique([label(in_a), label(in_b)]))
-            for in_b, in_a in pairs.cuts.items()
+            for in_b, in_a in (*zip(b.params, a.params, strict=True), *pairs.cuts.items())
             if isinstance(in_b, Var) and _rounds(b, in_b) and dtype_of(in_b) != dtype_of(in_a)
         }
-        """The results that `b` rounds to a narrow float."""
+        """The inputs and results that `b` rounds to a narrow float."""
 
     def in_order(self) -> list[Site]:
         found = (*self.regions.values(), *self.narrow.values(), *self.quantisers.values())
@@ -62,11 +62,8 @@ def _unique(names: Iterable[str]) -> tuple[str, ...]:
 
 def _rounds(program: Program, var: Var) -> bool:
     call = program.call(var)
-    return (
-        dtype_of(var) in NARROW
-        and call is not None
-        and call.op.role not in (Role.MOVES, Role.EXACT)
-    )
+    computes = call is not None and call.op.role not in (Role.MOVES, Role.EXACT)
+    return dtype_of(var) in NARROW and (computes or var in program.params)
 
 
 def _quantiser_site(placed: Placed, copy: Var) -> Site:

@@ -211,3 +211,21 @@ def test_a_fake_quantiser_of_pytorch_is_an_activation_that_clips():
     given = (torch.from_numpy(normal(4, 8)),)
     [worst] = irtest.precision(lambda x: x.exp().sqrt(), lossy, example_inputs=given).ranking
     assert (worst.kind, worst.cause) == ("activation", "clipping")
+
+
+def halved(body):
+    """A model, and the same with a float16 input that it widens at once."""
+    a = model(f"(float[n, 32] x) => (float[n, 32] y) {{ h = Identity(x) {body} }}")
+    return a, model(f"(float16[n, 32] x) => (float[n, 32] y) {{ h = Cast<to=1>(x) {body} }}")
+
+
+def test_a_narrow_input_is_a_site_of_its_own():
+    report = irtest.precision(*halved("y = Exp(h)"), inputs=GIVEN)
+    assert [(harm.names[0], harm.kind) for harm in report.ranking] == [("x", "activation")]
+    assert report.gains[0].sqnr > 120
+
+
+def test_an_input_that_overflows_is_named():
+    pair, given = halved("size = Abs(h) y = Sqrt(size)"), samples(4, 32, scale=1e5)
+    assert irtest.precision(*pair, inputs=given).overflows[0] == "x"
+    assert "overflow: x reaches" in irtest.diff(*pair, inputs=given, min_cosine=0.999).reason
