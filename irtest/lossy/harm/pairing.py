@@ -17,6 +17,7 @@ from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Trial
 from irtest.ir import Var, walk
 from irtest.ir.dtypes import Array, is_float
+from irtest.ir.op import Structure
 from irtest.lossy.harm.counterparts import SAME, Counterparts, Origin, is_layer, is_unfinished
 from irtest.lossy.harm.quantisers import Grid, Lifted, Quantiser, find_quantisers
 from irtest.lossy.program import Program
@@ -175,7 +176,12 @@ class Pairing:
 
 def has_weights(program: Program, var: Var) -> bool:
     """Whether it reads a constant tensor, other than a few integers such as a shape."""
-    for atom in walk.reads(program.bindings[var].value):
+    atoms = walk.reads(program.bindings[var].value)
+    if call := program.call(var):
+        # The scales of a resize are floats, but only decide a shape.
+        operands = enumerate(call.operands)
+        atoms = [x for at, x in operands if not isinstance(call.op.domains.get(at), Structure)]
+    for atom in atoms:
         data = program.constants.get(atom) if isinstance(atom, Var) else getattr(atom, "data", None)
         if isinstance(data, np.ndarray) and data.size > (
             1 if is_float_array(data) or data.itemsize == 1 else 8

@@ -229,3 +229,10 @@ def test_an_input_that_overflows_is_named():
     pair, given = halved("size = Abs(h) y = Sqrt(size)"), samples(4, 32, scale=1e5)
     assert irtest.precision(*pair, inputs=given).overflows[0] == "x"
     assert "overflow: x reaches" in irtest.diff(*pair, inputs=given, min_cosine=0.999).reason
+
+
+def test_the_scales_of_a_resize_are_no_weights():
+    text = '(float[4, 4] x) => (float[4, 8] y) {{ y = Resize<mode="{}">(x, , scales) }}'
+    a, b = (model(text.format(mode), scales=[1, 2]) for mode in ("linear", "cubic"))
+    [worst] = irtest.precision(a, b, inputs=samples(4, 4)).ranking
+    assert (worst.names[0], worst.kind) == ("y", "other")
