@@ -6,6 +6,7 @@ what is left between two paired values is the doing of one region's weights.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from irtest import ops
 from irtest.compare.rounding.narrow import dtype_of
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Trial
-from irtest.ir import Var, walk
+from irtest.ir import Atom, Var, walk
 from irtest.ir.dtypes import Array, is_float
 from irtest.ir.op import Structure
 from irtest.lossy.harm.counterparts import SAME, Counterparts, Origin, is_layer, is_unfinished
@@ -176,7 +177,7 @@ class Pairing:
 
 def has_weights(program: Program, var: Var) -> bool:
     """Whether it reads a constant tensor, other than a few integers such as a shape."""
-    atoms = walk.reads(program.bindings[var].value)
+    atoms: Sequence[Atom] = walk.reads(program.bindings[var].value)
     if call := program.call(var):
         # The scales of a resize are floats, but only decide a shape.
         operands = enumerate(call.operands)
