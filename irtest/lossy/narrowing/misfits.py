@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from irtest import ops
 from irtest.base.errors import Error, RunError
 from irtest.compare.explain.overflow import worst_sqnr
 from irtest.compare.problem import Problem
 from irtest.compare.rounding.distances import finite_share
-from irtest.compare.rounding.narrow import peak, rounded
+from irtest.compare.rounding.narrow import dtype_of, peak, rounded
 from irtest.compare.rounding.runs import Trial
-from irtest.ir import Var
+from irtest.ir import Call, Expr, Var
 from irtest.ir.dtypes import Array, float_format
 from irtest.lossy.narrowing.constants import Flow, least_positive, mask_size, within
 from irtest.lossy.narrowing.positions import position_arithmetic
@@ -30,6 +31,15 @@ _UNCHANGED_DB = 80.0
 _NEAR = 16
 
 
+def _has_narrow_partials(var: Var, expr: Expr) -> bool:
+    """Whether runtimes round on the way to its result, in an order that is their own."""
+    if not isinstance(expr, Call) or dtype_of(var) != "float32":
+        return False
+    return expr.op in (ops.cumsum, ops.cumprod) or (
+        expr.op is ops.einsum and len(expr.operands) > 2
+    )
+
+
 class Misfits:
     def __init__(
         self, problem: Problem, units: Units, trials: Sequence[Trial], headroom: float
@@ -40,7 +50,9 @@ class Misfits:
         self.large = {x: most for x in units.stored.values() if (most := peak(x.data)) > self.limit}
         self.bounds = set(filter(self.flow.is_bound, self.large))
         cones = {x: self.flow.masked(x) for x in self.large if x not in self.bounds}
-        self.masks = {constant: cone for constant, cone in cones.items() if cone is not None}
+        # The model is edited by name, and two branches may give one name to different constants.
+        others = {x.name for x in self.large if cones.get(x) is None}
+        self.masks = {x: y for x, y in cones.items() if y is not None and x.name not in others}
         by_size = sorted(self.masks, key=self.large.__getitem__, reverse=True)
         self.mask_sizes = {var: self.large[x] / 2 for x in by_size for var in self.masks[x]}
         profile = Profile(units, self.mask_sizes)
@@ -108,6 +120,8 @@ class Misfits:
             large = (var for var in self.extents if self.peak(var) > limit)
             yield from ((reason, label(var), units.around(var)) for var in large)
         yield from (("positions", label(x), units.around(x)) for x in position_arithmetic(units))
+        hidden = (var for var in units.of if _has_narrow_partials(var, units.exprs[var]))
+        yield from (("partials", label(var), {units.of[var]}) for var in hidden)
         unseen = (var for var in units.of if var in units.results and var not in self.extents)
         yield from (("unreached", label(var), units.around(var)) for var in unseen)
         yield from (("unsupported", unit, {unit}) for unit in units.names if unit in units.fixed)

@@ -199,3 +199,40 @@ def test_a_measure_decides_the_exit_code():
     pair = model(NET, **weights()), with_quantiser("bent", 0.5)
     options = ({}, {"min_cosine": 0.9}, {"min_cosine": 0.99999})
     assert [irtest.precision(*pair, inputs=GIVEN, **x).exit_code for x in options] == [0, 0, 1]
+
+
+@pytest.mark.slow
+def test_a_fake_quantiser_of_pytorch_is_an_activation_that_clips():
+    torch = pytest.importorskip("torch")
+
+    def lossy(x):
+        return torch.fake_quantize_per_tensor_affine(x.exp(), 0.01, 0, 0, 255).sqrt()
+
+    given = (torch.from_numpy(normal(4, 8)),)
+    [worst] = irtest.precision(lambda x: x.exp().sqrt(), lossy, example_inputs=given).ranking
+    assert (worst.kind, worst.cause) == ("activation", "clipping")
+
+
+def halved(body):
+    """A model, and the same with a float16 input that it widens at once."""
+    a = model(f"(float[n, 32] x) => (float[n, 32] y) {{ h = Identity(x) {body} }}")
+    return a, model(f"(float16[n, 32] x) => (float[n, 32] y) {{ h = Cast<to=1>(x) {body} }}")
+
+
+def test_a_narrow_input_is_a_site_of_its_own():
+    report = irtest.precision(*halved("y = Exp(h)"), inputs=GIVEN)
+    assert [(harm.names[0], harm.kind) for harm in report.ranking] == [("x", "activation")]
+    assert report.gains[0].sqnr > 120
+
+
+def test_an_input_that_overflows_is_named():
+    pair, given = halved("size = Abs(h) y = Sqrt(size)"), samples(4, 32, scale=1e5)
+    assert irtest.precision(*pair, inputs=given).overflows[0] == "x"
+    assert "overflow: x reaches" in irtest.diff(*pair, inputs=given, min_cosine=0.999).reason
+
+
+def test_the_scales_of_a_resize_are_no_weights():
+    text = '(float[4, 4] x) => (float[4, 8] y) {{ y = Resize<mode="{}">(x, , scales) }}'
+    a, b = (model(text.format(mode), scales=[1, 2]) for mode in ("linear", "cubic"))
+    [worst] = irtest.precision(a, b, inputs=samples(4, 4)).ranking
+    assert (worst.names[0], worst.kind) == ("y", "other")
