@@ -69,7 +69,7 @@ def in_runtime(
     for node in model.graph.node:
         varying.update(node.output if node.op_type != "Shape" and varying & {*node.input} else ())
     inner = (x for x in values if x in varying and x not in feed)
-    floats = [x for x in inner if getattr(values[x], "dtype", None) == np.float32]
+    floats = [x for x in inner if values[x].dtype == np.float32]
     for length in lengths:
         while True:
             chain = [rng.choice(floats)]
@@ -88,7 +88,8 @@ def _all_values(model: onnx.ModelProto, feed: dict[str, Any]) -> dict[str, Any]:
     names = [name for node in model.graph.node for name in node.output]
     del opened.graph.output[:]
     opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    return {**feed, **dict(zip(names, mock_runtime.runner(opened)(feed), strict=True))}
+    values = zip(names, mock_runtime.runner(opened)(feed), strict=True)
+    return {**feed, **{name: x for name, x in values if isinstance(x, np.ndarray)}}
 
 
 def _peer(path: Path, values: dict[str, Any], fault: str) -> dict[str, Any]:

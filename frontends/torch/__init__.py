@@ -45,7 +45,7 @@ def sample_of(source: Any, example_inputs: Any, other: Function | None = None) -
 
     if example_inputs is None:
         return flattened(source, None, other)
-    sample = Sample.of(source, example_inputs)
+    sample = Sample.of(source, example_inputs).in_own_dtype()
     return flattened(source, sample, other) if needs_flattening(sample) else sample
 
 

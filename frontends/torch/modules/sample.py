@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from irtest.frontends.torch.eager.calls import invoke, seeded
 from irtest.frontends.torch.eager.undo import preserved
 from irtest.frontends.torch.errors import first_line
-from irtest.frontends.torch.tensors import to_tensor
+from irtest.frontends.torch.tensors import dtype_name, to_tensor
 from irtest.ir import Dim, Sym, dims
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -75,6 +75,21 @@ class Sample:
         given = iter(tensors)
         inputs = pytree.tree_map_only(torch.Tensor, lambda _: next(given), self.inputs)
         return evolve(self, inputs=inputs)
+
+    def in_own_dtype(self) -> Sample:
+        """A module after `half()` shares its examples with the original, and cannot take them."""
+        weights = self.source.parameters() if isinstance(self.source, torch.nn.Module) else ()
+        dtypes = {x.dtype for x in weights if x.is_floating_point()}
+        fits = all(x.dtype in dtypes for x in self.tensors if x.is_floating_point())
+        if len(dtypes) != 1 or fits or not self.is_resizable or not self.refusals([self.shapes])[0]:
+            return self
+        (dtype,) = dtypes
+        cast = self.with_tensors(
+            [x.to(dtype) if x.is_floating_point() else x for x in self.tensors]
+        )
+        if cast.refusals([self.shapes])[0]:
+            return self
+        return evolve(cast, notes=[f"its float examples are cast to {dtype_name(dtype)}"])
 
     def resized(self, shapes: Shapes) -> Sample:
         return self.with_tensors(list(map(_resized, self.tensors, shapes)))
