@@ -88,7 +88,7 @@ def _fitted(sample: Any, params: Sequence[Var], notes: list[str]) -> Arrays:
     items = by_name(sample, [param.name for param in params], "inputs")
     wanted_dtypes = [(param.name, tensor_type(param).dtype) for param in params]
     arrays = [
-        cast(_with_numbers(as_array(item, name), dtype), dtype, name, notes)
+        cast(with_numbers(as_array(item, name), dtype), dtype, name, notes)
         for item, (name, dtype) in zip(items, wanted_dtypes, strict=True)
     ]
     for param, array in zip(params, arrays, strict=True):
@@ -113,8 +113,8 @@ def as_array(item: Any, name: str) -> Array:
         array = np.array(item["data"], object if "dtype" in item else None)
         if "dtype" in item:
             to_numpy(dtype := str(item["dtype"]))
-            array = cast(_with_numbers(array, dtype), dtype, name, [])
-        shape = _with_numbers(np.array(item.get("shape", array.shape), object), "int64")
+            array = cast(with_numbers(array, dtype), dtype, name, [])
+        shape = with_numbers(np.array(item.get("shape", array.shape), object), "int64")
         return array.reshape(cast(shape, "int64", f"the shape of {name}", []))
     except KeyError:
         raise Error(f'{name} must be nested lists, or have "data", "shape" and "dtype"') from None
@@ -130,7 +130,7 @@ def _from_torch(item: Any) -> Array:
     return to_array(item) if hasattr(item, "detach") else np.asarray(item)
 
 
-def _with_numbers(array: Array, dtype: str) -> Array:
+def with_numbers(array: Array, dtype: str) -> Array:
     """JSON's writers put NaN and large integers in quotes. What is no number is left to `cast`."""
     if array.dtype.kind not in "OU" or dtype in ("string", ANY):
         return array

@@ -14,7 +14,7 @@ from attrs import evolve
 
 from irtest import codegen
 from irtest.arrays.files import holds_arrays, read_arrays
-from irtest.arrays.samples import as_array, by_name, cast
+from irtest.arrays.samples import as_array, by_name, cast, with_numbers
 from irtest.base.errors import CannotRun, Error, RunError
 from irtest.compare.proof.interface import InterfaceMismatch, Matching
 from irtest.compare.rounding.judge import Runner
@@ -136,7 +136,7 @@ def recorded(
         for name in (name for name in items if name not in names):
             # A recording may also hold what is no array, such as the device's name.
             with suppress(Error):
-                dumps[name] = as_array(items[name], name)
+                dumps[name] = with_numbers(as_array(items[name], name), "float32")
     return outputs, dumps
 
 
@@ -145,7 +145,7 @@ def _as_recorded(item: Any, wanted: TensorType, name: str) -> Array:
     array = as_array(item, name)
     has_dtype = "dtype" in item if isinstance(item, Mapping) else isinstance(item, np.ndarray)
     if array.dtype.kind in "OUSmM" or array.dtype.type is np.void:
-        return cast(array, wanted.dtype, name, [])
+        return cast(with_numbers(array, wanted.dtype), wanted.dtype, name, [])
     if array.dtype.name not in SHORT_NAMES:
         raise Error(f"{name} has the dtype {array.dtype.name}, which no model gives")
     if has_dtype and is_numpy_own(to_numpy(wanted.dtype)):

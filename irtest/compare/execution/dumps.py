@@ -23,7 +23,7 @@ from irtest.compare.rounding.outcomes import Differs
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.pairing import sketch
 from irtest.ir import Function, Var
-from irtest.ir.dtypes import Array, holds_floats
+from irtest.ir.dtypes import Array
 
 _SKETCH = 128
 # As shares of a value's norm: a dump further off is no version of it, and one nearer is that value.
@@ -46,8 +46,8 @@ def _error(expected: Array | None, dump: Array) -> float:
 
 
 def _forms(dump: Array, like: Array) -> Iterator[Array]:
-    """A device may keep a value flat, in another float dtype, or with its channels last."""
-    if not is_numeric(dump) or holds_floats(dump.dtype) != holds_floats(like.dtype):
+    """A device may keep a value flat, in another dtype, or with its channels last."""
+    if not is_numeric(dump) or (dump.dtype.kind == "c") != (like.dtype.kind == "c"):
         return
     axes = [size for size in dump.shape if size != 1]
     with np.errstate(all="ignore"):

@@ -1,10 +1,12 @@
+import json
+
 import numpy as np
 import onnx
 import pytest
 
 import irtest
 from tests.compare.execution.models import WIDTH, transformer
-from tests.compare.support import TESTED, WITNESS, answer
+from tests.compare.support import TESTED, WITNESS, answer, graph
 
 mock_runtime = pytest.importorskip("benchmarks.runtime_faults.mock_runtime")
 
@@ -61,3 +63,13 @@ def test_a_value_that_only_the_device_has_is_not_blamed(tmp_path):
 @pytest.mark.parametrize("form", [np.float16, lambda x: x.round(4)], ids=["float16", "text"])
 def test_the_rounding_of_the_dumps_themselves_is_not_blamed(tmp_path, form):
     assert recorded(tmp_path / "d.npz", "clipped,up2", form=form).culprit.b == ["up2"]
+
+
+@pytest.mark.parametrize("number", [int, str])
+def test_json_may_spell_floats_as_whole_numbers_or_in_quotes(tmp_path, number):
+    model = graph("x: f32[3]", "p = multiply(x, x)", "q = add(p, 1.0)", "negative(q)")
+    values = {"output_0": [-6, -11, -18], "first": [4, 9, 16], "second": [6, 11, 18]}
+    (path := tmp_path / "d.json").write_text(
+        json.dumps({k: [*map(number, x)] for k, x in values.items()})
+    )
+    assert irtest.diff(model, path, inputs={"x": [2, 3, 4]}).culprit.b == ["q"]
