@@ -56,12 +56,9 @@ class Execution:
         return float(np.linalg.norm(self.graph.errors_in(self.observed)))
 
     def effect_of(self, tried: Tried) -> Effect:
-        observed = self.observed
-        return (
-            Effect(1, True)
-            if isinstance(observed, RunError)
-            else effect(self.graph, tried, observed)
-        )
+        if isinstance(self.observed, RunError):
+            return Effect(1, True)
+        return effect(self.graph, tried, self.observed)
 
 
 class _Suspect(NamedTuple):
@@ -79,15 +76,12 @@ def locate(executions: Iterable[Execution], question: Question) -> Answer:
         negligible = min(_NEGLIGIBLE * execution.error, _ROUNDING) if question.differs else 0
         bench = Bench(execution.graph, execution.execute, question.meter, negligible)
         sweep = Sweep(bench, question)
-        for tried in chain(
-            sweep, sweep.wider(lambda: question.differs and not _some_matter(suspects))
-        ):
-            if tried.symptom == execution.symptom:
-                suspects.append(
-                    last := _Suspect(execution, bench, tried, execution.effect_of(tried))
-                )
-                if last.effect.share >= _MAIN if question.differs else last.effect.is_seen:
-                    return _answer(last, question)
+        wider = sweep.wider(lambda: question.differs and not _some_matter(suspects))
+        for tried in (x for x in chain(sweep, wider) if x.symptom == execution.symptom):
+            found = execution.effect_of(tried)
+            suspects.append(_Suspect(execution, bench, tried, found))
+            if found.share >= _MAIN if question.differs else found.is_seen:
+                return _answer(suspects[-1], question)
         cleared.append(sweep.is_clear)
         parts += len(bench.tried)
     most = max((x.effect.share for x in suspects), default=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -13,11 +13,12 @@ from irtest.codegen.isolated import IsolatedRuntime
 from irtest.compare.execution.inspection import Answer, BlackBox, Question
 from irtest.compare.execution.ir_graph import IrGraph, Reference
 from irtest.compare.execution.locating import Execution, locate
-from irtest.compare.execution.source_graph import SourceGraph, Values
+from irtest.compare.execution.source_graph import Key, SourceGraph
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import Matching
 from irtest.compare.proof.miter import inlined
 from irtest.compare.rounding.distances import is_close
+from irtest.compare.rounding.runs import Meter
 from irtest.frontends import frontend_of_source
 from irtest.ir import Module, walk
 from irtest.ir.dtypes import Array, cast_floats
@@ -66,15 +67,18 @@ class _Runtime:
         return [results[at] for at in self.matching.b_outputs]
 
     def is_as_eager(self, arrays: Sequence[Array]) -> bool:
-        examples = self.options.example_inputs
-        is_compiled = (
-            self.name == "inductor" and frontend_of_source(self.source, examples) == "torch"
-        )
+        is_compiled = self.name == "inductor" and self._frontend == "torch"
         if not is_compiled or isinstance(results := self._results(arrays), RunError):
             return False
         with suppress(Error):
             return all(map(is_close, self._eager(*self._own_inputs(arrays)), results))
         return False
+
+    @cached_property
+    def _frontend(self) -> str | None:
+        """That of the source, if the runtime is given the source itself."""
+        frontend = frontend_of_source(self.source, self.options.example_inputs)
+        return frontend if runtimes.reads(self.name, frontend) else None
 
     @cached_property
     def _eager(self) -> runtimes.Compiled:
@@ -88,34 +92,31 @@ class _Runtime:
     def inspect(self, question: Question) -> Answer:
         return locate(self._executions(question), question)
 
-    def _executions(self, question: Question) -> Iterator[Execution]:
+    def _executions(self, question: Question) -> Iterable[Execution]:
         arrays, examples = self._own_inputs(question.arrays), self.options.example_inputs
-        results = self._results(question.arrays)
         execute = partial(self._execute, self.name)
         safer = {x: partial(self._execute, x) for x in runtimes.safer_settings(self.name)}
-        frontend = frontend_of_source(self.source, examples)
-        frontend = frontend if runtimes.reads(self.name, frontend) else None
-        if frontend == "torch":
+        if self._frontend == "torch":
             from irtest.compare.execution.compiled import executions_of_module
 
-            yield from executions_of_module(
-                self.source, examples, arrays, self.name, execute, safer
-            )
-            return
-        alone = Module(tuple(x for x in self.b.functions if x is self.function or not x.public))
-        reference = Reference(entry(inlined(alone)), arrays, question.meter)
-        graph: SourceGraph = IrGraph(reference)
-        if frontend == "onnx":
-            from irtest.compare.execution.onnx_graph import OnnxGraph
+            return executions_of_module(self.source, examples, arrays, self.name, execute, safer)
+        graph, names = self._graph(arrays, question.meter)
+        if isinstance(results := self._results(question.arrays), RunError):
+            return [Execution(self.name, graph, execute, results, safer)]
+        compared = self.matching.b_outputs
+        wanted = compared if question.wrong is None else [compared[question.wrong]]
+        observed = {names[at]: results[at] for at in wanted}
+        return [Execution(self.name, graph, execute, observed, safer)]
 
-            graph = OnnxGraph(self.source, reference)
-        observed: Values | RunError = results if isinstance(results, RunError) else {}
-        if not isinstance(results, RunError):
-            names = self.function.outputs if frontend == "onnx" else graph.outputs
-            compared = self.matching.b_outputs
-            wanted = compared if question.wrong is None else [compared[question.wrong]]
-            observed = {names[at]: results[at] for at in wanted}
-        yield Execution(self.name, graph, execute, observed, safer)
+    def _graph(self, arrays: Sequence[Array], meter: Meter) -> tuple[SourceGraph, Sequence[Key]]:
+        """The graph to cut, and its keys for the outputs of the function."""
+        alone = Module(tuple(x for x in self.b.functions if x is self.function or not x.public))
+        reference = Reference(entry(inlined(alone)), arrays, meter)
+        if self._frontend != "onnx":
+            return IrGraph(reference), reference.outputs
+        from irtest.compare.execution.onnx_graph import OnnxGraph
+
+        return OnnxGraph(self.source, reference), self.function.outputs
 
 
 def _is_same(p: Array, q: Array) -> bool:
