@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from attrs import evolve, frozen
@@ -19,6 +19,9 @@ from irtest.ir.op import Value
 from irtest.ops.control import flatten
 from irtest.passes.rebuild import map_functions
 from irtest.passes.state import defaults, explicit, first_call
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "irtest.runtimes"
 
@@ -168,17 +171,24 @@ def _built_in(name: str) -> Runtime:
     return prepare
 
 
-def find_runtime(name: str) -> Runtime:
+def entry_point_of(name: str) -> EntryPoint | None:
+    """`None` for one of our own. It refuses an unknown name, and imports no runtime."""
     if name in BUILT_IN:
-        return _built_in(name)
+        return None
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
         known = ", ".join([*BUILT_IN, *sorted(installed.names - BUILT_IN.keys())])
         raise Error(f"unknown runtime {name!r}; the known ones are {known}")
+    return installed[name]
+
+
+def find_runtime(name: str) -> Runtime:
+    if (entry_point := entry_point_of(name)) is None:
+        return _built_in(name)
     try:
-        return installed[name].load()
+        return entry_point.load()
     except Exception as error:
-        where = installed[name].value
+        where = entry_point.value
         raise Error(f"cannot load the runtime {name!r} from {where}: {error}") from error

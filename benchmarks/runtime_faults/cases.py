@@ -4,7 +4,6 @@ import os
 import random
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,15 +38,20 @@ class Result(NamedTuple):
     """Those of the peer's reduced model, or 0 if that lost the fault."""
 
 
+def _cpu_seconds() -> float:
+    """With those of the child processes that have ended."""
+    return sum(os.times()[:4])
+
+
 def _shows(right: Sequence[Any], wrong: Sequence[Any]) -> bool:
     gaps = (np.abs(p - q).max() / np.abs(p).max() for p, q in zip(right, wrong, strict=True))
     return any(_SHOWS < gap < np.inf for gap in gaps)
 
 
 def _result(where: str, fault: str, chain: Sequence[str], *models: Any, **options: Any) -> Result:
-    start = time.perf_counter()
+    start = _cpu_seconds()
     report = irtest.diff(*models, **options)
-    seconds = time.perf_counter() - start
+    seconds = _cpu_seconds() - start
     names = report.culprit.b if report.culprit else []
     located = set(chain) <= set(names)
     return Result(
@@ -103,9 +107,9 @@ def _peer(path: Path, values: dict[str, Any], fault: str) -> dict[str, Any]:
         command += ["-o", "reduced.onnx", "--mode=bisect", "--model-input-shapes", *shapes]
         command += ["--check", *check, "values.npz", fault]
         environment = {**os.environ, "PYTHONPATH": str(REPOSITORY)}
-        start = time.perf_counter()
+        start = _cpu_seconds()
         subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
-        seconds, reduced = time.perf_counter() - start, Path(folder, "reduced.onnx")
+        seconds, reduced = _cpu_seconds() - start, Path(folder, "reduced.onnx")
         nodes = onnx.load(reduced).graph.node if reduced.exists() else []
     has_fault = {name for node in nodes for name in node.output}.issuperset(fault.split(",")[1:])
     return {"peer_seconds": seconds, "peer_nodes": len(nodes) * has_fault}

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from irtest.arrays.samples import read_samples
 from irtest.base.errors import Error
-from irtest.codegen.runtimes import find_runtime
+from irtest.codegen.runtimes import entry_point_of
 from irtest.compare.execution.runtime import on_runtime
 from irtest.compare.functions import (
     Elsewhere,
@@ -70,7 +70,7 @@ def _compare_lowered(a: Module, b: Module | None, source: Any, options: Options)
     if b is None:
         return against_black_box(a, source, options)
     if options.runtime != "numpy":
-        find_runtime(options.runtime.partition(":")[0])
+        entry_point_of(options.runtime.partition(":")[0])
     try:
         graphs = _worst(_compare_opened(opened) for opened in openings(a, b, options))
     except InterfaceMismatch as mismatch:

@@ -11,62 +11,86 @@ from irtest.base.errors import Error
 from irtest.base.wording import listed
 from irtest.compare.execution.inspection import Answer, Inspector, Question
 from irtest.compare.report import OpenObligation, Report
-from irtest.compare.rounding.outcomes import Differs
+from irtest.compare.rounding.outcomes import Agrees, Differs, Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search import doubts
 from irtest.compare.search.engine import Conclusion, Search
 from irtest.compare.search.witness import Witness, confirm
 
 _SHOWN = 4
+_FAR_OUT = 8
+"""As a multiple of the error of our own kernels."""
 
 
-def asked(search: Search, trial: Trial, inspect: Inspector, wrong: int | None = None) -> Answer:
-    problem = search.problem
-    arrays = problem.signature.completed(trial.arrays)
-    try:
-        return inspect(
-            Question(
-                arrays, wrong, search.meter, problem.options, problem.pair.has_hidden_arithmetic
-            )
-        )
-    except Error as error:
-        return Answer(notes=[f"its parts could not be tried: {error}"])
-
-
-def looked_into(
-    search: Search, found: Conclusion, inspect: Inspector
-) -> tuple[Conclusion, Answer | None]:
+class Inquiry:
     """Outputs as accurate as our own hide no fault. Behind others, each part has to agree.
 
     So it has behind a choice, such as a label or a quantised level, which rarely shows an error.
     """
-    problem, tally = search.problem, found.tally
-    loose = doubts.about_allowance(problem.outputs, tally)
-    is_only_loose = bool(loose) and found.doubt == doubts.about_obligations(loose)
-    is_hidden = found.doubt is None and problem.pair.has_hidden_arithmetic
-    if not (is_only_loose or is_hidden or tally.standout):
-        return found, None
-    trial = tally.standout[2] if tally.standout else tally.kept[0]
-    try:
-        answer, witness = asked(search, trial, inspect), None
-        if answer.fault and answer.is_borne_out and tally.standout:
-            witness = confirm(problem, trial, tally.standout[1], search.judge)
-        if answer.fault and is_hidden and problem.generates:
-            witness = witness or _flipped_choice(search)
-    except OutOfTime as error:
-        return evolve(found, doubt=doubts.about_time(str(error), found.coverage)), None
-    found = evolve(found, coverage=evolve(found.coverage, regions=answer.parts))
-    if witness is not None:
-        return evolve(found, witness=witness), answer
-    if answer.fault is None or answer.culprit is None:
-        is_earned = is_only_loose and answer.is_clear
-        return evolve(found, doubt=None, open=[]) if is_earned else found, answer
-    names, runtime = listed(answer.culprit.b, _SHOWN), answer.fault.runtime
-    if is_hidden and problem.generates:
-        unreached = f"{runtime} gets it wrong, but no input brought that to an output"
-        left = OpenObligation(names, unreached, "--inputs or --trials")
-        return evolve(found, doubt=str(left), open=[left]), answer
-    return found, Answer(notes=[f"{runtime} gets {names} wrong alone; the outputs do not show it"])
+
+    def __init__(self, search: Search, inspect: Inspector) -> None:
+        self.search, self.problem, self._inspect = search, search.problem, inspect
+        self._answers: dict[Trial, Answer] = {}
+
+    def about(self, trial: Trial, wrong: int | None = None) -> Answer:
+        """`wrong` is the output that is known to differ on `trial`."""
+        if trial not in self._answers:
+            problem = self.problem
+            arrays, may_hide = (
+                problem.signature.completed(trial.arrays),
+                problem.pair.has_hidden_arithmetic,
+            )
+            try:
+                question = Question(arrays, wrong, self.search.meter, problem.options, may_hide)
+                self._answers[trial] = self._inspect(question)
+            except Error as error:
+                self._answers[trial] = Answer(notes=[f"its parts could not be tried: {error}"])
+        return self._answers[trial]
+
+    def second_look(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """The first outputs that stand far out are looked into at once, to spare the rest."""
+        standout = outcome.standout if isinstance(outcome, Agrees) else None
+        if standout is None or standout[0] < _FAR_OUT or self._answers:
+            return outcome
+        answer, found = self.about(trial), standout[1]
+        if (
+            answer.fault
+            and answer.is_borne_out
+            and confirm(self.problem, trial, found, self.search.judge)
+        ):
+            return Differs(found, finite=outcome.finite)
+        return outcome
+
+    def concluded(self, found: Conclusion) -> tuple[Conclusion, Answer | None]:
+        """For a search that has found no witness."""
+        search, problem, tally = self.search, self.problem, found.tally
+        loose = doubts.about_allowance(problem.outputs, tally)
+        is_only_loose = bool(loose) and found.doubt == doubts.about_obligations(loose)
+        is_hidden = found.doubt is None and problem.pair.has_hidden_arithmetic
+        if not (is_only_loose or is_hidden or tally.standout):
+            return found, None
+        trial = tally.standout[2] if tally.standout else tally.kept[0]
+        try:
+            answer, witness = self.about(trial), None
+            if answer.fault and answer.is_borne_out and tally.standout:
+                witness = confirm(problem, trial, tally.standout[1], search.judge)
+            if answer.fault and is_hidden and problem.generates:
+                witness = witness or _flipped_choice(search)
+        except OutOfTime as error:
+            return evolve(found, doubt=doubts.about_time(str(error), found.coverage)), None
+        found = evolve(found, coverage=evolve(found.coverage, regions=answer.parts))
+        if witness is not None:
+            return evolve(found, witness=witness), answer
+        if answer.fault is None or answer.culprit is None:
+            is_earned = is_only_loose and answer.is_clear
+            return evolve(found, doubt=None, open=[]) if is_earned else found, answer
+        names, runtime = listed(answer.culprit.b, _SHOWN), answer.fault.runtime
+        if answer.is_borne_out or (is_hidden and problem.generates):
+            unreached = f"{runtime} gets it wrong, but no input brought that to an output"
+            left = OpenObligation(names, unreached, "--inputs or --trials")
+            return evolve(found, doubt=str(left), open=[left]), answer
+        note = f"{runtime} gets {names} wrong alone, but the outputs do not show it"
+        return found, Answer(notes=[note])
 
 
 def _flipped_choice(search: Search) -> Witness | None:

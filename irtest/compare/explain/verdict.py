@@ -13,7 +13,7 @@ from irtest.compare.execution.inspection import Inspector
 from irtest.compare.explain import drift
 from irtest.compare.explain.assumptions import assumptions, dim_flag, negative_indices
 from irtest.compare.explain.culprits import locate
-from irtest.compare.explain.inside import asked, looked_into, with_answer
+from irtest.compare.explain.inside import Inquiry, with_answer
 from irtest.compare.explain.overflow import with_overflow
 from irtest.compare.explain.precision_loss import lost_only_precision, narrower_dtype
 from irtest.compare.explain.serving import gap_in_logits, serving_cases
@@ -39,9 +39,10 @@ def tested_report(problem: Problem, draft: Report, inspect: Inspector | None = N
     if options.lossy:
         judge = ToleranceJudge(*basis, run_b=run_b, measures=measures, names=problem.outputs)
     search = Search(problem, judge)
-    found, inside = search.run(), None
-    if inspect is not None and found.witness is None and not options.lossy:
-        found, inside = looked_into(search, found, inspect)
+    inquiry = Inquiry(search, inspect) if inspect else None
+    found, inside = search.run(inquiry.second_look if inquiry else None), None
+    if inquiry and found.witness is None and not options.lossy:
+        found, inside = inquiry.concluded(found)
     witness, drawn = found.witness, found.tally.kept if problem.generates else []
     assumed = assumptions(problem.signature, problem.setting, drawn[0].sizes) if drawn else []
     draft = evolve(draft, coverage=found.coverage, assumed=[*draft.assumed, *assumed])
@@ -54,8 +55,8 @@ def tested_report(problem: Problem, draft: Report, inspect: Inspector | None = N
         _different(problem, witness, draft) if witness else _no_difference(problem, found, draft)
     )
     with suppress(OutOfTime):
-        if witness is not None and inspect is not None:
-            inside = inside or asked(search, witness.trial, inspect, witness.discrepancy.output)
+        if witness is not None and inquiry:
+            inside = inside or inquiry.about(witness.trial, witness.discrepancy.output)
         elif witness is not None and not options.lossy:
             report = _explained(search, witness, draft)
         elif witness is not None and problem.black_box is None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irtest import ops
 from irtest.compare.rounding.distances import MASK_SIZE, Discrepancy, distance, flat, spacing
 from irtest.compare.rounding.measurement import Measurement
 from irtest.compare.rounding.mismatches import Outputs
@@ -85,7 +86,9 @@ def typical_error(
     floats = (at for at in outputs if is_float_array(a[at]) and exact[at].shape == a[at].shape)
     errors = [_Errors(at, a[at], b[at], exact[at]) for at in floats]
     # A last bit that decides a choice moves many elements at once, and takes many runs to recur.
-    is_smooth = not (pair.steps or measurement.oracle_a.chaotic)
+    # The test for NaN that exporters put after a softmax is no such choice.
+    chooses = any(call.op is not ops.isnan for call in pair.steps.values())
+    is_smooth = not (chooses or measurement.oracle_a.chaotic)
     for number in range(_RUNS_IF_SMOOTH if is_smooth else measurement.most_runs):
         if not any(x.is_beyond for x in errors):
             break

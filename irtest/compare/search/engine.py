@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from attrs import evolve, field, frozen
@@ -60,10 +60,13 @@ class Search:
         """What has come of a decoder's serving cases."""
         self._folded: list[Binding] = []
         self._witness: Witness | None = None
+        self._review: Callable[[Trial, Outcome], Outcome] | None = None
         self._before = 0.0
         """The work spent before the latest whole-graph trial."""
 
-    def run(self) -> Conclusion:
+    def run(self, review: Callable[[Trial, Outcome], Outcome] | None = None) -> Conclusion:
+        """`review` may overrule the judge on a whole-graph trial."""
+        self._review = review
         open_: list[OpenObligation] = []
         cut_short = None
         try:
@@ -198,7 +201,10 @@ class Search:
                 return refusal
         skims = problem.can_be_cut and not self._is_cheap(problem.pair.differing, trial)
         judge = self._skimming if skims else self.judge
-        outcome = as_written(problem, trial, judge(trial, watch))
+        outcome = judge(trial, watch)
+        outcome = as_written(
+            problem, trial, self._review(trial, outcome) if self._review else outcome
+        )
         if skims and isinstance(outcome, Differs) and outcome.discrepancy.problem == "values":
             return self._after_gross_gap(trial, outcome)
         return outcome

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from benchmarks.runtime_faults import mock_runtime
@@ -44,4 +46,5 @@ def plugins(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: moody\nVersion: 0\n")
     (info / "entry_points.txt").write_text("[irtest.runtimes]\nmoody = moody:prepare\n")
     monkeypatch.syspath_prepend(tmp_path)
-    return tmp_path
+    yield tmp_path
+    sys.modules.pop("moody", None)
