@@ -11,7 +11,6 @@ from attrs import evolve
 from irtest.arrays.samples import read_samples
 from irtest.base.errors import Error
 from irtest.codegen.runtimes import entry_point_of
-from irtest.compare.execution.runtime import on_runtime
 from irtest.compare.functions import (
     Elsewhere,
     against_black_box,
@@ -86,6 +85,8 @@ def _compare_lowered(a: Module, b: Module | None, source: Any, options: Options)
 
 def _on_runtime(opened: Opened, source: Any, graphs: Report) -> Report:
     """A tolerance is for both steps together, and a graph that we cannot run is no reference."""
+    from irtest.compare.execution.runtime import on_runtime
+
     options = opened.options
     is_right = graphs.verdict == "equivalent" and not options.lossy
     run = _compare_opened(opened, Elsewhere(partial(on_runtime, source, opened.b), is_right))

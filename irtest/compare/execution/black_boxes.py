@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from irtest.compare import runners
-from irtest.compare.execution.dumps import inspect_dumps
 from irtest.compare.execution.inspection import BlackBox, Inspectable
 from irtest.compare.options import Options
 from irtest.compare.proof.interface import Matching
@@ -23,6 +22,8 @@ def black_box(b: Any, declared: Sequence[str], matching: Matching, options: Opti
         )
     if not runners.is_recording(b):
         return BlackBox(runners.calling(b, declared, matching, options.map))
+    from irtest.compare.execution.dumps import inspect_dumps
+
     outputs, dumps = runners.recorded(b, declared, matching, options.map)
     inspect = partial(inspect_dumps, entry(inlined(matching.a)), outputs, dumps)
     return BlackBox(lambda _: outputs, inspect if dumps else None)
