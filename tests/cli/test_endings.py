@@ -77,6 +77,7 @@ def each_command(model, transform):
     lines = {
         "diff": f"{model} abs.irt",
         "fuzz": f"{transform} --cases 1 --jobs 1 --out found",
+        "precision": f"{model} --to float16",
         "reduce": f"{model} --pass {transform} -o small.irt",
         "suite": "suite.toml",
     }
