@@ -36,10 +36,8 @@ class Inquiry:
         """`wrong` is the output that is known to differ on `trial`."""
         if trial not in self._answers:
             problem = self.problem
-            arrays, may_hide = (
-                problem.signature.completed(trial.arrays),
-                problem.pair.has_hidden_arithmetic,
-            )
+            arrays = problem.signature.completed(trial.arrays)
+            may_hide = problem.pair.has_hidden_arithmetic
             try:
                 question = Question(arrays, wrong, self.search.meter, problem.options, may_hide)
                 self._answers[trial] = self._inspect(question)

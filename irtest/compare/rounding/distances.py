@@ -81,6 +81,11 @@ def largest(values: Array) -> float:
     return float(np.max(sizes, where=sizes < MASK_SIZE, initial=0))
 
 
+def mean_size(values: Array) -> float:
+    """The mean magnitude, where what is not finite counts as 0."""
+    return float(np.abs(values[np.isfinite(values)]).sum() / values.size)
+
+
 def gross_gap(dtype: np.dtype[Any]) -> float:
     """A relative gap that rounding seldom reaches. It steers the search, and clears nothing."""
     if not holds_floats(dtype):

@@ -8,6 +8,7 @@ import numpy as np
 
 from irtest.analysis.angle_tables import angles_of
 from irtest.compare.proof.graph import Pair
+from irtest.compare.rounding.distances import mean_size
 from irtest.compare.rounding.jitter import is_short, jitter, mixed_bits
 from irtest.compare.rounding.oracle import LARGE_CONSTANT, Oracle, grid_of, is_float_array, widened
 from irtest.compare.rounding.runs import Meter, terms_per_result
@@ -107,8 +108,7 @@ class _Perturbed(Oracle):
         role = call.op.role
         if role is Role.OPAQUE:
             # Its inner rounding is in the oracle too, and nothing says how large that is.
-            typical = np.abs(result[np.isfinite(result)]).sum() / result.size
-            floor = max(typical, attributes(call).term_size)
+            floor = max(mean_size(result), attributes(call).term_size)
             return jitter(
                 result, grid, ulps_on(grid, _OPAQUE_ULPS * self.ulps), self.source, floor=floor
             )

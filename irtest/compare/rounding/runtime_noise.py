@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irtest import ops
-from irtest.compare.rounding.distances import largest
+from irtest.compare.rounding.distances import largest, mean_size
 from irtest.compare.rounding.jitter import jitter
 from irtest.compare.rounding.noise import ACCURACY_ULPS, AccuracyNoise, ulps_on
 from irtest.compare.rounding.oracle import is_float_array, widened
@@ -30,10 +30,6 @@ def _holds_counts(value: Value) -> bool:
     """Whether it is a float array of small whole numbers, such as a mask or quantised levels."""
     parts = (value.flat[:8], value) if is_float_array(value) else ()
     return bool(parts) and all(((x % 1 == 0) & (abs(x) <= _LARGEST_COUNT)).all() for x in parts)
-
-
-def _mean_size(result: Array) -> float:
-    return float(np.abs(result[np.isfinite(result)]).sum() / result.size)
 
 
 class RuntimeNoise(AccuracyNoise):
@@ -70,7 +66,7 @@ class RuntimeNoise(AccuracyNoise):
 
     def scale(self, call: Call, operands: Sequence[Value], result: Array) -> float:
         """A coordinate that is a little off may let in a little of the largest element."""
-        return largest(operands[0]) if call.op.interpolates else _mean_size(result)
+        return largest(operands[0]) if call.op.interpolates else mean_size(result)
 
     def result_ulps(
         self, call: Call, operands: Sequence[Value], result: Array, grid: FloatFormat
@@ -111,7 +107,7 @@ class TypicalNoise(RuntimeNoise):
     ulps = _TYPICAL_ULPS
 
     def scale(self, call: Call, operands: Sequence[Value], result: Array) -> float:
-        return _mean_size(result)
+        return mean_size(result)
 
 
 class LoopNoise(RuntimeNoise):
