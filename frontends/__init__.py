@@ -17,6 +17,8 @@ from irtest.ir import Error, Module, calls, verify
 
 _BY_PACKAGE = {
     "onnx": "onnx",
+    "onnx_ir": "onnx",
+    "onnxscript": "onnx",
     "torch": "torch",
     "tensorflow": "tensorflow",
     "keras": "tensorflow",

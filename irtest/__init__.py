@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from irtest.codegen import compile, emit, to_onnx
     from irtest.compare import Report
     from irtest.comparison import diff
+    from irtest.definitions import define_op
     from irtest.frontends import load
     from irtest.ir import Error, Module, parse
     from irtest.lossy import precision
@@ -40,6 +41,7 @@ __all__ = [
     "check_grad",
     "check_pass",
     "compile",
+    "define_op",
     "diff",
     "emit",
     "load",
@@ -54,6 +56,7 @@ _HOMES = {
     "codegen": "compile emit to_onnx",
     "compare": "Report",
     "comparison": "diff",
+    "definitions": "define_op",
     "frontends": "load",
     "ir": "Error Module parse",
     "lossy": "precision",

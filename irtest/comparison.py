@@ -38,7 +38,7 @@ def diff(a: Any, b: Any, **options: Any) -> Report:
             raise limits.out_of_memory("the comparison") from error
         except deadline.OutOfTime as error:
             if known is None:
-                reason = f"{error}, before any trial; raise --timeout"
+                reason = f"{error}, before any trial; raise {error.flag}"
                 return Report("inconclusive", None, reason, _UNKNOWN)
-            reason = f"the outputs agree, but for the gradients {error}; raise --timeout"
+            reason = f"the outputs agree, but for the gradients {error}; raise {error.flag}"
             return evolve(known, verdict="inconclusive", evidence=None, reason=reason)

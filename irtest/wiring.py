@@ -17,6 +17,8 @@ def _opaque_runner(home: str) -> Callable[..., tuple[Any, ...]] | None:
     match home:
         case "onnx":
             from irtest.frontends.onnx.opaque import run
+        case "python":
+            from irtest.frontends.onnx.private_ops import run
         case "tensorflow":
             from irtest.frontends.tensorflow.opaque import run
         case "torch":

@@ -17,6 +17,7 @@ from irtest.codegen.request import Request
 from irtest.frontends.onnx.reading import read_whole
 from irtest.io.formats import Format
 from irtest.io.model_files import identify
+from irtest.io.onnx_objects import as_proto
 from irtest.ir import Function, LimitExceeded, types
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ def _original(model: Any) -> str | bytes | None:
         if file.format is Format.ONNX and file.path.suffix.lower() != ".ort":
             return os.fspath(file.path)
         model = read_whole(file)
-    if not isinstance(model, onnx.ModelProto):
+    if not isinstance(model := as_proto(model), onnx.ModelProto):
         return None
     try:
         return model.SerializeToString()

@@ -13,7 +13,7 @@ from attrs import define, evolve, field
 from irtest.base.errors import InvalidModel
 from irtest.frontends.common.builder import TentativeBuilder
 from irtest.frontends.common.node import Unsupported
-from irtest.frontends.onnx import conformance, functions, rules, topology
+from irtest.frontends.onnx import conformance, functions, private_ops, rules, topology
 from irtest.frontends.onnx.node import (
     MICROSOFT,
     RULES,
@@ -23,6 +23,7 @@ from irtest.frontends.onnx.node import (
     TensorList,
     Value,
 )
+from irtest.frontends.onnx.private_ops import MEANINGS
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.ir import Atom, Constant, Error, TupleExpr, TypeMismatch, Var
 from irtest.ir.dtypes import ANY
@@ -143,6 +144,10 @@ class OnnxScope:
         known = self.model.functions
         if known and (local := known.get(topology.function_key(node.proto))) is not None:
             return self._inline(node, local, inputs, self.strict)
+        if MEANINGS and (meaning := MEANINGS.get(node.label)) is not None:
+            if not isinstance(meaning, private_ops.Graph):
+                return private_ops.python_call(node, inputs)
+            return self._inline(node, private_ops.body_for(node, meaning, inputs), inputs, True)
         node.require_known_version()
         rule = RULES.get((node.domain, node.op_type))
         if rule is None:

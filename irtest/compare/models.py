@@ -11,6 +11,7 @@ from attrs import evolve
 from irtest.arrays.samples import read_samples
 from irtest.base.errors import Error
 from irtest.codegen.runtimes import entry_point_of
+from irtest.compare.explain.declarations import with_broken_declarations
 from irtest.compare.functions import (
     Elsewhere,
     against_black_box,
@@ -54,6 +55,8 @@ def compare_models(a: Any, b: Any, settings: Options) -> Compared:
     try:
         for pair in load_pairs(a, b, settings):
             compared = Compared(_compare_lowered(*pair), pair.a, pair.b)
+            if compared.report.verdict == "different" and pair.b is not None:
+                return compared._replace(report=with_broken_declarations(pair.a, compared.report))
             if compared.report.verdict != "equivalent":
                 return compared
             passed.append(compared)

@@ -16,6 +16,7 @@ from irtest.frontends.onnx.fast_import import ModelProto, NodeProto
 from irtest.frontends.onnx.reading import read_apart, read_whole
 from irtest.frontends.onnx.tensors import dtype_of
 from irtest.io.model_files import ModelFile, identify
+from irtest.io.onnx_objects import as_proto
 
 _FIRST_IR_WITH_OVERRIDES = 4
 
@@ -33,7 +34,7 @@ class OnnxSource:
 
     @classmethod
     def of(cls, model: Any) -> OnnxSource | None:
-        if isinstance(model, ModelProto):
+        if isinstance(model := as_proto(model), ModelProto):
             return cls(model, None)
         # A pipe has been read, and cannot be read again.
         is_file = isinstance(model, str | os.PathLike) and not Path(model).is_fifo()

@@ -14,6 +14,7 @@ from irtest.base.watching import Comparison
 DEFAULT_FOLDER = "irtest-artifacts"
 PAGE = "report.html"
 WITNESS = "witness.npz"
+MODELS = ("before.onnx", "after.onnx")
 
 _LONGEST_NAME = 80
 
@@ -45,7 +46,8 @@ def failure_folder(root: Path, test: str) -> Path:
 def forget_failure(folder: Path) -> None:
     """Remove an earlier run's page and witness, which would be taken for this run's."""
     if folder.is_dir():
-        for path in (folder / PAGE, folder / WITNESS, *folder.glob("witness.part.*")):
+        named = (folder / name for name in (PAGE, WITNESS, *MODELS))
+        for path in (*named, *folder.glob("witness.part.*")):
             path.unlink(missing_ok=True)
         if not any(folder.iterdir()):
             folder.rmdir()

@@ -15,8 +15,10 @@ from typing import Any, TypeAlias
 
 from irtest.frontends import frontend_of, load
 from irtest.io.model_files import identify
+from irtest.io.onnx_objects import as_proto, is_a
 from irtest.ir import Error, Module, verify
 from irtest.testing import respelling
+from irtest.testing.pass_objects import model_in
 
 Respell: TypeAlias = Callable[[Any, Random, float], Any]
 """Takes a model, a source of randomness, and the share of the possible changes to make."""
@@ -37,8 +39,8 @@ class ModelAdapter:
             raise Error(f"a pass needs a copy of the model, but deepcopy fails: {error}") from error
 
     def result(self, returned: Any, given: Any) -> Any:
-        """The model that a pass made, from what it returned. `None` means it worked in place."""
-        return given if returned is None else returned
+        """The model that a pass made, from what it returned and what it may have edited."""
+        return model_in(returned, given)
 
     def holds(self, model: Any, original: Any) -> bool:
         return callable(model)
@@ -46,6 +48,10 @@ class ModelAdapter:
     def validators(self) -> Iterable[Validator]:
         """Functions that raise for a model that is not well formed."""
         return ()
+
+    def fault(self, model: Any) -> Exception | None:
+        """Why `model` is not well formed."""
+        return next(filter(None, (_raised(check, model) for check in self.validators())), None)
 
     def flaw(self, result: Any, original: Any) -> Exception | None:
         """Why `result` is not well formed. A check that `original` fails too does not count."""
@@ -124,10 +130,36 @@ class _Onnx(ModelAdapter):
         return RESPELLINGS
 
 
+class _OnnxIR(_Onnx):
+    """An `onnx_ir.Model`, which is looked at as the message that it would be saved as."""
+
+    def copy(self, model: Any) -> Any:
+        return as_ir_model(model)
+
+    def validators(self) -> Iterable[Validator]:
+        return (lambda model, f=f: f(as_proto(model)) for f in super().validators())  # type: ignore[misc]
+
+    def outline(self, model: Any) -> Counter[Hashable]:
+        return super().outline(as_proto(model))
+
+    def spelling(self, model: Any) -> Hashable:
+        return super().spelling(as_proto(model))
+
+    def respellings(self) -> Mapping[str, Respell]:
+        def through_proto(respell: Respell) -> Respell:
+            return lambda model, rng, share: as_ir_model(respell(as_proto(model), rng, share))
+
+        return {how: through_proto(respell) for how, respell in super().respellings().items()}
+
+
+def as_ir_model(model: Any) -> Any:
+    """A new `onnx_ir.Model`, which shares nothing with `model`."""
+    return import_module("onnx_ir").from_proto(copy.deepcopy(as_proto(model)))
+
+
 class _Torch(ModelAdapter):
     def result(self, returned: Any, given: Any) -> Any:
-        # The passes of `torch.fx.passes` return a PassResult, which is a named tuple.
-        model = super().result(returned[0] if hasattr(returned, "modified") else returned, given)
+        model = super().result(returned, given)
         if hasattr(model, "recompile"):
             # Until then it runs the code of the graph as it was before the pass.
             model.recompile()
@@ -174,13 +206,17 @@ _BY_FRONTEND = {"onnx": _Onnx(), "torch": _Torch(), "relax": _Relax()}
 def adapter_of(model: Any, example_inputs: Any = None) -> ModelAdapter:
     if isinstance(model, Module):
         return _IR()
+    if is_a(model, "onnx_ir", "Model"):
+        return _OnnxIR()
     return _BY_FRONTEND.get(frontend_of(model, example_inputs) or "", ModelAdapter())
 
 
 def in_memory(model: Any) -> Any:
-    """An ONNX file as a ModelProto with its weights, any other file as a Module, else `model`."""
+    """An ONNX file as a ModelProto with its weights, any other file as a Module, else the model."""
+    if is_a(model, "onnx_ir", "PassResult"):
+        return model.model
     if not isinstance(model, str | os.PathLike):
-        return model
+        return as_proto(model) if is_a(model, "onnxscript", "OnnxFunction") else model
     file = identify(model)
     if file.reader != "onnx":
         return load(file.path)

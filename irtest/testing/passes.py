@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from random import Random
@@ -21,8 +20,10 @@ from irtest.testing.assertions import (
 )
 from irtest.testing.fingerprint import fingerprint_difference
 from irtest.testing.instruments import CheckSemantics
+from irtest.testing.intended import diff_as_intended
+from irtest.testing.pass_objects import name_of
 from irtest.testing.signatures import signature_change
-from irtest.testing.stages import PassStage, Version, name_of, pass_stages
+from irtest.testing.stages import PassStage, Version, pass_stages
 
 __tracebackhide__ = hide_from_pytest
 
@@ -62,7 +63,7 @@ def check_pass(
         current = stage.run(before)
         if keeps_signature:
             _check_signature(stage, before, current)
-        report = check_meaning(stage, before, current, _at_sizes_left(before, current, options))
+        report = check_meaning(stage, before, current, options, keeps_signature)
         _check_repeat(stage, before, current, "is not deterministic: a second run differs")
         if must_fire and _difference(before, current) is None:
             raise stage.failure("did not fire: it left the model as it was")
@@ -74,7 +75,7 @@ def check_pass(
     whole = stages[0] if len(stages) == 1 else evolve(stages[-1], title=f"the passes {names}")
     if len(stages) > 1:
         # Errors that are each within the tolerance can add up to one that is not.
-        report = first.diff(current, _at_sizes_left(first, current, options))
+        report = diff_as_intended(first, current, options)
         report = require_meaning_kept(report, f"together, {whole.title}", "")
     for predicate in [predicates] if callable(predicates) else predicates:
         _check_predicate(whole, predicate, current)
@@ -82,26 +83,18 @@ def check_pass(
 
 
 def check_meaning(
-    stage: PassStage, before: Version, after: Version, options: dict[str, Any]
+    stage: PassStage,
+    before: Version,
+    after: Version,
+    options: dict[str, Any],
+    keeps_signature: bool = True,
 ) -> Report:
-    report = before.diff(after, options)
+    report = (Version.diff if keeps_signature else diff_as_intended)(before, after, options)
     if report.verdict == "different" and isinstance(stage.transform, Pipeline):
         # This raises if it can name the guilty pass inside.
         with suppress(PassError):
             run_passes(before.module, stage.transform, [CheckSemantics(**options)])
     return require_meaning_kept(report, stage.title, stage.name)
-
-
-def _at_sizes_left(before: Version, after: Version, options: dict[str, Any]) -> dict[str, Any]:
-    """`options`, kept to the sizes that are left by a pass that is meant to narrow them."""
-    if signature_change(before.module, after.module, names_outputs=False) is None:
-        return options
-    flags = shlex.split(before.diff(after, options).accept or "")
-    sizes = {
-        name: tuple(map(int, size.split(":"))) if ":" in size else size
-        for name, size in (word.rsplit("=", 1) for word in flags if "=" in word)
-    }
-    return options | {"dims": {**(options.get("dims") or {}), **sizes}} if sizes else options
 
 
 def _check_signature(stage: PassStage, before: Version, after: Version) -> None:

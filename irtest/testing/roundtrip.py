@@ -13,9 +13,10 @@ from irtest.compare import Options, Report
 from irtest.ir import Error, Module, verify
 from irtest.passes.state import defaults
 from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
+from irtest.testing.pass_objects import name_of
 from irtest.testing.passes import check_meaning
 from irtest.testing.roundtrip_routes import ROUTES
-from irtest.testing.stages import PassStage, Version, name_of, pass_stages
+from irtest.testing.stages import PassStage, Version, pass_stages
 
 __tracebackhide__ = hide_from_pytest
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from attrs import evolve, frozen
@@ -12,10 +12,12 @@ from attrs import evolve, frozen
 from irtest.compare.report import Report
 from irtest.comparison import diff
 from irtest.frontends import frontend_of_source, is_traced, load
+from irtest.io.onnx_objects import is_a
 from irtest.ir import Error, Module
 from irtest.passes import Pass, resolve
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
-from irtest.testing.model_adapters import ModelAdapter, adapter_of, in_memory
+from irtest.testing.model_adapters import ModelAdapter, adapter_of, as_ir_model, in_memory
+from irtest.testing.pass_objects import name_of
 
 __tracebackhide__ = hide_from_pytest
 
@@ -43,13 +45,13 @@ class Version:
     def lowered(self) -> Version:
         return evolve(self, model=self.module)
 
-    def diff(self, other: Version, options: dict[str, Any]) -> Report:
+    def diff(self, other: Version, options: Mapping[str, Any]) -> Report:
         # Another runtime is to run the model itself, and not our translation of it.
         elsewhere = options.get("runtime") not in (None, "numpy")
         a, b = (version._compared(options) for version in (self, other))
         return diff(a, other.model if elsewhere else b, **options)
 
-    def _compared(self, options: dict[str, Any]) -> Any:
+    def _compared(self, options: Mapping[str, Any]) -> Any:
         """A comparison traces at more sizes than `module` has. Gradients need the source too.
 
         The IR keeps no detach and no custom backward.
@@ -82,8 +84,14 @@ class PassStage:
             raise self.failure(text) from error
 
     def given(self, version: Version) -> Version:
-        """Our own passes take the IR, whatever kind the model is."""
-        return version.lowered() if isinstance(self.transform, Pass) else version
+        """Our own passes take the IR, and those of onnx-ir and onnxscript an `onnx_ir.Model`."""
+        if isinstance(self.transform, Pass):
+            return version.lowered()
+        if is_a(self.transform, "onnx_ir", "PassBase") and is_a(
+            version.native, "onnx", "ModelProto"
+        ):
+            return evolve(version, model=as_ir_model(version.native))
+        return version
 
     def run(self, version: Version) -> Version:
         version = self.given(version)
@@ -117,6 +125,10 @@ def pass_stages(passes: Any) -> list[PassStage]:
 def _flattened(passes: Any) -> Iterator[Callable[..., Any]]:
     if isinstance(passes, str):
         yield from (resolve(name) for name in passes.split(",") if name.strip())
+    elif is_a(passes, "onnxscript", "RewriteRuleSet") or is_a(passes, "onnxscript", "RewriteRule"):
+        from onnxscript.rewriter import RewritePass
+
+        yield RewritePass(passes if hasattr(passes, "rules") else [passes])
     elif callable(passes):
         yield passes
     elif isinstance(passes, Iterable):
@@ -124,12 +136,3 @@ def _flattened(passes: Any) -> Iterator[Callable[..., Any]]:
             yield from _flattened(item)
     else:
         raise Error(f"expected a pass, its name or a list of them, found {passes!r:.80}")
-
-
-def name_of(function: Any) -> str:
-    if name := getattr(function, "__name__", None):
-        return str(name)
-    if isinstance(function, partial):
-        return name_of(function.func)
-    # This is where a TVM pass keeps its name.
-    return str(getattr(getattr(function, "info", None), "name", type(function).__name__))

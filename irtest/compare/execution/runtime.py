@@ -20,6 +20,7 @@ from irtest.compare.proof.miter import inlined
 from irtest.compare.rounding.distances import is_close
 from irtest.compare.rounding.runs import Meter
 from irtest.frontends import frontend_of_source
+from irtest.io.onnx_objects import as_proto
 from irtest.ir import Module, walk
 from irtest.ir.dtypes import Array, cast_floats
 from irtest.ir.signatures import entry, tensor_type
@@ -124,5 +125,5 @@ def _is_same(p: Array, q: Array) -> bool:
 
 
 def on_runtime(source: Any, b: Module, matching: Matching, options: Options) -> BlackBox:
-    runtime = _Runtime(source, b, matching, options)
+    runtime = _Runtime(as_proto(source), b, matching, options)
     return BlackBox(runtime.run, runtime.inspect, runtime.is_as_eager, runtime.process.close)

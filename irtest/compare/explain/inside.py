@@ -75,7 +75,7 @@ class Inquiry:
             if answer.fault and is_hidden and problem.generates:
                 witness = witness or _flipped_choice(search)
         except OutOfTime as error:
-            return evolve(found, doubt=doubts.about_time(str(error), found.coverage)), None
+            return evolve(found, doubt=doubts.about_time(error, found.coverage)), None
         found = evolve(found, coverage=evolve(found.coverage, regions=answer.parts))
         if witness is not None:
             return evolve(found, witness=witness), answer

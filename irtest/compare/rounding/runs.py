@@ -92,6 +92,7 @@ class Metered(Evaluator):
             work += size * terms_per_result(call, operands, result) * _PER_PRODUCT
             work += sum(operand.size for operand in operands) * _PER_ELEMENT / 2
         self.meter.spent += work * self.weight
+        deadline.spend(work * self.weight)
         return result
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:

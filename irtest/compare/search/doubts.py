@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from irtest.base.deadline import OutOfTime
 from irtest.base.errors import CannotRun, Error, LimitExceeded
 from irtest.base.wording import counted, listed
 from irtest.compare.problem import Problem
@@ -55,11 +56,11 @@ def about_trials(problem: Problem, tally: Tally) -> str | None:
     return None
 
 
-def about_time(cause: str | None, coverage: Coverage) -> str | None:
+def about_time(cause: OutOfTime | None, coverage: Coverage) -> str | None:
     if cause is None:
         return None
     done = f"{counted(coverage.valid_trials, 'trial')} and {counted(coverage.regions, 'region')}"
-    return f"{cause}, with no difference confirmed in {done}; raise --timeout"
+    return f"{cause}, with no difference confirmed in {done}; raise {cause.flag}"
 
 
 def about_obligations(open_: Sequence[OpenObligation]) -> str:

@@ -74,7 +74,7 @@ class Search:
         except CannotRun as error:
             self.whole.tally.blocked["b"] = Blocked(str(error), "b")
         except OutOfTime as error:
-            cut_short, self._witness = str(error), self._witness or self.partition.witness
+            cut_short, self._witness = error, self._witness or self.partition.witness
             open_ = doubts.about_suspects(self.partition.suspects)
         tally, witness, coverage = self.whole.tally, self._witness, self._coverage()
         if witness is not None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 RECORDS = pytest.StashKey[Records]()
 SUMMARY = pytest.StashKey[RunSummary]()
 
+_OF_PASSES = ("passes", "accepted", "accept", "budget", "corpus")
 _SELECTING = ("only_disabled", "tags", "stage", "shard", "times", "reruns")
 
 
@@ -31,10 +32,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options.add_options(parser)
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py may import a pass, and keep it where it could not be replaced later.
+    if early_config.known_args_namespace.irtest_passes:
+        from irtest.testing.plugin.pass_setup import watch_entry_points
+
+        with _as_usage():
+            watch_entry_points(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[RECORDS], config.stash[SUMMARY] = Records(config), RunSummary(config)
     for part in (Watch(config), config.stash[RECORDS], config.stash[SUMMARY]):
         config.pluginmanager.register(part, f"irtest-{type(part).__name__.lower()}")
+    if any(config.getoption(f"irtest_{name}") not in (None, False) for name in _OF_PASSES):
+        from irtest.testing.plugin.pass_setup import set_up
+
+        with _as_usage():
+            set_up(config)
     if _selects(config):
         from irtest.testing.plugin.selection import check_options
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from irtest.base.errors import Error
 from irtest.testing.artifacts import DEFAULT_FOLDER
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 TIMES = "times.json"
 
+_BUDGET = 30.0
 _SUITE_NAMES = ("suite", "suite_*", "*_suite", "*.suite", "test_*")
 
 
@@ -42,6 +45,13 @@ def add_options(parser: pytest.Parser) -> None:
     many("times", "FILE", "The recorded times that shards are balanced by.")
     one("reruns", "N", "Reruns of a failed suite item, in place of the file's.", type=int)
     one("html", "FILE", "Write a page of the suites' stages by their models.")
+    switch("passes", "Check the model before and after each pass that the tests call.")
+    one("accepted", "FILE", "With --irtest-passes, the differences that fail no test.")
+    switch("accept", "Add the differences that are found to the accepted file.")
+    one("budget", "S", f"Seconds of work for one pass call (default: {_BUDGET:g}).", type=float)
+    one("corpus", "DIR", "Save the valid inputs of the passes, for irtest fuzz --corpus.")
+    parser.addini("irtest_passes", "A project's own passes, as MODULE:FUNCTION.", type="args")
+    parser.addini("irtest_accepted", "The file of accepted differences.")
     parser.addini("irtest_artifacts", "Where witnesses, pages and logs go.")
     parser.addini("irtest_disabled", "The disabled-tests file.")
     parser.addini(
@@ -80,3 +90,11 @@ def shard_of(config: pytest.Config) -> Shard | None:
     from irtest.testing.suite.shards import Shard
 
     return Shard.parse(text)
+
+
+def budget_of(config: pytest.Config) -> float:
+    if (seconds := config.getoption("irtest_budget")) is None:
+        return _BUDGET
+    if not 0 < seconds < math.inf:
+        raise Error(f"--irtest-budget must be a number of seconds above 0, not {seconds:g}")
+    return seconds

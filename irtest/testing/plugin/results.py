@@ -31,12 +31,12 @@ class Result(NamedTuple):
     page: str = ""
 
     def encodable(self) -> Result:
-        """A file's name may hold bytes that are not text, which xdist could not send."""
-        fields: list[Any] = [
-            field.encode(errors="backslashreplace").decode() if isinstance(field, str) else field
-            for field in self
-        ]
-        return Result(*fields)
+        return Result(*map(encodable, self))
+
+
+def encodable(field: Any) -> Any:
+    """A file's name may hold bytes that are not text, which xdist could not send."""
+    return field.encode(errors="backslashreplace").decode() if isinstance(field, str) else field
 
 
 def notes_of(report: pytest.TestReport) -> dict[str, Any]:

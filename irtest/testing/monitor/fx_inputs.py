@@ -1,0 +1,76 @@
+"""Example inputs for an FX graph, which a pass is seldom given."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+
+_ROWS, _SIDE = 2, 16
+_PLAIN_SHAPES = ((3, 5), (4, 4), (2, 3, 4), (2, 3, 8, 8), (5,))
+
+
+class Spec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+
+def recorded_inputs(module: Any) -> list[Spec] | None:
+    """What tracing or shape propagation has left on the placeholders."""
+    found = []
+    for node in getattr(getattr(module, "graph", None), "nodes", ()):
+        if node.op == "placeholder":
+            notes = (node.meta.get(key) for key in ("val", "example_value", "tensor_meta"))
+            if (note := next((x for x in notes if hasattr(x, "dtype")), None)) is None:
+                return None
+            # A symbolic size gives the one that it was traced at, and `int` would pin it to that.
+            sizes = (getattr(getattr(size, "node", None), "hint", size) for size in note.shape)
+            found.append(Spec(tuple(_ROWS if n is None else n for n in sizes), note.dtype))
+    return found or None
+
+
+def contents(module: Any) -> Any:
+    """All that tells one module's function from another's."""
+    held = (x for part in module.modules() for x in vars(part).values())
+    tensors = [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, held)]
+    data = [(x.dtype, x.shape, _bytes(x)) for x in tensors]
+    return [(repr(x), getattr(x, "code", None), x.training) for x in module.modules()], data
+
+
+def _bytes(tensor: torch.Tensor) -> bytes:
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+
+
+def example_inputs(module: Any, recorded: list[Spec] | None) -> tuple[torch.Tensor, ...] | None:
+    """The recorded ones, or else the first guess on which the module runs."""
+    if recorded is not None:
+        return tuple(map(_filled, recorded))
+    params = inspect.signature(module.forward).parameters.values()
+    count = sum(x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD for x in params)
+    for spec in _guesses(module):
+        inputs = tuple(_filled(spec) for _ in range(count))
+        with suppress(Exception), torch.no_grad():
+            copy.deepcopy(module)(*copy.deepcopy(inputs))
+            return inputs
+    return None
+
+
+def _guesses(module: Any) -> Iterator[Spec]:
+    weights = [x for x in module.parameters() if x.dim() and x.is_floating_point()]
+    shapes = []
+    for weight in weights[:1]:
+        for width in dict.fromkeys(reversed(weight.shape[:2])):
+            shapes.append((_ROWS, width, *(max(_SIDE, 2 * n) for n in weight.shape[2:])))
+            shapes += [(_ROWS, 3, width), (_ROWS, width, _SIDE, _SIDE)]
+    for dtype in (weights[0].dtype if weights else torch.float32, torch.int64):
+        yield from (Spec(shape, dtype) for shape in (*shapes, *_PLAIN_SHAPES))
+
+
+def _filled(spec: Spec) -> torch.Tensor:
+    if not spec.dtype.is_floating_point:
+        return torch.zeros(spec.shape, dtype=spec.dtype)
+    return (torch.rand(spec.shape, generator=torch.Generator().manual_seed(0)) + 0.5).to(spec.dtype)

@@ -1,0 +1,143 @@
+"""Runs in the child process: compares what a pass was given with what it made."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from irtest.base import deadline
+from irtest.base.errors import Error, InvalidModel
+from irtest.base.watching import Comparison, watching
+from irtest.compare import Report
+from irtest.frontends.onnx.fast_import import ModelProto
+from irtest.frontends.onnx.private_ops import MEANINGS
+from irtest.io.writing import write_whole
+from irtest.testing.artifacts import MODELS, make_folder, save_failure
+from irtest.testing.intended import diff_as_intended
+from irtest.testing.model_adapters import adapter_of
+from irtest.testing.monitor.parcels import Parcel
+from irtest.testing.monitor.rulings import BUDGET_FLAG, Case, Ruling
+from irtest.testing.signatures import signature_change
+from irtest.testing.stages import Version
+
+_REMEMBERED = 16
+_NAME_LENGTH = 16
+
+
+class _Judged(NamedTuple):
+    ruling: Ruling
+    comparison: Comparison | None = None
+
+
+def rule_on(case: Case) -> Ruling:
+    return _judged(case).ruling
+
+
+def save(case: Case, folder: Path) -> list[str]:
+    """Leaves the models, the witness and the page of a difference, and says where."""
+    found, lines = _judged(case).comparison, []
+    if case.after is not None and case.before.kind == case.after.kind == "onnx":
+        make_folder(folder)
+        paths = [folder / name for name in MODELS]
+        for path, parcel in zip(paths, (case.before, case.after), strict=True):
+            write_whole(path, parcel.data)
+        lines.append(f"models      {paths[0]}, {paths[1].name}")
+        if found is not None and not _judged(case).ruling.changes_signature:
+            found = found._replace(a=paths[0], b=paths[1])
+    return lines + (save_failure(folder, found) if found else [])
+
+
+@lru_cache(_REMEMBERED)
+def _judged(case: Case) -> _Judged:
+    MEANINGS.clear()
+    MEANINGS.update(pickle.loads(case.definitions) if case.definitions else {})
+    try:
+        before = _opened(case.before)
+    except Error as error:
+        is_invalid = isinstance(error, InvalidModel) or _flaw(case.before)
+        status: Any = "invalid" if is_invalid else "undecided"
+        return _Judged(Ruling(status if case.after else "unchanged", str(error)))
+    if case.corpus:
+        _add_to_corpus(Path(case.corpus), case.before, before)
+    if case.after is None:
+        return _Judged(Ruling("unchanged"))
+    try:
+        judged = _compared(before, _opened(case.after, before.example_inputs), case.budget)
+    except InvalidModel as error:
+        reason = f"the result is invalid: {error}"
+        judged = _Judged(Ruling("different", reason, reason))
+    except Error as error:
+        judged = _Judged(Ruling("undecided", str(error)))
+    if (
+        judged.ruling.status != "equivalent"
+        and not _has_run(judged)
+        and (flaw := _flaw(case.before))
+    ):
+        return _Judged(Ruling("invalid", flaw))
+    return judged
+
+
+def _has_run(judged: _Judged) -> bool:
+    """An input that its framework's checker refuses still counts once it has run."""
+    report = judged.comparison and judged.comparison.report
+    return report is not None and (report.witness is not None or report.coverage.valid_trials > 0)
+
+
+def _compared(before: Version, after: Version, budget: float) -> _Judged:
+    seen: list[Comparison] = []
+    options = {} if before.example_inputs is None else {"example_inputs": before.example_inputs}
+    with deadline.after_work(budget, BUDGET_FLAG), watching(seen.append):
+        report = diff_as_intended(before, after, options)
+    changed = signature_change(before.module, after.module, before.kind.names_outputs) is not None
+    if report.verdict == "equivalent":
+        return _Judged(Ruling("equivalent", report.reason, "", changed))
+    status: Any = "different" if report.verdict == "different" else "undecided"
+    return _Judged(Ruling(status, report.reason, str(report), changed), _asked(report, seen))
+
+
+def _asked(report: Report, seen: list[Comparison]) -> Comparison:
+    return next(x for x in seen if x.report.structure is report.structure)._replace(report=report)
+
+
+def _opened(parcel: Parcel, examples: Any = None) -> Version:
+    match parcel.kind:
+        case "onnx":
+            return Version.of(ModelProto.FromString(parcel.data))
+        case "module":
+            return Version.of(pickle.loads(parcel.data))
+        case "fx":
+            return _opened_fx(parcel.data, examples)
+        case "invalid":
+            raise InvalidModel(parcel.flaw)
+    raise Error(f"the model could not be copied: {parcel.flaw}")
+
+
+def _opened_fx(data: bytes, examples: Any) -> Version:
+    from irtest.testing.monitor.fx_inputs import example_inputs
+
+    try:
+        module, recorded = pickle.loads(data)
+    except Exception as error:
+        raise Error(f"the module could not be copied: {type(error).__name__}: {error}") from None
+    if examples is None and (examples := example_inputs(module, recorded)) is None:
+        raise Error("the graph's inputs are not known; run ShapeProp on it before the pass")
+    return Version.of(module, examples)
+
+
+def _flaw(parcel: Parcel) -> str:
+    if parcel.kind != "onnx":
+        return parcel.flaw if parcel.kind != "unsent" else ""
+    model = ModelProto.FromString(parcel.data)
+    return str(adapter_of(model).fault(model) or "").strip()
+
+
+def _add_to_corpus(folder: Path, parcel: Parcel, version: Version) -> None:
+    name = hashlib.sha256(parcel.data).hexdigest()[:_NAME_LENGTH]
+    make_folder(folder)
+    if parcel.kind == "onnx":
+        write_whole(folder / f"{name}.onnx", parcel.data)
+    else:
+        version.module.save(folder / f"{name}.irt")

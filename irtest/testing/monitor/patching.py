@@ -1,0 +1,87 @@
+"""Wraps each entry point as its module is imported, and shows a listener the outermost calls."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from functools import partial
+from types import FrameType, ModuleType
+from typing import Any
+
+import wrapt
+
+from irtest.base.errors import Error
+from irtest.testing.monitor.entry_points import EntryPoint, Invocation
+
+Finish = Callable[[Any], None]
+Listener = Callable[[EntryPoint, Invocation], Finish | None]
+"""Gives what is to be told the result, or `None` for a call that is about no model."""
+
+listeners: list[Listener] = []
+"""Only the last one is asked. Wrappers stay for good, and do nothing without one."""
+
+_hooked: set[str] = set()
+_is_inside = ContextVar("irtest.inside_a_pass", default=False)
+
+
+def watch(entries: Iterable[EntryPoint]) -> None:
+    for entry in entries:
+        if str(entry) not in _hooked:
+            _hooked.add(str(entry))
+            wrapt.register_post_import_hook(partial(_wrap, entry), entry.module)
+
+
+def _wrap(entry: EntryPoint, module: ModuleType) -> None:
+    try:
+        owner, name, original = wrapt.resolve_path(module, entry.attribute)
+    except AttributeError:
+        # Each release of a framework has only some of those that we list.
+        if entry.is_configured:
+            raise Error(f"irtest_passes: {entry.module} has no {entry.attribute}") from None
+        return
+    if inspect.isclass(original):
+        owner, name, original = wrapt.resolve_path(original, "__call__")
+    wrapper = wrapt.FunctionWrapper(original, partial(_call, entry))
+    setattr(owner, name, wrapper)
+    if inspect.ismodule(owner):
+        _replace_imported(original, wrapper, name)
+
+
+def _replace_imported(original: Any, wrapper: Any, name: str) -> None:
+    """`from module import function` may have run before the module was complete."""
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get(name) is original:
+            setattr(module, name, wrapper)
+
+
+def _call(entry: EntryPoint, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    if not listeners or _is_inside.get() or _is_internal(entry, sys._getframe(1)):
+        return wrapped(*args, **kwargs)
+    # A capture may run passes of its own.
+    token = _is_inside.set(True)
+    try:
+        if (finish := listeners[-1](entry, Invocation(instance, args, kwargs))) is None:
+            _is_inside.set(False)
+            return wrapped(*args, **kwargs)
+        returned = wrapped(*args, **kwargs)
+        finish(returned)
+        return returned
+    finally:
+        _is_inside.reset(token)
+
+
+def _is_internal(entry: EntryPoint, frame: FrameType | None) -> bool:
+    """Whether irtest makes the call, which then checks it, or PyTorch does as it traces."""
+    packages = []
+    while frame is not None and not _package(frame).endswith("pytest"):
+        packages += [] if frame.f_globals is globals() else [_package(frame)]
+        frame = frame.f_back
+    caller = next((package for package in packages if package != "wrapt"), "")
+    return "irtest" in packages or (caller == "torch" and entry.module.startswith("torch."))
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

@@ -1,0 +1,132 @@
+"""What `--irtest-passes` found in a whole run, and the accepted file."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, get_args
+
+import pytest
+
+from irtest.base.errors import Error
+from irtest.base.wording import counted
+from irtest.testing.monitor.rulings import PassCall, Status
+from irtest.testing.plugin import options
+from irtest.testing.plugin.results import noted
+
+if TYPE_CHECKING:
+    from irtest.testing.monitor.accepted import Entry
+
+_SHARED = "irtest_collected"
+_LISTED, _WIDEST_NAME, _WIDEST_REASON = 10, 48, 160
+
+
+class PassSummary:
+    def __init__(self, config: pytest.Config, accepted: list[Entry]) -> None:
+        self._config, self._accepted = config, accepted
+        self._calls: dict[tuple[str, str, int], PassCall] = {}
+        self._collected: set[str] = set()
+        self._passed: set[str] = set()
+        self._lines: list[str] = []
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.add(item.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._collected.update(getattr(node, "workeroutput", {}).get(_SHARED, ()))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for call in map(PassCall._make, noted(report, "passes", ())):
+            # A rerun, or another worker that imports the same file, repeats a call.
+            if call[:3] not in self._calls or self._calls[call[:3]].status != "different":
+                self._calls[call[:3]] = call
+        if report.when == "call" and report.passed:
+            self._passed.add(report.nodeid)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self._config, "workerinput"):
+            collected = list(self._collected) if self._accepted else []
+            vars(self._config)["workeroutput"][_SHARED] = collected
+            return
+        accepted = [call for call in self._calls.values() if call.status == "accepted"]
+        unused = (entry for entry in self._accepted if not any(map(entry.covers, accepted)))
+        stale = [entry for entry in unused if self._has_had_its_chance(entry)]
+        if not self._config.getoption("irtest_accept"):
+            self._lines = [f"stale, as no such difference is left: {entry}" for entry in stale]
+            return
+        from irtest.testing.monitor.accepted import update_accepted
+
+        (path,) = options.configured_paths(self._config, "accepted")
+        new = [x for x in accepted if not any(entry.covers(x) for entry in self._accepted)]
+        try:
+            update_accepted(path, stale, new)
+            self._lines = [f"removed, as it was stale: {entry}: {entry.reason}" for entry in stale]
+            self._lines.append(f"{path}: {counted(len(new), 'difference')} added")
+        except Error as error:
+            self._lines, session.exitstatus = [str(error)], pytest.ExitCode.INTERNAL_ERROR
+
+    def _has_had_its_chance(self, entry: Entry) -> bool:
+        """Whether all of an entry's tests have run to their end, or are gone."""
+        config, file = self._config, (entry.test or "").partition("::")[0]
+        if not (config.rootpath / file).exists():
+            return True
+        tests = set(filter(entry.covers_test, self._collected))
+        open_ = (
+            x for x in self._calls.values() if x.status == "undecided" and x.name == entry.name
+        )
+        if not tests <= self._passed or any(entry.covers_test(call.test) for call in open_):
+            return False
+        if entry.test in tests:
+            return True
+        here = config.invocation_params.dir
+        whole = ((here / argument).resolve() for argument in config.args if "::" not in argument)
+        is_asked = any(map((config.rootpath / file).resolve().is_relative_to, whole))
+        if entry.test is None:
+            is_asked |= config.args_source is config.ArgsSource.TESTPATHS
+        return is_asked and any(test.startswith(file) for test in self._collected)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._config.getoption("collectonly"):
+            return
+        calls, is_verbose = list(self._calls.values()), self._config.get_verbosity() > 0
+        terminalreporter.section("irtest passes")
+        lines = [*_table(calls), *_undecided(calls, is_verbose), *self._uncalled(), *self._lines]
+        for line in lines:
+            terminalreporter.line("".join(c if c.isprintable() else " " for c in line))
+
+    def _uncalled(self) -> Iterator[str]:
+        called = {call.entry for call in self._calls.values()}
+        for line in self._config.getini("irtest_passes"):
+            if line not in called:
+                yield f"never called on a model, or only from inside another pass: {line}"
+
+
+def _table(calls: Sequence[PassCall]) -> Iterator[str]:
+    if not calls:
+        yield "no pass was called on a model; irtest_passes names a project's own entry points"
+        return
+    rows: dict[str, Counter[str]] = defaultdict(Counter)
+    for call in sorted(calls, key=lambda call: call.name.casefold()):
+        rows[call.name][call.status] += 1
+    total = Counter[str](call.status for call in calls)
+    width = min(max(len("all passes"), *map(len, rows)), _WIDEST_NAME)
+    columns = [status for status in get_args(Status) if total[status]]
+    yield "  ".join(["pass".ljust(width), *columns])
+    for name, counts in [*rows.items(), ("all passes", total)]:
+        cells = (str(counts[status] or ".").rjust(len(status)) for status in columns)
+        yield "  ".join([name.ljust(width), *cells])
+    followed = Counter(x.name for x in calls if x.changes_signature and x.status == "equivalent")
+    if followed:
+        names = ", ".join(f"{name} ({count})" for name, count in sorted(followed.items()))
+        yield f"equivalent with another signature: {names}"
+
+
+def _undecided(calls: Sequence[PassCall], is_verbose: bool) -> Iterator[str]:
+    shown = ("undecided", "invalid") if is_verbose else ("undecided",)
+    found = sorted(call for call in calls if call.status in shown)
+    for call in found if is_verbose else found[:_LISTED]:
+        reason = call.reason if is_verbose else call.reason[:_WIDEST_REASON]
+        yield f"{call.status}: {call.name} in {call.test}, call {call.number}: {reason}"
+    if len(found) > _LISTED and not is_verbose:
+        yield f"and {len(found) - _LISTED} more undecided, which -v lists"

@@ -1,0 +1,170 @@
+"""`--irtest-passes`: gives each pass call to the judge, and fails the test of a wrong one."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Generator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from irtest.testing.artifacts import failure_folder
+from irtest.testing.monitor import patching
+from irtest.testing.monitor.captures import capture, change_between
+from irtest.testing.monitor.entry_points import EntryPoint, Invocation
+from irtest.testing.monitor.judge import Judge, definitions
+from irtest.testing.monitor.parcels import Capture, Failed
+from irtest.testing.monitor.rulings import Case, PassCall, Ruling
+from irtest.testing.plugin import options
+from irtest.testing.plugin.results import encodable, notes_of
+
+if TYPE_CHECKING:
+    from irtest.testing.monitor.accepted import Entry
+
+_FAILURE = pytest.StashKey[str]()
+
+
+class _Pending(NamedTuple):
+    name: str
+    entry: str
+    before: Capture
+    after: Capture
+    case: Case | None = None
+    ruling: Future[Ruling] | None = None
+    """`None` for a model that is unchanged, and that the judge need not see."""
+
+
+class PassChecks:
+    """Lives in each process that runs tests."""
+
+    def __init__(self, config: pytest.Config, accepted: list[Entry]) -> None:
+        self._accepted, self._accepts = accepted, config.getoption("irtest_accept")
+        self._budget = options.budget_of(config)
+        self._corpus = "".join(map(str, options.given_paths(config, "corpus")))
+        self._artifacts = options.artifacts_folder(config)
+        self._judge = Judge()
+        self._pending: list[_Pending] = []
+        self._of_imports: dict[str, list[_Pending]] = defaultdict(list)
+        """The calls that a test file made as it was imported. Its first test answers for them."""
+        self._numbers: Counter[tuple[str, str]] = Counter()
+        self._calls: list[PassCall] = []
+        patching.listeners.append(self._begin)
+
+    def pytest_unconfigure(self) -> None:
+        patching.listeners.remove(self._begin)
+        self._judge.close()
+
+    def _begin(self, entry: EntryPoint, call: Invocation) -> patching.Finish | None:
+        captured = ((x, capture(x)) for x in entry.candidates(call))
+        given, before = next((pair for pair in captured if pair[1] is not None), (None, None))
+        if before is None:
+            return None
+        name = entry.pass_name(call)
+
+        def finish(returned: Any) -> None:
+            result = entry.result(call, returned, given)
+            after = capture(result) or capture(given) or Failed("unsent", TypeError("no model"))
+            pending = _Pending(name, str(entry), before, after)
+            if not (is_same := before.is_same(after)) or self._corpus:
+                made = None if is_same else after.parcel()
+                case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
+                pending = pending._replace(case=case, ruling=self._judge.submit(case))
+            self._pending.append(pending)
+
+        return finish
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        try:
+            return (yield)
+        finally:
+            if isinstance(collector, pytest.File):
+                self._of_imports[collector.nodeid] += self._pending
+                self._pending = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        self._numbers.clear()
+        yield from self._phase(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        file = item.nodeid.partition("::")[0]
+        self._settle(item, file, self._of_imports.pop(file, []))
+        yield from self._phase(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        yield from self._phase(item)
+
+    def _phase(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            self._pending = []
+            raise
+        finally:
+            pending, self._pending = self._pending, []
+            self._settle(item, item.nodeid, pending)
+
+    def _settle(self, item: pytest.Item, test: str, pending: list[_Pending]) -> None:
+        for found in pending:
+            ruling = found.ruling.result() if found.ruling else Ruling("unchanged")
+            self._numbers[test, found.name] += 1
+            call = PassCall(
+                test,
+                found.name,
+                self._numbers[test, found.name],
+                found.entry,
+                ruling.status,
+                ruling.reason,
+                change_between(found.before, found.after) if ruling.status == "different" else "",
+                ruling.changes_signature,
+            )
+            if call.status == "different":
+                if self._accepts or any(entry.covers(call) for entry in self._accepted):
+                    call = call._replace(status="accepted")
+                else:
+                    self._blame(item, call, ruling, found)
+            self._calls.append(call)
+
+    def _blame(self, item: pytest.Item, call: PassCall, ruling: Ruling, found: _Pending) -> None:
+        """Only a test's first wrong call gets the whole report and the files."""
+        head = f"pass {call.name} (call {call.number}: {call.change}) changed the meaning"
+        if earlier := item.stash.get(_FAILURE, ""):
+            text = f"{head}: {call.reason}"
+            item.stash[_FAILURE] = earlier if head in earlier else f"{earlier}\n{text}"
+            return
+        assert found.case is not None
+        lines = self._judge.save(found.case, failure_folder(self._artifacts, item.nodeid))
+        item.stash[_FAILURE] = "\n".join([head, ruling.report.rstrip(), *lines])
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        calls, self._calls = self._calls, []
+        if calls:
+            notes_of(report)["passes"] = [tuple(map(encodable, call)) for call in calls]
+        if failure := item.stash.get(_FAILURE, ""):
+            is_last = report.when == "call" or (report.when == "setup" and not report.passed)
+            is_new = report.when == "teardown" and any(x.status == "different" for x in calls)
+            if is_last or is_new:
+                _fail(report, encodable(failure))
+        return report
+
+
+def _fail(report: pytest.TestReport, text: str) -> None:
+    """A skip, an expected failure or a rerun with other weights hides no wrong pass."""
+    if report.failed and (add := getattr(report.longrepr, "addsection", None)):
+        add("irtest", text)
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{text}" if report.failed else text
+    report.outcome = "failed"
+    vars(report).pop("wasxfail", None)
