@@ -15,6 +15,7 @@ from irtest.compare import Report
 from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.private_ops import MEANINGS
 from irtest.io.writing import write_whole
+from irtest.ir import files
 from irtest.testing.artifacts import MODELS, make_folder, save_failure
 from irtest.testing.intended import diff_as_intended
 from irtest.testing.model_adapters import adapter_of
@@ -140,4 +141,4 @@ def _add_to_corpus(folder: Path, parcel: Parcel, version: Version) -> None:
     if parcel.kind == "onnx":
         write_whole(folder / f"{name}.onnx", parcel.data)
     else:
-        version.module.save(folder / f"{name}.irt")
+        files.write(version.module, folder / f"{name}.irt")
