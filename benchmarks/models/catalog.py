@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks.models import cache, optimisers, published
@@ -37,12 +39,10 @@ def _cached(filename: str, recipe: Recipe) -> Path:
     return target
 
 
-def _exported(name: str) -> Recipe:
+def _exported(name: str, module: str = "exported") -> Recipe:
     def recipe(target: Path) -> None:
         # PyTorch is slow to import, and a warm cache does not need it.
-        from benchmarks.models import exported
-
-        getattr(exported, name)(target)
+        getattr(import_module(f"benchmarks.models.{module}"), name)(target)
 
     return recipe
 
@@ -53,6 +53,11 @@ def _derived(source: str, transform: Callable[[Path, Path], None]) -> Recipe:
 
 def _optimised(source: str, *tools: str) -> dict[str, Recipe]:
     return {f"{source}.{tool}": _derived(source, OPTIMISERS[tool]) for tool in tools}
+
+
+def _with_fused(name: str, kind: str, heads: int) -> dict[str, Recipe]:
+    fused = _derived(name, partial(optimisers.fused, kind, heads))
+    return {name: _exported(name, "traced"), f"{name}.fused": fused}
 
 
 _RECIPES: dict[str, Recipe] = {
@@ -70,6 +75,11 @@ _RECIPES: dict[str, Recipe] = {
     "t5": _exported("t5"),
     **_optimised("t5", "onnxslim", "ort_extended"),
     "flan_t5_encoder": _exported("flan_t5_encoder"),
+    **_with_fused("vit", "vit", 12),
+    **_with_fused("dinov2", "vit", 6),
+    **_with_fused("whisper_encoder", "bart", 6),
+    **_with_fused("bert", "bert", 12),
+    **_with_fused("gpt2", "gpt2", 12),
     "piper": published.piper,
     **_optimised("piper", "onnxslim", "ort_extended"),
     **{name: _derived(fault.optimised, fault.build) for name, fault in FAULTS.items()},

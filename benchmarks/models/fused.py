@@ -2,23 +2,28 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 _MICROSOFT = "com.microsoft"
+_KEPT_INSIDE = 1024
 
 
 class _Graph:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, data: BinaryIO | None) -> None:
+        self.data = data
         self.state = {name: x.detach().float().numpy() for name, x in model.state_dict().items()}
         self.nodes: list[onnx.NodeProto] = []
         self.weights: dict[str, onnx.TensorProto] = {}
 
     def constant(self, name: str, value: Any) -> str:
-        self.weights.setdefault(name, numpy_helper.from_array(np.asarray(value), name))
+        if name not in self.weights:
+            tensor = numpy_helper.from_array(np.asarray(value), name)
+            is_large = np.size(value) > _KEPT_INSIDE
+            self.weights[name] = _moved_out(tensor, self.data) if self.data and is_large else tensor
         return name
 
     def weight(self, layer: str) -> str:
@@ -38,14 +43,27 @@ class _Graph:
         return [self.constant(f"{f.__name__}_{base:g}", f(angles)) for f in (np.cos, np.sin)]
 
 
+def _moved_out(tensor: TensorProto, data: BinaryIO) -> TensorProto:
+    moved = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+    place = {"location": Path(data.name).name, "offset": data.tell()}
+    for key, value in {**place, "length": data.write(tensor.raw_data)}.items():
+        moved.external_data.add(key=key, value=str(value))
+    moved.data_location = TensorProto.EXTERNAL
+    return moved
+
+
 def write_fused(
-    model: Any, target: Path, changes: Mapping[int, Mapping[str, Any]] | None = None
+    model: Any,
+    target: Path,
+    changes: Mapping[int, Mapping[str, Any]] | None = None,
+    data: BinaryIO | None = None,
 ) -> None:
     """`changes` gives, by layer, other attributes for `GroupQueryAttention`.
 
     Two more may be given there: `base`, of the rotary tables, and `offset`, added to positions.
+    The weights go to the file `data`, if there is one.
     """
-    config, g = model.config, _Graph(model)
+    config, g = model.config, _Graph(model, data)
     heads, shared = config.num_attention_heads, config.num_key_value_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // heads
     norm = {"epsilon": config.rms_norm_eps}

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import onnx
 
+from benchmarks.models.attention import fuse_attention
+
 Optimiser = Callable[[Path, Path], None]
 
 
@@ -46,6 +48,17 @@ def ort_transformers(source: Path, target: Path) -> None:
     from onnxruntime.transformers.optimizer import optimize_model
 
     optimize_model(str(source), "gpt2", opt_level=0).save_model_to_file(str(target))
+
+
+def fused(kind: str, heads: int, source: Path, target: Path) -> None:
+    """Norms, GELU and attention as onnxruntime's own ops."""
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimised = optimize_model(str(source), kind, opt_level=0)
+    fuse_attention(optimised.model.graph, heads)
+    optimised.prune_graph()
+    optimised.topological_sort(is_deterministic=True)
+    onnx.save(optimised.model, target)
 
 
 def float16(source: Path, target: Path) -> None:

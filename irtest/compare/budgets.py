@@ -20,6 +20,10 @@ class Budget:
 class Budgets:
     cheap_run: float = 6_500
     """Up to this cost of the differing ops, whole-graph trials are jittered, not skimmed."""
+    heavy_run: float = 60_000
+    """Past this cost of one run, regions are tried first, and may be all that it takes."""
+    probe_bytes: int = 1 << 28
+    """What that one run holds ahead of the region in hand, and as much behind it."""
     cheap_graph: Budget = Budget(1_500_000, 24)
     costly_graph: Budget = Budget(2_500_000, 9)
     uncut_graph: Budget = Budget(4_000_000, 5)

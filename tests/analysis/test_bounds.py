@@ -8,7 +8,7 @@ from irtest.compare import ordinary_inputs
 from irtest.compare.proof.graph import Graph
 from irtest.compare.proof.miter import inlined
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.fuzz.generator import generate
 from irtest.ir import Builder, Role, tensor, types
 from irtest.ir.dtypes import name_of

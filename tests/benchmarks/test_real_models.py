@@ -16,7 +16,9 @@ LOSSY = {"minilm.float16": 0.01, "minilm.quantized": 0.6}
 
 def sample(name: str) -> dict[str, Array]:
     rng = np.random.default_rng(0)
-    if name.startswith("resnet50"):
+    if name.startswith("whisper"):
+        return {"input_features": rng.standard_normal((1, 80, 3000), np.float32)}
+    if name.startswith(("resnet50", "vit", "dinov2")):
         return {"pixel_values": 4 * rng.standard_normal((2, 3, 224, 224), np.float32)}
     if name.startswith("piper"):
         noiseless = np.array([0, 1, 0], np.float32)
@@ -25,7 +27,7 @@ def sample(name: str) -> dict[str, Array]:
         "input_ids": np.array([[101, 7592, CHANGED_TOKEN, 102], [101, 2088, 102, 0]]),
         "attention_mask": np.array([[1, 1, 1, 1], [1, 1, 1, 0]]),
     }
-    if name.startswith("minilm"):
+    if name.startswith(("minilm", "bert")):
         feed["token_type_ids"] = np.zeros_like(feed["input_ids"])
     if name.startswith("t5"):
         feed["decoder_ids"] = np.array([[0, 37, 9], [0, 12, 1]])

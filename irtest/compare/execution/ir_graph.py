@@ -15,7 +15,7 @@ from irtest.codegen import to_onnx
 from irtest.compare.execution.source_graph import Key, Node, Part, SourceGraph, Values
 from irtest.compare.proof.graph import Graph, body_of
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.ir import Atom, Binding, Builder, Call, Function, Module, TensorType, Var
 from irtest.ir.dtypes import Array
 from irtest.ir.signatures import result_leaves, tensor_type

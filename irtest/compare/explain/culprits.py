@@ -14,7 +14,7 @@ from irtest.compare.rounding.judge import Judge
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.engine import Search
 from irtest.compare.search.localise import Site, localise
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.compare.search.witness import Witness
 from irtest.ir import Var
 from irtest.ir.text.printer import print_bindings

@@ -12,7 +12,8 @@ from irtest.compare.report import Drift
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.tolerance import measure
-from irtest.compare.search.pairing import Probe, sketch
+from irtest.compare.search.pairing import sketch
+from irtest.compare.search.probes import Probe
 from irtest.ir import Var
 from irtest.ir.dtypes import Array
 

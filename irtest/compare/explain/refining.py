@@ -13,7 +13,7 @@ from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.distances import is_numeric, same_objects
 from irtest.compare.rounding.runs import Meter, PlainRun, Trial
 from irtest.compare.search.localise import Site, localise
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.ir import Atom, Binding, Body, Constant, If, Loop, TupleItem, Var, walk
 from irtest.ir.op import Value
 

@@ -74,7 +74,11 @@ def tested_report(problem: Problem, draft: Report, inspect: Inspector | None = N
 
 def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report:
     tally, notes, assumed = found.tally, list(draft.notes), list(draft.assumed)
-    if problem.generates and tally.largest_sizes:
+    if found.is_surveyed:
+        notes.append(
+            "the model is heavy, so each part that differs was tried alone, at its own sizes"
+        )
+    elif problem.generates and tally.largest_sizes:
         sizes = ", ".join(f"{name}={size}" for name, size in tally.largest_sizes.items())
         assumed.append(f"sizes up to {sizes} stand for all")
     if found.doubt is not None:

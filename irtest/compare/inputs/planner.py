@@ -124,7 +124,7 @@ class Planner:
     ) -> Iterator[tuple[Trial, Outcome]]:
         """Attempts trials without end, more carefully where `a` does not accept them."""
         yield from self._find_base(attempt)
-        sizes = self.base if self.base is not None else next(self._starts(), None)
+        sizes = self.base if self.base is not None else self.first_sizes
         if sizes is None or self._only_blocked:
             return
         for at, step in enumerate(self._steps(sizes, ordinary_only)):
@@ -143,6 +143,10 @@ class Planner:
     @property
     def _has_domains(self) -> bool:
         return any(c.has_domain or c.tables for c in self.constraints.values())
+
+    @cached_property
+    def first_sizes(self) -> Sizes | None:
+        return next(self._starts(), None)
 
     def _starts(self) -> Iterator[Sizes]:
         if self.setting.sizes is not None:

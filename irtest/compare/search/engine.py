@@ -10,6 +10,9 @@ from attrs import evolve, field, frozen
 from irtest.base.deadline import OutOfTime
 from irtest.base.errors import CannotRun
 from irtest.compare.budgets import Budget
+from irtest.compare.inputs.distributions import NORMAL
+from irtest.compare.inputs.filling import Validity
+from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.serving import Case, serving_trials
 from irtest.compare.inputs.sizes import starts
 from irtest.compare.obligations.base import Obligation, SizeCase
@@ -25,12 +28,14 @@ from irtest.compare.search.exploration import Exploration, Tally, Tried, left_op
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.localise import localise
 from irtest.compare.search.partition import Partition
+from irtest.compare.search.survey import Survey
 from irtest.compare.search.witness import Witness, as_written, confirm, refused_by_b
 from irtest.ir import Binding, Call
+from irtest.ir.walk import constants_in
 
 # In units of work: what an op, an element and a number of a weight add to a jittered run.
 _PER_OP, _PER_ELEMENT, _PER_WEIGHT = 40, 1e-3, 3e-3
-_PER_ELEMENT_AS_WRITTEN = 6e-3
+_PER_ELEMENT_AS_WRITTEN, _PER_WEIGHT_READ = 6e-3, 1e-3
 # Past a power of two, and with a remainder for every width of a vector.
 _TILES = (263, 135, 71)
 
@@ -47,6 +52,8 @@ class Conclusion:
     margins: list[Margin] = field(factory=list)
     only_folds: bool = False
     """Whether `b` just has constants folded into its weights, whose numbers were checked."""
+    is_surveyed: bool = False
+    """Whether regions that were tried at all their sizes stand in for whole-graph trials."""
 
 
 class Search:
@@ -59,6 +66,7 @@ class Search:
         self.served: dict[Case, Outcome] = {}
         """What has come of a decoder's serving cases."""
         self._folded: list[Binding] = []
+        self._surveyed = False
         self._witness: Witness | None = None
         self._review: Callable[[Trial, Outcome], Outcome] | None = None
         self._before = 0.0
@@ -84,7 +92,8 @@ class Search:
         doubt = doubts.about_time(cut_short, coverage) or doubts.about_trials(self.problem, tally)
         if doubt is None and open_:
             doubt = doubts.about_obligations(open_)
-        return Conclusion(tally, coverage, None, doubt, open_, self._margins(), bool(self._folded))
+        margins, folds = self._margins(), bool(self._folded)
+        return Conclusion(tally, coverage, None, doubt, open_, margins, folds, self._surveyed)
 
     def first_witness(self) -> Witness | None:
         """For graphs that are known to differ on every input."""
@@ -103,6 +112,9 @@ class Search:
         if problem.generates:
             if self._finds(self._served()):
                 return []
+            if self._is_heavy and self._survey():
+                found = self._finds(whole.aimed(lambda: problem.bounds, at_large))
+                return [] if found else left_open(at_large)
             if self._finds(whole.drawn(self._budget(), problem.options.trials, "trials")):
                 return []
             if problem.black_box is not None and self._finds(self._past_tiles()):
@@ -115,6 +127,31 @@ class Search:
         if not problem.can_be_cut:
             return left_open(at_large) + doubts.about_allowance(problem.outputs, whole.tally)
         return left_open(at_large) + self._by_regions()
+
+    @cached_property
+    def _is_heavy(self) -> bool:
+        """Whether whole-graph trials cost so much that regions had better come first."""
+        problem = self.problem
+        is_free = problem.can_be_cut and not problem.samples and problem.options.trials is None
+        if not is_free or problem.miter.hidden_failures or self._only_folds:
+            return False
+        if (sizes := self.planner.first_sizes) is None:
+            return False
+        in_a = (*problem.pair.prefix.bindings, *problem.pair.a.bindings)
+        weights = sum(constant.data.size for constant in constants_in(in_a))
+        work = self.planner.elements(sizes) * _PER_ELEMENT_AS_WRITTEN + weights * _PER_WEIGHT_READ
+        return work > self.budgets.heavy_run
+
+    def _survey(self) -> bool:
+        planner, partition = self.problem.planner(), self.partition
+        assert planner.first_sizes is not None
+        trial = planner.draw(TrialPlan([NORMAL], planner.first_sizes), Validity.DOMAINS)
+        survey = Survey(self.problem, partition.scopes, trial)
+        if not self.problem.space.admits(trial.sizes) or (outcome := survey.run()) is None:
+            return False
+        self.whole.tally.add(trial, outcome)
+        partition.regions, partition.margins, self._surveyed = survey.regions, survey.margins, True
+        return True
 
     def serving(self) -> Iterator[tuple[Case, Trial]]:
         return serving_trials(self.problem.signature, self.problem.planner(), self.budgets)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from irtest.base.errors import CannotRun, RunError
 from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.distances import MASK_SIZE, gross_gap, is_numeric, roughly_equal
-from irtest.compare.rounding.runs import Meter, PlainRun, Trial
+from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.probes import Probe
 from irtest.ir import Atom, Binding, Var
 from irtest.ir.dtypes import Array, holds_floats
 from irtest.ir.op import Value
@@ -30,36 +30,6 @@ def sketch(value: Array, count: int) -> Array:
 
 Choose = Callable[[list[Var], Var], Var | None]
 """Is given the partners of a value of `b`, the nearest in the graph first."""
-
-
-class Probe:
-    """The values of some bindings on one trial. A value whose op failed is missing."""
-
-    def __init__(
-        self, graph: Graph, trial: Trial, meter: Meter, bindings: Iterable[Binding] = ()
-    ) -> None:
-        self.trial = trial
-        self.values: Env = dict(zip(graph.params, trial.arrays, strict=True))
-        self._evaluator = PlainRun(meter)
-        for binding in bindings:
-            self.compute(binding)
-
-    def value(self, atom: Atom, values: Env | None = None) -> Value:
-        values = self.values if values is None else values
-        try:
-            return self._evaluator.atom(atom, values, self.trial.sizes)
-        except KeyError:
-            return None
-
-    def compute(self, binding: Binding, values: Env | None = None) -> None:
-        values = self.values if values is None else values
-        try:
-            with np.errstate(all="ignore"):
-                values[binding.var] = self._evaluator.evaluate(
-                    binding.var, binding.value, values, self.trial.sizes
-                )
-        except (RunError, CannotRun, KeyError):
-            values.pop(binding.var, None)
 
 
 class _Sketches:
@@ -105,7 +75,7 @@ class Pairing:
         graph: Graph,
         a: Sequence[Atom],
         b: Sequence[Atom],
-        trials: Sequence[Trial],
+        trials: Sequence[Trial | Probe],
         meter: Meter,
         far_pairs: int = _MAX_FAR_PAIRS,
         are_alike: Callable[[Value, Value], bool] = roughly_equal,
@@ -123,13 +93,25 @@ class Pairing:
         self.far_pairs_left = far_pairs
         self._latest_source: dict[Var, int] = {}
         """For a value of `b`, the place of the last value of `a` that it is computed from."""
-        self.probes = [Probe(graph, trial, meter, self.in_a) for trial in trials]
+        self.probes = [
+            x if isinstance(x, Probe) else Probe(graph, x, meter, self.in_a) for x in trials
+        ]
         self._by_key = self.graph.by_key(self.in_a)
+        self._looks: dict[Var, tuple[Hashable, Array] | None] = {}
+        self._sketch_a()
+
+    def _sketch_a(self) -> None:
+        """Those of its values that the probes hold now."""
+        envs = [probe.values for probe in self.probes]
         by_look: dict[Hashable, list[tuple[Var, Array]]] = defaultdict(list)
-        for var in (*graph.params, *(binding.var for binding in self.in_a)):
-            if look := self._look(var, [probe.values for probe in self.probes]):
+        held = (*self.graph.params, *(x.var for x in self.in_a if x.var in envs[0]))
+        for var in held:
+            if var not in self._looks:
+                self._looks[var] = self._look(var, envs)
+            if look := self._looks[var]:
                 by_look[look[0]].append((var, look[1]))
-        self._sketches = {key: _Sketches(found, graph.order) for key, found in by_look.items()}
+        order = self.graph.order
+        self._sketches = {key: _Sketches(found, order) for key, found in by_look.items()}
 
     def run(self, choose: Choose = lambda partners, var: partners[0]) -> Iterator[int]:
         """Merge each value with the partner that is chosen, yielding the number of values done."""
@@ -139,8 +121,7 @@ class Pairing:
             self._latest_source[var] = max(sources, default=0)
             twin = self._by_key.get(self.graph.key(binding))
             if twin is None:
-                for probe in self.probes:
-                    probe.compute(binding)
+                self._compute(binding)
                 partners = self.partners(var, [probe.values for probe in self.probes])
                 partners = [in_a for in_a in partners if self._is_affordable(in_a, var)]
                 if len(partners) > 1:
@@ -151,12 +132,21 @@ class Pairing:
                 self.merge(twin, var)
             yield done
 
+    def _compute(self, binding: Binding) -> None:
+        reads = map(self.graph.resolve, self.graph.reads[binding.var])
+        of_a = [x for x in reads if isinstance(x, Var) and x in self.a_values]
+        if [probe for probe in self.probes if probe.reach(of_a)]:
+            self._sketch_a()
+        for probe in self.probes:
+            probe.compute(binding)
+            probe.leave(binding.var)
+
     def merge(self, in_a: Var, in_b: Var) -> None:
         self.graph.define(in_b, in_a)
         self.agreeing |= {in_a, in_b}
         self._latest_source[in_b] = self.graph.order[in_a]
         for probe in self.probes:
-            probe.compute(self.graph.bindings[in_b])
+            probe.alias(in_b, in_a)
 
     def _is_affordable(self, in_a: Var, in_b: Var) -> bool:
         if self.graph.meet_within(in_a, in_b, _NEAR):
@@ -197,4 +187,4 @@ class Pairing:
         near = self._sketches[key].nearest(elements, limit, self._latest_source.get(var, 0))
         pairs = list(zip(self.probes, envs, strict=True))
         alike = self._are_alike
-        return [x for x in near if all(alike(p.values[x], env[var]) for p, env in pairs)]
+        return [x for x in near if all(alike(p.values.get(x), env[var]) for p, env in pairs)]

@@ -12,15 +12,15 @@ from irtest.compare.report import Margin
 from irtest.compare.rounding.outcomes import Differs
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Tally
-from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.lifting import Lifting
-from irtest.compare.search.pairing import Pairing, Probe
+from irtest.compare.search.pairing import Pairing
+from irtest.compare.search.probes import Probe
 from irtest.compare.search.regions import Region
 from irtest.compare.search.scopes import Explored, Scopes, can_hide
 from irtest.compare.search.witness import CLEAR_GAP, Witness
 from irtest.ir import Atom, Var
 
-_PARTNERS_TRIED = 2
+PARTNERS_TRIED = 2
 _QUICK_LIFT = 2
 _MOST_WITNESSES = 3
 
@@ -52,11 +52,10 @@ class Partition:
         self._pending: list[Suspect] = []
         """Suspects that may be paired by chance, and that a later pair of values may clear."""
         self._folded: set[Region] = set()
-        self._reached_trials = 0
 
     @property
     def trials(self) -> int:
-        return self._reached_trials + self.scopes.trials + self.lifting.trials
+        return self.scopes.trials + self.lifting.trials
 
     @property
     def witness(self) -> Witness | None:
@@ -97,7 +96,7 @@ class Partition:
 
     def _choose(self, partners: list[Var], var: Var) -> Var | None:
         graph, shared = self.pairing.graph, self.pairing.agreeing
-        regions = [Region.between(graph, x, var, shared) for x in partners[:_PARTNERS_TRIED]]
+        regions = [Region.between(graph, x, var, shared) for x in partners[:PARTNERS_TRIED]]
         closed = self._close(*regions)
         return None if closed is None else partners[regions.index(closed)]
 
@@ -128,8 +127,7 @@ class Partition:
 
     def _settle(self, region: Region) -> Suspect | None:
         problem, probes, graph = self.problem, self.pairing.probes, self.pairing.graph
-        sides = [region.in_a], [region.in_b]
-        if not problem.options.nonfinite and folded_ops(Graph.of(region.pair), *sides):
+        if self.scopes.is_folded(region):
             self._folded.add(region)
             return None
         tally = Tally()
@@ -168,12 +166,10 @@ class Partition:
         self, region: Region, probe: Probe, tally: Tally | None = None
     ) -> Explored | None:
         """Judge a region on what reaches it, and follow any difference to the outputs."""
-        if (trial := region.reached_by(probe)) is None:
+        if (judged := self.scopes.on_reached(region, probe)) is None:
             return None
-        self._reached_trials += 1
-        judge, tally = self.scopes.judge(region), tally or Tally()
-        small = trial if trial.given else region.thinned(region.cropped(trial), self.meter)
-        tally.add(small, outcome := judge(small))
+        (small, outcome), tally = judged, tally or Tally()
+        tally.add(small, outcome)
         if not isinstance(outcome, Differs):
             return None
         self._keep(self.lifting.carry(region, probe.trial, outcome.discrepancy))

@@ -11,11 +11,12 @@ from attrs import evolve, frozen
 
 from irtest import ops
 from irtest.analysis.extents import reach_of
+from irtest.analysis.free_axes import Axis, free_axes
 from irtest.compare.proof.graph import Graph, Pair, results_of
-from irtest.compare.rounding.distances import distance, flat, form_mismatch, spacing
+from irtest.compare.rounding.distances import form_mismatch
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.ir import Atom, Call, Constant, Expr, Var, dims, keys, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.signatures import tensor_type
@@ -24,6 +25,8 @@ from irtest.ir.walk import constants_in
 POINTS = 1 << 14
 """How many numbers of an activation are judged in one trial."""
 
+_SHORT, _ROWS = 1 << 16, 24
+_CHUNK = 1 << 16
 _WEIGHT_SIZE = 1024
 _INTEGER_OPS = 128
 
@@ -94,22 +97,45 @@ class Region:
     def is_wide_activation(self, trial: Trial) -> bool:
         return self.is_pointwise and is_float_array(x := trial.arrays[0]) and x.size > POINTS
 
-    def thinned(self, trial: Trial, meter: Meter) -> Trial:
+    def thinned(self, trial: Trial, probe: Probe, meter: Meter) -> Trial:
         """Of a wide activation's input: where the sides are furthest apart, and some all over."""
         if not self.is_wide_activation(trial):
             return trial
-        if (found := results_of_sides(self.pair, trial, meter)) is None:
-            return trial
-        (array,), (p,), (q,) = trial.arrays, *found
+        p, q = probe.value(self.in_a), probe.value(self.in_b)
+        if p is None or q is None:
+            if (found := results_of_sides(self.pair, trial, meter)) is None:
+                return trial
+            (p,), (q,) = found
+        (array,) = trial.arrays
         if form_mismatch(0, p, q) or p.shape != array.shape:
             return trial
-        gaps = distance(flat(p), flat(q))
-        with np.errstate(all="ignore"):
-            measures = gaps, np.nan_to_num(gaps / spacing(flat(p), p.dtype))
-        worst = (np.argpartition(measure, -POINTS // 4)[-POINTS // 4 :] for measure in measures)
         spread = np.linspace(0, array.size - 1, POINTS // 2, dtype=np.int64)
-        picked = array.reshape(-1)[np.concatenate([*worst, spread])]
+        picked = array.reshape(-1)[np.concatenate([*_furthest_apart(p, q, POINTS // 4), spread])]
         return evolve(trial, arrays=(picked.reshape(points_shape(array.ndim)),))
+
+    @cached_property
+    def _free_axes(self) -> list[list[Axis]] | None:
+        pair = self.pair
+        if pair.graph.sized or pair.prefix.bindings:
+            return None
+        return free_axes(pair.params, pair.bindings, (self.in_a, self.in_b))
+
+    def shortened(self, trial: Trial) -> Trial:
+        """A large `trial` with just a few of the rows, heads or images that it treats alike."""
+        size = sum(array.size for array in trial.arrays)
+        if size <= _SHORT or self.is_pointwise or not (groups := self._free_axes):
+            return trial
+        arrays = dict(zip(self.pair.params, trial.arrays, strict=True))
+        for group in groups:
+            length = max(arrays[param].shape[at] for param, at in group)
+            rows = np.linspace(
+                0, length - 1, min(length, _ROWS if length > _ROWS else 2), dtype=int
+            )
+            for param, at in group:
+                if arrays[param].shape[at] == length:
+                    arrays[param] = arrays[param].take(rows, at)
+        is_smaller = sum(array.size for array in arrays.values()) < size
+        return evolve(trial, arrays=tuple(arrays.values())) if is_smaller else trial
 
     def cropped(self, trial: Trial) -> Trial:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
@@ -127,6 +153,24 @@ class Region:
         period **= max(len(convs) // 2, 1)
         least = 2 + sum(reach_of(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _furthest_apart(p: Array, q: Array, count: int) -> list[Array]:
+    """In each of `count` stretches, where the gap is largest, and the relative gap."""
+    width = p.size // count
+    p, q = (x.reshape(-1)[: count * width].reshape(count, width) for x in (p, q))
+    found: list[list[Array]] = [[], []]
+    step = max(_CHUNK // width, 1)
+    for start in range(0, count, step):
+        x, y = (v[start : start + step] for v in (p, q))
+        x, y = (v if v.dtype == np.float32 else v.astype(np.float64) for v in (x, y))
+        with np.errstate(all="ignore"):
+            gaps = np.abs(x - y)
+            relative = gaps / (np.abs(x) + np.float32(1e-37))
+        # NumPy takes a NaN for the largest, which suits us.
+        for places, measure in zip(found, (gaps, relative), strict=True):
+            places.append(measure.argmax(axis=1))
+    return [np.concatenate(places) + width * np.arange(count) for places in found]
 
 
 def _is_wide_integer(var: Var) -> bool:

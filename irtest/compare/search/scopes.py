@@ -19,10 +19,11 @@ from irtest.compare.proof.graph import Graph
 from irtest.compare.report import OpenObligation
 from irtest.compare.rounding.distances import Discrepancy
 from irtest.compare.rounding.judge import MeasuredJudge
-from irtest.compare.rounding.outcomes import Differs
+from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.search.exploration import Exploration, Tally, left_open
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.folded_weights import folded_ops
+from irtest.compare.search.probes import Probe
 from irtest.compare.search.regions import Region, points_shape
 from irtest.compare.solvers.approach import approach
 from irtest.ir import Binding, Call, Constant, Role, Var, walk
@@ -46,6 +47,8 @@ class Explored:
     open: list[OpenObligation] = field(factory=list)
     is_broad: bool = False
     """Whether they differ on a stretch of their inputs' bounds, and not just at a tie or a zero."""
+    is_exhaustive: bool = False
+    """Whether every input was drawn, and at every size that matters."""
 
     @property
     def is_cleared(self) -> bool:
@@ -63,7 +66,24 @@ class Scopes:
         inner = region.in_a not in self.problem.in_a
         return MeasuredJudge(region.pair, self.meter, self.problem.options.nonfinite, inner=inner)
 
-    def of(self, region: Region, graph: Graph, probe: Probe) -> Iterator[tuple[Region, Explored]]:
+    def is_folded(self, region: Region) -> bool:
+        """Whether its sides differ only by constants that are rightly folded into a weight."""
+        if self.problem.options.nonfinite:
+            return False
+        return bool(folded_ops(Graph.of(region.pair), [region.in_a], [region.in_b]))
+
+    def on_reached(self, region: Region, probe: Probe) -> tuple[Trial, Outcome] | None:
+        """Judges a region on what reaches it, or on as much of that as can tell anything."""
+        if (trial := region.reached_by(probe)) is None:
+            return None
+        self.trials += 1
+        if not trial.given:
+            trial = region.thinned(region.shortened(region.cropped(trial)), probe, self.meter)
+        return trial, self.judge(region)(trial)
+
+    def of(
+        self, region: Region, graph: Graph, probe: Probe, widens: bool = True
+    ) -> Iterator[tuple[Region, Explored]]:
         """Each scope takes in all that real inputs can bring, so any one clears the region."""
         scope = region.widened(graph, 0)
         if (real := scope.reached_by(probe)) is None:
@@ -87,7 +107,7 @@ class Scopes:
             return
         trial = found.trial if found.is_broad else None
         known = [] if trial is None else [Lead(propose=partial(approach, trial, scope.pair))]
-        for steps in self.problem.budgets.widenings:
+        for steps in self.problem.budgets.widenings if widens else ():
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
                 continue
@@ -112,7 +132,8 @@ class Scopes:
         more: Sequence[Obligation] = (),
     ) -> Explored:
         problem, budgets = self.problem, self.problem.budgets
-        planner = Planner(scope.pair, self._setting(scope, real, inner), problem.options)
+        setting = self._setting(scope, real, inner)
+        planner = Planner(scope.pair, setting, problem.options)
         obligations = [*obligations_of(scope.pair, known_to_differ=known_to_differ), *more]
         exploration = Exploration(self.judge(scope), planner, obligations, self.meter, budgets)
         bounds = partial(problem.bounds_in, scope.pair.graph, inner)
@@ -125,7 +146,15 @@ class Scopes:
                     is_broad = trial.ordinary or any(isinstance(other, Differs) for other in spread)
                     return Explored(exploration.tally, trial, outcome.discrepancy, [], is_broad)
         tally = exploration.tally
-        return Explored(tally, open=left_open(obligations) if tally.valid else [])
+        open_ = left_open(obligations) if tally.valid else []
+        return Explored(tally, open=open_, is_exhaustive=self._is_exhaustive(scope, real, setting))
+
+    def _is_exhaustive(self, scope: Region, real: Trial, setting: Setting) -> bool:
+        if setting.shapes is None or scope.is_wide_activation(real):
+            return True
+        shapes = (tensor_type(param).shape or (None,) for param in scope.pair.params)
+        is_static = not scope.pair.symbols and all(None not in shape for shape in shapes)
+        return not setting.held and (is_static or scope.shortened(real) is not real)
 
     def _setting(self, scope: Region, real: Trial, inner: Mapping[Var, Bounds]) -> Setting:
         problem, params = self.problem, scope.pair.params
@@ -135,7 +164,7 @@ class Scopes:
         setting = evolve(setting, sizes=dict(real.sizes), shapes=None, mixed_trials=_MIXED_TRIALS)
         if scope.is_wide_activation(real):
             return evolve(setting, shapes={params[0]: points_shape(real.arrays[0].ndim)})
-        small = scope.cropped(real)
+        small = scope.shortened(scope.cropped(real))
         arrays = dict(zip(params, small.arrays, strict=True))
         drawn = [p for p in filter(self._is_inner, params) if not constraints[p].structural]
         held = {p: x for p, x in arrays.items() if p not in (*problem.params, *drawn)}

@@ -1,10 +1,17 @@
 """Tiny random transformers decoders, and their exports with a cache, made as a user would."""
 
-import copy
-
 import numpy as np
 import torch
 import transformers
+
+from benchmarks.models.decoders import (  # noqa: F401
+    WithFlatCache,
+    cache_names,
+    export,
+    feed,
+    flat_arguments,
+    save_export,
+)
 
 _COMMON = {
     "vocab_size": 96,
@@ -58,70 +65,8 @@ def whisper(attention="eager", **overrides):
         return transformers.WhisperForConditionalGeneration(config).eval()
 
 
-def cache_names(prefix, layers, parts=("",)):
-    kinds = [f"{part}{kind}" for part in parts for kind in ("key", "value")]
-    return [f"{prefix}.{layer}.{kind}" for layer in range(layers) for kind in kinds]
-
-
-def feed(model, batch=2, new=3, past=5, seed=0):
-    """Inputs of a causal model under their usual names. The last row is padded on the left."""
-    config, generator = model.config, torch.Generator().manual_seed(seed)
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    mask = torch.ones(batch, past + new, dtype=torch.long)
-    mask[1:][-1:, : past // 2] = 0
-    return {
-        "input_ids": torch.randint(config.vocab_size, (batch, new), generator=generator),
-        "attention_mask": mask,
-        "position_ids": (mask.cumsum(1) - 1)[:, past:],
-        **{
-            name: torch.randn(batch, config.num_key_value_heads, past, width, generator=generator)
-            for name in cache_names("past_key_values", config.num_hidden_layers)
-        },
-    }
-
-
 def as_arrays(inputs):
     return {name: np.asarray(tensor) for name, tensor in inputs.items()}
-
-
-class WithFlatCache(torch.nn.Module):
-    """With `crops`, the layers that have a window keep only that much of the past."""
-
-    def __init__(self, model, crops=False):
-        super().__init__()
-        self.model, self.crops, self.training = model, crops, False
-
-    def forward(self, input_ids, attention_mask=None, position_ids=None, past_key_values=()):
-        pairs = zip(past_key_values[::2], past_key_values[1::2], strict=True)
-        cache = transformers.DynamicCache(pairs, config=self.model.config if self.crops else None)
-        result = self.model(input_ids, attention_mask, position_ids, cache, use_cache=True)
-        return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
-
-
-def flat_arguments(inputs):
-    """What `WithFlatCache` takes."""
-    past = [x for name, x in inputs.items() if name.startswith("past")]
-    return inputs["input_ids"], inputs.get("attention_mask"), inputs.get("position_ids"), past
-
-
-def export(model, path, mask=True, positions=True, crops=False, **options):
-    """Write a causal model with a dynamic batch, length and past. `options` are the exporter's."""
-    if hasattr(model.config, "num_local_experts"):
-        # ONNX has no grouped product.
-        model = copy.deepcopy(model)
-        model.set_experts_implementation("batched_mm")
-    inputs = feed(model)
-    for name, is_kept in (("attention_mask", mask), ("position_ids", positions)):
-        if not is_kept:
-            del inputs[name]
-    past = flat_arguments(inputs)[-1]
-    arguments = {name: x for name, x in inputs.items() if not name.startswith("past")}
-    shapes = {name: {0: "batch", 1: "total" if "mask" in name else "seq"} for name in arguments}
-    arguments["past_key_values"] = past
-    shapes["past_key_values"] = [{0: "batch", 2: "past"}] * len(past)
-    options = {"kwargs": arguments, **options}
-    outputs = ["logits", *cache_names("present", model.config.num_hidden_layers)]
-    return _save(WithFlatCache(model, crops), (), shapes, inputs, outputs, path, options)
 
 
 class WhisperStep(torch.nn.Module):
@@ -169,12 +114,4 @@ def export_whisper(model, path, first=False, **options):
     parts = ("decoder.", "encoder.") if first else ("decoder.",)
     outputs = ["logits", *cache_names("present", model.config.decoder_layers, parts)]
     step = WhisperStep(model, first)
-    return _save(step, (ids, states, past), shapes, inputs, outputs, path, options)
-
-
-def _save(module, arguments, shapes, inputs, outputs, path, options):
-    names = {"input_names": list(inputs), "output_names": outputs}
-    torch.onnx.export(
-        module, arguments, path, dynamic_shapes=shapes, verbose=False, **names, **options
-    )
-    return path
+    return save_export(step, (ids, states, past), shapes, inputs, outputs, path, options)

@@ -28,7 +28,7 @@ from irtest.compare.rounding.oracle import Oracle, WeightCache
 from irtest.compare.rounding.runs import Meter, Trial
 from irtest.compare.rounding.runtime_noise import RuntimeNoise
 from irtest.compare.rounding.spread import Spread, widen_until
-from irtest.compare.search.pairing import Probe
+from irtest.compare.search.probes import Probe
 from irtest.ir import Body, Error, RunError
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Value
