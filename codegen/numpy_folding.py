@@ -8,6 +8,7 @@ import numpy as np
 
 from irtest.codegen.constants import ConstantPool
 from irtest.codegen.numpy_target import NumpyWriter
+from irtest.io.paging import paged
 from irtest.ir import Atom, Binding, Call, Constant, Error, Module, Role, Var, types
 from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import packed
@@ -45,7 +46,7 @@ class FoldingWriter(NumpyWriter):
             return None
         try:
             with np.errstate(all="ignore"):
-                return Constant(packed(call.op(*arrays, **call.attrs)))
+                return Constant(paged(packed(call.op(*arrays, **call.attrs))))
         except (Error, MemoryError, *KERNEL_FAILURES):
             return None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from irtest.base.errors import InvalidModel
@@ -20,7 +21,7 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
 
     source = _as_message(source)
     if isinstance(source, ModelProto):
-        return _lowered(source, TensorReader(None), opaque, lambda: source)
+        return load_message(source, opaque=opaque)
     if not isinstance(source, ModelFile):
         raise Error(f"cannot load a {type(source).__name__}: expected a whole ONNX model")
     path = source.path
@@ -29,6 +30,19 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
         return _lowered(model, TensorReader(path, weights), opaque, lambda: read_whole(source))
     except Error as error:
         raise type(error)(f"{path}: {error}") from error
+
+
+def load_message(model: Any, path: Path | None = None, opaque: bool = True) -> Module:
+    """Lower a `ModelProto`. Its external data is found as if it were saved at `path`."""
+    from irtest.frontends.onnx.tensors import TensorReader
+
+    def whole() -> Any:
+        if path is None:
+            return model
+        TensorReader(path).bring_inside(filled := type(model).FromString(model.SerializeToString()))
+        return filled
+
+    return _lowered(model, TensorReader(path), opaque, whole)
 
 
 def _as_message(source: Any) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from irtest.base.errors import Error, InvalidModel
 from irtest.frontends.onnx.fast_import import ModelProto, SparseTensorProto, TensorProto
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
-from irtest.io import buffers, external_files
+from irtest.io import buffers, external_files, paging
 from irtest.ir.dtypes import Array, name_of, to_numpy
 from irtest.ir.limits import check_size
 from irtest.ops.conversion import is_whole_bytes
@@ -219,7 +219,7 @@ class _DataFile:
                     return self._arena.read(file, length)
                 if self._mapped is None:
                     self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                return np.frombuffer(self._mapped, np.uint8, length, offset)
+                return paging.mapped(self._mapped, length, offset)
         except (OSError, EOFError) as error:
             why = getattr(error, "strerror", "it was cut short while it was being read")
             raise Error(f"cannot read the external data {self._path}: {why}") from error

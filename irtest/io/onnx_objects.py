@@ -6,6 +6,7 @@ each object as it was.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 
@@ -17,26 +18,38 @@ def is_a(value: Any, package: str, name: str) -> bool:
     )
 
 
-def as_proto(model: Any) -> Any:
-    """A `ModelProto` for an `onnx_ir.Model`, a `PassResult` or a script function; else `model`."""
+def _inside(tensor: Any) -> Any:
+    """A message would keep the path of external data, and not the folder that it starts from."""
+    if not is_a(tensor, "onnx_ir", "ExternalTensor"):
+        return tensor
+    from onnx_ir.external_data import convert_tensors_from_external
+
+    return convert_tensors_from_external([tensor])[0]
+
+
+def as_proto(model: Any, stand_in: Callable[[Any], Any] | None = None) -> Any:
+    """A `ModelProto` for an `onnx_ir.Model`, a `PassResult` or a script function; else `model`.
+
+    `stand_in` may give another tensor to be serialised in the place of an initializer's.
+    """
     if is_a(model, "onnx_ir", "PassResult"):
         model = model.model
     if is_a(model, "onnxscript", "OnnxFunction"):
         return model.to_model_proto()
-    return _serialised(model) if is_a(model, "onnx_ir", "Model") else model
+    return _serialised(model, stand_in) if is_a(model, "onnx_ir", "Model") else model
 
 
-def _serialised(model: Any) -> Any:
+def _serialised(model: Any, stand_in: Callable[[Any], Any] | None) -> Any:
     import onnx_ir
 
     graphs = (model.graph, *model.graph.subgraphs())
     held = [(x, x.const_value) for graph in graphs for x in graph.initializers.values()]
     names = [(tensor, tensor.name) for _, tensor in held if tensor is not None]
     try:
-        # A message would keep the path of external data, and not the folder that it starts from.
         for value, tensor in held:
-            if isinstance(tensor, onnx_ir.ExternalTensor):
-                value.const_value = onnx_ir.external_data.convert_tensors_from_external([tensor])[0]
+            if tensor is not None:
+                other = stand_in(tensor) if stand_in else None
+                value.const_value = _inside(tensor) if other is None else other
         return onnx_ir.to_proto(model)
     finally:
         for value, tensor in held:

@@ -62,6 +62,9 @@ def bindings_key(
 
     steps: list[Hashable] = []
     for binding in bindings:
+        if isinstance(binding.value, Var):
+            places[binding.var] = identify(binding.value)
+            continue
         steps.append(expr_key(binding.value, identify, depth))
         places[binding.var] = (depth, len(steps))
     return *steps, *map(identify, results)

@@ -17,6 +17,8 @@ from irtest.ir.op import Interval, Op
 LARGEST = float(np.finfo(np.float64).max)
 _TINY = float(np.finfo(np.float64).smallest_subnormal)
 
+_CACHED = 1 << 15
+
 
 def _finite(values: Any) -> Array:
     """The largest float stands for infinity, so that zero times any bound is zero."""
@@ -194,15 +196,30 @@ def by_channel(op: Op, x: Bounds, *numbers: Bounds, axis: int, **attrs: Any) -> 
 def _weighted(x: Bounds, weight: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """The ends of a sum along `axes` of `weight` times elements of `x`."""
     weight = weight.astype(np.float64)
-    up, down = (part(weight, 0).sum(axes) for part in (np.maximum, np.minimum))
+    return _ends(x, *(part(weight, 0).sum(axes) for part in (np.maximum, np.minimum)))
+
+
+def _column_sums(matrix: Array) -> Array:
+    """Of the positive elements, the negative ones and the squares."""
+    sums = np.zeros((3, matrix.shape[1]))
+    step = max(_CACHED // max(matrix.shape[1], 1), 1)
+    for start in range(0, len(matrix), step):
+        rows = matrix[start : start + step].astype(np.float64)
+        ones = np.ones(len(rows))
+        sums += ones @ np.maximum(rows, 0), ones @ np.minimum(rows, 0), ones @ np.square(rows)
+    return sums
+
+
+def _ends(x: Bounds, up: Array, down: Array) -> tuple[Array, Array]:
     low, high = x.low.min(), x.high.max()
     return _finite(up * low) + _finite(down * high), _finite(up * high) + _finite(down * low)
 
 
 def matrix_product(op: Op, x: Bounds, y: Bounds) -> Bounds:
     if y.data is not None and y.data.ndim == 2:
-        low, high = _weighted(x, y.data, (0,))
-        reach = np.nan_to_num(x.norm * np.linalg.norm(y.data.astype(np.float64), axis=0))
+        up, down, squares = _column_sums(y.data)
+        low, high = _ends(x, up, down)
+        reach = np.nan_to_num(x.norm * np.sqrt(squares))
         reach = np.fmin(reach, x.total[1] * y.magnitude)
         return Bounds(np.maximum(low, -reach), np.minimum(high, reach))
     corners = _finite(

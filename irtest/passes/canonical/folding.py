@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irtest.io.paging import paged
 from irtest.ir import Atom, Call, CannotRun, Constant, Role, ShapeExpr, TupleExpr, types
 from irtest.ir.dtypes import ANY, Array, to_numpy
 from irtest.ir.inference import KERNEL_FAILURES
@@ -47,9 +48,9 @@ def fold_constants(rewriter: Rewriter, call: Call, result: Fact) -> Atom | None:
             return None
         name = rewriter.sources[0] if rewriter.sources else ""
         if isinstance(value, tuple):
-            rewriter.folded[call] = TupleExpr(tuple(map(Constant, value)))
+            rewriter.folded[call] = TupleExpr(tuple(Constant(paged(item)) for item in value))
         else:
-            rewriter.folded[call] = Constant(value, name)
+            rewriter.folded[call] = Constant(paged(value), name)
     return rewriter.folded[call]
 
 

@@ -15,14 +15,15 @@ from typing import Any
 
 from irtest.io.onnx_objects import as_proto, is_a
 from irtest.testing.monitor.parcels import Capture, Failed, Parcel
+from irtest.testing.monitor.weights import WeightFolder
 
 
 class OnnxCapture(Capture):
-    def __init__(self, model: Any) -> None:
-        self._data = model.SerializeToString(deterministic=True)
+    def __init__(self, model: Any, folder: str = "") -> None:
+        self._data, self._folder = model.SerializeToString(deterministic=True), folder
 
     def parcel(self) -> Parcel:
-        return Parcel("onnx", self._data)
+        return Parcel("onnx", self._data, folder=self._folder)
 
     def ops(self) -> Iterator[str]:
         from irtest.frontends.onnx.fast_import import ModelProto
@@ -62,16 +63,16 @@ class FxCapture(Capture):
         return (str(getattr(node.target, "__name__", node.target)) for node in calls)
 
 
-def capture(model: Any) -> Capture | None:
+def capture(model: Any, weights: WeightFolder) -> Capture | None:
     """`None` for what is no model."""
     try:
-        return _capture(model)
+        return _capture(model, weights)
     except Exception as error:
         is_onnx_ir = is_a(error, "onnx_ir", "SerdeError")
         return Failed("invalid" if is_onnx_ir else "unsent", error)
 
 
-def _capture(model: Any) -> Capture | None:
+def _capture(model: Any, weights: WeightFolder) -> Capture | None:
     if isinstance(model, str | os.PathLike):
         if Path(model).suffix != ".onnx" or not Path(model).is_file():
             return None
@@ -79,7 +80,7 @@ def _capture(model: Any) -> Capture | None:
 
         model = onnx.load(os.fspath(model))
     if is_a(model, "onnx_ir", "PassResult") or is_a(model, "onnx_ir", "Model"):
-        model = as_proto(model)
+        return OnnxCapture(as_proto(model, weights.external), str(weights.path))
     if type(model).__name__ == "ModelProto":
         return OnnxCapture(model)
     if is_a(model, "torch", "ExportedProgram"):

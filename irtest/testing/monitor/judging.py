@@ -12,8 +12,10 @@ from irtest.base import deadline
 from irtest.base.errors import Error, InvalidModel
 from irtest.base.watching import Comparison, watching
 from irtest.compare import Report
+from irtest.frontends.onnx import load_message
 from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.private_ops import MEANINGS
+from irtest.frontends.onnx.tensors import TensorReader
 from irtest.io.writing import write_whole
 from irtest.ir import files
 from irtest.testing.artifacts import MODELS, make_folder, save_failure
@@ -24,7 +26,6 @@ from irtest.testing.monitor.rulings import BUDGET_FLAG, Case, Ruling
 from irtest.testing.signatures import signature_change
 from irtest.testing.stages import Version
 
-_REMEMBERED = 16
 _NAME_LENGTH = 16
 
 
@@ -44,21 +45,21 @@ def save(case: Case, folder: Path) -> list[str]:
         make_folder(folder)
         paths = [folder / name for name in MODELS]
         for path, parcel in zip(paths, (case.before, case.after), strict=True):
-            write_whole(path, parcel.data)
+            write_whole(path, _whole(parcel).SerializeToString())
         lines.append(f"models      {paths[0]}, {paths[1].name}")
         if found is not None and not _judged(case).ruling.changes_signature:
             found = found._replace(a=paths[0], b=paths[1])
     return lines + (save_failure(folder, found) if found else [])
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(1)
 def _judged(case: Case) -> _Judged:
     MEANINGS.clear()
     MEANINGS.update(pickle.loads(case.definitions) if case.definitions else {})
     try:
-        before = _opened(case.before)
+        before = _opened(case.before, case.definitions)
     except Error as error:
-        is_invalid = isinstance(error, InvalidModel) or _flaw(case.before)
+        is_invalid = case.after and (isinstance(error, InvalidModel) or _flaw(case.before))
         status: Any = "invalid" if is_invalid else "undecided"
         return _Judged(Ruling(status if case.after else "unchanged", str(error)))
     if case.corpus:
@@ -66,7 +67,8 @@ def _judged(case: Case) -> _Judged:
     if case.after is None:
         return _Judged(Ruling("unchanged"))
     try:
-        judged = _compared(before, _opened(case.after, before.example_inputs), case.budget)
+        after = _opened(case.after, case.definitions, before.example_inputs)
+        judged = _compared(before, after, case.budget)
     except InvalidModel as error:
         reason = f"the result is invalid: {error}"
         judged = _Judged(Ruling("different", reason, reason))
@@ -103,10 +105,10 @@ def _asked(report: Report, seen: list[Comparison]) -> Comparison:
     return next(x for x in seen if x.report.structure is report.structure)._replace(report=report)
 
 
-def _opened(parcel: Parcel, examples: Any = None) -> Version:
+def _opened(parcel: Parcel, definitions: bytes, examples: Any = None) -> Version:
     match parcel.kind:
         case "onnx":
-            return Version.of(ModelProto.FromString(parcel.data))
+            return _opened_onnx(parcel, definitions)
         case "module":
             return Version.of(pickle.loads(parcel.data))
         case "fx":
@@ -114,6 +116,24 @@ def _opened(parcel: Parcel, examples: Any = None) -> Version:
         case "invalid":
             raise InvalidModel(parcel.flaw)
     raise Error(f"the model could not be copied: {parcel.flaw}")
+
+
+@lru_cache(2)
+def _opened_onnx(parcel: Parcel, definitions: bytes) -> Version:
+    """One pass's result is often the next one's input. `definitions` is there for the key."""
+    model = ModelProto.FromString(parcel.data)
+    return Version(model, load_message(model, _place(parcel)))
+
+
+def _place(parcel: Parcel) -> Path | None:
+    return Path(parcel.folder, "model.onnx") if parcel.folder else None
+
+
+def _whole(parcel: Parcel) -> Any:
+    model = ModelProto.FromString(parcel.data)
+    if parcel.folder:
+        TensorReader(_place(parcel)).bring_inside(model)
+    return model
 
 
 def _opened_fx(data: bytes, examples: Any) -> Version:
@@ -131,7 +151,7 @@ def _opened_fx(data: bytes, examples: Any) -> Version:
 def _flaw(parcel: Parcel) -> str:
     if parcel.kind != "onnx":
         return parcel.flaw if parcel.kind != "unsent" else ""
-    model = ModelProto.FromString(parcel.data)
+    model = _whole(parcel)
     return str(adapter_of(model).fault(model) or "").strip()
 
 
@@ -139,6 +159,6 @@ def _add_to_corpus(folder: Path, parcel: Parcel, version: Version) -> None:
     name = hashlib.sha256(parcel.data).hexdigest()[:_NAME_LENGTH]
     make_folder(folder)
     if parcel.kind == "onnx":
-        write_whole(folder / f"{name}.onnx", parcel.data)
+        write_whole(folder / f"{name}.onnx", _whole(parcel).SerializeToString())
     else:
         files.write(version.module, folder / f"{name}.irt")

@@ -14,6 +14,8 @@ class Parcel(NamedTuple):
     data: bytes = b""
     flaw: str = ""
     """What the model's own framework has against it, or why it has no data."""
+    folder: str = ""
+    """Where the external data of an ONNX model is."""
 
 
 class Capture(ABC):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from irtest.testing.monitor.accepted import Entry
 
 _SHARED = "irtest_collected"
-_LISTED, _WIDEST_NAME, _WIDEST_REASON = 10, 48, 160
+_LISTED, _WIDEST_REASON = 10, 160
 
 
 class PassSummary:
@@ -110,12 +110,11 @@ def _table(calls: Sequence[PassCall]) -> Iterator[str]:
     for call in sorted(calls, key=lambda call: call.name.casefold()):
         rows[call.name][call.status] += 1
     total = Counter[str](call.status for call in calls)
-    width = min(max(len("all passes"), *map(len, rows)), _WIDEST_NAME)
     columns = [status for status in get_args(Status) if total[status]]
-    yield "  ".join(["pass".ljust(width), *columns])
+    yield "  ".join([*columns, "pass"])
     for name, counts in [*rows.items(), ("all passes", total)]:
         cells = (str(counts[status] or ".").rjust(len(status)) for status in columns)
-        yield "  ".join([name.ljust(width), *cells])
+        yield "  ".join([*cells, name])
     followed = Counter(x.name for x in calls if x.changes_signature and x.status == "equivalent")
     if followed:
         names = ", ".join(f"{name} ({count})" for name, count in sorted(followed.items()))

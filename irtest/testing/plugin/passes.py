@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -16,23 +17,36 @@ from irtest.testing.monitor.entry_points import EntryPoint, Invocation
 from irtest.testing.monitor.judge import Judge, definitions
 from irtest.testing.monitor.parcels import Capture, Failed
 from irtest.testing.monitor.rulings import Case, PassCall, Ruling
+from irtest.testing.monitor.weights import WeightFolder
 from irtest.testing.plugin import options
 from irtest.testing.plugin.results import encodable, notes_of
 
 if TYPE_CHECKING:
     from irtest.testing.monitor.accepted import Entry
 
+_WAITING = 1 << 26
 _FAILURE = pytest.StashKey[str]()
 
 
-class _Pending(NamedTuple):
-    name: str
-    entry: str
+class _Asked(NamedTuple):
     before: Capture
     after: Capture
-    case: Case | None = None
-    ruling: Future[Ruling] | None = None
+    case: Case
+
+
+@dataclass
+class _Pending:
+    name: str
+    entry: str
+    asked: _Asked | None = None
+    """Whole models, which stay only as long as a difference may need them."""
+    answer: Future[Ruling] | None = None
     """`None` for a model that is unchanged, and that the judge need not see."""
+
+    def ruling(self) -> Ruling:
+        ruling = self.answer.result() if self.answer else Ruling("unchanged")
+        self.asked = self.asked if ruling.status == "different" else None
+        return ruling
 
 
 class PassChecks:
@@ -43,8 +57,9 @@ class PassChecks:
         self._budget = options.budget_of(config)
         self._corpus = "".join(map(str, options.given_paths(config, "corpus")))
         self._artifacts = options.artifacts_folder(config)
-        self._judge = Judge()
+        self._judge, self._weights = Judge(), WeightFolder()
         self._pending: list[_Pending] = []
+        self._unanswered: deque[_Pending] = deque()
         self._of_imports: dict[str, list[_Pending]] = defaultdict(list)
         """The calls that a test file made as it was imported. Its first test answers for them."""
         self._numbers: Counter[tuple[str, str]] = Counter()
@@ -54,9 +69,10 @@ class PassChecks:
     def pytest_unconfigure(self) -> None:
         patching.listeners.remove(self._begin)
         self._judge.close()
+        self._weights.close()
 
     def _begin(self, entry: EntryPoint, call: Invocation) -> patching.Finish | None:
-        captured = ((x, capture(x)) for x in entry.candidates(call))
+        captured = ((x, capture(x, self._weights)) for x in entry.candidates(call))
         given, before = next((pair for pair in captured if pair[1] is not None), (None, None))
         if before is None:
             return None
@@ -64,15 +80,22 @@ class PassChecks:
 
         def finish(returned: Any) -> None:
             result = entry.result(call, returned, given)
-            after = capture(result) or capture(given) or Failed("unsent", TypeError("no model"))
-            pending = _Pending(name, str(entry), before, after)
-            if not (is_same := before.is_same(after)) or self._corpus:
-                made = None if is_same else after.parcel()
-                case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
-                pending = pending._replace(case=case, ruling=self._judge.submit(case))
-            self._pending.append(pending)
+            after = capture(result, self._weights) or capture(given, self._weights)
+            after = after or Failed("unsent", TypeError("the pass left no model"))
+            self._submit(_Pending(name, str(entry)), before, after)
 
         return finish
+
+    def _submit(self, pending: _Pending, before: Capture, after: Capture) -> None:
+        if not (is_same := before.is_same(after)) or self._corpus:
+            made = None if is_same else after.parcel()
+            case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
+            pending.asked, pending.answer = _Asked(before, after, case), self._judge.submit(case)
+            self._unanswered.append(pending)
+        self._pending.append(pending)
+        # A test that calls passes faster than they are judged must not fill the memory.
+        while sum(len(x.asked.case.before.data) for x in self._unanswered if x.asked) > _WAITING:
+            self._unanswered.popleft().ruling()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -111,10 +134,13 @@ class PassChecks:
         finally:
             pending, self._pending = self._pending, []
             self._settle(item, item.nodeid, pending)
+            self._unanswered.clear()
+            if not any(self._of_imports.values()):
+                self._weights.clear()
 
     def _settle(self, item: pytest.Item, test: str, pending: list[_Pending]) -> None:
         for found in pending:
-            ruling = found.ruling.result() if found.ruling else Ruling("unchanged")
+            ruling, asked = found.ruling(), found.asked
             self._numbers[test, found.name] += 1
             call = PassCall(
                 test,
@@ -123,25 +149,24 @@ class PassChecks:
                 found.entry,
                 ruling.status,
                 ruling.reason,
-                change_between(found.before, found.after) if ruling.status == "different" else "",
+                change_between(asked.before, asked.after) if asked else "",
                 ruling.changes_signature,
             )
-            if call.status == "different":
+            if asked is not None:
                 if self._accepts or any(entry.covers(call) for entry in self._accepted):
                     call = call._replace(status="accepted")
                 else:
-                    self._blame(item, call, ruling, found)
+                    self._blame(item, call, ruling, asked.case)
             self._calls.append(call)
 
-    def _blame(self, item: pytest.Item, call: PassCall, ruling: Ruling, found: _Pending) -> None:
+    def _blame(self, item: pytest.Item, call: PassCall, ruling: Ruling, case: Case) -> None:
         """Only a test's first wrong call gets the whole report and the files."""
         head = f"pass {call.name} (call {call.number}: {call.change}) changed the meaning"
         if earlier := item.stash.get(_FAILURE, ""):
             text = f"{head}: {call.reason}"
             item.stash[_FAILURE] = earlier if head in earlier else f"{earlier}\n{text}"
             return
-        assert found.case is not None
-        lines = self._judge.save(found.case, failure_folder(self._artifacts, item.nodeid))
+        lines = self._judge.save(case, failure_folder(self._artifacts, item.nodeid))
         item.stash[_FAILURE] = "\n".join([head, ruling.report.rstrip(), *lines])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
