@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from irtest.base.errors import InvalidModel
@@ -21,7 +21,7 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
 
     source = _as_message(source)
     if isinstance(source, ModelProto):
-        return load_message(source, opaque=opaque)
+        return _lowered(source, TensorReader(None), opaque, lambda: source)
     if not isinstance(source, ModelFile):
         raise Error(f"cannot load a {type(source).__name__}: expected a whole ONNX model")
     path = source.path
@@ -32,17 +32,14 @@ def load(source: Any, example_inputs: tuple[Any, ...] | None = None, opaque: boo
         raise type(error)(f"{path}: {error}") from error
 
 
-def load_message(model: Any, path: Path | None = None, opaque: bool = True) -> Module:
-    """Lower a `ModelProto`. Its external data is found as if it were saved at `path`."""
-    from irtest.frontends.onnx.tensors import TensorReader
+def load_message(model: Any, tensors: Any, opaque: bool = True) -> Module:
+    """Lower a `ModelProto` whose external data a `TensorReader` knows."""
 
     def whole() -> Any:
-        if path is None:
-            return model
-        TensorReader(path).bring_inside(filled := type(model).FromString(model.SerializeToString()))
+        tensors.bring_inside(filled := copy.deepcopy(model))
         return filled
 
-    return _lowered(model, TensorReader(path), opaque, whole)
+    return _lowered(model, tensors, opaque, whole)
 
 
 def _as_message(source: Any) -> Any:

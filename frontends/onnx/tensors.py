@@ -100,7 +100,7 @@ class TensorReader:
                 return self._scattered(tensor)
             dtype = dtype_of(tensor.data_type)
             if tensor.data_location == TensorProto.EXTERNAL:
-                return _from_bytes(tensor, self._external(tensor), dtype, shape)
+                return _from_bytes(tensor, self.external(tensor), dtype, shape)
             return self._inline(tensor, dtype, shape)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
@@ -119,7 +119,7 @@ class TensorReader:
                         pending += [value] if hasattr(value, "ListFields") else value
             elif part.data_location == TensorProto.EXTERNAL:
                 try:
-                    part.raw_data = self._external(part).tobytes()
+                    part.raw_data = self.external(part).tobytes()
                 except (ValueError, TypeError) as error:
                     raise Error(f"the tensor {part.name!r} is damaged: {error}") from error
                 part.ClearField("external_data")
@@ -146,7 +146,7 @@ class TensorReader:
             dense[tuple(indices.T)] = values
         return dense
 
-    def _external(self, tensor: TensorProto) -> Array:
+    def external(self, tensor: TensorProto) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), int(entries.get("offset") or 0)
         if location not in self._files:

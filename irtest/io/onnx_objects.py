@@ -6,7 +6,9 @@ each object as it was.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 
@@ -30,7 +32,7 @@ def _inside(tensor: Any) -> Any:
 def as_proto(model: Any, stand_in: Callable[[Any], Any] | None = None) -> Any:
     """A `ModelProto` for an `onnx_ir.Model`, a `PassResult` or a script function; else `model`.
 
-    `stand_in` may give another tensor to be serialised in the place of an initializer's.
+    `stand_in` may give another tensor to be serialised in the place of each of the model's.
     """
     if is_a(model, "onnx_ir", "PassResult"):
         model = model.model
@@ -42,18 +44,36 @@ def as_proto(model: Any, stand_in: Callable[[Any], Any] | None = None) -> Any:
 def _serialised(model: Any, stand_in: Callable[[Any], Any] | None) -> Any:
     import onnx_ir
 
-    graphs = (model.graph, *model.graph.subgraphs())
-    held = [(x, x.const_value) for graph in graphs for x in graph.initializers.values()]
-    names = [(tensor, tensor.name) for _, tensor in held if tensor is not None]
-    try:
-        for value, tensor in held:
-            if tensor is not None:
-                other = stand_in(tensor) if stand_in else None
-                value.const_value = _inside(tensor) if other is None else other
+    with ExitStack() as undo:
+        for tensor, put, restore in list(_tensors(model)):
+            # Serialising names each tensor after its value.
+            undo.callback(_rename, tensor, tensor.name)
+            other = stand_in(tensor) if stand_in else None
+            if (other := _inside(tensor) if other is None else other) is not tensor:
+                undo.callback(restore)
+                put(other)
         return onnx_ir.to_proto(model)
-    finally:
-        for value, tensor in held:
-            value.const_value = tensor
-        # Serialising names each tensor after its value.
-        for tensor, name in names:
-            tensor.name = name
+
+
+def _rename(tensor: Any, name: str | None) -> None:
+    if tensor.name != name:
+        tensor.name = name
+
+
+def _tensors(model: Any) -> Iterator[tuple[Any, Callable[[Any], None], Callable[[], None]]]:
+    """Each tensor, a way to put another in its place, and a way to put it back."""
+    import onnx_ir
+
+    def put_attribute(node: Any, name: str, tensor: Any) -> None:
+        node.attributes[name] = onnx_ir.AttrTensor(name, tensor)
+
+    for graph in (model.graph, *model.graph.subgraphs()):
+        for value in graph.initializers.values():
+            if (tensor := value.const_value) is not None:
+                put = partial(setattr, value, "const_value")
+                yield tensor, put, partial(put, tensor)
+        for node in graph:
+            for name, item in node.attributes.items():
+                if item.type == onnx_ir.AttributeType.TENSOR and not item.is_ref():
+                    restore = partial(node.attributes.__setitem__, name, item)
+                    yield item.value, partial(put_attribute, node, name), restore

@@ -161,7 +161,8 @@ class Measurement:
         if self.pair.has_own_opaque and self.trial.near_float_limits and not self.trial.ordinary:
             raise Abstention("what overflows inside an opaque call cannot be seen")
         a, b = self.exact_a, self.exact_b
-        if self.oracle_a.saturated and self.pair.chooses and not self.trial.ordinary:
+        is_flat = self.oracle_a.overflowed or (self.oracle_a.saturated and not self.trial.ordinary)
+        if is_flat and self.pair.chooses:
             apart = [item for item in apart if holds_floats(item.dtype)]
         picked = [(item, item.pick(a), item.pick(b)) for item in apart]
         exact = [(item, p, q) for item, p, q in picked if p is not None and q is not None]

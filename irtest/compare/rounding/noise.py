@@ -174,6 +174,8 @@ class ValueNoise(_Perturbed):
         if op.elementwise and self.pair.steps:
             # Results that are equal only by rounding, as 1 + 1e-20 and 1 + 2e-20 are, must part.
             hashed = mixed_bits([x for x in operands if is_float_array(x)])
+        elif op.flattens and self.pair.steps:
+            hashed = mixed_bits([operands[0], result])
         return jitter(result, grid, self.ulps, self.source, keep=exact, hashed=hashed)
 
 

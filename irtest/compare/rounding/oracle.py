@@ -123,6 +123,8 @@ class RangeTrackingOracle(Oracle):
     near_overflow = False
     saturated = False
     """Whether an exponential has flattened out even in float64, which makes ties of its own."""
+    overflowed = False
+    """Whether one has reached infinity, where all numbers are tied."""
     chaotic = False
     """Whether a periodic op gets numbers whose last bits decide its phase."""
 
@@ -139,8 +141,9 @@ class RangeTrackingOracle(Oracle):
                 self.chaotic |= bool((np.abs(operands[0]) > 2.0 ** (bits - 6)).any())
             if call.op.role is Role.SATURATES or call.op.flattens:
                 far = (np.abs(operands[0]) > _SATURATION) & (np.abs(operands[0]) < largest / 4)
-                self.saturated |= bool(
-                    (far & ((sizes == 0) | (sizes == 1) | np.isinf(sizes))).any()
+                self.overflowed |= bool((far & np.isinf(sizes)).any())
+                self.saturated |= self.overflowed or bool(
+                    (far & ((sizes == 0) | (sizes == 1))).any()
                 )
         return result
 

@@ -37,6 +37,7 @@ _REPAIR_WORK = 8_000_000
 _SMALL_REGION = 10
 _UNLIKELY = 7
 _TELLING = 16
+_ANCHORS = 3
 
 
 @frozen(eq=False)
@@ -52,7 +53,7 @@ class Site:
     """The op of `b` that reads the wrong value, when no op of `b` computes it."""
     a_reader: Binding | None = None
     region: Region | None = None
-    """The site as a pair of its own, if repairing it was seen to work."""
+    """The site as a pair of its own, or a region around it, whose repair was seen to work."""
 
 
 def site_of(region: Region) -> Site:
@@ -251,7 +252,15 @@ class _Repairs:
             return whole
         # No one repair is enough, so there are several faults. These ops lead to the first.
         a, b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
-        return evolve(whole, a=a[:4], b=b[:4])
+        anchored = next(filter(self._works, islice(self._before_weights(), _ANCHORS)), None)
+        return evolve(whole, a=a[:4], b=b[:4], region=anchored and self._region(anchored))
+
+    def _before_weights(self) -> Iterator[Site]:
+        """What the two sides multiply by one weight should agree, however far apart they are."""
+        in_a = {x[1]: x[0] for x in map(_weighted, reversed(self.a)) if x}
+        for in_b, weight in filter(None, map(_weighted, self.b)):
+            if weight in in_a and self._may_replace(in_a[weight], in_b):
+                yield Site(in_a[weight], in_b, [], [])
 
     def _unproven(self, ops: list[Binding]) -> list[Binding]:
         return [x for x in ops[:-1] if x.var not in self._served] + ops[-1:]
@@ -317,6 +326,15 @@ class _Repairs:
             if not roughly_equal(p, q) and not _gap(p, q, None) <= _REPAIRED * before < np.inf:
                 return False
         return True
+
+
+def _weighted(binding: Binding) -> tuple[Var, Constant] | None:
+    call = binding.value
+    if isinstance(call, Call) and call.op.is_product and len(call.operands) > 1:
+        x, weight = call.operands[:2]
+        if isinstance(x, Var) and isinstance(weight, Constant):
+            return x, weight
+    return None
 
 
 def _is_misread(in_a: Atom, a_reader: Binding | None, reader: Binding | None) -> bool:

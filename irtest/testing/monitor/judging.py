@@ -12,20 +12,20 @@ from irtest.base import deadline
 from irtest.base.errors import Error, InvalidModel
 from irtest.base.watching import Comparison, watching
 from irtest.compare import Report
-from irtest.frontends.onnx import load_message
-from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.private_ops import MEANINGS
-from irtest.frontends.onnx.tensors import TensorReader
 from irtest.io.writing import write_whole
 from irtest.ir import files
+from irtest.ir.walk import constants_in
 from irtest.testing.artifacts import MODELS, make_folder, save_failure
 from irtest.testing.intended import diff_as_intended
-from irtest.testing.model_adapters import adapter_of
+from irtest.testing.monitor.opening import flaw_of, opened, whole
 from irtest.testing.monitor.parcels import Parcel
 from irtest.testing.monitor.rulings import BUDGET_FLAG, Case, Ruling
 from irtest.testing.signatures import signature_change
 from irtest.testing.stages import Version
 
+# A suite may send one large model through dozens of passes.
+_MOST_SAVED = 1 << 24
 _NAME_LENGTH = 16
 
 
@@ -45,7 +45,7 @@ def save(case: Case, folder: Path) -> list[str]:
         make_folder(folder)
         paths = [folder / name for name in MODELS]
         for path, parcel in zip(paths, (case.before, case.after), strict=True):
-            write_whole(path, _whole(parcel).SerializeToString())
+            write_whole(path, whole(parcel).SerializeToString())
         lines.append(f"models      {paths[0]}, {paths[1].name}")
         if found is not None and not _judged(case).ruling.changes_signature:
             found = found._replace(a=paths[0], b=paths[1])
@@ -57,17 +57,17 @@ def _judged(case: Case) -> _Judged:
     MEANINGS.clear()
     MEANINGS.update(pickle.loads(case.definitions) if case.definitions else {})
     try:
-        before = _opened(case.before, case.definitions)
+        before = opened(case.before, case.definitions)
     except Error as error:
-        is_invalid = case.after and (isinstance(error, InvalidModel) or _flaw(case.before))
+        is_invalid = case.after and (isinstance(error, InvalidModel) or flaw_of(case.before))
         status: Any = "invalid" if is_invalid else "undecided"
         return _Judged(Ruling(status if case.after else "unchanged", str(error)))
-    if case.corpus:
+    if case.corpus and _is_small(before):
         _add_to_corpus(Path(case.corpus), case.before, before)
     if case.after is None:
         return _Judged(Ruling("unchanged"))
     try:
-        after = _opened(case.after, case.definitions, before.example_inputs)
+        after = opened(case.after, case.definitions, before.example_inputs)
         judged = _compared(before, after, case.budget)
     except InvalidModel as error:
         reason = f"the result is invalid: {error}"
@@ -77,7 +77,7 @@ def _judged(case: Case) -> _Judged:
     if (
         judged.ruling.status != "equivalent"
         and not _has_run(judged)
-        and (flaw := _flaw(case.before))
+        and (flaw := flaw_of(case.before))
     ):
         return _Judged(Ruling("invalid", flaw))
     return judged
@@ -105,60 +105,15 @@ def _asked(report: Report, seen: list[Comparison]) -> Comparison:
     return next(x for x in seen if x.report.structure is report.structure)._replace(report=report)
 
 
-def _opened(parcel: Parcel, definitions: bytes, examples: Any = None) -> Version:
-    match parcel.kind:
-        case "onnx":
-            return _opened_onnx(parcel, definitions)
-        case "module":
-            return Version.of(pickle.loads(parcel.data))
-        case "fx":
-            return _opened_fx(parcel.data, examples)
-        case "invalid":
-            raise InvalidModel(parcel.flaw)
-    raise Error(f"the model could not be copied: {parcel.flaw}")
-
-
-@lru_cache(2)
-def _opened_onnx(parcel: Parcel, definitions: bytes) -> Version:
-    """One pass's result is often the next one's input. `definitions` is there for the key."""
-    model = ModelProto.FromString(parcel.data)
-    return Version(model, load_message(model, _place(parcel)))
-
-
-def _place(parcel: Parcel) -> Path | None:
-    return Path(parcel.folder, "model.onnx") if parcel.folder else None
-
-
-def _whole(parcel: Parcel) -> Any:
-    model = ModelProto.FromString(parcel.data)
-    if parcel.folder:
-        TensorReader(_place(parcel)).bring_inside(model)
-    return model
-
-
-def _opened_fx(data: bytes, examples: Any) -> Version:
-    from irtest.testing.monitor.fx_inputs import example_inputs
-
-    try:
-        module, recorded = pickle.loads(data)
-    except Exception as error:
-        raise Error(f"the module could not be copied: {type(error).__name__}: {error}") from None
-    if examples is None and (examples := example_inputs(module, recorded)) is None:
-        raise Error("the graph's inputs are not known; run ShapeProp on it before the pass")
-    return Version.of(module, examples)
-
-
-def _flaw(parcel: Parcel) -> str:
-    if parcel.kind != "onnx":
-        return parcel.flaw if parcel.kind != "unsent" else ""
-    model = _whole(parcel)
-    return str(adapter_of(model).fault(model) or "").strip()
+def _is_small(version: Version) -> bool:
+    weights = {x for function in version.module.functions for x in constants_in(function.bindings)}
+    return sum(weight.data.nbytes for weight in weights) <= _MOST_SAVED
 
 
 def _add_to_corpus(folder: Path, parcel: Parcel, version: Version) -> None:
     name = hashlib.sha256(parcel.data).hexdigest()[:_NAME_LENGTH]
     make_folder(folder)
     if parcel.kind == "onnx":
-        write_whole(folder / f"{name}.onnx", _whole(parcel).SerializeToString())
+        write_whole(folder / f"{name}.onnx", whole(parcel).SerializeToString())
     else:
         files.write(version.module, folder / f"{name}.irt")

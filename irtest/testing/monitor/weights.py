@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,25 +16,37 @@ class WeightFolder:
     def __init__(self) -> None:
         self._folder = TemporaryDirectory(prefix="irtest-", ignore_cleanup_errors=True)
         self.path = Path(self._folder.name)
+        self._known: dict[int, tuple[Any, str]] = {}
 
     def external(self, tensor: Any) -> Any:
         """For a large tensor of onnx-ir, one whose data is here."""
         import onnx_ir
-        import xxhash
 
         if tensor.dtype == onnx_ir.DataType.STRING or tensor.nbytes < _LEAST_BYTES:
             return None
+        _, name = self._known.get(id(tensor)) or (tensor, self._saved(tensor))
+        # Reading a message's data copies it, and such a tensor gives out no array to write to.
+        if isinstance(tensor, onnx_ir.serde.TensorProtoTensor):
+            self._known[id(tensor)] = tensor, name
+        place = name, 0, tensor.nbytes, tensor.dtype
+        return onnx_ir.ExternalTensor(*place, shape=tensor.shape, name=tensor.name or "")
+
+    def _saved(self, tensor: Any) -> str:
+        import xxhash
+
         array = tensor.numpy()
         is_plain = array.flags.c_contiguous and array.nbytes == tensor.nbytes
         data = array.reshape(-1).view("u1").data if is_plain else tensor.tobytes()
         if not (file := self.path / xxhash.xxh3_128_hexdigest(data)).exists():
             file.write_bytes(data)
-        shape, name = tensor.shape, tensor.name or ""
-        return onnx_ir.ExternalTensor(file.name, 0, len(data), tensor.dtype, shape=shape, name=name)
+        return file.name
 
     def clear(self) -> None:
+        self._known.clear()
         for file in self.path.iterdir():
-            file.unlink()
+            # Windows keeps a file that the judge has mapped.
+            with suppress(OSError):
+                file.unlink()
 
     def close(self) -> None:
         self._folder.cleanup()

@@ -1,0 +1,86 @@
+"""Runs in the child process: makes a model of a parcel again."""
+
+from __future__ import annotations
+
+import mmap
+import pickle
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+from irtest.base.errors import Error, InvalidModel
+from irtest.frontends.onnx import load_message
+from irtest.frontends.onnx.fast_import import ModelProto
+from irtest.frontends.onnx.tensors import TensorReader
+from irtest.io import paging
+from irtest.ir.dtypes import Array
+from irtest.testing.model_adapters import adapter_of
+from irtest.testing.monitor.parcels import Parcel
+from irtest.testing.stages import Version
+
+
+def opened(parcel: Parcel, definitions: bytes, examples: Any = None) -> Version:
+    match parcel.kind:
+        case "onnx":
+            return _opened_onnx(parcel, definitions)
+        case "module":
+            return Version.of(pickle.loads(parcel.data))
+        case "fx":
+            return _opened_fx(parcel.data, examples)
+        case "invalid":
+            raise InvalidModel(parcel.flaw)
+    raise Error(f"the model could not be copied: {parcel.flaw}")
+
+
+@lru_cache(2)
+def _opened_onnx(parcel: Parcel, definitions: bytes) -> Version:
+    """One pass's result is often the next one's input. `definitions` is there for the key."""
+    model = ModelProto.FromString(parcel.data)
+    return Version(model, load_message(model, _Weights(parcel.folder)))
+
+
+class _Weights(TensorReader):
+    """Maps the files of a `WeightFolder`, each once, since they never change."""
+
+    _mapped: ClassVar[WeakValueDictionary[str, Array]] = WeakValueDictionary()
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(None)
+        self._folder = folder
+
+    def external(self, tensor: Any) -> Array:
+        name = next((x.value for x in tensor.external_data if x.key == "location"), "")
+        if not self._folder or not Path(self._folder, Path(name).name).is_file():
+            return super().external(tensor)
+        if (data := self._mapped.get(name)) is None:
+            with Path(self._folder, name).open("rb") as file:
+                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            data = self._mapped[name] = paging.mapped(memory, len(memory))
+        return data
+
+
+def whole(parcel: Parcel) -> Any:
+    model = ModelProto.FromString(parcel.data)
+    if parcel.folder:
+        _Weights(parcel.folder).bring_inside(model)
+    return model
+
+
+def _opened_fx(data: bytes, examples: Any) -> Version:
+    from irtest.testing.monitor.fx_inputs import example_inputs
+
+    try:
+        module, recorded = pickle.loads(data)
+    except Exception as error:
+        raise Error(f"the module could not be copied: {type(error).__name__}: {error}") from None
+    if examples is None and (examples := example_inputs(module, recorded)) is None:
+        raise Error("the graph's inputs are not known; run ShapeProp on it before the pass")
+    return Version.of(module, examples)
+
+
+def flaw_of(parcel: Parcel) -> str:
+    if parcel.kind != "onnx":
+        return parcel.flaw if parcel.kind != "unsent" else ""
+    model = whole(parcel)
+    return str(adapter_of(model).fault(model) or "").strip()
