@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
@@ -70,6 +71,45 @@ def chain(length: int, *, commuted: bool = False) -> ModelProto:
     return _model(nodes, {"gain": np.linspace(0.6, 0.9, 4, dtype=np.float32)}, (2, 4), (2, 4))
 
 
+def many_symbols(count: int, *, rewritten: bool = False) -> ModelProto:
+    """Inputs of `count` lengths, each with a name of its own, joined and then scaled twice."""
+    inputs = {f"x{at}": [f"n{at}", 4] for at in range(count)}
+    scales = {"p": np.float32(0.21)} if rewritten else {"p": np.float32(0.3), "q": np.float32(0.7)}
+    names = ["joined", *(f"by_{name}" for name in scales)]
+    nodes = [node("Concat", list(inputs), ["joined"], axis=0)]
+    nodes += [
+        node("Mul", [x, scale], [y]) for x, scale, y in zip(names, scales, names[1:], strict=False)
+    ]
+    nodes.append(node("Tanh", [names[-1]], ["y"]))
+    return _of_inputs(nodes, scales, inputs, ["rows", 4])
+
+
+def converging(length: int, *, rewritten: bool = False) -> ModelProto:
+    """Steps towards a fixed point, so that most values are equal. Each is rewritten, inexactly."""
+    constants = {"third": np.float32(1 / 3), "three": np.float32(3)}
+    scaling = ("Div", "three") if rewritten else ("Mul", "third")
+    steps = cycle([scaling, ("Add", "x"), ("Tanh",)])
+    names = ["x", *(f"v{index}" for index in range(1, length)), "y"]
+    nodes = [
+        node(op_type, [before, *others], [after])
+        for before, after, (op_type, *others) in zip(names, names[1:], steps, strict=False)
+    ]
+    return _of_inputs(nodes, constants, {"x": [2, 4]}, [2, 4])
+
+
+def many_inputs(count: int, *, swapped: bool = False) -> ModelProto:
+    """A weighted sum of `count` inputs, of which two in the middle may have changed places."""
+    order = [f"x{at}" for at in range(count)]
+    inputs = {name: [2, 4] for name in order}
+    if swapped:
+        order[count // 3], order[count // 2] = order[count // 2], order[count // 3]
+    weights = {f"w{at}": np.float32(1 + at / count) for at in range(count)}
+    nodes = [node("Mul", [x, f"w{at}"], [f"t{at}"]) for at, x in enumerate(order)]
+    totals = ["t0", *(f"s{at}" for at in range(1, count - 1)), "y"]
+    nodes += [node("Add", [totals[at - 1], f"t{at}"], [totals[at]]) for at in range(1, count)]
+    return _of_inputs(nodes, weights, inputs, [2, 4])
+
+
 def _head(features: str) -> list[NodeProto]:
     return [
         node("Relu", [features], ["active"]),
@@ -97,11 +137,20 @@ def _weights(seed: int) -> dict[str, Array]:
 def _model(
     nodes: Sequence[NodeProto], weights: Mapping[str, Array], x: Sequence[int], y: Sequence[int]
 ) -> ModelProto:
+    return _of_inputs(nodes, weights, {"x": x}, y)
+
+
+def _of_inputs(
+    nodes: Sequence[NodeProto],
+    weights: Mapping[str, Any],
+    inputs: Mapping[str, Sequence[int | str]],
+    y: Sequence[int | str],
+) -> ModelProto:
     graph = helper.make_graph(
         nodes,
         "main",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x)],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, x) for name, x in inputs.items()],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, y)],
-        [numpy_helper.from_array(array, name) for name, array in weights.items()],
+        [numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

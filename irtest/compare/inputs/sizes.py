@@ -22,6 +22,7 @@ _SECOND = (3, 4, 6, 10, 8, 2, 12, 5, 7, 9)
 _ALL_ALIKE = (4, 1, 8, 16, 32, 64, 2, 224)
 _ALONE = (1, 2, 3, 4, 5, 6, 7, 8, 17, 33, 64)
 _MAX_HINTS = 6
+_MOST_ALONE = 12
 
 
 def starts(space: SizeSpace) -> Iterator[Sizes]:
@@ -38,10 +39,11 @@ def second_start(space: SizeSpace) -> Sizes | None:
 
 def plain_variations(space: SizeSpace, base: Sizes, names: Sequence[str]) -> Iterator[Sizes]:
     """Each symbol at 1 alone, an empty past, all alike, then odd, even and longer ones."""
-    first = [space.with_size(base, name, 1) for name in names]
-    first += [space.with_size(base, name, 0) for name in names if name in space.may_be_empty]
+    groups, emptied = _groups(names), _groups([x for x in names if x in space.may_be_empty])
+    first = [_with_size(space, base, group, 1) for group in groups]
+    first += [_with_size(space, base, group, 0) for group in emptied]
     alike = [space.nearest(dict.fromkeys(space.symbols, size)) for size in _ALL_ALIKE[:2]]
-    alone = (space.with_size(base, name, size) for size in _ALONE[1:] for name in names)
+    alone = (_with_size(space, base, group, size) for size in _ALONE[1:] for group in groups)
     together = (space.nearest(dict.fromkeys(space.symbols, size)) for size in _ALONE[-3:])
     return _distinct(itertools.chain(first, alike, alone, together))
 
@@ -52,11 +54,26 @@ def around(
     """Each symbol just past, well past, at and just short of each hint."""
     small = dict.fromkeys(space.symbols, 1)
     return _distinct(
-        space.with_size(base if hint <= _ALONE[-1] else small, name, hint * times + offset)
+        _with_size(space, base if hint <= _ALONE[-1] else small, group, hint * times + offset)
         for times, offset in ((1, 1), (2, 3), (1, 0), (1, -1))
         for hint in hints[:_MAX_HINTS]
-        for name in reversed(names)
+        for group in reversed(_groups(names))
     )
+
+
+def _groups(names: Sequence[str]) -> list[Sequence[str]]:
+    """The symbols that change together. Of any two, each changes at some time without the other."""
+    if len(names) <= _MOST_ALONE:
+        return [[name] for name in names]
+    return [
+        [name for at, name in enumerate(names) if at >> bit & 1 == side]
+        for bit in range((len(names) - 1).bit_length())
+        for side in (0, 1)
+    ]
+
+
+def _with_size(space: SizeSpace, base: Sizes, group: Sequence[str], size: int) -> Sizes | None:
+    return space.nearest({**base, **dict.fromkeys(group, size)}, group[0])
 
 
 def _distinct(found: Iterable[Sizes | None]) -> Iterator[Sizes]:

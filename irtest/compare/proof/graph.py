@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 from attrs import field, frozen
@@ -34,7 +34,7 @@ from irtest.ir.types import TensorType, leaves
 from irtest.ir.walk import constants_in, opaque_calls
 
 _A, _B, _BOTH = 1, 2, 3
-_KIN = 3
+_KIN, _FAR_KIN = 3, 16
 _INEXACT = ("float", "bfloat", "complex", "any")
 
 
@@ -262,8 +262,13 @@ class Graph(Dataflow):
 
         Of `x * mask` and `mask`, neither can be drawn or rounded without regard to the other.
         """
-        members = set(frontier)
-        return self.moved_back(frontier, lambda var: self._has_kin(var, members))
+        members, passed = set(frontier), count(1)
+        most = _FAR_KIN * len(frontier)
+        moved = self.moved_back(
+            frontier, lambda x: self._has_kin(x, members) and next(passed) < most
+        )
+        # An iteration that adds its input at every step is kin to it all the way back.
+        return moved if next(passed) <= most else self.moved_back(frontier, lambda _: False)
 
     def _has_kin(self, var: Var, among: Container[Var], steps: int = _KIN) -> bool:
         expr = self.bindings[var].value if var in self.bindings else None

@@ -33,7 +33,7 @@ _FIRST_FEW = 24
 # A right repair soon leads to a value that `a` has too, so a wrong one need not run to the end.
 _PATIENCE = 16
 _REPAIRED = 0.25
-_REPAIR_WORK = 8_000_000
+_REPAIR_WORK, _PER_LOOKUP = 8_000_000, 200
 _SMALL_REGION = 10
 _UNLIKELY = 7
 _TELLING = 16
@@ -312,6 +312,7 @@ class _Repairs:
         return None
 
     def _meets_a(self, var: Var, envs: Sequence[Env]) -> bool:
+        self.meter.spent += _PER_LOOKUP
         return any(in_a not in self.pairing.agreeing for in_a in self.pairing.partners(var, envs))
 
     def _agrees(self, envs: Sequence[Env]) -> bool:

@@ -116,7 +116,7 @@ class Region:
     @cached_property
     def _free_axes(self) -> list[list[Axis]] | None:
         pair = self.pair
-        if pair.graph.sized or pair.prefix.bindings:
+        if pair.graph.sized or pair.params != pair.a.params:
             return None
         return free_axes(pair.params, pair.bindings, (self.in_a, self.in_b))
 
