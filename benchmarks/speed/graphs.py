@@ -60,7 +60,7 @@ def folded(seed: int = 0) -> ModelProto:
     return _model(nodes, weights, UNIT_INPUT, (1, _CLASSES))
 
 
-def chain(length: int, *, commuted: bool = False) -> ModelProto:
+def chain(length: int, commuted: bool = False) -> ModelProto:
     """`length` nodes that each read the one before, and that no rule can merge."""
     steps = cycle([("Mul", "gain"), ("Add", "x"), ("Tanh",)])
     names = ["x", *(f"v{index}" for index in range(1, length)), "y"]
@@ -71,7 +71,7 @@ def chain(length: int, *, commuted: bool = False) -> ModelProto:
     return _model(nodes, {"gain": np.linspace(0.6, 0.9, 4, dtype=np.float32)}, (2, 4), (2, 4))
 
 
-def many_symbols(count: int, *, rewritten: bool = False) -> ModelProto:
+def many_symbols(count: int, rewritten: bool = False) -> ModelProto:
     """Inputs of `count` lengths, each with a name of its own, joined and then scaled twice."""
     inputs = {f"x{at}": [f"n{at}", 4] for at in range(count)}
     scales = {"p": np.float32(0.21)} if rewritten else {"p": np.float32(0.3), "q": np.float32(0.7)}
@@ -84,7 +84,7 @@ def many_symbols(count: int, *, rewritten: bool = False) -> ModelProto:
     return _of_inputs(nodes, scales, inputs, ["rows", 4])
 
 
-def converging(length: int, *, rewritten: bool = False) -> ModelProto:
+def converging(length: int, rewritten: bool = False) -> ModelProto:
     """Steps towards a fixed point, so that most values are equal. Each is rewritten, inexactly."""
     constants = {"third": np.float32(1 / 3), "three": np.float32(3)}
     scaling = ("Div", "three") if rewritten else ("Mul", "third")
@@ -97,7 +97,7 @@ def converging(length: int, *, rewritten: bool = False) -> ModelProto:
     return _of_inputs(nodes, constants, {"x": [2, 4]}, [2, 4])
 
 
-def many_inputs(count: int, *, swapped: bool = False) -> ModelProto:
+def many_inputs(count: int, swapped: bool = False) -> ModelProto:
     """A weighted sum of `count` inputs, of which two in the middle may have changed places."""
     order = [f"x{at}" for at in range(count)]
     inputs = {name: [2, 4] for name in order}

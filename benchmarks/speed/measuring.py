@@ -66,6 +66,21 @@ def forget() -> None:
     gc.collect()
 
 
+def cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def keep_to_one_core() -> None:
+    """For this process and those that it starts. macOS has no way to."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+
+def with_data_limit(command: Command, size: int) -> Command:
+    return ["sh", "-c", f'ulimit -d {size // 1024} && exec "$@"', "sh", *command]
+
+
 def script(name: str) -> Path:
     """The command `name` of this Python's environment, whatever is on the PATH."""
     return Path(sysconfig.get_path("scripts"), name)

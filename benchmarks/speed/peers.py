@@ -9,7 +9,7 @@ import onnx
 
 from benchmarks import models
 from benchmarks.editor import Array
-from benchmarks.speed.measuring import Command, WrongAnswer, run, script
+from benchmarks.speed.measuring import Command, WrongAnswer, cores, run, script
 
 # Polygraphy's default of 1e-5 takes rounding for a fault in these models.
 _TOLERANCE = ("--rtol", "1e-3", "--atol", "1e-3")
@@ -40,15 +40,16 @@ class Inputs:
         }
 
 
-def _tokens(vocabulary: int, **others: tuple[int, int]) -> Inputs:
+def tokens(vocabulary: int, length: int = 16, **others: tuple[int, int]) -> Inputs:
     ranges = {"input_ids": (0, vocabulary - 1), "attention_mask": (1, 1), **others}
-    return Inputs(dict.fromkeys(ranges, (16,)), ranges)
+    return Inputs(dict.fromkeys(ranges, (length,)), ranges)
 
 
 INPUTS = {
-    "minilm": _tokens(30_522, token_type_ids=(0, 1)),
-    "distilgpt2": _tokens(50_257),
-    "resnet50": Inputs({"pixel_values": (3, 224, 224)}),
+    **dict.fromkeys(("minilm", "bert"), tokens(30_522, 16, token_type_ids=(0, 1))),
+    **dict.fromkeys(("distilgpt2", "gpt2"), tokens(50_257)),
+    **dict.fromkeys(("resnet50", "vit", "dinov2"), Inputs({"pixel_values": (3, 224, 224)})),
+    "whisper_encoder": Inputs({"input_features": (80, 3000)}),
 }
 
 
@@ -70,12 +71,27 @@ def compare_in_tvm(a: onnx.ModelProto, b: onnx.ModelProto, x: Array) -> None:
     require_close(output(b), output(a))
 
 
-def compare_in_polygraphy(a: Path, b: Path, inputs: Inputs, folder: Path) -> None:
-    """Record `a` on one input at batch 2, then compare `b` with the record."""
+def compare_in_polygraphy(a: Path, b: Path, inputs: Inputs, folder: Path, batch: int = 2) -> None:
+    """Record `a` on one input, then compare `b` with the record."""
     saving = ["--save-inputs", "inputs.json", "--save-outputs", "outputs.json"]
     loading = ["--load-inputs", "inputs.json", "--load-outputs", "outputs.json"]
-    run(_polygraphy("run", a, "--onnxrt", *inputs.flags(2), *saving), cwd=folder)
+    run(_polygraphy("run", a, "--onnxrt", *inputs.flags(batch), *saving), cwd=folder)
     run(_polygraphy("run", b, "--onnxrt", *loading, *_TOLERANCE), cwd=folder)
+
+
+def load_and_run(decoder: Path) -> None:
+    """Open a session and decode 16 tokens after 8."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores()
+    session = onnxruntime.InferenceSession(decoder, options, ["CPUExecutionProvider"])
+    past = (item for item in session.get_inputs() if item.name.startswith("past"))
+    feed: dict[str, Array] = {
+        x.name: np.zeros((1, x.shape[1], 8, x.shape[3]), np.float32) for x in past
+    }
+    feed |= {"input_ids": np.ones((1, 16), np.int64), "attention_mask": np.ones((1, 24), np.int64)}
+    session.run(None, {**feed, "position_ids": np.arange(8, 24)[None]})
 
 
 @dataclass(frozen=True)

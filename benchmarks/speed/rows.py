@@ -12,9 +12,20 @@ from threadpoolctl import threadpool_limits
 import irtest
 from benchmarks import models
 from benchmarks.editor import Array
+from benchmarks.models import large
 from benchmarks.speed import graphs, peers
 from benchmarks.speed.answers import PROVED, TESTED, Answer
-from benchmarks.speed.measuring import Command, Method, Side, forget, peak_bytes, run, script
+from benchmarks.speed.measuring import (
+    Command,
+    Method,
+    Side,
+    forget,
+    keep_to_one_core,
+    peak_bytes,
+    run,
+    script,
+    with_data_limit,
+)
 from benchmarks.speed.table import Result
 
 Row = Callable[[Method, Path], list[Result]]
@@ -22,6 +33,10 @@ Row = Callable[[Method, Path], list[Result]]
 
 _TITLES = {"minilm": "MiniLM", "resnet50": "ResNet-50", "distilgpt2": "distilgpt2"}
 _TITLES |= {"piper": "Piper", "ort_extended": "onnxruntime's extended output"}
+_TITLES |= {"vit": "ViT-base", "dinov2": "DINOv2-small", "bert": "BERT-base", "gpt2": "distilgpt2"}
+_TITLES |= {"whisper_encoder": "Whisper-tiny's encoder", "fused": "its fused form"}
+_WITNESS = Answer("different", "witness")
+_TWO_GB = 2 * 10**9
 # Gross faults that add no name, on which Polygraphy's bisection converges.
 _REDUCED = {"minilm": "fault.dropped_bias", "resnet50": "fault.relu6"}
 
@@ -57,6 +72,81 @@ def optimised(
     return [Result(f"{_pair_title(name)}: `{answer.evidence}`", mine, "Polygraphy", theirs, target)]
 
 
+def heavy(name: str, method: Method, folder: Path) -> list[Result]:
+    keep_to_one_core()
+    a, b = models.path(name), models.path(fused := f"{name}.fused")
+
+    def peer(_: int) -> float:
+        inputs = peers.INPUTS[name]
+        return method.timed(lambda: peers.compare_in_polygraphy(a, b, inputs, folder, 1))[0]
+
+    mine, theirs = method.medians(_diff_process(name, fused, TESTED, method), peer, repeats=3)
+    return [Result(f"{_pair_title(fused)}, one core", mine, "Polygraphy", theirs, 1)]
+
+
+def long_sequence(method: Method, folder: Path) -> list[Result]:
+    keep_to_one_core()
+    a, b, peaks = models.path("gpt2"), models.path("gpt2.fused"), []
+
+    def ours(_: int) -> float:
+        command = [*_diff_command("gpt2", "gpt2.fused"), "--dim", "sequence=1024"]
+        cost, (peak, printed) = method.timed(lambda: peak_bytes(command))
+        TESTED.check_json(printed)
+        peaks.append(peak)
+        return cost
+
+    def peer(_: int) -> float:
+        inputs = peers.tokens(50_257, 1024)
+        return method.timed(lambda: peers.compare_in_polygraphy(a, b, inputs, folder, 1))[0]
+
+    mine, theirs = method.medians(ours, peer, repeats=1, warm_up=False)
+    work = f"{_pair_title('gpt2.fused')} at 1,024 tokens"
+    return [
+        Result(f"{work}, one core", mine, "Polygraphy", theirs, 2),
+        Result(f"Peak memory, {work}", max(peaks), "the limit", _TWO_GB, 1, in_bytes=True),
+    ]
+
+
+def billion(method: Method, _: Path) -> list[Result]:
+    forms = large.paths()
+    keep_to_one_core()
+    # GroupQueryAttention reads left padding otherwise, and has tables of a fixed length.
+    flags = ["--dim", f"batch=1,past+seq=1:{large.POSITIONS}", "--range", "attention_mask=1:1"]
+
+    def ours(b: Path, answer: Answer) -> Side:
+        command: Command = [script("irtest"), "diff", forms.plain, b, "--json", *flags]
+        return _answering(with_data_limit(command, _TWO_GB), answer, method)
+
+    def peer(_: int) -> float:
+        return sum(method.timed(partial(peers.load_and_run, form))[0] for form in forms[:2])
+
+    located = Answer("different", "witness", {large.FAULTY_LAYER})
+    sides = peer, ours(forms.fused, TESTED), ours(forms.faulty, located)
+    theirs, *costs = method.medians(*sides, repeats=1, warm_up=False)
+    return [
+        Result(f"1.1 billion weights in 2 GB, {work}, one core", cost, "onnxruntime", theirs, 5)
+        for work, cost in zip(("fused", "with a fault"), costs, strict=True)
+    ]
+
+
+def growth(
+    what: str,
+    build: Callable[[int, bool], ModelProto],
+    size: int,
+    answer: Answer,
+    method: Method,
+    _: Path,
+) -> list[Result]:
+    def side(count: int) -> Side:
+        return lambda _: _diff_here(build(count, False), build(count, True), answer, method)
+
+    # A small graph warms up all that a large one does.
+    side(10)(0)
+    long, short = method.medians(side(size), side(size // 10), repeats=3, warm_up=False)
+    work = f"{what.format(size)}: `{answer.evidence}`"
+    return [Result(work, long, f"ours on {size // 10:,}", short, 13)]
+
+
 def faults(originals: tuple[str, ...], method: Method, folder: Path) -> list[Result]:
     results = []
     for original in originals:
@@ -76,7 +166,7 @@ def faults(originals: tuple[str, ...], method: Method, folder: Path) -> list[Res
     return results
 
 
-def generated(name: str, method: Method, _: Path) -> list[Result]:
+def generated(name: str, target: float, method: Method, _: Path) -> list[Result]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -101,20 +191,7 @@ def generated(name: str, method: Method, _: Path) -> list[Result]:
     compiled(**inputs(0))
     with threadpool_limits(1):
         mine, theirs = method.medians(ours, peer, repeats=15)
-    return [Result(f"Generated NumPy, {_TITLES[name]}", mine, "onnxruntime", theirs, 2.5)]
-
-
-def chain(method: Method, _: Path, length: int = 100_000) -> list[Result]:
-    def side(nodes: int) -> Side:
-        return lambda _: _diff_here(
-            graphs.chain(nodes), graphs.chain(nodes, commuted=True), PROVED, method
-        )
-
-    # A short chain warms up all that a long one does.
-    side(10)(0)
-    long, short = method.medians(side(length), side(length // 10), repeats=3, warm_up=False)
-    work = f"Chain of {length:,} nodes: `proved`"
-    return [Result(work, long, f"ours on {length // 10:,}", short, 13)]
+    return [Result(f"Generated NumPy, {_TITLES[name]}", mine, "onnxruntime", theirs, target)]
 
 
 def help_text(method: Method, _: Path) -> list[Result]:
@@ -149,8 +226,10 @@ def _diff_here(a: ModelProto, b: ModelProto, answer: Answer, method: Method) -> 
 
 
 def _diff_process(a: str, b: str, answer: Answer, method: Method) -> Side:
-    command = _diff_command(a, b)
+    return _answering(_diff_command(a, b), answer, method)
 
+
+def _answering(command: Command, answer: Answer, method: Method) -> Side:
     def side(_: int) -> float:
         cost, result = method.timed(lambda: run(command, code=answer.exit_code))
         answer.check_json(result.stdout)
@@ -182,13 +261,22 @@ ROWS: dict[str, Row] = {
     "unit-tested": partial(unit_test, graphs.folded, TESTED, 1 / 10),
     "diff-minilm": partial(optimised, "minilm.onnxslim", PROVED, 0.5),
     "diff-resnet50": partial(optimised, "resnet50.onnxscript", TESTED, 1),
-    "diff-distilgpt2": partial(optimised, "distilgpt2.ort_extended", TESTED, 1),
+    "diff-distilgpt2": partial(optimised, "distilgpt2.ort_extended", TESTED, 0.5),
     "faults-minilm": partial(faults, ("minilm",)),
     "faults-resnet50": partial(faults, ("resnet50",)),
     "faults-others": partial(faults, ("distilgpt2", "piper")),
-    "numpy-minilm": partial(generated, "minilm"),
-    "numpy-resnet50": partial(generated, "resnet50"),
-    "chain": chain,
+    "numpy-minilm": partial(generated, "minilm", 2),
+    "numpy-resnet50": partial(generated, "resnet50", 2.5),
+    **{
+        f"heavy-{name}": partial(heavy, name)
+        for name in ("vit", "dinov2", "whisper_encoder", "bert")
+    },
+    "long-sequence": long_sequence,
+    "billion": billion,
+    "chain": partial(growth, "Chain of {:,} nodes", graphs.chain, 100_000, PROVED),
+    "symbols": partial(growth, "{:,} size symbols", graphs.many_symbols, 100, TESTED),
+    "converging": partial(growth, "{:,} nodes that converge", graphs.converging, 2000, TESTED),
+    "swapped": partial(growth, "{:,} inputs, two swapped", graphs.many_inputs, 1000, _WITNESS),
     "help": help_text,
     "memory": memory,
 }

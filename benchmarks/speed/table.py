@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from benchmarks.speed import measuring
+
 _PACKAGES = ("numpy", "scipy", "onnx", "ml_dtypes", "onnxruntime", "polygraphy", "apache-tvm")
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -59,8 +61,7 @@ def markdown(results: Sequence[Result | Failure]) -> str:
 
 
 def setting(cpu: bool) -> str:
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count()
+    cores = measuring.cores()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     limits = [f"{name}={os.environ[name]}" for name in _THREAD_LIMITS if name in os.environ]
     machine = [_processor(), f"{cores} core{'s' * (cores != 1)}", f"{memory:.0f} GiB"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import product
 
 from irtest import ops
 from irtest.ir import Atom, Binding, Call, Constant, Sym, TupleExpr, TupleItem, Var, types, walk
@@ -47,6 +48,17 @@ def free_axes(
 def _shape(atom: Atom) -> Sequence[object]:
     """All the parts of a split share the axes of the first."""
     return types.leaves(atom.type)[0].shape or ()
+
+
+def _axes_worked_along(call: Call, rank: int) -> Iterable[int] | None:
+    """For an op that keeps the rank, and leaves the other axes alone."""
+    if call.op in (ops.softmax, ops.log_softmax, ops.split, ops.concat):
+        return [call.attrs["axis"]]
+    if call.op is ops.layer_norm:
+        return range(call.attrs["axis"] % rank, rank)
+    if call.op is ops.slice and isinstance(axes := call.operands[3], Constant):
+        return axes.data.tolist()
+    return None
 
 
 class _Links:
@@ -112,14 +124,13 @@ class _Links:
         elif op is ops.transpose and len(perm := call.attrs["perm"]) == rank:
             for at, source in enumerate(perm):
                 self._link(var, at, x, source)
-        elif op in (ops.softmax, ops.log_softmax, ops.layer_norm, ops.split, ops.concat) and rank:
-            first = call.attrs["axis"] % rank
-            for part in operands if op is ops.concat else [x]:
-                for at in range(rank):
-                    self._link(var, at, part, at)
-            for sizes in operands[1:] if op is ops.split else ():
-                self._fix(sizes)
-            self._fix(var, range(first, rank if op is ops.layer_norm else first + 1))
+        elif rank and (worked := _axes_worked_along(call, rank)) is not None:
+            parts = operands if op is ops.concat else operands[:1]
+            for part, at in product(parts, range(rank)):
+                self._link(var, at, part, at)
+            self._fix(var, worked)
+            for other in operands[len(parts) :]:
+                self._fix(other)
         elif op in _REDUCTIONS and isinstance(operands[1], Constant) and rank:
             summed_axes = {int(at) % rank for at in operands[1].data.flat}
             left = [at for at in range(rank) if at not in summed_axes]

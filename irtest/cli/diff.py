@@ -25,6 +25,7 @@ from irtest.cli.progress import working
 @flags.search
 @flags.pairing
 @flags.only
+@flags.private_ops
 def diff(
     a: str,
     b: str,
@@ -32,6 +33,7 @@ def diff(
     as_json: bool,
     html: Path | None,
     witness: Path | None,
+    ops: dict[str, str],
     **options: Any,
 ) -> int:
     """Compare the candidate B with the reference A.
@@ -49,6 +51,7 @@ def diff(
     options.update(flags.given_limits())
     if html is not None:
         _check_page_path(html, a, b, witness, options["inputs"])
+    _define(ops)
     if structural:
         return _compare_structure(a, b, as_json, html, options)
     with working("comparing") as progress:
@@ -72,9 +75,11 @@ def diff(
                     report = evolve(report, notes=[*report.notes, note])
             except Error:
                 # The verdict may have taken minutes, so it is shown before the error.
-                print_report(evolve(report, replay=replay_line(a, b, None, options)), as_json)
+                print_report(
+                    evolve(report, replay=replay_line(a, b, None, options | {"ops": ops})), as_json
+                )
                 raise
-        report = evolve(report, replay=replay_line(a, b, witness, options))
+        report = evolve(report, replay=replay_line(a, b, witness, options | {"ops": ops}))
     print_report(report, as_json)
     if html is not None:
         with working("drawing"):
@@ -85,6 +90,16 @@ def diff(
             )
         write_whole(html, page)
     return report.exit_code
+
+
+def _define(ops: dict[str, str]) -> None:
+    for name, meaning in ops.items():
+        from irtest.definitions import define_op
+        from irtest.testing.sources import find
+
+        with working(f"defining {name}"):
+            source = find(meaning)
+            define_op(name, source.model if source.example_inputs is None else source.load())
 
 
 def _check_page_path(html: Path, *others: str | Path | None) -> None:

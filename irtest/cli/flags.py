@@ -144,6 +144,13 @@ runtime = click.option(
 pairing = _assignments(
     "--map", metavar="A=B", read=str, help="Pair an input or output of A with one of B."
 )
+private_ops = _assignments(
+    "--op",
+    "ops",
+    metavar="OP=MEANING",
+    read=str,
+    help="Define a private op by a model or FILE.py:NAME.",
+)
 only = click.option("--only", metavar="OUTPUT", multiple=True, help="Compare just this output.")
 
 _MEASURES = (

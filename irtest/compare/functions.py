@@ -138,6 +138,7 @@ def _decide(
 def _on_shared_inputs(problem: Problem, draft: Report, inspect: Inspector | None = None) -> Report:
     if problem.black_box is None and draft.structure.equal:
         return draft.decided("structural", "the same graph")
+    problem.options.report_progress("proving", 0, 0)
     draft = evolve(draft, assumed=conventions(problem.signature))
     if problem.black_box is None and problem.proof.proved:
         counted = evolve(draft, coverage=Coverage(proved_ops=problem.proof.live_count))

@@ -30,7 +30,9 @@ def load_pairs(a: Any, b: Any, options: Options) -> Iterator[Pair]:
 def _pairs(a: Any, b: Any, options: Options, is_seen: bool) -> Iterator[Pair]:
     examples = options.example_inputs
     traces_a, traces_b = is_traced(a, examples), is_seen and is_traced(b, examples)
+    options.report_progress("loading a", 0, 0)
     in_a = None if traces_a else _load_a(a, examples)
+    options.report_progress("loading b", 0, 0)
     try:
         in_b = in_a if b is a else load(b, examples) if is_seen and not traces_b else None
     except InvalidModel as error:

@@ -35,7 +35,7 @@ def _search(options: Mapping[str, Any]) -> Iterator[str]:
 
 def _judgement(options: Mapping[str, Any]) -> Iterator[str]:
     """The flags that decide what is compared, and what counts as a difference."""
-    for flag, option in (("--dim", "dims"), ("--map", "map")):
+    for flag, option in (("--dim", "dims"), ("--map", "map"), ("--op", "ops")):
         for name, value in (options.get(option) or {}).items():
             yield from (flag, f"{name}={dim_text(value)}")
     only = options.get("only") or ()

@@ -136,3 +136,11 @@ def test_a_rare_outcome_of_a_phase_that_is_noise_is_no_fault(seed):
     )
     huge = np.random.default_rng(seed).uniform(1e12, 1e13, 2000).astype(np.float32)
     assert answer(compare("x: f32[2000]", a, b, inputs={"x": huge})) == TESTED
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("exp(x)", "exp(t)"), ("softmax(x, axis=0)", "softmax(t, axis=1)")]
+)
+def test_a_tie_that_an_overflow_or_a_second_softmax_makes_is_no_difference(first, second):
+    a = [f"t = {first}", f"u = {second}", "argmax(u, axis=1)"]
+    assert answer(compare("x: f32[5, 7]", a, [f"t = {first}", "argmax(t, axis=1)"])) == TESTED

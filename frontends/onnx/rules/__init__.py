@@ -13,6 +13,7 @@ from irtest.frontends.onnx.rules import (  # noqa: F401
     linalg,
     microsoft,
     normalization,
+    onnxscript,
     pooling,
     quantization,
     random,

@@ -95,6 +95,7 @@ def _no_difference(problem: Problem, found: Conclusion, draft: Report) -> Report
 
 def _explained(search: Search, witness: Witness, draft: Report) -> Report:
     problem, given = search.problem, witness.trial.given
+    problem.options.report_progress("explaining the difference", 0, 0)
     shrinker, narrow, notes = Shrinker(search, witness), None, list(draft.notes)
     if not given:
         shrinker.prefer_running()

@@ -158,6 +158,7 @@ class Search:
 
     def _served(self) -> Tried:
         for case, trial in self.serving():
+            self.problem.options.report_progress(case.name, 0, 0)
             self.served[case] = self.whole.attempt(trial)
             yield trial, self.served[case]
 
@@ -249,6 +250,7 @@ class Search:
     def _after_gross_gap(self, trial: Trial, gross: Differs) -> Outcome:
         """Jittering all of a costly graph is the last resort, so first find the region to blame."""
         problem, output = self.problem, gross.discrepancy.output
+        problem.options.report_progress("locating a difference", 0, 0)
         trials = [trial, *([] if trial.ordinary else self.whole.tally.kept[:1])]
         ends = problem.in_a[output], problem.in_b[output]
         site = localise(problem.graph, *ends, None, trials, self.meter)

@@ -15,7 +15,6 @@ from irtest.frontends.onnx.fast_import import ModelProto
 from irtest.frontends.onnx.tensors import TensorReader
 from irtest.io import paging
 from irtest.ir.dtypes import Array
-from irtest.testing.model_adapters import adapter_of
 from irtest.testing.monitor.parcels import Parcel
 from irtest.testing.stages import Version
 
@@ -82,5 +81,13 @@ def _opened_fx(data: bytes, examples: Any) -> Version:
 def flaw_of(parcel: Parcel) -> str:
     if parcel.kind != "onnx":
         return parcel.flaw if parcel.kind != "unsent" else ""
-    model = whole(parcel)
-    return str(adapter_of(model).fault(model) or "").strip()
+    from onnx import checker, shape_inference
+
+    # Loading has held the nodes to their schemas, and knows onnxruntime's ops, as ONNX does not.
+    try:
+        shape_inference.infer_shapes(parcel.data, check_type=True, strict_mode=True)
+    except shape_inference.InferenceError as error:
+        return str(error).strip()
+    except (checker.ValidationError, ValueError, RuntimeError):
+        pass
+    return ""
