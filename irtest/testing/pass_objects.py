@@ -30,6 +30,9 @@ def model_in(returned: Any, given: Any) -> Any:
     A pass may return a result object, a tuple that starts with the model, or a count or a list of
     what it rewrote.
     """
+    # onnxscript edits a message in place, and reports on the model that it made of it.
+    if hasattr(returned, "modified") and type(given).__name__ == "ModelProto":
+        return given
     if hasattr(returned, "modified"):
         held = (getattr(returned, name, None) for name in ("model", "graph_module"))
         return next((model for model in held if model is not None), given)

@@ -24,22 +24,26 @@ class WeightFolder:
 
         if tensor.dtype == onnx_ir.DataType.STRING or tensor.nbytes < _LEAST_BYTES:
             return None
-        _, name = self._known.get(id(tensor)) or (tensor, self._saved(tensor))
-        # Reading a message's data copies it, and such a tensor gives out no array to write to.
-        if isinstance(tensor, onnx_ir.serde.TensorProtoTensor):
-            self._known[id(tensor)] = tensor, name
+        _, name = self._known.get(id(tensor)) or self._saved(tensor)
         place = name, 0, tensor.nbytes, tensor.dtype
         return onnx_ir.ExternalTensor(*place, shape=tensor.shape, name=tensor.name or "")
 
-    def _saved(self, tensor: Any) -> str:
+    def _saved(self, tensor: Any) -> tuple[Any, str]:
         import xxhash
 
-        array = tensor.numpy()
-        is_plain = array.flags.c_contiguous and array.nbytes == tensor.nbytes
-        data = array.reshape(-1).view("u1").data if is_plain else tensor.tobytes()
+        from irtest.io.buffers import contiguous
+
+        owner = array = tensor.numpy()
+        is_plain = array.nbytes == tensor.nbytes
+        data = contiguous(array).reshape(-1).view("u1").data if is_plain else tensor.tobytes()
         if not (file := self.path / xxhash.xxh3_128_hexdigest(data)).exists():
             file.write_bytes(data)
-        return file.name
+        while getattr(owner, "base", None) is not None:
+            owner = owner.base
+        # No pass can edit what lies in `bytes`, so that is read only once.
+        if isinstance(owner, bytes):
+            self._known[id(tensor)] = tensor, file.name
+        return tensor, file.name
 
     def clear(self) -> None:
         self._known.clear()

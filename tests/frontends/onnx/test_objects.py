@@ -58,7 +58,7 @@ def test_external_weights_are_read_and_the_model_is_left_as_it_was(tmp_path):
 def test_their_passes_take_either_kind_of_model(transform, make):
     given = make("c = Constant<value_float=1.5>() d = Neg(c) t = Identity(x) y = Mul(t, d)")
     irtest.check_pass(transform, given, must_fire=True)
-    assert len(irtest.load(given).main.bindings) == 4
+    assert len(list(irtest.load(given).main.bindings)) == 4
 
 
 @pytest.mark.parametrize("wrap", [lambda rule: rule, lambda rule: pattern.RewriteRuleSet([rule])])
