@@ -45,10 +45,10 @@ def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
     count = len(results) - len(written)
     for (_, old), new in zip(written, results[count:], strict=True):
         scope.writes.record(old, new)
+    typed = [_with_symbols(scope, *pair) for pair in zip(results, leaves_of(expr.ty), strict=False)]
     if label.startswith(_IN_PLACE):
-        _overwrite_in_place(scope, expr, call, results)
-    typed = (_with_symbols(scope, *pair) for pair in zip(results, leaves_of(expr.ty), strict=False))
-    return nested(typed, result_type)
+        _overwrite_in_place(scope, expr, call, typed)
+    return nested(iter(typed), result_type)
 
 
 def _with_symbols(scope: RelaxScope, result: Atom, type_: Any) -> Atom:

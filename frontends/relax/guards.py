@@ -1,17 +1,18 @@
-"""Makes a kernel fail where the contents of its inputs would crash it.
+"""Makes a kernel fail where its inputs, or their sizes, would crash it.
 
-TVM checks no index and no divisor. The search tries hostile integers, and one of those must not
-end the process or pass stray memory off as a result.
+TVM checks no index and no divisor. The search tries hostile integers and unusual sizes, and one of
+those must not end the process or pass stray memory off as a result.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tvm
 import tvm_ffi
-from tvm import tirx
+from tvm import s_tir, sym, tirx
 from tvm.ir import prim
 
 from irtest.frontends.relax.objects import fields_of, found_in, identity
@@ -23,29 +24,46 @@ _MESSAGE = "an index is out of range, or an integer division has no result"
 
 
 def guarded(kernel: Any) -> Any:
+    """`kernel`, with an assertion before each statement that is not safe for every input."""
     guard = _Guard(kernel.body)
-    if not guard.is_needed:
+    body = tvm_ffi.structural_map(kernel.body, (_STATEMENTS, guard.statement))
+    if not guard.has_asserted:
         return kernel
-    return kernel.with_body(tvm_ffi.structural_map(kernel.body, (_STATEMENTS, guard.statement)))
+    return kernel.with_body(tvm_ffi.structural_map(body, (tirx.For, _serial)))
 
 
 class _Guard:
     def __init__(self, body: Any) -> None:
-        self._bound = {identity(node.var) for node in found_in(body, (tirx.Bind, prim.Let))}
-        accesses = found_in(body, (tvm.ir.TensorLoad, tirx.BufferStore))
-        suspects = [index for access in accesses for index in access.indices]
-        suspects += [node.b for node in found_in(body, _DIVISIONS) if _is_integer(node)]
-        self.is_needed = self._depends_on_data(suspects)
+        self.has_asserted = False
+        self._analyzer = sym.Analyzer()
+        self._bind_variables(body)
 
-    def _depends_on_data(self, expr: Any) -> bool:
-        nodes = found_in(expr, (tvm.ir.TensorLoad, tvm.ir.Var))
-        return any(isinstance(n, tvm.ir.TensorLoad) or identity(n) in self._bound for n in nodes)
+    def _bind_variables(self, body: Any) -> None:
+        """Tell the analyzer of the variables that have one range throughout the kernel."""
+        definitions: list[tuple[Any, Any]] = []
+        for node in found_in(body, (tirx.For, s_tir.SBlockRealize)):
+            if isinstance(node, tirx.For):
+                definitions += [(node.loop_var, tvm.ir.Range.from_min_extent(node.min, node.extent))]
+            else:
+                variables = (axis.var for axis in node.block.iter_vars)
+                definitions += zip(variables, node.iter_values, strict=True)
+        counts = Counter(identity(var) for var, _ in definitions)
+        for var, value in definitions:
+            if counts[identity(var)] == 1 and not found_in(value, tvm.ir.TensorLoad):
+                self._analyzer.bind(var, value)
+
+    def _unproved(self, *conditions: Any) -> Iterator[Any]:
+        strength = sym.ProofStrength.SYMBOLIC_BOUND
+        for condition in conditions:
+            # The analyzer takes no account of overflow, which hostile contents do cause.
+            reads_data = bool(found_in(condition, tvm.ir.TensorLoad))
+            if reads_data or not self._analyzer.can_prove(condition, strength):
+                yield condition
 
     def statement(self, statement: Any) -> Any:
-        if isinstance(statement, tirx.For) and statement.kind == tirx.ForKind.PARALLEL:
-            statement = _serial(statement)
         if not (conditions := list(self._conditions(statement))):
             return statement
+        self.has_asserted = True
         kind, message = tvm.ir.StringImm("ValueError"), tvm.ir.StringImm(_MESSAGE)
         # The class's own constructor hands the first two over in the wrong order.
         assertion = tvm_ffi.get_global_func("tirx.AssertStmt")(
@@ -58,7 +76,10 @@ class _Guard:
         if isinstance(node, tvm.ir.Call) and getattr(node.op, "name", "") == "prim.if_then_else":
             condition, *branches = node.args
             yield from self._conditions(condition)
-            needs = [list(self._conditions(branch)) for branch in branches]
+            needs = []
+            for holds, branch in zip((condition, prim.Not(condition)), branches, strict=True):
+                with self._analyzer.constraint_scope(holds):
+                    needs.append(list(self._conditions(branch)))
             if any(needs):
                 yield tirx.if_then_else(condition, *map(_all, needs))
             return
@@ -72,18 +93,21 @@ class _Guard:
         if isinstance(node, tvm.ir.TensorLoad | tirx.BufferStore):
             buffer = node.buffer if isinstance(node, tirx.BufferStore) else node.source
             for index, size in zip(node.indices, buffer.ty.shape, strict=True):
-                if _is_integer(index) and self._depends_on_data(index):
+                if _is_integer(index):
                     wide = index.astype("int64")
-                    yield tirx.all(wide >= 0, wide < size.astype("int64"))
-        elif isinstance(node, _DIVISIONS) and _is_integer(node) and self._depends_on_data(node.b):
-            yield prim.NE(node.b, tirx.const(0, node.ty))
-            if (least := integer_range(str(node.ty))[0]) < 0:
+                    yield from self._unproved(wide >= 0, wide < size.astype("int64"))
+        elif isinstance(node, _DIVISIONS) and _is_integer(node):
+            yield from self._unproved(prim.NE(node.b, tirx.const(0, node.ty)))
+            least = integer_range(str(node.ty))[0]
+            if least < 0 and list(self._unproved(node.b >= 0)):
                 overflows = (node.a, least), (node.b, -1)
                 yield tirx.any(*(prim.NE(x, tirx.const(n, node.ty)) for x, n in overflows))
 
 
 def _serial(loop: Any) -> Any:
-    """TVM loses a failure inside a parallel loop."""
+    """TVM loses a failure inside a parallel loop, and cannot vectorise an assertion."""
+    if loop.kind not in (tirx.ForKind.PARALLEL, tirx.ForKind.VECTORIZED):
+        return loop
     bounds = loop.loop_var, loop.min, loop.extent
     return tirx.For(*bounds, tirx.ForKind.SERIAL, loop.body, None, loop.annotations, loop.step)
 

@@ -12,6 +12,7 @@ from tvm import relax
 
 from irtest.frontends.relax.guards import guarded
 from irtest.frontends.relax.objects import dtype_of, leaves_of
+from irtest.frontends.relax.unwritten import output_counts, prefilled
 from irtest.ir import CannotRun, LimitExceeded, RunError
 from irtest.ir.dtypes import to_numpy
 from irtest.ir.op import Value
@@ -57,12 +58,16 @@ def _build(module: Any) -> Any:
         relax.backend.DispatchSampling(),
         relax.backend.DispatchSortScan(),
         relax.transform.LegalizeOps(),
+        # The default pipeline does this next, and would not know a reshape that we have changed.
+        relax.transform.RewriteDataflowReshape(),
     ]
+    outputs = output_counts(module)
     with target:
         module = tvm.transform.Sequential(passes)(_for_this_cpu(module))
     for name, function in list(module.functions.items()):
         if isinstance(function, tvm.tirx.PrimFunc):
-            module[name] = guarded(function)
+            kernel, count = guarded(function), outputs.get(name.name_hint)
+            module[name] = kernel if count is None else prefilled(kernel, count)
     return relax.build(module, target)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import tvm
 from attrs import frozen
 
 from irtest.frontends.common.node import RuleTable, SourceNode, Unsupported
@@ -21,6 +22,8 @@ from irtest.ir.dtypes import ANY, is_float
 if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope
 
+_OWN_FUNCTIONS = ("vm.builtin.", "runtime.")
+
 
 @frozen
 class RelaxRule:
@@ -31,6 +34,8 @@ class RelaxRule:
     """How many arguments it gets as atoms. The others are numbers, and stay TVM's expressions."""
     ignores: str = ""
     """The attributes that do not change what the op gives."""
+    is_typed: bool = False
+    """Whether a call may have type arguments, which then only declare its result."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -38,8 +43,22 @@ class RelaxRule:
 
 
 RULES = RuleTable(RelaxRule)
-"""By the op's name, without `relax.`."""
+"""By the op's name without `relax.`, or by the name of one of the VM's own packed functions."""
 lowers, rule = RULES.lowers, RULES.add
+
+
+def name_and_arguments(call: Any) -> tuple[str, list[Any]]:
+    """What a call's rule would be called, and what it gets."""
+    target, arguments = call.op, list(call.args)
+    name = str(target.name).removeprefix("relax.") if isinstance(target, tvm.ir.Op) else ""
+    if name == "call_pure_packed":
+        target, *arguments = arguments
+    elif name == "call_builtin_with_ctx" and isinstance(arguments[1], tvm.ir.Tuple):
+        target, arguments = arguments[0], list(arguments[1].fields)
+    if isinstance(target, tvm.relax.ExternFunc):
+        symbol = plain(target.global_symbol)
+        name = symbol if symbol.startswith(_OWN_FUNCTIONS) else ""
+    return name, arguments
 
 
 def lower_call(scope: RelaxScope, call: Any) -> Atom:
@@ -59,7 +78,7 @@ class RelaxNode(SourceNode):
     def __init__(self, scope: RelaxScope, call: Any) -> None:
         self.scope, self.call, self.sizes = scope, call, scope.sizes
         super().__init__(scope.b)
-        self.name = str(call.op.name).removeprefix("relax.")
+        self.name, self._arguments = name_and_arguments(call)
         self._attributes = attributes_of(call.attrs)
         self._unread = set(self._attributes)
         self._types: dict[int, Any] = {}
@@ -67,8 +86,8 @@ class RelaxNode(SourceNode):
     def lower(self) -> Atom:
         if self.name not in RULES:
             raise Unsupported("only TVM can run it")
-        rule, given = RULES[self.name], list(self.call.args)
-        self.require(not self.call.ty_args, "it has type arguments")
+        rule, given = RULES[self.name], self._arguments
+        self.require(rule.is_typed or not self.call.ty_args, "it has type arguments")
         try:
             rule.signature.bind(self, *given)
         except TypeError:

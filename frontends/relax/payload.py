@@ -39,7 +39,7 @@ _NODES = frozenset(
         *(f"tirx.{name}" for name in ("Evaluate", "For", "IfThenElse", "IndexMap", "Iter")),
         *(f"tirx.{name}" for name in ("IterVar", "PrimFunc", "SeqStmt", "TileLayout", "While")),
         *("ir.Var", "relax.expr.DataflowVar", "relax.expr.ShapeExpr", "s_tir.MatchBufferRegion"),
-        *("tirx.AttrStmt", "tirx.Axis"),
+        *("tirx.AttrStmt", "tirx.Axis", "tirx.Return"),
     ]
 )
 _MATH = (

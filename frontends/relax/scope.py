@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,9 @@ from tvm import relax
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.builder import FunctionBuilder
+from irtest.frontends.relax.direct_calls import lower_direct
 from irtest.frontends.relax.matching import Matcher
-from irtest.frontends.relax.node import lower_call
+from irtest.frontends.relax.node import RULES, lower_call, name_and_arguments
 from irtest.frontends.relax.objects import (
     attributes_of,
     extents_of,
@@ -26,7 +27,9 @@ from irtest.frontends.relax.objects import (
     lower_type,
     plain,
 )
+from irtest.frontends.relax.registers import Registers
 from irtest.frontends.relax.sizes import Sizes, is_size
+from irtest.frontends.relax.views import View
 from irtest.frontends.relax.writes import Writes
 from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var, walk
 from irtest.ir.signatures import result_leaves
@@ -62,16 +65,21 @@ class RelaxScope:
         self.model, self.name, self._public, self._outer = model, name, public, outer
         self.b = FunctionBuilder(model.functions)
         self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
-        self.writes = Writes(self.b)
+        self.writes = Writes(self.b, self.sizes)
+        self.registers = Registers()
+        self.is_pure = False
+        """Whether the function promises that its calls have no effect outside it."""
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
         self._captured: list[Any] = []
         self._params: list[Atom] = []
 
     def lower(self, function: Any) -> Callee:
+        attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
+        self.is_pure = bool(function.is_pure or attrs.get("relax.force_pure"))
         self._take_params(function.params)
+        self._check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
         result = self._sequence(function.body)
         (result,) = Matcher(self, self.sizes).match([result], [function.body.ty], [function.ret_ty])
-        attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
         result, written, returned = self._with_writes(result)
@@ -122,6 +130,13 @@ class RelaxScope:
         for pair in zip(checked, values, strict=True):
             self.writes.alias(*pair)
 
+    def _check_upper_bounds(self, params: Sequence[Any], bounds: Mapping[str, Any]) -> None:
+        """A function may promise these, and a memory plan then holds only within them."""
+        for var in found_in([param.ty for param in params], tvm.ir.Var) if bounds else ():
+            if self.sizes.defines(var) and isinstance(most := plain(bounds.get(var.name)), int):
+                self.b.insist(self.b.op.less_equal(self.sizes.scalar(self.sizes.dim(var)), most))
+                self.sizes.cap(self.sizes.dim(var), most)
+
     def _param(self, name: str, type_: Any, taken: set[str]) -> Atom:
         """The inputs of a model are tensors, so a public function has one for each item."""
         if self._public and isinstance(type_, tvm.ir.TupleType):
@@ -164,6 +179,8 @@ class RelaxScope:
                 self.b.christen(value, name, self.b.sources)
             elif not isinstance(value, Callee):
                 value = self.b.bind(value, name)
+        if isinstance(binding.value, tvm.ir.Var):
+            self.registers.share(var, binding.value)
         self._set(var, value)
 
     def _set(self, var: Any, value: Atom | Callee) -> None:
@@ -179,6 +196,21 @@ class RelaxScope:
         if isinstance(found, Callee):
             raise Unsupported(f"the function {found.name} is used as a value, not only called")
         return found
+
+    def name_of(self, var: Any) -> Atom:
+        """What `writes` knows a tensor by. Unlike `value`, this does not read it."""
+        if self.registers.is_killed(var):
+            self.b.insist(self.b.atom(False))
+        found = self._values.get(identity(var))
+        return self.value(var) if found is None or isinstance(found, Callee) else found
+
+    def view_of(self, expr: Any) -> View | None:
+        """Where a variable's tensor lies, if its memory is explicit."""
+        kinds = relax.TensorType, relax.AnyType
+        if not isinstance(expr, tvm.ir.Var) or not isinstance(expr.ty, kinds):
+            return None
+        is_callee = isinstance(self._values.get(identity(expr)), Callee)
+        return None if is_callee else self.writes.view_of(self.name_of(expr))
 
     def fields(self, value: Atom) -> list[Atom]:
         """The items of a tuple."""
@@ -222,7 +254,7 @@ class RelaxScope:
         value = self._values.get(identity(var))
         if value is None:
             value = self._values.maps[-1][identity(var)] = self._capture(var)
-        return value if isinstance(value, Callee) else self.writes.current(value)
+        return value if isinstance(value, Callee) else self.writes.current(self.name_of(var))
 
     def _capture(self, var: Any) -> Atom | Callee:
         if (callee := self._callee_around(var)) is not None:
@@ -243,23 +275,28 @@ class RelaxScope:
 
     def _if(self, expr: Any) -> Atom:
         condition, has_checks, inner = self.value(expr.cond), [], []
+        registers = [Registers(self.registers), Registers(self.registers)]
 
-        def branch(body: Any) -> Atom:
-            outer = self._values, self.writes, self.sizes
+        def branch(body: Any, own: Registers) -> Atom:
+            outer = self._values, self.writes, self.sizes, self.registers
             self._values, self.writes = self._values.new_child(), self.writes.inner()
-            self.sizes = self.sizes.inner()
+            self.sizes, self.registers = self.sizes.inner(), own
             try:
                 with self.b.own_checks():
                     result = self._refreshed(self._sequence(body))
+                    self.writes.refresh_views()
                     has_checks.append(bool(self.b.checks))
                     inner.append((self.writes, result))
                     return self.b.after_checks(result)
             finally:
-                self._values, self.writes, self.sizes = outer
+                self._values, self.writes, self.sizes, self.registers = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
-        bodies = [self.b.body(partial(branch, x)) for x in (expr.true_branch, expr.false_branch)]
+        self.writes.refresh_views()
+        sides = zip((expr.true_branch, expr.false_branch), registers, strict=True)
+        bodies = [self.b.body(partial(branch, *side)) for side in sides]
+        self.registers.join(registers)
         result = self.writes.branch(condition, bodies, inner)
         self.b.checks += [result] * any(has_checks)
         return result
@@ -277,7 +314,9 @@ class RelaxScope:
         is_ours = is_local or self.model.library.is_relax(target)
         if is_ours and isinstance(found := self._expr(target), Callee):
             return self._call_function(found, [*arguments, *found.bound])
-        return fallback.opaque(self, call, "it calls code outside Relax")
+        if name_and_arguments(call)[0] in RULES:
+            return lower_call(self, call)
+        return lower_direct(self, call) or fallback.opaque(self, call, "it calls code outside Relax")
 
     def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
         callee, params = self.model.callable(callee), callee.source.params

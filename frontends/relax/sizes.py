@@ -64,6 +64,7 @@ class Sizes:
         self._known: dict[int, Known] = {}
         self._expressions: dict[Any, Sym] = {}
         self._readers: dict[str, Callable[[], Atom]] = {}
+        self._capped: dict[str, Dim] = {}
 
     def inner(self, inherits: bool = True) -> Sizes:
         """The scope of a branch or a callee, whose definitions do not show here."""
@@ -99,6 +100,17 @@ class Sizes:
         if known is not None:
             return known
         return self.local_symbol(name, lambda: self._cast(number, "int64"), signed=True)
+
+    def cap(self, size: Known, most: int) -> None:
+        """Say that a symbol has been checked to be no more than `most`."""
+        for name in dims.symbols_of([size]):
+            if size == symbol(name):
+                self._capped[name] = dims.minimum(size, most)
+
+    def at_most(self, low: Known, high: Known) -> bool:
+        """Whether that is known to hold."""
+        capped = {name: self._capped.get(name, symbol(name)) for name in dims.symbols_of([low])}
+        return dims.at_most(low, high) or dims.at_most(dims.substitute(low, capped), high)
 
     def is_local(self, size: Known) -> bool:
         return any(name in self._readers for name in dims.symbols_of([size]))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from irtest.frontends.relax.sizes import Sizes
+from irtest.frontends.relax.views import View
 from irtest.ir import Atom, Body, Builder, If, TupleExpr, TupleItem, Var, walk
 
 Origin = Atom | TupleItem
@@ -22,8 +24,9 @@ class _Sharing(NamedTuple):
 
 
 class Writes:
-    def __init__(self, builder: Builder, outer: Writes | None = None) -> None:
-        self._b = builder
+    def __init__(self, builder: Builder, sizes: Sizes, outer: Writes | None = None) -> None:
+        self._b, self._sizes = builder, sizes
+        self._views: ChainMap[Origin, View] = outer._views.new_child() if outer else ChainMap()
         self._newer: ChainMap[Origin, Atom] = outer._newer.new_child() if outer else ChainMap()
         self._same: dict[Atom, Atom] = outer._same if outer else {}
         self._shared: list[_Sharing] = list(outer._shared) if outer else []
@@ -31,7 +34,7 @@ class Writes:
         """The values that this body has written to."""
 
     def inner(self) -> Writes:
-        return Writes(self._b, self)
+        return Writes(self._b, self._sizes, self)
 
     @property
     def exist(self) -> bool:
@@ -41,6 +44,18 @@ class Writes:
         """Say that `checked` is `value` itself, behind a check of its type."""
         if isinstance(checked, Var) and self.origin(checked) != self.origin(value):
             self._same[checked] = value
+
+    def add(self, view: View) -> View:
+        self._views[self.origin(view.value)] = view
+        return view
+
+    def view_of(self, value: Atom) -> View | None:
+        return self._views.get(self.origin(value)) if self._views else None
+
+    def refresh_views(self) -> None:
+        """Leaves none stale. The two sides of a branch share the views, so both start and end so."""
+        for view in dict.fromkeys(self._views.values()):
+            self.current(view.value)
 
     def branch(
         self, condition: Atom, bodies: Sequence[Body], sides: Sequence[tuple[Writes, Atom]]
@@ -82,6 +97,7 @@ class Writes:
 
     def record(self, old: Atom, new: Atom) -> None:
         """`new` is what `old` holds from now on, and so does what may be the same tensor."""
+        old = self._last_written(old)
         changes = {self.origin(old): (old, new)}
         for condition, taken, tensors in self._shared:
             first, second = map(self.current, tensors)
@@ -93,13 +109,26 @@ class Writes:
                     changes[self.origin(other)] = other, self._b.emit(If(condition, *sides))
         for before, after in changes.values():
             self._replace(before, after)
+            if view := self.view_of(after):
+                view.take_write(after)
 
     def _replace(self, old: Atom, new: Atom) -> None:
         self.overwritten.append(old)
         self._newer[self.origin(old)] = new
+        if view := self.view_of(old):
+            self._views[self.origin(new)] = view
 
     def current(self, value: Atom) -> Atom:
         """What reading `value` finds now."""
+        value = self._last_written(value)
+        if (view := self.view_of(value)) and view.is_stale:
+            self._replace(value, view.refreshed(self._b, self._sizes, self._contents))
+        return self._last_written(value)
+
+    def _contents(self, view: View) -> Atom:
+        return self.current(view.value)
+
+    def _last_written(self, value: Atom) -> Atom:
         while self._newer and (origin := self.origin(value)) in self._newer:
             value = self._newer[origin]
         return value

@@ -2,11 +2,14 @@
 
 from irtest.frontends.relax.rules import (  # noqa: F401
     arithmetic,
+    blocks,
     creation,
     indexing,
     layout,
     linalg,
+    memory,
     normalization,
     reductions,
+    shape_heap,
     spatial,
 )

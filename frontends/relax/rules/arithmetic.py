@@ -20,7 +20,7 @@ _UNARY = {
     "round": "rint",
 }
 _BINARY = {
-    **same_names("add subtract multiply divide maximum minimum reshape equal less less_equal"),
+    **same_names("add subtract multiply divide maximum minimum equal less less_equal"),
     **same_names("greater greater_equal logical_and logical_or logical_xor"),
     "mod": "fmod",
 }

@@ -1,10 +1,11 @@
-"""Convolutions and pools, in any layout that only reorders axes."""
+"""Convolutions and pools, in any layout that reorders axes or cuts them into blocks."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from irtest.frontends.relax.node import RelaxNode, lowers
+from irtest.frontends.relax.rules.blocks import from_layout, to_layout
 from irtest.ir import Atom
 
 _RANKS = ("1d", "2d", "3d")
@@ -15,24 +16,19 @@ def _space(n: RelaxNode) -> str:
     return "DHW"[-next(at for at, rank in enumerate(_RANKS, 1) if rank in n.name) :]
 
 
-def _order(n: RelaxNode, source: str, target: str) -> list[int]:
-    n.require(sorted(source) == sorted(target), f"{source} or {target} splits an axis")
-    return list(map(source.index, target))
-
-
 def _entering(n: RelaxNode, x: Atom, attribute: str, front: str = "NC") -> Atom:
-    return n.transpose(x, _order(n, n.attr(attribute), front + _space(n)))
+    return from_layout(n, x, n.attr(attribute), front + _space(n))
 
 
 def _leaving(n: RelaxNode, x: Atom) -> Atom:
-    return n.transpose(x, _order(n, "NC" + _space(n), n.attr("out_layout")))
+    return to_layout(n, x, "NC" + _space(n), n.attr("out_layout"))
 
 
 def _window(n: RelaxNode, *layouts: str) -> dict[str, Any]:
     for layout in map(n.attr, layouts):
         # With reordered spatial axes, TVM's kernels and types disagree on which stride is whose.
-        space = "".join(letter for letter in layout if letter in "DHW")
-        n.require(space == _space(n), f"{layout} reorders the spatial axes")
+        space = "".join(letter for letter in layout if letter in "DHWdhw")
+        n.require(space == _space(n), f"{layout} reorders or cuts the spatial axes")
     strides, pads, dilations = map(n.attr, ("strides", "padding", "dilation"))
     return {"strides": strides, "pads": pads, "dilations": dilations}
 
@@ -40,9 +36,9 @@ def _window(n: RelaxNode, *layouts: str) -> dict[str, Any]:
 @lowers(f"nn.conv{rank}{kind}" for rank in _RANKS for kind in ("", "_transpose"))
 def conv(n: RelaxNode, x: Atom, weight: Atom) -> Atom:
     dtype, is_transposed = n.attr("out_dtype"), n.name.endswith("_transpose")
-    x = _entering(n, n.cast(x, dtype), "data_layout")
+    x = n.cast(_entering(n, x, "data_layout"), dtype)
     op, channels = ("conv_transpose", "IO") if is_transposed else ("conv", "OI")
-    weight = _entering(n, n.cast(weight, dtype), "kernel_layout", channels)
+    weight = n.cast(_entering(n, weight, "kernel_layout", channels), dtype)
     attrs = {**_window(n, "data_layout", "kernel_layout"), "groups": n.attr("groups")}
     if is_transposed:
         attrs["output_padding"] = n.attr("output_padding")
@@ -61,14 +57,13 @@ def pool(n: RelaxNode, x: Atom) -> Atom:
 
 @lowers(f"nn.adaptive_avg_pool{rank}" for rank in _RANKS)
 def adaptive_pool(n: RelaxNode, x: Atom) -> Atom:
-    shape, layout, counts = n.shape(n.floating(x)), n.attr("layout"), n.attr("output_size")
-    x = _entering(n, x, "layout")
+    x, counts = _entering(n, n.floating(x), "layout"), n.attr("output_size")
     if counts is None:
         return _leaving(n, x)
     if set(counts) == {1}:
-        axes = list(range(2, len(shape)))
+        axes = list(range(2, n.rank(x)))
         return _leaving(n, n.op.reduce_mean(x, axes, keepdims=True))
-    sizes = [n.fixed(shape[layout.index(letter)], "a size") for letter in _space(n)]
+    sizes = [n.fixed(n.b.operand(x).dim(2 + at), "a size") for at in range(len(counts))]
     parts = [divmod(size, count) for size, count in zip(sizes, counts, strict=True)]
     n.require(not any(rest for _, rest in parts), "its windows differ in size")
     window = tuple(size for size, _ in parts)
