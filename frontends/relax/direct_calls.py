@@ -16,7 +16,8 @@ from tvm import relax, tirx
 
 from irtest.frontends.common.node import require
 from irtest.frontends.relax import fallback
-from irtest.frontends.relax.objects import attributes_of, extents_of, identity, leaves_of
+from irtest.frontends.relax.node import name_and_arguments
+from irtest.frontends.relax.objects import attributes_of, extents_of, identity, leaves_of, plain
 from irtest.frontends.relax.views import View
 from irtest.ir import Atom, TupleExpr, dims
 
@@ -24,36 +25,55 @@ if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope
 
 
-def lower_direct(scope: RelaxScope, call: Any) -> Atom | None:
-    """`None` for a call that is not known to do nothing but write to its arguments."""
-    target, arguments = call.op, list(call.args)
-    if any(True for _ in leaves_of(call.ty)):
-        return None
-    views = list(map(scope.view_of, arguments))
+def lower_direct(scope: RelaxScope, binding: Any) -> Atom | None:
+    """`None` unless the binding is a call that does nothing but write to its arguments."""
+    target, arguments = _target_and_arguments(binding.value)
     if isinstance(target, tvm.ir.GlobalVar):
         kernel = scope.model.library.definition(target)
         if not isinstance(kernel, tirx.PrimFunc) or len(kernel.params) != len(arguments):
             return None
         read, written = _accesses(kernel)
-        is_exclusive = bool(attributes_of(kernel.attrs).get("tirx.noalias"))
+        is_exclusive = bool(plain(attributes_of(kernel.attrs).get("tirx.noalias")))
     elif isinstance(target, relax.ExternFunc) and scope.is_pure:
         read, written, is_exclusive = set(), set(), False
     else:
         return None
-    count = len(arguments)
-    while count and (view := views[count - 1]) and view.is_fresh and count - 1 not in read - written:
-        count -= 1
-    in_place, outputs = sorted(at for at in written if at < count), range(count, len(arguments))
-    if not in_place and not outputs:
+    if list(leaves_of(binding.value.ty)) and identity(binding.var) in scope.used:
         return None
+    views = list(map(scope.view_of, arguments))
+    fresh = {at: x for at, x in enumerate(views) if x and x.is_fresh and at not in read - written}
+    count = len(arguments)
+    while count - 1 in fresh:
+        count -= 1
+    in_place = sorted(at for at in {*written, *fresh} if at < count)
+    outputs = range(count, len(arguments))
+    if isinstance(target, relax.ExternFunc) and in_place or not (in_place or outputs):
+        return None
+    for view in fresh.values():
+        # What a plan has left in the storage is no input of the call.
+        view.is_stale = False
     _keep_apart(scope, views, {*in_place, *outputs}, is_exclusive)
-    results = [_result_type(scope, arguments[at], views[at]) for at in (*in_place, *outputs)]
-    given = _functional(target, arguments[:count], in_place, results)
+    results = [_result_type(scope, arguments[at]) for at in (*in_place, *outputs)]
+    inputs = arguments[:count]
+    for at, type_ in zip(in_place, results, strict=False):
+        inputs[at] = scope.retyped(inputs[at], type_)
+    given = _functional(target, inputs, in_place, results)
     value = fallback.opaque(scope, given, "only TVM can run it")
     values = value.fields if isinstance(value, TupleExpr) else [value]
     for at, new in zip(outputs, values[len(in_place) :], strict=True):
         scope.writes.record(scope.name_of(arguments[at]), new)
     return TupleExpr(())
+
+
+def _target_and_arguments(expr: Any) -> tuple[Any, list[Any]]:
+    if not isinstance(expr, tvm.ir.Call):
+        return None, []
+    name, arguments = name_and_arguments(expr)
+    if name == "vm.call_tir_dyn" and isinstance(arguments[1], tvm.ir.Tuple):
+        *tensors, shape = arguments[1].fields
+        if (numbers := extents_of(shape.ty)) is not None:
+            return arguments[0], [*tensors, *numbers]
+    return (None, []) if name else (expr.op, arguments)
 
 
 def _accesses(kernel: Any) -> tuple[set[int], set[int]]:
@@ -102,15 +122,17 @@ def _keep_apart(
         scope.b.insist(op.less_equal(scalar(stop), scalar(start)))
 
 
-def _result_type(scope: RelaxScope, argument: Any, view: View | None) -> Any:
-    """A type with a shape. After `VMShapeLower`, only the allocation tells what that is."""
-    if view is None or extents_of(argument.ty) is not None:
-        return argument.ty
-    extents = [size if isinstance(size, int) else tvm.ir.Var("size", "int64") for size in view.shape]
-    for extent, size in zip(extents, view.shape, strict=True):
-        if not isinstance(extent, int):
-            scope.sizes.define(extent, size)
-    return relax.TensorType(extents, view.dtype)
+def _result_type(scope: RelaxScope, argument: Any) -> Any:
+    """A type with a shape. After `VMShapeLower`, types no longer hold the sizes."""
+    type_, op = argument.ty, scope.b.op
+    require(isinstance(type_, relax.TensorType) and type_.ndim >= 0, "a rank is unknown")
+    if extents_of(type_) is not None:
+        return type_
+    shape, extents = op.shape_of(scope.name_of(argument)), []
+    for axis in range(type_.ndim):
+        size = scope.sizes.holding("size", op.gather(shape, axis))
+        extents.append(size if isinstance(size, int) else scope.new_size(size))
+    return relax.TensorType(extents, type_.dtype)
 
 
 def _functional(target: Any, inputs: list[Any], in_place: list[int], results: list[Any]) -> Any:

@@ -43,7 +43,9 @@ class _Guard:
         definitions: list[tuple[Any, Any]] = []
         for node in found_in(body, (tirx.For, s_tir.SBlockRealize)):
             if isinstance(node, tirx.For):
-                definitions += [(node.loop_var, tvm.ir.Range.from_min_extent(node.min, node.extent))]
+                definitions += [
+                    (node.loop_var, tvm.ir.Range.from_min_extent(node.min, node.extent))
+                ]
             else:
                 variables = (axis.var for axis in node.block.iter_vars)
                 definitions += zip(variables, node.iter_values, strict=True)

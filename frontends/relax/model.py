@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import tvm
 from attrs import evolve
 from tvm import relax
 
@@ -71,6 +72,7 @@ class RelaxModel:
         self._copies: dict[str, Callee] = {}
         self.local_names = Namer(library.sources)
         self._constants: dict[int, Constant] = {}
+        self._made: list[Any] = []
 
     def callee(self, name: str) -> Callee:
         name = plain(name)
@@ -90,6 +92,11 @@ class RelaxModel:
             scope = RelaxScope(self, self.local_names.fresh(callee.name), False)
             self._copies[callee.name] = scope.lower(callee.source)
         return evolve(self._copies[callee.name], bound=callee.bound)
+
+    def new_var(self, type_: Any) -> Any:
+        """A variable that is kept, so that no other gets its identity."""
+        self._made.append(tvm.ir.Var("made", type_))
+        return self._made[-1]
 
     def constant(self, tensor: Any) -> Constant:
         if identity(tensor) not in self._constants:

@@ -22,7 +22,7 @@ from irtest.ir.dtypes import ANY, is_float
 if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope
 
-_OWN_FUNCTIONS = ("vm.builtin.", "runtime.")
+_OWN_FUNCTIONS = ("vm.builtin.", "runtime.TVMTensor", "relax.run.")
 
 
 @frozen

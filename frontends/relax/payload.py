@@ -24,7 +24,7 @@ _Steps: TypeAlias = Generator[Any, int, int]
 
 # The type indices of the fields that TVM's format holds inline: none, int, bool, float, dtype.
 _INLINE_FIELDS = (0, 1, 2, 3, 5)
-_IGNORED = ("global_symbol", "op_pattern", "tirx.is_scheduled")
+_IGNORED = ("global_symbol", "op_pattern", "target", "tirx.is_scheduled")
 
 _NODE_FAMILIES = ("prim.", "relax.attrs.", "s_tir.SBlock")
 _NODES = frozenset(

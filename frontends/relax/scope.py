@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import tvm
@@ -27,11 +27,12 @@ from irtest.frontends.relax.objects import (
     lower_type,
     plain,
 )
-from irtest.frontends.relax.registers import Registers
+from irtest.frontends.relax.kills import Kills
 from irtest.frontends.relax.sizes import Sizes, is_size
 from irtest.frontends.relax.views import View
 from irtest.frontends.relax.writes import Writes
 from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var, walk
+from irtest.ir.dims import Known
 from irtest.ir.signatures import result_leaves
 
 if TYPE_CHECKING:
@@ -66,16 +67,15 @@ class RelaxScope:
         self.b = FunctionBuilder(model.functions)
         self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
         self.writes = Writes(self.b, self.sizes)
-        self.registers = Registers()
-        self.is_pure = False
-        """Whether the function promises that its calls have no effect outside it."""
+        self.kills = Kills()
+        self._source: Any = None
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
         self._captured: list[Any] = []
         self._params: list[Atom] = []
 
     def lower(self, function: Any) -> Callee:
         attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
-        self.is_pure = bool(function.is_pure or attrs.get("relax.force_pure"))
+        self._source = function
         self._take_params(function.params)
         self._check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
         result = self._sequence(function.body)
@@ -86,6 +86,19 @@ class RelaxScope:
         self.b.function(self.b.after_checks(result), self.name, (), self._public, marks)
         callee = Callee(self.name, function, tuple(self._captured), bool(self.b.checks))
         return evolve(callee, is_local=self._outer is not None, written=written, returned=returned)
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the function promises that its calls have no effect outside it."""
+        forced = attributes_of(self._source.attrs).get("relax.force_pure")
+        return bool(self._source.is_pure or plain(forced))
+
+    @cached_property
+    def used(self) -> set[int]:
+        """The identities of the variables that the function may read."""
+        exprs = [binding.value for binding in found_in(self._source, relax.Binding)]
+        exprs += [sequence.body for sequence in found_in(self._source, relax.SeqExpr)]
+        return set(map(identity, found_in(exprs, tvm.ir.Var)))
 
     def _with_writes(self, result: Atom) -> tuple[Atom, tuple[int, ...], tuple[int | None, ...]]:
         """The result once the caller is told of writes, and the two fields of `Callee` on those."""
@@ -170,7 +183,7 @@ class RelaxScope:
     def _bind(self, binding: Any) -> None:
         var, name, start = binding.var, str(binding.var.name), self.b.position
         with self.b.located(self.source_name(name), f"in {self.name}, at {name}"):
-            value = self._expr(binding.value, name)
+            value = lower_direct(self, binding) or self._expr(binding.value, name)
             if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
                 matcher, given = Matcher(self, self.sizes), value
                 (value,) = matcher.match([given], [binding.value.ty], [binding.ty])
@@ -179,8 +192,6 @@ class RelaxScope:
                 self.b.christen(value, name, self.b.sources)
             elif not isinstance(value, Callee):
                 value = self.b.bind(value, name)
-        if isinstance(binding.value, tvm.ir.Var):
-            self.registers.share(var, binding.value)
         self._set(var, value)
 
     def _set(self, var: Any, value: Atom | Callee) -> None:
@@ -199,10 +210,22 @@ class RelaxScope:
 
     def name_of(self, var: Any) -> Atom:
         """What `writes` knows a tensor by. Unlike `value`, this does not read it."""
-        if self.registers.is_killed(var):
+        if self.kills.has(var):
             self.b.insist(self.b.atom(False))
         found = self._values.get(identity(var))
         return self.value(var) if found is None or isinstance(found, Callee) else found
+
+    def retyped(self, expr: Any, type_: Any) -> Any:
+        """Another variable for the same tensor, of a type that it is known to have."""
+        var = self.model.new_var(type_)
+        self._values[identity(var)] = self.value(expr)
+        return var
+
+    def new_size(self, size: Known) -> Any:
+        """A symbol of TVM's that stands for `size`."""
+        var = self.model.new_var("int64")
+        self.sizes.define(var, size)
+        return var
 
     def view_of(self, expr: Any) -> View | None:
         """Where a variable's tensor lies, if its memory is explicit."""
@@ -275,12 +298,12 @@ class RelaxScope:
 
     def _if(self, expr: Any) -> Atom:
         condition, has_checks, inner = self.value(expr.cond), [], []
-        registers = [Registers(self.registers), Registers(self.registers)]
+        kills = [Kills(self.kills), Kills(self.kills)]
 
-        def branch(body: Any, own: Registers) -> Atom:
-            outer = self._values, self.writes, self.sizes, self.registers
+        def branch(body: Any, own: Kills) -> Atom:
+            outer = self._values, self.writes, self.sizes, self.kills
             self._values, self.writes = self._values.new_child(), self.writes.inner()
-            self.sizes, self.registers = self.sizes.inner(), own
+            self.sizes, self.kills = self.sizes.inner(), own
             try:
                 with self.b.own_checks():
                     result = self._refreshed(self._sequence(body))
@@ -289,14 +312,14 @@ class RelaxScope:
                     inner.append((self.writes, result))
                     return self.b.after_checks(result)
             finally:
-                self._values, self.writes, self.sizes, self.registers = outer
+                self._values, self.writes, self.sizes, self.kills = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
         self.writes.refresh_views()
-        sides = zip((expr.true_branch, expr.false_branch), registers, strict=True)
+        sides = zip((expr.true_branch, expr.false_branch), kills, strict=True)
         bodies = [self.b.body(partial(branch, *side)) for side in sides]
-        self.registers.join(registers)
+        self.kills.join(kills)
         result = self.writes.branch(condition, bodies, inner)
         self.b.checks += [result] * any(has_checks)
         return result
@@ -316,7 +339,7 @@ class RelaxScope:
             return self._call_function(found, [*arguments, *found.bound])
         if name_and_arguments(call)[0] in RULES:
             return lower_call(self, call)
-        return lower_direct(self, call) or fallback.opaque(self, call, "it calls code outside Relax")
+        return fallback.opaque(self, call, "it calls code outside Relax")
 
     def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
         callee, params = self.model.callable(callee), callee.source.params

@@ -6,7 +6,7 @@ the others as stale, and their contents are worked out if they are read.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from attrs import define, field
@@ -14,7 +14,7 @@ from attrs import define, field
 from irtest.frontends.common.node import require
 from irtest.frontends.relax.sizes import Sizes
 from irtest.ir import Atom, Builder, Dim, dims
-from irtest.ir.dims import END, Known
+from irtest.ir.dims import END
 from irtest.ir.dtypes import to_numpy
 from irtest.ops.conversion import is_whole_bytes
 
@@ -31,7 +31,8 @@ class View:
     value: Atom
     """Its first contents, by which `Writes` knows it."""
     dtype: str
-    shape: Sequence[Known]
+    count: Dim
+    """Of its elements."""
     base: View | None = None
     offset: Dim = 0
     """In bytes from the start of the root."""
@@ -51,7 +52,7 @@ class View:
     @property
     def size(self) -> Dim:
         """In bytes."""
-        return dims.product([width_of(self.dtype), *self.shape])
+        return dims.multiply(width_of(self.dtype), self.count)
 
     @property
     def end(self) -> Dim:
@@ -66,9 +67,9 @@ class View:
 
     def refreshed(self, b: Builder, sizes: Sizes, read: Callable[[View], Atom]) -> Atom:
         """The contents of a stale view. `read` gives those of a view that is not stale."""
-        self.is_stale = False
+        self.is_stale, shape = False, b.op.shape_of(self.value)
         if self.base is not None:
-            return self.cut_from(b, sizes, self.base, read(self.base))
+            return b.op.reshape(self.cut_from(b, sizes, self.base, read(self.base)), shape)
         contents = read(self)
         for part, written in self._unapplied:
             dtype, start, stop = part._span_in(self)
@@ -76,24 +77,24 @@ class View:
             before = b.op.slice(flat, [0], sizes.vector([start]), [0], [1])
             after = b.op.slice(flat, sizes.vector([stop]), [END], [0], [1])
             flat = b.op.concat(before, _flat(b, written, part.dtype, dtype), after)
-            contents = b.op.reshape(_flat(b, flat, dtype, self.dtype), sizes.vector(self.shape))
+            contents = b.op.reshape(_flat(b, flat, dtype, self.dtype), shape)
         self._unapplied = []
         return contents
 
     def cut_from(self, b: Builder, sizes: Sizes, whole: View, contents: Atom) -> Atom:
-        """This view's part of the `contents` of another that holds it."""
-        if (self.dtype, self.offset, self.size) != (whole.dtype, whole.offset, whole.size):
-            dtype, start, stop = self._span_in(whole)
-            flat = _flat(b, contents, whole.dtype, dtype)
-            flat = b.op.slice(flat, sizes.vector([start]), sizes.vector([stop]), [0], [1])
-            contents = _flat(b, flat, dtype, self.dtype)
-        return b.op.reshape(contents, sizes.vector(self.shape))
+        """This view's part of the `contents` of another that holds it, in any shape."""
+        if (self.dtype, self.offset, self.count) == (whole.dtype, whole.offset, whole.count):
+            return contents
+        dtype, start, stop = self._span_in(whole)
+        flat = _flat(b, contents, whole.dtype, dtype)
+        flat = b.op.slice(flat, sizes.vector([start]), sizes.vector([stop]), [0], [1])
+        return _flat(b, flat, dtype, self.dtype)
 
     def _span_in(self, whole: View) -> tuple[str, Dim, Dim]:
         """A dtype in which both can be counted, and where this view starts and stops in those."""
         start, width = dims.subtract(self.offset, whole.offset), width_of(self.dtype)
         if self.dtype == whole.dtype and (first := dims.divide_exactly(start, width)) is not None:
-            return self.dtype, first, dims.add(first, dims.product(self.shape))
+            return self.dtype, first, dims.add(first, self.count)
         return "uint8", start, dims.add(start, self.size)
 
 

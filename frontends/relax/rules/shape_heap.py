@@ -115,5 +115,12 @@ def check_tuple(n: RelaxNode, x: Atom, length: Any, text: Any) -> tuple[()]:
     return ()
 
 
+@lowers("vm.builtin.check_func_info", values=0, is_typed=True)
+def check_function(n: RelaxNode, x: Any, text: Any) -> tuple[()]:
+    n.require(isinstance(x.ty, relax.FuncType), "it is given an object")
+    return ()
+
+
 rule("vm.builtin.shape_of", lambda n, x: n.op.shape_of(x), is_typed=True)
 rule("vm.builtin.tensor_to_shape", lambda n, x: n.cast(x, "int64"), is_typed=True)
+rule("relax.run.shape_to_tensor", lambda n, x: x, is_typed=True)
