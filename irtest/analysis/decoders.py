@@ -237,7 +237,8 @@ class _CacheUses:
 
         starts = (trace(call.operands[0])[0] for call in calls if call.op is ops.concat)
         appended = {at for at in starts if at is not None}
-        results = {x: types.leaves(x.type)[0].shape or () for x in walk.flatten([function.result])}
+        outputs = walk.flatten([function.result])
+        results = {x: first.shape or () for x in outputs for first in types.leaves(x.type)[:1]}
         known = {shape for shape in results.values() if None not in shape}
         buffers = {at for at, param in enumerate(function.params) if _shape(param) in known}
         uses = cls(appended, {}, set(), buffers - appended)
