@@ -21,6 +21,7 @@ from irtest.ops.evaluator import Env, Evaluator, Sizes
 # Work is counted, so that a verdict never depends on the clock. A unit is about a microsecond.
 _PER_CALL = 12.0
 _PER_ELEMENT = 1e-3
+_PER_ELEMENT_HANDED_OVER = 8e-3
 _PER_PRODUCT = 4e-5
 
 WORKING_BYTES = 64
@@ -83,6 +84,9 @@ class Metered(Evaluator):
 
     def compute(self, call: Call, operands: Sequence[Value]) -> Value:
         deadline.check()
+        if call.op.role is Role.OPAQUE:
+            # Before the call, which may well fail. Its results are a tuple, and count no further.
+            self._spend(sum(getattr(x, "size", 0) for x in operands) * _PER_ELEMENT_HANDED_OVER)
         result = call.op(*operands, **call.attrs)
         size = getattr(result, "size", 0)
         if size > _WORTH_ROOM:
@@ -91,9 +95,12 @@ class Metered(Evaluator):
         if call.op.role is Role.SUMS:
             work += size * terms_per_result(call, operands, result) * _PER_PRODUCT
             work += sum(operand.size for operand in operands) * _PER_ELEMENT / 2
+        self._spend(work)
+        return result
+
+    def _spend(self, work: float) -> None:
         self.meter.spent += work * self.weight
         deadline.spend(work * self.weight)
-        return result
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
         return self.compute(call, operands)
