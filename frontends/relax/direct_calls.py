@@ -47,7 +47,7 @@ def lower_direct(scope: RelaxScope, binding: Any) -> Atom | None:
         count -= 1
     in_place = sorted(at for at in {*written, *fresh} if at < count)
     outputs = range(count, len(arguments))
-    if isinstance(target, relax.ExternFunc) and in_place or not (in_place or outputs):
+    if (isinstance(target, relax.ExternFunc) and in_place) or not (in_place or outputs):
         return None
     for view in fresh.values():
         # What a plan has left in the storage is no input of the call.

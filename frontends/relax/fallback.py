@@ -17,6 +17,7 @@ from irtest.frontends.relax.objects import (
     lower_type,
 )
 from irtest.frontends.relax.payload import PayloadWriter
+from irtest.frontends.relax.sizes import is_size
 from irtest.ir import Atom, TupleExpr, TupleType, Type, types
 from irtest.ops.opaque_calls import describe_results
 
@@ -32,20 +33,19 @@ _IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
 def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
     call, label, pure = _Extraction(scope, reason), type(expr).__name__, True
     result_type, written = lower_type(expr.ty), []
+    leaves = list(leaves_of(expr.ty))
     if isinstance(expr, tvm.ir.Call):
         name = str(expr.op.name) if isinstance(expr.op, tvm.ir.Op) else ""
         pure = not name.startswith(_HANDLE_MEMORY) and not _is_impure(expr)
         label = _label(scope, expr, name)
-        target = expr.op if name else call.argument(expr.op)
-        arguments = list(map(call.argument, expr.args))
-        expr = tvm.ir.Call(target, arguments, expr.attrs, expr.ty_args, ret_ty=expr.ty)
+        expr = call.packed(expr) if name == "relax.call_dps_packed" else call.call(expr)
         if not pure and name not in _ONLY_READ:
             written = [pair for pair in call.params if isinstance(pair[0].ty, relax.TensorType)]
     results = call.emit(label, expr, [param for param, _ in written], pure)
     count = len(results) - len(written)
     for (_, old), new in zip(written, results[count:], strict=True):
         scope.writes.record(old, new)
-    typed = [_with_symbols(scope, *pair) for pair in zip(results, leaves_of(expr.ty), strict=False)]
+    typed = [_with_symbols(scope, *pair) for pair in zip(results, leaves, strict=False)]
     if label.startswith(_IN_PLACE):
         _overwrite_in_place(scope, expr, call, typed)
     return nested(iter(typed), result_type)
@@ -54,19 +54,17 @@ def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
 def _with_symbols(scope: RelaxScope, result: Atom, type_: Any) -> Atom:
     """An opaque call declares only fixed sizes; a reshape says what TVM knows of the others."""
     sizes = scope.sizes.of_type(type_) if isinstance(type_, relax.TensorType) else None
-    if not sizes or all(isinstance(n, int) for n in sizes) or any(map(scope.sizes.is_local, sizes)):
+    if not sizes or scope.b.operand(result).shape == tuple(sizes):
+        return result
+    if any(map(scope.sizes.is_local, sizes)):
         return result
     return scope.b.op.reshape(result, sizes)
 
 
 def checked_object(scope: RelaxScope, value: Atom, want: Any) -> Atom:
     """`value` if it is of the wanted kind, dtype and rank, which only TVM can tell of an object."""
-    if isinstance(want, relax.TensorType):
-        want = relax.TensorType(dtype=want.dtype, ndim=want.ndim)
-    elif isinstance(want, relax.ShapeType):
-        want = relax.ShapeType(ndim=want.ndim)
     call = _Extraction(scope, "the dtype of its value is unknown")
-    return call.emit("relax.match_cast", call.param(value, want), [], pure=True)[0]
+    return call.emit("relax.match_cast", call.param(value, _sizeless(want)), [], pure=True)[0]
 
 
 def _is_impure(call: Any) -> bool:
@@ -93,6 +91,12 @@ def _overwrite_in_place(
     for index, result in zip(expr.attrs.inplace_indices, results, strict=False):
         if int(index) >= 0 and identity(arguments[int(index)]) in values:
             scope.writes.record(values[identity(arguments[int(index)])], result)
+
+
+def _sizeless(type_: Any) -> Any:
+    if isinstance(type_, relax.TensorType):
+        return relax.TensorType(dtype=type_.dtype, ndim=type_.ndim)
+    return relax.ShapeType(ndim=type_.ndim) if isinstance(type_, relax.ShapeType) else type_
 
 
 def nested(leaves: Iterator[Atom], type_: Type) -> Atom:
@@ -124,6 +128,30 @@ class _Extraction:
         if (is_value and not tvm.ir.is_prim_expr(expr)) or is_tensor_constant(expr):
             return self.param(self._scope.value(expr), expr.ty)
         return expr
+
+    def call(self, call: Any) -> Any:
+        target = call.op if isinstance(call.op, tvm.ir.Op) else self.argument(call.op)
+        arguments = list(map(self.argument, call.args))
+        return tvm.ir.Call(target, arguments, call.attrs, call.ty_args, ret_ty=call.ty)
+
+    def packed(self, call: Any) -> Any:
+        """A `call_dps_packed` whose sizes are all operands, so that binding one keeps the payload.
+
+        It is only ever compared, so TVM need not accept it.
+        """
+        target, inputs = call.args
+        if not isinstance(inputs, tvm.ir.Tuple):
+            return self.call(call)
+        results = list(leaves_of(call.ty))
+        shapes = (type_.shape for type_ in results if getattr(type_, "shape", None) is not None)
+        given = [self._without_sizes(x) for x in (*inputs.fields, *shapes)]
+        type_ = tvm.ir.TupleType(list(map(_sizeless, results)))
+        return tvm.ir.Call(call.op, [self.argument(target), *given], None, [type_], ret_ty=type_)
+
+    def _without_sizes(self, expr: Any) -> Any:
+        if isinstance(expr.ty, relax.TensorType | relax.ShapeType) or is_size(expr):
+            return self.param(self._scope.value(expr), _sizeless(expr.ty))
+        return self.argument(expr)
 
     def emit(self, label: str, expr: Any, written: Sequence[Any], pure: bool) -> list[Atom]:
         """The results, then the contents of each `written` parameter afterwards."""

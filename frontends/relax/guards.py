@@ -15,12 +15,13 @@ import tvm_ffi
 from tvm import s_tir, sym, tirx
 from tvm.ir import prim
 
+from irtest.frontends.relax.loops import serial
 from irtest.frontends.relax.objects import fields_of, found_in, identity
 from irtest.ir.dtypes import SHORT_NAMES, integer_range, is_integer
 
 _DIVISIONS = (prim.Div, prim.Mod, prim.FloorDiv, prim.FloorMod)
 _STATEMENTS = (tirx.BufferStore, tirx.Bind, tirx.IfThenElse, tirx.For, tirx.While, tirx.Evaluate)
-_MESSAGE = "an index is out of range, or an integer division has no result"
+_MESSAGE = "an index is out of range, an integer division has no result, or T.assume is wrong"
 
 
 def guarded(kernel: Any) -> Any:
@@ -29,7 +30,8 @@ def guarded(kernel: Any) -> Any:
     body = tvm_ffi.structural_map(kernel.body, (_STATEMENTS, guard.statement))
     if not guard.has_asserted:
         return kernel
-    return kernel.with_body(tvm_ffi.structural_map(body, (tirx.For, _serial)))
+    # TVM loses a failure inside a parallel loop, and cannot vectorise an assertion.
+    return serial(kernel.with_body(body), tirx.ForKind.PARALLEL, tirx.ForKind.VECTORIZED)
 
 
 class _Guard:
@@ -75,7 +77,8 @@ class _Guard:
 
     def _conditions(self, node: Any) -> Iterator[Any]:
         """What must hold for `node` to be safe. Each is safe to test if those before it hold."""
-        if isinstance(node, tvm.ir.Call) and getattr(node.op, "name", "") == "prim.if_then_else":
+        name = getattr(node.op, "name", "") if isinstance(node, tvm.ir.Call) else ""
+        if name == "prim.if_then_else":
             condition, *branches = node.args
             yield from self._conditions(condition)
             needs = []
@@ -92,7 +95,9 @@ class _Guard:
             return
         for part in _parts(node):
             yield from self._conditions(part)
-        if isinstance(node, tvm.ir.TensorLoad | tirx.BufferStore):
+        if name == "tirx.assume":
+            yield node.args[0]
+        elif isinstance(node, tvm.ir.TensorLoad | tirx.BufferStore):
             buffer = node.buffer if isinstance(node, tirx.BufferStore) else node.source
             for index, size in zip(node.indices, buffer.ty.shape, strict=True):
                 if _is_integer(index):
@@ -104,14 +109,6 @@ class _Guard:
             if least < 0 and list(self._unproved(node.b >= 0)):
                 overflows = (node.a, least), (node.b, -1)
                 yield tirx.any(*(prim.NE(x, tirx.const(n, node.ty)) for x, n in overflows))
-
-
-def _serial(loop: Any) -> Any:
-    """TVM loses a failure inside a parallel loop, and cannot vectorise an assertion."""
-    if loop.kind not in (tirx.ForKind.PARALLEL, tirx.ForKind.VECTORIZED):
-        return loop
-    bounds = loop.loop_var, loop.min, loop.extent
-    return tirx.For(*bounds, tirx.ForKind.SERIAL, loop.body, None, loop.annotations, loop.step)
 
 
 def _is_integer(expr: Any) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import tvm
-from tvm import relax
+import tvm_ffi
+from tvm import relax, tirx
 
-from irtest.frontends.relax.objects import attributes_of, plain
+from irtest.frontends.relax.objects import attributes_of, identity, plain
 from irtest.ir import Error
 
 # Partitioning exports the functions that it hands to a backend, but users do not call them.
@@ -70,6 +72,17 @@ class Library:
             raise Error(f"there is no function {var.name_hint}; pass the IRModule that holds it")
         self._read.add(var.name_hint)
         return self.sources[var.name_hint]
+
+    def formula(self, target: Any, arguments: Sequence[Any]) -> Any:
+        """What a call gives, if it is of a kernel that only returns arithmetic on its numbers."""
+        kernel = self.definition(target) if isinstance(target, tvm.ir.GlobalVar) else None
+        if not isinstance(kernel, tirx.PrimFunc) or not isinstance(kernel.body, tirx.Return):
+            return None
+        if [getattr(x, "ty", None) for x in arguments] != [param.ty for param in kernel.params]:
+            return None
+        given = dict(zip(map(identity, kernel.params), arguments, strict=True))
+        substitute = tvm.ir.Var, lambda var: given.get(identity(var), var)
+        return tvm_ffi.structural_map(kernel.body.value, substitute)
 
     def unused_kernels(self) -> list[str]:
         """The exported kernels whose definition nothing has asked for."""

@@ -10,7 +10,9 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from irtest.base import deadline
 from irtest.frontends.relax.guards import guarded
+from irtest.frontends.relax.loops import off_the_gpu, trip_count
 from irtest.frontends.relax.objects import dtype_of, leaves_of
 from irtest.frontends.relax.unwritten import output_counts, prefilled
 from irtest.ir import CannotRun, LimitExceeded, RunError
@@ -18,6 +20,8 @@ from irtest.ir.dtypes import to_numpy
 from irtest.ir.op import Value
 
 _MAX_MESSAGE = 400
+# In the units of `deadline.spend`.
+_WORK_PER_TRIP = 1e-3
 
 
 class Machine:
@@ -28,19 +32,21 @@ class Machine:
         self._params = [param.ty for param in function.params]
         self._result = function.ret_ty
         try:
-            self._machine = relax.VirtualMachine(_build(module), tvm.cpu())
+            executable, self._work = _build(module)
+            self._machine = relax.VirtualMachine(executable, tvm.cpu())
             self._run = self._machine[dict(function.attrs).get("global_symbol", name)]
         except Exception as error:
             raise CannotRun(f"TVM cannot compile the model: {summary(error)}") from error
 
     def __call__(self, *arguments: Value) -> tuple[Value, ...]:
         """Takes and gives the tensors of nested tuples one by one, left to right."""
+        deadline.spend(self._work)
         remaining = iter(arguments)
         try:
             result = self._run(*(_to_tvm(remaining, type_) for type_ in self._params))
-        except MemoryError as error:
-            raise LimitExceeded("TVM ran out of memory") from error
         except Exception as error:
+            if isinstance(error, MemoryError) or "bad_alloc" in str(error):
+                raise LimitExceeded("TVM ran out of memory") from error
             raise RunError(f"TVM failed: {summary(error)}") from error
         return tuple(_from_tvm(result, self._result))
 
@@ -51,7 +57,8 @@ def summary(error: Exception) -> str:
     return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}..."
 
 
-def _build(module: Any) -> Any:
+def _build(module: Any) -> tuple[Any, float]:
+    """The executable, and the least work that a run of it is."""
     target = tvm.target.Target("llvm")
     passes = [
         relax.transform.LambdaLift(),
@@ -61,14 +68,15 @@ def _build(module: Any) -> Any:
         # The default pipeline does this next, and would not know a reshape that we have changed.
         relax.transform.RewriteDataflowReshape(),
     ]
-    outputs = output_counts(module)
+    outputs, trips = output_counts(module), 0
     with target:
         module = tvm.transform.Sequential(passes)(_for_this_cpu(module))
     for name, function in list(module.functions.items()):
         if isinstance(function, tvm.tirx.PrimFunc):
-            kernel, count = guarded(function), outputs.get(name.name_hint)
+            trips += trip_count(function.body)
+            kernel, count = guarded(off_the_gpu(function)), outputs.get(name.name_hint)
             module[name] = kernel if count is None else prefilled(kernel, count)
-    return relax.build(module, target)
+    return relax.build(module, target), trips * _WORK_PER_TRIP
 
 
 def _for_this_cpu(module: Any) -> Any:

@@ -46,7 +46,7 @@ _MATH = (
     "acos acosh asin asinh atan atan2 atanh copysign cos cosh ctpop erf exp exp10 exp2 fabs floor "
     "fma fmod hypot isfinite isinf isnan ldexp log log10 log1p nearbyint nextafter popcount pow "
     "q_multiply_shift q_multiply_shift_per_axis round rsqrt sigmoid sin sinh sqrt tan tanh trunc "
-    "reinterpret buffer_data break_loop continue_loop"
+    "reinterpret assume buffer_data break_loop continue_loop"
 )
 _KERNEL_OPS = frozenset(f"tirx.{name}" for name in _MATH.split())
 _KERNEL_CALLS = ("relax.call_tir", "relax.call_tir_inplace", "relax.call_tir_with_grad")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.builder import FunctionBuilder
 from irtest.frontends.relax.direct_calls import lower_direct
+from irtest.frontends.relax.kills import Kills
 from irtest.frontends.relax.matching import Matcher
 from irtest.frontends.relax.node import RULES, lower_call, name_and_arguments
 from irtest.frontends.relax.objects import (
@@ -27,7 +29,6 @@ from irtest.frontends.relax.objects import (
     lower_type,
     plain,
 )
-from irtest.frontends.relax.kills import Kills
 from irtest.frontends.relax.sizes import Sizes, is_size
 from irtest.frontends.relax.views import View
 from irtest.frontends.relax.writes import Writes
@@ -79,7 +80,10 @@ class RelaxScope:
         self._take_params(function.params)
         self._check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
         result = self._sequence(function.body)
-        (result,) = Matcher(self, self.sizes).match([result], [function.body.ty], [function.ret_ty])
+        have, want = function.body.ty, function.ret_ty
+        # TVM's passes drop a declared type that the body can never have, so no build checks it.
+        if not _can_never_be(have, want):
+            (result,) = Matcher(self, self.sizes).match([result], [have], [want])
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
         result, written, returned = self._with_writes(result)
@@ -339,6 +343,9 @@ class RelaxScope:
             return self._call_function(found, [*arguments, *found.bound])
         if name_and_arguments(call)[0] in RULES:
             return lower_call(self, call)
+        if (formula := self.model.library.formula(target, arguments)) is not None:
+            with suppress(Unsupported), self.b.attempt():
+                return self.sizes.number(formula)
         return fallback.opaque(self, call, "it calls code outside Relax")
 
     def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
@@ -366,6 +373,14 @@ class RelaxScope:
         pairs = zip(result_leaves(self.b, result), callee.returned, strict=True)
         leaves = (leaf if at is None else self.writes.current(tensors[at]) for leaf, at in pairs)
         return fallback.nested(leaves, result.type)
+
+
+def _can_never_be(have: Any, want: Any) -> bool:
+    if have.is_missing() or want.is_missing():
+        return False
+    return bool(
+        relax.analysis.type_base_check(want, have) == relax.analysis.BaseCheckResult.FAIL_L0
+    )
 
 
 def _is_arithmetic(call: Any) -> bool:

@@ -43,7 +43,7 @@ def _new_tensors(call: Any) -> int:
 
 
 def prefilled(kernel: Any, outputs: int) -> Any:
-    """A kernel that first fills its last `outputs` parameters, and each buffer that it allocates."""
+    """A kernel that first fills its last `outputs` parameters, and each buffer of its own."""
     rewrites = [(s_tir.SBlock, _in_block), (tirx.AllocBuffer, _after_allocation)]
     body = tvm_ffi.structural_map(kernel.body, rewrites)
     results = list(kernel.params)[len(kernel.params) - outputs :]

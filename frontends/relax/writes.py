@@ -53,7 +53,7 @@ class Writes:
         return self._views.get(self.origin(value)) if self._views else None
 
     def refresh_views(self) -> None:
-        """Leaves none stale. The two sides of a branch share the views, so both start and end so."""
+        """The two sides of a branch share the views, so both start and end with none stale."""
         for view in dict.fromkeys(self._views.values()):
             self.current(view.value)
 

@@ -83,7 +83,9 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
 
 def _of_functions(fa: Function, fb: Function, added: Sequence[Function]) -> Iterator[Reading]:
     """The likeliest first."""
-    for name in (f"{fa.name}_{_LIFTED}", _LIFTED):
+    # A function that several share need not have been lifted out of all.
+    is_as_it_was = [x.name for x in fa.params] == [x.name for x in fb.params]
+    for name in (f"{fa.name}_{_LIFTED}", *([] if is_as_it_was else [_LIFTED])):
         for lifted in (function for function in added if function.name == name):
             if (composed := _after(lifted, fb, fa)) is not None:
                 yield Reading(fa, composed, f"{fb.name} is given the results of {name}")

@@ -112,5 +112,4 @@ def clip(n: RelaxNode, x: Atom, low: Any, high: Any) -> Atom:
 def astype(n: RelaxNode, x: Atom) -> Atom:
     dtype = n.attr("dtype")
     n.require(dtype, "it has no dtype")
-    n.require(n.name == "astype" or dtype == n.dtype(x), "it changes the dtype")
     return n.op.cast(x, dtype=dtype)

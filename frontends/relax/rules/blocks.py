@@ -11,7 +11,7 @@ from tvm.ir import prim
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax.node import RelaxNode, lowers
 from irtest.frontends.relax.objects import identity
-from irtest.ir import Atom, Dim, dims
+from irtest.ir import Atom, Dim, Sym, dims
 
 _LAYOUT_AXIS = re.compile(r"[A-Z]|[1-9][0-9]*[a-z]")
 
@@ -63,7 +63,7 @@ def to_layout(n: RelaxNode, x: Atom, plain: str, layout: str) -> Atom:
 @lowers("layout_transform", ignores="axis_separators input_axis_separators")
 def layout_transform(n: RelaxNode, x: Atom) -> Atom:
     """For a map that only cuts, reorders and joins axes. A last block that is short is padded."""
-    index_map, filler, shape = n.attr("index_map"), n.attr("pad_value"), n.shape(x)
+    index_map, filler, shape = n.attr("index_map"), n.attr("pad_value"), _sizes(n, x)
     whole = {
         identity(index): _Digit(axis, 1, size)
         for axis, (index, size) in enumerate(zip(index_map.initial_indices, shape, strict=True))
@@ -73,7 +73,6 @@ def layout_transform(n: RelaxNode, x: Atom) -> Atom:
     order = sorted(range(len(found)), key=lambda at: _significance(found[at]))
     padding = [_padding(n, axis, size, found) for axis, size in enumerate(shape)]
     sizes = [dims.product(digit.count for digit in group) for group in groups]
-    n.require(not any(map(dims.differ, sizes, n.result_shape())), "TVM gives it another shape")
     if any(amount != 0 for amount in padding):
         n.require(isinstance(filler, int | float | None), "its padding is not a number")
         x = n.op.pad(x, [0] * len(shape), n.sizes.vector(padding), n.number(filler or 0, x))
@@ -81,6 +80,14 @@ def layout_transform(n: RelaxNode, x: Atom) -> Atom:
         x = n.reshape(x, [found[at].count for at in order])
     x = n.transpose(x, [order.index(at) for at in range(len(found))])
     return x if len(found) == len(groups) else n.reshape(x, sizes)
+
+
+def _sizes(n: RelaxNode, x: Atom) -> Sequence[Dim]:
+    """Those of the argument, read at run time where its type lacks them."""
+    if (declared := n.sizes.of_type(n.call.args[0].ty)) is not None:
+        return declared
+    shape = n.op.shape_of(x)
+    return [n.sizes.holding("size", n.op.gather(shape, at)) for at in range(n.rank(x))]
 
 
 def _significance(digit: _Digit) -> tuple[int, int, bool]:
@@ -118,9 +125,16 @@ def _digits(n: RelaxNode, index: Any, whole: dict[int, _Digit]) -> list[_Digit]:
         for high, low in ((index.a, index.b), (index.b, index.a)):
             if isinstance(high, prim.Mul) and isinstance(high.b, prim.IntImm):
                 lows = _digits(n, low, whole)
-                if dims.product(digit.count for digit in lows) == high.b.value:
+                if _is_block(n, dims.product(digit.count for digit in lows), int(high.b.value)):
                     return [*_digits(n, high.a, whole), *lows]
     raise Unsupported(f"its index map holds {index}")
+
+
+def _is_block(n: RelaxNode, count: Dim, wanted: int) -> bool:
+    """With any other count, the map would leave gaps or put two elements in one place."""
+    if isinstance(count, Sym):
+        n.b.insist(n.op.equal(n.sizes.scalar(count), wanted))
+    return isinstance(count, Sym) or count == wanted
 
 
 def _size(whole: dict[int, _Digit], axis: int) -> Dim:

@@ -123,10 +123,15 @@ def same_view(n: RelaxNode, x: Any) -> Atom:
 @lowers("reshape vm.builtin.reshape", values=0, is_typed=True)
 def reshape(n: RelaxNode, x: Any, shape: Any) -> Atom:
     """A build makes `R.reshape` a copy, until memory is explicit. From then on it is a view."""
+    sizes = n.scope.value(shape)
+    declared = n.sizes.of_type(shape.ty)
+    if declared is None or any(n.sizes.is_local(x) or not dims.at_most(0, x) for x in declared):
+        # Only TVM's Python constructor works out a size of -1.
+        n.b.insist(n.op.greater_equal(sizes, 0))
     if n.name == "reshape" and n.scope.view_of(x) is None:
-        return n.op.reshape(n.scope.value(x), n.scope.value(shape))
+        return n.op.reshape(n.scope.value(x), sizes)
     whole, contents = _viewed(n, x)
-    value = n.op.reshape(contents, n.scope.value(shape))
+    value = n.op.reshape(contents, sizes)
     return n.scope.writes.add(View(value, whole.dtype, whole.count, whole.root, whole.offset)).value
 
 

@@ -123,4 +123,4 @@ def check_function(n: RelaxNode, x: Any, text: Any) -> tuple[()]:
 
 rule("vm.builtin.shape_of", lambda n, x: n.op.shape_of(x), is_typed=True)
 rule("vm.builtin.tensor_to_shape", lambda n, x: n.cast(x, "int64"), is_typed=True)
-rule("relax.run.shape_to_tensor", lambda n, x: x, is_typed=True)
+rule("vm.builtin.copy relax.run.shape_to_tensor", lambda n, x: x, is_typed=True)

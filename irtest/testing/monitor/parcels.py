@@ -23,6 +23,10 @@ class Capture(ABC):
     def is_same(self, other: Capture) -> bool:
         return self.parcel() == other.parcel() and bool(self.parcel().data)
 
+    def as_result_of(self, before: Capture) -> Capture:
+        """This model in the form in which it is compared with the one that it was made from."""
+        return self
+
     def ops(self) -> Iterable[str]:
         """The framework's own names, which no release of irtest changes."""
         return ()

@@ -15,6 +15,7 @@ from irtest.base.errors import InvalidModel
 from irtest.frontends import load
 from irtest.testing.model_adapters import adapter_of
 from irtest.testing.monitor.parcels import Capture, Failed, Parcel
+from irtest.testing.monitor.relax_callbacks import made_eager
 
 
 class RelaxCapture(Capture):
@@ -32,6 +33,11 @@ class RelaxCapture(Capture):
 
     def parcel(self) -> Parcel:
         return self._parcel
+
+    def as_result_of(self, before: Capture) -> Capture:
+        if not isinstance(before, RelaxCapture):
+            return self
+        return RelaxCapture(made_eager(self._module, before._module))
 
     def is_same(self, other: Capture) -> bool:
         if not isinstance(other, RelaxCapture):

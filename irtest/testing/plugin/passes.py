@@ -67,7 +67,7 @@ class PassChecks:
             after = capture(result) or capture(given) or Failed("unsent", TypeError("no model"))
             pending = _Pending(name, str(entry), before, after)
             if not (is_same := before.is_same(after)) or self._corpus:
-                made = None if is_same else after.parcel()
+                made = None if is_same else after.as_result_of(before).parcel()
                 case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
                 pending = pending._replace(case=case, ruling=self._judge.submit(case))
             self._pending.append(pending)
