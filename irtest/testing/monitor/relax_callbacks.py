@@ -45,14 +45,15 @@ class _Eager:
         blocks = [type(x)(list(map(self._binding, x.bindings))) for x in lazy.body.blocks]
         if not self._is_changed:
             return None
-        result = lazy.body.body
+        result, type_ = lazy.body.body, lazy.ret_ty
         if self._hands_over:
             results = [self._results[index] for index in sorted(self._results)]
             is_tuple = isinstance(source.ret_ty, tvm.ir.TupleType) or len(results) != 1
             result = tvm.ir.Tuple(results) if is_tuple else results[0]
+            type_ = relax.AnyType()
         start = relax.BindingBlock([x for param in lazy.params for x in self._given(param)])
         body = relax.SeqExpr([start, *blocks], result)
-        return relax.Function(source.params, body, source.ret_ty, lazy.is_pure, lazy.attrs)
+        return relax.Function(source.params, body, type_, lazy.is_pure, lazy.attrs)
 
     def _given(self, param: Any) -> list[Any]:
         """What defines a parameter of the lazy function. A new shape holds the source's symbols."""
