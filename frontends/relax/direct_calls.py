@@ -17,7 +17,14 @@ from tvm import relax, tirx
 from irtest.frontends.common.node import require
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.node import name_and_arguments
-from irtest.frontends.relax.objects import attributes_of, extents_of, identity, leaves_of, plain
+from irtest.frontends.relax.objects import (
+    attributes_of,
+    extents_of,
+    fixed,
+    identity,
+    leaves_of,
+    plain,
+)
 from irtest.frontends.relax.views import View
 from irtest.ir import Atom, TupleExpr, dims
 
@@ -52,6 +59,8 @@ def lower_direct(scope: RelaxScope, binding: Any) -> Atom | None:
     for view in fresh.values():
         # What a plan has left in the storage is no input of the call.
         view.is_stale = False
+    if isinstance(target, tvm.ir.GlobalVar):
+        _check_offsets(scope, kernel, views)
     _keep_apart(scope, views, {*in_place, *outputs}, is_exclusive)
     results = [_result_type(scope, arguments[at]) for at in (*in_place, *outputs)]
     inputs = arguments[:count]
@@ -104,6 +113,15 @@ def _addressed(call: Any) -> list[Any]:
     if getattr(call.op, "name", "") == "tirx.address_of":
         return [getattr(argument, "source", argument) for argument in call.args]
     return list(call.args)
+
+
+def _check_offsets(scope: RelaxScope, kernel: Any, views: Sequence[View | None]) -> None:
+    """A kernel refuses a tensor that does not start at its pointer, unless it expects an offset."""
+    for param, view in zip(kernel.params, views, strict=True):
+        if view and isinstance(param.ty, tirx.BufferType) and fixed(param.ty.elem_offset) == 0:
+            shift = dims.subtract(view.offset, view.pointer)
+            if shift is not None and shift != 0:
+                scope.b.insist(scope.b.op.equal(scope.sizes.scalar(shift), 0))
 
 
 def _keep_apart(

@@ -38,7 +38,7 @@ def opaque(scope: RelaxScope, expr: Any, reason: str) -> Atom:
         name = str(expr.op.name) if isinstance(expr.op, tvm.ir.Op) else ""
         pure = not name.startswith(_HANDLE_MEMORY) and not _is_impure(expr)
         label = _label(scope, expr, name)
-        expr = call.packed(expr) if name == "relax.call_dps_packed" else call.call(expr)
+        expr = call.packed(expr) if name == "relax.call_dps_packed" else call.call(expr, pure)
         if not pure and name not in _ONLY_READ:
             written = [pair for pair in call.params if isinstance(pair[0].ty, relax.TensorType)]
     results = call.emit(label, expr, [param for param, _ in written], pure)
@@ -129,10 +129,16 @@ class _Extraction:
             return self.param(self._scope.value(expr), expr.ty)
         return expr
 
-    def call(self, call: Any) -> Any:
+    def call(self, call: Any, pure: bool = True) -> Any:
         target = call.op if isinstance(call.op, tvm.ir.Op) else self.argument(call.op)
-        arguments = list(map(self.argument, call.args))
+        arguments = list(map(self.argument if pure else self._as_operand, call.args))
         return tvm.ir.Call(target, arguments, call.attrs, call.ty_args, ret_ty=call.ty)
+
+    def _as_operand(self, expr: Any) -> Any:
+        """A side effect sees only the value of a number, however that was computed."""
+        if tvm.ir.is_prim_expr(expr) and found_in(expr, tvm.ir.Var):
+            return self.param(self._scope.value(expr), expr.ty)
+        return self.argument(expr)
 
     def packed(self, call: Any) -> Any:
         """A `call_dps_packed` whose sizes are all operands, so that binding one keeps the payload.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import tvm
 import tvm_ffi
@@ -48,7 +48,12 @@ _MATH = (
     "q_multiply_shift q_multiply_shift_per_axis round rsqrt sigmoid sin sinh sqrt tan tanh trunc "
     "reinterpret assume buffer_data break_loop continue_loop"
 )
-_KERNEL_OPS = frozenset(f"tirx.{name}" for name in _MATH.split())
+_CALL_PACKED = "tirx.tvm_call_packed"
+_SORTS = tuple(f"tvm.contrib.sort.{name}" for name in ("sort", "argsort", "topk"))
+_KERNEL_OPS = frozenset(
+    [*(f"tirx.{name}" for name in _MATH.split()), _CALL_PACKED]
+    + [f"tirx.tvm_stack_make_{name}" for name in ("array", "shape")]
+)
 _KERNEL_CALLS = ("relax.call_tir", "relax.call_tir_inplace", "relax.call_tir_with_grad")
 _REACH_OUTSIDE = tuple(
     f"relax.{start}"
@@ -166,29 +171,48 @@ def read_payload(payload: bytes) -> tuple[list[Any], Any, dict[Any, Any]]:
         graph = json.loads(payload)
         for node in graph["nodes"]:
             _vet(node["type"], node["data"])
+        _vet_packed_calls(graph["nodes"])
         # TVM gets what was vetted, not text that its parser might read otherwise.
         params, expr, kernels = tvm_ffi.serialization.from_json_graph_str(json.dumps(graph))
         return list(params), expr, dict(zip(kernels[::2], kernels[1::2], strict=True))
-    except (AttributeError, KeyError, RecursionError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        LookupError,
+        RecursionError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         problem = f"TVM {tvm.__version__} cannot read the call's payload: {error}"
         raise CannotRun(f"{problem}; load the model from TVM again") from error
 
 
 def _vet(kind: str, data: Any) -> None:
     if kind == "relax.expr.ExternFunc":
-        found = "calls a packed function"
-    elif kind == "ir.Op" and not _is_self_contained(data):
-        found = f"calls {data}"
-    elif kind == "ffi.String" and data.startswith(_IMPORTING_PRAGMAS):
-        found = f"uses {data}"
-    elif kind not in _NODES and not kind.startswith(_NODE_FAMILIES):
-        found = f"holds a {kind}"
-    else:
-        return
+        _refuse("calls a packed function")
+    if kind == "ir.Op" and not _is_self_contained(data):
+        _refuse(f"calls {data}")
+    if kind == "ffi.String" and data.startswith(_IMPORTING_PRAGMAS):
+        _refuse(f"uses {data}")
+    if kind not in _NODES and not kind.startswith(_NODE_FAMILIES):
+        _refuse(f"holds a {kind}")
+
+
+def _refuse(found: str) -> NoReturn:
     raise CannotRun(
         f"irtest will not run a TVM call that {found}, since that can reach other code; "
         'pass the IRModule itself with runtime="tvm"'
     )
+
+
+def _vet_packed_calls(nodes: Sequence[Any]) -> None:
+    """A kernel may call TVM's own sorts, and no other packed function."""
+    for call in (node["data"] for node in nodes if node["type"] == "ir.Call"):
+        if nodes[call["op"]]["data"] == _CALL_PACKED:
+            target = nodes[nodes[call["args"]]["data"][0]]
+            is_named = target["type"] == "ir.StringImm"
+            if not is_named or nodes[target["data"]["value"]]["data"] not in _SORTS:
+                _refuse("calls a packed function")
 
 
 def _is_self_contained(op: str) -> bool:

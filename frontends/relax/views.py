@@ -36,6 +36,8 @@ class View:
     base: View | None = None
     offset: Dim = 0
     """In bytes from the start of the root."""
+    pointer: Dim = 0
+    """Where TVM's data pointer points, likewise. The rest of `offset` is its `byte_offset`."""
     is_fresh: bool = False
     """Whether it was allocated and nothing has written to it yet."""
     is_stale: bool = False

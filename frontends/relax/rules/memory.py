@@ -15,6 +15,8 @@ from irtest.frontends.relax.views import View, width_of
 from irtest.ir import Atom, Dim, Var, dims, scalar
 from irtest.ir.dtypes import ANY
 
+_ALIGNMENT = 64
+
 
 def _count(n: RelaxNode, type_: Any, shape: Atom) -> Dim:
     """The product of a shape, or of a tensor's sizes. The type need not give them."""
@@ -75,7 +77,8 @@ def tensor_in_storage(
     n: RelaxNode, storage: Any, offset: Any, shape: Any, dtype: Any, device: Any = None
 ) -> Atom:
     whole = n.scope.view_of(storage) or _foreign_storage(n, storage)
-    part = _tensor(n, shape, dtype, base=whole.root, offset=n.sizes.dim(offset), is_stale=True)
+    part = _tensor(n, shape, dtype, base=whole.root, offset=n.sizes.dim(offset))
+    part.is_stale = not whole.root.is_fresh
     _insist_inside(n, part, whole)
     return part.value
 
@@ -108,16 +111,22 @@ def view(n: RelaxNode, x: Any, shape: Any, dtype: Any, offset: Any) -> Atom:
     vector = n.op.shape_of(contents) if _is_void(shape) else n.scope.value(shape)
     count = whole.count if _is_void(shape) else _count(n, shape.ty, vector)
     start = dims.add(whole.offset, 0 if _is_void(offset) else n.sizes.dim(offset))
-    part = View(contents, found, count, whole.root, start)
+    part = View(contents, found, count, whole.root, start, whole.pointer)
     _insist_inside(n, part, whole)
     part.value = n.op.reshape(part.cut_from(n.b, n.sizes, whole, contents), vector)
     return n.scope.writes.add(part).value
 
 
 @lowers("memory.ensure_zero_offset vm.builtin.ensure_zero_offset", values=0, is_typed=True)
-def same_view(n: RelaxNode, x: Any) -> Atom:
-    """On a CPU, TVM moves the offset into the pointer and copies nothing."""
-    return n.scope.value(x)
+def without_offset(n: RelaxNode, x: Any) -> Atom:
+    """TVM moves the pointer if that stays aligned, and else it copies."""
+    whole, contents = _viewed(n, x)
+    rest = n.fixed(dims.modulo(dims.subtract(whole.offset, whole.pointer), _ALIGNMENT), "an offset")
+    value = n.op.reshape(contents, n.op.shape_of(contents))
+    if rest == 0:
+        place = whole.root, whole.offset, whole.offset
+        n.scope.writes.add(View(value, whole.dtype, whole.count, *place))
+    return value
 
 
 @lowers("reshape vm.builtin.reshape", values=0, is_typed=True)
@@ -132,7 +141,8 @@ def reshape(n: RelaxNode, x: Any, shape: Any) -> Atom:
         return n.op.reshape(n.scope.value(x), sizes)
     whole, contents = _viewed(n, x)
     value = n.op.reshape(contents, sizes)
-    return n.scope.writes.add(View(value, whole.dtype, whole.count, whole.root, whole.offset)).value
+    place = whole.root, whole.offset, whole.pointer
+    return n.scope.writes.add(View(value, whole.dtype, whole.count, *place)).value
 
 
 @lowers("memory.kill_tensor memory.kill_storage vm.kill_object", values=0)

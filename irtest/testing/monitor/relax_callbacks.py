@@ -20,45 +20,45 @@ def made_eager(after: Any, before: Any) -> Any:
     module = after.clone()
     for var, function in after.functions.items():
         source = sources.get(var.name_hint)
-        if all(isinstance(x, relax.Function) for x in (source, function)):
+        is_pair = all(isinstance(x, relax.Function) for x in (source, function))
+        if is_pair and (_fetches(function, source) or _hands_over(function, source)):
             module[var] = _Eager(function, source).function() or function
     return module
 
 
 class _Eager:
     def __init__(self, lazy: Any, source: Any) -> None:
+        # The passes use the source's variables again, in other roles.
+        source = relax.utils.copy_with_new_vars(source)
         self._lazy, self._source = lazy, source
         self._known = {plain(x.global_symbol) for x in found_in(source, relax.ExternFunc)}
         self._params = {plain(param.name): param for param in source.params}
         self._new = {identity(x): x for x in lazy.params if plain(x.name) not in self._params}
-        kept = {plain(param.name) for param in lazy.params}
-        self._fetches = not kept >= self._params.keys()
-        self._hands_over = _is_void(lazy.ret_ty) and not _is_void(source.ret_ty)
+        self._fetches, self._hands_over = _fetches(lazy, source), _hands_over(lazy, source)
         self._results: dict[int, Any] = {}
         self._is_changed = False
 
     def function(self) -> Any:
         """`None` for a function with no new callbacks."""
         lazy, source = self._lazy, self._source
-        if not (self._fetches or self._hands_over) or not isinstance(lazy.body, relax.SeqExpr):
+        if not isinstance(lazy.body, relax.SeqExpr):
             return None
         blocks = [type(x)(list(map(self._binding, x.bindings))) for x in lazy.body.blocks]
-        if not self._is_changed:
+        if not self._is_changed or sorted(self._results) != list(range(len(self._results))):
             return None
-        result, type_ = lazy.body.body, lazy.ret_ty
+        result = lazy.body.body
         if self._hands_over:
             results = [self._results[index] for index in sorted(self._results)]
             is_tuple = isinstance(source.ret_ty, tvm.ir.TupleType) or len(results) != 1
             result = tvm.ir.Tuple(results) if is_tuple else results[0]
-            type_ = relax.AnyType()
         start = relax.BindingBlock([x for param in lazy.params for x in self._given(param)])
         body = relax.SeqExpr([start, *blocks], result)
-        return relax.Function(source.params, body, type_, lazy.is_pure, lazy.attrs)
+        return relax.Function(source.params, body, relax.AnyType(), lazy.is_pure, lazy.attrs)
 
     def _given(self, param: Any) -> list[Any]:
         """What defines a parameter of the lazy function. A new shape holds the source's symbols."""
         if (same := self._params.get(plain(param.name))) is not None:
-            return [] if same.same_as(param) else [relax.MatchCast(param, same, param.ty)]
+            return [relax.MatchCast(param, same, param.ty)]
         symbols = {plain(x.name): x for x in found_in(self._source.params, tvm.ir.Var)}
         values = getattr(param.ty, "values", None) or ()
         found = [symbols.get(plain(getattr(value, "name", ""))) for value in values]
@@ -96,6 +96,15 @@ class _Eager:
         if len(params) == 1 and isinstance(params[0].ty, tvm.ir.TupleType):
             return [tvm.ir.TupleGetItem(params[0], at) for at in range(len(params[0].ty.fields))]
         return params
+
+
+def _fetches(lazy: Any, source: Any) -> bool:
+    kept, given = ({plain(param.name) for param in x.params} for x in (lazy, source))
+    return bool(given - kept)
+
+
+def _hands_over(lazy: Any, source: Any) -> bool:
+    return _is_void(lazy.ret_ty) and not _is_void(source.ret_ty)
 
 
 def _is_void(type_: Any) -> bool:
