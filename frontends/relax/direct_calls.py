@@ -6,9 +6,9 @@ opaque call, and a memory plan can be proved without compiling a kernel.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tvm
 import tvm_ffi
@@ -32,46 +32,55 @@ if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope
 
 
+class _Callee(NamedTuple):
+    """What is known of the way in which a function uses its arguments, by their positions."""
+
+    read: Set[int] = frozenset()
+    written: Set[int] = frozenset()
+    unshifted: Set[int] = frozenset()
+    """Those that it refuses unless they start at their pointer."""
+    is_exclusive: bool = False
+    """Whether it takes for granted that they do not overlap."""
+
+
 def lower_direct(scope: RelaxScope, binding: Any) -> Atom | None:
     """`None` unless the binding is a call that does nothing but write to its arguments."""
     target, arguments = _target_and_arguments(binding.value)
-    if isinstance(target, tvm.ir.GlobalVar):
-        kernel = scope.model.library.definition(target)
-        if not isinstance(kernel, tirx.PrimFunc) or len(kernel.params) != len(arguments):
-            return None
-        read, written = _accesses(kernel)
-        is_exclusive = bool(plain(attributes_of(kernel.attrs).get("tirx.noalias")))
-    elif isinstance(target, relax.ExternFunc) and scope.is_pure:
-        read, written, is_exclusive = set(), set(), False
-    else:
+    callee = _callee(scope, target, len(arguments))
+    if callee is None or (
+        list(leaves_of(binding.value.ty)) and identity(binding.var) in scope.used
+    ):
         return None
-    if list(leaves_of(binding.value.ty)) and identity(binding.var) in scope.used:
-        return None
-    views = list(map(scope.view_of, arguments))
-    fresh = {at: x for at, x in enumerate(views) if x and x.is_fresh and at not in read - written}
+    views, only_read = list(map(scope.view_of, arguments)), callee.read - callee.written
+    fresh = {at: x for at, x in enumerate(views) if x and x.is_fresh and at not in only_read}
     count = len(arguments)
     while count - 1 in fresh:
         count -= 1
-    in_place = sorted(at for at in {*written, *fresh} if at < count)
-    outputs = range(count, len(arguments))
-    if (isinstance(target, relax.ExternFunc) and in_place) or not (in_place or outputs):
+    changed = sorted({*callee.written, *fresh})
+    if not changed or (isinstance(target, relax.ExternFunc) and changed[0] < count):
         return None
     for view in fresh.values():
         # What a plan has left in the storage is no input of the call.
         view.is_stale = False
-    if isinstance(target, tvm.ir.GlobalVar):
-        _check_offsets(scope, kernel, views)
-    _keep_apart(scope, views, {*in_place, *outputs}, is_exclusive)
-    results = [_result_type(scope, arguments[at]) for at in (*in_place, *outputs)]
-    inputs = arguments[:count]
+    _check_offsets(scope, [views[at] for at in sorted(callee.unshifted)])
+    _keep_apart(scope, views, set(changed), callee.is_exclusive)
+    _call(scope, target, arguments, count, changed)
+    return TupleExpr(())
+
+
+def _call(
+    scope: RelaxScope, target: Any, arguments: list[Any], count: int, changed: Sequence[int]
+) -> None:
+    """The first `count` arguments are inputs. The call writes to those that are `changed`."""
+    inputs, in_place = arguments[:count], [at for at in changed if at < count]
+    results = [_result_type(scope, arguments[at]) for at in changed]
     for at, type_ in zip(in_place, results, strict=False):
         inputs[at] = scope.retyped(inputs[at], type_)
-    given = _functional(target, inputs, in_place, results)
-    value = fallback.opaque(scope, given, "only TVM can run it")
+    call = _functional(target, inputs, in_place, results)
+    value = fallback.opaque(scope, call, "only TVM can run it")
     values = value.fields if isinstance(value, TupleExpr) else [value]
-    for at, new in zip(outputs, values[len(in_place) :], strict=True):
-        scope.writes.record(scope.name_of(arguments[at]), new)
-    return TupleExpr(())
+    for output, new in zip(arguments[count:], values[len(in_place) :], strict=True):
+        scope.writes.record(scope.name_of(output), new)
 
 
 def _target_and_arguments(expr: Any) -> tuple[Any, list[Any]]:
@@ -85,18 +94,23 @@ def _target_and_arguments(expr: Any) -> tuple[Any, list[Any]]:
     return (None, []) if name else (expr.op, arguments)
 
 
-def _accesses(kernel: Any) -> tuple[set[int], set[int]]:
-    """The parameters that a kernel loads from, and those that it may write to."""
+def _callee(scope: RelaxScope, target: Any, count: int) -> _Callee | None:
+    if isinstance(target, relax.ExternFunc):
+        return _Callee() if scope.is_pure else None
+    is_global = isinstance(target, tvm.ir.GlobalVar)
+    kernel: Any = scope.model.library.definition(target) if is_global else None
+    is_kernel = isinstance(kernel, tirx.PrimFunc) and len(kernel.params) == count
+    return _of_kernel(kernel) if is_kernel else None
+
+
+def _of_kernel(kernel: Any) -> _Callee:
     read: set[int] = set()
     written: set[int] = set()
-    places = {
-        identity(param): at
-        for at, param in enumerate(kernel.params)
-        if isinstance(param.ty, tirx.BufferType)
-    }
+    buffers = {at: x for at, x in enumerate(kernel.params) if isinstance(x.ty, tirx.BufferType)}
+    places = {identity(buffer): at for at, buffer in buffers.items()}
 
-    def note(found: set[int], *buffers: Any) -> None:
-        found.update(places[identity(x)] for x in buffers if identity(x) in places)
+    def note(found: set[int], *given: Any) -> None:
+        found.update(places[identity(x)] for x in given if identity(x) in places)
 
     visitors = [
         (tvm.ir.TensorLoad, lambda load: note(read, load.source)),
@@ -106,7 +120,9 @@ def _accesses(kernel: Any) -> tuple[set[int], set[int]]:
         (tvm.ir.Call, lambda call: note(written, *_addressed(call))),
     ]
     tvm_ffi.structural_walk(kernel.body, visitors)
-    return read, written
+    unshifted = {at for at, buffer in buffers.items() if fixed(buffer.ty.elem_offset) == 0}
+    is_exclusive = bool(plain(attributes_of(kernel.attrs).get("tirx.noalias")))
+    return _Callee(read, written, unshifted, is_exclusive)
 
 
 def _addressed(call: Any) -> list[Any]:
@@ -115,13 +131,10 @@ def _addressed(call: Any) -> list[Any]:
     return list(call.args)
 
 
-def _check_offsets(scope: RelaxScope, kernel: Any, views: Sequence[View | None]) -> None:
-    """A kernel refuses a tensor that does not start at its pointer, unless it expects an offset."""
-    for param, view in zip(kernel.params, views, strict=True):
-        if view and isinstance(param.ty, tirx.BufferType) and fixed(param.ty.elem_offset) == 0:
-            shift = dims.subtract(view.offset, view.pointer)
-            if shift is not None and shift != 0:
-                scope.b.insist(scope.b.op.equal(scope.sizes.scalar(shift), 0))
+def _check_offsets(scope: RelaxScope, views: Sequence[View | None]) -> None:
+    for view in filter(None, views):
+        if (shift := dims.subtract(view.offset, view.pointer)) is not None and shift != 0:
+            scope.b.insist(scope.b.op.equal(scope.sizes.scalar(shift), 0))
 
 
 def _keep_apart(

@@ -7,7 +7,7 @@ from typing import Any
 import tvm_ffi
 from tvm import tirx
 
-from irtest.frontends.relax.objects import fixed, found_in
+from irtest.frontends.relax.objects import found_in
 
 
 def serial(kernel: Any, *kinds: Any) -> Any:
@@ -32,10 +32,11 @@ def off_the_gpu(kernel: Any) -> Any:
 
 def trip_count(statement: Any) -> int:
     """How often the innermost bodies run at least. A symbolic extent counts as 1."""
-    counts = []
+    counts: list[int] = []
 
     def visit(loop: Any) -> Any:
-        counts.append((fixed(loop.extent) or 1) * trip_count(loop.body))
+        extent = loop.extent.value if isinstance(loop.extent, tirx.IntImm) else 1
+        counts.append(extent * trip_count(loop.body))
         return tvm_ffi.WalkResult.SKIP
 
     tvm_ffi.structural_walk(statement, (tirx.For, visit), order="pre")

@@ -6,7 +6,7 @@ where TVM's check would.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from tvm import relax
 
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
-from irtest.frontends.relax.objects import extents_of, found_in, lower_type
+from irtest.frontends.relax.objects import extents_of, found_in, lower_type, plain
 from irtest.frontends.relax.sizes import Sizes
 from irtest.ir import Atom, Dim, TensorType, TupleExpr, TupleType, dims
 from irtest.ir.dtypes import ANY
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from irtest.frontends.relax.scope import RelaxScope
 
 _TENSOR_LIKE = (relax.TensorType, relax.ShapeType, tvm.ir.PrimType)
+_NEVER_FITS = relax.analysis.BaseCheckResult.FAIL_L0
 
 
 class Matcher:
@@ -40,6 +41,21 @@ class Matcher:
         for triple in triples:
             self._define(*triple)
         return [self._check(*triple) for triple in triples]
+
+    def result(self, value: Atom, have: Any, want: Any) -> Atom:
+        """TVM's passes drop a declared type that the body can never have, so no build checks it."""
+        is_typed = not have.is_missing() and not want.is_missing()
+        if is_typed and relax.analysis.type_base_check(want, have) == _NEVER_FITS:
+            return value
+        return self.match([value], [have], [want])[0]
+
+    def check_upper_bounds(self, params: Sequence[Any], bounds: Mapping[str, Any]) -> None:
+        """A function may promise these, and a memory plan then holds only within them."""
+        for var in found_in([param.ty for param in params], tvm.ir.Var) if bounds else ():
+            if self._sizes.defines(var) and isinstance(most := plain(bounds.get(var.name)), int):
+                size = self._sizes.dim(var)
+                self._b.insist(self._b.op.less_equal(self._sizes.scalar(size), most))
+                self._sizes.cap(size, most)
 
     def _fields(self, value: Atom, have: Any, want: Any) -> list[tuple[Atom, Any, Any]]:
         if not isinstance(value.type, TupleType) or len(value.type.fields) != len(want.fields):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -78,12 +78,10 @@ class RelaxScope:
         attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
         self._source = function
         self._take_params(function.params)
-        self._check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
+        matcher = Matcher(self, self.sizes)
+        matcher.check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
         result = self._sequence(function.body)
-        have, want = function.body.ty, function.ret_ty
-        # TVM's passes drop a declared type that the body can never have, so no build checks it.
-        if not _can_never_be(have, want):
-            (result,) = Matcher(self, self.sizes).match([result], [have], [want])
+        result = matcher.result(result, function.body.ty, function.ret_ty)
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
         result, written, returned = self._with_writes(result)
@@ -146,13 +144,6 @@ class RelaxScope:
         self._params += values
         for pair in zip(checked, values, strict=True):
             self.writes.alias(*pair)
-
-    def _check_upper_bounds(self, params: Sequence[Any], bounds: Mapping[str, Any]) -> None:
-        """A function may promise these, and a memory plan then holds only within them."""
-        for var in found_in([param.ty for param in params], tvm.ir.Var) if bounds else ():
-            if self.sizes.defines(var) and isinstance(most := plain(bounds.get(var.name)), int):
-                self.b.insist(self.b.op.less_equal(self.sizes.scalar(self.sizes.dim(var)), most))
-                self.sizes.cap(self.sizes.dim(var), most)
 
     def _param(self, name: str, type_: Any, taken: set[str]) -> Atom:
         """The inputs of a model are tensors, so a public function has one for each item."""
@@ -373,14 +364,6 @@ class RelaxScope:
         pairs = zip(result_leaves(self.b, result), callee.returned, strict=True)
         leaves = (leaf if at is None else self.writes.current(tensors[at]) for leaf, at in pairs)
         return fallback.nested(leaves, result.type)
-
-
-def _can_never_be(have: Any, want: Any) -> bool:
-    if have.is_missing() or want.is_missing():
-        return False
-    return bool(
-        relax.analysis.type_base_check(want, have) == relax.analysis.BaseCheckResult.FAIL_L0
-    )
 
 
 def _is_arithmetic(call: Any) -> bool:

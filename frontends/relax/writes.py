@@ -50,7 +50,7 @@ class Writes:
         return view
 
     def view_of(self, value: Atom) -> View | None:
-        return self._views.get(self.origin(value)) if self._views else None
+        return self._views.get(self.origin(self._last_written(value))) if self._views else None
 
     def refresh_views(self) -> None:
         """The two sides of a branch share the views, so both start and end with none stale."""
@@ -114,9 +114,9 @@ class Writes:
 
     def _replace(self, old: Atom, new: Atom) -> None:
         self.overwritten.append(old)
-        self._newer[self.origin(old)] = new
         if view := self.view_of(old):
             self._views[self.origin(new)] = view
+        self._newer[self.origin(old)] = new
 
     def current(self, value: Atom) -> Atom:
         """What reading `value` finds now."""

@@ -17,11 +17,11 @@ _LAYOUT_AXIS = re.compile(r"[A-Z]|[1-9][0-9]*[a-z]")
 
 
 class _Digit(NamedTuple):
-    """`index // unit % count` for the index along one axis of a tensor."""
+    """`index // unit % base` for the index along one axis of a tensor."""
 
     axis: int
     unit: int
-    count: Dim
+    base: Dim
 
 
 def _axes_of(n: RelaxNode, layout: str, plain: str) -> list[tuple[str, int | None]]:
@@ -72,12 +72,12 @@ def layout_transform(n: RelaxNode, x: Atom) -> Atom:
     found = [digit for group in groups for digit in group]
     order = sorted(range(len(found)), key=lambda at: _significance(found[at]))
     padding = [_padding(n, axis, size, found) for axis, size in enumerate(shape)]
-    sizes = [dims.product(digit.count for digit in group) for group in groups]
+    sizes = [dims.product(digit.base for digit in group) for group in groups]
     if any(amount != 0 for amount in padding):
         n.require(isinstance(filler, int | float | None), "its padding is not a number")
         x = n.op.pad(x, [0] * len(shape), n.sizes.vector(padding), n.number(filler or 0, x))
     if len(found) > len(shape):
-        x = n.reshape(x, [found[at].count for at in order])
+        x = n.reshape(x, [found[at].base for at in order])
     x = n.transpose(x, [order.index(at) for at in range(len(found))])
     return x if len(found) == len(groups) else n.reshape(x, sizes)
 
@@ -91,7 +91,7 @@ def _sizes(n: RelaxNode, x: Atom) -> Sequence[Dim]:
 
 
 def _significance(digit: _Digit) -> tuple[int, int, bool]:
-    return digit.axis, -digit.unit, digit.count == 1
+    return digit.axis, -digit.unit, digit.base == 1
 
 
 def _padding(n: RelaxNode, axis: int, size: Dim, found: Sequence[_Digit]) -> Dim:
@@ -99,9 +99,9 @@ def _padding(n: RelaxNode, axis: int, size: Dim, found: Sequence[_Digit]) -> Dim
     reach: Dim = 1
     for digit in sorted((x for x in found if x.axis == axis), key=_significance, reverse=True):
         n.require(digit.unit == reach, "its index map is not one to one")
-        reach = dims.multiply(reach, digit.count)
+        reach = dims.multiply(reach, digit.base)
     top = min((x for x in found if x.axis == axis), key=_significance, default=None)
-    is_whole = top is not None and top.count == dims.ceildiv(size, top.unit)
+    is_whole = top is not None and top.base == dims.ceildiv(size, top.unit)
     n.require(is_whole or dims.at_most(size, reach), "its index map is not one to one")
     n.require(top is not None, "its index map drops an axis")
     return dims.subtract(reach, size)
@@ -116,16 +116,16 @@ def _digits(n: RelaxNode, index: Any, whole: dict[int, _Digit]) -> list[_Digit]:
     if isinstance(index, prim.FloorDiv | prim.FloorMod) and isinstance(index.b, prim.IntImm):
         (digit, *others), base = _digits(n, index.a, whole), int(index.b.value)
         if not others and base > 0 and isinstance(index, prim.FloorMod):
-            is_top = digit.count == dims.ceildiv(_size(whole, digit.axis), digit.unit)
-            if is_top or dims.modulo(digit.count, base) == 0:
-                return [digit._replace(count=base)]
+            is_top = digit.base == dims.ceildiv(_size(whole, digit.axis), digit.unit)
+            if is_top or dims.modulo(digit.base, base) == 0:
+                return [digit._replace(base=base)]
         elif not others and base > 0:
-            return [_Digit(digit.axis, digit.unit * base, dims.ceildiv(digit.count, base))]
+            return [_Digit(digit.axis, digit.unit * base, dims.ceildiv(digit.base, base))]
     if isinstance(index, prim.Add):
         for high, low in ((index.a, index.b), (index.b, index.a)):
             if isinstance(high, prim.Mul) and isinstance(high.b, prim.IntImm):
                 lows = _digits(n, low, whole)
-                if _is_block(n, dims.product(digit.count for digit in lows), int(high.b.value)):
+                if _is_block(n, dims.product(digit.base for digit in lows), int(high.b.value)):
                     return [*_digits(n, high.a, whole), *lows]
     raise Unsupported(f"its index map holds {index}")
 
@@ -138,4 +138,4 @@ def _is_block(n: RelaxNode, count: Dim, wanted: int) -> bool:
 
 
 def _size(whole: dict[int, _Digit], axis: int) -> Dim:
-    return list(whole.values())[axis].count
+    return list(whole.values())[axis].base

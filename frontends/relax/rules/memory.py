@@ -34,14 +34,14 @@ def _is_void(expr: Any) -> bool:
     return not list(leaves_of(expr.ty))
 
 
-def _allocate(n: RelaxNode, dtype: str, shape: Atom, count: Dim, **place: Any) -> View:
+def _unwritten(n: RelaxNode, dtype: str, shape: Atom, count: Dim) -> View:
     value = n.op.expand(scalar(unwritten_value(dtype), dtype), shape)
-    return n.scope.writes.add(View(value, dtype, count, is_fresh=True, **place))
+    return View(value, dtype, count, is_fresh=True)
 
 
-def _tensor(n: RelaxNode, shape: Any, dtype: Any, **place: Any) -> View:
+def _tensor(n: RelaxNode, shape: Any, dtype: Any) -> View:
     vector = n.scope.value(shape)
-    return _allocate(n, _dtype(n, dtype), vector, _count(n, shape.ty, vector), **place)
+    return _unwritten(n, _dtype(n, dtype), vector, _count(n, shape.ty, vector))
 
 
 def _insist_inside(n: RelaxNode, part: View, whole: View) -> None:
@@ -53,7 +53,7 @@ def _insist_inside(n: RelaxNode, part: View, whole: View) -> None:
 
 def _storage(n: RelaxNode, shape: Any, width: int) -> Atom:
     size = dims.multiply(width, _count(n, shape.ty, n.scope.value(shape)))
-    return _allocate(n, "uint8", n.sizes.vector([size]), size).value
+    return n.scope.writes.add(_unwritten(n, "uint8", n.sizes.vector([size]), size)).value
 
 
 @lowers("memory.alloc_storage", values=0)
@@ -69,7 +69,7 @@ def storage(n: RelaxNode, shape: Any, device: Any, dtype: Any, scope: Any) -> At
 
 @lowers("builtin.alloc_tensor", values=0, is_typed=True)
 def tensor(n: RelaxNode, shape: Any, dtype: Any, device: Any, scope: Any = None) -> Atom:
-    return _tensor(n, shape, dtype).value
+    return n.scope.writes.add(_tensor(n, shape, dtype)).value
 
 
 @lowers("memory.alloc_tensor vm.alloc_tensor", values=0)
@@ -77,10 +77,15 @@ def tensor_in_storage(
     n: RelaxNode, storage: Any, offset: Any, shape: Any, dtype: Any, device: Any = None
 ) -> Atom:
     whole = n.scope.view_of(storage) or _foreign_storage(n, storage)
-    part = _tensor(n, shape, dtype, base=whole.root, offset=n.sizes.dim(offset))
-    part.is_stale = not whole.root.is_fresh
-    _insist_inside(n, part, whole)
-    return part.value
+    part, start = _tensor(n, shape, dtype), n.sizes.dim(offset)
+    if dims.at_most(dims.add(whole.end, 1), dims.add(start, part.size)):
+        # It never fits, so it has no place that ops could be typed for.
+        n.b.insist(n.b.atom(False))
+    else:
+        part = View(part.value, part.dtype, part.count, whole.root, start, is_fresh=True)
+        part.is_stale = not whole.root.is_fresh
+        _insist_inside(n, part, whole)
+    return n.scope.writes.add(part).value
 
 
 def _foreign_storage(n: RelaxNode, storage: Any) -> View:

@@ -107,6 +107,14 @@ class Sharing:
         Sharing.bump(front)
         return result, whole, back
 
+    @R.function(pure=False)
+    def viewed_after_a_write(x: VECTOR, c: FLAG):
+        y = R.exp(x)
+        Sharing.double(x, y)
+        front, again = R.memory.view(y, R.shape([2])), R.memory.view(y, R.shape([2]))
+        Sharing.bump(front)
+        return again, y
+
 
 @pytest.mark.slow
 def test_tensors_that_share_memory_hold_what_they_do_in_tvm():

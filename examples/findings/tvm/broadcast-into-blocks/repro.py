@@ -19,14 +19,14 @@ class Before:
         x: R.Tensor((1, 4, 1, 1), "float32"),
         w: R.Tensor((8, 4, 1, 1), "float32"),
         bias: R.Tensor((1, "c", 1, 1), "float32"),
-    ):
+    ) -> R.Tensor:
         with R.dataflow():
             y = R.add(R.nn.conv2d(x, w), bias)
             R.output(y)
         return y
 
 
-def run(module, kernels):
+def run(module: tvm.IRModule, kernels: dict) -> list[float]:
     # TVM compiles a sum only once it knows which side is broadcast.
     module = relax.transform.BindSymbolicVars({"c": 1})(module)
     module = relax.transform.LegalizeOps(kernels)(module)

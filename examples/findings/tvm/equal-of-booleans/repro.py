@@ -8,7 +8,7 @@ from tvm.script import relax as R
 @I.ir_module
 class Module:
     @R.function
-    def main(x: R.Tensor((2,), "bool"), y: R.Tensor((2,), "bool")):
+    def main(x: R.Tensor((2,), "bool"), y: R.Tensor((2,), "bool")) -> R.Tensor:
         return R.equal(x, y)
 
 

@@ -10,7 +10,7 @@ from tvm.script import relax as R
 @I.ir_module
 class Module:
     @R.function
-    def main(x: R.Tensor((1, 1, 2), "float32")):
+    def main(x: R.Tensor((1, 1, 2), "float32")) -> R.Tensor:
         gamma, beta = R.ones((1,), "float32"), R.zeros((1,), "float32")
         return R.nn.group_norm(x, gamma, beta, num_groups=1, channel_axis=1, axes=[2])
 
