@@ -64,7 +64,7 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
     in_a, in_b = ({f.name: f for f in module.public} for module in (a, b))
     names = [(name, name) for name in in_a if name in in_b]
     if len(in_a) == len(in_b) == 1:
-        names = [(*in_a, *in_b)]
+        names = list(zip(in_a, in_b, strict=True))
     flat_a, flat_b = inline_functions(a).by_name, inline_functions(b).by_name
     added = [flat_b[name] for name in in_b if name not in in_a]
     each = [list(islice(_of_functions(flat_a[p], flat_b[q], added), _READINGS)) for p, q in names]
