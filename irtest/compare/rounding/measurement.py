@@ -161,6 +161,11 @@ class Measurement:
         if self.pair.has_own_opaque and self.trial.near_float_limits and not self.trial.ordinary:
             raise Abstention("what overflows inside an opaque call cannot be seen")
         a, b = self.exact_a, self.exact_b
+        may_spread = (
+            self.pair.has_own_opaque and self.oracle_a.overflows and not self.trial.ordinary
+        )
+        if may_spread and not all(is_finite(item.b).all() for item in apart):
+            raise Abstention("a overflows too, and an opaque call may spread that further")
         if self.oracle_a.saturated and self.pair.chooses and not self.trial.ordinary:
             apart = [item for item in apart if holds_floats(item.dtype)]
         picked = [(item, item.pick(a), item.pick(b)) for item in apart]

@@ -121,12 +121,17 @@ class RangeTrackingOracle(Oracle):
     """An oracle that also finds out whether the declared precision comes near to overflow."""
 
     near_overflow = False
+    overflows = False
+    """Whether a cast is given a finite number that its dtype cannot hold."""
     saturated = False
     """Whether an exponential has flattened out even in float64, which makes ties of its own."""
     chaotic = False
     """Whether a periodic op gets numbers whose last bits decide its phase."""
 
     def result(self, var: Var, call: Call, operands: Sequence[Value], result: Value) -> Value:
+        if call.op.name == "cast" and is_float_array(result) and is_float_array(operands[0]):
+            sizes, largest = np.abs(operands[0]), grid_of(call.attrs["dtype"]).largest
+            self.overflows |= bool((np.isfinite(sizes) & (sizes > largest)).any())
         if call.op.role in ARITHMETIC and is_float_array(result) and result.size:
             largest = grid_of(types.leaves(var.type)[0].dtype).largest
             sizes = np.abs(result)

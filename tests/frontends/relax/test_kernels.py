@@ -120,3 +120,12 @@ def test_a_kernel_may_call_tvms_sorts():
         module = relax.backend.DispatchSortScan()(before)
     assert "tvm.contrib.sort" in module.script()
     assert irtest.compile(module)(X)[0].tolist() == [4, 3, 2, 1]
+
+
+@pytest.mark.slow
+def test_a_kernel_may_spread_an_overflow_further_than_its_op():
+    x, w = f32(1, 1, 3), f32(1, 1, 3)
+    before = module_of(
+        main=lambda x=x, w=w: relax.op.nn.conv1d_transpose(x, w, out_dtype="float16")
+    )
+    assert irtest.diff(before, relax.transform.LegalizeOps()(before)).verdict == "equivalent"
