@@ -9,6 +9,9 @@ from tvm import tirx
 
 from irtest.frontends.relax.objects import found_in
 
+# For a plain CPU, TVM converts each half-precision number by a function call.
+_PER_TRIP, _PER_EMULATED_TRIP = 1e-3, 2e-2
+
 
 def serial(kernel: Any, *kinds: Any) -> Any:
     """`kernel`, with plain loops for those of these kinds."""
@@ -28,6 +31,13 @@ def off_the_gpu(kernel: Any) -> Any:
     if any(scope.startswith(("shared", "warp")) for scope in scopes):
         return kernel
     return serial(kernel, tirx.ForKind.THREAD_BINDING)
+
+
+def work_of(kernel: Any) -> float:
+    """The least that a call costs, in the units of `deadline.spend`."""
+    dtypes = {str(type_.dtype) for type_ in found_in(kernel, tirx.BufferType)}
+    is_emulated = not dtypes.isdisjoint(("float16", "bfloat16"))
+    return trip_count(kernel.body) * (_PER_EMULATED_TRIP if is_emulated else _PER_TRIP)
 
 
 def trip_count(statement: Any) -> int:

@@ -12,7 +12,7 @@ from tvm import relax
 
 from irtest.base import deadline
 from irtest.frontends.relax.guards import guarded
-from irtest.frontends.relax.loops import off_the_gpu, trip_count
+from irtest.frontends.relax.loops import off_the_gpu, work_of
 from irtest.frontends.relax.objects import dtype_of, leaves_of
 from irtest.frontends.relax.unwritten import output_counts, prefilled
 from irtest.ir import CannotRun, LimitExceeded, RunError
@@ -20,8 +20,6 @@ from irtest.ir.dtypes import to_numpy
 from irtest.ir.op import Value
 
 _MAX_MESSAGE = 400
-# In the units of `deadline.spend`.
-_WORK_PER_TRIP = 1e-3
 
 
 class Machine:
@@ -68,15 +66,15 @@ def _build(module: Any) -> tuple[Any, float]:
         # The default pipeline does this next, and would not know a reshape that we have changed.
         relax.transform.RewriteDataflowReshape(),
     ]
-    outputs, trips = output_counts(module), 0
+    outputs, work = output_counts(module), 0.0
     with target:
         module = tvm.transform.Sequential(passes)(_for_this_cpu(module))
     for name, function in list(module.functions.items()):
         if isinstance(function, tvm.tirx.PrimFunc):
-            trips += trip_count(function.body)
+            work += work_of(function)
             kernel, count = guarded(off_the_gpu(function)), outputs.get(name.name_hint)
             module[name] = kernel if count is None else prefilled(kernel, count)
-    return relax.build(module, target), trips * _WORK_PER_TRIP
+    return relax.build(module, target), work
 
 
 def _for_this_cpu(module: Any) -> Any:
