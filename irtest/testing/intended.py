@@ -64,7 +64,7 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
     in_a, in_b = ({f.name: f for f in module.public} for module in (a, b))
     names = [(name, name) for name in in_a if name in in_b]
     if len(in_a) == len(in_b) == 1:
-        names = [(*in_a, *in_b)]
+        names = list(zip(in_a, in_b, strict=True))
     flat_a, flat_b = inline_functions(a).by_name, inline_functions(b).by_name
     added = [flat_b[name] for name in in_b if name not in in_a]
     each = [list(islice(_of_functions(flat_a[p], flat_b[q], added), _READINGS)) for p, q in names]
@@ -83,7 +83,9 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
 
 def _of_functions(fa: Function, fb: Function, added: Sequence[Function]) -> Iterator[Reading]:
     """The likeliest first."""
-    for name in (f"{fa.name}_{_LIFTED}", _LIFTED):
+    # A function that several share need not have been lifted out of all.
+    is_as_it_was = [x.name for x in fa.params] == [x.name for x in fb.params]
+    for name in (f"{fa.name}_{_LIFTED}", *([] if is_as_it_was else [_LIFTED])):
         for lifted in (function for function in added if function.name == name):
             if (composed := _after(lifted, fb, fa)) is not None:
                 yield Reading(fa, composed, f"{fb.name} is given the results of {name}")

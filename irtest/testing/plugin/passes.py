@@ -88,7 +88,7 @@ class PassChecks:
 
     def _submit(self, pending: _Pending, before: Capture, after: Capture) -> None:
         if not (is_same := before.is_same(after)) or self._corpus:
-            made = None if is_same else after.parcel()
+            made = None if is_same else after.as_result_of(before).parcel()
             case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
             pending.asked, pending.answer = _Asked(before, after, case), self._judge.submit(case)
             self._unanswered.append(pending)
