@@ -18,7 +18,8 @@ class Generated:
     def __init__(self, module: Module, writer_class: type[NumpyWriter]) -> None:
         pool = References()
         self._writer = writer = writer_class(module, pool)
-        self._namespace: dict[str, Any] = {"__name__": __name__, **pool.arrays}
+        # Given a `__name__`, Dynamo would look for these globals in the module of that name.
+        self._namespace: dict[str, Any] = dict(pool.arrays)
         exec("\n".join([*import_lines(writer.imports), *writer.preamble.lines]), self._namespace)
         exec(compile("\n".join(writer.source.lines), _FILE_NAME, "exec"), self._namespace)
 

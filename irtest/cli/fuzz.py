@@ -33,6 +33,12 @@ timeout = click.option(
 
 @click.command
 @click.argument("transform", metavar="PASS")
+@click.option(
+    "--corpus",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Mutate and splice the models in this folder, instead of generating graphs.",
+)
 @model_format
 @click.option("--cases", type=int, metavar="N", help="Stop after this many graphs.")
 @click.option("--seconds", type=float, metavar="S", help="Stop after this long (default 60).")
@@ -51,8 +57,9 @@ def fuzz(transform: str, out: Path, **options: Any) -> int:
     """Look for graphs that break PASS, and reduce each fault to a few ops.
 
     PASS is MODULE:FUNCTION or FILE.py:FUNCTION; one of onnxoptimizer, onnxsim, onnxslim,
-    onnxscript, onnxruntime and tvm; or passes from `irtest opt --list`, with commas between.
-    Exits 1 if there are findings, and 3 if no graph could be judged.
+    onnxscript, onnxruntime, openvino, tvm, inductor and torch.onnx.export; or passes from
+    `irtest opt --list`, with commas between. Exits 1 if there are findings, and 3 if no graph could
+    be judged.
 
     \b
     Example:

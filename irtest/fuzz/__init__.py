@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from irtest.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from irtest.fuzz.adapters import Refused
-    from irtest.fuzz.api import assert_fixed, fuzz, reduce
+    from irtest.fuzz.answers import Refused
+    from irtest.fuzz.api import assert_fixed, draw_case, fuzz, reduce
 
-__all__ = ["Refused", "assert_fixed", "fuzz", "reduce"]
+__all__ = ["Refused", "assert_fixed", "draw_case", "fuzz", "reduce"]
 
 # The generator alone has to stay quick to import.
-_HOMES = {"adapters": "Refused", "api": "assert_fixed fuzz reduce"}
+_HOMES = {"answers": "Refused", "api": "assert_fixed draw_case fuzz reduce"}
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

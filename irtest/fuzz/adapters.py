@@ -1,4 +1,4 @@
-"""Ready-made targets: other people's optimisers, and irtest's round trips and canonical form."""
+"""Ready-made targets: other people's tools, and irtest's round trips and canonical form."""
 
 from __future__ import annotations
 
@@ -13,30 +13,37 @@ from typing import Any, TypeAlias
 from attrs import evolve, frozen
 
 from irtest.base.wording import install_hint
+from irtest.codegen import compile
 from irtest.compare.options import Options
 from irtest.compare.proof.miter import build_miter, inlined
 from irtest.compare.proof.signature import joint_signature
+from irtest.frontends import load
 from irtest.frontends.onnx.sessions import open_session
+from irtest.fuzz.answers import Executable, Refused
 from irtest.fuzz.editing.ir_graph import IrEditor
-from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types
+from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types, walk
+from irtest.ir.dtypes import Array
 from irtest.passes.state import carried_through
 from irtest.testing.roundtrip_routes import ROUTES
 
 Transform: TypeAlias = Callable[[Any], Any]
 
-SLOWNESS = {"tvm": 6, "roundtrip-torch": 6}
-"""How much longer than others these may take by default: they compile or trace."""
-
-
-class Refused(Exception):
-    """Raise this from a pass for a model that it does not support. That is no finding."""
+_FOR_COMPILERS = 6
+_EXACT_IN_FLOAT32 = 1 << 24
 
 
 @frozen
-class Executable:
-    """What a compiler gives instead of a model: a function of the inputs, in order."""
-
-    run: Callable[..., Any]
+class Adapter:
+    library: str
+    """The module to import."""
+    transform: Callable[[Any, Any], Any]
+    """A function of that module and a model."""
+    extra: str = ""
+    """The extra of ours that installs it, if there is one."""
+    slowness: int = 1
+    """How much longer than others it may take by default."""
+    takes_programs: bool = False
+    """Whether it gets a graph of our IR as a PyTorch program, rather than an ONNX model."""
 
 
 def _optimised_offline(model: Any) -> Any:
@@ -72,28 +79,82 @@ def _compiled_by_tvm(model: Any) -> Executable:
         raise Refused(str(error)) from None
 
 
-ADAPTERS: Mapping[str, tuple[str, Callable[[Any, Any], Any]]] = {
-    "onnxoptimizer": ("onnxoptimizer", lambda library, model: library.optimize(model)),
-    "onnxsim": ("onnxsim", lambda library, model: library.simplify(model)[0]),
-    "onnxslim": ("onnxslim", lambda library, model: library.slim(model)),
-    "onnxscript": ("onnxscript.optimizer", lambda library, model: library.optimize(model)),
-    "onnxruntime": ("onnxruntime", lambda _, model: _optimised_offline(model)),
-    "tvm": ("tvm.relax.frontend.onnx", lambda _, model: _compiled_by_tvm(model)),
-}
-"""By package: the module to import, and a function of that module and an ONNX model."""
+def _compiled_by_openvino(model: Any) -> Executable:
+    """On a CPU it has no arithmetic of 64 bits, and does some on integers in float32."""
+    module = load(model)
+    bindings = [x for f in module.functions for x in walk.all_bindings(f.bindings)]
+    values = [*module.main.params, *(x.var for x in bindings), *walk.constants_in(bindings)]
+    if any(leaf.dtype == "float64" for value in values for leaf in types.leaves(value.type)):
+        raise Refused("OpenVINO computes float64 in float32")
 
-_EXTRAS = {"onnxruntime": "ort", "tvm": "tvm"}
+    def excuse(witness: Mapping[str, Array]) -> str:
+        arrays = [*witness.values(), *compile(module)(**witness)]
+        integers = (x.astype(float) for x in arrays if x.dtype.kind in "iu")
+        is_large = any(abs(x).max(initial=0) > _EXACT_IN_FLOAT32 for x in integers)
+        return "it differs on integers that float32 cannot hold" if is_large else ""
+
+    try:
+        # Its default precision depends on the processor, and may be bfloat16.
+        return Executable(compile(model, "openvino:f32"), excuse=excuse)
+    except CannotRun as error:
+        raise Refused(str(error)) from None
+
+
+_PYTORCH = "irtest.fuzz.pytorch.compilers"
+
+ADAPTERS: Mapping[str, Adapter] = {
+    "onnxoptimizer": Adapter("onnxoptimizer", lambda library, model: library.optimize(model)),
+    "onnxsim": Adapter("onnxsim", lambda library, model: library.simplify(model)[0]),
+    "onnxslim": Adapter("onnxslim", lambda library, model: library.slim(model)),
+    "onnxscript": Adapter("onnxscript.optimizer", lambda library, model: library.optimize(model)),
+    "onnxruntime": Adapter("onnxruntime", lambda _, model: _optimised_offline(model), "ort"),
+    "openvino": Adapter("openvino", lambda _, model: _compiled_by_openvino(model), "openvino"),
+    "tvm": Adapter(
+        "tvm.relax.frontend.onnx", lambda _, model: _compiled_by_tvm(model), "tvm", _FOR_COMPILERS
+    ),
+    "inductor": Adapter(
+        "torch._inductor.compile_fx",
+        lambda _, program: import_module(_PYTORCH).compiled(program),
+        "torch",
+        2 * _FOR_COMPILERS,
+        takes_programs=True,
+    ),
+    "torch.onnx.export": Adapter(
+        "onnxscript.function_libs.torch_lib.ops",
+        lambda _, program: import_module(_PYTORCH).exported(program),
+        "torch",
+        _FOR_COMPILERS,
+        takes_programs=True,
+    ),
+}
+
+
+def slowness_of(name: str) -> int:
+    if name in ADAPTERS:
+        return ADAPTERS[name].slowness
+    return _FOR_COMPILERS if name == "roundtrip-torch" else 1
 
 
 def load_adapter(name: str) -> tuple[Transform, str]:
-    """A function on ONNX models, and the version of its package."""
-    module, transform = ADAPTERS[name]
+    """A function on models or programs, and the version of its package."""
+    adapter = ADAPTERS[name]
+    package = "torch" if adapter.takes_programs else name
     try:
-        version, library = import_module(name).__version__, import_module(module)
+        found, library = _imported(package), _imported(adapter.library)
     except ImportError as error:
-        advice = install_hint(_EXTRAS[name]) if name in _EXTRAS else f"run: pip install {name}"
+        missing = (error.name or package).partition(".")[0]
+        is_extra = adapter.extra and missing == package
+        advice = install_hint(adapter.extra) if is_extra else f"run: pip install {missing}"
         raise Error(f"cannot import {name} ({error}); {advice}") from None
-    return partial(transform, library), version
+    return partial(adapter.transform, library), str(found.__version__)
+
+
+def _imported(module: str) -> Any:
+    if module != "openvino":
+        return import_module(module)
+    from irtest.codegen.onnx.openvino import import_without_telemetry
+
+    return import_without_telemetry()
 
 
 def _round_trip(via: str, module: Module) -> Module:

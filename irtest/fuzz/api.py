@@ -1,4 +1,4 @@
-"""`fuzz`, `reduce` and `assert_fixed`."""
+"""`fuzz`, `draw_case`, `reduce` and `assert_fixed`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ from irtest.fuzz.campaign.executors import DaskExecutor, LocalExecutor
 from irtest.fuzz.campaign.loop import Campaign, Progress
 from irtest.fuzz.campaign.summary import Summary
 from irtest.fuzz.campaign.tasks import Job
+from irtest.fuzz.cases import case_seed, drawn
 from irtest.fuzz.confirming import Opinion
+from irtest.fuzz.corpus.entries import Corpus
 from irtest.fuzz.findings import read_finding
 from irtest.fuzz.models import outline
 from irtest.fuzz.outcomes import Kind
@@ -48,6 +50,7 @@ def fuzz(
     transform: PassSpec,
     out: str | os.PathLike[str],
     *,
+    corpus: str | os.PathLike[str] | None = None,
     format: str | None = None,
     cases: int | None = None,
     seconds: float | None = None,
@@ -59,6 +62,7 @@ def fuzz(
 ) -> Summary:
     """Give generated graphs to a pass, and write a folder under `out` for each fault found.
 
+    With `corpus`, a folder of model files, the graphs are mutants of those models.
     It stops after `cases` or `seconds`, whichever comes first; with neither, after a minute.
     """
     for name, count, least in (("cases", cases, 1), ("jobs", jobs, 1), ("seed", seed, 0)):
@@ -72,12 +76,32 @@ def fuzz(
         executor = LocalExecutor(jobs) if scheduler is None else DaskExecutor(scheduler, jobs)
         stack.callback(executor.shutdown, job.token)
         stack.enter_context(_claimed(Path(out)))
-        campaign = Campaign(job, executor, Path(out), seed, progress)
+        campaign = Campaign(job, executor, Path(out), seed, _read(corpus), progress)
         stack.enter_context(_stopping_on_signals(campaign.stop))
         summary = campaign.run(cases, DEFAULT_SECONDS if cases is seconds is None else seconds)
     if summary.interrupted:
         raise Interrupted(summary)
     return summary
+
+
+def draw_case(
+    transform: PassSpec,
+    seed: int,
+    *,
+    favour: Mapping[str, float] | None = None,
+    corpus: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+) -> Any:
+    """The model of one case, by the `seed`, `favour` and `format` that a campaign has recorded."""
+    return drawn(case_seed(seed, favour or {}, _read(corpus)), target_of(transform, format)).model
+
+
+def _read(corpus: str | os.PathLike[str] | None) -> Corpus | None:
+    if corpus is None:
+        return None
+    from irtest.fuzz.corpus.reading import read_corpus
+
+    return read_corpus(Path(corpus))
 
 
 @contextmanager

@@ -62,6 +62,14 @@ def runs_in_onnxruntime(a: Any, b: Any) -> bool | None:
         return None if _lacks_kernel(error) else False
 
 
+def accepted_by_onnxruntime(model: Any, inputs: dict[str, Array]) -> bool:
+    """False also where it is not installed."""
+    try:
+        return bool(_run(model, inputs))
+    except Exception:
+        return False
+
+
 def _lacks_kernel(error: Exception) -> bool:
     """A missing kernel is a limit of onnxruntime, and no fault of the model."""
     return type(error).__name__ == "NotImplemented"

@@ -56,6 +56,8 @@ class Record:
     seed: int
     favour: dict[str, float]
     """With `seed`, what the generator needs to make the case again as it was before reducing."""
+    origin: str = ""
+    """The file of the corpus that the case started from."""
     reduced: bool
     repeats: bool = True
     onnxruntime: Opinion | None = None
@@ -171,6 +173,7 @@ def _fill(folder: Path, record: Record, evidence: Evidence) -> None:
         f"pass        {record.target} {record.target_version}".rstrip(),
         f"failure     {record.summary}",
         f"seed        {record.seed}",
+        *([f"origin      {record.origin}"] if record.origin else ()),
         *([f"check       {record.onnxruntime}"] if record.onnxruntime else ()),
         *([f"replay      {replay}"] if failure.kind == "different" and b_file else ()),
         "",

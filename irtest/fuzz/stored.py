@@ -15,6 +15,7 @@ from irtest.ir import Error
 T = TypeVar("T")
 
 VERSION = 1
+STATE_FILE = "campaign.json"
 
 _CONVERTER = Converter()
 

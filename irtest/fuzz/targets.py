@@ -38,6 +38,10 @@ class Target:
         return ":" not in self.name and self.name not in ADAPTERS
 
     @property
+    def takes_programs(self) -> bool:
+        return self.name in ADAPTERS and ADAPTERS[self.name].takes_programs
+
+    @property
     def identity(self) -> tuple[str, str]:
         return self.name, self.format or "ir"
 
@@ -62,9 +66,11 @@ def target_of(spec: str | Callable[..., Any], format: str | None) -> Target:
     chosen: Any = format
     name = spec.strip() if isinstance(spec, str) else _name_of(spec)
     if name in ADAPTERS:
-        if format == "ir":
-            raise Error(f"{name} takes ONNX models; leave out --format ir")
-        return Target(name, "onnx")
+        own: Format = "ir" if ADAPTERS[name].takes_programs else "onnx"
+        if format not in (None, own):
+            models = "ONNX models" if own == "onnx" else "graphs of our IR"
+            raise Error(f"{name} takes {models}; leave out --format {format}")
+        return Target(name, own)
     if ":" not in name:
         _check_known(name)
         return Target(name, chosen or "ir")

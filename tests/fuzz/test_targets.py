@@ -4,7 +4,8 @@ import onnx.parser
 import pytest
 
 from irtest import Error, parse
-from irtest.fuzz.adapters import ADAPTERS, OURS, Refused
+from irtest.fuzz.adapters import ADAPTERS, OURS
+from irtest.fuzz.answers import Refused
 from irtest.fuzz.confirming import second_opinion
 from irtest.fuzz.models import packed, unpacked
 from irtest.fuzz.outcomes import Failure

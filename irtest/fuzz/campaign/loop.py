@@ -17,16 +17,18 @@ from attrs import evolve
 
 from irtest.fuzz.campaign import tasks
 from irtest.fuzz.campaign.executors import DaskExecutor, LocalExecutor
-from irtest.fuzz.campaign.state import STATE_FILE, CampaignState, Sequence, seed_of
+from irtest.fuzz.campaign.state import CampaignState, Sequence
 from irtest.fuzz.campaign.summary import Summary
-from irtest.fuzz.campaign.tasks import CaseSeed, Job
+from irtest.fuzz.campaign.tasks import Job
 from irtest.fuzz.campaign.triage import Triage
+from irtest.fuzz.cases import CaseSeed, case_seed, seed_of
+from irtest.fuzz.corpus.entries import Corpus
 from irtest.fuzz.findings import Finding, Record, read_findings
 from irtest.fuzz.generator import features
 from irtest.fuzz.outcomes import CaseResult, Cause, PassOutcome
 from irtest.fuzz.reduction.minimise import Evidence, unreduced
 from irtest.fuzz.running.sandbox import Sandbox
-from irtest.fuzz.stored import read_record, write_record
+from irtest.fuzz.stored import STATE_FILE, read_record, write_record
 from irtest.fuzz.targets import Target
 from irtest.ir import Error
 
@@ -51,12 +53,13 @@ class Campaign:
         executor: LocalExecutor | DaskExecutor,
         out: Path,
         seed: int,
+        corpus: Corpus | None,
         progress: Progress,
     ) -> None:
-        self.summary = Summary(job.target.name)
+        self.summary = Summary(job.target.name, corpus=corpus)
         self.stop = threading.Event()
         self._job, self._executor, self._out, self._seed = job, executor, out, seed
-        self._progress = progress
+        self._corpus, self._progress = corpus, progress
         self._running: dict[Future[Any], tuple[Task, Callable[[Any], None], int]] = {}
         self._early: dict[int, CaseResult] = {}
         """Results that wait for those of earlier cases."""
@@ -95,7 +98,8 @@ class Campaign:
                     f"{self._out} holds a campaign against {record.target} ({record.format}), and "
                     f"not {target.name} ({target.format}); choose another folder"
                 )
-        self._sequence = self._state.sequences.setdefault(str(self._seed), Sequence())
+        key = f"{self._seed} {self._corpus.digest}" if self._corpus else str(self._seed)
+        self._sequence = self._state.sequences.setdefault(key, Sequence())
         self._next = self.summary.continued_at = self._sequence.done
         self._again = sorted(self._sequence.waiting)
         """A heap of the cases to hand out once more."""
@@ -159,7 +163,7 @@ class Campaign:
             known = set(features(self._job.target.format or "ir"))
             learnt = self._sequence.weights(epochs_used)
             self._weights[epochs_used] = {name: learnt[name] for name in learnt if name in known}
-        return CaseSeed(index, seed_of(self._seed, index), self._weights[epochs_used])
+        return case_seed(seed_of(self._seed, index), self._weights[epochs_used], self._corpus)
 
     def _generate(self, limit: float) -> bool:
         if (late := time.monotonic() - self._end) > 0:

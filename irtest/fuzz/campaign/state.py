@@ -8,12 +8,9 @@ from collections.abc import Iterable
 
 from attrs import define, field
 
-STATE_FILE = "campaign.json"
-
 _FIRST_EPOCH = 16
 _LEAST_LAG = 48
 _STRONGEST_FAVOUR = 30
-_CASES_PER_SEED = 1 << 32
 
 
 @define
@@ -84,10 +81,6 @@ class CampaignState:
     target: str
     format: str
     sequences: dict[str, Sequence] = field(factory=dict)
-    """By the campaign's seed."""
+    """By the campaign's seed, and after it the digest of its corpus, if it has one."""
     routine: list[int] = field(factory=list)
     """The baseline coverage: code that the pass also runs where it is right. A stored key."""
-
-
-def seed_of(campaign_seed: int, index: int) -> int:
-    return campaign_seed * _CASES_PER_SEED + index

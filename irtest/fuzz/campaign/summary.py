@@ -8,6 +8,7 @@ from collections import Counter
 from attrs import define, field
 
 from irtest.base.wording import counted
+from irtest.fuzz.corpus.entries import Corpus
 from irtest.fuzz.findings import Finding
 from irtest.views.terminal import printable
 
@@ -50,6 +51,7 @@ class Summary:
     waiting: int = 0
     reducing: int = 0
     interrupted: bool = False
+    corpus: Corpus | None = None
 
     @property
     def exit_code(self) -> int:
@@ -75,6 +77,8 @@ class Summary:
     def __str__(self) -> str:
         took = f"{'interrupted after' if self.interrupted else 'in'} {self.seconds:.0f} s"
         lines = [printable(f"{self.target} ({self.format}): {self.line}, {took}")]
+        if self.corpus is not None:
+            lines += map(printable, str(self.corpus).splitlines())
         if self.continued_at:
             lines.append(f"continued after {counted(self.continued_at, 'earlier case')}")
         lines += [f"\n{finding}" for finding in self.findings]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 from attrs import frozen
 
-from irtest.fuzz.generator import generate
+from irtest.fuzz.cases import CaseSeed, drawn
 from irtest.fuzz.outcomes import CaseResult, Cause, Failure, PassOutcome
 from irtest.fuzz.reduction import minimise
 from irtest.fuzz.reduction.causes import cause_of
@@ -27,13 +27,6 @@ class Job:
     """Tells this campaign's sandboxes from those of others on the same workers."""
     target: Target
     timeout: float
-
-
-@frozen
-class CaseSeed:
-    index: int
-    seed: int
-    favour: Mapping[str, float]
 
 
 _lock = threading.Lock()
@@ -82,13 +75,13 @@ def run_cases(
 
 def _run_case(sandbox: Sandbox, draw: CaseSeed, known_hangs: frozenset[str]) -> CaseResult:
     seconds = sandbox.hurried if known_hangs else sandbox.timeout
-    outcome, features = sandbox.case(draw.seed, draw.favour, seconds)
+    outcome, features = sandbox.case(draw, seconds)
     failure = outcome.failure
     if known_hangs and failure and failure.kind == "hang" and failure.key not in known_hangs:
         return _run_case(sandbox, draw, frozenset())
     if failure is None:
         return CaseResult(draw.index, outcome, features)
-    case = generate(draw.seed, format=sandbox.target.format or "ir", favour=draw.favour)
+    case = drawn(draw, sandbox.target)
     cause = _cause(sandbox, case.model, failure)
     return CaseResult(draw.index, outcome, case.features, case.model, cause)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from attrs import evolve
 
 from irtest.fuzz import findings
-from irtest.fuzz.campaign.tasks import CaseSeed, Job
+from irtest.fuzz.campaign.tasks import Job
+from irtest.fuzz.cases import CaseSeed
 from irtest.fuzz.findings import Finding, Record
 from irtest.fuzz.outcomes import Cause
 from irtest.fuzz.reduction.causes import Causes
@@ -102,6 +103,7 @@ class Triage:
             ops=evidence.ops,
             seed=draw.seed,
             favour=dict(draw.favour),
+            origin=draw.start.name if draw.start else "",
             reduced=evidence.reduced,
             repeats=evidence.repeats,
             onnxruntime=evidence.opinion,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from attrs import evolve
@@ -121,8 +122,8 @@ def with_smaller_sizes(graph: EditGraph) -> Iterator[EditGraph]:
     sizes = {size for shape in shapes for size in shape if isinstance(size, int) and size > 1}
     for old in sorted(sizes, reverse=True):
         for new in sorted({1, 2, 3, old // 2} & set(range(1, min(old, 4))) | {old // 2}):
-            yield _resized(graph, old, new, in_vectors=True)
-            yield _resized(graph, old, new, in_vectors=False)
+            yield resized(graph, partial(_replaced, old, new))
+            yield resized(graph, partial(_replaced, old, new), in_vectors=False)
     for wire, type_ in graph.inputs.items():
         if not isinstance(type_, TensorType):
             continue
@@ -136,16 +137,27 @@ def _may_be_shape(data: Array) -> bool:
     return data.dtype == np.int64 and data.ndim <= 1 and data.size <= _LONGEST_SHAPE
 
 
-def _resized(graph: EditGraph, old: int, new: int, in_vectors: bool) -> EditGraph:
+def _replaced(old: int, new: int, size: int) -> int:
+    return new if size == old else size
+
+
+def resized(graph: EditGraph, change: Callable[[int], int], in_vectors: bool = True) -> EditGraph:
+    """Other sizes for inputs and constants, and `in_vectors` within constants that hold shapes."""
+
     def constant(data: Array) -> Array:
         if _may_be_shape(data):
-            return np.where(data == old, new, data) if in_vectors else data
-        return np.array(data[tuple(slice(new if size == old else None) for size in data.shape)])
+            numbers = [change(size) if in_vectors else size for size in data.ravel().tolist()]
+            return np.array(numbers, data.dtype).reshape(data.shape)
+        for axis, size in enumerate(data.shape):
+            if change(size) != size:
+                data = data.take(range(change(size)), axis, mode="wrap")
+        return data
 
     inputs = dict(graph.inputs)
     for wire, type_ in inputs.items():
         if isinstance(type_, TensorType) and type_.shape:
-            inputs[wire] = evolve(type_, shape=tuple(new if n == old else n for n in type_.shape))
+            shape = tuple(change(n) if isinstance(n, int) else n for n in type_.shape)
+            inputs[wire] = evolve(type_, shape=shape)
     return evolve(
         graph, inputs=inputs, constants={w: constant(c) for w, c in graph.constants.items()}
     )

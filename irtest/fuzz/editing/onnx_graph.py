@@ -26,8 +26,9 @@ _FIRST_IR_WITH_OVERRIDES = 4
 
 
 class OnnxEditor:
-    def __init__(self, model: ModelProto) -> None:
-        self._model = model
+    def __init__(self, model: ModelProto, strict: bool = False) -> None:
+        """With `strict`, a result has to pass ONNX's full check even if `model` does not."""
+        self._model, self._strict = model, strict
         graph = model.graph
         self._as_nodes = {node.output[0]: node for node in graph.node if _is_constant(node)}
         self._listed = {item.name for item in graph.input} & {t.name for t in graph.initializer}
@@ -81,6 +82,8 @@ class OnnxEditor:
     @cached_property
     def _full_check(self) -> bool | None:
         """The strictest `full_check` that the user's own model passes; `None` if it passes none."""
+        if self._strict:
+            return True
         for full in (True, False):
             with suppress(Exception):
                 onnx.checker.check_model(self._model, full_check=full)
@@ -146,7 +149,7 @@ class OnnxEditor:
             for body in subgraphs(node.source) if node.op == "If" else ():
                 results = zip(body.output, node.source.output, strict=True)
                 joins = [helper.make_node("Identity", [item.name], [to]) for item, to in results]
-                spliced = map(_node, [*body.node, *joins])
+                spliced = map(node_of, [*body.node, *joins])
                 weights: dict[Wire, Array] = {
                     tensor.name: numpy_helper.to_array(tensor) for tensor in body.initializer
                 }
@@ -164,7 +167,7 @@ def _opened(model: ModelProto) -> EditGraph:
     return EditGraph(
         inputs={i.name: TensorType(ANY, None) for i in graph.input if i.name not in constants},
         constants=constants,
-        nodes=tuple(_node(node) for node in graph.node if not _is_constant(node)),
+        nodes=tuple(node_of(node) for node in graph.node if not _is_constant(node)),
         outputs=tuple(item.name for item in graph.output),
         types={},
     )
@@ -183,7 +186,7 @@ def _value_of(node: NodeProto) -> Array:
     return np.array(helper.get_attribute_value(attribute), dtype)
 
 
-def _node(node: NodeProto) -> EditNode:
+def node_of(node: NodeProto) -> EditNode:
     # A message that is part of a model would keep all of the model's weights alive.
     own = NodeProto()
     own.CopyFrom(node)

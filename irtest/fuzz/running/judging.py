@@ -15,9 +15,9 @@ from irtest.codegen import compile
 from irtest.compare import Report, ordinary_inputs
 from irtest.comparison import diff
 from irtest.frontends import load
-from irtest.fuzz.adapters import Executable
+from irtest.fuzz.answers import Executable
 from irtest.fuzz.confirming import runs_in_onnxruntime
-from irtest.fuzz.models import packed
+from irtest.fuzz.models import packed, trivial
 from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, PassOutcome
 from irtest.fuzz.running.onnx_fingerprint import wiring
 from irtest.ir import Error, Module, TypeMismatch, types, verify
@@ -69,27 +69,28 @@ def _names(module: Module) -> list[object]:
     return [(f.name, [param.name for param in f.params], f.outputs) for f in module.public]
 
 
-def _invalid(b: Any, error: Exception) -> PassOutcome:
+def _invalid(b: Any, error: Exception, listing: str = "") -> PassOutcome:
     result = None
     with suppress(Exception):
         result = packed(b)
     first = str(error).strip().partition("\n")[0]
-    failure = Failure("invalid", f"returned an invalid model: {first}", str(error), result=result)
+    details = f"{error}\n\n{listing}".rstrip()
+    failure = Failure("invalid", f"returned an invalid model: {first}", details, result=result)
     return evolve(failed(failure), fired=True)
 
 
-def _report(a: Module, b: Any, witness: dict[str, Array] | None) -> Report:
+def _report(a: Module, b: Any, witness: dict[str, Array] | None, **options: Any) -> Report:
     if witness is not None:
         with suppress(Error):
-            if (report := diff(a, b, inputs=witness)).verdict == "different":
+            if (report := diff(a, b, inputs=witness, **options)).verdict == "different":
                 return report
-    return diff(a, b)
+    return diff(a, b, **options)
 
 
 def _compared(
-    a: Module, b: Any, result: Any, witness: dict[str, Array] | None, fired: bool
+    a: Module, b: Any, result: Any, witness: dict[str, Array] | None, fired: bool, **options: Any
 ) -> PassOutcome:
-    report = _report(a, b, witness)
+    report = _report(a, b, witness, **options)
     if report.verdict == "equivalent":
         return PassOutcome("passed", fired or report.evidence == "tested", str(report.evidence))
     if report.verdict == "inconclusive":
@@ -114,14 +115,23 @@ def _input_count(model: Any) -> float:
 
 def _judge_executable(a: Any, b: Executable, witness: dict[str, Array] | None) -> PassOutcome:
     module = load(a)
-    outcome = _compared(module, b.run, None, witness, fired=True)
-    if outcome.failure is None:
+    if b.exported is not None:
+        adapter = adapter_of(b.exported)
+        if flaw := adapter.flaw(b.exported, trivial("onnx")):
+            return _invalid(b.exported, flaw, b.listing())
+        # A gap in our frontend is raised here, where it is not taken for a failure of b.
+        load(b.exported)
+    outcome = _compared(module, b.run, None, witness, fired=True, dims=b.dims)
+    if (failure := outcome.failure) is None:
         return outcome
+    if failure.witness is not None and (excuse := b.excuse(failure.witness)):
+        return PassOutcome("inconclusive", True, excuse)
     recorded = None
     with suppress(Exception):
-        outputs = b.run(*(outcome.failure.witness or {}).values())
+        outputs = b.run(*(failure.witness or {}).values())
         recorded = packed(dict(zip(output_names(module.main), outputs, strict=True)))
-    return evolve(outcome, failure=evolve(outcome.failure, result=recorded))
+    details = f"{failure.details}\n\n{b.listing()}".rstrip()
+    return evolve(outcome, failure=evolve(failure, result=recorded, details=details))
 
 
 def check_proof(a: Module, b: Module) -> Failure | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from attrs import evolve
 
-from irtest.fuzz.adapters import SLOWNESS
+from irtest.fuzz.adapters import slowness_of
+from irtest.fuzz.cases import CaseSeed
 from irtest.fuzz.confirming import Opinion
 from irtest.fuzz.outcomes import Failure, PassOutcome
 from irtest.fuzz.running import crash_site, watchdog, worker
@@ -26,7 +27,7 @@ _SHOWN_OUTPUT = 4000
 
 def timeout_for(target: Target, timeout: float | None, extra: float = 0) -> float:
     if timeout is None:
-        return (DEFAULT_TIMEOUT + extra) * SLOWNESS.get(target.name, 1)
+        return (DEFAULT_TIMEOUT + extra) * slowness_of(target.name)
     if not 0 < timeout < 1e6:
         raise Error(f"timeout must be a number of seconds above 0, not {timeout!r}")
     return timeout
@@ -57,10 +58,8 @@ class Sandbox(Isolated):
     def _accepts(self, format: str) -> bool:
         return self._unless_it_dies(Worker.accepts, format, self.hurried * 4) is True
 
-    def case(
-        self, seed: int, favour: Mapping[str, float], seconds: float
-    ) -> tuple[PassOutcome, tuple[str, ...]]:
-        answer = self._outcome(seconds, Worker.case, self.target.format, seed, favour, seconds)
+    def case(self, case: CaseSeed, seconds: float) -> tuple[PassOutcome, tuple[str, ...]]:
+        answer = self._outcome(seconds, Worker.case, self.target, case, seconds)
         return (answer, ()) if isinstance(answer, PassOutcome) else answer
 
     def attempt(

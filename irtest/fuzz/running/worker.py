@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
@@ -15,15 +15,15 @@ from attrs import evolve
 
 from irtest.codegen import to_onnx
 from irtest.frontends import load
-from irtest.fuzz.adapters import Executable, Refused
+from irtest.fuzz.answers import Executable, Refused
+from irtest.fuzz.cases import CaseSeed, drawn
 from irtest.fuzz.confirming import Opinion, second_opinion
-from irtest.fuzz.generator import generate
 from irtest.fuzz.models import packed, trivial, unpacked
 from irtest.fuzz.outcomes import Failure, PassOutcome
 from irtest.fuzz.running import crash_site
 from irtest.fuzz.running.judging import check_proof, failed, judge
 from irtest.fuzz.running.watchdog import LONGEST_IMPORT, Hung, Watchdog
-from irtest.fuzz.targets import Format, Target, load_target
+from irtest.fuzz.targets import Target, load_target
 from irtest.ir import Module
 from irtest.ir.dtypes import Array
 
@@ -62,11 +62,11 @@ class Worker:
         return False
 
     def case(
-        self, format: Format, seed: int, favour: Mapping[str, float], seconds: float
+        self, settled: Target, seed: CaseSeed, seconds: float
     ) -> tuple[PassOutcome, tuple[str, ...]]:
         try:
             with self._watchdog.limit("generator", _own_seconds(seconds)):
-                case = generate(seed, format=format, favour=favour)
+                case = drawn(seed, settled)
         except (Exception, Hung) as error:
             return _trouble("generator", error), ()
         return self.attempt(case.model, seconds, None), case.features
@@ -74,8 +74,11 @@ class Worker:
     def attempt(self, a: Any, seconds: float, witness: dict[str, Array] | None) -> PassOutcome:
         os.truncate(self._output, 0)
         try:
-            run = self._prepared(a)
-        except Exception as error:
+            with self._watchdog.limit("frontend", _own_seconds(seconds)):
+                run = self._prepared(a)
+        except Refused as refusal:
+            return PassOutcome("refused", message=str(refusal))
+        except (Exception, Hung) as error:
             return _trouble("frontend", error)
         try:
             with self._watchdog.limit("pass", seconds):
@@ -96,6 +99,10 @@ class Worker:
         """The pass gets a copy, since it may edit its argument."""
         model = unpacked(packed(original)) if isinstance(original, Module) else deepcopy(original)
         transform = self._loaded.transform
+        if self._target.takes_programs:
+            from irtest.fuzz.pytorch.program import Program
+
+            return partial(transform, Program(model))
         if isinstance(model, Module):
             return partial(transform, model)
         if self._target.is_ours:
@@ -104,7 +111,7 @@ class Worker:
 
     def _judged(self, a: Any, b: Any, witness: dict[str, Array] | None) -> PassOutcome:
         if isinstance(b, Executable):
-            b = Executable(partial(self._as_the_pass, b.run))
+            b = evolve(b, run=partial(self._as_the_pass, b.run))
         if not self._target.is_ours:
             return judge(a, b, witness)
         module = load(a)

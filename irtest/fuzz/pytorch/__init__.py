@@ -1,0 +1,1 @@
+"""Inductor and `torch.onnx.export` as targets: graphs become programs with strided inputs."""
