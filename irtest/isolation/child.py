@@ -16,13 +16,15 @@ from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from irtest.isolation.keeper import fork_worker
+
 
 def serve(pipe: Connection, make: Callable[[Path], object], output: Path) -> None:
     """Make the object at the first call, and send the outcome of each."""
-    _settle_in()
     with output.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    _settle_in(pipe)
     # What was printed just before a crash is what one most wants to read.
     sys.stdout = sys.stderr = os.fdopen(1, "w", 1, "utf-8", "backslashreplace", closefd=False)
     held = cache(partial(make, output))
@@ -41,8 +43,8 @@ def make_pickled(make: bytes, output: Path) -> object:
     return pickle.loads(make)(output)
 
 
-def _settle_in() -> None:
-    """Lead a process group, which ends with the parent even if that is killed."""
+def _settle_in(pipe: Connection) -> None:
+    """See to it that this process and all that it starts end, even if the parent is killed."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     # In a fork, the finalizers of the parent's garbage would remove its files.
@@ -50,17 +52,14 @@ def _settle_in() -> None:
     # Under "spawn", a library's locks would have names, and be reported as leaked when we end it.
     multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        assert parent.pid is not None
+        fork_worker(parent.pid, pipe.close)
     if sys.platform != "win32":
         os.setsid()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM])
     if sys.platform == "linux":
-        import fcntl
-
-        # Have the kernel kill the group, since `follow` cannot run while native code holds the GIL.
-        with suppress(OSError):
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+        return
 
     def follow() -> None:
         parent.join()

@@ -29,6 +29,7 @@ from irtest.isolation.child import make_pickled, serve
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
+_KEEPER_SECONDS = 30
 _STARTING = threading.Lock()
 
 
@@ -144,7 +145,7 @@ class Isolated:
 
 
 def _start_as_a_library(process: BaseProcess) -> None:
-    """Start a child that does not rerun the user's script, and is deaf to Ctrl-C as it loads.
+    """Start a child that does not rerun the user's script, and holds back signals as it loads.
 
     A daemon, such as a Dask worker, may do so too, since our children end with their parent.
     """
@@ -154,7 +155,7 @@ def _start_as_a_library(process: BaseProcess) -> None:
     sys.modules["__main__"] = stand_in = ModuleType("__main__")
     vars(stand_in).update((k, v) for k, v in vars(main).items() if not k.startswith("__"))
     if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
         process.start()
     finally:
@@ -163,16 +164,13 @@ def _start_as_a_library(process: BaseProcess) -> None:
 
 def _kill_family(process: BaseProcess) -> None:
     assert process.pid is not None
-    if sys.platform != "win32":
-        # Linux also lists those that have left the process group.
-        family = [process.pid] if process.exitcode is None else []
-        for pid in family:
-            for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-                with suppress(OSError):
-                    family += map(int, listing.read_text().split())
-        for pid in (-process.pid, *family):
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+    if sys.platform == "linux":
+        # This is the keeper, which ends only after all the others have.
+        process.terminate()
+        process.join(_KEEPER_SECONDS)
+    elif sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
     process.kill()
     process.join()
 

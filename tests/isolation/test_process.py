@@ -96,6 +96,61 @@ def test_no_grandchild_outlives_a_process_that_is_closed():
             future.result()
 
 
+def detach(_held):
+    """The ids of a child in a session of its own, of a daemon, and of the daemon's own child."""
+    child = os.posix_spawnp("sleep", ["sleep", "1000"], {}, setsid=True)
+    daemon = ["sh", "-c", "(sleep 1000 >&- & echo $!; exec sleep 1000 >&-) & echo $!"]
+    started = subprocess.run(daemon, stdout=subprocess.PIPE, start_new_session=True)
+    return [child, *map(int, started.stdout.split())]
+
+
+@linux_only
+@pytest.mark.parametrize("fork", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ((signal.raise_signal, signal.SIGTERM), "SIGTERM"),
+        ((os._exit, 3), "exited with code 3"),
+        ((os.killpg, 0, signal.SIGKILL), "SIGKILL"),
+        ((time.sleep, 1000), "no answer"),
+    ],
+    ids=["crash", "exit", "group killed", "timeout"],
+)
+def test_no_daemon_is_left_once_a_call_has_failed(ending, error, fork):
+    with Isolated(str, fork) as process:
+        pids = process.call(detach)
+        with pytest.raises((Crashed, TimedOut), match=error):
+            process.call(run, *ending, timeout=0.1 if error == "no answer" else 100)
+        assert len(pids) == 3 and not any(Path(f"/proc/{pid}").exists() for pid in pids)
+
+
+@linux_only
+def test_no_daemon_outlives_a_killed_script_whose_fork_lives_on():
+    script = """
+import os, sys
+from irtest.isolation.process import Isolated
+from tests.isolation.test_process import detach, run
+process = Isolated(str, fork=True)
+print(process.call(run, os.getpid), *process.call(detach), flush=True)
+if not os.fork():
+    os.setsid()
+    print(flush=True)
+os.read(int(sys.argv[1]), 1)
+"""
+    reader, writer = os.pipe()
+    command = [sys.executable, "-c", script, str(reader)]
+    options = {"cwd": Path(__file__).parents[2], "pass_fds": [reader], "start_new_session": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as parent:
+        pids = list(map(int, parent.stdout.readline().split()))
+        parent.stdout.readline()
+        os.killpg(parent.pid, signal.SIGKILL)
+    try:
+        assert len(pids) == 4 and all(map(has_ended, pids))
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
 @linux_only
 @pytest.mark.parametrize("ending", ["os.kill(os.getpid(), signal.SIGKILL)", "pass"])
 def test_the_process_ends_with_its_script_and_does_not_rerun_it(ending):
