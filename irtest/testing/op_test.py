@@ -9,13 +9,12 @@ import unittest
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
-from weakref import WeakKeyDictionary
-
-from attrs import define, field
+from weakref import WeakKeyDictionary, WeakSet
 
 from irtest.base.errors import Error
 from irtest.testing.assertions import CheckFailed, hide_from_pytest
 from irtest.testing.gradients import ON_CHECK, check_grad
+from irtest.testing.op_test_tally import Tally
 from irtest.testing.op_test_target import OpUnderTest
 
 if TYPE_CHECKING:
@@ -27,22 +26,9 @@ C = TypeVar("C", bound=type)
 
 _REASON = "_irtest_skip_check_grad"
 
-
-@define
-class _Tally:
-    """What the tests of one class have done in this process."""
-
-    ran: set[str] = field(factory=set)
-    checked: bool = False
-    owed: bool = False
-    """Whether a test ran with an op and inputs that have a gradient."""
-    watched: bool = False
-
-    def note_check(self) -> None:
-        self.checked = True
-
-
-_TALLIES: WeakKeyDictionary[type, _Tally] = WeakKeyDictionary()
+_TALLIES: WeakKeyDictionary[type, Tally] = WeakKeyDictionary()
+_WATCHED: WeakSet[type] = WeakSet()
+"""The classes that will be judged at their teardown."""
 _SKIPPED: dict[str, None] = {}
 
 
@@ -62,6 +48,11 @@ def skip_check_grad(reason: str | None = None) -> Callable[[C], C]:
 
 class _MissingReason(Error, TypeError, ValueError):
     """Also a TypeError and a ValueError, as Python raises for a missing or empty argument."""
+
+
+def tally_of(cls: type | None) -> Tally | None:
+    """What the tests of a class have done in this process, if it is an `OpTest`."""
+    return None if cls is None else _TALLIES.get(cls)
 
 
 def take_skipped() -> list[str]:
@@ -111,8 +102,8 @@ class OpTest(unittest.TestCase):
     def run(self, result: Any = None) -> Any:
         # The rule lives here, as people override setUpClass and tearDownClass without super().
         cls, tally, name = type(self), self._tally(), self._testMethodName
-        if not tally.watched:
-            tally.watched = True
+        if cls not in _WATCHED:
+            _WATCHED.add(cls)
             cls.addClassCleanup(cls._require_check_grad)
         if (reason := getattr(cls, _REASON, None)) is not None:
             _SKIPPED[f"{cls.__module__}.{cls.__qualname__}: {reason}"] = None
@@ -136,23 +127,16 @@ class OpTest(unittest.TestCase):
             setattr(self, name, test)
 
     @classmethod
-    def _tally(cls) -> _Tally:
-        return _TALLIES.setdefault(cls, _Tally())
+    def _tally(cls) -> Tally:
+        if cls not in _TALLIES:
+            _TALLIES[cls] = Tally(cls.__name__, [*unittest.TestLoader().getTestCaseNames(cls)])
+        return _TALLIES[cls]
 
     @classmethod
     def _require_check_grad(cls) -> None:
-        tally = cls._tally()
-        tally.watched = False
-        if not tally.ran.issuperset(unittest.TestLoader().getTestCaseNames(cls)):
-            return
-        del _TALLIES[cls]
-        if tally.owed and not tally.checked:
-            raise CheckFailed(
-                f"no test of {cls.__name__} called check_grad. Add\n"
-                "    def test_grad(self):\n"
-                "        self.check_grad()\n"
-                'or mark the class with @irtest.skip_check_grad(reason="...").'
-            )
+        _WATCHED.discard(cls)
+        if cls._tally().is_complete and (complaint := _TALLIES.pop(cls).complaint):
+            raise CheckFailed(complaint)
 
     def _note_debt(self) -> None:
         tally = self._tally()

@@ -80,10 +80,23 @@ def test_a_part_of_a_class_does_not_trip_the_rule(command, tmp_path):
     assert code == 0, output
 
 
-def test_workers_that_share_a_class_do_not_trip_the_rule(tmp_path):
-    workers = "-p", "xdist", "-n", "2", "-k", "not TestForgetful"
-    code, output = run_tests(tmp_path, "pytest", *PLUGIN, *workers)
-    assert code == 0, output
+# xdist's own way to hand out tests depends on timing.
+ALTERNATING = """
+import pytest
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for at, item in enumerate(items):
+        item.add_marker(pytest.mark.xdist_group(str(at % 2)))
+"""
+
+
+@pytest.mark.parametrize("dist", ["loadgroup", pytest.param("loadscope", marks=pytest.mark.slow)])
+def test_the_rule_holds_whether_or_not_workers_share_a_class(dist, tmp_path):
+    (tmp_path / "conftest.py").write_text(ALTERNATING)
+    code, output = run_tests(tmp_path, "pytest", *PLUGIN, "-p", "xdist", "-n2", "--dist", dist)
+    assert code == 1 and "6 passed, 1 error" in output, output
+    assert "no test of TestForgetful called check_grad" in output
     assert output.count("test_ops.TestExcused: inference only") == 1
 
 

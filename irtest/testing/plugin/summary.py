@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import pytest
 
 from irtest.testing.plugin.results import noted, result_of
+from irtest.testing.plugin.spread_classes import SpreadClasses
 
 _VERDICTS = ("equivalent", "different", "inconclusive")
 _EVIDENCE = ("structural", "proved", "tested", "witness", "interface")
@@ -23,8 +24,12 @@ class RunSummary:
         self._timings: dict[str, str] = {}
         self._passing: dict[str, str] = {}
         self._failing: set[str] = set()
+        self._spread_classes = SpreadClasses()
 
+    # First, so that every other plugin sees the failure that `judge` may add.
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._spread_classes.judge(report)
         self._updated += noted(report, "updated", ())
         self._skipped_grads.update(dict.fromkeys(noted(report, "skipped_grads", ()), ""))
         # "rerun" is what pytest-rerunfailures calls a failure that is not the last word.

@@ -14,6 +14,7 @@ from irtest.testing.plugin.frames import hide_our_frames, is_ours
 from irtest.testing.plugin.options import artifacts_folder
 from irtest.testing.plugin.reruns import Attempts
 from irtest.testing.plugin.results import notes_of
+from irtest.testing.plugin.spread_classes import note_tally
 
 DISABLED = pytest.StashKey[str]()
 """Why the disabled-tests file lists a test."""
@@ -73,6 +74,7 @@ class Watch:
         op_test = sys.modules.get("irtest.testing.op_test")
         if op_test is not None and (skipped := op_test.take_skipped()):
             notes_of(report)["skipped_grads"] = skipped
+        note_tally(item, report)
         return report
 
     def _save(self, item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
