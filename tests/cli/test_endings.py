@@ -81,13 +81,13 @@ def each_command(model, transform):
         "reduce": f"{model} --pass {transform} -o small.irt",
         "suite": "suite.toml",
     }
+    rows = {name: f"{name} {lines.get(name, model)}" for name in commands.commands}
+    rows["fuzz from a corpus"] = f"{rows['fuzz']} --corpus ."
     return [
         pytest.param(
-            [name, *lines.get(name, model).split()],
-            id=name,
-            marks=() if name in ("diff", "emit") else pytest.mark.slow,
+            row.split(), id=name, marks=() if name in ("diff", "emit") else pytest.mark.slow
         )
-        for name in commands.commands
+        for name, row in rows.items()
     ]
 
 

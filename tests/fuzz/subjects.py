@@ -7,6 +7,7 @@ import sys
 from attrs import evolve
 
 from irtest.fuzz import Refused
+from irtest.fuzz.answers import Executable
 from irtest.ir import Binding, Block, Call, Module
 from irtest.ir.op import lookup
 
@@ -29,6 +30,10 @@ def as_named(model):
     """The pass that the model's input is named after, so that one process serves many tests."""
     inputs = model.main.params if isinstance(model, Module) else model.graph.input
     return globals()[inputs[0].name](model)
+
+
+def compiles_to_a_hang(model):
+    return Executable(lambda *_: sum(range(10**15)))
 
 
 def nothing(model):

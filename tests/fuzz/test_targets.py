@@ -25,6 +25,7 @@ def onnx_model(body):
     [
         ("canonicalise", None, "did you mean 'canonicalize'"),
         ("onnxsim", "ir", "takes ONNX"),
+        ("inductor", "onnx", "takes graphs of our IR"),
         ("missing.py:run", None, "no such file"),
         ("passes.py", None, "say which function"),
         (lambda model: model, None, "top of a module"),
@@ -56,7 +57,12 @@ def test_a_function_gets_a_name_that_other_processes_can_find():
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "tvm")) for n in ADAPTERS]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ("tvm", "openvino")))
+        for name, adapter in ADAPTERS.items()
+        if not adapter.takes_programs
+    ],
 )
 def test_each_adapter_optimises_a_model(name):
     model = onnx_model("p = Transpose<perm=[1,0]>(x) q = Transpose<perm=[1,0]>(p) y = Relu(q)")

@@ -61,6 +61,9 @@ def _model_files(folder: Path) -> list[str]:
 
 def _entries(_: object, path: Path, name: str) -> list[Entry] | str:
     """What the file adds to the corpus, or else why it is skipped."""
+    # Reading a pipe would wait for a writer.
+    if not path.is_file():
+        return "it is not a regular file"
     try:
         source = in_memory(path)
         module = source if isinstance(source, Module) else None

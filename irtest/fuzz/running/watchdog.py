@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import math
 import os
 import signal
 import sys
@@ -40,6 +41,7 @@ class Watchdog:
             import resource
 
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        self._deadline = 0.0
         self.patient = False
         """Whether native code gets the time of an import, because it was seen to be in one."""
 
@@ -48,38 +50,49 @@ class Watchdog:
         os.lseek(self._phase, 0, os.SEEK_SET)
         os.write(self._phase, phase.ljust(16).encode())
 
+    def _arm(self, left: float, limit: float) -> None:
+        slack = LONGEST_IMPORT if self.patient else min(limit / 4, 2) + 10 * _TICK
+        faulthandler.dump_traceback_later(left + slack, exit=True, file=self._dump)
+
+    @contextmanager
+    def within(self, phase: str, seconds: float, outer: str) -> Iterator[None]:
+        """A tighter limit on native code that is called under the `limit` of the phase `outer`."""
+        self.enter(phase)
+        self._arm(seconds, seconds)
+        try:
+            yield
+        finally:
+            self._arm(max(self._deadline - time.monotonic(), 0), math.inf)
+            self.enter(outer)
+
     @contextmanager
     def limit(self, phase: str, seconds: float) -> Iterator[None]:
         self.enter(phase)
         began = last = time.monotonic()
-        deadline = began + seconds
+        self._deadline = began + seconds
         steady: list[FrameType] = []
         samples = 0
         hung: list[Hung] = []
 
-        def arm(left: float) -> None:
-            slack = LONGEST_IMPORT if self.patient else min(seconds / 4, 2) + 10 * _TICK
-            faulthandler.dump_traceback_later(left + slack, exit=True, file=self._dump)
-
         def tick(_: int, frame: FrameType | None) -> None:
-            nonlocal deadline, last, steady, samples
+            nonlocal last, steady, samples
             now, stack = time.monotonic(), [item for item, _ in traceback.walk_stack(frame)][::-1]
             imports = any(item.f_code.co_filename.startswith(IMPORTING) for item in stack)
             if imports and now < began + LONGEST_IMPORT:
-                deadline += now - last
-                arm(deadline - now)
-            elif now > deadline - seconds / 2:
+                self._deadline += now - last
+                self._arm(self._deadline - now, seconds)
+            elif now > self._deadline - seconds / 2:
                 pairs = zip(steady or stack, stack, strict=False)
                 steady = [before for before, current in pairs if before is current]
                 samples += 1
-                if now > deadline and samples >= _LEAST_SAMPLES:
+                if now > self._deadline and samples >= _LEAST_SAMPLES:
                     signal.setitimer(signal.ITIMER_REAL, 0)
                     frames = ((item, item.f_lineno) for item in steady)
                     hung.append(Hung(traceback.StackSummary.extract(frames)))
                     raise hung[0]
             last = now
 
-        arm(seconds)
+        self._arm(seconds, seconds)
         if _HAS_TIMER:
             signal.signal(signal.SIGALRM, tick)
             signal.siginterrupt(signal.SIGALRM, False)

@@ -90,6 +90,8 @@ class Worker:
         except BaseException as error:
             return failed(_exception(error))
         try:
+            if isinstance(b, Executable):
+                b = evolve(b, run=partial(self._as_the_pass, b.run, seconds))
             with self._watchdog.limit("judge", _own_seconds(seconds)):
                 return self._judged(a, b, witness)
         except (Exception, Hung) as error:
@@ -110,8 +112,6 @@ class Worker:
         return lambda: model if (result := transform(model)) is None else result
 
     def _judged(self, a: Any, b: Any, witness: dict[str, Array] | None) -> PassOutcome:
-        if isinstance(b, Executable):
-            b = evolve(b, run=partial(self._as_the_pass, b.run))
         if not self._target.is_ours:
             return judge(a, b, witness)
         module = load(a)
@@ -126,12 +126,10 @@ class Worker:
             return evolve(outcome, failure=evolve(outcome.failure, result=result))
         return outcome
 
-    def _as_the_pass(self, run: Callable[..., Any], *arrays: Array) -> Any:
-        self._watchdog.enter("pass")
-        try:
+    def _as_the_pass(self, run: Callable[..., Any], seconds: float, *arrays: Array) -> Any:
+        """Compiled code that crashes or hangs while it is judged does so as the pass."""
+        with self._watchdog.within("pass", seconds, outer="judge"):
             return run(*arrays)
-        finally:
-            self._watchdog.enter("judge")
 
     def trace(self, models: Sequence[Any], seconds: float) -> frozenset[int]:
         """The instructions that the pass runs on any of these models."""
