@@ -13,7 +13,7 @@ Status = Literal["passed", "failed", "inconclusive", "refused", "trouble"]
 """`refused`: the pass does not support the model. `trouble`: a fault of irtest's own."""
 
 WRONG_RESULTS = ("different", "invalid")
-DROPPED_INPUTS = "dropped inputs"
+DROPPED_INPUTS, NARROWED_INPUTS = "dropped inputs", "narrowed inputs"
 SELF_CONTAINED = -1
 """In a cause's `code`: the pass walks the graph itself, and hands it to no other optimiser."""
 

@@ -9,6 +9,7 @@ from irtest.fuzz.answers import Refused
 from irtest.fuzz.confirming import second_opinion
 from irtest.fuzz.models import packed, unpacked
 from irtest.fuzz.outcomes import Failure
+from irtest.fuzz.reduction.causes import cause_of
 from irtest.fuzz.running.judging import check_proof, judge
 from irtest.fuzz.targets import load_target, target_of
 from irtest.passes import canonicalize
@@ -89,6 +90,13 @@ def test_our_round_trips_keep_the_bits(name):
 def test_an_onnx_pass_fires_unless_it_only_writes_the_model_anew(body, fired):
     outcome = judge(onnx_model("e = Exp(x) s = Softmax(x) y = Add(e, s)"), onnx_model(body))
     assert (outcome.status, outcome.fired) == ("passed", fired)
+
+
+def test_narrowed_inputs_are_one_fault_whatever_the_ops():
+    text = "def main(x: f32[n], y: f32[{}]):\n    return {}(x, y)"
+    pairs = [[parse(text.format(size, op)) for size in "mn"] for op in ("add", "multiply")]
+    first, second = (cause_of(a, judge(a, b).failure) for a, b in pairs)
+    assert first == second
 
 
 def test_a_pass_that_only_swaps_names_is_still_judged():

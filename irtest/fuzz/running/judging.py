@@ -18,7 +18,7 @@ from irtest.frontends import load
 from irtest.fuzz.answers import Executable
 from irtest.fuzz.confirming import runs_in_onnxruntime
 from irtest.fuzz.models import packed, trivial
-from irtest.fuzz.outcomes import DROPPED_INPUTS, Failure, PassOutcome
+from irtest.fuzz.outcomes import DROPPED_INPUTS, NARROWED_INPUTS, Failure, PassOutcome
 from irtest.fuzz.running.onnx_fingerprint import wiring
 from irtest.ir import Error, Module, TypeMismatch, types, verify
 from irtest.ir.dtypes import Array, holds_floats
@@ -101,12 +101,19 @@ def _compared(
         summary = f"output {gap.output}: {gap.detail}"
         if gap.index is not None and gap.a is not None and gap.b is not None:
             spot = gap.output, tuple(gap.index), abs(gap.a - gap.b)
-    # An optimiser that drops the inputs it has no more use for does so whatever the ops.
-    drops_inputs = report.evidence == "interface" and _input_count(b) < _input_count(a)
-    site = DROPPED_INPUTS if drops_inputs else ""
+    site = _interface_flaw(a, b, report)
     return failed(
         Failure("different", summary, str(report), site, report.witness, spot, packed(result))
     )
+
+
+def _interface_flaw(a: Module, b: Any, report: Report) -> str:
+    """An optimiser that drops inputs, or declares fewer shapes for them, does so for any ops."""
+    if report.evidence != "interface":
+        return ""
+    if _input_count(b) < _input_count(a):
+        return DROPPED_INPUTS
+    return NARROWED_INPUTS if report.accept else ""
 
 
 def _input_count(model: Any) -> float:
