@@ -1,6 +1,8 @@
 """The stored reproducers of docs/findings.md. The tools themselves are not run, as they change."""
 
 import json
+import runpy
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from tests.compare.support import run_in_onnxruntime
 from tests.markdown import ROOT, links
 
 FOLDERS = sorted(path.parent for path in ROOT.glob("examples/findings/*/*/a.onnxtxt"))
+PROGRAMS = sorted(path.parent for path in ROOT.glob("examples/findings/*/*/program.py"))
 
 
-def folders_with(file):
-    chosen = [folder for folder in FOLDERS if (folder / file).exists()]
+def folders_with(file, among=FOLDERS):
+    chosen = [folder for folder in among if (folder / file).exists()]
     return pytest.mark.parametrize("folder", chosen, ids=lambda at: f"{at.parent.name}/{at.name}")
 
 
@@ -41,9 +44,9 @@ def outputs(folder, side):
         return None
 
 
-def agree(expected, found):
+def agree(expected, found, rtol=1e-6):
     return found is not None and all(
-        (p.dtype, p.shape) == (q.dtype, q.shape) and np.allclose(q, p, rtol=1e-6, atol=0)
+        (p.dtype, p.shape) == (q.dtype, q.shape) and np.allclose(q, p, rtol=rtol, atol=0)
         for p, q in zip(expected.values(), found.values(), strict=True)
     )
 
@@ -82,7 +85,22 @@ def test_irtest_and_onnxruntime_both_tell_compiled_outputs_from_a(folder):
     np.testing.assert_equal(dict(report.witness), arrays(folder / "witness.json"))
 
 
+@folders_with("program.py", PROGRAMS)
+def test_a_program_runs_eagerly_and_any_result_of_the_tool_differs(folder):
+    defined = runpy.run_path(folder / "program.py")
+    program, tensors = defined["program"], defined["INPUTS"]
+    inputs = dict(zip(signature(program).parameters, (x.numpy() for x in tensors), strict=True))
+    eager = {"y": program(*tensors).numpy()}
+    if (folder / "b.onnxtxt").exists():
+        found = run_in_onnxruntime(model(folder / "b.onnxtxt").SerializeToString(), inputs)
+    elif (folder / "outputs.json").exists():
+        found = arrays(folder / "outputs.json")
+    else:
+        return
+    assert not agree(eager, found, rtol=1e-12 if eager["y"].dtype != np.float32 else 1e-6)
+
+
 def test_the_page_lists_every_reproducer():
     page = ROOT / "docs/findings.md"
     linked = {Path(page.parent, link).resolve() for link in links(page) if "/findings/" in link}
-    assert sorted(linked) == FOLDERS != []
+    assert sorted(linked) == sorted([*FOLDERS, *PROGRAMS]) != []

@@ -21,7 +21,7 @@ from irtest.frontends import load
 from irtest.frontends.onnx.sessions import open_session
 from irtest.fuzz.answers import Executable, Refused
 from irtest.fuzz.editing.ir_graph import IrEditor
-from irtest.ir import Block, CannotRun, Error, Module, TupleExpr, dims, types, walk
+from irtest.ir import Block, CannotRun, Constant, Error, Module, TupleExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array
 from irtest.passes.state import carried_through
 from irtest.testing.roundtrip_routes import ROUTES
@@ -83,7 +83,11 @@ def _compiled_by_openvino(model: Any) -> Executable:
     """On a CPU it has no arithmetic of 64 bits, and does some on integers in float32."""
     module = load(model)
     bindings = [x for f in module.functions for x in walk.all_bindings(f.bindings)]
-    values = [*module.main.params, *(x.var for x in bindings), *walk.constants_in(bindings)]
+    values: list[Var | Constant] = [
+        *module.main.params,
+        *(x.var for x in bindings),
+        *walk.constants_in(bindings),
+    ]
     if any(leaf.dtype == "float64" for value in values for leaf in types.leaves(value.type)):
         raise Refused("OpenVINO computes float64 in float32")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from random import Random
+from typing import Any
 
 import onnx
 
@@ -22,7 +23,7 @@ _SPLICE_WEIGHT = 4
 def mutant(start: bytes, donor: bytes, rng: Random) -> tuple[onnx.ModelProto, tuple[str, ...]]:
     """A valid model that runs, and the names of the steps that led to it from `start`."""
 
-    def splice(subject: Subject, other: onnx.ModelProto) -> Subject:
+    def splice(subject: Subject, other: Any) -> Subject:
         first, second = rng.sample([subject, Subject.of(other)], 2)
         return spliced(first, second, rng)
 

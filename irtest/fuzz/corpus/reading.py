@@ -69,7 +69,8 @@ def _entries(_: object, path: Path, name: str) -> list[Entry] | str:
         module = source if isinstance(source, Module) else None
         subject = Subject.of(source if module is None else to_onnx(module))
         if is_small(subject.graph):
-            return [Entry(name, subject.model.SerializeToString(), module and packed(module))]
+            own = None if module is None else packed(module)
+            return [Entry(name, subject.model.SerializeToString(), own)]
         parts = small_parts(subject, Random(zlib.crc32(name.encode(errors="replace"))))
     except Exception as error:
         return " ".join(str(error).removeprefix(f"{path}: ").split()) or type(error).__name__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from random import Random
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +15,7 @@ from irtest.frontends.onnx.topology import all_nodes, opsets_of
 from irtest.fuzz.corpus.opsets import in_opset
 from irtest.fuzz.corpus.subject import Subject
 from irtest.ir import TensorType
+from irtest.ir.dtypes import Array
 
 
 def spliced(first: Subject, second: Subject, rng: Random) -> Subject:
@@ -57,12 +59,14 @@ def _fitted(
 ) -> str:
     """Add nodes that give a value the dtype, and with `reshape` the shape, that is wanted."""
 
-    def add(op: str, operand: object = None, **attributes: int) -> None:
+    def add(op: str, operand: Array | None = None, **attributes: Any) -> None:
         nonlocal value
         name = f"{stem}_{len(graph.node)}"
-        extra = [] if operand is None else [f"{name}_operand"]
-        graph.initializer.extend(numpy_helper.from_array(np.int64(operand), x) for x in extra)
-        graph.node.append(helper.make_node(op, [value, *extra], [name], **attributes))
+        inputs = [value]
+        if operand is not None:
+            inputs.append(f"{name}_operand")
+            graph.initializer.append(numpy_helper.from_array(operand.astype(np.int64), inputs[1]))
+        graph.node.append(helper.make_node(op, inputs, [name], **attributes))
         value = name
 
     if given.dtype != wanted.dtype:
@@ -71,6 +75,6 @@ def _fitted(
         old, new = (
             [n if isinstance(n, int) else 1 for n in t.shape or ()] for t in (given, wanted)
         )
-        add("Reshape", [-1])
-        add("Gather", np.arange(math.prod(new)).reshape(new) % math.prod(old))
+        add("Reshape", np.array([-1]))
+        add("Gather", (np.arange(math.prod(new)) % math.prod(old)).reshape(new))
     return value

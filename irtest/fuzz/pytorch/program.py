@@ -82,7 +82,7 @@ class Program(torch.nn.Module):
         ]
         # Control flow and sizes that depend on values cannot be traced in this way.
         with suppress(Exception):
-            lines.append(make_fx(self)(*self.example).code.strip())  # type: ignore[no-untyped-call]
+            lines.append(make_fx(self)(*self.example).code.strip())
         return "\n".join(lines)
 
 

@@ -1,0 +1,7 @@
+import torch
+
+INPUTS = (torch.tensor([[-1.0]], dtype=torch.float16),)
+
+
+def program(x):
+    return x.abs()
