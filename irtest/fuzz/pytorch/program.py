@@ -64,7 +64,7 @@ class Program(torch.nn.Module):
 
     def _excuse(self, witness: Mapping[str, Array]) -> str:
         eager = diff(self._graph, partial(self._run, self), inputs=witness, dims=self._dims)
-        return "" if eager.verdict == "equivalent" else "eager PyTorch differs from the graph too"
+        return "eager PyTorch differs from the graph too" if eager.verdict == "different" else ""
 
     def _arguments(self, *arrays: Array) -> tuple[torch.Tensor, ...]:
         return tuple(tree_leaves(self._views(*map(to_tensor, arrays))))
