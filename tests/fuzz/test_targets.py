@@ -4,10 +4,12 @@ import onnx.parser
 import pytest
 
 from irtest import Error, parse
-from irtest.fuzz.adapters import ADAPTERS, OURS, Refused
+from irtest.fuzz.adapters import ADAPTERS, OURS
+from irtest.fuzz.answers import Refused
 from irtest.fuzz.confirming import second_opinion
 from irtest.fuzz.models import packed, unpacked
 from irtest.fuzz.outcomes import Failure
+from irtest.fuzz.reduction.causes import cause_of
 from irtest.fuzz.running.judging import check_proof, judge
 from irtest.fuzz.targets import load_target, target_of
 from irtest.passes import canonicalize
@@ -24,6 +26,7 @@ def onnx_model(body):
     [
         ("canonicalise", None, "did you mean 'canonicalize'"),
         ("onnxsim", "ir", "takes ONNX"),
+        ("inductor", "onnx", "takes graphs of our IR"),
         ("missing.py:run", None, "no such file"),
         ("passes.py", None, "say which function"),
         (lambda model: model, None, "top of a module"),
@@ -55,7 +58,12 @@ def test_a_function_gets_a_name_that_other_processes_can_find():
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "tvm")) for n in ADAPTERS]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ("tvm", "openvino")))
+        for name, adapter in ADAPTERS.items()
+        if not adapter.takes_programs
+    ],
 )
 def test_each_adapter_optimises_a_model(name):
     model = onnx_model("p = Transpose<perm=[1,0]>(x) q = Transpose<perm=[1,0]>(p) y = Relu(q)")
@@ -82,6 +90,13 @@ def test_our_round_trips_keep_the_bits(name):
 def test_an_onnx_pass_fires_unless_it_only_writes_the_model_anew(body, fired):
     outcome = judge(onnx_model("e = Exp(x) s = Softmax(x) y = Add(e, s)"), onnx_model(body))
     assert (outcome.status, outcome.fired) == ("passed", fired)
+
+
+def test_narrowed_inputs_are_one_fault_whatever_the_ops():
+    text = "def main(x: f32[n], y: f32[{}]):\n    return {}(x, y)"
+    pairs = [[parse(text.format(size, op)) for size in "mn"] for op in ("add", "multiply")]
+    first, second = (cause_of(a, judge(a, b).failure) for a, b in pairs)
+    assert first == second
 
 
 def test_a_pass_that_only_swaps_names_is_still_judged():
