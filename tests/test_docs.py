@@ -9,6 +9,7 @@ import doctest
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -20,6 +21,7 @@ import pytest
 import irtest
 from irtest.cli import commands, main
 from irtest.ir import verify
+from irtest.testing.monitor.accepted import read_accepted
 from irtest.testing.suite.disabled import read_disabled
 from irtest.testing.suite.plan import read_suite
 from tests.markdown import PAGES, ROOT, anchors, blocks, links
@@ -28,7 +30,9 @@ RUN = ("python", "console")
 SHOWN = ("", "diff", "json", "sh", "text", "yaml")
 # tests/passes/test_docs.py runs its Python, and checks what that prints.
 RUN_ELSEWHERE = {"passes.md": "python"}
-TAKES_SECONDS = re.compile(r"import .*\b(torch|keras|tensorflow)\b|from tvm|\$ irtest fuzz")
+TAKES_SECONDS = re.compile(
+    r"import .*\b(torch|keras|tensorflow)\b|from tvm|\$ (irtest fuzz|pytest)"
+)
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -65,15 +69,23 @@ def run_python(page, block, module):
             assert pytest.main([str(file), "--rootdir=.", "--assert=plain", "-q", *more]) == 0
 
 
+def run_pytest(arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *arguments], capture_output=True, text=True
+    )
+    print(done.stdout)
+    return done.returncode
+
+
 def run_console(block, capsys):
     before, *entries = re.split(r"^\$ ", block.content.replace("\\\n", ""), flags=re.MULTILINE)
     assert entries and not before, "a console block starts with a command"
     for entry in entries:
         command, _, expected = entry.partition("\n")
         program, *arguments = shlex.split(command, comments=True)
-        assert program == "irtest"
+        assert program in ("irtest", "pytest")
         capsys.readouterr()
-        code = main(arguments)
+        code = main(arguments) if program == "irtest" else run_pytest(arguments)
         out, err = capsys.readouterr()
         printed = err if code == 2 else out
         assert code == 0 or expected, f"{command}\n{out}{err}"
@@ -133,6 +145,9 @@ def test_toml_is_read_as_what_it_is(text, tmp_path):
         top = "" if "version" in keys else 'version = 1\nmodels = ["model.onnx"]\n'
         file.write_text(top + text, "utf-8")
         assert len({item.stage.name for item in read_suite(file).items}) == len(keys["stage"])
+    elif "accepted" in keys:
+        file.write_text(text, "utf-8")
+        assert len(read_accepted(file)) == len(keys["accepted"])
     elif "disabled" in keys:
         file.write_text(text, "utf-8")
         assert len(read_disabled(file)) == len(keys["disabled"])

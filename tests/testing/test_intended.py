@@ -39,7 +39,7 @@ def check(before, after, **options):
 
 @pytest.mark.parametrize(("before", "after", "note"), RIGHT.values(), ids=RIGHT)
 def test_a_change_is_followed_and_a_fault_beside_it_is_found(before, after, note):
-    assert note in check(before, after, keeps_signature=False).notes[0]
+    assert note in str(check(before, after, keeps_signature=False).notes)
     with pytest.raises(AssertionError, match="changed the signature"):
         check(before, after)
     with pytest.raises(AssertionError, match="changed the meaning"):

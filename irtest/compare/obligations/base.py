@@ -124,7 +124,9 @@ class GateOutcome(Obligation):
                 _any(np.greater, p.high, q.low) if self.side > 0 else _any(np.less, p.low, q.high)
             )
         else:
-            possible = _any(np.greater_equal, p.high, q.low) and _any(np.less_equal, p.low, q.high)
+            # A NaN among constant thresholds marks a place that is not asked about.
+            low, high = (q.low, q.high) if q.data is None else (q.data, q.data)
+            possible = bool(((p.high >= low) & (p.low <= high)).any())
         if not possible:
             return True
         # Positions are also bounded by sizes: no element of `arange(n)` reaches n.

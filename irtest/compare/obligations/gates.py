@@ -116,6 +116,9 @@ class Gates:
         if call.op is ops.equal and any(ranking_behind(self.sides, x) for x in call.operands):
             # As a condition, it is climbed by the scores, and not by the distance between classes.
             yield self.outcome(f"class {number} never won", self.gate(self.var), 1, excuse)
+        elif self._is_drawn(left):
+            # No input steers a random number onto a threshold.
+            pass
         elif threshold.jumps and not (threshold.repeats and at is not None):
             words, required = f"no operand was at {number}", exact or call.op is ops.equal
             yield self.tie(words, gate, 0, excuse, exact=exact, required=required)
@@ -146,6 +149,10 @@ class Gates:
         """The first operand of `op`, if that is what computes `atom`."""
         expr = self.sides.exprs.get(atom)
         return expr.operands[0] if isinstance(expr, Call) and expr.op is op else None
+
+    def _is_drawn(self, atom: Atom) -> bool:
+        expr = self.sides.exprs.get(atom)
+        return isinstance(expr, Call) and expr.op.role is Role.DRAWS
 
     def _is_truth(self, atom: Atom) -> bool:
         """Whether it is a boolean, or a number that was cast from one."""
