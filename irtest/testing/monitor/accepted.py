@@ -68,7 +68,9 @@ def update_accepted(path: Path, stale: Collection[Entry], calls: Iterable[PassCa
     for call in sorted(calls):
         fields = {"test": call.test, "pass": call.name, "call": call.number}
         tables.append({**fields, "change": call.change, "reason": call.reason})
-    if "accepted" not in document or not isinstance(document["accepted"], list):
+    if not tables:
+        document.pop("accepted", None)
+    elif document.get("accepted") is not tables:
         document["accepted"] = tables
     write_whole(path, tomlkit.dumps(document))
 
