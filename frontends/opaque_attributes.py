@@ -69,6 +69,11 @@ def _read(home: str, payload: bytes) -> Attributes:
     try:
         if home == "onnx":
             return _of_onnx(payload)
+        if home == "python":
+            from irtest.frontends.onnx.fast_import import NodeProto
+
+            node = NodeProto.FromString(payload)
+            return Attributes({item.name: tuple(_leaves(item)) for item in node.attribute})
         if home == "tensorflow":
             import tensorflow as tf
 

@@ -55,7 +55,8 @@ def _at_sizes_left(before: Version, after: Version, options: Mapping[str, Any]) 
     report = before.diff(after, options)
     words = (word.rsplit("=", 1) for word in shlex.split(report.accept or "") if "=" in word)
     sizes = {name: tuple(map(int, x.split(":"))) if ":" in x else x for name, x in words}
-    if not sizes:
+    # Only sizes that the result no longer declares are meant to go, not those that it fails on.
+    if not sizes or report.evidence != "interface":
         return report
     return before.diff(after, {**options, "dims": {**(options.get("dims") or {}), **sizes}})
 
@@ -122,9 +123,9 @@ def _also_taking(function: Function, other: Function) -> Function:
 def _bindings(
     function: Function, params: Sequence[Var], other: Function
 ) -> Iterator[tuple[Function, str]]:
-    """`function` with constants of `other` for `params`, paired first in the order of their use."""
+    """`function` with constants of `other` for `params`, paired by name or else in order of use."""
     own = set(_constants(function))
-    constants = sorted(_constants(other), key=lambda constant: constant in own)
+    constants = [constant for constant in _constants(other) if constant not in own]
     reads = [x for binding in function.bindings for x in walk.reads(binding.value)]
     reads += walk.reads(function.result)
     params = [x for x in dict.fromkeys(reads) if isinstance(x, Var) and x in params]
@@ -132,7 +133,8 @@ def _bindings(
     for at, param in enumerate(params):
         fitting = [constant for constant in constants if _fits(constant, param)]
         turn = sum(earlier.type == param.type for earlier in params[:at])
-        choices.append(fitting[turn:] + fitting[:turn])
+        named = [constant for constant in fitting if constant.name == param.name]
+        choices.append(named or fitting[turn:] + fitting[:turn])
     for chosen in islice(product(*choices), _READINGS - 1 if params else 0):
         values = dict(zip(params, chosen, strict=True))
         builder = Rewriter(inline=True)

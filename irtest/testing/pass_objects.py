@@ -27,7 +27,7 @@ def name_of(function: Any) -> str:
 def model_in(returned: Any, given: Any) -> Any:
     """The model that a pass has made. One that hands back none has edited the one it was given.
 
-    A pass may return a result object, a tuple that starts with the model, or a count or a list of
+    A pass may return a result object, a tuple that holds the model, or a count or a list of
     what it rewrote.
     """
     # onnxscript edits a message in place, and reports on the model that it made of it.
@@ -36,6 +36,6 @@ def model_in(returned: Any, given: Any) -> Any:
     if hasattr(returned, "modified"):
         held = (getattr(returned, name, None) for name in ("model", "graph_module"))
         return next((model for model in held if model is not None), given)
-    if type(returned) is tuple and returned and isinstance(returned[0], type(given)):
-        return returned[0]
+    if type(returned) is tuple and returned:
+        return next((item for item in returned if not isinstance(item, int)), given)
     return given if returned is None or isinstance(returned, int | list) else returned

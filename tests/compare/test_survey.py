@@ -55,6 +55,33 @@ def test_what_the_one_run_does_not_reach_is_still_owed(b):
     assert answer(compare("x: f32[n, 4]", "divide(x, 3.0)", b)) == WITNESS
 
 
+@pytest.mark.usefixtures("all_heavy")
+@pytest.mark.parametrize(
+    ("before", "a", "b", "after"),
+    [
+        ("log(relu(x))", "where(isinf(t), 0.0, t)", "multiply(t, 1.0000001)", "tanh(u)"),
+        ("exp(x)", "subtract(1.0, reciprocal(add(t, 1.0)))", "divide(t, add(t, 1.0))", "sin(u)"),
+        ("relu(x)", "subtract(0.0, t)", "negative(t)", "tanh(reciprocal(u))"),
+        (
+            "multiply(tanh(x), 32768.0)",
+            "clip(t, -32768.0, 32767.0)",
+            "t",
+            "cast(cast(u, dtype=i32), dtype=i16)",
+        ),
+    ],
+    ids=["guard", "overflow", "zero", "wrap"],
+)
+def test_inner_values_are_not_all_finite_or_ordinary(before, a, b, after):
+    sides = ([f"t = {before}", f"u = {step}", after] for step in (a, b))
+    assert answer(compare("x: f32[16]", *sides)) == WITNESS
+
+
+@pytest.mark.slow
+def test_a_size_that_starts_at_one_is_not_cut_to_one():
+    swapped = ["t = transpose(x, perm=[1, 0, 2, 3])", "multiply(t, 0.33333334)"]
+    assert answer(compare("x: f32[n, n, 2048, 1024]", "divide(x, 3.0)", swapped)) == WITNESS
+
+
 @pytest.mark.parametrize(
     ("steps", "free"),
     [

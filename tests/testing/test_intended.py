@@ -55,3 +55,11 @@ def test_an_input_that_is_dropped_must_not_have_mattered():
     dropped = "def main(x: f32[n, 2], v: f32[2]):\n    return multiply(x, v)"
     with pytest.raises(AssertionError, match="no longer takes w"):
         check(A, dropped, keeps_signature=False)
+
+
+def test_only_a_size_that_is_no_longer_declared_may_be_lost():
+    a = "def main(x: f32[n, 4], idle: f32[1]):\n    return relu(x)"
+    b = "def main(x: f32[{}, 4]):\n    t = reshape(x, [2, 4])\n    return relu(t)"
+    check(a, b.format(2), keeps_signature=False)
+    with pytest.raises(AssertionError, match="changed the meaning"):
+        check(a, b.format("n"), keeps_signature=False)

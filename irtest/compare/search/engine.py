@@ -66,7 +66,8 @@ class Search:
         self.served: dict[Case, Outcome] = {}
         """What has come of a decoder's serving cases."""
         self._folded: list[Binding] = []
-        self._surveyed = False
+        self._survey: Survey | None = None
+        """The one that has cleared every region, if any has."""
         self._witness: Witness | None = None
         self._review: Callable[[Trial, Outcome], Outcome] | None = None
         self._before = 0.0
@@ -93,7 +94,8 @@ class Search:
         if doubt is None and open_:
             doubt = doubts.about_obligations(open_)
         margins, folds = self._margins(), bool(self._folded)
-        return Conclusion(tally, coverage, None, doubt, open_, margins, folds, self._surveyed)
+        is_surveyed = self._survey is not None and self._survey.is_exhaustive
+        return Conclusion(tally, coverage, None, doubt, open_, margins, folds, is_surveyed)
 
     def first_witness(self) -> Witness | None:
         """For graphs that are known to differ on every input."""
@@ -112,7 +114,8 @@ class Search:
         if problem.generates:
             if self._finds(self._served()):
                 return []
-            if self._is_heavy and self._survey():
+            self._survey = self._surveyed() if self._is_heavy else None
+            if self._survey and self._survey.is_exhaustive:
                 found = self._finds(whole.aimed(lambda: problem.bounds, at_large))
                 return [] if found else left_open(at_large)
             if self._finds(whole.drawn(self._budget(), problem.options.trials, "trials")):
@@ -126,7 +129,7 @@ class Search:
             return left_open(at_large)
         if not problem.can_be_cut:
             return left_open(at_large) + doubts.about_allowance(problem.outputs, whole.tally)
-        return left_open(at_large) + self._by_regions()
+        return left_open(at_large) + ([] if self._survey else self._by_regions())
 
     @cached_property
     def _is_heavy(self) -> bool:
@@ -142,16 +145,16 @@ class Search:
         work = self.planner.elements(sizes) * _PER_ELEMENT_AS_WRITTEN + weights * _PER_WEIGHT_READ
         return work > self.budgets.heavy_run
 
-    def _survey(self) -> bool:
+    def _surveyed(self) -> Survey | None:
         planner, partition = self.problem.planner(), self.partition
         assert planner.first_sizes is not None
         trial = planner.draw(TrialPlan([NORMAL], planner.first_sizes), Validity.DOMAINS)
         survey = Survey(self.problem, partition.scopes, trial)
         if not self.problem.space.admits(trial.sizes) or (outcome := survey.run()) is None:
-            return False
+            return None
         self.whole.tally.add(trial, outcome)
-        partition.regions, partition.margins, self._surveyed = survey.regions, survey.margins, True
-        return True
+        partition.regions, partition.margins = survey.regions, survey.margins
+        return survey
 
     def serving(self) -> Iterator[tuple[Case, Trial]]:
         return serving_trials(self.problem.signature, self.problem.planner(), self.budgets)

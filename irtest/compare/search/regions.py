@@ -17,7 +17,7 @@ from irtest.compare.rounding.distances import form_mismatch
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.compare.search.probes import Probe
-from irtest.ir import Atom, Call, Constant, Expr, Var, dims, keys, walk
+from irtest.ir import Atom, Call, Constant, Dim, Expr, Var, dims, keys, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
@@ -131,6 +131,10 @@ class Region:
             rows = np.linspace(
                 0, length - 1, min(length, _ROWS if length > _ROWS else 2), dtype=int
             )
+            # One row would hide a mix-up between two axes whose size may be larger.
+            may_grow = [x for x in group if not isinstance(_declared(*x), int)]
+            if length == 1 and may_grow:
+                group, rows = may_grow, rows.repeat(2)
             for param, at in group:
                 if arrays[param].shape[at] == length:
                     arrays[param] = arrays[param].take(rows, at)
@@ -153,6 +157,10 @@ class Region:
         period **= max(len(convs) // 2, 1)
         least = 2 + sum(reach_of(call) - 1 for call in convs) // 2 * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _declared(param: Var, axis: int) -> Dim:
+    return (tensor_type(param).shape or ())[axis]
 
 
 def _furthest_apart(p: Array, q: Array, count: int) -> list[Array]:

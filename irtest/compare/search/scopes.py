@@ -21,6 +21,7 @@ from irtest.compare.rounding.distances import Discrepancy
 from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, Trial
+from irtest.compare.search.edges import agrees_at_the_edges
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.probes import Probe
@@ -48,7 +49,7 @@ class Explored:
     is_broad: bool = False
     """Whether they differ on a stretch of their inputs' bounds, and not just at a tie or a zero."""
     is_exhaustive: bool = False
-    """Whether every input was drawn, and at every size that matters."""
+    """Whether the sides agree on all that could reach them: at every size, finite or not."""
 
     @property
     def is_cleared(self) -> bool:
@@ -60,6 +61,8 @@ class Scopes:
     def __init__(self, problem: Problem, meter: Meter) -> None:
         self.problem, self.meter = problem, meter
         self.trials = 0
+        self.asks_for_all = False
+        """Whether to find out which regions are cleared exhaustively."""
         self._alike: dict[Hashable, Explored] = {}
 
     def judge(self, region: Region) -> MeasuredJudge:
@@ -147,14 +150,21 @@ class Scopes:
                     return Explored(exploration.tally, trial, outcome.discrepancy, [], is_broad)
         tally = exploration.tally
         open_ = left_open(obligations) if tally.valid else []
-        return Explored(tally, open=open_, is_exhaustive=self._is_exhaustive(scope, real, setting))
+        found = Explored(tally, open=open_)
+        is_free = found.is_cleared and self.asks_for_all and not inner and not known_to_differ
+        return evolve(
+            found, is_exhaustive=is_free and self._is_exhaustive(scope, real, setting, tally)
+        )
 
-    def _is_exhaustive(self, scope: Region, real: Trial, setting: Setting) -> bool:
-        if setting.shapes is None or scope.is_wide_activation(real):
-            return True
-        shapes = (tensor_type(param).shape or (None,) for param in scope.pair.params)
-        is_static = not scope.pair.symbols and all(None not in shape for shape in shapes)
-        return not setting.held and (is_static or scope.shortened(real) is not real)
+    def _is_exhaustive(self, scope: Region, real: Trial, setting: Setting, tally: Tally) -> bool:
+        pair = scope.pair
+        if setting.shapes is not None and not scope.is_wide_activation(real):
+            shapes = (tensor_type(param).shape or (None,) for param in pair.params)
+            is_static = not pair.symbols and all(None not in shape for shape in shapes)
+            if setting.held or not (is_static or scope.shortened(real) is not real):
+                return False
+        inner = set(filter(self._is_inner, pair.params))
+        return agrees_at_the_edges(pair, tally.kept[0], inner, self.meter)
 
     def _setting(self, scope: Region, real: Trial, inner: Mapping[Var, Bounds]) -> Setting:
         problem, params = self.problem, scope.pair.params

@@ -1,7 +1,7 @@
 """Clears a heavy pair in one run: `a` runs once, and each region is judged as `b` comes to it.
 
-Regions that are cleared on all inputs and sizes of their own leave nothing for whole-graph trials
-to find. A survey never accuses. At the first doubt it gives up, and the full search follows.
+Regions that agree on all inputs and sizes of their own leave nothing for whole-graph trials to
+find. A survey never accuses. Where it cannot clear a region it gives up, for the full search.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ class Survey:
         self.problem, self.scopes = problem, scopes
         self.regions: list[Region] = []
         self.margins: list[Margin] = []
+        self.is_exhaustive = scopes.asks_for_all = True
+        """If not, whole-graph trials are still owed."""
         graph, meter = problem.graph, scopes.meter
         self._probe = SlidingProbe(graph, trial, meter, problem.in_a, problem.budgets.probe_bytes)
         self._pairing = Pairing(graph, problem.in_a, problem.in_b, [self._probe], meter)
@@ -44,6 +46,7 @@ class Survey:
             return None
         self._probe.reach(x for x in problem.in_a if isinstance(x, Var))
         outputs = list(map(self._probe.value, problem.in_a))
+        self._probe.values.clear()
         if any(output is None for output in outputs):
             return None
         finite = tuple(finite_share(output, problem.options.nonfinite) for output in outputs)
@@ -66,8 +69,9 @@ class Survey:
         (tally := Tally()).add(*reached)
         tried = self.scopes.of(region, self._pairing.graph, self._probe, widens=False)
         found = next((found for _, found in tried if found.is_cleared), None)
-        if found is None or not found.is_exhaustive:
+        if found is None:
             return False
+        self.is_exhaustive &= found.is_exhaustive
         if margin := tally.margin or found.tally.margin:
             self.margins.append(Margin(name_of_value(region.in_b), *margin[1:]))
         return True

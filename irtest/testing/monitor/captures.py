@@ -8,14 +8,16 @@ from __future__ import annotations
 import copy
 import os
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from irtest.io.onnx_objects import as_proto, is_a
 from irtest.testing.monitor.parcels import Capture, Failed, Parcel
 from irtest.testing.monitor.weights import WeightFolder
+
+# A serialised ONNX model begins with the tag of its IR version.
+_MODEL_BYTES = b"\x08"
 
 
 class OnnxCapture(Capture):
@@ -36,31 +38,18 @@ class OnnxCapture(Capture):
 class FxCapture(Capture):
     def __init__(self, module: Any) -> None:
         from irtest.testing.monitor.fx_inputs import recorded_inputs
+        from irtest.testing.monitor.fx_pickling import dumps
 
-        # The copy's code is made anew from the graph, which a pass may have left uncompiled.
-        self._inputs, self._module = recorded_inputs(module), copy.deepcopy(module)
-
-    @cached_property
-    def _parcel(self) -> Parcel:
-        import cloudpickle
-
-        try:
-            return Parcel("fx", cloudpickle.dumps((self._module, self._inputs)))
-        except Exception as error:
-            return Failed("unsent", error).parcel()
+        self._data = dumps((module, recorded_inputs(module)))
+        nodes = getattr(getattr(module, "graph", None), "nodes", ())
+        calls = (node.target for node in nodes if node.op.startswith("call_"))
+        self._ops = [str(getattr(target, "__name__", target)) for target in calls]
 
     def parcel(self) -> Parcel:
-        return self._parcel
+        return Parcel("fx", self._data)
 
-    def is_same(self, other: Capture) -> bool:
-        from irtest.testing.monitor.fx_inputs import contents
-
-        return isinstance(other, FxCapture) and contents(self._module) == contents(other._module)
-
-    def ops(self) -> Iterator[str]:
-        nodes = getattr(getattr(self._module, "graph", None), "nodes", ())
-        calls = (node for node in nodes if node.op.startswith("call_"))
-        return (str(getattr(node.target, "__name__", node.target)) for node in calls)
+    def ops(self) -> list[str]:
+        return self._ops
 
 
 def capture(model: Any, weights: WeightFolder) -> Capture | None:
@@ -79,12 +68,16 @@ def _capture(model: Any, weights: WeightFolder) -> Capture | None:
         import onnx
 
         model = onnx.load(os.fspath(model))
+    if isinstance(model, bytes) and model.startswith(_MODEL_BYTES):
+        import onnx
+
+        model = onnx.load_from_string(model)
     if is_a(model, "onnx_ir", "PassResult") or is_a(model, "onnx_ir", "Model"):
         return OnnxCapture(as_proto(model, weights.external), str(weights.path))
     if type(model).__name__ == "ModelProto":
         return OnnxCapture(model)
     if is_a(model, "torch", "ExportedProgram"):
-        return FxCapture(model.module())
+        return FxCapture(model.module(check_guards=False))
     if is_a(model, "torch", "Module"):
         return FxCapture(model)
     if is_a(model, "tvm", "IRModule"):
@@ -92,6 +85,39 @@ def _capture(model: Any, weights: WeightFolder) -> Capture | None:
 
         return capture_relax(model)
     return None
+
+
+def capture_result(
+    returned: Any, given: Any, before: Capture, written: Iterable[Any], weights: WeightFolder
+) -> Capture:
+    """The first model in what a pass returned, else in a file that it wrote, else its input."""
+    found = (capture(x, weights) for x in (*_parts(returned, given), *written) if x is not given)
+    made = next(filter(None, found), None)
+    if made is not None:
+        return made
+    after = capture(given, weights)
+    parts = _parts(returned, given)
+    is_plain = all(x is given or x is None or isinstance(x, int | float | str) for x in parts)
+    is_report = hasattr(returned, "modified") or any(x is given for x in parts)
+    if after is not None and (is_plain or is_report or not before.is_same(after)):
+        return after
+    return Failed("unsent", TypeError(f"no model is found in the {type(returned).__name__}"))
+
+
+def _parts(returned: Any, given: Any) -> list[Any]:
+    if is_a(returned, "torch", "Graph") and hasattr(returned, "nodes"):
+        from torch.fx import GraphModule
+
+        return [
+            given
+            if returned is getattr(given, "graph", None)
+            else GraphModule(given, copy.deepcopy(returned))
+        ]
+    if isinstance(returned, Mapping | list | tuple):
+        return list(returned.values() if isinstance(returned, Mapping) else returned)
+    held = (getattr(returned, name, None) for name in ("model", "graph_module"))
+    is_model = is_a(returned, "torch", "Module") or is_a(returned, "torch", "ExportedProgram")
+    return [returned] if is_model else [x for x in held if x is not None] or [returned]
 
 
 def change_between(before: Capture, after: Capture) -> str:

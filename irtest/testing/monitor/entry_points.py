@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from irtest.base.errors import Error
-from irtest.testing.pass_objects import model_in, name_of
+from irtest.testing.pass_objects import name_of
 
 _LINE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
 _NAMED = 3
@@ -29,10 +29,6 @@ def _arguments(call: Invocation) -> list[Any]:
     return [*call.args, *call.kwargs.values(), call.instance]
 
 
-def _returned(_: Invocation, returned: Any, given: Any) -> Any:
-    return model_in(returned, given)
-
-
 def _of_instance(call: Invocation) -> str:
     return "" if call.instance is None else name_of(call.instance)
 
@@ -44,7 +40,6 @@ class EntryPoint(NamedTuple):
     """The name of the pass, or nothing for that of the entry point."""
     candidates: Callable[[Invocation], list[Any]] = _arguments
     """The first of these that is a model is the input."""
-    result: Callable[[Invocation, Any, Any], Any] = _returned
     is_configured: bool = False
 
     def __str__(self) -> str:
@@ -74,10 +69,6 @@ def _listed_rules(call: Invocation) -> str:
     return "+".join(dict.fromkeys(map(name_of, rules))) if is_short else ""
 
 
-def _slimmed(call: Invocation, returned: Any, given: Any) -> Any:
-    return returned or call.argument(1, "output_model")
-
-
 def _transformed(call: Invocation) -> list[Any]:
     return [call.instance.module]
 
@@ -99,7 +90,7 @@ BUILT_IN = (
     EntryPoint("onnxscript.version_converter", "convert_version"),
     EntryPoint("onnxoptimizer", "optimize", _listed_passes),
     EntryPoint("onnxsim", "simplify"),
-    EntryPoint("onnxslim", "slim", result=_slimmed),
+    EntryPoint("onnxslim", "slim"),
     EntryPoint("tvm.ir.transform", "Pass.__call__"),
     EntryPoint("torch.fx.passes.infra.pass_base", "PassBase.__call__"),
     EntryPoint("torch.fx.passes.infra.pass_manager", "PassManager.__call__"),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-_ROWS, _SIDE = 2, 16
+_ROWS, _SIDE, _RANKS = 2, 16, 2
 _PLAIN_SHAPES = ((3, 5), (4, 4), (2, 3, 4), (2, 3, 8, 8), (5,))
 
 
@@ -33,30 +33,32 @@ def recorded_inputs(module: Any) -> list[Spec] | None:
     return found or None
 
 
-def contents(module: Any) -> Any:
-    """All that tells one module's function from another's."""
-    held = (x for part in module.modules() for x in vars(part).values())
-    tensors = [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, held)]
-    data = [(x.dtype, x.shape, _bytes(x)) for x in tensors]
-    return [(repr(x), getattr(x, "code", None), x.training) for x in module.modules()], data
+def example_inputs(module: Any, recorded: list[Spec] | None) -> list[tuple[torch.Tensor, ...]]:
+    """The recorded ones. Or else guesses on which the module runs, since each may hide a fault.
 
-
-def _bytes(tensor: torch.Tensor) -> bytes:
-    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
-
-
-def example_inputs(module: Any, recorded: list[Spec] | None) -> tuple[torch.Tensor, ...] | None:
-    """The recorded ones, or else the first guess on which the module runs."""
+    Those are of different ranks, and one also fills the arguments that have defaults.
+    """
     if recorded is not None:
-        return tuple(map(_filled, recorded))
+        return [tuple(map(_filled, recorded))]
     params = inspect.signature(module.forward).parameters.values()
-    count = sum(x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD for x in params)
+    plain = [x for x in params if x.kind is x.POSITIONAL_OR_KEYWORD]
+    count = sum(x.default is x.empty for x in plain)
+    by_rank: dict[int, Spec] = {}
     for spec in _guesses(module):
-        inputs = tuple(_filled(spec) for _ in range(count))
-        with suppress(Exception), torch.no_grad():
-            copy.deepcopy(module)(*copy.deepcopy(inputs))
-            return inputs
-    return None
+        is_wanted = len(spec.shape) not in by_rank and len(by_rank) < _RANKS
+        if is_wanted and _runs(module, spec, count):
+            by_rank[len(spec.shape)] = spec
+    found = [(spec, count) for spec in by_rank.values()]
+    if found and count < len(plain) and _runs(module, found[0][0], len(plain)):
+        found.append((found[0][0], len(plain)))
+    return [tuple(_filled(spec) for _ in range(count)) for spec, count in found]
+
+
+def _runs(module: Any, spec: Spec, count: int) -> bool:
+    with suppress(Exception), torch.no_grad():
+        copy.deepcopy(module)(*(_filled(spec) for _ in range(count)))
+        return True
+    return False
 
 
 def _guesses(module: Any) -> Iterator[Spec]:

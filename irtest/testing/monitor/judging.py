@@ -18,7 +18,7 @@ from irtest.ir import files
 from irtest.ir.walk import constants_in
 from irtest.testing.artifacts import MODELS, make_folder, save_failure
 from irtest.testing.intended import diff_as_intended
-from irtest.testing.monitor.opening import flaw_of, opened, whole
+from irtest.testing.monitor.opening import examples_for, flaw_of, opened, whole
 from irtest.testing.monitor.parcels import Parcel
 from irtest.testing.monitor.rulings import BUDGET_FLAG, Case, Ruling
 from irtest.testing.signatures import signature_change
@@ -57,7 +57,20 @@ def _judged(case: Case) -> _Judged:
     MEANINGS.clear()
     MEANINGS.update(pickle.loads(case.definitions) if case.definitions else {})
     try:
-        before = opened(case.before, case.definitions)
+        examples = examples_for(case.before)
+    except Error as error:
+        return _Judged(Ruling("undecided" if case.after else "unchanged", str(error)))
+    found = []
+    for inputs in examples:
+        found.append(_judged_on(case, inputs))
+        if found[-1].ruling.status in ("different", "unchanged"):
+            return found[-1]
+    return next((x for x in found if x.ruling.status != "equivalent"), found[0])
+
+
+def _judged_on(case: Case, examples: Any) -> _Judged:
+    try:
+        before = opened(case.before, case.definitions, examples)
     except Error as error:
         is_invalid = case.after and (isinstance(error, InvalidModel) or flaw_of(case.before))
         status: Any = "invalid" if is_invalid else "undecided"
@@ -67,18 +80,15 @@ def _judged(case: Case) -> _Judged:
     if case.after is None:
         return _Judged(Ruling("unchanged"))
     try:
-        after = opened(case.after, case.definitions, before.example_inputs)
+        after = opened(case.after, case.definitions, examples)
         judged = _compared(before, after, case.budget)
     except InvalidModel as error:
         reason = f"the result is invalid: {error}"
         judged = _Judged(Ruling("different", reason, reason))
     except Error as error:
         judged = _Judged(Ruling("undecided", str(error)))
-    if (
-        judged.ruling.status != "equivalent"
-        and not _has_run(judged)
-        and (flaw := flaw_of(case.before))
-    ):
+    is_open = judged.ruling.status != "equivalent" and not _has_run(judged)
+    if is_open and (flaw := flaw_of(case.before)):
         return _Judged(Ruling("invalid", flaw))
     return judged
 
@@ -94,11 +104,11 @@ def _compared(before: Version, after: Version, budget: float) -> _Judged:
     options = {} if before.example_inputs is None else {"example_inputs": before.example_inputs}
     with deadline.after_work(budget, BUDGET_FLAG), watching(seen.append):
         report = diff_as_intended(before, after, options)
-    changed = signature_change(before.module, after.module, before.kind.names_outputs) is not None
+    changed = signature_change(before.module, after.module, before.kind.names_outputs)
     if report.verdict == "equivalent":
-        return _Judged(Ruling("equivalent", report.reason, "", changed))
+        return _Judged(Ruling("equivalent", changed or report.reason, "", bool(changed)))
     status: Any = "different" if report.verdict == "different" else "undecided"
-    return _Judged(Ruling(status, report.reason, str(report), changed), _asked(report, seen))
+    return _Judged(Ruling(status, report.reason, str(report), bool(changed)), _asked(report, seen))
 
 
 def _asked(report: Report, seen: list[Comparison]) -> Comparison:

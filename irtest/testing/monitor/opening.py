@@ -19,14 +19,25 @@ from irtest.testing.monitor.parcels import Parcel
 from irtest.testing.stages import Version
 
 
-def opened(parcel: Parcel, definitions: bytes, examples: Any = None) -> Version:
+def examples_for(parcel: Parcel) -> list[Any]:
+    """The example inputs to try in turn. `None` is for one that declares its own."""
+    if parcel.kind != "fx":
+        return [None]
+    from irtest.testing.monitor.fx_inputs import example_inputs
+
+    if not (found := example_inputs(*_unpickled(parcel.data))):
+        raise Error("the graph's inputs are not known; run ShapeProp on it before the pass")
+    return found
+
+
+def opened(parcel: Parcel, definitions: bytes, examples: Any) -> Version:
     match parcel.kind:
         case "onnx":
             return _opened_onnx(parcel, definitions)
         case "module":
             return Version.of(pickle.loads(parcel.data))
         case "fx":
-            return _opened_fx(parcel.data, examples)
+            return Version.of(_unpickled(parcel.data)[0], examples)
         case "invalid":
             raise InvalidModel(parcel.flaw)
     raise Error(f"the model could not be copied: {parcel.flaw}")
@@ -66,16 +77,11 @@ def whole(parcel: Parcel) -> Any:
     return model
 
 
-def _opened_fx(data: bytes, examples: Any) -> Version:
-    from irtest.testing.monitor.fx_inputs import example_inputs
-
+def _unpickled(data: bytes) -> Any:
     try:
-        module, recorded = pickle.loads(data)
+        return pickle.loads(data)
     except Exception as error:
         raise Error(f"the module could not be copied: {type(error).__name__}: {error}") from None
-    if examples is None and (examples := example_inputs(module, recorded)) is None:
-        raise Error("the graph's inputs are not known; run ShapeProp on it before the pass")
-    return Version.of(module, examples)
 
 
 def flaw_of(parcel: Parcel) -> str:

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, wraps
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -43,10 +43,25 @@ def _wrap(entry: EntryPoint, module: ModuleType) -> None:
         return
     if inspect.isclass(original):
         owner, name, original = wrapt.resolve_path(original, "__call__")
-    wrapper = wrapt.FunctionWrapper(original, partial(_call, entry))
+    wrapper = _wrapper(entry, original, is_method=inspect.isclass(owner))
     setattr(owner, name, wrapper)
     if inspect.ismodule(owner):
         _replace_imported(original, wrapper, name)
+
+
+def _wrapper(entry: EntryPoint, original: Any, is_method: bool) -> Any:
+    """A function stays a function, which tests can pickle and copy."""
+    if not inspect.isfunction(original):
+        return wrapt.FunctionWrapper(original, partial(_call, entry))
+
+    @wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if is_method and args:
+            return _call(entry, partial(original, args[0]), args[0], args[1:], kwargs)
+        return _call(entry, original, None, args, kwargs)
+
+    return wrapper
 
 
 def _replace_imported(original: Any, wrapper: Any, name: str) -> None:

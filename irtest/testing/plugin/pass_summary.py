@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from irtest.testing.monitor.accepted import Entry
 
 _SHARED = "irtest_collected"
+# With these options, some tests are never collected.
+_HIDING = ("lf", "ignore", "ignore_glob")
 _LISTED, _WIDEST_REASON = 10, 160
 
 
@@ -52,16 +54,20 @@ class PassSummary:
         accepted = [call for call in self._calls.values() if call.status == "accepted"]
         unused = (entry for entry in self._accepted if not any(map(entry.covers, accepted)))
         stale = [entry for entry in unused if self._has_had_its_chance(entry)]
-        if not self._config.getoption("irtest_accept"):
-            self._lines = [f"stale, as no such difference is left: {entry}" for entry in stale]
+        accepts = self._config.getoption("irtest_accept")
+        # A test that seems to be gone may only be out of this run's sight.
+        removed = [entry for entry in stale if accepts and entry.test in self._passed]
+        left = (entry for entry in stale if entry not in removed)
+        self._lines = [f"stale, as no such difference is left: {entry}" for entry in left]
+        if not accepts:
             return
         from irtest.testing.monitor.accepted import update_accepted
 
         (path,) = options.configured_paths(self._config, "accepted")
         new = [x for x in accepted if not any(entry.covers(x) for entry in self._accepted)]
         try:
-            update_accepted(path, stale, new)
-            self._lines = [f"removed, as it was stale: {entry}: {entry.reason}" for entry in stale]
+            update_accepted(path, removed, new)
+            self._lines += (f"removed, as it was stale: {x}: {x.reason}" for x in removed)
             self._lines.append(f"{path}: {counted(len(new), 'difference')} added")
         except Error as error:
             self._lines, session.exitstatus = [str(error)], pytest.ExitCode.INTERNAL_ERROR
@@ -79,6 +85,8 @@ class PassSummary:
             return False
         if entry.test in tests:
             return True
+        if any(config.getoption(name, None) for name in _HIDING):
+            return False
         here = config.invocation_params.dir
         whole = ((here / argument).resolve() for argument in config.args if "::" not in argument)
         is_asked = any(map((config.rootpath / file).resolve().is_relative_to, whole))
@@ -91,7 +99,7 @@ class PassSummary:
             return
         calls, is_verbose = list(self._calls.values()), self._config.get_verbosity() > 0
         terminalreporter.section("irtest passes")
-        lines = [*_table(calls), *_undecided(calls, is_verbose), *self._uncalled(), *self._lines]
+        lines = [*_table(calls), *_remarks(calls, is_verbose), *self._uncalled(), *self._lines]
         for line in lines:
             terminalreporter.line("".join(c if c.isprintable() else " " for c in line))
 
@@ -115,17 +123,20 @@ def _table(calls: Sequence[PassCall]) -> Iterator[str]:
     for name, counts in [*rows.items(), ("all passes", total)]:
         cells = (str(counts[status] or ".").rjust(len(status)) for status in columns)
         yield "  ".join([*cells, name])
-    followed = Counter(x.name for x in calls if x.changes_signature and x.status == "equivalent")
-    if followed:
-        names = ", ".join(f"{name} ({count})" for name, count in sorted(followed.items()))
-        yield f"equivalent with another signature: {names}"
 
 
-def _undecided(calls: Sequence[PassCall], is_verbose: bool) -> Iterator[str]:
-    shown = ("undecided", "invalid") if is_verbose else ("undecided",)
-    found = sorted(call for call in calls if call.status in shown)
-    for call in found if is_verbose else found[:_LISTED]:
-        reason = call.reason if is_verbose else call.reason[:_WIDEST_REASON]
-        yield f"{call.status}: {call.name} in {call.test}, call {call.number}: {reason}"
-    if len(found) > _LISTED and not is_verbose:
-        yield f"and {len(found) - _LISTED} more undecided, which -v lists"
+def _remarks(calls: Sequence[PassCall], is_verbose: bool) -> Iterator[str]:
+    """The calls that fail no test, and that someone should still look at."""
+    kinds = {
+        "undecided": [call for call in calls if call.status == "undecided"],
+        "equivalent with another signature": [
+            call for call in calls if call.status == "equivalent" and call.changes_signature
+        ],
+        "invalid": [call for call in calls if call.status == "invalid" and is_verbose],
+    }
+    for kind, found in kinds.items():
+        for call in sorted(found)[: None if is_verbose else _LISTED]:
+            reason = call.reason[: None if is_verbose else _WIDEST_REASON]
+            yield f"{kind}: {call.name} in {call.test}, call {call.number}: {reason}"
+        if len(found) > _LISTED and not is_verbose:
+            yield f"and {len(found) - _LISTED} more, which -v lists"

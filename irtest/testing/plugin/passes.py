@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
 from irtest.testing.artifacts import failure_folder
 from irtest.testing.monitor import patching
-from irtest.testing.monitor.captures import capture, change_between
+from irtest.testing.monitor.captures import capture, capture_result, change_between
 from irtest.testing.monitor.entry_points import EntryPoint, Invocation
 from irtest.testing.monitor.judge import Judge, definitions
 from irtest.testing.monitor.parcels import Capture, Failed
@@ -79,9 +81,13 @@ class PassChecks:
         name = entry.pass_name(call)
 
         def finish(returned: Any) -> None:
-            result = entry.result(call, returned, given)
-            after = capture(result, self._weights) or capture(given, self._weights)
-            after = after or Failed("unsent", TypeError("the pass left no model"))
+            # A path among the later arguments is where the result goes.
+            later = takewhile(lambda x: x is not given, reversed(entry.candidates(call)))
+            paths = [x for x in later if isinstance(x, str | os.PathLike)]
+            try:
+                after = capture_result(returned, given, before, paths, self._weights)
+            except Exception as error:
+                after = Failed("unsent", error)
             self._submit(_Pending(name, str(entry)), before, after)
 
         return finish

@@ -219,8 +219,32 @@ def test_bad_options_are_refused_by_name(suite, words, message):
     assert (result.returncode, message in result.stdout) == (4, True), result.stdout
 
 
+@pytest.mark.slow
+def test_a_result_is_found_however_it_is_handed_back(suite):
+    Path("tool.py").write_text(TOOL + "\n\ndef run(model, give, path=None):\n    return give()\n")
+    name = written("""
+        import types, onnx, pytest
+        from tool import model, run
+
+        WAYS = {
+            "tuple": lambda made: (True, made),
+            "dict": lambda made: {"result": made},
+            "bytes": lambda made: made.SerializeToString(),
+            "object": lambda made: types.SimpleNamespace(model=made),
+            "file": lambda made: onnx.save(made, "out.onnx"),
+            "hidden": lambda made: lambda: made,
+        }
+
+        @pytest.mark.parametrize("way", WAYS)
+        def test(way):
+            path = "out.onnx" if way == "file" else None
+            run(model("y = Relu(x)"), lambda: WAYS[way](model("y = Abs(x)")), path)
+    """)
+    assert counts(suite(name, "-oirtest_passes=tool:run")) == {"different": 5, "undecided": 1}
+
+
 FRAMEWORKS = """
-    import onnx, onnx_ir, onnxoptimizer, onnxslim, torch
+    import pickle, onnx, onnx_ir, onnxoptimizer, onnxslim, torch
     from onnxscript import optimizer
     from onnxscript.rewriter import pattern
     from onnxsim import simplify
@@ -264,6 +288,21 @@ FRAMEWORKS = """
         traced = symbolic_trace(lambda x: torch.relu(x) + 1)
         subgraph_rewriter.replace_pattern(traced, lambda x: torch.relu(x), lambda x: torch.abs(x))
 
+    def test_exported():
+        program = torch.export.export(torch.nn.ReLU(), (torch.ones(3, 2),))
+        assert subgraph_rewriter.replace_pattern(
+            program.graph_module, lambda x: torch.ops.aten.relu.default(x), lambda x: x.tanh()
+        )
+
+    def test_only_one_rank_hides_it():
+        traced = symbolic_trace(lambda x: torch.softmax(x, -1))
+        subgraph_rewriter.replace_pattern(
+            traced, lambda x: torch.softmax(x, -1), lambda x: torch.softmax(x, 1)
+        )
+
+    def test_a_watched_function_is_still_a_function():
+        assert pickle.loads(pickle.dumps(onnxoptimizer.optimize)) is onnxoptimizer.optimize
+
     def test_torch_s_own_passes():
         torch.export.export(torch.nn.Linear(2, 2), (torch.ones(1, 2),)).run_decompositions()
 """
@@ -273,7 +312,10 @@ FRAMEWORKS = """
 def test_the_frameworks_need_no_configuration(suite):
     Path("pytest.ini").write_text("")
     result = suite(name := written(FRAMEWORKS))
-    wrong = [f"{name}::test_{test}" for test in ("rule", "weight_edited_in_place", "fx")]
+    wrong = [
+        f"{name}::test_{test}"
+        for test in ("rule", "weight_edited_in_place", "fx", "exported", "only_one_rank_hides_it")
+    ]
     assert failed(result) == wrong, result.stdout
     assert counts(result)["equivalent"] == 6, result.stdout
     assert counts(result, "fold") == counts(result, "Doubles") == {"different": 1}

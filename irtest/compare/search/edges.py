@@ -1,0 +1,66 @@
+"""Tries a region on what drawn inputs are not, but inner values can be: NaN, infinite or huge.
+
+Signs of zero count too, since a later op may divide by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from irtest.compare.proof.graph import Pair
+from irtest.compare.rounding.distances import distance, flat, form_mismatch, roughly_equal
+from irtest.compare.rounding.oracle import is_float_array
+from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
+from irtest.ir import Var
+from irtest.ir.dtypes import Array, float_format, name_of
+
+_LARGE = (1e2, 1e4, 1e10, 1e20)
+
+
+def agrees_at_the_edges(pair: Pair, start: Trial, inner: Collection[Var], meter: Meter) -> bool:
+    """`inner` are the inputs that ops before it give. The others are finite, as the model's are."""
+    for number, trial in _trials(pair, start, inner):
+        if (results := results_of_sides(pair, trial, meter)) is None:
+            return False
+        (a,), (b,) = results
+        with np.errstate(all="ignore"):
+            if form_mismatch(0, a, b) or not _agree(number, a, b):
+                return False
+    return True
+
+
+def _agree(number: float, a: Array, b: Array) -> bool:
+    if not is_float_array(a):
+        return roughly_equal(a, b)
+    p, q = flat(a), flat(b)
+    if number == 0:
+        zeros = (p == 0) & (q == 0)
+        return bool((np.signbit(p) == np.signbit(q))[zeros].all())
+    if np.isfinite(number):
+        # How near the two are is measured on drawn inputs, but those excuse an overflow.
+        return bool(np.isfinite(q)[np.isfinite(p)].all())
+    return not np.isinf(distance(p, q)).any() and roughly_equal(a, b)
+
+
+def _trials(pair: Pair, start: Trial, inner: Collection[Var]) -> Iterator[tuple[float, Trial]]:
+    """Each number in all the elements or in some, of one input or of all."""
+    floats = [at for at, array in enumerate(start.arrays) if is_float_array(array)]
+    rng = np.random.default_rng(0)
+    for number in (0.0, *_LARGE, np.finfo(np.float64).max, np.inf, np.nan):
+        places = [at for at in floats if number == 0 or pair.params[at] in inner]
+        for chosen in dict.fromkeys(filter(None, (*((at,) for at in places), tuple(places)))):
+            for sign, share in ((1, 1), (1, 0.3), (-1, 1), (-1, 0.3)):
+                changed = {at: _with(start.arrays[at], sign * number, share, rng) for at in chosen}
+                yield number, start.replaced(changed)
+
+
+def _with(array: Array, number: float, share: float, rng: np.random.Generator) -> Array:
+    if np.isfinite(number):
+        largest = float_format(name_of(array.dtype)).largest
+        number = float(np.clip(number, -largest, largest))
+    with np.errstate(all="ignore"):
+        return np.where(
+            rng.random(array.shape) < share, np.array(number).astype(array.dtype), array
+        )
