@@ -27,16 +27,16 @@ _MESSAGE = "an index is out of range, an integer division has no result, or T.as
 def guarded(kernel: Any) -> Any:
     """`kernel`, with an assertion before each statement that is not safe for every input."""
     guard = _Guard(kernel.body)
-    body = tvm_ffi.structural_map(kernel.body, (_STATEMENTS, guard.statement))
-    if not guard.has_asserted:
+    if not any(map(guard.is_needed, found_in(kernel.body, _STATEMENTS))):
         return kernel
+    body = tvm_ffi.structural_map(kernel.body, ((prim.And, prim.Or, prim.Select), _lazy))
+    body = tvm_ffi.structural_map(body, (_STATEMENTS, guard.statement))
     # TVM loses a failure inside a parallel loop, and cannot vectorise an assertion.
     return serial(kernel.with_body(body), tirx.ForKind.PARALLEL, tirx.ForKind.VECTORIZED)
 
 
 class _Guard:
     def __init__(self, body: Any) -> None:
-        self.has_asserted = False
         self._analyzer = sym.Analyzer()
         self._bind_variables(body)
 
@@ -64,10 +64,12 @@ class _Guard:
             if reads_data or not self._analyzer.can_prove(condition, strength):
                 yield condition
 
+    def is_needed(self, statement: Any) -> bool:
+        return next(self._conditions(statement), None) is not None
+
     def statement(self, statement: Any) -> Any:
         if not (conditions := list(self._conditions(statement))):
             return statement
-        self.has_asserted = True
         kind, message = tvm.ir.StringImm("ValueError"), tvm.ir.StringImm(_MESSAGE)
         # The class's own constructor hands the first two over in the wrong order.
         assertion = tvm_ffi.get_global_func("tirx.AssertStmt")(
@@ -109,6 +111,18 @@ class _Guard:
             if least < 0 and list(self._unproved(node.b >= 0)):
                 overflows = (node.a, least), (node.b, -1)
                 yield tirx.any(*(prim.NE(x, tirx.const(n, node.ty)) for x, n in overflows))
+
+
+def _lazy(choice: Any) -> Any:
+    """TVM's own kernels load out of range where the value is not used, which is then no fault."""
+    if isinstance(choice, prim.Select):
+        parts = choice.condition, choice.true_value, choice.false_value
+    elif isinstance(choice, prim.And):
+        parts = choice.a, choice.b, tirx.const(False, "bool")
+    else:
+        parts = choice.a, tirx.const(True, "bool"), choice.b
+    is_scalar = str(parts[0].ty) == "bool"
+    return tirx.if_then_else(*parts) if is_scalar and found_in(parts, tvm.ir.TensorLoad) else choice
 
 
 def _is_integer(expr: Any) -> bool:

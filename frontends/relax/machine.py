@@ -42,9 +42,9 @@ class Machine:
         remaining = iter(arguments)
         try:
             result = self._run(*(_to_tvm(remaining, type_) for type_ in self._params))
+        except MemoryError as error:
+            raise LimitExceeded("TVM ran out of memory") from error
         except Exception as error:
-            if isinstance(error, MemoryError) or "bad_alloc" in str(error):
-                raise LimitExceeded("TVM ran out of memory") from error
             raise RunError(f"TVM failed: {summary(error)}") from error
         return tuple(_from_tvm(result, self._result))
 

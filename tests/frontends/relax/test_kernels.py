@@ -129,3 +129,12 @@ def test_a_kernel_may_spread_an_overflow_further_than_its_op():
         main=lambda x=x, w=w: relax.op.nn.conv1d_transpose(x, w, out_dtype="float16")
     )
     assert irtest.diff(before, relax.transform.LegalizeOps()(before)).verdict == "equivalent"
+
+
+def test_a_load_out_of_range_whose_value_is_not_used_is_no_failure():
+    @T.prim_func(private=True, s_tir=True)
+    def rises(x: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        for i in range(4):
+            out[i] = T.Select(i > 0 and x[i - 1] < x[i], x[i - 1], T.float32(0))
+
+    assert irtest.compile(calling(rises))(X)[0].tolist() == [0, 1, 2, 3]
