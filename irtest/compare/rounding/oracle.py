@@ -121,17 +121,19 @@ class RangeTrackingOracle(Oracle):
     """An oracle that also finds out whether the declared precision comes near to overflow."""
 
     near_overflow = False
-    overflows = False
+    cast_overflowed = False
     """Whether a cast is given a finite number that its dtype cannot hold."""
     saturated = False
     """Whether an exponential has flattened out even in float64, which makes ties of its own."""
+    overflowed = False
+    """Whether one has reached infinity, where all numbers are tied."""
     chaotic = False
     """Whether a periodic op gets numbers whose last bits decide its phase."""
 
     def result(self, var: Var, call: Call, operands: Sequence[Value], result: Value) -> Value:
         if call.op.name == "cast" and is_float_array(result) and is_float_array(operands[0]):
             sizes, largest = np.abs(operands[0]), grid_of(call.attrs["dtype"]).largest
-            self.overflows |= bool((np.isfinite(sizes) & (sizes > largest)).any())
+            self.cast_overflowed |= bool((np.isfinite(sizes) & (sizes > largest)).any())
         if call.op.role in ARITHMETIC and is_float_array(result) and result.size:
             largest = grid_of(types.leaves(var.type)[0].dtype).largest
             sizes = np.abs(result)
@@ -144,8 +146,9 @@ class RangeTrackingOracle(Oracle):
                 self.chaotic |= bool((np.abs(operands[0]) > 2.0 ** (bits - 6)).any())
             if call.op.role is Role.SATURATES or call.op.flattens:
                 far = (np.abs(operands[0]) > _SATURATION) & (np.abs(operands[0]) < largest / 4)
-                self.saturated |= bool(
-                    (far & ((sizes == 0) | (sizes == 1) | np.isinf(sizes))).any()
+                self.overflowed |= bool((far & np.isinf(sizes)).any())
+                self.saturated |= self.overflowed or bool(
+                    (far & ((sizes == 0) | (sizes == 1))).any()
                 )
         return result
 
