@@ -149,7 +149,7 @@ private_ops = _assignments(
     "ops",
     metavar="OP=MEANING",
     read=str,
-    help="Define a private op by a model or FILE.py:NAME.",
+    help="Define the private op DOMAIN.OP by a model or FILE.py:NAME.",
 )
 only = click.option("--only", metavar="OUTPUT", multiple=True, help="Compare just this output.")
 
@@ -157,7 +157,7 @@ _MEASURES = (
     click.option("--rtol", type=float, metavar="R", help="Allow this relative error."),
     click.option("--atol", type=float, metavar="T", help="Allow this absolute error."),
     click.option("--min-cosine", type=float, metavar="C", help="Allow a cosine down to this."),
-    click.option("--trials", type=int, metavar="N", help="How many inputs to generate."),
+    click.option("--trials", type=int, metavar="N", help="How many random inputs to draw."),
 )
 _SEARCH = (
     inputs,

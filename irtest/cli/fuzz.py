@@ -31,7 +31,7 @@ timeout = click.option(
 )
 
 
-@click.command
+@click.command(short_help="Look for graphs that break PASS, and reduce each fault.")
 @click.argument("transform", metavar="PASS")
 @click.option(
     "--corpus",

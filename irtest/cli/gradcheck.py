@@ -11,7 +11,7 @@ from irtest.cli.output import print_json, print_lines
 from irtest.cli.progress import working
 
 
-@click.command
+@click.command(short_help="Check the gradient of MODEL against finite differences.")
 @click.argument("model")
 @click.option("--sweep", is_flag=True, help="Also print the error against the step.")
 @flags.as_json

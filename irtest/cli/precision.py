@@ -17,7 +17,7 @@ from irtest.cli.progress import working
 _SAMPLE_SUFFIXES = (".npz", ".npy", ".json", ".pb")
 
 
-@click.command
+@click.command(short_help="Repair a float16 model, or rank quantised layers by harm.")
 @click.argument("a", metavar="MODEL")
 @click.argument("b", required=False)
 @click.option("--to", type=click.Choice(["float16", "bfloat16"]), help="The dtype to narrow to.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from irtest.fuzz.api import Reduction
 
 
-@click.command
+@click.command(short_help="Shrink MODEL while PASS fails on it in the same way.")
 @click.argument("model")
 @click.option(
     "--pass",

@@ -104,7 +104,7 @@ class PassSummary:
 
 def _table(calls: Sequence[PassCall]) -> Iterator[str]:
     if not calls:
-        yield "no pass was called on a model; irtest_passes names a project's own entry points"
+        yield "no pass was called on a model; name your own with -o irtest_passes=MODULE:FUNCTION"
         return
     rows: dict[str, Counter[str]] = defaultdict(Counter)
     for call in sorted(calls, key=lambda call: call.name.casefold()):
