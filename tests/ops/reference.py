@@ -31,19 +31,14 @@ def _signature(op):
 
 
 def op_reference():
-    lines = []
+    lines = ["", "## Every op", "", "| Op | Role | Meaning |", "|---|---|---|"]
     without = defaultdict(list)
     for found in sorted(iter_modules(irtest.ops.__path__), key=lambda found: found.name):
         family = import_module(f"irtest.ops.{found.name}")
         records = [value for value in vars(family).values() if isinstance(value, Op)]
         if records:
-            lines += [
-                "",
-                f"## {found.name.replace('_', ' ').capitalize()}",
-                "",
-                " ".join(inspect.getdoc(family).split()),
-            ]
-            lines += ["", "| Op | Role | Meaning |", "|---|---|---|"]
+            title = found.name.replace("_", " ").capitalize()
+            lines.append(f"| **{title}** | | {' '.join(inspect.getdoc(family).split())} |")
         for op in sorted(records, key=lambda op: op.name):
             meaning = re.sub(r"([|*<])", r"\\\1", " ".join(op.doc.split()))
             lines.append(f"| `{_signature(op)}` | {op.role.name.lower()} | {meaning} |")
