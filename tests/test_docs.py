@@ -28,8 +28,6 @@ from tests.markdown import PAGES, ROOT, anchors, blocks, links
 
 RUN = ("python", "console")
 SHOWN = ("", "diff", "json", "sh", "text", "yaml")
-# tests/passes/test_docs.py runs its Python, and checks what that prints.
-RUN_ELSEWHERE = {"passes.md": "python"}
 TAKES_SECONDS = re.compile(
     r"import .*\b(torch|keras|tensorflow)\b|from tvm|\$ (irtest fuzz|pytest)"
 )
@@ -38,7 +36,7 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def examples(page):
-    return [block for block in blocks(page, *RUN) if block.info != RUN_ELSEWHERE.get(page.name)]
+    return blocks(page, *RUN)
 
 
 def pages_with_examples():
