@@ -87,7 +87,7 @@ def test_irtest_and_onnxruntime_both_tell_compiled_outputs_from_a(folder):
 
 @folders_with("program.py", PROGRAMS)
 def test_a_program_runs_eagerly_and_any_result_of_the_tool_differs(folder):
-    defined = runpy.run_path(folder / "program.py")
+    defined = runpy.run_path(str(folder / "program.py"))
     program, tensors = defined["program"], defined["INPUTS"]
     inputs = dict(zip(signature(program).parameters, (x.numpy() for x in tensors), strict=True))
     eager = {"y": program(*tensors).numpy()}
