@@ -15,7 +15,7 @@ import numpy as np
 from irtest.base.errors import Error, InvalidModel
 from irtest.frontends.onnx.fast_import import ModelProto, SparseTensorProto, TensorProto
 from irtest.frontends.onnx.skeleton import TICKET_BYTES
-from irtest.io import buffers, external_files
+from irtest.io import buffers, external_files, paging
 from irtest.ir.dtypes import Array, name_of, to_numpy
 from irtest.ir.limits import check_size
 from irtest.ops.conversion import is_whole_bytes
@@ -100,7 +100,7 @@ class TensorReader:
                 return self._scattered(tensor)
             dtype = dtype_of(tensor.data_type)
             if tensor.data_location == TensorProto.EXTERNAL:
-                return _from_bytes(tensor, self._external(tensor), dtype, shape)
+                return _from_bytes(tensor, self.external(tensor), dtype, shape)
             return self._inline(tensor, dtype, shape)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
@@ -119,7 +119,7 @@ class TensorReader:
                         pending += [value] if hasattr(value, "ListFields") else value
             elif part.data_location == TensorProto.EXTERNAL:
                 try:
-                    part.raw_data = self._external(part).tobytes()
+                    part.raw_data = self.external(part).tobytes()
                 except (ValueError, TypeError) as error:
                     raise Error(f"the tensor {part.name!r} is damaged: {error}") from error
                 part.ClearField("external_data")
@@ -146,7 +146,7 @@ class TensorReader:
             dense[tuple(indices.T)] = values
         return dense
 
-    def _external(self, tensor: TensorProto) -> Array:
+    def external(self, tensor: TensorProto) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), int(entries.get("offset") or 0)
         if location not in self._files:
@@ -219,7 +219,7 @@ class _DataFile:
                     return self._arena.read(file, length)
                 if self._mapped is None:
                     self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                return np.frombuffer(self._mapped, np.uint8, length, offset)
+                return paging.mapped(self._mapped, length, offset)
         except (OSError, EOFError) as error:
             why = getattr(error, "strerror", "it was cut short while it was being read")
             raise Error(f"cannot read the external data {self._path}: {why}") from error

@@ -10,8 +10,11 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from irtest.base import deadline
 from irtest.frontends.relax.guards import guarded
+from irtest.frontends.relax.loops import off_the_gpu, work_of
 from irtest.frontends.relax.objects import dtype_of, leaves_of
+from irtest.frontends.relax.unwritten import output_counts, prefilled
 from irtest.ir import CannotRun, LimitExceeded, RunError
 from irtest.ir.dtypes import to_numpy
 from irtest.ir.op import Value
@@ -27,19 +30,21 @@ class Machine:
         self._params = [param.ty for param in function.params]
         self._result = function.ret_ty
         try:
-            self._machine = relax.VirtualMachine(_build(module), tvm.cpu())
+            executable, self._work = _build(module)
+            self._machine = relax.VirtualMachine(executable, tvm.cpu())
             self._run = self._machine[dict(function.attrs).get("global_symbol", name)]
         except Exception as error:
             raise CannotRun(f"TVM cannot compile the model: {summary(error)}") from error
 
     def __call__(self, *arguments: Value) -> tuple[Value, ...]:
         """Takes and gives the tensors of nested tuples one by one, left to right."""
+        deadline.spend(self._work)
         remaining = iter(arguments)
         try:
             result = self._run(*(_to_tvm(remaining, type_) for type_ in self._params))
-        except MemoryError as error:
-            raise LimitExceeded("TVM ran out of memory") from error
         except Exception as error:
+            if isinstance(error, MemoryError) or "bad_alloc" in str(error):
+                raise LimitExceeded("TVM ran out of memory") from error
             raise RunError(f"TVM failed: {summary(error)}") from error
         return tuple(_from_tvm(result, self._result))
 
@@ -50,20 +55,26 @@ def summary(error: Exception) -> str:
     return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}..."
 
 
-def _build(module: Any) -> Any:
+def _build(module: Any) -> tuple[Any, float]:
+    """The executable, and the least work that a run of it is."""
     target = tvm.target.Target("llvm")
     passes = [
         relax.transform.LambdaLift(),
         relax.backend.DispatchSampling(),
         relax.backend.DispatchSortScan(),
         relax.transform.LegalizeOps(),
+        # The default pipeline does this next, and would not know a reshape that we have changed.
+        relax.transform.RewriteDataflowReshape(),
     ]
+    outputs, work = output_counts(module), 0.0
     with target:
         module = tvm.transform.Sequential(passes)(_for_this_cpu(module))
     for name, function in list(module.functions.items()):
         if isinstance(function, tvm.tirx.PrimFunc):
-            module[name] = guarded(function)
-    return relax.build(module, target)
+            work += work_of(function)
+            kernel, count = guarded(off_the_gpu(function)), outputs.get(name.name_hint)
+            module[name] = kernel if count is None else prefilled(kernel, count)
+    return relax.build(module, target), work
 
 
 def _for_this_cpu(module: Any) -> Any:

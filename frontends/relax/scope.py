@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import tvm
@@ -14,8 +15,10 @@ from tvm import relax
 from irtest.frontends.common.node import Unsupported
 from irtest.frontends.relax import fallback
 from irtest.frontends.relax.builder import FunctionBuilder
+from irtest.frontends.relax.direct_calls import lower_direct
+from irtest.frontends.relax.kills import Kills
 from irtest.frontends.relax.matching import Matcher
-from irtest.frontends.relax.node import lower_call
+from irtest.frontends.relax.node import RULES, lower_call, name_and_arguments
 from irtest.frontends.relax.objects import (
     attributes_of,
     extents_of,
@@ -27,8 +30,10 @@ from irtest.frontends.relax.objects import (
     plain,
 )
 from irtest.frontends.relax.sizes import Sizes, is_size
+from irtest.frontends.relax.views import View
 from irtest.frontends.relax.writes import Writes
 from irtest.ir import Atom, Dim, Error, TupleExpr, TupleType, Var, walk
+from irtest.ir.dims import Known
 from irtest.ir.signatures import result_leaves
 
 if TYPE_CHECKING:
@@ -62,22 +67,40 @@ class RelaxScope:
         self.model, self.name, self._public, self._outer = model, name, public, outer
         self.b = FunctionBuilder(model.functions)
         self.sizes: Sizes = Sizes(self.b, self.value, outer.sizes if outer else None)
-        self.writes = Writes(self.b)
+        self.writes = Writes(self.b, self.sizes)
+        self.kills = Kills()
+        self._source: Any = None
         self._values: ChainMap[int, Atom | Callee] = ChainMap()
         self._captured: list[Any] = []
         self._params: list[Atom] = []
 
     def lower(self, function: Any) -> Callee:
-        self._take_params(function.params)
-        result = self._sequence(function.body)
-        (result,) = Matcher(self, self.sizes).match([result], [function.body.ty], [function.ret_ty])
         attrs = {name: plain(value) for name, value in attributes_of(function.attrs).items()}
+        self._source = function
+        self._take_params(function.params)
+        matcher = Matcher(self, self.sizes)
+        matcher.check_upper_bounds(function.params, attrs.get("tir_var_upper_bound", {}))
+        result = self._sequence(function.body)
+        result = matcher.result(result, function.body.ty, function.ret_ty)
         marks = {name: value for name, value in attrs.items() if isinstance(value, int | str)}
         marks.pop("global_symbol", None)
         result, written, returned = self._with_writes(result)
         self.b.function(self.b.after_checks(result), self.name, (), self._public, marks)
         callee = Callee(self.name, function, tuple(self._captured), bool(self.b.checks))
         return evolve(callee, is_local=self._outer is not None, written=written, returned=returned)
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the function promises that its calls have no effect outside it."""
+        forced = attributes_of(self._source.attrs).get("relax.force_pure")
+        return bool(self._source.is_pure or plain(forced))
+
+    @cached_property
+    def used(self) -> set[int]:
+        """The identities of the variables that the function may read."""
+        exprs = [binding.value for binding in found_in(self._source, relax.Binding)]
+        exprs += [sequence.body for sequence in found_in(self._source, relax.SeqExpr)]
+        return set(map(identity, found_in(exprs, tvm.ir.Var)))
 
     def _with_writes(self, result: Atom) -> tuple[Atom, tuple[int, ...], tuple[int | None, ...]]:
         """The result once the caller is told of writes, and the two fields of `Callee` on those."""
@@ -155,7 +178,7 @@ class RelaxScope:
     def _bind(self, binding: Any) -> None:
         var, name, start = binding.var, str(binding.var.name), self.b.position
         with self.b.located(self.source_name(name), f"in {self.name}, at {name}"):
-            value = self._expr(binding.value, name)
+            value = lower_direct(self, binding) or self._expr(binding.value, name)
             if isinstance(binding, relax.MatchCast) and not isinstance(value, Callee):
                 matcher, given = Matcher(self, self.sizes), value
                 (value,) = matcher.match([given], [binding.value.ty], [binding.ty])
@@ -179,6 +202,33 @@ class RelaxScope:
         if isinstance(found, Callee):
             raise Unsupported(f"the function {found.name} is used as a value, not only called")
         return found
+
+    def name_of(self, var: Any) -> Atom:
+        """What `writes` knows a tensor by. Unlike `value`, this does not read it."""
+        if self.kills.has(var):
+            self.b.insist(self.b.atom(False))
+        found = self._values.get(identity(var))
+        return self.value(var) if found is None or isinstance(found, Callee) else found
+
+    def retyped(self, expr: Any, type_: Any) -> Any:
+        """Another variable for the same tensor, of a type that it is known to have."""
+        var = self.model.new_var(type_)
+        self._values[identity(var)] = self.value(expr)
+        return var
+
+    def new_size(self, size: Known) -> Any:
+        """A symbol of TVM's that stands for `size`."""
+        var = self.model.new_var("int64")
+        self.sizes.define(var, size)
+        return var
+
+    def view_of(self, expr: Any) -> View | None:
+        """Where a variable's tensor lies, if its memory is explicit."""
+        kinds = relax.TensorType, relax.AnyType
+        if not isinstance(expr, tvm.ir.Var) or not isinstance(expr.ty, kinds):
+            return None
+        is_callee = isinstance(self._values.get(identity(expr)), Callee)
+        return None if is_callee else self.writes.view_of(self.name_of(expr))
 
     def fields(self, value: Atom) -> list[Atom]:
         """The items of a tuple."""
@@ -222,7 +272,7 @@ class RelaxScope:
         value = self._values.get(identity(var))
         if value is None:
             value = self._values.maps[-1][identity(var)] = self._capture(var)
-        return value if isinstance(value, Callee) else self.writes.current(value)
+        return value if isinstance(value, Callee) else self.writes.current(self.name_of(var))
 
     def _capture(self, var: Any) -> Atom | Callee:
         if (callee := self._callee_around(var)) is not None:
@@ -243,23 +293,28 @@ class RelaxScope:
 
     def _if(self, expr: Any) -> Atom:
         condition, has_checks, inner = self.value(expr.cond), [], []
+        kills = [Kills(self.kills), Kills(self.kills)]
 
-        def branch(body: Any) -> Atom:
-            outer = self._values, self.writes, self.sizes
+        def branch(body: Any, own: Kills) -> Atom:
+            outer = self._values, self.writes, self.sizes, self.kills
             self._values, self.writes = self._values.new_child(), self.writes.inner()
-            self.sizes = self.sizes.inner()
+            self.sizes, self.kills = self.sizes.inner(), own
             try:
                 with self.b.own_checks():
                     result = self._refreshed(self._sequence(body))
+                    self.writes.refresh_views()
                     has_checks.append(bool(self.b.checks))
                     inner.append((self.writes, result))
                     return self.b.after_checks(result)
             finally:
-                self._values, self.writes, self.sizes = outer
+                self._values, self.writes, self.sizes, self.kills = outer
 
         if self.b.operand(condition).dtype != "bool":
             condition = self.b.op.cast(condition, dtype="bool")
-        bodies = [self.b.body(partial(branch, x)) for x in (expr.true_branch, expr.false_branch)]
+        self.writes.refresh_views()
+        sides = zip((expr.true_branch, expr.false_branch), kills, strict=True)
+        bodies = [self.b.body(partial(branch, *side)) for side in sides]
+        self.kills.join(kills)
         result = self.writes.branch(condition, bodies, inner)
         self.b.checks += [result] * any(has_checks)
         return result
@@ -277,6 +332,11 @@ class RelaxScope:
         is_ours = is_local or self.model.library.is_relax(target)
         if is_ours and isinstance(found := self._expr(target), Callee):
             return self._call_function(found, [*arguments, *found.bound])
+        if name_and_arguments(call)[0] in RULES:
+            return lower_call(self, call)
+        if (formula := self.model.library.formula(target, arguments)) is not None:
+            with suppress(Unsupported), self.b.attempt():
+                return self.sizes.number(formula)
         return fallback.opaque(self, call, "it calls code outside Relax")
 
     def _call_function(self, callee: Callee, arguments: Sequence[Any]) -> Atom:
