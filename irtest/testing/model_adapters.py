@@ -9,6 +9,7 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from importlib import import_module
 from random import Random
 from typing import Any, TypeAlias
@@ -137,7 +138,7 @@ class _OnnxIR(_Onnx):
         return as_ir_model(model)
 
     def validators(self) -> Iterable[Validator]:
-        return (lambda model, f=f: f(as_proto(model)) for f in super().validators())  # type: ignore[misc]
+        return [partial(_on_proto, validate) for validate in super().validators()]
 
     def outline(self, model: Any) -> Counter[Hashable]:
         return super().outline(as_proto(model))
@@ -150,6 +151,10 @@ class _OnnxIR(_Onnx):
             return lambda model, rng, share: as_ir_model(respell(as_proto(model), rng, share))
 
         return {how: through_proto(respell) for how, respell in super().respellings().items()}
+
+
+def _on_proto(validate: Validator, model: Any) -> object:
+    return validate(as_proto(model))
 
 
 def as_ir_model(model: Any) -> Any:

@@ -253,7 +253,7 @@ class _Repairs:
         # No one repair is enough, so there are several faults. These ops lead to the first.
         a, b = self._earliest(self.in_a, self.a), self._earliest(self.in_b, self.b)
         anchored = next(filter(self._works, islice(self._before_weights(), _ANCHORS)), None)
-        return evolve(whole, a=a[:4], b=b[:4], region=anchored and self._region(anchored))
+        return evolve(whole, a=a[:4], b=b[:4], region=self._region(anchored) if anchored else None)
 
     def _before_weights(self) -> Iterator[Site]:
         """What the two sides multiply by one weight should agree, however far apart they are."""

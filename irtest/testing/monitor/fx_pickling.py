@@ -23,7 +23,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, fx.GraphModule):
             return _reduced(value)
         if isinstance(value, torch._ops.HigherOrderOperator):
-            return _operator, (f"higher_order.{value.name()}",)
+            return _operator, (f"higher_order.{value.__name__}",)
         if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             return _operator, (str(value),)
         return super().reducer_override(value)

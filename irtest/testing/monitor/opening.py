@@ -40,7 +40,7 @@ def opened(parcel: Parcel, definitions: bytes, examples: Any) -> Version:
             return Version.of(_unpickled(parcel.data)[0], examples)
         case "invalid":
             raise InvalidModel(parcel.flaw)
-    raise Error(f"the model could not be copied: {parcel.flaw}")
+    raise Error(f"the model could not be read: {parcel.flaw}")
 
 
 @lru_cache(2)

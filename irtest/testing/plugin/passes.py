@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +17,7 @@ import pytest
 from irtest.testing.artifacts import failure_folder
 from irtest.testing.monitor import patching
 from irtest.testing.monitor.captures import capture, capture_result, change_between
-from irtest.testing.monitor.entry_points import EntryPoint, Invocation
+from irtest.testing.monitor.entry_points import EntryPoint, Invocation, configured
 from irtest.testing.monitor.judge import Judge, definitions
 from irtest.testing.monitor.parcels import Capture, Failed
 from irtest.testing.monitor.rulings import Case, PassCall, Ruling
@@ -72,6 +74,16 @@ class PassChecks:
         patching.listeners.remove(self._begin)
         self._judge.close()
         self._weights.close()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """A mistyped module would never be imported, and leave a green run that checked nothing."""
+        for entry in map(configured, session.config.getini("irtest_passes")):
+            try:
+                is_found = entry.module in sys.modules or find_spec(entry.module) is not None
+            except ImportError:
+                is_found = False
+            if not is_found:
+                raise pytest.UsageError(f"irtest_passes: there is no module {entry.module}")
 
     def _begin(self, entry: EntryPoint, call: Invocation) -> patching.Finish | None:
         captured = ((x, capture(x, self._weights)) for x in entry.candidates(call))

@@ -64,7 +64,7 @@ class Case(unittest.TestCase):
         rename(model(), "Relu")
         rename(model(), "Abs")
 """
-ENTRIES = "[pytest]\nirtest_passes = tool:rename tool:commute tool:both elsewhere:idle\n"
+ENTRIES = "[pytest]\nirtest_passes = tool:rename tool:commute tool:both json:loads\n"
 WRONG = "test_suite.py::Case::test_wrong"
 
 
@@ -102,7 +102,7 @@ def test_a_wrong_pass_fails_the_test_that_called_it(suite, workers):
     # The wrong steps inside `both` are its own affair.
     assert counts(result, "tool.both") == {"equivalent": 1}
     assert "undecided: tool.rename in test_suite.py::test_undecided, call 1" in result.stdout
-    assert "only from inside another pass: elsewhere:idle" in result.stdout
+    assert "only from inside another pass: json:loads" in result.stdout
     (folder,) = Path("irtest-artifacts/failures").iterdir()
     replayed = irtest.diff(
         folder / "before.onnx", folder / "after.onnx", inputs=folder / "witness.npz"
@@ -210,6 +210,7 @@ def test_a_budget_that_runs_out_or_a_judge_that_dies_leaves_a_call_undecided(sui
     [
         (["--irtest-accept"], "needs a file to write"),
         (["--irtest-accepted=none.toml"], "none.toml"),
+        (["-oirtest_passes=tol:rename"], "there is no module tol"),
         (["--irtest-budget=0"], "above 0"),
         (["-oirtest_passes=tool.rename"], "expected MODULE:FUNCTION"),
     ],
