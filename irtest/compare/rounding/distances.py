@@ -106,6 +106,7 @@ def roughly_equal(p: Value, q: Value) -> bool:
         return bool((distance(x, y) <= relative).all())
 
 
+@np.errstate(all="ignore")
 def typically_equal(p: Value, q: Value) -> bool:
     """Also in their typical elements, whose errors a language model's few huge ones would hide."""
     if not roughly_equal(p, q):

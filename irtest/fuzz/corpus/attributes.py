@@ -35,7 +35,7 @@ def change_attribute(node: onnx.NodeProto, opset: int, rank: int, rng: Random) -
         node.attribute.remove(given)
         if not schema[name].required and rng.random() < 0.25:
             return
-    new = _other(name, schema[name].type.value, old, max(rank, 1), rng)
+    new = _other(name, int(schema[name].type), old, max(rank, 1), rng)
     node.attribute.append(helper.make_attribute(name, new))
 
 
