@@ -7,7 +7,7 @@ import pytest
 
 OPTIONAL = {
     *("onnxruntime", "torch", "tensorflow", "keras", "tvm", "tvm_ffi", "dask", "distributed"),
-    *("onnxoptimizer", "onnxscript", "onnxsim", "onnxslim", "safetensors"),
+    *("onnxoptimizer", "onnx_ir", "onnxscript", "onnxsim", "onnxslim", "safetensors"),
 }
 
 

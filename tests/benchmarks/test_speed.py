@@ -39,7 +39,9 @@ def test_the_chain_has_its_length_and_needs_a_proof():
 
 
 def test_a_row_names_its_work_and_its_target(tmp_path):
-    (result,) = rows.growth("{}", graphs.chain, 100, PROVED, Method(repeats=1), tmp_path)
+    (result,) = rows.growth(
+        "Chain of {} nodes", graphs.chain, 100, PROVED, Method(repeats=1), tmp_path
+    )
     assert result.work == "Chain of 100 nodes: `proved`"
     assert (result.peer_name, result.target) == ("ours on 10", 13)
 

@@ -16,6 +16,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 BUILD = PROJECT["tool"]["setuptools"]
 EXTRAS = PROJECT["project"]["optional-dependencies"]
 IMPORTED_AS = {
+    "onnx-ir": "onnx_ir",
     "protobuf": "google",
     "tensorflow-cpu": "tensorflow",
     "apache-tvm": "tvm",

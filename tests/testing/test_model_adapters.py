@@ -81,8 +81,8 @@ def test_a_pass_is_not_blamed_for_what_the_checker_refused_before(proto):
 
 
 def test_a_result_of_another_kind_fails_the_check(proto):
-    with pytest.raises(AssertionError, match="returned a tuple, and not a ModelProto"):
-        check_pass(lambda model: (model, True), proto)
+    with pytest.raises(AssertionError, match="returned a GraphProto, and not a ModelProto"):
+        check_pass(lambda model: (model.graph, True), proto)
 
 
 def test_a_renamed_output_changes_the_signature(proto):
