@@ -45,6 +45,12 @@ def test_an_entry_covers_the_calls_that_fit_all_it_states(file, found, covered):
     assert any(entry.covers(found) for entry in read_accepted(file)) == covered
 
 
+def test_a_file_without_a_final_line_break_can_be_added_to(file):
+    file.write_text(VERSION_1.rstrip())
+    update_accepted(file, [], [call(name="new")])
+    assert [entry.name for entry in read_accepted(file)] == ["ToHalf", "fuse_pad", "new"]
+
+
 def test_an_update_keeps_what_the_user_wrote(file):
     first, second = read_accepted(file)
     update_accepted(file, [second], [new := call(test='t.py::t["é"]')])

@@ -56,8 +56,10 @@ def update_accepted(path: Path, stale: Collection[Entry], calls: Iterable[PassCa
     import tomlkit
 
     entries: Sequence[Entry] = read_accepted(path) if path.exists() else []
+    text = read_text(path) if path.exists() else f"version = {VERSION}"
     try:
-        document = tomlkit.parse(read_text(path) if path.exists() else f"version = {VERSION}\n")
+        # Without a final line break, a new table would begin on the last line.
+        document = tomlkit.parse(text.removesuffix("\n") + "\n")
     except ValueError:
         raise Error(f"{path}: only a TOML file can be written; name a new file") from None
     tables = document.get("accepted", tomlkit.aot())
