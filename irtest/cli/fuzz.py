@@ -73,8 +73,9 @@ def fuzz(transform: str, out: Path, **options: Any) -> int:
         options["seconds"] = api.DEFAULT_SECONDS
     # Dask would log a traceback for each task that the end of the campaign cuts short.
     logging.disable(logging.ERROR if options["scheduler"] else logging.NOTSET)
+    loaded = transform if options["corpus"] is None else f"{transform} and the corpus"
     try:
-        with working(f"loading {transform}") as update:
+        with working(f"loading {loaded}") as update:
             progress = _reporter(update, options["cases"], options["seconds"])
             summary = api.fuzz(transform, out, progress=progress, **options)
     except api.Interrupted as interrupted:
