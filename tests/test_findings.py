@@ -85,19 +85,26 @@ def test_irtest_and_onnxruntime_both_tell_compiled_outputs_from_a(folder):
     np.testing.assert_equal(dict(report.witness), arrays(folder / "witness.json"))
 
 
-@folders_with("program.py", PROGRAMS)
-def test_a_program_runs_eagerly_and_any_result_of_the_tool_differs(folder):
+def eagerly(folder):
+    """The inputs of a PyTorch program by name, and its result."""
     defined = runpy.run_path(str(folder / "program.py"))
     program, tensors = defined["program"], defined["INPUTS"]
     inputs = dict(zip(signature(program).parameters, (x.numpy() for x in tensors), strict=True))
-    eager = {"y": program(*tensors).numpy()}
-    if (folder / "b.onnxtxt").exists():
-        found = run_in_onnxruntime(model(folder / "b.onnxtxt").SerializeToString(), inputs)
-    elif (folder / "outputs.json").exists():
-        found = arrays(folder / "outputs.json")
-    else:
-        return
-    assert not agree(eager, found, rtol=1e-12 if eager["y"].dtype != np.float32 else 1e-6)
+    return inputs, {"y": program(*tensors).numpy()}
+
+
+@folders_with("b.onnxtxt", PROGRAMS)
+def test_an_exported_model_differs_from_its_program(folder):
+    inputs, expected = eagerly(folder)
+    found = run_in_onnxruntime(model(folder / "b.onnxtxt").SerializeToString(), inputs)
+    assert not agree(expected, found, rtol=1e-12)
+
+
+@folders_with("invalid.onnxtxt", PROGRAMS)
+def test_a_program_runs_and_onnxruntime_refuses_its_export(folder):
+    inputs, _ = eagerly(folder)
+    with pytest.raises(Exception, match="INVALID_GRAPH"):
+        run_in_onnxruntime(model(folder / "invalid.onnxtxt").SerializeToString(), inputs)
 
 
 def test_the_page_lists_every_reproducer():

@@ -1,0 +1,7 @@
+import torch
+
+INPUTS = (torch.tensor([1]),)
+
+
+def program(x: torch.Tensor) -> torch.Tensor:
+    return x.isnan()
