@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
 from irtest.testing.artifacts import failure_folder
 from irtest.testing.monitor import patching
-from irtest.testing.monitor.captures import capture, change_between
-from irtest.testing.monitor.entry_points import EntryPoint, Invocation
+from irtest.testing.monitor.captures import capture, capture_result, change_between
+from irtest.testing.monitor.entry_points import EntryPoint, Invocation, configured
 from irtest.testing.monitor.judge import Judge, definitions
 from irtest.testing.monitor.parcels import Capture, Failed
 from irtest.testing.monitor.rulings import Case, PassCall, Ruling
@@ -71,6 +75,16 @@ class PassChecks:
         self._judge.close()
         self._weights.close()
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """A mistyped module would never be imported, and leave a green run that checked nothing."""
+        for entry in map(configured, session.config.getini("irtest_passes")):
+            try:
+                is_found = entry.module in sys.modules or find_spec(entry.module) is not None
+            except ImportError:
+                is_found = False
+            if not is_found:
+                raise pytest.UsageError(f"irtest_passes: there is no module {entry.module}")
+
     def _begin(self, entry: EntryPoint, call: Invocation) -> patching.Finish | None:
         captured = ((x, capture(x, self._weights)) for x in entry.candidates(call))
         given, before = next((pair for pair in captured if pair[1] is not None), (None, None))
@@ -79,9 +93,13 @@ class PassChecks:
         name = entry.pass_name(call)
 
         def finish(returned: Any) -> None:
-            result = entry.result(call, returned, given)
-            after = capture(result, self._weights) or capture(given, self._weights)
-            after = after or Failed("unsent", TypeError("the pass left no model"))
+            # A path among the later arguments is where the result goes.
+            later = takewhile(lambda x: x is not given, reversed(entry.candidates(call)))
+            paths = [x for x in later if isinstance(x, str | os.PathLike)]
+            try:
+                after = capture_result(returned, given, before, paths, self._weights)
+            except Exception as error:
+                after = Failed("unsent", error)
             self._submit(_Pending(name, str(entry)), before, after)
 
         return finish
