@@ -15,6 +15,7 @@ from tests.markdown import ROOT, links
 
 FOLDERS = sorted(path.parent for path in ROOT.glob("examples/findings/*/*/a.onnxtxt"))
 PROGRAMS = sorted(path.parent for path in ROOT.glob("examples/findings/*/*/program.py"))
+SCRIPTS = sorted(path.parent for path in ROOT.glob("examples/findings/*/*/repro.py"))
 
 
 def folders_with(file, among=FOLDERS):
@@ -110,4 +111,4 @@ def test_a_program_runs_and_onnxruntime_refuses_its_export(folder):
 def test_the_page_lists_every_reproducer():
     page = ROOT / "docs/findings.md"
     linked = {Path(page.parent, link).resolve() for link in links(page) if "/findings/" in link}
-    assert sorted(linked) == sorted([*FOLDERS, *PROGRAMS]) != []
+    assert sorted(linked) == sorted([*FOLDERS, *PROGRAMS, *SCRIPTS]) != []
