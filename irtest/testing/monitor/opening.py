@@ -89,6 +89,8 @@ def flaw_of(parcel: Parcel) -> str:
         return parcel.flaw if parcel.kind != "unsent" else ""
     from onnx import checker, shape_inference
 
+    if not ModelProto.FromString(parcel.data).HasField("graph"):
+        return "it holds no graph"
     # Loading has held the nodes to their schemas, and knows onnxruntime's ops, as ONNX does not.
     try:
         shape_inference.infer_shapes(parcel.data, check_type=True, strict_mode=True)
