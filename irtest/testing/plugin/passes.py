@@ -9,7 +9,7 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -19,7 +19,7 @@ from irtest.testing.monitor import patching
 from irtest.testing.monitor.captures import capture, capture_result, change_between
 from irtest.testing.monitor.entry_points import EntryPoint, Invocation, configured
 from irtest.testing.monitor.judge import Judge, definitions
-from irtest.testing.monitor.parcels import Capture, Failed
+from irtest.testing.monitor.parcels import Capture, Failed, Parcel
 from irtest.testing.monitor.rulings import Case, PassCall, Ruling
 from irtest.testing.monitor.weights import WeightFolder
 from irtest.testing.plugin import options
@@ -91,22 +91,24 @@ class PassChecks:
         if before is None:
             return None
         name = entry.pass_name(call)
+        paths = [x for x in entry.candidates(call) if isinstance(x, str | os.PathLike)]
+        stamps = list(map(_stamp, paths))
 
         def finish(returned: Any) -> None:
-            # A path among the later arguments is where the result goes.
-            later = takewhile(lambda x: x is not given, reversed(entry.candidates(call)))
-            paths = [x for x in later if isinstance(x, str | os.PathLike)]
+            written = [x for x, stamp in zip(paths, stamps, strict=True) if _stamp(x) != stamp]
             try:
-                after = capture_result(returned, given, before, paths, self._weights)
+                after = capture_result(returned, given, before, written, self._weights)
+                made = None if before.is_same(after) else after.as_result_of(before).parcel()
             except Exception as error:
-                after = Failed("unsent", error)
-            self._submit(_Pending(name, str(entry)), before, after)
+                made = (after := Failed("unsent", error)).parcel()
+            self._submit(_Pending(name, str(entry)), before, after, made)
 
         return finish
 
-    def _submit(self, pending: _Pending, before: Capture, after: Capture) -> None:
-        if not (is_same := before.is_same(after)) or self._corpus:
-            made = None if is_same else after.as_result_of(before).parcel()
+    def _submit(
+        self, pending: _Pending, before: Capture, after: Capture, made: Parcel | None
+    ) -> None:
+        if made is not None or self._corpus:
             case = Case(before.parcel(), made, self._budget, definitions(), self._corpus)
             pending.asked, pending.answer = _Asked(before, after, case), self._judge.submit(case)
             self._unanswered.append(pending)
@@ -201,6 +203,14 @@ class PassChecks:
             if is_last or is_new:
                 _fail(report, encodable(failure))
         return report
+
+
+def _stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    try:
+        found = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime_ns, found.st_size
 
 
 def _fail(report: pytest.TestReport, text: str) -> None:
