@@ -8,6 +8,8 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, TensorProto, helper
 
+from irtest.frontends.onnx.node import declared_attributes
+
 _AXES = ("axis", "axes", "start", "end")
 # These choose how exactly to compute, or to draw random numbers, and not what to compute.
 _LEFT_ALONE = ("stash_type", "training_mode", "seed")
@@ -26,7 +28,7 @@ _FLOATS = (0.0, 1.0, -1.0, 0.5, 2.0, 0.01, 0.2, 6.0)
 
 def change_attribute(node: onnx.NodeProto, opset: int, rank: int, rng: Random) -> None:
     """Set, change or drop one that the op's schema lists. `rank` is that of the first operand."""
-    schema = onnx.defs.get_schema(node.op_type, opset, node.domain).attributes
+    schema = declared_attributes(onnx.defs.get_schema(node.op_type, opset, node.domain))
     name = rng.choice(sorted(schema.keys() - set(_LEFT_ALONE)))
     given = next((item for item in node.attribute if item.name == name), None)
     known = given or schema[name].default_value
@@ -35,7 +37,7 @@ def change_attribute(node: onnx.NodeProto, opset: int, rank: int, rng: Random) -
         node.attribute.remove(given)
         if not schema[name].required and rng.random() < 0.25:
             return
-    new = _other(name, int(schema[name].type), old, max(rank, 1), rng)
+    new = _other(name, schema[name].type, old, max(rank, 1), rng)
     node.attribute.append(helper.make_attribute(name, new))
 
 
