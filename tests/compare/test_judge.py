@@ -144,3 +144,10 @@ def test_a_rare_outcome_of_a_phase_that_is_noise_is_no_fault(seed):
 def test_a_tie_that_an_overflow_or_a_second_softmax_makes_is_no_difference(first, second):
     a = [f"t = {first}", f"u = {second}", "argmax(u, axis=1)"]
     assert answer(compare("x: f32[5, 7]", a, [f"t = {first}", "argmax(t, axis=1)"])) == TESTED
+
+
+def test_the_rank_of_a_nan_is_no_witness_unless_asked_for():
+    sides = "x: f32[3, 4]", "argmax(sqrt(x), axis=1)", "argmax(x, axis=1)"
+    assert answer(compare(*sides)) == TESTED
+    assert answer(compare(*sides, nonfinite=True)) == WITNESS
+    assert answer(compare(*sides[:2], "argmin(x, axis=1)")) == WITNESS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -69,12 +70,14 @@ class Judge:
             inputs = run.run(self.pair.prefix, trial.arrays, trial.sizes)
             return inputs, run.run(self.pair.a, inputs, trial.sizes)
 
-        found = both(first := ReferenceRun(self.meter, trial, watch))
+        run = partial(ReferenceRun, self.meter, trial, nonfinite=self.nonfinite)
+        found = both(first := run(watch))
         if first.undefined:
             # An undefined value that is discarded spoils nothing, so see whether it matters.
-            others = (both(ReferenceRun(self.meter, trial, garbage=number)) for number in (1, 99))
+            others = (both(run(garbage=number)) for number in (1, 99))
             if not all(same_objects(found[1], other) for _, other in others):
-                raise RunError("the result rests on a float outside the range of its integer")
+                cause = "a float outside the range of its integer, or on the rank of a NaN"
+                raise RunError(f"the result rests on {cause}")
         return found
 
     def candidate(self, trial: Trial, inputs: Outputs, watch: Watch | None = None) -> Outputs:

@@ -130,25 +130,38 @@ class ReferenceRun(PlainRun):
     """A run of `a`, which notes where its result rests on what no runtime defines."""
 
     def __init__(
-        self, meter: Meter, trial: Trial, watch: Watch | None = None, garbage: int | None = None
+        self,
+        meter: Meter,
+        trial: Trial,
+        watch: Watch | None = None,
+        garbage: int | None = None,
+        nonfinite: bool = False,
     ) -> None:
         super().__init__(meter, watch)
-        self.trial, self.garbage = trial, garbage
+        self.trial, self.garbage, self.nonfinite = trial, garbage, nonfinite
         self.undefined = False
-        """Whether a float outside an integer's range was cast. `garbage` is then its result."""
+        """Whether an integer was made that no runtime defines. `garbage` then takes its place."""
 
     def apply(self, var: Var, call: Call, operands: Sequence[Value]) -> Value:
         result = self.compute(call, operands)
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "iu" or not result.size:
             return result
-        if call.op is ops.cast and holds_floats(operands[0].dtype):
-            outside = _is_outside(operands[0], result)
-            self.undefined |= bool(outside.any())
+        if (undefined := self._undefined(call, operands, result)) is not None:
+            self.undefined |= bool(undefined.any())
             if self.garbage is not None:
-                return np.where(outside, self.garbage, result).astype(result.dtype)
+                return np.where(undefined, self.garbage, result).astype(result.dtype)
         elif self.trial.at_integer_ends and _wraps(call, operands, result):
             raise ValueError(f"it wraps around in {result.dtype}")
         return result
+
+    def _undefined(self, call: Call, operands: Sequence[Value], result: Array) -> Array | None:
+        """Where a float was cast past an integer's range, or a NaN was ranked."""
+        if call.op is ops.cast and holds_floats(operands[0].dtype):
+            return _is_outside(operands[0], result)
+        if call.op in (ops.argmax, ops.argmin) and holds_floats(operands[0].dtype):
+            has_nan = (operands[0] != operands[0]).any(call.attrs["axis"])
+            return None if self.nonfinite else np.reshape(has_nan, result.shape)
+        return None
 
 
 def _is_outside(numbers: Array, like: Array) -> Array:
