@@ -16,7 +16,7 @@ from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from irtest.isolation.keeper import fork_worker
+from irtest.isolation import keeper
 
 
 def serve(pipe: Connection, make: Callable[[Path], object], output: Path) -> None:
@@ -52,13 +52,13 @@ def _settle_in(pipe: Connection) -> None:
     # Under "spawn", a library's locks would have names, and be reported as leaked when we end it.
     multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":
+    if keeper.IS_AVAILABLE:
         assert parent.pid is not None
-        fork_worker(parent.pid, pipe.close)
+        keeper.fork_worker(parent.pid, pipe.close)
     if sys.platform != "win32":
         os.setsid()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM])
-    if sys.platform == "linux":
+    if keeper.IS_AVAILABLE:
         return
 
     def follow() -> None:

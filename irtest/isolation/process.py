@@ -24,6 +24,7 @@ from types import ModuleType
 from typing import Any, Self, TypeVar
 
 from irtest.base.warnings import no_warnings
+from irtest.isolation import keeper
 from irtest.isolation.child import make_pickled, serve
 
 T = TypeVar("T")
@@ -164,7 +165,7 @@ def _start_as_a_library(process: BaseProcess) -> None:
 
 def _kill_family(process: BaseProcess) -> None:
     assert process.pid is not None
-    if sys.platform == "linux":
+    if keeper.IS_AVAILABLE:
         # This is the keeper, which ends only after all the others have.
         process.terminate()
         process.join(_KEEPER_SECONDS)
