@@ -61,6 +61,12 @@ def test_what_the_one_run_does_not_reach_is_still_owed(b):
     [
         ("log(relu(x))", "where(isinf(t), 0.0, t)", "multiply(t, 1.0000001)", "tanh(u)"),
         ("exp(x)", "subtract(1.0, reciprocal(add(t, 1.0)))", "divide(t, add(t, 1.0))", "sin(u)"),
+        (
+            "log(relu(x))",
+            "where(greater(x, 0.0), t, 0.0)",
+            "multiply(t, cast(greater(x, 0.0), dtype=f32))",
+            "sin(u)",
+        ),
         ("relu(x)", "subtract(0.0, t)", "negative(t)", "tanh(reciprocal(u))"),
         (
             "multiply(tanh(x), 32768.0)",
@@ -69,7 +75,7 @@ def test_what_the_one_run_does_not_reach_is_still_owed(b):
             "cast(cast(u, dtype=i32), dtype=i16)",
         ),
     ],
-    ids=["guard", "overflow", "zero", "wrap"],
+    ids=["guard", "overflow", "mask", "zero", "wrap"],
 )
 def test_inner_values_are_not_all_finite_or_ordinary(before, a, b, after):
     sides = ([f"t = {before}", f"u = {step}", after] for step in (a, b))

@@ -267,8 +267,9 @@ class Planner:
 
         heavy = self.elements(base) > _HEAVY
         second = space.with_size(base, space.symbols[0], 2) if heavy else second_start(space)
-        plain = itertools.chain([second], plain_variations(space, base, names))
-        later = fitting(plain, _ROOM_IF_SHARED)
+        # A size of 1 hides a mix-up of axes, so 2 is tried also where it stands on two of them.
+        later = fitting(iter([second]), max(_ROOM_IF_SHARED, 4 * self.elements(base) * heavy))
+        later += fitting(plain_variations(space, base, names), _ROOM_IF_SHARED)
         short, long = [n for n in own if n <= _LONG], [n for n in own if n > _LONG]
         aimed = fitting(around(space, base, names, short), _ROOM_IF_OWN)
         aimed += fitting(around(space, base, names, long), _HEAVY)

@@ -21,7 +21,8 @@ _LARGE = (1e2, 1e4, 1e10, 1e20)
 
 def agrees_at_the_edges(pair: Pair, start: Trial, inner: Collection[Var], meter: Meter) -> bool:
     """`inner` are the inputs that ops before it give. The others are finite, as the model's are."""
-    for number, trial in _trials(pair, start, inner):
+    starts = [start, *_with_other_conditions(start)]
+    for number, trial in (x for first in starts for x in _trials(pair, first, inner)):
         if (results := results_of_sides(pair, trial, meter)) is None:
             return False
         (a,), (b,) = results
@@ -29,6 +30,13 @@ def agrees_at_the_edges(pair: Pair, start: Trial, inner: Collection[Var], meter:
             if form_mismatch(0, a, b) or not _agree(number, a, b):
                 return False
     return True
+
+
+def _with_other_conditions(start: Trial) -> list[Trial]:
+    """Where a mask keeps an element, it does not show what the sides make of a dropped one."""
+    masks = {at: x for at, x in enumerate(start.arrays) if x.dtype.kind in "biu"}
+    changed = {at: np.asarray(x == 0).astype(x.dtype) for at, x in masks.items()}
+    return [start.replaced(changed)] if masks else []
 
 
 def _agree(number: float, a: Array, b: Array) -> bool:

@@ -77,7 +77,10 @@ def _capture(model: Any, weights: WeightFolder) -> Capture | None:
     if type(model).__name__ == "ModelProto":
         return OnnxCapture(model)
     if is_a(model, "torch", "ExportedProgram"):
-        return FxCapture(model.module(check_guards=False))
+        module = model.module(check_guards=False)
+        # These check the inputs against the program, which the copy does not have.
+        module._forward_pre_hooks.clear()
+        return FxCapture(module)
     if is_a(model, "torch", "Module"):
         return FxCapture(model)
     if is_a(model, "tvm", "IRModule"):
