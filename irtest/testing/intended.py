@@ -12,7 +12,7 @@ from attrs import evolve
 from irtest.base.wording import listed
 from irtest.compare import Report
 from irtest.frontends import is_traced
-from irtest.ir import Atom, Constant, Error, Function, Module, TensorType, Var, types, walk
+from irtest.ir import Atom, Constant, Error, Function, Module, Var, types, walk
 from irtest.ir.signatures import result_leaves
 from irtest.passes.cleanup import inline_functions
 from irtest.passes.rewriter import Rewriter
@@ -131,7 +131,7 @@ def _bindings(
     params = [x for x in dict.fromkeys(reads) if isinstance(x, Var) and x in params]
     choices = []
     for at, param in enumerate(params):
-        fitting = [constant for constant in constants if _fits(constant, param)]
+        fitting = [x for x in constants if types.may_fit(x.type, param.type)]
         turn = sum(earlier.type == param.type for earlier in params[:at])
         named = [constant for constant in fitting if constant.name == param.name]
         choices.append(named or fitting[turn:] + fitting[:turn])
@@ -145,17 +145,6 @@ def _bindings(
 
 def _constants(function: Function) -> list[Constant]:
     return list(dict.fromkeys(walk.constants_in(function.bindings, [function.result])))
-
-
-def _fits(constant: Constant, param: Var) -> bool:
-    wanted = param.type
-    if not isinstance(wanted, TensorType) or wanted.dtype != constant.type.dtype:
-        return False
-    shape = constant.data.shape
-    return wanted.shape is None or (
-        len(shape) == len(wanted.shape)
-        and all(p == q for p, q in zip(shape, wanted.shape, strict=True) if isinstance(q, int))
-    )
 
 
 def _after(lifted: Function, function: Function, like: Function) -> Function | None:

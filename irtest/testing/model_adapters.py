@@ -19,7 +19,6 @@ from irtest.io.model_files import identify
 from irtest.io.onnx_objects import as_proto, is_a
 from irtest.ir import Error, Module, verify
 from irtest.testing import respelling
-from irtest.testing.pass_objects import model_in
 
 Respell: TypeAlias = Callable[[Any, Random, float], Any]
 """Takes a model, a source of randomness, and the share of the possible changes to make."""
@@ -32,6 +31,7 @@ class ModelAdapter:
 
     names_outputs = False
     """Whether callers find outputs by name, so that a pass must keep the names."""
+    can_be_edited = True
 
     def copy(self, model: Any) -> Any:
         try:
@@ -39,12 +39,9 @@ class ModelAdapter:
         except Exception as error:
             raise Error(f"a pass needs a copy of the model, but deepcopy fails: {error}") from error
 
-    def result(self, returned: Any, given: Any) -> Any:
-        """The model that a pass made, from what it returned and what it may have edited."""
-        return model_in(returned, given)
-
-    def holds(self, model: Any, original: Any) -> bool:
-        return callable(model)
+    def as_result(self, made: Any, original: Any) -> Any:
+        """What a pass made, as a model of the kind of `original`. `None` if it is no such model."""
+        return made if callable(made) else None
 
     def validators(self) -> Iterable[Validator]:
         """Functions that raise for a model that is not well formed."""
@@ -83,16 +80,13 @@ def _raised(validate: Validator, model: Any) -> Exception | None:
 
 class _IR(ModelAdapter):
     names_outputs = True
+    can_be_edited = False
 
     def copy(self, model: Any) -> Any:
         return model
 
-    def result(self, returned: Any, given: Any) -> Any:
-        # A module cannot be edited in place, so `None` is a forgotten `return`.
-        return returned
-
-    def holds(self, model: Any, original: Any) -> bool:
-        return isinstance(model, Module)
+    def as_result(self, made: Any, original: Any) -> Any:
+        return made if isinstance(made, Module) else None
 
     def validators(self) -> Iterable[Validator]:
         return (verify,)
@@ -105,8 +99,10 @@ class _Onnx(ModelAdapter):
     names_outputs = True
     _IDLE = ("Identity", "Constant")
 
-    def holds(self, model: Any, original: Any) -> bool:
-        return isinstance(model, type(original))
+    def as_result(self, made: Any, original: Any) -> Any:
+        # Given a message, onnxscript reports on the model of onnx-ir that it made of it.
+        model = made if isinstance(made, type(original)) else as_proto(made)
+        return model if isinstance(model, type(original)) else None
 
     def validators(self) -> Iterable[Validator]:
         from onnx.checker import check_model
@@ -163,15 +159,11 @@ def as_ir_model(model: Any) -> Any:
 
 
 class _Torch(ModelAdapter):
-    def result(self, returned: Any, given: Any) -> Any:
-        model = super().result(returned, given)
-        if hasattr(model, "recompile"):
+    def as_result(self, made: Any, original: Any) -> Any:
+        if hasattr(made, "recompile"):
             # Until then it runs the code of the graph as it was before the pass.
-            model.recompile()
-        return model
-
-    def holds(self, model: Any, original: Any) -> bool:
-        return callable(model) or hasattr(model, "graph_module")
+            made.recompile()
+        return made if callable(made) or hasattr(made, "graph_module") else None
 
     def validators(self) -> Iterable[Validator]:
         return (lambda model: hasattr(model, "graph") and model.graph.lint(),)
@@ -190,8 +182,8 @@ class _Relax(ModelAdapter):
         # Functions are immutable; only the module's table of them can be edited.
         return model.clone() if hasattr(model, "clone") else model
 
-    def holds(self, model: Any, original: Any) -> bool:
-        return isinstance(model, type(original))
+    def as_result(self, made: Any, original: Any) -> Any:
+        return made if isinstance(made, type(original)) else None
 
     def validators(self) -> Iterable[Validator]:
         def well_formed(model: Any) -> None:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+from irtest.io.onnx_objects import is_a
 
 _NAMED = 3
 
@@ -24,18 +28,35 @@ def name_of(function: Any) -> str:
     return own if isinstance(own, str) and own else type(function).__name__
 
 
-def model_in(returned: Any, given: Any) -> Any:
-    """The model that a pass has made. One that hands back none has edited the one it was given.
+class Returned(NamedTuple):
+    """What a pass handed back. Its result is the first model among `parts`, or else its input.
 
-    A pass may return a result object, a tuple that holds the model, or a count or a list of
-    what it rewrote.
+    A wrapper that hides a new model must not pass for "nothing changed". So the input counts only
+    if `is_report`, or if it was edited.
     """
-    # onnxscript edits a message in place, and reports on the model that it made of it.
-    if hasattr(returned, "modified") and type(given).__name__ == "ModelProto":
-        return given
-    if hasattr(returned, "modified"):
-        held = (getattr(returned, name, None) for name in ("model", "graph_module"))
-        return next((model for model in held if model is not None), given)
-    if type(returned) is tuple and returned:
-        return next((item for item in returned if not isinstance(item, int)), given)
-    return given if returned is None or isinstance(returned, int | list) else returned
+
+    parts: list[Any]
+    """All but the pass's input."""
+    is_report: bool
+    """Whether it speaks of the input: as that itself, `None`, counts or a result object."""
+
+    @classmethod
+    def of(cls, returned: Any, given: Any) -> Returned:
+        parts = _parts(returned, given)
+        is_plain = all(x is None or isinstance(x, int | float) for x in parts)
+        is_report = is_plain or hasattr(returned, "modified") or any(x is given for x in parts)
+        return cls([x for x in parts if x is not given], is_report)
+
+
+def _parts(returned: Any, given: Any) -> list[Any]:
+    if is_a(returned, "torch", "Graph") and hasattr(returned, "nodes"):
+        from torch.fx import GraphModule
+
+        is_own = returned is getattr(given, "graph", None)
+        return [given if is_own else GraphModule(given, copy.deepcopy(returned))]
+    if is_a(returned, "torch", "Module") or is_a(returned, "torch", "ExportedProgram"):
+        return [returned]
+    if isinstance(returned, Mapping | list | tuple):
+        return list(returned.values() if isinstance(returned, Mapping) else returned)
+    held = (getattr(returned, name, None) for name in ("model", "graph_module"))
+    return [x for x in held if x is not None] or [returned]

@@ -10,14 +10,9 @@ from typing import Any
 from attrs import evolve
 
 from irtest.compare import Options, Report
-from irtest.ir import Error, structural_diff, verify
+from irtest.ir import Error, verify
 from irtest.passes import PassError, Pipeline, run_passes
-from irtest.testing.assertions import (
-    hide_from_pytest,
-    require_meaning_kept,
-    structure_text,
-    within_limits,
-)
+from irtest.testing.assertions import hide_from_pytest, require_meaning_kept, within_limits
 from irtest.testing.fingerprint import fingerprint_difference
 from irtest.testing.instruments import CheckSemantics
 from irtest.testing.intended import diff_as_intended
@@ -65,7 +60,7 @@ def check_pass(
             _check_signature(stage, before, current)
         report = check_meaning(stage, before, current, options, keeps_signature)
         _check_repeat(stage, before, current, "is not deterministic: a second run differs")
-        if must_fire and _difference(before, current) is None:
+        if must_fire and before.difference(current) is None:
             raise stage.failure("did not fire: it left the model as it was")
         if idempotent:
             _check_repeat(stage, current, current, "is not idempotent: it changes its own result")
@@ -106,25 +101,8 @@ def _check_signature(stage: PassStage, before: Version, after: Version) -> None:
 
 def _check_repeat(stage: PassStage, given: Version, expected: Version, problem: str) -> None:
     again = evolve(stage, title=f"{stage.title}, when run again,").run(given)
-    if (difference := _difference(expected, again)) is not None:
+    if (difference := expected.difference(again)) is not None:
         raise stage.failure(f"{problem}\n{difference}")
-
-
-def _difference(old: Version, new: Version) -> str | None:
-    """How two versions differ in more than names, in the IR or in their own terms."""
-    structure = structural_diff(old.module, new.module)
-    if not structure.equal:
-        return structure_text(structure)
-    if lines := _outline_difference(old, new):
-        return "\n".join(lines)
-    alike = old.kind.spelling(old.native) == new.kind.spelling(new.native)
-    return None if alike else "  the two are spelled differently"
-
-
-def _outline_difference(old: Version, new: Version) -> list[str]:
-    before, after = old.kind.outline(old.native), new.kind.outline(new.native)
-    sides = (("-", before - after), ("+", after - before))
-    return [f"  {sign} {count} x {op}" for sign, extra in sides for op, count in extra.items()]
 
 
 def _check_spelling(stage: PassStage, before: Version, expected: Version, seed: int) -> None:
@@ -133,7 +111,7 @@ def _check_spelling(stage: PassStage, before: Version, expected: Version, seed: 
         on_copy = evolve(stage, title=title)
         found = on_copy.run(Version.of(model))
         lines = fingerprint_difference(expected.module, found.module)
-        if lines := lines or _outline_difference(expected, found):
+        if lines := lines or expected.outline_difference(found):
             raise on_copy.failure("\n".join(["gives another result (+) than before (-)", *lines]))
 
 

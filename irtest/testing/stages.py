@@ -13,11 +13,11 @@ from irtest.compare.report import Report
 from irtest.comparison import diff
 from irtest.frontends import frontend_of_source, is_traced, load
 from irtest.io.onnx_objects import is_a
-from irtest.ir import Error, Module
+from irtest.ir import Error, Module, structural_diff
 from irtest.passes import Pass, resolve
-from irtest.testing.assertions import CheckFailed, hide_from_pytest
+from irtest.testing.assertions import CheckFailed, hide_from_pytest, structure_text
 from irtest.testing.model_adapters import ModelAdapter, adapter_of, as_ir_model, in_memory
-from irtest.testing.pass_objects import name_of
+from irtest.testing.pass_objects import Returned, name_of
 
 __tracebackhide__ = hide_from_pytest
 
@@ -50,6 +50,21 @@ class Version:
         elsewhere = options.get("runtime") not in (None, "numpy")
         a, b = (version._compared(options) for version in (self, other))
         return diff(a, other.model if elsewhere else b, **options)
+
+    def difference(self, new: Version) -> str | None:
+        """How two versions differ in more than names, in the IR or in their own terms."""
+        structure = structural_diff(self.module, new.module)
+        if not structure.equal:
+            return structure_text(structure)
+        if lines := self.outline_difference(new):
+            return "\n".join(lines)
+        alike = self.kind.spelling(self.native) == new.kind.spelling(new.native)
+        return None if alike else "  the two are spelled differently"
+
+    def outline_difference(self, new: Version) -> list[str]:
+        before, after = self.kind.outline(self.native), new.kind.outline(new.native)
+        sides = (("-", before - after), ("+", after - before))
+        return [f"  {sign} {count} x {op}" for sign, extra in sides for op, count in extra.items()]
 
     def _compared(self, options: Mapping[str, Any]) -> Any:
         """A comparison traces at more sizes than `module` has. Gradients need the source too.
@@ -99,16 +114,21 @@ class PassStage:
         copy = kind.copy(version.native)
         with self.blamed("raised"):
             returned = self.transform(copy)
-        invalid = "returned a model that is not well formed:"
-        with self.blamed(invalid):
-            result = kind.result(returned, copy)
-        if not kind.holds(result, version.native):
-            found = "None" if result is None else f"a {type(result).__name__}"
-            raise self.failure(f"returned {found}, and not a {type(version.native).__name__}")
-        with self.blamed(invalid):
+        with self.blamed("returned a model that is not well formed:"):
+            parts, is_report = Returned.of(returned, copy)
+            found = (kind.as_result(part, copy) for part in parts)
+            made = next((model for model in found if model is not None), None)
+            result = kind.as_result(copy, copy) if made is None else made
             if flaw := kind.flaw(result, version.native):
                 raise flaw
-            return Version.of(result, version.example_inputs)
+            after = Version.of(result, version.example_inputs)
+        # Where a model cannot be edited in place, `None` is a forgotten `return`.
+        is_given_back = returned is copy or (is_report and kind.can_be_edited)
+        if made is None and not is_given_back and version.difference(after) is None:
+            other = next(iter(parts), returned)
+            what = "None" if other is None else f"a {type(other).__name__}"
+            raise self.failure(f"returned {what}, and not a {type(version.native).__name__}")
+        return after
 
 
 def pass_stages(passes: Any) -> list[PassStage]:

@@ -1,6 +1,7 @@
 """`check_pass` with passes on other kinds of model than our own."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -83,6 +84,36 @@ def test_a_pass_is_not_blamed_for_what_the_checker_refused_before(proto):
 def test_a_result_of_another_kind_fails_the_check(proto):
     with pytest.raises(AssertionError, match="returned a GraphProto, and not a ModelProto"):
         check_pass(lambda model: (model.graph, True), proto)
+
+
+def wrong(model):
+    model = copy.deepcopy(model)
+    model.graph.node[-1].op_type = "Abs"
+    return model
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda made: [made],
+        lambda made: ("done", made),
+        lambda made: {"count": 1, "model": made},
+        lambda made: SimpleNamespace(model=made, modified=True),
+    ],
+    ids=["list", "tuple", "dict", "object"],
+)
+def test_a_new_model_is_found_however_it_is_handed_back(wrap, proto):
+    with pytest.raises(AssertionError, match="changed the meaning"):
+        check_pass(lambda model: wrap(wrong(model)), proto)
+
+
+def test_a_hidden_result_does_not_pass_for_an_unchanged_model(proto):
+    with pytest.raises(AssertionError, match="returned a SimpleNamespace, and not a ModelProto"):
+        check_pass(lambda model: [SimpleNamespace(best=wrong(model))], proto)
+
+
+def test_a_pass_that_edits_may_list_what_it_rewrote(proto):
+    check_pass(lambda model: make_gemm(model) or ["product", "sum"], proto, must_fire=True)
 
 
 def test_a_renamed_output_changes_the_signature(proto):

@@ -5,16 +5,16 @@ A framework is only ever asked about a model of its own, so it is loaded already
 
 from __future__ import annotations
 
-import copy
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from irtest.io.onnx_objects import as_proto, is_a
 from irtest.testing.monitor.parcels import Capture, Failed, Parcel
 from irtest.testing.monitor.weights import WeightFolder
+from irtest.testing.pass_objects import Returned
 
 # A serialised ONNX model begins with the tag of its IR version.
 _MODEL_BYTES = b"\x08"
@@ -94,33 +94,14 @@ def capture_result(
     returned: Any, given: Any, before: Capture, written: Iterable[Any], weights: WeightFolder
 ) -> Capture:
     """The first model in what a pass returned, else in a file that it wrote, else its input."""
-    found = (capture(x, weights) for x in (*_parts(returned, given), *written) if x is not given)
-    made = next(filter(None, found), None)
-    if made is not None:
+    parts, is_report = Returned.of(returned, given)
+    found = (capture(x, weights) for x in (*parts, *written) if x is not given)
+    if (made := next(filter(None, found), None)) is not None:
         return made
     after = capture(given, weights)
-    parts = _parts(returned, given)
-    is_plain = all(x is given or x is None or isinstance(x, int | float | str) for x in parts)
-    is_report = hasattr(returned, "modified") or any(x is given for x in parts)
-    if after is not None and (is_plain or is_report or not before.is_same(after)):
+    if after is not None and (is_report or not before.is_same(after)):
         return after
     return Failed("unsent", TypeError(f"no model is found in the {type(returned).__name__}"))
-
-
-def _parts(returned: Any, given: Any) -> list[Any]:
-    if is_a(returned, "torch", "Graph") and hasattr(returned, "nodes"):
-        from torch.fx import GraphModule
-
-        return [
-            given
-            if returned is getattr(given, "graph", None)
-            else GraphModule(given, copy.deepcopy(returned))
-        ]
-    if isinstance(returned, Mapping | list | tuple):
-        return list(returned.values() if isinstance(returned, Mapping) else returned)
-    held = (getattr(returned, name, None) for name in ("model", "graph_module"))
-    is_model = is_a(returned, "torch", "Module") or is_a(returned, "torch", "ExportedProgram")
-    return [returned] if is_model else [x for x in held if x is not None] or [returned]
 
 
 def change_between(before: Capture, after: Capture) -> str:
