@@ -16,7 +16,7 @@ from irtest.base.watching import Comparison, verdict_of, watching
 from irtest.io.model_files import identify
 from irtest.ir import Error, limits
 from irtest.testing.artifacts import save_failure
-from irtest.testing.suite.commands import adopt_orphans, run_command
+from irtest.testing.suite.commands import run_command
 from irtest.testing.suite.outcomes import ItemOutcome
 from irtest.testing.suite.plan import ItemJob
 from irtest.testing.suite.requirements import what_is_absent
@@ -37,7 +37,6 @@ _TIGHT_SECONDS = 30
 class Worker:
     def __init__(self, threads: int | None, _output: Path) -> None:
         """Once in each process, before a library has chosen its number of threads."""
-        adopt_orphans()
         self._unsaved: Comparison | None = None
         if threads is not None:
             from threadpoolctl import threadpool_limits
