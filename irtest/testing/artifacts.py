@@ -15,6 +15,7 @@ DEFAULT_FOLDER = "irtest-artifacts"
 PAGE = "report.html"
 WITNESS = "witness.npz"
 MODELS = ("before.onnx", "after.onnx")
+WEIGHT_SUFFIX = ".weight"
 
 _LONGEST_NAME = 80
 
@@ -47,7 +48,7 @@ def forget_failure(folder: Path) -> None:
     """Remove an earlier run's page and witness, which would be taken for this run's."""
     if folder.is_dir():
         named = (folder / name for name in (PAGE, WITNESS, *MODELS))
-        for path in (*named, *folder.glob("witness.part.*")):
+        for path in (*named, *folder.glob("witness.part.*"), *folder.glob(f"*{WEIGHT_SUFFIX}")):
             path.unlink(missing_ok=True)
         if not any(folder.iterdir()):
             folder.rmdir()

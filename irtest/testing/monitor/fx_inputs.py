@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -54,11 +53,33 @@ def example_inputs(module: Any, recorded: list[Spec] | None) -> list[tuple[torch
     return [tuple(_filled(spec) for _ in range(count)) for spec, count in found]
 
 
+def new_failure(
+    before: Any, after: Any, recorded: list[Spec] | None, inputs: tuple[torch.Tensor, ...]
+) -> str:
+    """What `after` raises on inputs that `before` runs on, unless it is meant to take others."""
+    counts = {len(inspect.signature(x.forward).parameters) for x in (before, after)}
+    if len(counts) > 1 or recorded not in (None, [Spec(tuple(x.shape), x.dtype) for x in inputs]):
+        return ""
+    if _raised(before, inputs) or not (error := _raised(after, inputs)):
+        return ""
+    # An op may have a kernel only for another device.
+    if isinstance(error, NotImplementedError):
+        return ""
+    shapes = ", ".join(str(list(x.shape)) for x in inputs)
+    return f"on inputs of shape {shapes} it raises {type(error).__name__}: {error}"
+
+
+def _raised(module: Any, inputs: Iterable[torch.Tensor]) -> Exception | None:
+    try:
+        with torch.no_grad():
+            copy.deepcopy(module)(*(x.clone() for x in inputs))
+    except Exception as error:
+        return error
+    return None
+
+
 def _runs(module: Any, spec: Spec, count: int) -> bool:
-    with suppress(Exception), torch.no_grad():
-        copy.deepcopy(module)(*(_filled(spec) for _ in range(count)))
-        return True
-    return False
+    return _raised(module, [_filled(spec)] * count) is None
 
 
 def _guesses(module: Any) -> Iterator[Spec]:

@@ -28,7 +28,7 @@ class Judge:
     def save(self, case: Case, folder: Path) -> list[str]:
         try:
             return self._process.call(_save, case, folder, timeout=_patience(case))
-        except (Crashed, TimedOut, Error) as error:
+        except (Crashed, TimedOut, Error, OSError) as error:
             return [f"not saved   {error}"]
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import pickle
+import shutil
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from irtest.ir import files
 from irtest.ir.walk import constants_in
 from irtest.testing.artifacts import MODELS, make_folder, save_failure
 from irtest.testing.intended import diff_as_intended
-from irtest.testing.monitor.opening import examples_for, flaw_of, opened, whole
+from irtest.testing.monitor.opening import examples_for, flaw_of, opened, opened_result, whole
 from irtest.testing.monitor.parcels import Parcel
 from irtest.testing.monitor.rulings import BUDGET_FLAG, Case, Ruling
 from irtest.testing.signatures import signature_change
@@ -45,11 +46,19 @@ def save(case: Case, folder: Path) -> list[str]:
         make_folder(folder)
         paths = [folder / name for name in MODELS]
         for path, parcel in zip(paths, (case.before, case.after), strict=True):
-            write_whole(path, whole(parcel).SerializeToString())
+            _write_with_weights(parcel, path)
         lines.append(f"models      {paths[0]}, {paths[1].name}")
         if found is not None and not _judged(case).ruling.changes_signature:
             found = found._replace(a=paths[0], b=paths[1])
     return lines + (save_failure(folder, found) if found else [])
+
+
+def _write_with_weights(parcel: Parcel, path: Path) -> None:
+    """Large weights stay in files of their own, which both models share."""
+    write_whole(path, parcel.data)
+    for file in Path(parcel.folder).iterdir() if parcel.folder else ():
+        if file.name.encode() in parcel.data and not (copy := path.parent / file.name).exists():
+            shutil.copyfile(file, copy)
 
 
 @lru_cache(1)
@@ -80,7 +89,7 @@ def _judged_on(case: Case, examples: Any) -> _Judged:
     if case.after is None:
         return _Judged(Ruling("unchanged"))
     try:
-        after = opened(case.after, case.definitions, examples)
+        after = opened_result(case.after, before, case.definitions)
         judged = _compared(before, after, case.budget)
     except InvalidModel as error:
         reason = f"the result is invalid: {error}"

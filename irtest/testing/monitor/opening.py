@@ -43,6 +43,23 @@ def opened(parcel: Parcel, definitions: bytes, examples: Any) -> Version:
     raise Error(f"the model could not be read: {parcel.flaw}")
 
 
+def opened_result(parcel: Parcel, before: Version, definitions: bytes) -> Version:
+    """An FX graph has no checker, so it is invalid if it fails where the pass's input ran."""
+    try:
+        return opened(parcel, definitions, before.example_inputs)
+    except Error:
+        if parcel.kind == "fx" and (failure := _new_failure(parcel, before)):
+            raise InvalidModel(failure) from None
+        raise
+
+
+def _new_failure(parcel: Parcel, before: Version) -> str:
+    from irtest.testing.monitor.fx_inputs import new_failure
+
+    after, recorded = _unpickled(parcel.data)
+    return new_failure(before.model, after, recorded, before.example_inputs)
+
+
 @lru_cache(2)
 def _opened_onnx(parcel: Parcel, definitions: bytes) -> Version:
     """One pass's result is often the next one's input. `definitions` is there for the key."""

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial, wraps
+from importlib.util import find_spec
 from types import FrameType, ModuleType
 from typing import Any
 
 import wrapt
 
-from irtest.base.errors import Error
 from irtest.testing.monitor.entry_points import EntryPoint, Invocation
 
 Finish = Callable[[Any], None]
@@ -33,13 +33,25 @@ def watch(entries: Iterable[EntryPoint]) -> None:
             wrapt.register_post_import_hook(partial(_wrap, entry), entry.module)
 
 
+def missing(entry: EntryPoint) -> str | None:
+    """Why it can never be called. A module that no test has imported yet is left unimported."""
+    try:
+        if entry.module in sys.modules:
+            wrapt.resolve_path(sys.modules[entry.module], entry.attribute)
+        elif find_spec(entry.module) is None:
+            raise ImportError
+    except ImportError:
+        return f"there is no module {entry.module}"
+    except AttributeError:
+        return f"{entry.module} has no {entry.attribute}"
+    return None
+
+
 def _wrap(entry: EntryPoint, module: ModuleType) -> None:
     try:
         owner, name, original = wrapt.resolve_path(module, entry.attribute)
     except AttributeError:
         # Each release of a framework has only some of those that we list.
-        if entry.is_configured:
-            raise Error(f"irtest_passes: {entry.module} has no {entry.attribute}") from None
         return
     if inspect.isclass(original):
         owner, name, original = wrapt.resolve_path(original, "__call__")

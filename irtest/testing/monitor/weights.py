@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from irtest.testing.artifacts import WEIGHT_SUFFIX
+
 _LEAST_BYTES = 1 << 18
 
 
@@ -36,7 +38,7 @@ class WeightFolder:
         owner = array = tensor.numpy()
         is_plain = array.nbytes == tensor.nbytes
         data = contiguous(array).reshape(-1).view("u1").data if is_plain else tensor.tobytes()
-        if not (file := self.path / xxhash.xxh3_128_hexdigest(data)).exists():
+        if not (file := self.path / (xxhash.xxh3_128_hexdigest(data) + WEIGHT_SUFFIX)).exists():
             file.write_bytes(data)
         while getattr(owner, "base", None) is not None:
             owner = owner.base

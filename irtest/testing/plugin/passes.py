@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -76,14 +74,10 @@ class PassChecks:
         self._weights.close()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """A mistyped module would never be imported, and leave a green run that checked nothing."""
+        """A mistyped name would leave a green run that checked nothing."""
         for entry in map(configured, session.config.getini("irtest_passes")):
-            try:
-                is_found = entry.module in sys.modules or find_spec(entry.module) is not None
-            except ImportError:
-                is_found = False
-            if not is_found:
-                raise pytest.UsageError(f"irtest_passes: there is no module {entry.module}")
+            if problem := patching.missing(entry):
+                raise pytest.UsageError(f"irtest_passes: {problem}")
 
     def _begin(self, entry: EntryPoint, call: Invocation) -> patching.Finish | None:
         captured = ((x, capture(x, self._weights)) for x in entry.candidates(call))

@@ -211,6 +211,7 @@ def test_a_budget_that_runs_out_or_a_judge_that_dies_leaves_a_call_undecided(sui
         (["--irtest-accept"], "needs a file to write"),
         (["--irtest-accepted=none.toml"], "none.toml"),
         (["-oirtest_passes=tol:rename"], "there is no module tol"),
+        (["-oirtest_passes=tool:renam"], "tool has no renam"),
         (["--irtest-budget=0"], "above 0"),
         (["-oirtest_passes=tool.rename"], "expected MODULE:FUNCTION"),
     ],
@@ -301,6 +302,12 @@ FRAMEWORKS = """
             traced, lambda x: torch.softmax(x, -1), lambda x: torch.softmax(x, 1)
         )
 
+    def test_fewer_ranks():
+        traced = symbolic_trace(lambda x: torch.relu(x))
+        subgraph_rewriter.replace_pattern(
+            traced, lambda x: torch.relu(x), lambda x: torch.relu(x.t()).t()
+        )
+
     def test_a_watched_function_is_still_a_function():
         assert pickle.loads(pickle.dumps(onnxoptimizer.optimize)) is onnxoptimizer.optimize
 
@@ -314,9 +321,15 @@ def test_the_frameworks_need_no_configuration(suite):
     Path("pytest.ini").write_text("")
     result = suite(name := written(FRAMEWORKS))
     wrong = [
-        f"{name}::test_{test}"
-        for test in ("rule", "weight_edited_in_place", "fx", "exported", "only_one_rank_hides_it")
+        "rule",
+        "weight_edited_in_place",
+        "fx",
+        "exported",
+        "only_one_rank_hides_it",
+        "fewer_ranks",
     ]
-    assert failed(result) == wrong, result.stdout
+    assert failed(result) == [f"{name}::test_{test}" for test in wrong], result.stdout
     assert counts(result)["equivalent"] == 6, result.stdout
+    (saved,) = Path().glob("irtest-artifacts/failures/*weight_edited*")
+    assert irtest.diff(saved / "before.onnx", saved / "after.onnx").verdict == "different"
     assert counts(result, "fold") == counts(result, "Doubles") == {"different": 1}
