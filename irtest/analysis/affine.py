@@ -43,14 +43,14 @@ class Affine:
 
 def is_product(binding: Binding) -> bool:
     call = binding.value
-    if not isinstance(call, Call) or call.op.name not in ("conv", "matmul"):
+    if not isinstance(call, Call) or call.op not in (ops.conv, ops.conv_transpose, ops.matmul):
         return False
     weight = call.operands[1]
     return (
         isinstance(weight, Constant)
         and weight.type.dtype in ("float32", "float64")
         and weight.data.size > 0
-        and (call.op.name == "conv" or weight.data.ndim == 2)
+        and (call.op is not ops.matmul or weight.data.ndim == 2)
     )
 
 
@@ -63,8 +63,7 @@ def affine_form(graph: Dataflow, binding: Binding, forms: dict[Atom, Affine]) ->
     if is_product(binding):
         value, weight = call.operands
         assert isinstance(weight, Constant)
-        is_conv = call.op.name == "conv"
-        rows = weight.data.reshape(len(weight.data), -1) if is_conv else weight.data.T
+        is_conv, rows = call.op is not ops.matmul, _by_channel(call, weight.data)
         product = call.op, call.attrs, graph.resolve(value), weight.type
         zeros = np.zeros(len(rows))
         return Affine(product, rows, 1 if is_conv else result.rank - 1, zeros + 1, zeros, zeros)
@@ -78,6 +77,16 @@ def affine_form(graph: Dataflow, binding: Binding, forms: dict[Atom, Affine]) ->
     if scale.size != ((1,) * (result.rank - scale.ndim) + scale.shape)[form.axis]:
         return None
     return (form if (scale == 1).all() else form.times(scale.reshape(-1))).plus(shift.reshape(-1))
+
+
+def _by_channel(call: Call, weight: Array) -> Array:
+    if call.op is ops.matmul:
+        return weight.T
+    if call.op is ops.conv:
+        return weight.reshape(len(weight), -1)
+    groups = call.attrs["groups"]
+    grouped = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
+    return grouped.swapaxes(1, 2).reshape(groups * weight.shape[1], -1)
 
 
 def _normalised(form: Affine | None, norm: Call, rank: int) -> Affine | None:

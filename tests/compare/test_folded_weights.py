@@ -109,3 +109,22 @@ def test_a_negative_scale_without_a_shift_is_left_to_the_trials():
     report = irtest.diff(a, model(lambda op, x: op.conv(x, -3 * WEIGHT)))
     assert answer(report) == TESTED
     assert not by_its_numbers(report)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [((2, 1, 2, 1, 1), TESTED), ((2, 2, 1, 1, 1), WITNESS)]
+)
+def test_a_transposed_convolution_folds_by_its_second_axis_in_each_group(shape, expected):
+    weight, factor = WEIGHT[:, :2], SCALE / np.sqrt(VARIANCE + np.float32(1e-3))
+    scaled = (weight.reshape(2, 2, 2, 3, 3) * factor.reshape(shape)).reshape(weight.shape)
+
+    def before(op, x):
+        y = op.conv_transpose(x, weight, groups=2)
+        return op.batch_norm(y, SCALE, BIAS, MEAN, VARIANCE, epsilon=1e-3)
+
+    def after(op, x):
+        y = op.conv_transpose(x, scaled, groups=2)
+        return op.add(y, (BIAS - MEAN * factor).reshape(4, 1, 1))
+
+    report = irtest.diff(model(before), model(after))
+    assert (answer(report), by_its_numbers(report)) == (expected, expected == TESTED)
