@@ -83,9 +83,12 @@ def test_inner_values_are_not_all_finite_or_ordinary(before, a, b, after):
 
 
 @pytest.mark.slow
-def test_a_size_that_starts_at_one_is_not_cut_to_one():
-    swapped = ["t = transpose(x, perm=[1, 0, 2, 3])", "multiply(t, 0.33333334)"]
-    assert answer(compare("x: f32[n, n, 2048, 1024]", "divide(x, 3.0)", swapped)) == WITNESS
+@pytest.mark.parametrize("depth", [0, 12])
+def test_a_size_that_starts_at_one_is_tried_at_two(depth):
+    shared = ["h0 = x", *(f"h{at + 1} = sin(h{at})" for at in range(depth))]
+    a = [*shared, f"divide(h{depth}, 3.0)"]
+    b = [*shared, f"t = transpose(h{depth}, perm=[1, 0, 2, 3])", "multiply(t, 0.33333334)"]
+    assert answer(compare("x: f32[n, n, 2048, 1024]", a, b)) == WITNESS
 
 
 @pytest.mark.parametrize(

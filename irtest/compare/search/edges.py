@@ -6,6 +6,7 @@ Signs of zero count too, since a later op may divide by one.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _trials(pair: Pair, start: Trial, inner: Collection[Var]) -> Iterator[tuple[
     for number in (0.0, *_LARGE, np.finfo(np.float64).max, np.inf, np.nan):
         places = [at for at in floats if number == 0 or pair.params[at] in inner]
         for chosen in dict.fromkeys(filter(None, (*((at,) for at in places), tuple(places)))):
-            for sign, share in ((1, 1), (1, 0.3), (-1, 1), (-1, 0.3)):
+            for sign, share in product((1,) if np.isnan(number) else (1, -1), (1, 0.3)):
                 changed = {at: _with(start.arrays[at], sign * number, share, rng) for at in chosen}
                 yield number, start.replaced(changed)
 

@@ -138,12 +138,12 @@ class Partition:
             if found and (problem.generates or len(self._witnesses) > before):
                 return Suspect(region, region, found)
         if not problem.generates:
-            self._note_margin(region, tally)
+            self.margins += margin_of(region, tally)
             return Suspect(region, region, Explored(tally)) if tally.is_loose else None
         suspect = None
         for scope, found in self.scopes.of(region, graph, probes[0]):
             if found.is_cleared:
-                self._note_margin(region, tally if tally.margin else found.tally)
+                self.margins += margin_of(region, tally, found.tally)
                 return None
             if found.trial is not None and self._is_near_the_inputs(scope, found.trial, suspect):
                 self._keep(self.lifting.lift(scope, found.trial, graph, _QUICK_LIFT))
@@ -182,10 +182,6 @@ class Partition:
     def _keep(self, witness: Witness | None) -> None:
         self._witnesses += [witness] if witness else []
 
-    def _note_margin(self, region: Region, tally: Tally) -> None:
-        if tally.margin is not None:
-            self.margins.append(Margin(name_of_value(region.in_b), *tally.margin[1:]))
-
     def _lift_suspects(self, graph: Graph) -> Witness | None:
         """A suspect that holds another is mostly that one again, so the innermost go first."""
 
@@ -198,6 +194,11 @@ class Partition:
             if witness := self.lifting.lift(suspect.scope, suspect.found.trial, graph):
                 return witness
         return None
+
+
+def margin_of(region: Region, *tallies: Tally) -> list[Margin]:
+    """That of the first tally that has one, if any has."""
+    return [Margin(name_of_value(region.in_b), *x.margin[1:]) for x in tallies if x.margin][:1]
 
 
 def name_of_value(atom: Atom) -> str:

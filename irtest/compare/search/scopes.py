@@ -61,8 +61,6 @@ class Scopes:
     def __init__(self, problem: Problem, meter: Meter) -> None:
         self.problem, self.meter = problem, meter
         self.trials = 0
-        self.asks_for_all = False
-        """Whether to find out which regions are cleared exhaustively."""
         self._alike: dict[Hashable, Explored] = {}
 
     def judge(self, region: Region) -> MeasuredJudge:
@@ -85,9 +83,12 @@ class Scopes:
         return trial, self.judge(region)(trial)
 
     def of(
-        self, region: Region, graph: Graph, probe: Probe, widens: bool = True
+        self, region: Region, graph: Graph, probe: Probe, alone: bool = False
     ) -> Iterator[tuple[Region, Explored]]:
-        """Each scope takes in all that real inputs can bring, so any one clears the region."""
+        """Each scope takes in all that real inputs can bring, so any one clears the region.
+
+        With `alone`, no scope is wider, and the first also says whether it was exhaustive.
+        """
         scope = region.widened(graph, 0)
         if (real := scope.reached_by(probe)) is None:
             yield scope, Explored(Tally())
@@ -96,7 +97,10 @@ class Scopes:
         own = (None if self._is_inner(param) else param for param in scope.pair.params)
         key = scope.signature(), scope.is_wide_activation(real), *own
         if key not in self._alike:
-            self._alike[key] = self._explore(scope, real, {}, False)
+            found = self._explore(scope, real, {}, False)
+            if alone and found.is_cleared:
+                found = evolve(found, is_exhaustive=self._is_exhaustive(scope, real, found.tally))
+            self._alike[key] = found
         yield scope, (found := self._alike[key])
         if inner := self._bounds(scope):
             yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
@@ -110,7 +114,7 @@ class Scopes:
             return
         trial = found.trial if found.is_broad else None
         known = [] if trial is None else [Lead(propose=partial(approach, trial, scope.pair))]
-        for steps in self.problem.budgets.widenings if widens else ():
+        for steps in () if alone else self.problem.budgets.widenings:
             wider = region.widened(graph, steps)
             if wider.pair.params == scope.pair.params or (real := wider.reached_by(probe)) is None:
                 continue
@@ -149,15 +153,10 @@ class Scopes:
                     is_broad = trial.ordinary or any(isinstance(other, Differs) for other in spread)
                     return Explored(exploration.tally, trial, outcome.discrepancy, [], is_broad)
         tally = exploration.tally
-        open_ = left_open(obligations) if tally.valid else []
-        found = Explored(tally, open=open_)
-        is_free = found.is_cleared and self.asks_for_all and not inner and not known_to_differ
-        return evolve(
-            found, is_exhaustive=is_free and self._is_exhaustive(scope, real, setting, tally)
-        )
+        return Explored(tally, open=left_open(obligations) if tally.valid else [])
 
-    def _is_exhaustive(self, scope: Region, real: Trial, setting: Setting, tally: Tally) -> bool:
-        pair = scope.pair
+    def _is_exhaustive(self, scope: Region, real: Trial, tally: Tally) -> bool:
+        pair, setting = scope.pair, self._setting(scope, real, {})
         if setting.shapes is not None and not scope.is_wide_activation(real):
             shapes = (tensor_type(param).shape or (None,) for param in pair.params)
             is_static = not pair.symbols and all(None not in shape for shape in shapes)

@@ -15,7 +15,7 @@ from irtest.compare.rounding.outcomes import Agrees, Differs
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.search.exploration import Tally
 from irtest.compare.search.pairing import Pairing
-from irtest.compare.search.partition import PARTNERS_TRIED, name_of_value
+from irtest.compare.search.partition import PARTNERS_TRIED, margin_of
 from irtest.compare.search.probes import SlidingProbe
 from irtest.compare.search.regions import Region
 from irtest.compare.search.scopes import Scopes
@@ -27,7 +27,7 @@ class Survey:
         self.problem, self.scopes = problem, scopes
         self.regions: list[Region] = []
         self.margins: list[Margin] = []
-        self.is_exhaustive = scopes.asks_for_all = True
+        self.is_exhaustive = True
         """If not, whole-graph trials are still owed."""
         graph, meter = problem.graph, scopes.meter
         self._probe = SlidingProbe(graph, trial, meter, problem.in_a, problem.budgets.probe_bytes)
@@ -67,11 +67,10 @@ class Survey:
         if reached is None or isinstance(reached[1], Differs):
             return False
         (tally := Tally()).add(*reached)
-        tried = self.scopes.of(region, self._pairing.graph, self._probe, widens=False)
+        tried = self.scopes.of(region, self._pairing.graph, self._probe, alone=True)
         found = next((found for _, found in tried if found.is_cleared), None)
         if found is None:
             return False
         self.is_exhaustive &= found.is_exhaustive
-        if margin := tally.margin or found.tally.margin:
-            self.margins.append(Margin(name_of_value(region.in_b), *margin[1:]))
+        self.margins += margin_of(region, tally, found.tally)
         return True
