@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from irtest.ir import dims
@@ -12,11 +13,13 @@ from irtest.ir.dims import Known
 from irtest.ir.operand import Condition
 
 Sizes = dict[str, int]
+Span = tuple[float, float]
 Formula = Callable[[Mapping[str, int]], Any]
 
 LARGEST_SIZE = 1 << 29
 """Sizes are taken to stay below this. Exporters write larger numbers for "to the end"."""
 
+_UNBOUNDED, _NARROWINGS = 1 << 62, 4
 _NEAR = 64
 _PAIR_RANGE = range(1, 17)
 
@@ -42,12 +45,29 @@ def formula(dim: Known) -> Formula:
         return lambda sizes: number
 
     def apply(name: str, p: Formula, q: Formula) -> Formula:
-        return lambda sizes: ARITHMETIC[name](p(sizes), q(sizes))
+        function = ARITHMETIC[name]
+        return lambda sizes: function(p(sizes), q(sizes))
 
     def named(symbol: dims.Symbol) -> Formula:
         return operator.itemgetter(symbol.name)
 
     return dims.interpret(dim, constant, named, apply)
+
+
+def span_of(dim: Known, spans: Mapping[str, Span]) -> Span:
+    """The least and the most that `dim` can be, given those of its symbols."""
+    return dims.interpret(dim, lambda n: (n, n), lambda symbol: spans[symbol.name], _combined)
+
+
+def _combined(function: str, p: Span, q: Span) -> Span:
+    if function == "broadcast":
+        return min(p[0], q[0]), max(p[1], q[1])
+    if function == "floordiv" and q[0] < 1:
+        # A quotient by 0 is 0, and a quotient by any other whole number is no further from it.
+        most = max(map(abs, p))
+        return (0, most) if min(p[0], q[0]) >= 0 else (-most, most)
+    corners = [ARITHMETIC[function](x, y) for x in p for y in q]  # type: ignore[arg-type]
+    return min(corners), max(corners)
 
 
 def boundary(changed: Callable[[int], bool], start: int, end: int) -> tuple[int, int]:
@@ -60,6 +80,7 @@ def boundary(changed: Callable[[int], bool], start: int, end: int) -> tuple[int,
 
 class _Equation:
     def __init__(self, condition: Condition) -> None:
+        self._condition = condition
         self.symbols = dims.symbols_of([condition.left, condition.right])
         self.divides = "//" in str(condition)
         self._sides = formula(condition.left), formula(condition.right)
@@ -81,6 +102,27 @@ class _Equation:
                 last, first = boundary(lambda size, here=here: order(size) != here, start, end)  # type: ignore[misc]
                 found += [first, 2 * first - last, last]
         return [size for size in found if size > 1]
+
+    def narrowed(self, spans: Mapping[str, tuple[int, int]], name: str) -> tuple[int, int]:
+        """The span of `name`, less the stretch at each end on which the equation cannot hold."""
+        low, high = spans[name]
+        own = {symbol: spans[symbol] for symbol in self.symbols}
+
+        def may_hold(least: int, most: int) -> bool:
+            return self._may_hold({**own, name: (least, most)})
+
+        if may_hold(low, high) and not may_hold(low, low):
+            _, low = boundary(partial(may_hold, low), low, high)
+        if may_hold(low, high) and not may_hold(high, high):
+            _, high = boundary(partial(may_hold, most=high), high, low)
+        return low, high
+
+    def _may_hold(self, spans: Mapping[str, Span]) -> bool:
+        condition = self._condition
+        p, q = span_of(condition.left, spans), span_of(condition.right, spans)
+        if condition.relation == "broadcasts with" and any(x[0] <= 1 <= x[1] for x in (p, q)):
+            return True
+        return p[0] <= q[1] and (condition.relation == "<=" or q[0] <= p[1])
 
     def holds(self, sizes: Mapping[str, int], as_intended: bool = False) -> bool:
         relation = self._intended if as_intended else self._relation
@@ -127,7 +169,8 @@ class SizeSpace:
         return sizes
 
     def with_size(self, base: Sizes, name: str, size: int) -> Sizes | None:
-        return self.nearest({**base, name: size}, name)
+        low, high = self.spans[name]
+        return self.nearest({**base, name: size}, name) if low <= size <= high else None
 
     def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
         """Valid sizes near `base` at which `condition` holds, or at which it fails."""
@@ -143,14 +186,22 @@ class SizeSpace:
                 yield valid
 
     def largest(self, name: str) -> int:
-        """No valid size of `name` is larger, going by the conditions that are about it alone."""
-        alone = [equation for equation in self._equations if equation.symbols == [name]]
-        caps = (e for e in alone if not e.divides and not e.holds({name: LARGEST_SIZE}))
-        ends = (
-            [n for n in e.turning_points({name: LARGEST_SIZE}, name) if e.holds({name: n})]
-            for e in caps
-        )
-        return min((max(found) for found in ends if found), default=LARGEST_SIZE)
+        """No valid size of `name` is larger."""
+        return min(self.spans[name][1], LARGEST_SIZE)
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """For each symbol, a least and a most that no valid size lies outside of."""
+        names = (*self.symbols, *(name for x in self._equations for name in x.symbols))
+        spans = dict.fromkeys(names, (0, _UNBOUNDED))
+        for _ in range(_NARROWINGS):
+            before = dict(spans)
+            for equation in self._equations:
+                for name in equation.symbols:
+                    spans[name] = equation.narrowed(spans, name)
+            if spans == before:
+                break
+        return spans
 
 
 def _moves(sizes: Sizes, free: Sequence[str], equation: _Equation) -> Iterator[Sizes]:

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from irtest import ops
 from irtest.analysis.dataflow import Dataflow
-from irtest.analysis.size_space import ARITHMETIC
+from irtest.analysis.size_space import Span, span_of
 from irtest.ir import (
     Atom,
     Binding,
@@ -27,7 +27,6 @@ from irtest.ir import (
     TupleExpr,
     TupleItem,
     Var,
-    dims,
     types,
     walk,
 )
@@ -36,8 +35,6 @@ from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.signatures import tensor_type
 from irtest.ops import bounds
 from irtest.ops.bounds import Bounds
-
-Span = tuple[float, float]
 
 _MOST_KEPT = 1 << 14
 """Ends with more elements than this give way to their extremes."""
@@ -80,7 +77,7 @@ class ValueBounds:
     def _span(self, dim: Dim) -> Span:
         if dim is None:
             return 0, bounds.LARGEST
-        return dims.interpret(dim, lambda n: (n, n), lambda s: self.spans[s.name], _combined)
+        return span_of(dim, self.spans)
 
     def _atom(self, atom: Atom) -> Bounds:
         if isinstance(atom, Var):
@@ -244,12 +241,3 @@ def _best_few(x: Bounds, k: Bounds, *, axis: int, largest: bool, **attrs: Any) -
     if x.is_last(axis) and largest and k.low.min() >= 1:
         values = evolve(values, total=(x.total[0] / max(count, 1), x.total[1]))
     return [values, Bounds(0, count - 1)]
-
-
-def _combined(function: str, p: Span, q: Span) -> Span:
-    if function == "broadcast":
-        return min(p[0], q[0]), max(p[1], q[1])
-    apply = ARITHMETIC[function]
-    divisors = (max(q[0], 1), max(q[1], 1)) if function == "floordiv" else q
-    corners = [apply(x, y) for x in p for y in divisors]  # type: ignore[arg-type]
-    return min(corners), max(corners)

@@ -9,8 +9,8 @@ from functools import cached_property
 from attrs import evolve, frozen
 
 from irtest.analysis.extents import index_conditions
-from irtest.analysis.size_space import SizeSpace
-from irtest.analysis.value_bounds import Span, ValueBounds
+from irtest.analysis.size_space import SizeSpace, Span
+from irtest.analysis.value_bounds import ValueBounds
 from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause
 from irtest.compare import budgets
@@ -185,7 +185,8 @@ class Problem:
         if self.samples:
             return {name: (size, size) for name, size in self.samples[0].sizes.items()}
         space = self.space
-        return {x: (int(x not in space.may_be_empty), space.largest(x)) for x in space.symbols}
+        least = {x: max(space.spans[x][0], int(x not in space.may_be_empty)) for x in space.symbols}
+        return {x: (least[x], max(least[x], space.largest(x))) for x in space.symbols}
 
     def bounds_in(self, graph: Graph, inner: Mapping[Var, Bounds]) -> ValueBounds:
         """For a graph whose parameters are inputs, or inner values with these bounds or none."""

@@ -90,6 +90,7 @@ class GateOutcome(Obligation):
     """Of the elements, how many had this outcome on each trial that cleared."""
     example: Trial | None = field(default=None, init=False)
     """The trial on which most did."""
+    most: float = field(default=0, init=False)
 
     def look(self, var: Var, read: Read) -> Any:
         places = self.gate.places(self.side, list(map(read, self.gate.ends)))
@@ -97,9 +98,9 @@ class GateOutcome(Obligation):
 
     def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
         if clears(outcome):
-            share = max(seen, default=0)
-            self.example = trial if share > max(self.shares, default=0) else self.example
-            self.shares.append(share)
+            self.shares.append(share := max(seen, default=0))
+            if share > self.most:
+                self.example, self.most = trial, share
         refused = aimed and isinstance(outcome, Invalid) and self.excused_by(outcome)
         if aimed and isinstance(outcome, Invalid) and outcome.refused_at and trial.kind == KIND:
             # `a` fails right beside the threshold, as it does on an index below 0.

@@ -116,7 +116,7 @@ class Gates:
         if call.op is ops.equal and any(ranking_behind(self.sides, x) for x in call.operands):
             # As a condition, it is climbed by the scores, and not by the distance between classes.
             yield self.outcome(f"class {number} never won", self.gate(self.var), 1, excuse)
-        elif self._is_drawn(left):
+        elif self._is_drawn(left) or self._is_drawn(right):
             # No input steers a random number onto a threshold.
             pass
         elif threshold.jumps and not (threshold.repeats and at is not None):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice, product, takewhile
 
@@ -19,7 +19,7 @@ from irtest.compare.obligations.sides import Sides, dtype_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import Solver
 from irtest.compare.solvers.sweeps import sweeping
-from irtest.ir import Atom, Call, Constant, Role, Var, dims, types
+from irtest.ir import Atom, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
 from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.op import ARITHMETIC, Structure
 from irtest.ir.signatures import tensor_type
@@ -35,7 +35,7 @@ _SWEPT = range(1, 1100)
 
 def of_lengths(sides: Sides) -> Iterator[Lead]:
     graph, room = sides.pair.graph, _ROOM * sides.is_black_box
-    sweeps = repeats = False
+    repeats, swept = False, set[str]()
     for var, call in (*sides.a.items(), *sides.b.items()):
         if not (isinstance(call, Call) and call.operands and sides.is_own(var)):
             continue
@@ -53,12 +53,15 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
             repeats |= bool(
                 dims.symbols_of(p for p, q in zip(before, after, strict=False) if p != q)
             )
-        sweeps |= _scales_a_size(call) if symbols else _decides_by_size(sides, var, call)
+        if symbols and _scales_a_size(call):
+            swept.update(sides.pair.symbols)
+        elif not symbols and _decides_by_size(sides, var, call):
+            swept.update(_symbols_behind(sides, call))
     yield from (
         [Lead(propose=partial(_long_inputs, _LONG, room or _ROOM))] if room or repeats else []
     )
     yield from [Lead(propose=long_repeats)] if repeats else []
-    yield from [Lead(propose=_every_size)] if sweeps else []
+    yield from [Lead(propose=partial(_every_size, swept))] if swept else []
 
 
 def of_masks(sides: Sides) -> Iterator[Lead]:
@@ -95,6 +98,15 @@ def _decides_by_size(sides: Sides, var: Var, call: Call) -> bool:
     return var in sides.pair.graph.sized and is_exact and is_single
 
 
+def _symbols_behind(sides: Sides, call: Call) -> list[str]:
+    """The sizes that its result follows from. A guard only holds a computed number to a size."""
+    graph, atoms = sides.pair.graph, list(walk.reads(call))
+    if call.op is ops.require:
+        atoms = [atom for atom in atoms if isinstance(atom, Var)]
+    atoms += [atom for binding in graph.cone(atoms) for atom in walk.reads(binding.value)]
+    return dims.symbols_of(dim for x in atoms if isinstance(x, ShapeExpr) for dim in x.dims)
+
+
 def _long_sizes(solver: Solver, lengths: Sequence[int], room: int) -> Iterator[Sizes]:
     """For each symbol, the first of `lengths` that takes no more than `room` elements."""
     for along in solver.along_each_symbol():
@@ -126,8 +138,8 @@ def long_repeats(solver: Solver) -> Iterator[Trial]:
             yield from (planner.draw(plan, planner.validity) for plan in plans)
 
 
-def _every_size(solver: Solver) -> Iterator[Trial]:
-    for along in solver.along_each_symbol():
+def _every_size(symbols: Collection[str], solver: Solver) -> Iterator[Trial]:
+    for along in solver.along_each_symbol(among=symbols):
         lengths = takewhile(solver.meter.allowing(solver.budgets.solving), _SWEPT)
         yield from map(solver.planner.plain, filter(None, map(along, lengths)))
 

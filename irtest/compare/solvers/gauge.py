@@ -19,6 +19,8 @@ from irtest.ir.inference import KERNEL_FAILURES
 from irtest.ir.op import Role, Value
 
 _TIE = 1e-300
+_PLAIN = "biuf"
+_SIDES = {-1: np.less, 0: np.equal, 1: np.greater}
 _LOGIC = {
     ops.logical_and: np.minimum,
     ops.logical_or: np.maximum,
@@ -46,7 +48,10 @@ class Gate:
     def places(self, side: int, values: Sequence[Value]) -> Array:
         """Where the `values` of its ends are below it (-1), at it (0) or above it (1)."""
         if self.right is not None:
-            return np.asarray(np.sign(margin(*values)) == side)
+            p, q = values
+            if p.dtype.kind in _PLAIN and q.dtype.kind in _PLAIN:
+                return np.asarray(_SIDES[side](p, q))
+            return np.asarray(np.sign(margin(p, q)) == side)
         holds = values[0] if self.unless is None else values[0] & ~values[1]
         return np.asarray(np.where(holds, 1, -1) == side)
 
@@ -63,6 +68,8 @@ def margin(p: Value, q: Value) -> Array:
         return np.asarray(p != q, np.float64)
     with np.errstate(all="ignore"):
         gap = np.asarray(p, np.float64) - np.asarray(q, np.float64)
+    if p.dtype.kind == q.dtype.kind == "f":
+        return np.where(p == q, 0, gap)
     # Large integers that differ may be equal as floats.
     return np.where(p == q, 0, np.where(gap == 0, np.where(p > q, 1.0, -1.0), gap))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -165,7 +165,9 @@ class Solver:
             found = map(along, _sizes_reaching(side, signs, along, hints))
             yield from map(self.planner.plain, filter(None, found))
 
-    def along_each_symbol(self, share: float = 1) -> list[Along]:
+    def along_each_symbol(
+        self, share: float = 1, among: Container[str] | None = None
+    ) -> list[Along]:
         """One for each symbol, the cheapest first."""
         space = self.planner.setting.space
         small = dict.fromkeys(space.symbols, 1)
@@ -174,6 +176,7 @@ class Solver:
             return lambda size: self.affordable(space.with_size(small, name, size), share)
 
         names = [] if self.planner.setting.shapes is not None else self.planner.pair.symbols[::-1]
+        names = [name for name in names if among is None or name in among]
         costs = {name: self.planner.elements({**small, name: 4096}) for name in names}
         return list(map(along, sorted(names, key=costs.__getitem__)))
 
