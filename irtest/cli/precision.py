@@ -13,6 +13,7 @@ from irtest.base.errors import Error
 from irtest.cli import flags
 from irtest.cli.output import print_json, print_lines
 from irtest.cli.progress import working
+from irtest.views.terminal import printable
 
 _SAMPLE_SUFFIXES = (".npz", ".npy", ".json", ".pb")
 
@@ -71,6 +72,7 @@ def precision(
         write_whole(html, precision_page(report, [a, b] if b else [a]))
     if output is not None and report.passed:
         report.save(output)
+        click.echo(f"irtest: wrote {printable(str(output))}", err=True)
     elif output is not None:
         click.echo("irtest: the mixed model failed its check, and was not written", err=True)
     return report.exit_code

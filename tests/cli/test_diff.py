@@ -1,10 +1,14 @@
 import json
 import shlex
+import time
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import irtest
+from irtest.cli import progress
 
 
 @pytest.mark.parametrize(
@@ -21,6 +25,26 @@ def test_each_verdict_has_its_exit_code(shell, a, b, code, verdict, evidence):
     answer = json.loads(done.stdout)
     assert (done.returncode, done.stderr) == (code, "")
     assert (answer["schema"], answer["verdict"], answer["evidence"]) == (1, verdict, evidence)
+
+
+@pytest.mark.parametrize(("meaning", "code"), [("plain.onnx", 0), ("ops.py:wrong", 1)])
+def test_a_private_op_is_given_its_meaning(shell, meaning, code):
+    head = '<ir_version: 10, opset_import: ["" : 18, "acme" : 1]> g (float[N] x) => (float[N] y)'
+    for name, op in (("plain", "Relu"), ("fused", "acme.Ramp")):
+        onnx.save(onnx.parser.parse_model(f"{head} {{ y = {op}(x) }}"), f"{name}.onnx")
+    Path("ops.py").write_text("def wrong(x):\n    return abs(x)\n")
+    assert shell(f"irtest diff plain.onnx fused.onnx --op acme.Ramp={meaning}").returncode == code
+
+
+def test_a_log_shows_how_far_slow_work_is(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0.01)
+    with progress.working("loading") as report:
+        report("regions", 3, 4)
+        seen, end = "", time.monotonic() + 60
+        while "irtest: regions, 75%, after" not in seen and time.monotonic() < end:
+            seen += capsys.readouterr().err
+            time.sleep(0.02)
+    assert "irtest: regions, 75%, after" in seen
 
 
 def test_the_terminal_shows_what_python_does(cli):

@@ -27,6 +27,7 @@ def test_the_written_model_passes_diff_and_can_be_ranked(cli):
         ["square", "mean"],
         3,
     )
+    assert done.stderr == "irtest: wrote b.onnx\n"
     assert found["keep"][1:] == ["MEAN", "ROOT"]
     assert (
         cli("diff", "a.onnx", "b.onnx", "--inputs", "in", "--min-cosine", "0.999").returncode == 0
