@@ -151,9 +151,14 @@ class SizeSpace:
         key = (*wanted.values(), pinned)
         if key not in self._solved:
             loose_first = (False,) if pinned and wanted[pinned] == 1 else (True, False)
-            repaired = (self._repair(dict(wanted), pinned, intended) for intended in loose_first)
+            start = {x: n if x == pinned else self._clamped(x, n) for x, n in wanted.items()}
+            repaired = (self._repair(dict(start), pinned, intended) for intended in loose_first)
             self._solved[key] = next((sizes for sizes in repaired if sizes is not None), None)
         return self._solved[key]
+
+    def _clamped(self, name: str, size: int) -> int:
+        low, high = self.spans.get(name, (size, size))
+        return max(low, min(size, high))
 
     def _repair(self, sizes: Sizes, pinned: str, intended: bool) -> Sizes | None:
         def broken(candidate: Sizes) -> list[_Equation]:
@@ -169,8 +174,8 @@ class SizeSpace:
         return sizes
 
     def with_size(self, base: Sizes, name: str, size: int) -> Sizes | None:
-        low, high = self.spans[name]
-        return self.nearest({**base, name: size}, name) if low <= size <= high else None
+        is_possible = self._clamped(name, size) == size
+        return self.nearest({**base, name: size}, name) if is_possible else None
 
     def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
         """Valid sizes near `base` at which `condition` holds, or at which it fails."""

@@ -82,6 +82,14 @@ def test_inner_values_are_not_all_finite_or_ordinary(before, a, b, after):
     assert answer(compare("x: f32[16]", *sides)) == WITNESS
 
 
+@pytest.mark.usefixtures("all_heavy")
+@pytest.mark.parametrize(("before", "runs_once"), [("tanh(x)", True), ("multiply(x, x)", False)])
+def test_an_overflow_counts_only_where_the_bounds_allow_it(before, runs_once):
+    a = [f"t = {before}", "s = multiply(t, 0.3)", "reduce_sum(s, [1])"]
+    b = [f"t = {before}", "s = reduce_sum(t, [1])", "multiply(s, 0.3)"]
+    assert (compare("x: f32[n, 16]", a, b).coverage.trials == 1) == runs_once
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("depth", [0, 12])
 def test_a_size_that_starts_at_one_is_tried_at_two(depth):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from irtest.ir.op import ARITHMETIC, Role, Structure, Value
 
 LARGE_CONSTANT = 1 << 14
 _MAX_CACHED_BYTES = 1 << 28
+_PER_WIDENED = 1e-3
 _SATURATION = 15
 
 Signs = dict[tuple[Var, int], Array]
@@ -99,7 +101,14 @@ class Oracle(Metered):
             return _declared(atom, value)
         if call.op.picks_rows and isinstance(atom, Constant):
             return value
-        return self.moved(var, call, atom, self.cache.get(atom, None, lambda: widened(value)))
+        return self.moved(
+            var, call, atom, self.cache.get(atom, None, partial(self._widened, value))
+        )
+
+    def _widened(self, value: Array) -> Array:
+        # A weight that is too large to be kept costs more to widen than to multiply by.
+        self._spend(value.size * _PER_WIDENED * (8 * value.size > _MAX_CACHED_BYTES))
+        return widened(value)
 
     def moved(self, var: Var, call: Call, atom: Atom, value: Array) -> Array:
         return value

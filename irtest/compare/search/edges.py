@@ -6,7 +6,7 @@ Signs of zero count too, since a later op may divide by one.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from itertools import product
+from itertools import product, takewhile
 
 import numpy as np
 
@@ -17,20 +17,33 @@ from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.ir import Var
 from irtest.ir.dtypes import Array, float_format, name_of
 
-_LARGE = (1e2, 1e4, 1e10, 1e20)
+_ALWAYS_OWED = (0.0, np.inf, np.nan)
+_LARGE = (1e2, 1e4, 1e10, 1e20, float(np.finfo(np.float64).max))
 
 
-def agrees_at_the_edges(pair: Pair, start: Trial, inner: Collection[Var], meter: Meter) -> bool:
-    """`inner` are the inputs that ops before it give. The others are finite, as the model's are."""
+def safe_magnitude(pair: Pair, start: Trial, inner: Collection[Var], meter: Meter) -> float | None:
+    """Up to which finite inner values the sides agree. `None` if they differ at another edge.
+
+    `inner` are the inputs that ops before it give. The others are finite, as the model's are.
+    """
     starts = [start, *_with_other_conditions(start)]
-    for number, trial in (x for first in starts for x in _trials(pair, first, inner)):
-        if (results := results_of_sides(pair, trial, meter)) is None:
-            return False
-        (a,), (b,) = results
-        with np.errstate(all="ignore"):
-            if form_mismatch(0, a, b) or not _agree(number, a, b):
-                return False
-    return True
+
+    def agrees(number: float) -> bool:
+        trials = (trial for first in starts for trial in _trials(pair, first, inner, number))
+        return all(_agree_on(pair, trial, number, meter) for trial in trials)
+
+    if not all(map(agrees, _ALWAYS_OWED)):
+        return None
+    passed = list(takewhile(agrees, _LARGE))
+    return np.inf if len(passed) == len(_LARGE) else max(passed, default=None)
+
+
+def _agree_on(pair: Pair, trial: Trial, number: float, meter: Meter) -> bool:
+    if (results := results_of_sides(pair, trial, meter)) is None:
+        return False
+    (a,), (b,) = results
+    with np.errstate(all="ignore"):
+        return not form_mismatch(0, a, b) and _agree(number, a, b)
 
 
 def _with_other_conditions(start: Trial) -> list[Trial]:
@@ -53,16 +66,15 @@ def _agree(number: float, a: Array, b: Array) -> bool:
     return not np.isinf(distance(p, q)).any() and roughly_equal(a, b)
 
 
-def _trials(pair: Pair, start: Trial, inner: Collection[Var]) -> Iterator[tuple[float, Trial]]:
-    """Each number in all the elements or in some, of one input or of all."""
+def _trials(pair: Pair, start: Trial, inner: Collection[Var], number: float) -> Iterator[Trial]:
+    """`number` in all the elements or in some, of one input or of all."""
     floats = [at for at, array in enumerate(start.arrays) if is_float_array(array)]
+    places = [at for at in floats if number == 0 or pair.params[at] in inner]
     rng = np.random.default_rng(0)
-    for number in (0.0, *_LARGE, np.finfo(np.float64).max, np.inf, np.nan):
-        places = [at for at in floats if number == 0 or pair.params[at] in inner]
-        for chosen in dict.fromkeys(filter(None, (*((at,) for at in places), tuple(places)))):
-            for sign, share in product((1,) if np.isnan(number) else (1, -1), (1, 0.3)):
-                changed = {at: _with(start.arrays[at], sign * number, share, rng) for at in chosen}
-                yield number, start.replaced(changed)
+    for chosen in dict.fromkeys(filter(None, (*((at,) for at in places), tuple(places)))):
+        for sign, share in product((1,) if np.isnan(number) else (1, -1), (1, 0.3)):
+            changed = {at: _with(start.arrays[at], sign * number, share, rng) for at in chosen}
+            yield start.replaced(changed)
 
 
 def _with(array: Array, number: float, share: float, rng: np.random.Generator) -> Array:

@@ -21,7 +21,7 @@ from irtest.compare.rounding.distances import Discrepancy
 from irtest.compare.rounding.judge import MeasuredJudge
 from irtest.compare.rounding.outcomes import Differs, Outcome
 from irtest.compare.rounding.runs import Meter, Trial
-from irtest.compare.search.edges import agrees_at_the_edges
+from irtest.compare.search.edges import safe_magnitude
 from irtest.compare.search.exploration import Exploration, Tally, left_open
 from irtest.compare.search.folded_weights import folded_ops
 from irtest.compare.search.probes import Probe
@@ -62,6 +62,7 @@ class Scopes:
         self.problem, self.meter = problem, meter
         self.trials = 0
         self._alike: dict[Hashable, Explored] = {}
+        self._safe: dict[Hashable, float | None] = {}
 
     def judge(self, region: Region) -> MeasuredJudge:
         inner = region.in_a not in self.problem.in_a
@@ -97,11 +98,13 @@ class Scopes:
         own = (None if self._is_inner(param) else param for param in scope.pair.params)
         key = scope.signature(), scope.is_wide_activation(real), *own
         if key not in self._alike:
-            found = self._explore(scope, real, {}, False)
-            if alone and found.is_cleared:
-                found = evolve(found, is_exhaustive=self._is_exhaustive(scope, real, found.tally))
-            self._alike[key] = found
-        yield scope, (found := self._alike[key])
+            self._alike[key] = self._explore(scope, real, {}, False)
+        found = self._alike[key]
+        if alone and found.is_cleared:
+            if key not in self._safe:
+                self._safe[key] = self._safe_magnitude(scope, real, found.tally)
+            found = evolve(found, is_exhaustive=self._stays_within(scope, self._safe[key]))
+        yield scope, found
         if inner := self._bounds(scope):
             yield scope, (found := self._explore(scope, real, inner, found.trial is not None))
         if found.open:
@@ -155,15 +158,23 @@ class Scopes:
         tally = exploration.tally
         return Explored(tally, open=left_open(obligations) if tally.valid else [])
 
-    def _is_exhaustive(self, scope: Region, real: Trial, tally: Tally) -> bool:
+    def _safe_magnitude(self, scope: Region, real: Trial, tally: Tally) -> float | None:
+        """Up to which inner values a cleared scope is cleared at every size, if it is at all."""
         pair, setting = scope.pair, self._setting(scope, real, {})
         if setting.shapes is not None and not scope.is_wide_activation(real):
             shapes = (tensor_type(param).shape or (None,) for param in pair.params)
             is_static = not pair.symbols and all(None not in shape for shape in shapes)
             if setting.held or not (is_static or scope.shortened(real) is not real):
-                return False
+                return None
         inner = set(filter(self._is_inner, pair.params))
-        return agrees_at_the_edges(pair, tally.kept[0], inner, self.meter)
+        return safe_magnitude(pair, tally.kept[0], inner, self.meter)
+
+    def _stays_within(self, scope: Region, most: float | None) -> bool:
+        """A scale that is moved across a product overflows only on what no norm lets through."""
+        if most is None or most == np.inf:
+            return most is not None
+        floats = (x for p, x in self._bounds(scope).items() if is_float(tensor_type(p).dtype))
+        return all(max(-x.low.min(), x.high.max()) <= most for x in floats)
 
     def _setting(self, scope: Region, real: Trial, inner: Mapping[Var, Bounds]) -> Setting:
         problem, params = self.problem, scope.pair.params
