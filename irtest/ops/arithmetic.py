@@ -233,6 +233,9 @@ def power(x: Array, y: Array) -> Array:
     """x to the power y; integers truncate towards zero."""
     if x.dtype.kind == "f" and y.size == 1 and y.ndim <= x.ndim and y.item() == 2:
         return x * x
+    if x.dtype == np.float32 and y.size == 1 and y.ndim <= x.ndim and y.item() == 3:
+        # NumPy's own power is thirty times slower on negative numbers, as in a GELU.
+        return (np.square(x, dtype=np.float64) * x).astype(np.float32)
     if x.size * y.size > FEW_ELEMENTS:
         check_broadcast(x, y)
     if x.dtype.kind != "i" or (y >= 0).all():

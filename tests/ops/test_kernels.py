@@ -115,3 +115,9 @@ def test_narrow_scales_do_not_narrow_the_result():
 def test_the_mean_of_integers_is_exact_and_truncates():
     x = np.int64([[2**53 + 1, 2**53 + 1], [-3, -4]])
     assert ops.reduce_mean(x, np.int64([1])).tolist() == [2**53 + 1, -3]
+
+
+def test_a_cube_is_rounded_once():
+    x = np.random.default_rng(0).standard_normal(1000).astype(np.float32)
+    exact = np.power(x.astype(np.float64), 3).astype(np.float32)
+    assert np.array_equal(ops.power(x, np.float32(3)), exact)

@@ -17,6 +17,7 @@ from irtest.ir import Atom, Body, Call, Expr, Var, limits
 from irtest.ir.dtypes import Array, holds_floats, integer_range
 from irtest.ir.op import Role, Value
 from irtest.ops.evaluator import Env, Evaluator, Sizes
+from irtest.ops.threads import in_parts
 
 # Work is counted, so that a verdict never depends on the clock. A unit is about a microsecond.
 _PER_CALL = 12.0
@@ -87,7 +88,7 @@ class Metered(Evaluator):
         if call.op.role is Role.OPAQUE:
             # Before the call, which may well fail. Its results are a tuple, and count no further.
             self._spend(sum(getattr(x, "size", 0) for x in operands) * _PER_ELEMENT_HANDED_OVER)
-        result = call.op(*operands, **call.attrs)
+        result = in_parts(call.op, operands, call.attrs)
         size = getattr(result, "size", 0)
         if size > _WORTH_ROOM:
             limits.require(0, result.shape, spare=size * WORKING_BYTES)
