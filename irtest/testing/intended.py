@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.base.wording import listed
 from irtest.compare import Report
 from irtest.frontends import is_traced
@@ -33,7 +34,10 @@ class Reading(NamedTuple):
 
 
 def diff_as_intended(before: Version, after: Version, options: Mapping[str, Any]) -> Report:
-    """`equivalent` means: in the functions that both have, on the inputs that the result takes."""
+    """`equivalent` means: in the functions that both have, on the inputs that the result takes.
+
+    Raises `InvalidModel` where the functions of the result do not fit each other.
+    """
     if signature_change(before.module, after.module, names_outputs=False) is None:
         return before.diff(after, options)
     if is_traced(before.model, before.example_inputs):
@@ -67,9 +71,13 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
     if len(in_a) == len(in_b) == 1:
         names = list(zip(in_a, in_b, strict=True))
     flat_a, flat_b = inline_functions(a).by_name, inline_functions(b).by_name
-    added = [flat_b[name] for name in in_b if name not in in_a]
-    each = [list(islice(_of_functions(flat_a[p], flat_b[q], added), _READINGS)) for p, q in names]
-    alone = sorted(in_a.keys() ^ in_b.keys()) if len(in_a) + len(in_b) > 2 else []
+    added = {name: flat_b[name] for name in in_b if name not in in_a}
+    each, unpaired = [], in_a.keys() ^ in_b.keys()
+    for fa, fb in ((flat_a[p], flat_b[q]) for p, q in names):
+        lifted = _lifted_from(fa, fb, added, is_alone=len(names) == 1)
+        unpaired -= {lifted.name} if lifted else set()
+        each.append(list(islice(_of_functions(fa, fb, lifted), _READINGS)))
+    alone = sorted(unpaired) if len(in_a) + len(in_b) > 2 else []
     if not names or not (alone or any(x.note for readings in each for x in readings)):
         yield a, b, []
         return
@@ -82,15 +90,22 @@ def _readings(a: Module, b: Module) -> Iterator[tuple[Module, Module, list[str]]
         )
 
 
-def _of_functions(fa: Function, fb: Function, added: Sequence[Function]) -> Iterator[Reading]:
-    """The likeliest first."""
-    # A function that several share need not have been lifted out of all.
+def _lifted_from(
+    fa: Function, fb: Function, added: Mapping[str, Function], is_alone: bool
+) -> Function | None:
+    """A function that several share need not have been lifted out of all."""
     is_as_it_was = [x.name for x in fa.params] == [x.name for x in fb.params]
-    for name in (f"{fa.name}_{_LIFTED}", *([] if is_as_it_was else [_LIFTED])):
-        for lifted in (function for function in added if function.name == name):
-            if (composed := _after(lifted, fb, fa)) is not None:
-                yield Reading(fa, composed, f"{fb.name} is given the results of {name}")
-                return
+    shared = added.get(_LIFTED) if is_alone or not is_as_it_was else None
+    return added.get(f"{fa.name}_{_LIFTED}", shared)
+
+
+def _of_functions(fa: Function, fb: Function, lifted: Function | None) -> Iterator[Reading]:
+    """The likeliest first."""
+    if lifted is not None:
+        if (composed := _after(lifted, fb, fa)) is None:
+            raise InvalidModel(f"{fb.name} does not take the results of {lifted.name}")
+        yield Reading(fa, composed, f"{fb.name} is given the results of {lifted.name}")
+        return
     lost, gained = _only_in(fa, fb), _only_in(fb, fa)
     if len(lost) == len(gained):
         yield Reading(fa, fb)

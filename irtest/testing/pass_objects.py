@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from irtest.io.onnx_objects import is_a
 
-_NAMED = 3
+_NAMED, _DEPTH = 3, 3
 
 
 def name_of(function: Any) -> str:
@@ -29,34 +29,38 @@ def name_of(function: Any) -> str:
 
 
 class Returned(NamedTuple):
-    """What a pass handed back. Its result is the first model among `parts`, or else its input.
+    """What a pass handed back.
 
-    A wrapper that hides a new model must not pass for "nothing changed". So the input counts only
-    if `is_report`, or if it was edited.
+    Its result is the first model among `parts` that is not as the input was, since it may hand back
+    the original too. Where there is no model, it is the input. But a wrapper that hides a new model
+    must not pass for "nothing changed", so the input then counts only if `is_report` or if edited.
     """
 
     parts: list[Any]
-    """All but the pass's input."""
     is_report: bool
-    """Whether it speaks of the input: as that itself, `None`, counts or a result object."""
+    """Whether it only says how an edit in place went: `None`, counts, or that nothing changed."""
 
     @classmethod
     def of(cls, returned: Any, given: Any) -> Returned:
-        parts = _parts(returned, given)
+        parts = _parts(returned, given, _DEPTH)
         is_plain = all(x is None or isinstance(x, int | float) for x in parts)
-        is_report = is_plain or hasattr(returned, "modified") or any(x is given for x in parts)
-        return cls([x for x in parts if x is not given], is_report)
+        others = [x for x in parts if x is not given]
+        is_idle = getattr(returned, "modified", None) is False
+        return cls(others + [given] * (len(others) < len(parts)), is_plain or is_idle)
 
 
-def _parts(returned: Any, given: Any) -> list[Any]:
-    if is_a(returned, "torch", "Graph") and hasattr(returned, "nodes"):
+def _parts(value: Any, given: Any, depth: int) -> list[Any]:
+    if is_a(value, "torch", "Graph") and hasattr(value, "nodes"):
         from torch.fx import GraphModule
 
-        is_own = returned is getattr(given, "graph", None)
-        return [given if is_own else GraphModule(given, copy.deepcopy(returned))]
-    if is_a(returned, "torch", "Module") or is_a(returned, "torch", "ExportedProgram"):
-        return [returned]
-    if isinstance(returned, Mapping | list | tuple):
-        return list(returned.values() if isinstance(returned, Mapping) else returned)
-    held = (getattr(returned, name, None) for name in ("model", "graph_module"))
-    return [x for x in held if x is not None] or [returned]
+        is_own = value is getattr(given, "graph", None)
+        return [given if is_own else GraphModule(given, copy.deepcopy(value))]
+    if isinstance(value, Mapping | list | tuple) and depth:
+        items = value.values() if isinstance(value, Mapping) else value
+        return [part for item in items for part in _parts(item, given, depth - 1)]
+    is_model = callable(value) or any(hasattr(value, name) for name in ("graph", "functions"))
+    if is_model or depth < _DEPTH:
+        return [value]
+    names = dict.fromkeys(("model", "graph_module", *getattr(value, "__dict__", ())))
+    held = [getattr(value, name, None) for name in names if not name.startswith("_")]
+    return [value, *_parts(held, given, depth - 1)]

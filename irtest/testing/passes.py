@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
+from irtest.base.errors import InvalidModel
 from irtest.compare import Options, Report
 from irtest.ir import Error, verify
 from irtest.passes import PassError, Pipeline, run_passes
@@ -84,7 +85,10 @@ def check_meaning(
     options: dict[str, Any],
     keeps_signature: bool = True,
 ) -> Report:
-    report = (Version.diff if keeps_signature else diff_as_intended)(before, after, options)
+    try:
+        report = (Version.diff if keeps_signature else diff_as_intended)(before, after, options)
+    except InvalidModel as error:
+        raise stage.failure(f"returned a model that is not well formed: {error}") from error
     if report.verdict == "different" and isinstance(stage.transform, Pipeline):
         # This raises if it can name the guilty pass inside.
         with suppress(PassError):

@@ -117,18 +117,22 @@ class PassStage:
         with self.blamed("returned a model that is not well formed:"):
             parts, is_report = Returned.of(returned, copy)
             found = (kind.as_result(part, copy) for part in parts)
-            made = next((model for model in found if model is not None), None)
-            result = kind.as_result(copy, copy) if made is None else made
-            if flaw := kind.flaw(result, version.native):
-                raise flaw
-            after = Version.of(result, version.example_inputs)
+            made = [model for model in found if model is not None]
+            results = [_checked(x, version) for x in made or [kind.as_result(copy, copy)]]
         # Where a model cannot be edited in place, `None` is a forgotten `return`.
-        is_given_back = returned is copy or (is_report and kind.can_be_edited)
-        if made is None and not is_given_back and version.difference(after) is None:
+        is_plain = len(made) == 1 or (not made and is_report and kind.can_be_edited)
+        changed = (x for x in results if is_plain or version.difference(x) is not None)
+        if (after := next(changed, results[0] if made else None)) is None:
             other = next(iter(parts), returned)
             what = "None" if other is None else f"a {type(other).__name__}"
             raise self.failure(f"returned {what}, and not a {type(version.native).__name__}")
         return after
+
+
+def _checked(result: Any, original: Version) -> Version:
+    if flaw := original.kind.flaw(result, original.native):
+        raise flaw
+    return Version.of(result, original.example_inputs)
 
 
 def pass_stages(passes: Any) -> list[PassStage]:

@@ -51,6 +51,18 @@ def test_a_fault_in_what_was_lifted_is_found():
         check(A, LIFTED.replace("negative", "absolute"), keeps_signature=False)
 
 
+def test_what_was_lifted_must_fit_what_it_was_lifted_from():
+    after = "def main_transform_params(v: f32[2], w: f32[2]):\n    return (v,)\n" + A
+    with pytest.raises(AssertionError, match="main does not take the results of main_transform"):
+        check(A, after, keeps_signature=False)
+
+
+def test_a_shared_function_is_not_skipped_where_the_inputs_keep_their_names():
+    after = "def transform_params(v: f32[2], w: f32[2]):\n    return (w, v)\n" + A
+    with pytest.raises(AssertionError, match="changed the meaning"):
+        check(A, after, keeps_signature=False)
+
+
 def test_an_input_that_is_dropped_must_not_have_mattered():
     dropped = "def main(x: f32[n, 2], v: f32[2]):\n    return multiply(x, v)"
     with pytest.raises(AssertionError, match="no longer takes w"):

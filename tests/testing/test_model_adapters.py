@@ -95,16 +95,16 @@ def wrong(model):
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda made: [made],
-        lambda made: ("done", made),
-        lambda made: {"count": 1, "model": made},
-        lambda made: SimpleNamespace(model=made, modified=True),
+        lambda other, made: [other, made],
+        lambda other, made: ("done", other, [made]),
+        lambda other, made: {"before": other, "after": made},
+        lambda other, made: SimpleNamespace(model=other, optimized=made, modified=True),
     ],
-    ids=["list", "tuple", "dict", "object"],
 )
-def test_a_new_model_is_found_however_it_is_handed_back(wrap, proto):
+@pytest.mark.parametrize("beside", [lambda old: 0, lambda old: old, copy.deepcopy])
+def test_a_new_model_is_found_however_it_is_handed_back(wrap, beside, proto):
     with pytest.raises(AssertionError, match="changed the meaning"):
-        check_pass(lambda model: wrap(wrong(model)), proto)
+        check_pass(lambda model: wrap(beside(model), wrong(model)), proto)
 
 
 def test_a_hidden_result_does_not_pass_for_an_unchanged_model(proto):

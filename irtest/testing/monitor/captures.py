@@ -93,11 +93,15 @@ def _capture(model: Any, weights: WeightFolder) -> Capture | None:
 def capture_result(
     returned: Any, given: Any, before: Capture, written: Iterable[Any], weights: WeightFolder
 ) -> Capture:
-    """The first model in what a pass returned, else in a file that it wrote, else its input."""
+    """The model in what a pass returned or in a file that it wrote, else its input."""
     parts, is_report = Returned.of(returned, given)
-    found = (capture(x, weights) for x in (*parts, *written) if x is not given)
-    if (made := next(filter(None, found), None)) is not None:
-        return made
+    unchanged = None
+    for made in filter(None, (capture(x, weights) for x in (*parts, *written))):
+        if not before.is_same(made):
+            return made
+        unchanged = made
+    if unchanged is not None:
+        return unchanged
     after = capture(given, weights)
     if after is not None and (is_report or not before.is_same(after)):
         return after

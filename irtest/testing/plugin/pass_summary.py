@@ -105,9 +105,12 @@ class PassSummary:
 
     def _uncalled(self) -> Iterator[str]:
         called = {call.entry for call in self._calls.values()}
+        acted = {call.entry for call in self._calls.values() if call.status != "unchanged"}
         for line in self._config.getini("irtest_passes"):
             if line not in called:
                 yield f"never called on a model, or only from inside another pass: {line}"
+            elif line not in acted:
+                yield f"never changed a model, or keeps its result where it is not seen: {line}"
 
 
 def _table(calls: Sequence[PassCall]) -> Iterator[str]:

@@ -228,11 +228,13 @@ def test_a_result_is_found_however_it_is_handed_back(suite):
         import types, onnx, pytest
         from tool import model, run
 
+        model0 = model("y = Relu(x)")
         WAYS = {
             "tuple": lambda made: (True, made),
             "dict": lambda made: {"result": made},
             "bytes": lambda made: made.SerializeToString(),
             "object": lambda made: types.SimpleNamespace(model=made),
+            "beside": lambda made: types.SimpleNamespace(model=model0, best=[made], modified=True),
             "file": lambda made: onnx.save(made, "out.onnx"),
             "hidden": lambda made: lambda: made,
         }
@@ -240,9 +242,21 @@ def test_a_result_is_found_however_it_is_handed_back(suite):
         @pytest.mark.parametrize("way", WAYS)
         def test(way):
             path = "out.onnx" if way == "file" else None
-            run(model("y = Relu(x)"), lambda: WAYS[way](model("y = Abs(x)")), path)
+            run(model0, lambda: WAYS[way](model("y = Abs(x)")), path)
     """)
-    assert counts(suite(name, "-oirtest_passes=tool:run")) == {"different": 5, "undecided": 1}
+    assert counts(suite(name, "-oirtest_passes=tool:run")) == {"different": 6, "undecided": 1}
+
+
+def test_a_pass_whose_result_is_never_seen_is_named(suite):
+    name = written("""
+        from tool import model, rename
+
+        def test():
+            rename(model(), "Relu")
+    """)
+    assert "never changed a model, or keeps its result where it is not seen: tool:rename" in (
+        suite(name).stdout
+    )
 
 
 FRAMEWORKS = """
