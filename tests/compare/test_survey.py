@@ -138,3 +138,17 @@ def test_constants_past_the_room_for_them_go_to_disk_unchanged(monkeypatch):
     assert np.shares_memory(first, again)
     weight[-1, -1] += 1
     assert np.array_equal(paging.paged(weight.T), weight.T)
+
+
+@pytest.mark.usefixtures("all_heavy")
+def test_a_crop_keeps_the_furthest_tap_of_either_side():
+    weight = np.random.default_rng(0).standard_normal((8, 8, 3)).astype(np.float32) / 5
+    weight[..., 0] *= 1e-4
+
+    def causal(taps):
+        b = irtest.ir.Builder()
+        x = b.op.tanh(b.param("x", irtest.ir.TensorType("float32", (1, 8, 4000))))
+        b.function(b.op.conv(x, taps, dilations=(64,), pads=(64 * (taps.shape[2] - 1), 0)))
+        return b.module()
+
+    assert answer(irtest.diff(causal(weight), causal(weight[..., 1:]))) == WITNESS

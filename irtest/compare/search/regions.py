@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from irtest.compare.rounding.distances import form_mismatch
 from irtest.compare.rounding.oracle import is_float_array
 from irtest.compare.rounding.runs import Meter, Trial, results_of_sides
 from irtest.compare.search.probes import Probe
-from irtest.ir import Atom, Call, Constant, Dim, Expr, Var, dims, keys, walk
+from irtest.ir import Atom, Binding, Call, Constant, Dim, Expr, Var, dims, keys, walk
 from irtest.ir.dtypes import Array
 from irtest.ir.signatures import tensor_type
 from irtest.ir.walk import constants_in
@@ -144,19 +144,24 @@ class Region:
     def cropped(self, trial: Trial) -> Trial:
         """`trial` cut down to a few pixels, if the region treats all pixels alike."""
         pair = self.pair
-        exprs = [x.value for x in pair.bindings if x.var not in pair.computed_constants]
-        convs = [call for call in exprs if isinstance(call, Call) and call.op is ops.conv]
+        varying = [x for x in pair.bindings if x.var not in pair.computed_constants]
+        exprs, convs = [x.value for x in varying], _convolutions(varying)
         if not convs or any(call.operands[1] in pair.params for call in convs):
             return trial
         sizes = (size for param in pair.params for size in (tensor_type(param).shape or ())[2:])
         spaces = {array.shape[2:] for array in trial.arrays}
         if len(spaces) != 1 or dims.symbols_of(sizes) or not all(map(_is_local, exprs)):
             return trial
-        # Both sides have their convolutions in the list, so this errs on the large side.
+        # A side's convolutions are taken to stand in a row, which errs on the large side.
+        sides = [_convolutions((*pair.prefix.bindings, *x.bindings)) for x in (pair.a, pair.b)]
         period = math.lcm(*(math.prod(set(call.attrs["strides"])) for call in convs))
-        period **= max(len(convs) // 2, 1)
-        least = 2 + sum(reach_of(call) - 1 for call in convs) // 2 * period
+        period **= max(map(len, sides))
+        least = 2 + max(sum(reach_of(call) - 1 for call in side) for side in sides) * period
         return evolve(trial, arrays=tuple(_crop(array, least, period) for array in trial.arrays))
+
+
+def _convolutions(bindings: Iterable[Binding]) -> list[Call]:
+    return [x.value for x in bindings if isinstance(x.value, Call) and x.value.op is ops.conv]
 
 
 def _declared(param: Var, axis: int) -> Dim:
