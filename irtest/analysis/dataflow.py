@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from irtest.ir import Role, keys, walk
+from irtest.ir import Role, dims, keys, walk
 from irtest.ir.expr import ATOMS, Atom, Binding, Call, Expr, ShapeExpr, Var
 
 
@@ -69,3 +69,8 @@ class Dataflow:
         """`roots`, and all the values and inputs that they are computed from."""
         found = set(roots)
         return found.union(*(self.reads[binding.var] for binding in self.cone(found)))
+
+    def symbols_behind(self, roots: Sequence[Atom]) -> list[str]:
+        """The sizes that enter into the values of `roots`."""
+        atoms = (*roots, *(x for binding in self.cone(roots) for x in walk.reads(binding.value)))
+        return dims.symbols_of(dim for x in atoms if isinstance(x, ShapeExpr) for dim in x.dims)

@@ -3,130 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from irtest.ir import dims
-from irtest.ir.dims import Known
+from irtest.analysis.size_equations import LARGEST_SIZE, Box, Equation, Sizes, narrowed
+from irtest.analysis.size_solver import Solved, solve
 from irtest.ir.operand import Condition
 
-Sizes = dict[str, int]
-Span = tuple[float, float]
-Formula = Callable[[Mapping[str, int]], Any]
-
-LARGEST_SIZE = 1 << 29
-"""Sizes are taken to stay below this. Exporters write larger numbers for "to the end"."""
-
-_UNBOUNDED, _NARROWINGS = 1 << 62, 4
+_UNBOUNDED = 1 << 62
 _NEAR = 64
 _PAIR_RANGE = range(1, 17)
-
-ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "multiply": operator.mul,
-    "floordiv": lambda p, q: p // q if q else 0,
-    "min": min,
-    "max": max,
-    "broadcast": lambda p, q: q if p == 1 else p,
-}
-_RELATIONS: dict[str, Callable[[int, int], bool]] = {
-    "==": operator.eq,
-    "<=": operator.le,
-    "broadcasts with": lambda p, q: p == q or 1 in (p, q),
-}
-
-
-def formula(dim: Known) -> Formula:
-    """`dim` as a function of the sizes, which is far quicker to call than substituting."""
-
-    def constant(number: int) -> Formula:
-        return lambda sizes: number
-
-    def apply(name: str, p: Formula, q: Formula) -> Formula:
-        function = ARITHMETIC[name]
-        return lambda sizes: function(p(sizes), q(sizes))
-
-    def named(symbol: dims.Symbol) -> Formula:
-        return operator.itemgetter(symbol.name)
-
-    return dims.interpret(dim, constant, named, apply)
-
-
-def span_of(dim: Known, spans: Mapping[str, Span]) -> Span:
-    """The least and the most that `dim` can be, given those of its symbols."""
-    return dims.interpret(dim, lambda n: (n, n), lambda symbol: spans[symbol.name], _combined)
-
-
-def _combined(function: str, p: Span, q: Span) -> Span:
-    if function == "broadcast":
-        return min(p[0], q[0]), max(p[1], q[1])
-    if function == "floordiv" and q[0] < 1:
-        # A quotient by 0 is 0, and a quotient by any other whole number is no further from it.
-        most = max(map(abs, p))
-        return (0, most) if min(p[0], q[0]) >= 0 else (-most, most)
-    corners = [ARITHMETIC[function](x, y) for x in p for y in q]  # type: ignore[arg-type]
-    return min(corners), max(corners)
-
-
-def boundary(changed: Callable[[int], bool], start: int, end: int) -> tuple[int, int]:
-    """Neighbours on the way from `start` to `end`, of which only the second has `changed`."""
-    while abs(end - start) > 1:
-        middle = (start + end) // 2
-        start, end = (start, middle) if changed(middle) else (middle, end)
-    return start, end
-
-
-class _Equation:
-    def __init__(self, condition: Condition) -> None:
-        self._condition = condition
-        self.symbols = dims.symbols_of([condition.left, condition.right])
-        self.divides = "//" in str(condition)
-        self._sides = formula(condition.left), formula(condition.right)
-        self._relation = _RELATIONS[condition.relation]
-        # A size of 1 broadcasts, but is not what the graph was made for.
-        self._intended = operator.eq if condition.relation == "broadcasts with" else self._relation
-
-    def turning_points(self, sizes: Sizes, name: str) -> list[int]:
-        """The sizes of `name` around which the order of the two sides changes, nearest first."""
-
-        def order(size: int) -> int:
-            p, q = (side({**sizes, name: size}) for side in self._sides)
-            return (p > q) - (p < q)
-
-        found: list[int] = []
-        for end in (LARGEST_SIZE, 2):
-            start = sizes[name]
-            if order(end) != (here := order(start)):
-                last, first = boundary(lambda size, here=here: order(size) != here, start, end)  # type: ignore[misc]
-                found += [first, 2 * first - last, last]
-        return [size for size in found if size > 1]
-
-    def narrowed(self, spans: Mapping[str, tuple[int, int]], name: str) -> tuple[int, int]:
-        """The span of `name`, less the stretch at each end on which the equation cannot hold."""
-        low, high = spans[name]
-        own = {symbol: spans[symbol] for symbol in self.symbols}
-
-        def may_hold(least: int, most: int) -> bool:
-            return self._may_hold({**own, name: (least, most)})
-
-        if may_hold(low, high) and not may_hold(low, low):
-            _, low = boundary(partial(may_hold, low), low, high)
-        if may_hold(low, high) and not may_hold(high, high):
-            _, high = boundary(partial(may_hold, most=high), high, low)
-        return low, high
-
-    def _may_hold(self, spans: Mapping[str, Span]) -> bool:
-        condition = self._condition
-        p, q = span_of(condition.left, spans), span_of(condition.right, spans)
-        if condition.relation == "broadcasts with" and any(x[0] <= 1 <= x[1] for x in (p, q)):
-            return True
-        return p[0] <= q[1] and (condition.relation == "<=" or q[0] <= p[1])
-
-    def holds(self, sizes: Mapping[str, int], as_intended: bool = False) -> bool:
-        relation = self._intended if as_intended else self._relation
-        return relation(self._sides[0](sizes), self._sides[1](sizes))
 
 
 class SizeSpace:
@@ -140,8 +27,9 @@ class SizeSpace:
     ) -> None:
         self.symbols, self.may_be_empty = list(symbols), may_be_empty
         self.conditions = list(conditions)
-        self._equations = list(map(_Equation, self.conditions))
+        self._equations = list(map(Equation, self.conditions))
         self._solved: dict[tuple[Any, ...], Sizes | None] = {}
+        self._goals: dict[tuple[Condition, bool], Solved] = {}
 
     def admits(self, sizes: Mapping[str, int]) -> bool:
         return all(equation.holds(sizes) for equation in self._equations)
@@ -161,7 +49,7 @@ class SizeSpace:
         return max(low, min(size, high))
 
     def _repair(self, sizes: Sizes, pinned: str, intended: bool) -> Sizes | None:
-        def broken(candidate: Sizes) -> list[_Equation]:
+        def broken(candidate: Sizes) -> list[Equation]:
             return [e for e in self._equations if not e.holds(candidate, intended)]
 
         while failing := broken(sizes):
@@ -179,7 +67,7 @@ class SizeSpace:
 
     def where(self, base: Sizes, condition: Condition, holds: bool) -> Iterator[Sizes]:
         """Valid sizes near `base` at which `condition` holds, or at which it fails."""
-        equation = _Equation(condition)
+        equation = Equation(condition)
         emptied = ({**base, name: 0} for name in self.may_be_empty)
         moves = itertools.chain([base], _moves(base, equation.symbols, equation), emptied)
         found = []
@@ -189,27 +77,38 @@ class SizeSpace:
             if valid is not None and equation.holds(valid) == holds and valid not in found:
                 found.append(valid)
                 yield valid
+        if not found and (far := self.solved(condition, holds).sizes):
+            yield from filter(self.admits, [{**base, **far}])
 
     def largest(self, name: str) -> int:
         """No valid size of `name` is larger."""
         return min(self.spans[name][1], LARGEST_SIZE)
 
     @cached_property
-    def spans(self) -> dict[str, tuple[int, int]]:
-        """For each symbol, a least and a most that no valid size lies outside of."""
+    def spans(self) -> Box:
+        """No valid size lies outside of these."""
         names = (*self.symbols, *(name for x in self._equations for name in x.symbols))
-        spans = dict.fromkeys(names, (0, _UNBOUNDED))
-        for _ in range(_NARROWINGS):
-            before = dict(spans)
-            for equation in self._equations:
-                for name in equation.symbols:
-                    spans[name] = equation.narrowed(spans, name)
-            if spans == before:
-                break
-        return spans
+        whole = dict.fromkeys(names, (0, _UNBOUNDED))
+        return narrowed(whole, self._equations) or whole
+
+    def solved(self, condition: Condition, holds: bool) -> Solved:
+        """Values for the symbols that have a say in `condition`, moving any number of them."""
+        if (key := (condition, holds)) not in self._goals:
+            equations, others = [Equation(condition, holds)], self._equations
+            names = set(equations[0].symbols)
+            while tied := [x for x in others if not names.isdisjoint(x.symbols)]:
+                equations, others = equations + tied, [x for x in others if x not in tied]
+                names.update(name for x in tied for name in x.symbols)
+            box = {x: (int(x not in self.may_be_empty), LARGEST_SIZE) for x in sorted(names)}
+            self._goals[key] = solve(box, equations[0], equations[1:])
+        return self._goals[key]
+
+    def never(self, condition: Condition, holds: bool) -> bool:
+        """Whether it is proved that no valid sizes make `condition` hold, or fail."""
+        return self.solved(condition, holds) == Solved(None)
 
 
-def _moves(sizes: Sizes, free: Sequence[str], equation: _Equation) -> Iterator[Sizes]:
+def _moves(sizes: Sizes, free: Sequence[str], equation: Equation) -> Iterator[Sizes]:
     """Changes of one symbol: near ones, solved ones, far ones. Then to 1, and of two symbols."""
 
     def by(distances: range) -> Iterator[Sizes]:

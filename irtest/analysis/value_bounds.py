@@ -11,7 +11,7 @@ from attrs import evolve
 
 from irtest import ops
 from irtest.analysis.dataflow import Dataflow
-from irtest.analysis.size_space import Span, span_of
+from irtest.analysis.size_equations import Span, span_of
 from irtest.ir import (
     Atom,
     Binding,

@@ -9,7 +9,8 @@ from functools import cached_property
 from attrs import evolve, frozen
 
 from irtest.analysis.extents import index_conditions
-from irtest.analysis.size_space import SizeSpace, Span
+from irtest.analysis.size_equations import Span
+from irtest.analysis.size_space import SizeSpace
 from irtest.analysis.value_bounds import ValueBounds
 from irtest.arrays.samples import read_samples
 from irtest.base import gc_pause

@@ -7,7 +7,7 @@ do this too, but importing it takes longer than a whole proof.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
@@ -389,6 +389,24 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
         return values[found.name] if found.name in values else symbol(found.name, found.least)
 
     return interpret(dim, int, named, lambda function, p, q: _ARITHMETIC[function](p, q))
+
+
+def replace(dim: Dim, part: Applied, by: Known) -> Dim:
+    """`dim` with `by` in the place of each `part`."""
+
+    def apply(function: str, p: Dim, q: Dim) -> Dim:
+        is_part = (function, p, q) == (part.function, part.left, part.right)
+        return by if is_part else _ARITHMETIC[function](p, q)
+
+    return dim if dim is None else interpret(dim, int, lambda x: symbol(x.name, x.least), apply)
+
+
+def applied_in(dim: Dim) -> Iterator[Applied]:
+    """Each function that `dim` applies, before those in its operands."""
+    factors = (x for monomial, _ in dim.terms for x in monomial) if isinstance(dim, Sym) else ()
+    for factor in factors:
+        if isinstance(factor, Applied):
+            yield from (factor, *applied_in(factor.left), *applied_in(factor.right))
 
 
 def symbols_of(dims: Iterable[Dim]) -> list[str]:

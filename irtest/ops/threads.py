@@ -15,7 +15,7 @@ import numpy as np
 from irtest.ir import limits
 from irtest.ir.dtypes import Array
 from irtest.ir.op import Op, Role, Value
-from irtest.ops.activations import log_softmax, softmax
+from irtest.ops import activations
 
 _LEAST_ELEMENTS = 1 << 19
 _PART_ELEMENTS = 1 << 16
@@ -52,7 +52,7 @@ def in_parts(op: Op, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Val
 
 
 def _is_by_row(op: Op, x: Array, attrs: Mapping[str, Any]) -> bool:
-    if op is softmax or op is log_softmax:
+    if op in (activations.softmax, activations.log_softmax):
         return attrs["axis"] in (-1, x.ndim - 1)
     return op.elementwise and (op.role is Role.SATURATES or op.flattens)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from irtest.analysis.size_space import LARGEST_SIZE
+from irtest.analysis.size_equations import LARGEST_SIZE
 from irtest.compare.inputs.filling import index_range
 from irtest.compare.inputs.planner import Setting
 from irtest.compare.proof.signature import Signature

@@ -120,7 +120,7 @@ def _explained(search: Search, witness: Witness, draft: Report) -> Report:
 
 
 def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
-    trial, notes = witness.trial, list(draft.notes)
+    trial, notes, assumed = witness.trial, list(draft.notes), list(draft.assumed)
     if trial.given:
         which = f" {problem.samples.index(trial) + 1}" if len(problem.samples) > 1 else ""
         reason = f"found on the given input{which}"
@@ -130,12 +130,12 @@ def _different(problem: Problem, witness: Witness, draft: Report) -> Report:
         reason = f"found {how}, trial {witness.number or 1}"
         notes += negative_indices(problem.setting, problem.params, trial)
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
-        notes += [f"the witness has {sizes}"] if sizes else []
+        assumed += [sizes] if sizes else []
     if witness.gap.problem == "fails":
         draft = evolve(draft, accept=dim_flag(problem.refused_sizes(trial)) or None)
     with deadline.lifted():
         arrays, gaps = problem.named(trial), [*gap_in_logits(problem, witness), witness.gap]
-    draft = evolve(draft, witness=arrays, gaps=gaps, notes=notes)
+    draft = evolve(draft, witness=arrays, gaps=gaps, notes=notes, assumed=assumed)
     return draft.decided("witness", reason)
 
 

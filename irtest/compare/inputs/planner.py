@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from attrs import evolve, field, frozen
 
-from irtest.analysis.size_space import Sizes, SizeSpace
+from irtest.analysis.size_equations import Sizes
+from irtest.analysis.size_space import SizeSpace
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.constraints import Constraint
 from irtest.compare.inputs.distributions import AT_NUMBERS, NORMAL, UNMASKED, Distribution, Draw

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest import ops
-from irtest.analysis.size_space import Sizes
+from irtest.analysis.size_equations import Sizes
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.distributions import LEFT_PADDED, NORMAL, UNMASKED, Distribution
 from irtest.compare.inputs.planner import Planner

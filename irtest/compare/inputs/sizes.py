@@ -6,8 +6,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from irtest.analysis.size_equations import Formula, Sizes, formula
 from irtest.analysis.size_formulas import hinted
-from irtest.analysis.size_space import Formula, Sizes, SizeSpace, formula
+from irtest.analysis.size_space import SizeSpace
 from irtest.compare.proof.graph import Pair
 from irtest.ir import dims, types
 

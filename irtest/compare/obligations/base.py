@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from attrs import define, field
 
-from irtest.analysis.size_space import LARGEST_SIZE
+from irtest.analysis.size_equations import LARGEST_SIZE
 from irtest.analysis.value_bounds import ValueBounds
 from irtest.compare.obligations.positions import Positions
 from irtest.compare.report import OpenObligation
@@ -152,7 +152,7 @@ def _always(p: Dim, q: Dim, solver: Solver) -> bool:
     """Whether `p <= q` at all valid sizes."""
     if p is None or q is None or not dims.symbols_of([p, q]) or dims.at_most(p, q):
         return dims.at_most(p, q)
-    return next(_sizes_where(Condition("<=", p, q), False, solver), None) is None
+    return solver.planner.setting.space.never(Condition("<=", p, q), False)
 
 
 def _sizes_where(condition: Condition, holds: bool, solver: Solver) -> Iterator[dict[str, int]]:
@@ -223,10 +223,13 @@ class SizeCase(Obligation):
         return _sizes_where(self.condition, self.holds, solver)
 
     def is_ruled_out(self, bounds: ValueBounds, solver: Solver) -> bool:
-        return bounds.has_fixed_sizes or next(self._sizes(solver), None) is None
+        space = solver.planner.setting.space
+        return bounds.has_fixed_sizes or space.never(self.condition, self.holds)
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         found = sorted(self._sizes(solver), key=solver.planner.elements)
+        if not found:
+            return
         self.flag = "--dim " + ",".join(f"{name}={size}" for name, size in found[0].items())
         # A plain run frees each value once it is read, so it can be larger than a judged one.
         share = _LARGER_IF_ONLY_RUN if self.only_runs else 1

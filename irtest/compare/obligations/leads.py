@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, product, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
 from irtest import ops
 from irtest.analysis.extents import reach_of
-from irtest.analysis.size_space import Sizes
+from irtest.analysis.size_equations import Sizes
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
+from irtest.compare.proof.graph import Graph
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.solver import Solver
 from irtest.compare.solvers.sweeps import sweeping
-from irtest.ir import Atom, Call, Constant, Role, ShapeExpr, Var, dims, types, walk
+from irtest.ir import Atom, Call, Constant, Role, Var, dims, types, walk
 from irtest.ir.dtypes import Array, is_float, is_integer
 from irtest.ir.op import ARITHMETIC, Structure
 from irtest.ir.signatures import tensor_type
@@ -33,9 +35,17 @@ _LEAST_WINDOW = 6
 _SWEPT = range(1, 1100)
 
 
+class Sweep(NamedTuple):
+    """Some symbols go through every size together, while others may be `held` at one."""
+
+    moved: tuple[str, ...]
+    held: tuple[str, ...] = ()
+    at: int = 1
+
+
 def of_lengths(sides: Sides) -> Iterator[Lead]:
     graph, room = sides.pair.graph, _ROOM * sides.is_black_box
-    repeats, swept = False, set[str]()
+    repeats, sweeps = False, dict[Sweep, None]()
     for var, call in (*sides.a.items(), *sides.b.items()):
         if not (isinstance(call, Call) and call.operands and sides.is_own(var)):
             continue
@@ -54,14 +64,14 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
                 dims.symbols_of(p for p, q in zip(before, after, strict=False) if p != q)
             )
         if symbols and _scales_a_size(call):
-            swept.update(sides.pair.symbols)
+            sweeps.update(dict.fromkeys(Sweep((name,)) for name in sides.pair.symbols))
         elif not symbols and _decides_by_size(sides, var, call):
-            swept.update(_symbols_behind(sides, call))
+            sweeps.update(dict.fromkeys(_sweeps_for(graph, call)))
     yield from (
         [Lead(propose=partial(_long_inputs, _LONG, room or _ROOM))] if room or repeats else []
     )
     yield from [Lead(propose=long_repeats)] if repeats else []
-    yield from [Lead(propose=partial(_every_size, swept))] if swept else []
+    yield from [Lead(propose=partial(_every_size, sweeps))] if sweeps else []
 
 
 def of_masks(sides: Sides) -> Iterator[Lead]:
@@ -92,19 +102,30 @@ def _scales_a_size(call: Call) -> bool:
 
 
 def _decides_by_size(sides: Sides, var: Var, call: Call) -> bool:
-    """Whether it gives an integer or a truth from sizes, which their algebra could not follow."""
-    is_exact = not is_float(dtype_of(var)) and call.op.role is not Role.MOVES
+    """Whether sizes decide a whole number or a truth here, which their algebra could not follow."""
+    is_whole = not is_float(dtype_of(var)) or call.op.rounds_to_whole
     is_single = not dims.symbols_of(types.leaves(var.type)[0].shape or ())
-    return var in sides.pair.graph.sized and is_exact and is_single
+    return (
+        var in sides.pair.graph.sized and is_whole and is_single and call.op.role is not Role.MOVES
+    )
 
 
-def _symbols_behind(sides: Sides, call: Call) -> list[str]:
-    """The sizes that its result follows from. A guard only holds a computed number to a size."""
-    graph, atoms = sides.pair.graph, list(walk.reads(call))
+def _sweeps_for(graph: Graph, call: Call) -> Iterator[Sweep]:
+    """Along each size that its result follows from, and along all of them at once."""
+    atoms = list(walk.reads(call))
     if call.op is ops.require:
+        # A guard only holds a computed number to a size.
         atoms = [atom for atom in atoms if isinstance(atom, Var)]
-    atoms += [atom for binding in graph.cone(atoms) for atom in walk.reads(binding.value)]
-    return dims.symbols_of(dim for x in atoms if isinstance(x, ShapeExpr) for dim in x.dims)
+    names = tuple(graph.symbols_behind(atoms))
+    yield from (Sweep((name,)) for name in names)
+    if len(names) < 2:
+        return
+    yield Sweep(names)
+    # A ratio of floats errs where it should be whole, as when a size is one of its own numbers.
+    constants = walk.constants_in(graph.cone(atoms))
+    scales = (x.data.item() for x in constants if x.data.size == 1 and is_float(x.type.dtype))
+    for number in sorted({int(x) for x in scales if x > 1 and x in _SWEPT})[:2]:
+        yield from (Sweep((name,), names, number) for name in names)
 
 
 def _long_sizes(solver: Solver, lengths: Sequence[int], room: int) -> Iterator[Sizes]:
@@ -138,8 +159,9 @@ def long_repeats(solver: Solver) -> Iterator[Trial]:
             yield from (planner.draw(plan, planner.validity) for plan in plans)
 
 
-def _every_size(symbols: Collection[str], solver: Solver) -> Iterator[Trial]:
-    for along in solver.along_each_symbol(among=symbols):
+def _every_size(sweeps: Iterable[Sweep], solver: Solver) -> Iterator[Trial]:
+    for sweep in sweeps:
+        along = solver.along(sweep.moved, others=dict.fromkeys(sweep.held, sweep.at))
         lengths = takewhile(solver.meter.allowing(solver.budgets.solving), _SWEPT)
         yield from map(solver.planner.plain, filter(None, map(along, lengths)))
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from attrs import define
 
-from irtest.analysis.size_space import LARGEST_SIZE
+from irtest.analysis.size_equations import LARGEST_SIZE
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
 from irtest.compare.obligations.base import GateOutcome, Lead, NotEmpty, Obligation, Read, SizeCase
@@ -26,7 +26,6 @@ from irtest.ir import (
     Constant,
     Role,
     ShapeExpr,
-    Sym,
     TensorType,
     Var,
     dims,
@@ -75,23 +74,39 @@ def of_sizes(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
     sizes = [size for leaf in types.leaves(var.type) for size in leaf.shape or ()]
     sizes += [size for x in operands if isinstance(x, ShapeExpr) for size in x.dims]
     is_table = isinstance(expr, Call) and expr.op.picks_rows and isinstance(operands[0], Constant)
-    for part in (part for size in sizes for part in _applied(size)):
+    for part in (part for size in sizes for part in dims.applied_in(size)):
         p, q = part.left, part.right
         conditions = []
         if part.function in ("min", "max"):
-            conditions = [Condition("<=", p + 1, q), Condition("<=", q + 1, p)]
+            conditions = [
+                Condition("<=", p + 1, q),
+                Condition("<=", q + 1, p),
+                *_each_decides(part),
+            ]
             conditions += [Condition("==", p, q)] if is_table else []
         elif part.function == "floordiv" and isinstance(q, int) and PLAIN_SIZE < q < LARGEST_SIZE:
             conditions = [Condition("<=", q + 1, p)]
-        for case in conditions:
+        for case in dict.fromkeys(conditions):
             yield SizeCase(sides.name(var), f"no trial had sizes where {case}", case, True)
 
 
-def _applied(size: dims.Dim) -> Iterator[dims.Applied]:
-    factors = (x for monomial, _ in size.terms for x in monomial) if isinstance(size, Sym) else ()
-    for factor in factors:
-        if isinstance(factor, dims.Applied):
-            yield from (factor, *_applied(factor.left), *_applied(factor.right))
+def _each_decides(part: dims.Applied) -> Iterator[Condition]:
+    """Of `min(n, min(m, 512))`, the 512 shows only where it is below both of the others."""
+    terms = _terms(part)
+    for at, term in enumerate(terms):
+        rest = reduce(dims.FUNCTIONS[part.function], terms[:at] + terms[at + 1 :])
+        low, high = (term, rest) if part.function == "min" else (rest, term)
+        if low is not None and high is not None:
+            yield Condition("<=", low + 1, high)
+
+
+def _terms(part: dims.Applied) -> list[dims.Dim]:
+    found: list[dims.Dim] = []
+    for side in (part.left, part.right):
+        inner = next(dims.applied_in(side), None)
+        is_nested = inner and side == dims.FUNCTIONS[part.function](inner.left, inner.right)
+        found += _terms(inner) if inner and is_nested else [side]
+    return found
 
 
 def of_unknown_size(sides: Sides, binding: Binding) -> Iterator[Obligation]:

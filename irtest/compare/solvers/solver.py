@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -10,11 +10,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from irtest.analysis.links import Links
-from irtest.analysis.size_space import LARGEST_SIZE, Sizes, boundary
+from irtest.analysis.size_equations import LARGEST_SIZE, Sizes, boundary
 from irtest.compare.budgets import Budgets
 from irtest.compare.inputs.planner import Planner
 from irtest.compare.inputs.sizes import PLAIN_SIZE
-from irtest.compare.proof.graph import Graph, body_of
+from irtest.compare.proof.graph import Graph, body_of, results_of
 from irtest.compare.rounding.runs import Meter, Trial, results
 from irtest.compare.solvers import lines
 from irtest.compare.solvers.climbing import Climber, Score, at_element
@@ -24,7 +24,7 @@ from irtest.ir import Atom, Call, Constant, Var
 from irtest.ir.dtypes import Array
 
 Along = Callable[[int], Sizes | None]
-"""Gives valid, affordable sizes with one symbol at a given one, if there are any."""
+"""Gives valid, affordable sizes with some symbols at a given one, if there are any."""
 
 _LESS_WORK = 0.002
 """A share of the largest trial."""
@@ -156,7 +156,10 @@ class Solver:
 
         # Where values decide, a larger size seldom does, and so it is worth less work.
         # Nor is it worth much once the gate's own number is known to be out of reach.
-        reaches = zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)
+        reaches = [*zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)]
+        # The smaller of two sizes, or a place in a grid, grows only if both do.
+        if len(names := self.graph.symbols_behind(results_of(gauge.body))) > 1:
+            reaches.append((self.along(names), self.along(names, _LESS_WORK)))
         for far, near in reaches:
             along = near if by_values or (hints and not far(max(hints))) else far
             if by_values and hints and max(hints) > PLAIN_SIZE and (sizes := along(max(hints))):
@@ -165,20 +168,25 @@ class Solver:
             found = map(along, _sizes_reaching(side, signs, along, hints))
             yield from map(self.planner.plain, filter(None, found))
 
-    def along_each_symbol(
-        self, share: float = 1, among: Container[str] | None = None
-    ) -> list[Along]:
+    def along_each_symbol(self, share: float = 1) -> list[Along]:
         """One for each symbol, the cheapest first."""
-        space = self.planner.setting.space
-        small = dict.fromkeys(space.symbols, 1)
-
-        def along(name: str) -> Along:
-            return lambda size: self.affordable(space.with_size(small, name, size), share)
-
+        small = dict.fromkeys(self.planner.setting.space.symbols, 1)
         names = [] if self.planner.setting.shapes is not None else self.planner.pair.symbols[::-1]
-        names = [name for name in names if among is None or name in among]
         costs = {name: self.planner.elements({**small, name: 4096}) for name in names}
-        return list(map(along, sorted(names, key=costs.__getitem__)))
+        return [self.along([name], share) for name in sorted(names, key=costs.__getitem__)]
+
+    def along(self, names: Sequence[str], share: float = 1, others: Sizes | None = None) -> Along:
+        """`names` grow together. The rest stay as small as they can, or near to `others`."""
+        setting = self.planner.setting
+        base = {**dict.fromkeys(setting.space.symbols, 1), **(others or {})}
+
+        def at(size: int) -> Sizes | None:
+            if setting.shapes is not None:
+                return None
+            wanted = {**base, **dict.fromkeys(names, size)}
+            return self.affordable(setting.space.with_size(wanted, names[0], size), share)
+
+        return at
 
     def affordable(self, sizes: Sizes | None, share: float = 1) -> Sizes | None:
         most = min(share, share**0.5) * self.budgets.largest_inputs

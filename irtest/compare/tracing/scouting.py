@@ -15,7 +15,7 @@ from attrs import frozen
 from torch.utils import _pytree as pytree
 
 from irtest import codegen
-from irtest.analysis.size_space import boundary
+from irtest.analysis.size_equations import boundary
 from irtest.compare.tracing.inputs import Side
 from irtest.frontends.torch.eager.agreement import agree
 from irtest.frontends.torch.eager.snapshot import Snapshot
