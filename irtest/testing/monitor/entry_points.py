@@ -40,7 +40,8 @@ class EntryPoint(NamedTuple):
     """The name of the pass, or nothing for that of the entry point."""
     candidates: Callable[[Invocation], list[Any]] = _arguments
     """The first of these that is a model is the input."""
-    is_configured: bool = False
+    is_abstract: bool = False
+    """Whether it is a method that each subclass defines for itself."""
 
     def __str__(self) -> str:
         return f"{self.module}:{self.attribute}"
@@ -53,7 +54,7 @@ def configured(line: str) -> EntryPoint:
     if (parts := _LINE.fullmatch(line)) is None:
         wanted = "MODULE:FUNCTION or MODULE:CLASS.METHOD"
         raise Error(f"irtest_passes: expected {wanted}, found {line!r}")
-    return EntryPoint(parts[1], parts[2], is_configured=True)
+    return EntryPoint(parts[1], parts[2])
 
 
 def _listed_passes(call: Invocation) -> str:
@@ -79,6 +80,7 @@ def _each(module: str, attributes: str) -> list[EntryPoint]:
 
 BUILT_IN = (
     EntryPoint("onnx_ir.passes", "PassBase.__call__"),
+    EntryPoint("onnx_ir.passes", "PassBase.call", is_abstract=True),
     *_each(
         "onnxscript.optimizer",
         "optimize optimize_ir inline fold_constants fold_constants_ir remove_unused_nodes "
@@ -93,6 +95,7 @@ BUILT_IN = (
     EntryPoint("onnxslim", "slim"),
     EntryPoint("tvm.ir.transform", "Pass.__call__"),
     EntryPoint("torch.fx.passes.infra.pass_base", "PassBase.__call__"),
+    EntryPoint("torch.fx.passes.infra.pass_base", "PassBase.call", is_abstract=True),
     EntryPoint("torch.fx.passes.infra.pass_manager", "PassManager.__call__"),
     EntryPoint("torch.fx.passes.pass_manager", "PassManager.__call__"),
     EntryPoint("torch.fx.interpreter", "Transformer.transform", candidates=_transformed),

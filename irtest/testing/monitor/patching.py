@@ -53,12 +53,33 @@ def _wrap(entry: EntryPoint, module: ModuleType) -> None:
     except AttributeError:
         # Each release of a framework has only some of those that we list.
         return
+    if entry.is_abstract:
+        _wrap_subclasses(entry, owner, name)
+        return
     if inspect.isclass(original):
         owner, name, original = wrapt.resolve_path(original, "__call__")
     wrapper = _wrapper(entry, original, is_method=inspect.isclass(owner))
     setattr(owner, name, wrapper)
     if inspect.ismodule(owner):
         _replace_imported(original, wrapper, name)
+
+
+def _wrap_subclasses(entry: EntryPoint, base: Any, name: str) -> None:
+    """Those that there are, and those that are defined later."""
+
+    def wrap(kind: Any) -> None:
+        if inspect.isfunction(method := vars(kind).get(name)):
+            setattr(kind, name, _wrapper(entry, method, is_method=True))
+        for subclass in kind.__subclasses__():
+            wrap(subclass)
+
+    def announce(kind: Any, /, **options: Any) -> None:
+        super(base, kind).__init_subclass__(**options)
+        wrap(kind)
+
+    wrap(base)
+    if "__init_subclass__" not in vars(base):
+        base.__init_subclass__ = classmethod(announce)
 
 
 def _wrapper(entry: EntryPoint, original: Any, is_method: bool) -> Any:

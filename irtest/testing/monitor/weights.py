@@ -10,6 +10,8 @@ from typing import Any
 from irtest.testing.artifacts import WEIGHT_SUFFIX
 
 _LEAST_BYTES = 1 << 18
+_READ_ONCE = 1 << 23
+"""Reading a tensor of this size around every pass would take longer than the passes."""
 
 
 class WeightFolder:
@@ -31,21 +33,16 @@ class WeightFolder:
         return onnx_ir.ExternalTensor(*place, shape=tensor.shape, name=tensor.name or "")
 
     def _saved(self, tensor: Any) -> tuple[Any, str]:
-        import xxhash
+        data, name, is_frozen = _contents(tensor)
+        if not (self.path / name).exists():
+            (self.path / name).write_bytes(data)
+        if is_frozen and tensor.nbytes >= _READ_ONCE:
+            self._known[id(tensor)] = tensor, name
+        return tensor, name
 
-        from irtest.io.buffers import contiguous
-
-        owner = array = tensor.numpy()
-        is_plain = array.nbytes == tensor.nbytes
-        data = contiguous(array).reshape(-1).view("u1").data if is_plain else tensor.tobytes()
-        if not (file := self.path / (xxhash.xxh3_128_hexdigest(data) + WEIGHT_SUFFIX)).exists():
-            file.write_bytes(data)
-        while getattr(owner, "base", None) is not None:
-            owner = owner.base
-        # No pass can edit what lies in `bytes`, so that is read only once.
-        if isinstance(owner, bytes):
-            self._known[id(tensor)] = tensor, file.name
-        return tensor, file.name
+    def has_missed_an_edit(self) -> bool:
+        """Whether a tensor that was read only once has since had its message given other bytes."""
+        return any(_contents(tensor)[1] != name for tensor, name in self._known.values())
 
     def clear(self) -> None:
         self._known.clear()
@@ -56,3 +53,17 @@ class WeightFolder:
 
     def close(self) -> None:
         self._folder.cleanup()
+
+
+def _contents(tensor: Any) -> tuple[Any, str, bool]:
+    """Its bytes, the name of their file, and whether no array can write to them."""
+    import xxhash
+
+    from irtest.io.buffers import contiguous
+
+    owner = array = tensor.numpy()
+    is_plain = array.nbytes == tensor.nbytes
+    data = contiguous(array).reshape(-1).view("u1").data if is_plain else tensor.tobytes()
+    while getattr(owner, "base", None) is not None:
+        owner = owner.base
+    return data, xxhash.xxh3_128_hexdigest(data) + WEIGHT_SUFFIX, isinstance(owner, bytes)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from irtest.testing.monitor.accepted import Entry
 
 _SHARED = "irtest_collected"
-# With these options, some tests are never collected.
-_HIDING = ("lf", "ignore", "ignore_glob")
+# With these options, some tests are never collected, or some shared fixtures never run.
+_HIDING = ("lf", "ignore", "ignore_glob", "keyword", "markexpr")
 _LISTED, _WIDEST_REASON = 10, 160
 
 

@@ -40,6 +40,8 @@ class _Asked(NamedTuple):
 class _Pending:
     name: str
     entry: str
+    owner: str = ""
+    """The file or the shared fixture that made it, whichever test happens to come first."""
     asked: _Asked | None = None
     """Whole models, which stay only as long as a difference may need them."""
     answer: Future[Ruling] | None = None
@@ -117,8 +119,23 @@ class PassChecks:
             return (yield)
         finally:
             if isinstance(collector, pytest.File):
+                self._own(0, collector.nodeid)
                 self._of_imports[collector.nodeid] += self._pending
                 self._pending = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        start = len(self._pending)
+        try:
+            return (yield)
+        finally:
+            if fixturedef.scope != "function":
+                self._own(start, f"{fixturedef.baseid}::{fixturedef.argname}")
+
+    def _own(self, start: int, owner: str) -> None:
+        for pending in self._pending[start:]:
+            pending.owner = pending.owner or owner
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -129,8 +146,7 @@ class PassChecks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        file = item.nodeid.partition("::")[0]
-        self._settle(item, file, self._of_imports.pop(file, []))
+        self._settle(item, self._of_imports.pop(item.nodeid.partition("::")[0], []))
         yield from self._phase(item)
 
     @pytest.hookimpl(wrapper=True)
@@ -147,14 +163,17 @@ class PassChecks:
             raise
         finally:
             pending, self._pending = self._pending, []
-            self._settle(item, item.nodeid, pending)
+            self._settle(item, pending)
             self._unanswered.clear()
             if not any(self._of_imports.values()):
                 self._weights.clear()
 
-    def _settle(self, item: pytest.Item, test: str, pending: list[_Pending]) -> None:
+    def _settle(self, item: pytest.Item, pending: list[_Pending]) -> None:
+        is_unsure = bool(pending) and self._weights.has_missed_an_edit()
         for found in pending:
-            ruling, asked = found.ruling(), found.asked
+            ruling, asked, test = found.ruling(), found.asked, found.owner or item.nodeid
+            if is_unsure and ruling.status in ("equivalent", "unchanged"):
+                ruling = Ruling("undecided", "a large weight was edited inside its message")
             self._numbers[test, found.name] += 1
             call = PassCall(
                 test,

@@ -247,6 +247,24 @@ def test_a_result_is_found_however_it_is_handed_back(suite):
     assert counts(suite(name, "-oirtest_passes=tool:run")) == {"different": 6, "undecided": 1}
 
 
+def test_a_call_in_a_shared_fixture_is_accepted_whichever_test_comes_first(suite):
+    name = written("""
+        import pytest
+        from tool import model, rename
+
+        @pytest.fixture(scope="module")
+        def shared():
+            rename(model(), "Abs")
+
+        def test_a(shared): ...
+
+        def test_b(shared): ...
+    """)
+    assert suite(name, "--irtest-accepted=a.toml", "--irtest-accept").returncode == 0
+    result = suite(name, "--irtest-accepted=a.toml", "-k", "test_b")
+    assert (result.returncode, counts(result)) == (0, {"accepted": 1}), result.stdout
+
+
 def test_a_pass_whose_result_is_never_seen_is_named(suite):
     name = written("""
         from tool import model, rename
@@ -300,6 +318,27 @@ FRAMEWORKS = """
 
         Doubles()(made)
 
+    def rewritten(rows):
+        made = model()
+        weight = onnx.numpy_helper.from_array(np.ones((rows, 4), "f"), "w")
+        made.graph.initializer[0].CopyFrom(weight)
+        for value in (*made.graph.input, *made.graph.output):
+            value.type.tensor_type.shape.dim[0].dim_value = rows
+
+        class Rewrites(onnx_ir.passes.InPlacePass):
+            def call(self, model):
+                message = model.graph.initializers["w"].const_value.raw
+                message.raw_data = bytes(len(message.raw_data))
+                return onnx_ir.passes.PassResult(model, True)
+
+        Rewrites().call(onnx_ir.from_proto(made))
+
+    def test_message_edited():
+        rewritten(1 << 15)
+
+    def test_huge_message_edited():
+        rewritten(1 << 19)
+
     def test_fx():
         traced = symbolic_trace(lambda x: torch.relu(x) + 1)
         subgraph_rewriter.replace_pattern(traced, lambda x: torch.relu(x), lambda x: torch.abs(x))
@@ -337,6 +376,7 @@ def test_the_frameworks_need_no_configuration(suite):
     wrong = [
         "rule",
         "weight_edited_in_place",
+        "message_edited",
         "fx",
         "exported",
         "only_one_rank_hides_it",
@@ -346,4 +386,5 @@ def test_the_frameworks_need_no_configuration(suite):
     assert counts(result)["equivalent"] == 6, result.stdout
     (saved,) = Path().glob("irtest-artifacts/failures/*weight_edited*")
     assert irtest.diff(saved / "before.onnx", saved / "after.onnx").verdict == "different"
+    assert counts(result, "Rewrites") == {"different": 1, "undecided": 1}
     assert counts(result, "fold") == counts(result, "Doubles") == {"different": 1}
