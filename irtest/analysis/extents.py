@@ -83,7 +83,15 @@ def extreme(graph: Dataflow, atom: Atom, end: int, depth: int = _DEPTH) -> Dim:
     return None
 
 
+def reaches(call: Call) -> list[int]:
+    """How far the window of a convolution or a pool spans each axis. Empty for other ops."""
+    window = call.attrs.get("window", ())
+    if call.op is ops.conv:
+        window = (types.leaves(call.operands[1].type)[0].shape or ())[2:]
+    taps = [size if isinstance(size, int) else 1 for size in window]
+    steps = (taps and call.attrs.get("dilations")) or [1] * len(taps)
+    return [(count - 1) * step + 1 for count, step in zip(taps, steps, strict=True)]
+
+
 def reach_of(conv: Call) -> int:
-    window = conv.operands[1].type.shape[2:]  # type: ignore[union-attr, index]
-    taps = max(size if isinstance(size, int) else 1 for size in window)
-    return (taps - 1) * max(conv.attrs["dilations"], default=1) + 1
+    return max(reaches(conv), default=1)

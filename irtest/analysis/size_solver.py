@@ -53,7 +53,9 @@ def solve(box: Box, goal: Equation, conditions: Sequence[Equation]) -> Solved:
 def _contradict(goals: Sequence[Equation], equations: Sequence[Equation], box: Box) -> bool:
     """Spans cannot show that `p + s > 512` and `p + s <= 512` exclude each other."""
     own, all_ = ([x for item in group for x in _not_positive(item)] for group in (goals, equations))
-    sums = (dims.add(p, q) for p, q in product(own, [0, *all_]))
+    parts = (part for x in own for part in dims.applied_in(x) if part.function == "floordiv")
+    scales = {1, *(x.right for x in parts if isinstance(x.right, int) and x.right > 0)}
+    sums = (dims.add(dims.multiply(p, n), q) for p, n, q in product(own, scales, [0, *all_]))
     # Counted from their least values, `m * n - n` is seen not to be negative.
     shifted = {name: dims.symbol(name) + low for name, (low, _) in box.items()}
     return any(dims.at_most(1, x) or dims.at_most(1, dims.substitute(x, shifted)) for x in sums)

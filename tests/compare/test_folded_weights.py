@@ -128,3 +128,12 @@ def test_a_transposed_convolution_folds_by_its_second_axis_in_each_group(shape, 
 
     report = irtest.diff(model(before), model(after))
     assert (answer(report), by_its_numbers(report)) == (expected, expected == TESTED)
+
+
+@pytest.mark.parametrize(("share", "expected"), [(1, TESTED), (0.999, WITNESS)])
+def test_a_residual_may_be_merged_into_the_kernel(share, expected):
+    merged = WEIGHT.copy()
+    merged[:, :, 1, 1] += share * np.eye(4, dtype=np.float32)
+    a = model(lambda op, x: op.add(x, op.conv(x, WEIGHT, pads=(1, 1, 1, 1))))
+    b = model(lambda op, x: op.conv(x, merged, pads=(1, 1, 1, 1)))
+    assert answer(irtest.diff(a, b)) == expected

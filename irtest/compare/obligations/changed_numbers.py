@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from attrs import define
 
+from irtest import ops
 from irtest.base.wording import counted
-from irtest.compare.obligations.base import Obligation
+from irtest.compare.obligations.base import Obligation, Read, clears
 from irtest.compare.obligations.sides import Sides
-from irtest.compare.proof.graph import results_of
-from irtest.compare.rounding.distances import gross_gap, is_numeric
+from irtest.compare.proof.graph import Pair, results_of
+from irtest.compare.rounding.distances import gross_gap, is_numeric, roughly_equal
+from irtest.compare.rounding.outcomes import Outcome
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.approach import pushed
 from irtest.compare.solvers.gauge import margin
@@ -21,6 +24,7 @@ from irtest.ir.dtypes import Array, holds_floats
 
 _FEW = 0.125
 _MOST_IN_A_SHAPE = 64
+_SUMS_AND_MOVES = (ops.add, ops.subtract, ops.reshape, ops.transpose)
 
 
 def of_changed_numbers(sides: Sides) -> Iterator[Obligation]:
@@ -35,7 +39,21 @@ def of_changed_numbers(sides: Sides) -> Iterator[Obligation]:
                 count := _changed(p.data, q.data) or _changed(p.data, q.data.T)
             ):
                 words = f"its constant differs in {counted(count, 'number')}, which no trial showed"
-                yield ChangedNumbers(sides.name(var), words, twin, var, flag="--inputs")
+                watched = (twin, var) if call.op.is_product and _is_linear(sides.pair) else ()
+                name = sides.name(var)
+                yield ChangedNumbers(name, words, twin, var, flag="--inputs", watched=watched)
+
+
+def _is_linear(pair: Pair) -> bool:
+    """Then nothing before or after a product can shut out a channel."""
+
+    def is_linear(expr: Expr) -> bool:
+        if not isinstance(expr, Call) or expr.op in _SUMS_AND_MOVES:
+            return isinstance(expr, Var | Call)
+        scales = expr.op.is_product or expr.op in (ops.multiply, ops.batch_norm)
+        return scales and sum(atom in pair.graph.varying for atom in expr.operands) == 1
+
+    return all(is_linear(x.value) for x in pair.bindings if x.var in pair.graph.varying)
 
 
 def _readers(sides: Sides, side: dict[Var, Expr]) -> dict[Constant, tuple[Var, Call]]:
@@ -63,10 +81,22 @@ def _changed(p: Array, q: Array) -> int:
 
 @define(eq=False)
 class ChangedNumbers(Obligation):
-    """No trial meets it. Its trials push the element that it changes most, to let that out."""
+    """Its trials push the element that it changes most, to let that out.
+
+    It is met only where the change shows in a product, and linear ops make up for it, as when a
+    second branch is merged into a kernel.
+    """
 
     in_a: Var
     in_b: Var
+
+    def look(self, var: Var, read: Read) -> Any:
+        return var, read(var)
+
+    def credit(self, trial: Trial, outcome: Outcome, seen: list[Any], aimed: bool) -> None:
+        match list(dict(seen).values()):
+            case [p, q] if clears(outcome) and trial.ordinary and p.shape == q.shape:
+                self.settled |= not roughly_equal(p, q)
 
     def trials(self, solver: Solver) -> Iterator[Trial]:
         readers = [self.in_a, self.in_b]

@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from irtest import ops
-from irtest.analysis.extents import reach_of
+from irtest.analysis.extents import reach_of, reaches
 from irtest.analysis.size_equations import Sizes
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.sizes import MAX_HINT
 from irtest.compare.obligations.base import Lead
 from irtest.compare.obligations.sides import Sides, dtype_of
-from irtest.compare.proof.graph import Graph
+from irtest.compare.proof.graph import Graph, Pair
 from irtest.compare.rounding.runs import Trial
-from irtest.compare.solvers.solver import Solver
+from irtest.compare.solvers.solver import LESS_WORK, Solver
 from irtest.compare.solvers.sweeps import sweeping
 from irtest.ir import Atom, Call, Constant, Role, Var, dims, types, walk
 from irtest.ir.dtypes import Array, is_float, is_integer
@@ -32,6 +32,7 @@ _DRAWN = 64
 _ROOM, _ROOM_IF_POINTED = 500_000, 150_000_000
 _SMALL_INTEGERS = ("int8", "uint8", "int16", "uint16")
 _LEAST_WINDOW = 6
+_DOUBLING = (131, 263, 527, 1_055)
 _SWEPT = range(1, 1100)
 
 
@@ -72,6 +73,24 @@ def of_lengths(sides: Sides) -> Iterator[Lead]:
     )
     yield from [Lead(propose=long_repeats)] if repeats else []
     yield from [Lead(propose=partial(_every_size, sweeps))] if sweeps else []
+
+
+def of_unknown_lengths(pair: Pair) -> Iterator[Lead]:
+    """For the whole graphs. No formula leads from a size to a window behind a resize by 0.7."""
+    calls = (x.value for x in pair.differing if isinstance(x.value, Call) and reaches(x.value))
+    shapes = (types.leaves(call.operands[0].type)[0].shape or () for call in calls)
+    if any(None in shape[2:] for shape in shapes):
+        yield Lead(propose=partial(_past_windows, pair.symbols))
+
+
+def _past_windows(symbols: Sequence[str], solver: Solver) -> Iterator[Trial]:
+    # Nor does a condition say how small the other sizes may be, so they stay as they ran.
+    valid = dict(solver.start.sizes)
+    for name in symbols:
+        along = solver.along([name], LESS_WORK, valid)
+        lengths = (*_DOUBLING, *range(valid[name] + 1, _SWEPT.stop))
+        lengths_in_budget = takewhile(solver.meter.allowing(solver.budgets.solving), lengths)
+        yield from map(solver.planner.plain, filter(None, map(along, lengths_in_budget)))
 
 
 def of_masks(sides: Sides) -> Iterator[Lead]:

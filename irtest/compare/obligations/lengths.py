@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from attrs import define
 
+from irtest.analysis.extents import reaches
 from irtest.analysis.size_equations import LARGEST_SIZE
 from irtest.compare.inputs import distributions
 from irtest.compare.inputs.sizes import MAX_HINT, PLAIN_SIZE
@@ -16,6 +18,7 @@ from irtest.compare.obligations.base import GateOutcome, Lead, NotEmpty, Obligat
 from irtest.compare.obligations.leads import at_seams
 from irtest.compare.obligations.rankings import is_ranking
 from irtest.compare.obligations.sides import Sides, dtype_of
+from irtest.compare.proof.graph import results_of
 from irtest.compare.rounding.runs import Trial
 from irtest.compare.solvers.gauge import Gate
 from irtest.compare.solvers.solver import Solver
@@ -34,6 +37,8 @@ from irtest.ir import (
 )
 from irtest.ir.dtypes import is_float
 from irtest.ir.operand import Condition
+
+_USUAL_WINDOW = 7
 
 
 def of_slice(sides: Sides, var: Var, top: Var, call: Call) -> Iterator[Obligation]:
@@ -88,6 +93,28 @@ def of_sizes(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
             conditions = [Condition("<=", q + 1, p)]
         for case in dict.fromkeys(conditions):
             yield SizeCase(sides.name(var), f"no trial had sizes where {case}", case, True)
+
+
+def of_window(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
+    """Until an input is longer than a window or a stride, those may be as wide as they like."""
+    var, call = binding.var, binding.value
+    if not (isinstance(call, Call) and sides.is_own(var) and (spans := reaches(call))):
+        return
+    lengths = (types.leaves(call.operands[0].type)[0].shape or ())[2:]
+    for length, reach, stride in zip_longest(lengths, spans, call.attrs["strides"], fillvalue=1):
+        if isinstance(length, dims.Sym) and (most := max(reach, stride)) > 1:
+            case = Condition("<=", most + 1, length)
+            words = f"no trial had sizes where {case}"
+            yield SizeCase(sides.name(var), words, case, True, required=most > _USUAL_WINDOW)
+
+
+def of_result_sizes(sides: Sides) -> Iterator[SizeCase]:
+    """Two formulas for the size of a result may part only at a multiple of a stride."""
+    for a, b in zip(results_of(sides.pair.a), results_of(sides.pair.b), strict=True):
+        shapes = ([n for leaf in types.leaves(x.type) for n in leaf.shape or ()] for x in (a, b))
+        for p, q in zip(*shapes, strict=False):
+            if p is not None and q is not None and p != q and dims.symbols_of([p, q]):
+                yield SizeCase("", "", Condition("==", p, q), False, required=False)
 
 
 def _each_decides(part: dims.Applied) -> Iterator[Condition]:

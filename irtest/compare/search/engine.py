@@ -16,6 +16,7 @@ from irtest.compare.inputs.planner import TrialPlan
 from irtest.compare.inputs.serving import Case, serving_trials
 from irtest.compare.inputs.sizes import starts
 from irtest.compare.obligations.base import Obligation, SizeCase
+from irtest.compare.obligations.leads import of_unknown_lengths
 from irtest.compare.obligations.listing import obligations_of
 from irtest.compare.obligations.lossy import obligations_under_a_tolerance
 from irtest.compare.problem import Problem
@@ -186,6 +187,7 @@ class Search:
             SizeCase("b", f"it needs {c}, and no trial broke that", c, False, only_runs=True)
             for c in problem.extra_size_conditions
         ]
+        found += of_unknown_lengths(problem.pair)
         if problem.options.lossy:
             found += obligations_under_a_tolerance(problem.pair)
         elif problem.black_box is not None and problem.options.runtime == "numpy":

@@ -26,7 +26,7 @@ from irtest.ir.dtypes import Array
 Along = Callable[[int], Sizes | None]
 """Gives valid, affordable sizes with some symbols at a given one, if there are any."""
 
-_LESS_WORK = 0.002
+LESS_WORK = 0.002
 """A share of the largest trial."""
 _FURTHER = 6
 """How many steps a climb goes on once it is past its threshold, for a clearer gap."""
@@ -156,10 +156,10 @@ class Solver:
 
         # Where values decide, a larger size seldom does, and so it is worth less work.
         # Nor is it worth much once the gate's own number is known to be out of reach.
-        reaches = [*zip(self.along_each_symbol(), self.along_each_symbol(_LESS_WORK), strict=True)]
+        reaches = [*zip(self.along_each_symbol(), self.along_each_symbol(LESS_WORK), strict=True)]
         # The smaller of two sizes, or a place in a grid, grows only if both do.
         if len(names := self.graph.symbols_behind(results_of(gauge.body))) > 1:
-            reaches.append((self.along(names), self.along(names, _LESS_WORK)))
+            reaches.append((self.along(names), self.along(names, LESS_WORK)))
         for far, near in reaches:
             along = near if by_values or (hints and not far(max(hints))) else far
             if by_values and hints and max(hints) > PLAIN_SIZE and (sizes := along(max(hints))):
