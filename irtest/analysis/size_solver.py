@@ -57,7 +57,7 @@ def _contradict(goals: Sequence[Equation], equations: Sequence[Equation], box: B
     scales = {1, *(x.right for x in parts if isinstance(x.right, int) and x.right > 0)}
     sums = (dims.add(dims.multiply(p, n), q) for p, n, q in product(own, scales, [0, *all_]))
     # Counted from their least values, `m * n - n` is seen not to be negative.
-    shifted = {name: dims.symbol(name) + low for name, (low, _) in box.items()}
+    shifted = {name: dims.symbol(name) * int(low < high) + low for name, (low, high) in box.items()}
     return any(dims.at_most(1, x) or dims.at_most(1, dims.substitute(x, shifted)) for x in sums)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import Any, NamedTuple
@@ -139,8 +140,8 @@ def _bindings(
     function: Function, params: Sequence[Var], other: Function
 ) -> Iterator[tuple[Function, str]]:
     """`function` with constants of `other` for `params`, paired by name or else in order of use."""
-    own = set(_constants(function))
-    constants = [constant for constant in _constants(other) if constant not in own]
+    # A bound value may equal one that the function had, so what counts is that it is read more.
+    constants = list(_constants(other) - _constants(function))
     reads = [x for binding in function.bindings for x in walk.reads(binding.value)]
     reads += walk.reads(function.result)
     params = [x for x in dict.fromkeys(reads) if isinstance(x, Var) and x in params]
@@ -158,8 +159,8 @@ def _bindings(
             yield bound, _names(params)
 
 
-def _constants(function: Function) -> list[Constant]:
-    return list(dict.fromkeys(walk.constants_in(function.bindings, [function.result])))
+def _constants(function: Function) -> Counter[Constant]:
+    return Counter(walk.constants_in(function.bindings, [function.result]))
 
 
 def _after(lifted: Function, function: Function, like: Function) -> Function | None:

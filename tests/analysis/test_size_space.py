@@ -73,5 +73,7 @@ def test_two_sizes_are_moved_far_together():
     assert next(space.where({"p": 2, "s": 3}, Condition("<=", 60_000, P * S), True))["p"] > 180
     assert space.never(Condition("<=", 257, dims.minimum(P, S)), True)
     assert SizeSpace("ps", []).never(Condition("<=", P, P * S), False)
+    pinned = SizeSpace("psb", [Condition("==", B, 16)])
+    assert pinned.never(Condition("==", B * P * S, 16 * P * S), False)
     rows = dims.minimum(P + S, 512) - dims.minimum(P, 512)
     assert space.never(Condition("broadcasts with", S, rows), False)

@@ -51,6 +51,12 @@ def test_a_fault_in_what_was_lifted_is_found():
         check(A, LIFTED.replace("negative", "absolute"), keeps_signature=False)
 
 
+def test_an_input_may_be_bound_to_a_number_that_the_function_has_already():
+    body = "    return unsqueeze(gather(x, {}), [0])"
+    before = "def main(x: f32[4], at: i64[1]):\n" + body.format("at")
+    check(before, "def main(x: f32[4]):\n" + body.format("[0]"), keeps_signature=False)
+
+
 def test_what_was_lifted_must_fit_what_it_was_lifted_from():
     after = "def main_transform_params(v: f32[2], w: f32[2]):\n    return (v,)\n" + A
     with pytest.raises(AssertionError, match="main does not take the results of main_transform"):
