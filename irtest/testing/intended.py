@@ -141,7 +141,8 @@ def _bindings(
 ) -> Iterator[tuple[Function, str]]:
     """`function` with constants of `other` for `params`, paired by name or else in order of use."""
     # A bound value may equal one that the function had, so what counts is that it is read more.
-    constants = list(_constants(other) - _constants(function))
+    own = _constants(function)
+    constants = sorted(_constants(other) - own, key=own.__contains__)
     reads = [x for binding in function.bindings for x in walk.reads(binding.value)]
     reads += walk.reads(function.result)
     params = [x for x in dict.fromkeys(reads) if isinstance(x, Var) and x in params]
