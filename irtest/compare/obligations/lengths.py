@@ -110,7 +110,9 @@ def of_window(sides: Sides, binding: Binding) -> Iterator[SizeCase]:
 
 def of_result_sizes(sides: Sides) -> Iterator[SizeCase]:
     """Two formulas for the size of a result may part only at a multiple of a stride."""
-    for a, b in zip(results_of(sides.pair.a), results_of(sides.pair.b), strict=True):
+    in_a, in_b = results_of(sides.pair.a), results_of(sides.pair.b)
+    # The sides of a backward pass may have gradients for different parameters.
+    for a, b in zip(in_a, in_b, strict=True) if len(in_a) == len(in_b) else ():
         shapes = ([n for leaf in types.leaves(x.type) for n in leaf.shape or ()] for x in (a, b))
         for p, q in zip(*shapes, strict=False):
             if p is not None and q is not None and p != q and dims.symbols_of([p, q]):
